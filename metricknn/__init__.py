@@ -1,0 +1,29 @@
+"""Exact k-NN for every K, metric learning, and evidence that a gain is real.
+
+Each public name loads on first use, so that importing the package loads neither Numba, JAX nor scikit-learn.
+"""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+_HOMES = {
+    "Index": "search",
+    "Neighbors": "search",
+    "Projection": "projection",
+    "bregman": "search",
+    "distance": "search",
+    "nearest": "search",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'metricknn' has no attribute {name!r}")
+    return getattr(import_module(f"metricknn.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,1 @@
+"""Readers, validation, labels and normalisation."""

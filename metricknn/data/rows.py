@@ -1,0 +1,108 @@
+"""Tables of features that are read a block of rows at a time, so that they need not fit in memory."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+
+from metricknn.data.arrays import to_numpy
+
+_BLOCK_VALUES = 1 << 18
+
+
+class Rows(Protocol):
+    """A NumPy array, a memory map, an HDF5 dataset, a Dask or GPU array, or a `View` of one."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    @property
+    def dtype(self) -> Any: ...
+
+    def __getitem__(self, index: Any, /) -> Any: ...
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    """Rows derived from ``source`` when they are read. Index one with a slice or an array of row numbers."""
+
+    source: Rows
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.source.shape
+
+    @property
+    def dtype(self) -> np.dtype:
+        return read(self.source, slice(0, 1)).dtype
+
+    def __getitem__(self, index: slice | np.ndarray) -> np.ndarray:
+        return read(self.source, index)
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.asarray(read(self), dtype)
+
+
+@dataclass(frozen=True, eq=False)
+class Selected(View):
+    """Some rows of the source, in the order of ``indices``."""
+
+    indices: np.ndarray
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return len(self.indices), self.source.shape[1]
+
+    def __getitem__(self, index: slice | np.ndarray) -> np.ndarray:
+        return read(self.source, self.indices[index])
+
+
+@dataclass(frozen=True, eq=False)
+class Mapped(View):
+    """The source's rows through a function that takes a block to ``width`` float64 columns, row by row."""
+
+    function: Callable[[np.ndarray], np.ndarray]
+    width: int
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.source.shape[0], self.width
+
+    @property
+    def dtype(self) -> np.dtype:
+        return np.dtype(np.float64)
+
+    def __getitem__(self, index: slice | np.ndarray) -> np.ndarray:
+        numbers = range(len(self))[index] if isinstance(index, slice) else index
+        mapped = np.empty((len(numbers), self.width))
+        size = block_rows(self.source.shape[1]) * 8
+        for start in range(0, len(numbers), size):
+            part = numbers[start : start + size]
+            where = slice(part.start, part.stop, part.step) if isinstance(part, range) else part
+            mapped[start : start + size] = self.function(read(self.source, where))
+        return mapped
+
+
+def read(rows: Rows, index: slice | np.ndarray = slice(None)) -> np.ndarray:
+    """Some rows, or all, as a NumPy array. ``index`` is a forward slice, or row numbers in any order."""
+    if isinstance(index, slice) or isinstance(rows, np.ndarray | View):
+        return to_numpy(rows[index])
+    # HDF5 takes row numbers only in rising order, without repeats.
+    distinct, inverse = np.unique(index, return_inverse=True)
+    return to_numpy(rows[distinct])[inverse]
+
+
+def block_rows(width: int) -> int:
+    """Rows in one block. It depends on the width alone, so that sums over blocks are the same under any budget."""
+    return max(1, _BLOCK_VALUES // width)
+
+
+def blocks(rows: Rows) -> Iterator[tuple[int, np.ndarray]]:
+    """Each block of rows, with the number of its first row."""
+    size = block_rows(rows.shape[1])
+    for start in range(0, rows.shape[0], size):
+        yield start, read(rows, slice(start, start + size))
