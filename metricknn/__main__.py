@@ -1,0 +1,6 @@
+"""``python -m metricknn``."""
+
+from metricknn.cli import main
+
+if __name__ == "__main__":
+    main(prog_name="metricknn")

@@ -1,0 +1,35 @@
+"""The ``metricknn`` command. Each command lives in a file of its own, which loads only when it is needed."""
+
+import os
+from importlib import import_module
+
+import click
+
+from metricknn import __version__
+from metricknn.cli.errors import plain_errors, plain_warnings
+
+# Each name is a module of this package that defines ``command``. Help lists them in this order.
+_COMMANDS = (
+    "info",
+)  # fmt: skip
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return import_module(f"metricknn.cli.{cmd_name}").command if cmd_name in _COMMANDS else None
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(__version__, prog_name="metricknn")
+@click.option("--traceback", is_flag=True, help="Show where in the code an error arose.")
+@click.pass_context
+def main(context: click.Context, traceback: bool) -> None:
+    """Find which distance, normalisation and K classify your embeddings best, and learn a better metric."""
+    # JAX would otherwise take three quarters of the GPU's memory, which the search needs too.
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    context.with_resource(plain_warnings())
+    if not traceback:
+        context.with_resource(plain_errors())

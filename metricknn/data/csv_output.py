@@ -1,0 +1,38 @@
+"""CSV in which a user's text stays text when a spreadsheet opens it."""
+
+import csv
+import re
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from typing import Any
+
+from metricknn.data.files import FilePath, atomic_output
+
+_FORMULA = re.compile(r"[\t\r]|\s*[=+\-@]")
+_SIGNED_NUMBER = re.compile(r"[+-](\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
+
+
+def write_csv(path: FilePath, header: Iterable[str], rows: Iterable[Iterable[Any]]) -> None:
+    """Write the rows as they come, atomically, in UTF-8. Text that would run as a formula gets a leading ``'``."""
+    with atomic_output(path) as draft, draft.open("w", encoding="utf-8", newline="") as file:
+        file.writelines(f"{line}\n" for line in csv_lines(header, rows))
+
+
+def csv_lines(header: Iterable[str], rows: Iterable[Iterable[Any]]) -> Iterator[str]:
+    """The records that `write_csv` writes, without their line ends."""
+    writer = csv.writer(_Echo())
+    for row in chain([header], rows):
+        yield writer.writerow(map(_inert, row)).removesuffix("\r\n")
+
+
+class _Echo:
+    def write(self, line: str) -> str:
+        return line
+
+
+def _inert(cell: Any) -> Any:
+    if isinstance(cell, bytes):
+        cell = cell.decode(errors="backslashreplace")
+    if isinstance(cell, str) and _FORMULA.match(cell) and not _SIGNED_NUMBER.fullmatch(cell):
+        return f"'{cell}"
+    return cell
