@@ -14,6 +14,8 @@ _HOMES = {
     "Projection": "projection",
     "bregman": "search",
     "distance": "search",
+    "learn": "learning",
+    "losses": "learning",
     "nearest": "search",
 }
 __all__ = list(_HOMES)

@@ -25,6 +25,7 @@ class Projection:
         method: The learner's name, or None.
         history: Training curves by name, each an array.
         notes: What a user should know about how it was made, as sentences.
+        held_out: The training rows, by number, that a learner did not learn from; None if nothing was learned.
     """
 
     features: int
@@ -35,6 +36,7 @@ class Projection:
     method: str | None = None
     history: dict[str, np.ndarray] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
+    held_out: np.ndarray | None = None
 
     @classmethod
     def fit(cls, references: Rows, *, norm: str = "none", pca: int | None = None) -> "Projection":

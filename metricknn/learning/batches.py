@@ -1,0 +1,40 @@
+"""Which rows make up each batch. All batches have one size and hold no row twice."""
+
+import numpy as np
+
+_RUN = 4
+
+
+def random_batches(codes: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarray:
+    """One epoch in random order: row numbers shaped (batches, size)."""
+    return _cut(rng.permutation(len(codes)), size)
+
+
+def paired_batches(codes: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarray:
+    """One epoch in which rows come in runs of a few of one class, so that every batch holds positive pairs.
+
+    Each class's runs are spread evenly through the epoch, so a rare class meets the common ones as often as it can.
+    The rows that are alone in their class are spread as if they were one class.
+    """
+    order, ranks = shuffle_classes(codes, rng)
+    counts = np.bincount(codes)
+    runs = np.maximum(counts // min(_RUN, max(2, size // 4)), 1)
+    phases = rng.random(len(counts))
+    for kind in (counts == 1, (counts > 1) & (runs == 1)):
+        phases[kind] = (rng.permutation(kind.sum()) + rng.random()) / max(kind.sum(), 1)
+    classes = codes[order]
+    places = (ranks * runs[classes] // counts[classes] + phases[classes]) / runs[classes]
+    return _cut(order[np.argsort(places, kind="stable")], size)
+
+
+def shuffle_classes(codes: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """The row numbers class by class, shuffled within each class, and each one's place in its class."""
+    order = rng.permutation(len(codes))
+    order = order[np.argsort(codes[order], kind="stable")]
+    return order, np.arange(len(codes)) - np.searchsorted(codes[order], codes[order])
+
+
+def _cut(order: np.ndarray, size: int) -> np.ndarray:
+    """The last batch reaches back into the one before it, so that it is full."""
+    starts = np.minimum(np.arange(0, len(order), size), len(order) - size)
+    return np.sort(order[starts[:, None] + np.arange(size)], axis=1)

@@ -1,0 +1,81 @@
+"""Information-theoretic metric learning (Davis et al.), by Bregman projections."""
+
+import numpy as np
+from scipy.linalg import blas
+from threadpoolctl import threadpool_limits
+
+from metricknn.data.memory import require_memory
+from metricknn.learning.constraints import differences, draw_pairs
+from metricknn.learning.task import Fit, Task
+from metricknn.progress import Progress, silent
+
+_TOLERANCE = 1e-2
+
+
+def itml(task: Task, epochs: int | None, *, pairs: int = 10_000, gamma: float = 0.1) -> Fit:
+    """Bring same-class pairs within the 5th percentile of all pairs' distances, and other pairs beyond the 95th."""
+    require_memory(4 * 8 * pairs * task.rows.shape[1], f"{pairs:,} pairs", "lower --pairs or --pca", task.memory)
+    near = draw_pairs(task.codes, pairs // 2, task.rng, same=True)
+    far = draw_pairs(task.codes, len(near), task.rng, same=False)
+    order = task.rng.permutation(len(near) + len(far))
+    gaps, similar = differences(task.rows, np.concatenate([near, far])[order]), order < len(near)
+    squares = np.einsum("ij,ij->i", gaps, gaps)
+    # No matrix moves a pair of equal rows.
+    movable = squares > 1e-12
+    if not movable.any():
+        return Fit(np.eye(gaps.shape[1]))
+    bounds = np.where(similar, *np.percentile(squares[movable], [5, 95]))
+    return solve_itml(gaps[movable], similar[movable], bounds[movable], gamma, epochs or 30, _TOLERANCE, task.progress)
+
+
+def solve_itml(
+    gaps: np.ndarray,
+    similar: np.ndarray,
+    bounds: np.ndarray,
+    gamma: float,
+    sweeps: int,
+    tolerance: float,
+    progress: Progress = silent,
+) -> Fit:
+    """Minimise ``LogDet(M, I) + gamma LogDet(diag(s), diag(bounds))`` over ``M = L.T @ L`` and the slack s.
+
+    The constraint on a pair with gap v is ``v.T M v <= s`` if it is similar, and ``>= s`` if not. Sweeps over the
+    pairs end when one changes the dual variables by less than ``tolerance`` of their sum.
+    """
+    upper = np.eye(gaps.shape[1], order="F")
+    signs, slack, duals = np.where(similar, 1.0, -1.0), bounds.copy(), np.zeros(len(gaps))
+    losses, converged = [_objective(np.eye(len(upper)), gaps, signs, bounds, gamma)], False
+    while len(losses) <= sweeps and not converged:
+        previous = duals.copy()
+        with threadpool_limits(1, "blas"):  # each update is too small to share between threads
+            _sweep(upper, gaps, signs, slack, duals, gamma)
+        variances, axes = np.linalg.eigh(upper, UPLO="U")
+        matrix = axes * np.sqrt(variances.clip(0)) @ axes.T
+        losses.append(_objective(matrix, gaps, signs, bounds, gamma))
+        converged = np.abs(duals - previous).sum() <= tolerance * duals.sum()
+        progress(f"solving: loss {losses[-1]:.4g}", len(losses) - 1, sweeps)
+    ending = "converged in" if converged else "had not converged (raise --epochs) after"
+    note = f"ITML on {len(gaps):,} pairs {ending} {len(losses) - 1} sweep{'s' * (len(losses) > 2)}."
+    return Fit(matrix, {"epoch": np.arange(len(losses), dtype=float), "loss": np.array(losses)}, (note,))
+
+
+def _sweep(
+    upper: np.ndarray, gaps: np.ndarray, signs: np.ndarray, slack: np.ndarray, duals: np.ndarray, gamma: float
+) -> None:
+    """Project onto each constraint in turn, in place. Only M's upper triangle is kept."""
+    for pair, (gap, sign) in enumerate(zip(gaps, signs.tolist(), strict=True)):
+        image = blas.dsymv(1.0, upper, gap)
+        square = blas.ddot(image, gap)
+        step = min(duals[pair], sign * gamma / (gamma + 1) * (1 / square - 1 / slack[pair]))
+        if step:
+            duals[pair] -= step
+            slack[pair] /= 1 + sign * step * slack[pair] / gamma
+            blas.dsyr(sign * step / (1 - sign * step * square), image, a=upper, overwrite_a=True)
+
+
+def _objective(matrix: np.ndarray, gaps: np.ndarray, signs: np.ndarray, bounds: np.ndarray, gamma: float) -> float:
+    """The objective with the least slack that makes this matrix feasible."""
+    ratios = np.square(gaps @ matrix.T).sum(axis=1) / bounds
+    violated = ratios[signs * (ratios - 1) > 0]
+    divergence = np.square(matrix).sum() - 2 * np.linalg.slogdet(matrix)[1] - len(matrix)
+    return float(divergence + gamma * (violated - np.log(violated) - 1).sum())

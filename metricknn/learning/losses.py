@@ -1,0 +1,164 @@
+"""The built-in losses, and the pieces for writing your own.
+
+A loss is a pure function ``loss(embeddings, labels) -> scalar`` of float32 embeddings shaped (batch, dim) and int32
+class codes shaped (batch,). Below, D is the Euclidean distance and d its square. Training starts with a median d of
+1, and the default margins and temperatures are in those units.
+"""
+
+from typing import Literal
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from metricknn.learning.pairs import (
+    distances,
+    inner_products,
+    masked_logsumexp,
+    masked_mean,
+    pair_masks,
+    squared_distances,
+    triplet_hinge,
+    unit_rows,
+)
+
+__all__ = [
+    "binomial",
+    "contrastive",
+    "cosine_nca",
+    "distances",
+    "inner_products",
+    "lmnn",
+    "masked_logsumexp",
+    "masked_mean",
+    "mcml",
+    "nca",
+    "pair_masks",
+    "semihard",
+    "semihard_lite",
+    "squared_distances",
+    "triplet_hinge",
+    "unit_rows",
+]
+
+Margin = float | Literal["adaptive"]
+
+
+def lmnn(
+    embeddings: Array, labels: Array, *, inputs: Array, target_neighbors: int = 4, mu: float = 0.5, margin: float = 0.1
+) -> Array:
+    """Large-margin nearest neighbours (Weinberger and Saul): ``(1 - mu) pull + mu push``, per target pair.
+
+    Row i's targets j are its ``target_neighbors`` nearest same-class rows in ``inputs``, or all if there are fewer.
+    ``pull = sum d_ij``, and ``push = sum max(0, margin + d_ij - d_il)`` over the rows l of other classes.
+    """
+    positives, negatives = pair_masks(labels)
+    closeness = jnp.where(positives, -squared_distances(inputs), -jnp.inf)
+    _, nearest = jax.lax.top_k(closeness, min(target_neighbors, len(labels)))
+    targets = positives & jnp.zeros_like(positives).at[jnp.arange(len(labels))[:, None], nearest].set(True)
+    squares = _held_open(squared_distances(embeddings), margin)
+    push, _ = triplet_hinge(squares, targets, negatives, margin)
+    return (1 - mu) * masked_mean(squares, targets) + mu * push / jnp.maximum(targets.sum(), 1)
+
+
+def contrastive(embeddings: Array, labels: Array, *, margin: Margin = 0.8, positive_margin: float = 0.6) -> Array:
+    """Contrastive loss (Hadsell et al.): ``max(0, D - positive_margin)`` in a class, ``max(0, margin - D)`` across.
+
+    Each side is averaged over its pairs that are above 0. With ``margin="adaptive"``, D is divided by its mean,
+    the margin is the largest same-class D, and the positive margin is 0.
+    """
+    positives, negatives = pair_masks(labels)
+    lengths = _held_open(distances(embeddings), margin)
+    if margin == "adaptive":
+        pull, push = lengths, _farthest(lengths, positives) - lengths
+    else:
+        pull, push = lengths - positive_margin, margin - lengths
+    return masked_mean(pull, positives & (pull > 0)) + masked_mean(push, negatives & (push > 0))
+
+
+def semihard(embeddings: Array, labels: Array, *, margin: float = 0.1, band: bool = False) -> Array:
+    """The mean of ``d_ap - d_an + margin`` over all the triplets where it is above 0 (Schroff et al.).
+
+    With ``band``, only FaceNet's triplets count: ``d_ap < d_an < d_ap + margin``.
+    At margin 0, d is divided by its mean.
+    """
+    squares = _held_open(squared_distances(embeddings), margin)
+    total, violations = triplet_hinge(squares, *pair_masks(labels), margin, band=band)
+    return total / jnp.maximum(violations, 1)
+
+
+def semihard_lite(embeddings: Array, labels: Array, *, margin: float = 0.1) -> Array:
+    """The mean over anchors of ``max(0, d_ap - d_an + margin)``, for the farthest p and the nearest n alone.
+
+    At margin 0, d is divided by its mean.
+    """
+    positives, negatives = pair_masks(labels)
+    squares = _held_open(squared_distances(embeddings), margin)
+    gaps = jnp.where(positives, squares, 0).max(axis=1) - jnp.where(negatives, squares, jnp.inf).min(axis=1)
+    return masked_mean(jax.nn.relu(gaps + margin), positives.any(axis=1) & negatives.any(axis=1))
+
+
+def binomial(
+    embeddings: Array, labels: Array, *, margin: Margin = 0.7, alpha: float = 2.0, negative_cost: float = 12.0
+) -> Array:
+    """Binomial deviance: ``softplus(alpha (d - margin))`` in a class, ``softplus(alpha c (margin - d))`` across.
+
+    Each side is averaged over its pairs, and c is ``negative_cost``. The similarity is -d, so beta is ``-margin``.
+    With ``margin="adaptive"``, positive pairs take the smallest negative d, and negative pairs the largest positive d.
+    """
+    positives, negatives = pair_masks(labels)
+    squares = squared_distances(embeddings)
+    if margin == "adaptive":
+        nearest = jax.lax.stop_gradient(jnp.where(negatives, squares, squares.max()).min())
+        pull, push = squares - nearest, _farthest(squares, positives) - squares
+    else:
+        pull, push = squares - margin, margin - squares
+    deviance = jax.nn.softplus(alpha * jnp.where(positives, pull, negative_cost * push))
+    return masked_mean(deviance, positives) + masked_mean(deviance, negatives)
+
+
+def nca(embeddings: Array, labels: Array, *, loss_temperature: float = 0.05) -> Array:
+    """Neighbourhood components analysis (Goldberger et al.): the mean of ``1 - p_i``, over rows with a positive.
+
+    ``p_ij = softmax over j != i of -d_ij / loss_temperature``, and p_i sums it over i's class.
+    """
+    log_right, counted = _log_right(-squared_distances(embeddings) / loss_temperature, labels)
+    return masked_mean(1 - jnp.exp(log_right), counted)
+
+
+def cosine_nca(embeddings: Array, labels: Array, *, loss_temperature: float = 0.1) -> Array:
+    """The mean of ``-log p_i``, as in `nca` but with ``p_ij = softmax over j != i of cos_ij / loss_temperature``."""
+    log_right, counted = _log_right(inner_products(unit_rows(embeddings)) / loss_temperature, labels)
+    return masked_mean(-log_right, counted)
+
+
+def mcml(embeddings: Array, labels: Array, *, loss_temperature: float = 0.1) -> Array:
+    """Maximally collapsing metric learning (Globerson and Roweis): the mean over rows of ``KL(t_i || p_i)``.
+
+    t_i is uniform over the other rows of i's class, and p_i is `nca`'s softmax.
+    """
+    positives, negatives = pair_masks(labels)
+    logits = -squared_distances(embeddings) / loss_temperature
+    cross_entropy = masked_logsumexp(logits, positives | negatives) - masked_mean(logits, positives, axis=1)
+    partners = positives.sum(axis=1)
+    return masked_mean(cross_entropy - jnp.log(jnp.maximum(partners, 1)), partners > 0)
+
+
+def _log_right(logits: Array, labels: Array) -> tuple[Array, Array]:
+    """Each row's log-probability of picking its own class, and whether it has a positive to pick."""
+    positives, negatives = pair_masks(labels)
+    counted = positives.any(axis=1)
+    log_right = masked_logsumexp(logits, positives) - masked_logsumexp(logits, positives | negatives)
+    return jnp.where(counted, log_right, 0), counted
+
+
+def _farthest(pairwise: Array, positives: Array) -> Array:
+    return jax.lax.stop_gradient(jnp.where(positives, pairwise, 0).max())
+
+
+def _held_open(pairwise: Array, margin: Margin) -> Array:
+    """Without a fixed margin the zero matrix is optimal; distances relative to their mean gain nothing by shrinking."""
+    if margin not in (0, "adaptive"):
+        return pairwise
+    mean = pairwise.mean()
+    return pairwise / jnp.where(mean == 0, 1, mean)

@@ -1,0 +1,83 @@
+"""One compiled optimiser step, and the checks that a loss passes before it."""
+
+import inspect
+from collections.abc import Callable
+from functools import lru_cache, partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax import Array
+
+from metricknn.learning import losses
+from metricknn.learning.methods import name_of
+
+Loss = Callable[..., Array]
+Settings = tuple[tuple[str, Any], ...]
+
+# With these arguments it takes the same steps as PyTorch's RMSprop. The step multiplies in the learning rate.
+_RMSPROP = optax.rmsprop(1.0, decay=0.99, eps=1e-8, eps_in_sqrt=False)
+
+
+class Stepper:
+    """A loss, bound to its settings and an optimiser, as functions of the matrix."""
+
+    def __init__(self, loss: Loss, settings: Settings, optimizer: Any, cosine: bool) -> None:
+        if not isinstance(optimizer, optax.GradientTransformation):
+            raise TypeError(f"optimizer must be an optax optimiser such as optax.adam(1e-3), but is {optimizer!r}")
+        self.name = name_of(loss)
+        self._loss = partial(loss, **dict(settings))
+        self._wants_inputs = "inputs" in inspect.signature(loss).parameters
+        self._cosine = cosine
+        self._optimizer = optax.with_extra_args_support(optimizer)
+        self.start = jax.jit(self._optimizer.init)
+        self.step = jax.jit(self._step)
+
+    @classmethod
+    def of(cls, loss: Loss, settings: dict[str, Any], optimizer: Any, cosine: bool) -> "Stepper":
+        """Built-in losses keep their compiled steps. A user's may read a global that has changed, so it does not."""
+        if optimizer is None and getattr(loss, "__module__", None) == losses.__name__:
+            return _built_in(loss, tuple(sorted(settings.items())), cosine)
+        return cls(loss, tuple(settings.items()), _RMSPROP if optimizer is None else optimizer, cosine)
+
+    def _step(self, matrix: Array, state: Any, inputs: Array, labels: Array, rate: Array) -> tuple[Array, Any, Array]:
+        """The next matrix, the optimiser's next state, and the loss beside a sum that is finite if the matrix is."""
+        objective = partial(self._objective, inputs=inputs, labels=labels)
+        value, gradient = jax.value_and_grad(objective)(matrix)
+        updates, state = self._optimizer.update(gradient, state, matrix, value=value, grad=gradient, value_fn=objective)
+        matrix = matrix + rate * jnp.asarray(updates)
+        return matrix, state, jnp.stack([value, matrix.sum()])
+
+    def _objective(self, matrix: Array, inputs: Array, labels: Array) -> Array:
+        embeddings = inputs @ matrix.T
+        if self._cosine:
+            embeddings = losses.unit_rows(embeddings)
+        try:
+            value = self._loss(embeddings, labels, **({"inputs": inputs} if self._wants_inputs else {}))
+        except Exception as error:
+            raise TypeError(self._explain(error, embeddings.shape)) from error
+        if not isinstance(value, Array) or value.shape != () or not jnp.issubdtype(value.dtype, jnp.floating):
+            got = f"{value.dtype} of shape {value.shape}" if isinstance(value, Array) else type(value).__name__
+            raise TypeError(
+                f"the loss {self.name} must return one floating-point JAX scalar, but returned {got} for embeddings "
+                f"of shape {embeddings.shape}; reduce it, as with .mean()"
+            )
+        return value
+
+    def _explain(self, error: Exception, shape: tuple[int, ...]) -> str:
+        """The error's first line, and the line of the user's own code that it came from."""
+        frames = inspect.getinnerframes(error.__traceback__) if error.__traceback__ else []
+        own = [frame for frame in frames if frame.frame.f_globals.get("__package__") not in (__package__,)]
+        own = [frame for frame in own if not str(frame.frame.f_globals.get("__name__")).startswith(("jax.", "numpy."))]
+        place = f" at {own[-1].filename}, line {own[-1].lineno}" if own else ""
+        advice = ""
+        if isinstance(error, jax.errors.JAXTypeError | jax.errors.JAXIndexError):
+            advice = " A loss runs under jax.jit: use jax.numpy, and jnp.where in place of `if` and boolean indexing."
+        cause = f"{type(error).__name__}: {str(error).partition(chr(10))[0].rstrip('.')}"
+        return f"the loss {self.name} failed{place}, on embeddings of shape {shape}. {cause}.{advice}"
+
+
+@lru_cache(maxsize=32)
+def _built_in(loss: Loss, settings: Settings, cosine: bool) -> Stepper:
+    return Stepper(loss, settings, _RMSPROP, cosine)
