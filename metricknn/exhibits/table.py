@@ -1,0 +1,59 @@
+"""A table of text."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from html import escape
+
+from metricknn.exhibits.text import printable
+
+
+@dataclass(frozen=True)
+class Table:
+    """Cells of text under a title.
+
+    Attributes:
+        rows: One mapping from column name to cell for each row. A column that no row fills is left out.
+        note: How to read it.
+        detail: Whether it is for look-up: folded in a page, and in a terminal only on request.
+    """
+
+    title: str
+    rows: Sequence[dict[str, str]]
+    note: str = ""
+    detail: bool = False
+
+    @property
+    def columns(self) -> list[str]:
+        """The names of the columns, in order of first appearance."""
+        names = dict.fromkeys(name for row in self.rows for name in row)
+        return [name for name in names if any(row.get(name) for row in self.rows)]
+
+    @property
+    def cells(self) -> list[list[str]]:
+        """Each row's cells in the order of the columns, fit to be shown."""
+        columns = self.columns
+        return [[printable(row.get(name, "")) for name in columns] for row in self.rows]
+
+    def is_numeric(self, column: str) -> bool:
+        """Whether the column holds figures, which align to the right. The first column names the rows."""
+        figures = (re.match(r"[-+<]?\d", row[column]) for row in self.rows if row.get(column))
+        return column != self.columns[0] and all(figures)
+
+    def html(self) -> str:
+        """The table as HTML, with all of its text escaped."""
+        kinds = [' class="number"' if self.is_numeric(name) else "" for name in self.columns]
+
+        def line(tag: str, cells: list[str]) -> str:
+            parts = (f"<{tag}{kind}>{escape(cell)}</{tag}>" for kind, cell in zip(kinds, cells, strict=True))
+            return f"<tr>{''.join(parts)}</tr>"
+
+        body = "\n".join(line("td", cells) for cells in self.cells)
+        table = (
+            f'<div class="table"><table><thead>{line("th", self.columns)}</thead><tbody>{body}</tbody></table></div>'
+        )
+        if self.note:
+            table += f'<p class="note">{escape(self.note)}</p>'
+        if self.detail:
+            return f"<details><summary>{escape(self.title)}</summary>{table}</details>"
+        return f"<h3>{escape(self.title)}</h3>{table}"

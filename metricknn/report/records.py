@@ -1,0 +1,31 @@
+"""Findings as JSON and CSV."""
+
+import json
+from typing import Any
+
+from metricknn.data.csv_output import write_csv
+from metricknn.data.files import FilePath, atomic_output
+from metricknn.exhibits.findings import Findings
+
+_CSV_COLUMNS = ("name", "metric", "norm", "method", "vote")
+
+
+def to_json(findings: Findings, **facts: Any) -> str:
+    """The findings' record, followed by any ``facts`` about the run, as strict JSON."""
+    return json.dumps(findings.record() | facts, allow_nan=False) + "\n"
+
+
+def write_json(findings: Findings, path: FilePath, **facts: Any) -> None:
+    """Write `to_json` atomically."""
+    with atomic_output(path) as draft:
+        draft.write_text(to_json(findings, **facts), encoding="utf-8")
+
+
+def write_curves(findings: Findings, path: FilePath) -> None:
+    """Write a CSV line for each result and K. ``chosen`` is 1 at the K of the result's headline."""
+    lines = (
+        [*(entry[column] for column in _CSV_COLUMNS), k, accuracy, int(k == entry["k"])]
+        for entry in findings.record()["results"]
+        for k, accuracy in enumerate(entry["accuracy"], 1)
+    )
+    write_csv(path, [*_CSV_COLUMNS, "k", "accuracy", "chosen"], lines)
