@@ -12,11 +12,16 @@ _HOMES = {
     "Index": "search",
     "Neighbors": "search",
     "Projection": "projection",
+    "Summary": "evaluation",
     "bregman": "search",
+    "compare": "evaluation",
     "distance": "search",
+    "evaluate": "evaluation",
     "learn": "learning",
     "losses": "learning",
     "nearest": "search",
+    "study": "evaluation.studies",
+    "tune": "evaluation.tuning",
 }
 __all__ = list(_HOMES)
 

@@ -10,6 +10,10 @@ from metricknn.cli.errors import plain_errors, plain_warnings
 
 # Each name is a module of this package that defines ``command``. Help lists them in this order.
 _COMMANDS = (
+    "learn",
+    "eval",
+    "tune",
+    "study",
     "info",
 )  # fmt: skip
 
