@@ -10,6 +10,9 @@ __version__ = "0.1.0"
 
 _HOMES = {
     "Index": "search",
+    "KNNClassifier": "estimators",
+    "MetricLearner": "estimators",
+    "Model": "model",
     "Neighbors": "search",
     "Projection": "projection",
     "Summary": "evaluation",
@@ -18,6 +21,8 @@ _HOMES = {
     "distance": "search",
     "evaluate": "evaluation",
     "learn": "learning",
+    "load": "model",
+    "load_dataset": "data.dataset",
     "losses": "learning",
     "nearest": "search",
     "study": "evaluation.studies",

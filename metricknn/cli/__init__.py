@@ -14,6 +14,8 @@ _COMMANDS = (
     "eval",
     "tune",
     "study",
+    "predict",
+    "transform",
     "info",
 )  # fmt: skip
 

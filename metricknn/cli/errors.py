@@ -7,7 +7,8 @@ from typing import Any
 
 import click
 
-from metricknn.cli.terminal import printable, tell
+from metricknn.cli.terminal import tell
+from metricknn.exhibits.text import printable
 
 _INTERRUPTED = 130
 

@@ -67,13 +67,16 @@ data_options = _gathered(
 )
 """Passes ``data``, for `read_data`. The seed is ``data["seed"]``."""
 
+memory_option = _option(
+    "--memory", metavar="SIZE", help="A bound on working memory, such as 1GB; .npy and HDF5 stream."
+)
 engine_options = _gathered(
     "engine",
     _option("--backend", metavar="auto|cpu|cuda", default="auto", help="The device that searches."),
     _option("--exact-ranks", default=64, help="How many neighbours are decided in float64."),
     _option("--threads", type=int, help="CPU threads.  [default: all cores]"),
     _option("--precision", metavar="auto|float32|integer", default="auto", help="How candidates are proposed."),
-    _option("--memory", metavar="SIZE", help="A bound on working memory, such as 1GB; .npy and HDF5 files stream."),
+    memory_option,
     _option("--scheduler", metavar="ADDRESS", help="A Dask scheduler to spread the work over."),
 )
 """Passes ``engine``: the fields of `Engine`."""

@@ -1,6 +1,6 @@
 """Commands whose output paths are checked before any work starts."""
 
-import os
+from pathlib import Path
 from typing import Any
 
 import click
@@ -12,7 +12,7 @@ OUTPUT = click.Path(dir_okay=True, readable=False, allow_dash=True)
 
 
 class CheckedCommand(click.Command):
-    """Refuses an `OUTPUT` that cannot be written, or that any other argument names."""
+    """Refuses an `OUTPUT` that cannot be written, or that an argument or a FILE option names."""
 
     def invoke(self, ctx: click.Context) -> Any:
         outputs, inputs = [], []
@@ -20,14 +20,14 @@ class CheckedCommand(click.Command):
             value = ctx.params.get(parameter.name or "")
             if isinstance(value, str) and parameter.type is OUTPUT:
                 outputs.append(value)
-            elif isinstance(value, str):
+            elif isinstance(value, str) and (isinstance(parameter, click.Argument) or "FILE" in str(parameter.metavar)):
                 inputs.extend(_files_named(value))
         check_outputs([path for path in outputs if path != "-"], inputs)
         return super().invoke(ctx)
 
 
-def _files_named(value: str) -> list[str]:
-    """The files that an argument may stand for: itself, the file of ``file.py:loss``, or those in a folder."""
-    if os.path.isdir(value):
-        return [os.path.join(folder, name) for folder, _, names in os.walk(value) for name in names]
-    return [value, value.rpartition(":")[0]]
+def _files_named(value: str) -> list[Path]:
+    """The files that an argument may stand for: itself, the file of ``file.py:loss``, or AwA2's files."""
+    from metricknn.data.readers.awa2 import awa2_files
+
+    return [Path(value), Path(value.rpartition(":")[0]), *awa2_files(Path(value))]

@@ -1,17 +1,90 @@
-"""Other libraries' arrays as NumPy arrays."""
+"""Arrays and frames of other libraries as NumPy arrays. None of those libraries is imported here."""
 
+from math import prod
 from typing import Any
 
 import numpy as np
 
+from metricknn.data.memory import require_memory
+
 
 def on_gpu(array: Any) -> bool:
     """Whether a CUDA kernel can read the array where it lies."""
-    return hasattr(array, "__cuda_array_interface__")
+    try:
+        return np.dtype(array.__cuda_array_interface__["typestr"]).kind in "biuf"
+    except (AttributeError, KeyError, RuntimeError, TypeError):  # each library's way to refuse a type or a device
+        return False
+
+
+def readable(array: Any) -> Any:
+    """A tensor without its gradient, finished, and in a type that NumPy has. It stays on its device.
+
+    bfloat16 and the 8-bit floats become float32, which holds each of their values exactly.
+    """
+    if _is_torch(array):
+        array = array.detach()
+        if array.is_sparse or array.is_sparse_csr:
+            _require_dense(array.shape, array.element_size())
+            array = array.to_dense()
+        return array.float() if _is_narrow_float(array.dtype) else array
+    if _is_narrow_float(getattr(array, "dtype", None)):
+        array = array.astype(np.float32)
+    return array.block_until_ready() if hasattr(array, "block_until_ready") else array
 
 
 def to_numpy(array: Any) -> np.ndarray:
-    """The values of an array from any library, on the host; a copy only where one is needed."""
+    """The values of an array from any library, on the host; a copy only where one is needed.
+
+    A value that is masked, or missing from a frame of numbers, becomes NaN or None.
+    """
+    if type(array) is np.ndarray and array.dtype.kind != "V" and array.dtype.isbuiltin != 2:
+        return array
+    if is_frame(array):
+        return _frame_values(array)
+    array = readable(array)
+    if _is_torch(array):
+        return array.numpy(force=True)
+    if hasattr(array, "toarray"):
+        _require_dense(array.shape, array.dtype.itemsize)
+        array = array.toarray()
     if hasattr(array, "copy_to_host"):
-        array = array.copy_to_host()
+        return array.copy_to_host()
+    if type(array).__module__.startswith("cupy"):
+        return array.get()
+    if np.ma.is_masked(array):
+        return np.where(array.mask, np.nan if array.dtype.kind in "biuf" else np.array(None), array.data)
     return np.asarray(array)
+
+
+def is_frame(rows: Any) -> bool:
+    """Whether it is a pandas frame."""
+    return hasattr(type(rows), "iloc") and hasattr(type(rows), "columns")
+
+
+def column_names(rows: Any) -> tuple[str, ...] | None:
+    """The names of a frame's columns; None for an array, or for a frame whose columns are not named in text."""
+    named = is_frame(rows) and all(isinstance(name, str) for name in rows.columns)
+    return tuple(map(str, rows.columns)) if named else None
+
+
+def _frame_values(frame: Any) -> np.ndarray:
+    """Left to itself, pandas makes objects of nullable columns, and of booleans beside numbers."""
+    dtypes = {getattr(dtype, "numpy_dtype", getattr(dtype, "subtype", dtype)) for dtype in frame.dtypes}
+    if not all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes):
+        return frame.to_numpy()
+    if dtypes != set(frame.dtypes) and frame.isna().any(axis=None):
+        return frame.to_numpy(np.float64, na_value=np.nan)
+    return frame.to_numpy(np.result_type(np.bool_, *dtypes))
+
+
+def _is_torch(array: Any) -> bool:
+    return hasattr(type(array), "detach") and hasattr(type(array), "is_sparse")
+
+
+def _is_narrow_float(dtype: Any) -> bool:
+    return str(dtype).removeprefix("torch.").startswith(("bfloat16", "float8_"))
+
+
+def _require_dense(shape: tuple[int, ...], itemsize: int) -> None:
+    what = f"the sparse matrix of shape {tuple(shape)}, made dense,"
+    require_memory(prod(shape) * itemsize, what, "reduce its features first, for example by a truncated SVD")

@@ -7,6 +7,7 @@ from itertools import chain
 from typing import Any
 
 from metricknn.data.files import FilePath, atomic_output
+from metricknn.data.labels import as_text
 
 _FORMULA = re.compile(r"[\t\r]|\s*[=+\-@]")
 _SIGNED_NUMBER = re.compile(r"[+-](\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
@@ -32,7 +33,7 @@ class _Echo:
 
 def _inert(cell: Any) -> Any:
     if isinstance(cell, bytes):
-        cell = cell.decode(errors="backslashreplace")
+        cell = as_text(cell)
     if isinstance(cell, str) and _FORMULA.match(cell) and not _SIGNED_NUMBER.fullmatch(cell):
         return f"'{cell}"
     return cell

@@ -1,11 +1,17 @@
 """Labels of any kind, as integer codes that do not depend on the classes' names."""
 
+import re
+from collections.abc import Hashable
 from dataclasses import dataclass
+from decimal import Decimal
+from numbers import Number
 from typing import Any
 
 import numpy as np
 
 from metricknn.data.arrays import to_numpy
+
+_TRUTHS = {"False": "0", "True": "1"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,34 +30,73 @@ class Labels:
         return cls(codes, values[np.unique(codes, return_index=True)[1]])
 
     def codes_of(self, labels: Any, name: str = "query_labels", *, rows: int | None = None) -> np.ndarray:
-        """Other rows' labels in this numbering. Classes that are new here get the numbers after the last one."""
-        numbers = {value: code for code, value in enumerate(self.classes.tolist())}
-        values = _check_labels(labels, name, rows).tolist()
-        return np.array([numbers.setdefault(value, len(numbers)) for value in values], np.int32)
+        """Other rows' labels in this numbering. Classes that are new here get the numbers after the last one.
+
+        Files differ in how they store a label, so ``b"7"``, ``"7"`` and ``7`` meet where the two sides differ in type.
+        """
+        other = Labels.encode(labels, name, rows=rows)
+        known, given = _comparable(self.classes.tolist(), other.classes.tolist())
+        numbers = {value: code for code, value in enumerate(known)}
+        return np.array([numbers.setdefault(value, len(numbers)) for value in given], np.int32)[other.codes]
 
     @property
     def order(self) -> np.ndarray:
         """Each class's place among the sorted labels: in numeric order if all look like numbers, else as text."""
-        keys = [str(value) for value in self.classes.tolist()]
-        try:
-            numbers = [(int(key) if key.lstrip("-").isdecimal() else float(key), key) for key in keys]
-            ranked = sorted(range(len(keys)), key=numbers.__getitem__)
-        except ValueError:
-            ranked = sorted(range(len(keys)), key=keys.__getitem__)
-        return np.argsort(ranked).astype(np.int32)
+        texts = [as_text(value) for value in self.classes.tolist()]
+        numbers = [_as_number(text) for text in texts]
+        keys: list[Any] = texts if None in numbers else list(zip(numbers, texts, strict=True))
+        return np.argsort(sorted(range(len(keys)), key=keys.__getitem__)).astype(np.int32)
+
+
+def as_text(label: Any) -> str:
+    """A label as people write it."""
+    return label.decode(errors="backslashreplace") if isinstance(label, bytes) else str(label)
+
+
+def _as_number(text: str) -> Decimal | None:
+    return Decimal(text) if re.fullmatch(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,4})?", text) else None
+
+
+def _comparable(known: list[Any], given: list[Any]) -> tuple[list[Any], list[Any]]:
+    """Two lists of classes in one type: as numbers if either holds only numbers, and otherwise as text."""
+    kinds = [{Number if isinstance(value, Number) else type(value) for value in side} for side in (known, given)]
+    if kinds[0] & kinds[1]:
+        return known, given
+    converted: list[list[Any]] = [[as_text(value) for value in side] for side in (known, given)]
+    if {Number} in kinds:
+        numbers = [[_as_number(_TRUTHS.get(text, text)) for text in side] for side in converted]
+        # "007" and "7" must stay two classes.
+        if len(set(numbers[0]) - {None}) == len(known) - numbers[0].count(None):
+            converted = [
+                [text if number is None else number for text, number in zip(*pair, strict=True)]
+                for pair in zip(converted, numbers, strict=True)
+            ]
+    return (converted[0], converted[1]) if len(set(converted[0])) == len(known) else (known, given)
 
 
 def _check_labels(labels: Any, name: str, rows: int | None) -> np.ndarray:
-    if isinstance(labels, list | tuple) and len({type(label) for label in labels}) > 1:
-        labels = np.array(labels, object)  # NumPy would turn 1 and "1" into one class
-    values = to_numpy(labels)
+    values = _as_vector(labels)
     if values.ndim == 2 and values.shape[1] == 1:
         values = values[:, 0]
     if values.ndim != 1:
-        raise ValueError(f"{name} must hold one value for each row, but has shape {values.shape}")
+        remedy = "turn one-hot rows into labels with .argmax(axis=1)" if values.ndim == 2 else "pass a list or a vector"
+        raise ValueError(f"{name} must hold one value for each row, but has shape {values.shape}; {remedy}")
     if rows is not None and len(values) != rows:
-        raise ValueError(f"{name} has {len(values)} values, but the features have {rows} rows")
-    for row, value in enumerate(values.tolist() if values.dtype.kind in "fO" else ()):
-        if value is None or (isinstance(value, float) and value != value):
+        raise ValueError(f"{name} has {len(values)} values, but the features have {rows} rows; give one for each row")
+    for row, value in enumerate(values.tolist() if values.dtype.kind not in "biuSU" else ()):
+        if not isinstance(value, Hashable):
+            raise TypeError(f"{name} holds {value!r} at row {row} (counted from 0); give each row one number or text")
+        # NaN and NaT differ from themselves, and pandas' NA answers a comparison with NA.
+        if value is None or not isinstance(same := value == value, bool | np.bool_) or not same:
             raise ValueError(f"{name} has no value at row {row} (counted from 0); fill it in or drop the row")
     return values
+
+
+def _as_vector(labels: Any) -> np.ndarray:
+    if isinstance(labels, list | tuple):
+        labels = [to_numpy(label).tolist() if hasattr(label, "detach") else label for label in labels]
+        # NumPy would turn 1 and "1" into one class, tuples into rows, and huge integers into floats.
+        kinds = {type(label) for label in labels}
+        if len(kinds) > 1 or tuple in kinds or (kinds == {int} and max(labels) >= 2**63):
+            return np.fromiter(labels, object, len(labels))
+    return to_numpy(labels)

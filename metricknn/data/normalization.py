@@ -9,7 +9,7 @@ import numpy as np
 from metricknn.data.rows import Mapped, Rows, block_rows
 from metricknn.data.statistics import column_deviation, column_mean
 
-_COLUMN_STEPS = ("center", "zscore")
+COLUMN_STEPS = ("center", "zscore")
 
 
 class Step(NamedTuple):
@@ -32,7 +32,7 @@ class Normalization:
         fitted = cls()
         for name in parse_norm(norm):
             step = Step(name)
-            if name in _COLUMN_STEPS:
+            if name in COLUMN_STEPS:
                 rows = Mapped(references, fitted, references.shape[1])
                 mean = column_mean(rows)
                 scale = column_deviation(rows, mean) if name == "zscore" else np.ones_like(mean)
@@ -65,7 +65,7 @@ def parse_norm(norm: str) -> list[str]:
     names = [name.strip().lower() for name in str(norm).split("+")]
     for name in names:
         is_lp = re.fullmatch(r"l\d*\.?\d+", name) and float(name[1:]) > 0
-        if not is_lp and name not in ("none", "max", *_COLUMN_STEPS):
+        if not is_lp and name not in ("none", "max", *COLUMN_STEPS):
             raise ValueError(
                 f"unknown norm {name!r}; choose from none, l1, l2, lP for any P above 0 (as in l3 or l0.5), "
                 "max, center, zscore, or a chain such as l2+center"

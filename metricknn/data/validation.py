@@ -1,13 +1,17 @@
 """The checks that input passes before any work starts."""
 
-from collections.abc import Iterable
+import warnings
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from numbers import Integral
+from decimal import Decimal
+from numbers import Integral, Number, Real
 from typing import Any
 
 import numpy as np
 
-from metricknn.data.arrays import on_gpu, to_numpy
+from metricknn.data.arrays import column_names, is_frame, on_gpu, readable, to_numpy
+from metricknn.data.identifiers import suspects
+from metricknn.data.names import is_identifier, match_columns
 from metricknn.data.rows import Rows, View, blocks, read
 
 
@@ -23,26 +27,84 @@ class Checked(View):
         return block
 
 
-def check_rows(rows: Any, name: str, *, width: int | None = None) -> Rows:
-    """A non-empty table of finite real numbers, ``width`` wide if that is given. Nothing large is copied."""
-    outside_memory = isinstance(rows, np.memmap) or hasattr(rows, "chunks")
-    if not (outside_memory or on_gpu(rows) or isinstance(rows, View)):
-        rows = to_numpy(rows)
-    if len(rows.shape) != 2:
-        raise ValueError(f"{name} must be a table of rows by features, but has shape {tuple(rows.shape)}")
-    if 0 in rows.shape:
-        raise ValueError(f"{name} is empty: it has {rows.shape[0]} rows and {rows.shape[1]} features")
-    if width is not None and rows.shape[1] != width:
-        raise ValueError(f"{name} has {rows.shape[1]} features, but the references have {width}")
+def check_rows(rows: Any, name: str, *, width: int | None = None, names: Sequence[str] | None = None) -> Rows:
+    """A non-empty table of finite real numbers, ``width`` wide if that is given. Nothing large is copied.
+
+    Where the references' columns have ``names`` and the rows are a frame, its columns are matched by name.
+    """
+    if is_frame(rows):
+        return _check_frame(rows, name, width, names)
+    outside_memory = isinstance(rows, np.memmap) or (hasattr(rows, "chunks") and hasattr(rows, "shape"))
+    if not (outside_memory or isinstance(rows, View)):
+        rows = readable(rows)
+        rows = rows if on_gpu(rows) else _as_table(rows, name)
+    _check_shape(tuple(rows.shape), name, width)
     if isinstance(rows, View) or on_gpu(rows):
         return rows
-    if rows.dtype.kind not in "biuf":
-        raise TypeError(f"{name} must hold real numbers, but has dtype {rows.dtype}")
+    if (dtype := read(rows, slice(0, 0)).dtype).kind not in "biuf":
+        raise TypeError(f"{name} must hold real numbers, but has dtype {dtype}; convert it with .astype(float)")
     if outside_memory:
         return Checked(rows, name)
     for start, block in blocks(rows):
         check_finite(block, name, range(start, start + len(block)))
     return rows
+
+
+def _check_shape(shape: tuple[int, ...], name: str, width: int | None) -> None:
+    if len(shape) != 2 and 0 not in shape:
+        remedy = "give each row as one vector, as .reshape(rows, -1) does" if shape else "pass an array"
+        raise ValueError(f"{name} must be a table of rows by features, but has shape {shape}; {remedy}")
+    if 0 in shape:
+        raise ValueError(f"{name} is empty: it has shape {shape}; at least one row and one feature are needed")
+    if np.isnan(shape).any():
+        raise ValueError(f"the size of {name} is unknown; call its .compute_chunk_sizes() first")
+    if width is not None and shape[1] != width:
+        raise ValueError(
+            f"{name} has {shape[1]} features, but the references have {width}; both must come from one embedding"
+        )
+
+
+def _check_frame(frame: Any, name: str, width: int | None, names: Sequence[str] | None) -> Rows:
+    given = column_names(frame)
+    if names is not None and given is not None:
+        frame = frame.iloc[:, match_columns(given, names, name)]
+    rows = check_rows(_as_table(frame, name), name, width=width)
+    if names is None and rows.shape[1] == frame.shape[1]:
+        named = [place for place, column in enumerate(frame.columns) if is_identifier(str(column))]
+        for column in frame.columns[sorted({*named, *suspects(read(rows))})]:
+            message = f"the column {column!r} looks like an identifier, but is used as a feature; drop it if it is one"
+            warnings.warn(message, stacklevel=2)
+    return rows
+
+
+def _as_table(rows: Any, name: str) -> np.ndarray:
+    """An array from a list of rows, a column of lists or objects that are numbers."""
+    if isinstance(rows, list | tuple) and not all(isinstance(row, list | tuple | Number) for row in rows):
+        rows = [to_numpy(row) for row in rows]
+    if isinstance(rows, list | tuple):
+        _check_lengths(rows, name)
+    table = to_numpy(rows)
+    if table.dtype != object or not table.ndim or not table.size:
+        return table
+    if table.size == len(table) and np.iterable(table.flat[0]) and not isinstance(table.flat[0], str | bytes):
+        return _as_table(list(table.flat), name)
+    for (row, *place), value in np.ndenumerate(table):
+        if place and not isinstance(value, Real | Decimal | np.bool_):
+            column = repr(rows.columns[place[0]]) if is_frame(rows) else place[0]
+            raise TypeError(
+                f"{name} must hold real numbers, but has {value!r} at row {row} (counted from 0), column {column}; "
+                "fill in the value or drop the column"
+            )
+    return table.astype(np.float64) if table.ndim == 2 else table
+
+
+def _check_lengths(rows: Sequence[Any], name: str) -> None:
+    lengths = [len(row) if isinstance(row, list | tuple) else np.size(row) for row in rows]
+    for row, length in enumerate(lengths):
+        if length != lengths[0]:
+            raise ValueError(
+                f"row {row} of {name} has {length} values, but row 0 has {lengths[0]}; all rows must be equally long"
+            )
 
 
 def check_finite(block: np.ndarray, name: str, row_numbers: range | np.ndarray) -> None:

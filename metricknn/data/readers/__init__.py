@@ -1,10 +1,121 @@
-"""Files of every format, as tables of features and labels."""
+"""Files of every format, as tables of features and labels. A file's suffix names its format; any other is text.
+
+Formats with columns (text, Parquet) share `columns.assign_roles`, and formats with named arrays share
+`containers.choose_table`, so that each question about a file is answered in one place.
+"""
+
+import warnings
+from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
 from metricknn.data.files import FilePath
+from metricknn.data.identifiers import suspects
+from metricknn.data.readers.awa2 import FEATURES, read_awa2
+from metricknn.data.readers.containers import choose_table, choose_vector
+from metricknn.data.readers.faults import check_input, pickle_refusal
+from metricknn.data.readers.hdf5 import open_hdf5
+from metricknn.data.readers.layout import Layout, Table
+from metricknn.data.readers.matlab import open_matlab
+from metricknn.data.readers.numpy_files import open_npy, open_npz
+from metricknn.data.readers.parquet import open_parquet_vectors, read_parquet
+from metricknn.data.readers.tensors import open_safetensors
+from metricknn.data.readers.text import COMPRESSIONS, read_text
+from metricknn.data.readers.vectors import Vector, read_text_vector
+from metricknn.data.rows import Rows, View, block_rows, read
+from metricknn.data.validation import Checked, check_rows
+
+_CONTAINERS = {
+    ".npy": open_npy,
+    ".npz": open_npz,
+    ".mat": open_matlab,
+    ".safetensors": open_safetensors,
+    **dict.fromkeys((".h5", ".hdf5", ".hdf", ".he5"), open_hdf5),
+}
+_PARQUET = (".parquet", ".pq")
+_TORCH = (
+    "import numpy as np, torch; d = torch.load({!r}, map_location='cpu', weights_only=True); np.savez('plain.npz', "
+    "**{{k: v.tolist() if torch.is_tensor(v) else v for k, v in (d if isinstance(d, dict) else {{'X': d}}).items()}})"
+)
+_PICKLE = (
+    "import numpy as np, pandas as pd; d = pd.read_pickle({!r}); d.to_csv('plain.csv') if hasattr(d, 'to_csv') "
+    "else np.savez('plain.npz', **(d if isinstance(d, dict) else {{'X': d}}))"
+)
+_PICKLED = {".pt": _TORCH, ".pth": _TORCH, ".pkl": _PICKLE, ".pickle": _PICKLE}
+_UNREAD = (".xlsx", ".xls", ".ods", ".json", ".jsonl", ".arrow", ".feather", ".joblib", ".rds", ".tar")
+
+
+def read_table(path: FilePath, layout: Layout) -> Table:
+    """The checked rows of a file, as wide as ``layout.width`` if that is given."""
+    path = Path(path)
+    suffix = _format(path)
+    if suffix in _CONTAINERS:
+        table = choose_table(path.name, _CONTAINERS[suffix](path), layout, either_way=suffix == ".mat")
+    elif suffix in _PARQUET:
+        table = read_parquet(path, layout)
+    elif suffix == ".zip" or path.is_dir() or path.name == FEATURES:
+        table = read_awa2(path, layout)
+    else:
+        table = read_text(path, layout)
+    if table.test is None:
+        return _checked(table, path.name, layout)
+    train = _checked(table, f"the training part of {path.name}", layout)
+    test = _checked(table.test, f"the test part of {path.name}", replace(layout, width=train.features.shape[1]))
+    return replace(train, test=test)
+
+
+def read_vector(path: FilePath, name: str | None, layout: Layout) -> Vector:
+    """A file of labels or groups. ``name`` picks the column or array where there are several."""
+    path = Path(path)
+    suffix = _format(path)
+    if suffix not in (*_CONTAINERS, *_PARQUET):
+        return read_text_vector(path, name, layout)
+    arrays = _CONTAINERS.get(suffix, open_parquet_vectors)(path)
+    ids = arrays.pop(layout.id_column).whole(layout) if layout.id_column in arrays else None
+    return Vector(path.name, choose_vector(path.name, arrays, name, layout), ids)
 
 
 def read_matrix(path: FilePath) -> np.ndarray:
     """The one matrix that a file holds."""
-    return np.load(path)
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # no column of it is an identifier
+        return read(read_table(path, Layout(samples="rows")).features)
+
+
+def _format(path: Path) -> str:
+    """The suffix that names the file's format, if it is one that can be read."""
+    check_input(path)
+    suffix, inner = path.suffix.lower(), Path(path.stem).suffix.lower()
+    if suffix in _PICKLED:
+        raise pickle_refusal(path, _PICKLED[suffix].format(str(path)))
+    if suffix in _UNREAD or (suffix in COMPRESSIONS and inner in (*_CONTAINERS, *_PARQUET, *_PICKLED, *_UNREAD)):
+        raise ValueError(
+            f"cannot read {path}: the formats are CSV, TSV and other text (compressed too), .npz, .npy, Parquet, "
+            "HDF5, MATLAB and safetensors; unpack it, or save it as one of those"
+        )
+    return suffix
+
+
+def _checked(table: Table, title: str, layout: Layout) -> Table:
+    features = check_rows(table.features, title, width=layout.width)
+    if isinstance(table.features, View):
+        features = Checked(features, title)
+    if table.ids is not None and len(table.ids) != features.shape[0]:
+        raise ValueError(
+            f"{title} has {len(table.ids):,} identifiers for {features.shape[0]:,} rows; check --id-column"
+        )
+    if layout.width is None:
+        _warn_of_identifiers(features, table.feature_names, title, layout)
+    return replace(table, features=features)
+
+
+def _warn_of_identifiers(features: Rows, names: tuple[str, ...] | None, title: str, layout: Layout) -> None:
+    if layout.keep:
+        return
+    for place in suspects(read(features, slice(0, max(block_rows(features.shape[1]), 100)))):
+        column = f"the column {names[place]!r}" if names else f"feature {place + 1}"
+        warnings.warn(
+            f"{column} of {title} holds whole numbers that never repeat, as an identifier would, but is used as a "
+            "feature; leave it out with --id-column or --drop-column, or confirm it with --keep-column",
+            stacklevel=2,
+        )

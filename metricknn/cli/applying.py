@@ -1,0 +1,66 @@
+"""What `predict` and `transform` share: a saved model, the rows to apply it to, and CSV for each row."""
+
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager, nullcontext
+from itertools import chain
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from metricknn.cli.terminal import stdout, tell
+from metricknn.exhibits.text import printable
+from metricknn.progress import Progress, silent
+
+if TYPE_CHECKING:
+    from metricknn.data.readers import Table
+    from metricknn.model import Model
+
+
+def model_arguments(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Passes ``model_path`` and ``path``."""
+    return click.argument("model_path", metavar="MODEL")(click.argument("path", metavar="DATA")(command))
+
+
+def read_model_and_rows(
+    model_path: str, path: str, layout: dict[str, Any], memory: str | None
+) -> tuple["Model", "Table"]:
+    """Load both, with the file's columns matched to the model's, and say what was read."""
+    from metricknn.data.readers import Layout, read_table
+    from metricknn.model import load
+
+    model = load(model_path, memory=memory)
+    table = read_table(
+        path, Layout(**layout, memory=memory).for_queries(model.projection.features, model.feature_names)
+    )
+    rows, features = table.features.shape
+    for line in (f"Read {model_path}: {model}", f"Read {path}: {rows:,} rows, {features:,} features", *table.notes):
+        tell(line)
+    return model, table
+
+
+def row_names(table: "Table", layout: dict[str, Any]) -> tuple[str, Iterable[Any]]:
+    """The first column of the output, and its heading: the identifiers, or else numbers from 0."""
+    if table.ids is None:
+        return "row", range(table.features.shape[0])
+    heading = layout["id_column"] or ""
+    return heading if heading.strip("-0123456789") else "id", table.ids
+
+
+def progress_beside(output: str) -> AbstractContextManager[Progress]:
+    """A progress display, unless the rows themselves are going to the terminal."""
+    from metricknn.cli.progress import show_progress
+
+    return nullcontext(silent) if output == "-" and stdout.is_terminal else show_progress()
+
+
+def deliver_csv(output: str, header: list[str], rows: Iterable[Iterable[Any]]) -> None:
+    """Write the file; for ``-``, print the lines with any control characters spelled out."""
+    from metricknn.data.csv_output import csv_lines, write_csv
+
+    if output != "-":
+        write_csv(output, header, rows)
+        return
+    lines = csv_lines(header, rows)
+    # A search that fails at once should not leave a header behind.
+    for line in chain([next(lines), next(lines)], lines):
+        click.echo(printable(line))

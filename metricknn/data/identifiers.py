@@ -1,0 +1,30 @@
+"""Columns of numbers that identify rows, and that would spoil a distance if they were taken for features."""
+
+import numpy as np
+
+_ROWS_FOR_COUNTER = 10
+_ROWS_FOR_DISTINCT = 30
+_MOST_SUSPECTS = 3
+
+
+def counters(sample: np.ndarray, least_rows: int = _ROWS_FOR_COUNTER) -> list[int]:
+    """The columns that number the rows one by one, in any order. There are none unless other columns remain."""
+    if len(sample) < least_rows:
+        return []
+    found = [column for column in _distinct_whole(sample) if np.ptp(sample[:, column].astype(float)) == len(sample) - 1]
+    return found if len(found) < sample.shape[1] else []
+
+
+def suspects(sample: np.ndarray) -> list[int]:
+    """The counters, and columns of whole numbers that never repeat where that sets them apart from the rest."""
+    distinct = _distinct_whole(sample) if len(sample) >= _ROWS_FOR_DISTINCT else []
+    return distinct if 0 < len(distinct) <= min(_MOST_SUSPECTS, sample.shape[1] - 1) else counters(sample)
+
+
+def _distinct_whole(sample: np.ndarray) -> list[int]:
+    head = sample[:_ROWS_FOR_COUNTER].astype(float)
+    # Every large float is whole, which says nothing about its meaning.
+    whole = np.flatnonzero(((head == head.round()) & (np.abs(head) < 2.0**63)).all(axis=0))
+    whole = whole[np.diff(np.sort(head[:, whole], axis=0), axis=0).all(axis=0)]
+    values = np.sort(sample[:, whole].astype(float), axis=0)
+    return whole[(values == values.round()).all(axis=0) & np.diff(values, axis=0).all(axis=0)].tolist()

@@ -1,0 +1,58 @@
+"""Column names: how they are compared, and which of them mark labels or identifiers."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+
+LABEL_NAMES = ("label", "labels", "class", "target", "y")
+
+_IDENTIFIER = re.compile(
+    r"#|ids?|idx|index|rows?|row[ _.]?(id|index|no|num|number|names?)|(no|nr|num)\.?|key|uu?id|level_0"
+    r"|unnamed: \d+(\.\d+)?|__index_level_\d+__|.*[ _.-](ids?|idx)|id[ _.-].*"
+)
+_MOST_LISTED = 8
+
+
+def fold(name: str) -> str:
+    """The name without what people do not notice: letter case, outer spaces and the form of its accents."""
+    return unicodedata.normalize("NFKC", name).strip().casefold()
+
+
+def is_identifier(name: str) -> bool:
+    """Whether it is a name such as ``id``, ``row``, ``user_id``, ``PassengerId`` or ``Unnamed: 0``."""
+    return bool(_IDENTIFIER.fullmatch(fold(name)) or re.search(r"[a-z]I[Dd]$", name))
+
+
+def places_of(name: str, names: Sequence[str]) -> list[int]:
+    """Where ``name`` stands among ``names``: as it is written if it does, and otherwise folded."""
+    exact = [place for place, other in enumerate(names) if other == name]
+    return exact or [place for place, other in enumerate(names) if fold(other) == fold(name)]
+
+
+def match_columns(names: Sequence[str], wanted: Sequence[str], owner: str) -> list[int]:
+    """The place among ``names`` of each wanted column, or an error that says which ones ``owner`` lacks."""
+    if list(names) == list(wanted):
+        return list(range(len(names)))
+    exact: dict[str, list[int]] = {}
+    folded: dict[str, list[int]] = {}
+    for place, name in enumerate(names):
+        exact.setdefault(name, []).append(place)
+        folded.setdefault(fold(name), []).append(place)
+    taken = set(wanted)
+    found = [exact.get(name) or [p for p in folded.get(fold(name), ()) if names[p] not in taken] for name in wanted]
+    if missing := [name for name, places in zip(wanted, found, strict=True) if not places]:
+        raise ValueError(
+            f"{owner} lacks {len(missing):,} of the references' {len(wanted):,} features: {listing(map(repr, missing))}"
+            f"; its {len(names):,} columns are {listing(map(repr, names))}. Columns are matched by name"
+        )
+    if len({places[0] for places in found}) < len(wanted) or any(len(places) > 1 for places in found):
+        raise ValueError(f"the columns of {owner} cannot be matched by name, since a name is used twice; rename them")
+    return [places[0] for places in found]
+
+
+def listing(items: Iterable[str]) -> str:
+    """The items with commas between them. Of a long list, the ends."""
+    items, half = list(items), _MOST_LISTED // 2
+    if len(items) > _MOST_LISTED + 1:
+        items[half:-half] = [f"... ({len(items) - 2 * half:,} more)"]
+    return ", ".join(items) or "none"

@@ -1,0 +1,162 @@
+"""Which column of a table holds the labels, which the identifiers, and which are features."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from metricknn.data.identifiers import counters
+from metricknn.data.names import LABEL_NAMES, fold, is_identifier, listing, match_columns, places_of
+from metricknn.data.readers.layout import Layout, Table
+
+Kind = Literal["real", "whole", "text", "list", "index", "empty"]
+_NUMBERS = ("real", "whole")
+
+
+@dataclass(frozen=True)
+class Column:
+    """A column as its first rows show it. ``place`` counts from 0, and ``name`` is empty where there is none."""
+
+    place: int
+    name: str
+    kind: Kind
+    repeats: bool = False
+
+    def __str__(self) -> str:
+        return repr(self.name) if self.name else f"column {self.place + 1}"
+
+
+@dataclass(frozen=True)
+class Roles:
+    """The columns to read. ``vectors`` has those that fill a `Table`'s ``labels``, ``ids`` and ``groups``."""
+
+    features: list[Column]
+    vectors: dict[str, Column]
+    notes: list[str]
+
+    def table(self, file: str, features: np.ndarray, vectors: dict[str, np.ndarray], layout: Layout) -> Table:
+        """The table of these columns' values, less any column that turns out to number the rows."""
+        columns, notes = self.features, self.notes
+        if columns[0].kind != "list" and (layout.width is None or layout.width < len(columns)):
+            found = counters(features) if layout.width is None else counters(features, least_rows=2)
+            dropped = [place for place in found if not _is_named(columns[place], layout.keep)]
+            if dropped:
+                notes = [*notes, _left_out(file, [columns[place] for place in dropped], "row numbers")]
+                columns = [column for place, column in enumerate(columns) if place not in dropped]
+                features = np.delete(features, dropped, axis=1)
+        labels, ids, groups = (vectors.get(role) for role in ("labels", "ids", "groups"))
+        return Table(features, labels, ids, groups, _names(columns), tuple(notes))
+
+
+def assign_roles(file: str, columns: list[Column], layout: Layout) -> Roles:
+    """Give each column its role, or list the candidates and the flag where the file leaves that open."""
+    asked = {
+        "labels": (layout.label_column, "--label-column"),
+        "ids": (layout.id_column, "--id-column"),
+        "groups": (layout.group_column, "--groups"),
+    }
+    if (
+        (group := layout.group_column)
+        and layout.width is not None
+        and not any(_is_named(column, [group]) for column in columns)
+    ):
+        del asked["groups"]  # test rows need no groups
+    vectors = {role: find_column(file, columns, name, flag) for role, (name, flag) in asked.items() if name is not None}
+    # The references settle which features the test rows have, so a flag may name a column that only they had.
+    if layout.width is None:
+        for flag, names in (("--drop-column", layout.drop), ("--keep-column", layout.keep)):
+            for name in names:
+                find_column(file, columns, name, flag)
+    free = [column for column in columns if column not in vectors.values() and not _is_named(column, layout.drop)]
+    notes: list[str] = []
+    if "labels" not in vectors and (label := _label_column(file, free, layout, notes)):
+        free.remove(label)
+        if layout.labelled:
+            vectors["labels"] = label
+    return Roles(_feature_columns(file, free, layout, notes), vectors, notes)
+
+
+def find_column(file: str, columns: Sequence[Column], name: str, flag: str) -> Column:
+    """The column with this name, or else with this number: from 1 at the left, or from -1 at the right."""
+    places = places_of(name, [column.name for column in columns])
+    if len(places) > 1:
+        numbers = listing(str(place + 1) for place in places)
+        raise ValueError(f"{file} has several columns named {name!r}; give {flag} one of their numbers: {numbers}")
+    if places:
+        return columns[places[0]]
+    if name.removeprefix("-").isdecimal() and 0 < abs(int(name)) <= len(columns):
+        return columns[int(name) - (int(name) > 0)]
+    names = listing(str(column) for column in columns if column.name)
+    choices = f"a number from 1 to {len(columns)}" + f", or one of {names}" * any(column.name for column in columns)
+    raise ValueError(f"{file} has no column {name!r}; give {flag} {choices}")
+
+
+def _is_named(column: Column, names: Sequence[str]) -> bool:
+    return any(fold(name) == fold(column.name) or name == str(column.place + 1) for name in names)
+
+
+def _label_column(file: str, columns: list[Column], layout: Layout, notes: list[str]) -> Column | None:
+    features = {fold(name) for name in layout.names or ()}
+    columns = [c for c in columns if fold(c.name) not in features and not _is_named(c, layout.keep)]
+    # Beside x and z, a column y of fractions is a coordinate.
+    named = [column for column in columns if fold(column.name) in LABEL_NAMES and column.kind not in ("real", "list")]
+    if len(named) == 1:
+        if not layout.labelled and layout.width is None:
+            notes.append(f"{file}: left out {named[0]}, since the labels come from elsewhere.")
+        return named[0]
+    if not layout.labelled:
+        return None
+    candidates = named or [c for c in columns if c.kind in ("text", "whole") and not is_identifier(c.name)]
+    candidates = named or [column for column in candidates if column.repeats] or candidates
+    if not any(column.name for column in columns):
+        candidates = [column for column in candidates if column.kind == "text"] or candidates
+    if len(candidates) == 1 and (candidates[0].kind == "text" or (candidates[0].repeats and not candidates[0].name)):
+        notes.append(f"{file}: took {candidates[0]} for the labels; --label-column picks another.")
+        return candidates[0]
+    raise ValueError(
+        f"cannot tell which column of {file} holds the labels; candidates: {listing(map(str, candidates or columns))}. "
+        "Give its name or number with --label-column, or a file of labels with --labels"
+    )
+
+
+def _feature_columns(file: str, columns: list[Column], layout: Layout, notes: list[str]) -> list[Column]:
+    lists = [column for column in columns if column.kind == "list"]
+    if layout.names is not None and not lists and _names([c for c in columns if c.kind != "index"]):
+        return [columns[place] for place in match_columns([column.name for column in columns], layout.names, file)]
+    if lists or layout.features is not None:
+        features = [_list_column(file, lists, layout)]
+        reasons = {f"the features are the lists of {features[0]}": [c for c in columns if c not in features]}
+    else:
+        identifiers = [c for c in columns if c.kind == "index" or is_identifier(c.name)]
+        identifiers = [column for column in identifiers if not _is_named(column, layout.keep)]
+        others = [column for column in columns if column.kind in ("text", "empty") and column not in identifiers]
+        left_out = {*identifiers, *others}
+        features = [column for column in columns if column not in left_out]
+        reasons = {"identifiers": identifiers, "not numbers": [c for c in others if c.name or c.kind != "empty"]}
+    if not features:
+        raise ValueError(f"{file} has no column of numbers to use as features; check its separators and its columns")
+    notes.extend(_left_out(file, found, reason) for reason, found in reasons.items() if found)
+    return features
+
+
+def _list_column(file: str, lists: list[Column], layout: Layout) -> Column:
+    chosen = [column for column in lists if layout.features is None or _is_named(column, [layout.features])]
+    if len(chosen) != 1:
+        choices = listing(map(str, lists))
+        raise ValueError(
+            f"cannot tell which list column of {file} holds the features; give --features one of: {choices}"
+        )
+    return chosen[0]
+
+
+def _left_out(file: str, columns: list[Column], reason: str) -> str:
+    remedy = "; --keep-column makes one a feature" * (reason in ("identifiers", "row numbers"))
+    return f"{file}: left out {listing(map(str, columns))} ({reason}){remedy}."
+
+
+def _names(columns: list[Column]) -> tuple[str, ...] | None:
+    """The columns' names, unless they have none or only count them, as pandas does for an array."""
+    numbers = [column.name for column in columns if column.kind in _NUMBERS]
+    counting = numbers == [str(number) for number in range(len(numbers))]
+    return None if counting or not any(numbers) else tuple(column.name for column in columns)

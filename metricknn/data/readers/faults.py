@@ -1,0 +1,37 @@
+"""One error for every way in which a file cannot be read."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+
+@contextmanager
+def reading(name: object, faults: type[Exception] | tuple[type[Exception], ...] = Exception) -> Iterator[None]:
+    """Around a library's call: each library has its own exceptions for a file that is cut short or is junk."""
+    try:
+        yield
+    except MemoryError:
+        raise
+    except PermissionError as error:
+        raise ValueError(f"cannot read {name}: permission denied") from error
+    except faults as error:
+        reason = " ".join(str(error).split())[:120] or type(error).__name__
+        raise ValueError(
+            f"cannot read {name}: it is truncated, damaged or of another format ({reason}); copy or export it again"
+        ) from error
+
+
+def check_input(path: Path) -> None:
+    """Refuse a path at which there is nothing to read."""
+    if not path.exists():
+        raise ValueError(f"there is no file {path}; check its name and folder")
+    if path.is_file() and not path.stat().st_size:
+        raise ValueError(f"{path} is empty; copy or export it again")
+
+
+def pickle_refusal(what: object, conversion: str) -> ValueError:
+    """The error for a file that only unpickling could read, with the Python that converts it."""
+    return ValueError(
+        f"{what} is pickled, and metricknn unpickles nothing, since that can run code. "
+        f"If you trust the file, convert it in Python:\n{conversion}"
+    )
