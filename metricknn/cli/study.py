@@ -1,0 +1,47 @@
+"""``metricknn study``."""
+
+from typing import Any
+
+import click
+
+from metricknn.cli import options
+from metricknn.cli.outputs import Outputs, report_options, scored_rows, ties_option
+from metricknn.cli.paths import CheckedCommand
+
+
+@click.command("study", cls=CheckedCommand)
+@click.argument("name")
+@click.option("--k", default=10, show_default=True, help="The K at which pipelines are compared.")
+@options.k_max_option
+@click.option("--pca", type=int, metavar="N", help="Learn on at most N principal components, to save time.")
+@click.option("--recipe", metavar="default|paper", default="default", show_default=True, help="How losses are trained.")
+@click.option("--epochs", type=int, help="The most passes over the rows for each loss.")
+@ties_option
+@report_options
+@options.data_options
+@options.engine_options
+def command(name: str, data: dict[str, Any], engine: dict[str, Any], outputs: Outputs, **settings: Any) -> None:
+    """Rerun an experiment of the papers, and test their findings on your data.
+
+    \b
+    NAME is one of:
+      distances      Manhattan, Euclidean, Chebyshev and cosine by K, raw and z-scored
+      normalization  whether Lp normalisation helps the Lp distance most
+      dimension      on synthetic clusters, at which width L2 normalisation helps
+      divergences    KL and Itakura-Saito by smoothing constant
+      learners       every learner, with accuracy, features, time and maps
+      lmnn           LMNN's k and mu, against K
+      semihard       full against lite, raw against unit rows, margin 0
+      all            all of these in one report
+
+    Without DATA it runs on scikit-learn's digits.
+    """
+    from metricknn.cli.progress import show_progress
+    from metricknn.data.validation import check_choice
+    from metricknn.evaluation.studies import STUDIES, study
+
+    check_choice("study", name, [*STUDIES, "all"])
+    dataset = options.read_data(data, memory=engine["memory"])
+    with show_progress() as progress:
+        found = study(name, **scored_rows(dataset), seed=data["seed"], progress=progress, **settings, **engine)
+    outputs.deliver(found, dataset)

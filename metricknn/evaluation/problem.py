@@ -1,0 +1,80 @@
+"""Labelled references and queries, checked once."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from metricknn.data.arrays import column_names, to_numpy
+from metricknn.data.labels import Labels
+from metricknn.data.rows import Rows
+from metricknn.data.validation import check_rows
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """What is to be classified, and from what.
+
+    Attributes:
+        queries: The test rows, or None if the references are scored among themselves.
+        truth: The class codes of the rows that are scored.
+        class_names: By code: the references' classes, and then those that only the queries have.
+        groups: Each reference's group, as codes, or None.
+        truth_groups: The same for the rows that are scored.
+    """
+
+    references: Rows
+    labels: Labels
+    queries: Rows | None
+    truth: np.ndarray
+    class_names: list[str]
+    groups: np.ndarray | None
+    truth_groups: np.ndarray | None
+    feature_names: tuple[str, ...] | None
+
+    @classmethod
+    def of(
+        cls,
+        references: Any,
+        labels: Any,
+        queries: Any = None,
+        query_labels: Any = None,
+        groups: Any = None,
+        query_groups: Any = None,
+    ) -> "Problem":
+        """Check a caller's arrays."""
+        if (queries is None) != (query_labels is None):
+            raise ValueError("queries and query_labels go together: give both, or neither for leave-one-out")
+        features, references = column_names(references), check_rows(references, "references")
+        known = Labels.encode(labels, rows=references.shape[0])
+        groups, names = _group_codes(groups, "groups", references), _names(known.classes)
+        if queries is None:
+            return cls(references, known, None, known.codes, names, groups, groups, features)
+        queries = check_rows(queries, "queries", width=references.shape[1], names=features)
+        truth = known.codes_of(query_labels, rows=queries.shape[0])
+        codes, first_rows = np.unique(truth, return_index=True)
+        names += _names(to_numpy(query_labels).reshape(-1)[first_rows[codes >= len(names)]])
+        query_groups = _group_codes(query_groups, "query_groups", queries)
+        return cls(references, known, queries, truth, names, groups, query_groups, features)
+
+    @property
+    def scored_rows(self) -> Rows:
+        """The rows that ``truth`` describes."""
+        return self.references if self.queries is None else self.queries
+
+
+def most_neighbors(rows: int, groups: np.ndarray | None) -> int:
+    """The neighbours that each of some rows is sure to have among the others, outside its own group."""
+    most = rows - (1 if groups is None else int(np.bincount(groups).max()))
+    if most < 1:
+        cause = "there is only one row" if groups is None else "all rows are in one group"
+        raise ValueError(f"the references cannot be scored against each other: {cause}; give test rows and --k")
+    return most
+
+
+def _group_codes(groups: Any, name: str, rows: Rows) -> np.ndarray | None:
+    return None if groups is None else Labels.encode(groups, name, rows=rows.shape[0]).codes
+
+
+def _names(classes: np.ndarray) -> list[str]:
+    return [name.decode(errors="replace") if isinstance(name, bytes) else str(name) for name in classes.tolist()]

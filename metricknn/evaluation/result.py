@@ -1,0 +1,163 @@
+"""The record of one evaluation."""
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from metricknn.evaluation.intervals import Estimate, estimate
+from metricknn.evaluation.problem import Problem
+from metricknn.evaluation.scores import SCORES, Outcome
+from metricknn.evaluation.tables import evidence
+from metricknn.exhibits.findings import Findings, Section
+from metricknn.model import Model
+from metricknn.projection import Projection
+from metricknn.search import Metric, Vote
+
+
+class Validation(NamedTuple):
+    """How K was chosen, and the score on the training rows at K = 1, 2, ..."""
+
+    name: str
+    curve: np.ndarray
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Result(Findings):
+    """One pipeline's scores on the test rows or, without any, by leave-one-out.
+
+    Attributes:
+        k: The K that was given or chosen on the training rows; None if neither.
+        accuracy: ``accuracy[K - 1]`` is the share classified rightly at K.
+        curve: The same for ``score``.
+        outcome: The predictions at ``k``. None without a K, or if the same rows chose it.
+        top5: The share of rows whose class is among the five with most votes at ``k``.
+        retrieval: ``precision_at_1``, ``r_precision`` and ``map_at_r``, if they were asked for.
+        device: Where the search ran, and ``path`` the kernels that it used.
+        seconds: The time of each stage; ``search_seconds`` divides the searches' time by kernel.
+    """
+
+    problem: Problem
+    projection: Projection
+    metric: Metric
+    vote: Vote
+    k: int | None
+    score: str
+    accuracy: np.ndarray
+    curve: np.ndarray
+    validation: Validation | None = None
+    outcome: Outcome | None = None
+    top5: Estimate | None = None
+    retrieval: dict[str, Estimate] = field(default_factory=dict)
+    device: str = ""
+    path: str = ""
+    seconds: dict[str, float] = field(default_factory=dict)
+    search_seconds: dict[str, float] = field(default_factory=dict)
+
+    @property
+    def name(self) -> str:
+        """The pipeline in a few words."""
+        projection = self.projection
+        pca = projection.dim if projection.matrix is not None and projection.method is None else None
+        return pipeline_name(projection.method, self.metric.label, projection.before.name, pca, self.vote.name)
+
+    @property
+    def test_accuracy(self) -> float | None:
+        """The accuracy at ``k``, where there is a headline."""
+        return None if self.outcome is None else self.outcome.score()
+
+    @property
+    def answers(self) -> Outcome:
+        """The ``outcome``, for what cannot do without one."""
+        if self.outcome is None:
+            raise ValueError(f"{self.name} has no predictions at one K; evaluate it with k, or with queries and cv")
+        return self.outcome
+
+    @property
+    def scores(self) -> dict[str, Estimate]:
+        """Each score at ``k`` with its 95% interval, by name; empty without a headline."""
+        return {} if self.outcome is None else {name: estimate(self.outcome, name) for name in SCORES}
+
+    @property
+    def per_class(self) -> list[dict[str, Any]]:
+        """For each class that is present or predicted at ``k``: its label, rows, recall, precision and F1."""
+        if self.outcome is None:
+            return []
+        counts = self.outcome.counts
+        columns = {"rows": counts.support, "recall": counts.recall, "precision": counts.precision, "f1": counts.f1}
+        return [
+            {"label": self.problem.class_names[code]} | {name: values[code].item() for name, values in columns.items()}
+            for code in np.flatnonzero(counts.support + counts.predicted)
+        ]
+
+    @property
+    def model(self) -> Model:
+        """The pipeline at ``k``, ready to predict and to be saved."""
+        if self.k is None:
+            raise ValueError("a model needs a K; give --k, or let --cv choose one")
+        problem = self.problem
+        parts = (problem.references, problem.labels, self.projection, self.metric, self.k, self.vote)
+        return Model(*parts, problem.feature_names)
+
+    @property
+    def rows_name(self) -> str:
+        """What the scores were measured on."""
+        return "leave-one-out" if self.problem.queries is None else "test"
+
+    @property
+    def verdict(self) -> str:
+        if self.k is None:
+            return f"{self.name}: no K was chosen, so there is no headline; give --k, or let --cv choose one."
+        origin = "as given" if self.validation is None else f"chosen by {self.validation.name}"
+        if self.outcome is None:
+            return f"{self.name}: K={self.k}, {origin}. There are no test rows to give a headline."
+        value, low, high = (100 * share for share in self.scores[self.score])
+        headline = f"{self.rows_name} {SCORES[self.score]} {value:.2f}% (95% interval {low:.2f} to {high:.2f})"
+        return f"{self.name}: {headline} at K={self.k}, {origin}."
+
+    def _describe(self) -> list[Section]:
+        return evidence([self])
+
+    def record(self) -> dict[str, Any]:
+        return {"verdict": self.verdict, "results": [self.entry()]}
+
+    def entry(self) -> dict[str, Any]:
+        """This result's item in the ``results`` of the JSON."""
+        extras = {"top5": self.top5} if self.top5 else {}
+        validation = self.validation and {"name": self.validation.name, "curve": self.validation.curve.tolist()}
+        return {
+            "metric": self.metric.name,
+            "norm": self.projection.before.name,
+            "method": self.projection.method,
+            "k": self.k,
+            "test_accuracy": self.test_accuracy,
+            "accuracy": self.accuracy.tolist(),
+            "name": self.name,
+            "p": self.metric.p,
+            "smoothing": self.metric.smoothing,
+            "features": self.projection.dim,
+            "vote": self.vote.name,
+            "temperature": self.vote.temperature if self.vote.name == "softmax" else None,
+            "ties": self.vote.ties,
+            "score": self.score,
+            "curve": self.curve.tolist(),
+            "validation": validation,
+            "scores": {name: value._asdict() for name, value in (self.scores | extras | self.retrieval).items()},
+            "per_class": self.per_class,
+            "device": self.device,
+            "path": self.path,
+            "seconds": self.seconds,
+            "search_seconds": self.search_seconds,
+        }
+
+
+def pipeline_name(method: str | None, metric: str, norm: str, pca: int | None = None, vote: str = "uniform") -> str:
+    """As ``nca, norm l2, softmax vote``. What is at its default is left out."""
+    parts = (
+        method,
+        (method is None or metric != "euclidean") and metric,
+        norm != "none" and f"norm {norm}",
+        pca and f"PCA {pca}",
+        vote != "uniform" and f"{vote} vote",
+    )
+    return ", ".join(str(part) for part in parts if part)

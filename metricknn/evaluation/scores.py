@@ -1,0 +1,100 @@
+"""Accuracy, balanced accuracy and macro-F1, from counts by class."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+SCORES = {"accuracy": "accuracy", "balanced-accuracy": "balanced accuracy", "macro-f1": "macro-F1"}
+"""Each score's name as an option, and in a sentence."""
+
+
+class Counts(NamedTuple):
+    """For each class: its rows, those of them classified rightly, and the rows given its label.
+
+    The last axis is the class. ``right`` and ``predicted`` may have axes before it, such as K.
+    """
+
+    support: np.ndarray
+    right: np.ndarray
+    predicted: np.ndarray
+
+    @classmethod
+    def of(cls, truth: np.ndarray, predictions: np.ndarray) -> "Counts":
+        """Count codes: ``truth`` is shaped (n,), and ``predictions`` (..., n)."""
+        classes = max(int(truth.max()), int(predictions.max())) + 1
+        lists, shape = predictions.reshape(-1, len(truth)), (*predictions.shape[:-1], classes)
+        right = [np.bincount(truth[codes == truth], minlength=classes) for codes in lists]
+        predicted = [np.bincount(codes, minlength=classes) for codes in lists]
+        return cls(np.bincount(truth, minlength=classes), np.reshape(right, shape), np.reshape(predicted, shape))
+
+    @property
+    def recall(self) -> np.ndarray:
+        """right / support, or 0 for a class without rows."""
+        return self.right / np.maximum(self.support, 1)
+
+    @property
+    def precision(self) -> np.ndarray:
+        """right / predicted, or 0 for a class that is never predicted."""
+        return self.right / np.maximum(self.predicted, 1)
+
+    @property
+    def f1(self) -> np.ndarray:
+        """2 right / (support + predicted), or 0 for a class that is neither present nor predicted."""
+        return 2 * self.right / np.maximum(self.support + self.predicted, 1)
+
+    def score(self, name: str) -> np.ndarray:
+        """As in scikit-learn: recall is averaged over the classes present, F1 over those present or predicted."""
+        if name == "balanced-accuracy":
+            return self.recall.sum(axis=-1) / np.count_nonzero(self.support)
+        if name == "macro-f1":
+            return self.f1.sum(axis=-1) / np.count_nonzero(self.support + self.predicted, axis=-1)
+        return self.right.sum(axis=-1) / self.support.sum()
+
+
+def score_each(truth: np.ndarray, predictions: np.ndarray, name: str) -> np.ndarray:
+    """The score of each list of predictions along the last axis."""
+    return (predictions == truth).mean(axis=-1) if name == "accuracy" else Counts.of(truth, predictions).score(name)
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """One classifier's answers on some rows, as class codes shaped (n,).
+
+    Attributes:
+        groups: Each row's group, as codes, where the rows of a group are not independent.
+    """
+
+    truth: np.ndarray
+    predictions: np.ndarray
+    groups: np.ndarray | None = None
+
+    @property
+    def hits(self) -> np.ndarray:
+        """Whether each row is classified rightly."""
+        return self.truth == self.predictions
+
+    @property
+    def counts(self) -> Counts:
+        """The counts by class."""
+        return Counts.of(self.truth, self.predictions)
+
+    def score(self, name: str = "accuracy") -> float:
+        """A share in [0, 1]."""
+        return float(score_each(self.truth, self.predictions, name))
+
+    def influence(self, name: str) -> np.ndarray:
+        """The derivative of a score with respect to each row's weight. The squares sum to the score's variance."""
+        counts, truth, predictions = self.counts, self.truth, self.predictions
+        if name == "balanced-accuracy":
+            return (self.hits - counts.recall[truth]) / counts.support[truth] / np.count_nonzero(counts.support)
+        if name == "macro-f1":
+            sizes, f1 = counts.support + counts.predicted, counts.f1
+            change = (2 * self.hits - f1[truth]) / sizes[truth] - f1[predictions] / sizes[predictions]
+            return change / np.count_nonzero(sizes)
+        return (self.hits - self.hits.mean()) / len(truth)
+
+    def confusions(self) -> list[tuple[int, int, int]]:
+        """Each kind of mistake as (true class, predicted class, rows), the commonest first."""
+        pairs, rows = np.unique(np.c_[self.truth, self.predictions][~self.hits], axis=0, return_counts=True)
+        return [(int(pairs[at, 0]), int(pairs[at, 1]), int(rows[at])) for at in np.argsort(-rows, kind="stable")]

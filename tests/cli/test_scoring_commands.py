@@ -1,0 +1,107 @@
+import csv
+import json
+
+import naive_evaluation as naive
+import numpy as np
+import pytest
+from click.testing import CliRunner
+
+import metricknn as mk
+from metricknn.cli import main
+
+NAMES = np.array(["[bold]", "=1+1", "\x1b[2J"])
+ROWS, LABELS, QUERIES, TRUTH = naive.split()
+DATA = (ROWS, NAMES[LABELS], QUERIES, NAMES[TRUTH])
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    np.savez("data.npz", **dict(zip(("X_train", "y_train", "X_test", "y_test"), DATA, strict=True)))
+
+
+def run(line, code=0):
+    result = CliRunner().invoke(main, line.split(), catch_exceptions=False)
+    assert result.exit_code == code, result.output
+    return result
+
+
+def results(line):
+    return json.loads(run(f"{line} --json -").stdout)["results"]
+
+
+def test_eval_shows_curve_headline_device_and_times():
+    output, expected = run("eval data.npz --per-class").stdout, mk.evaluate(*DATA, cv="loo")
+    for text in ("K=50", f"at K={expected.k},", f"{expected.test_accuracy:.2%}", "95% interval", "Choosing K", "Top-5"):
+        assert text in output
+    assert f"Device: {expected.device}" in output
+    assert "[bold]" in output
+    assert "\x1b" not in output
+
+
+def test_eval_without_data_runs_on_digits():
+    result = run("eval --json - --cv none")
+    (entry,) = json.loads(result.stdout)["results"]
+    assert "digits" in result.stderr
+    assert (entry["method"], entry["k"], entry["test_accuracy"]) == (None, None, None)
+    assert entry["accuracy"][0] > 0.95
+
+
+def test_a_grid_gives_each_setting_to_its_own_metric():
+    found = results("eval data.npz --metric minkowski --p 1 --metric cosine --norm none --norm zscore --cv 3 --seed 2")
+    assert [entry["norm"] for entry in found] == ["none", "zscore"] * 2
+    for entry, metric in zip(found, ["manhattan", "manhattan", "cosine", "cosine"], strict=True):
+        expected = mk.evaluate(*DATA, metric=metric, norm=entry["norm"], cv=3, seed=2)
+        assert (entry["k"], entry["accuracy"]) == (expected.k, expected.accuracy.tolist())
+
+
+def test_eval_writes_every_kind_of_output(tmp_path):
+    run("eval data.npz --metric cosine --metric euclidean --retrieval -o m.npz --json r.json --csv r.csv")
+    found = json.loads((tmp_path / "r.json").read_text())["results"]
+    best = max(found, key=lambda entry: max(entry["validation"]["curve"]))
+    assert (mk.load("m.npz").predict(QUERIES) == DATA[3]).mean() == best["test_accuracy"]
+    assert 0 < best["scores"]["map_at_r"]["value"] < best["scores"]["r_precision"]["value"]
+    lines = list(csv.DictReader((tmp_path / "r.csv").read_text().splitlines()))
+    assert [float(line["accuracy"]) for line in lines if line["chosen"] == "1"] == [e["test_accuracy"] for e in found]
+
+
+def test_warnings_reach_standard_error_and_the_report(tmp_path):
+    np.savez("copies.npz", X_train=ROWS, y_train=LABELS, X_test=ROWS[:9], y_test=LABELS[:9])
+    result = run("eval copies.npz --report r.html --plot p.svg --seed 41")
+    assert "exact copies" in result.stderr
+    assert "exact copies" not in result.stdout
+    for text in ("exact copies", "120 training rows", ">41<"):
+        assert text in (tmp_path / "r.html").read_text(encoding="utf-8")
+    assert "Test accuracy against K" in (tmp_path / "p.svg").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("eval data.npz --plot p.gif", ".png, .svg or .pdf"),
+        ("eval data.npz --report -", "only --json"),
+        ("eval data.npz --json data.npz", "also an input"),
+        ("eval data.npz --cv none -o m.npz", "needs a K"),
+        ("eval data.npz --p 3", "only to the metric minkowski"),
+        ("eval data.npz --norm l2 --norm l0", "unknown norm"),
+        ("study speed data.npz", "choose from distances"),
+    ],
+)
+def test_bad_flags_are_refused_before_any_data_is_read(line, message):
+    result = run(line, 1)
+    assert message in result.stderr
+    assert "Read " not in result.stderr
+
+
+def test_tune_prints_a_leaderboard_and_saves_its_winner(tmp_path):
+    output = run("tune data.npz --method lda --metric cosine --metric kl --norm none -o m.npz --json r.json").stdout
+    for text in ("linear probe", "The winner is", "takes no negative features"):
+        assert text in output
+    winner = json.loads((tmp_path / "r.json").read_text())["results"][0]
+    assert (mk.load("m.npz").predict(QUERIES) == DATA[3]).mean() == winner["test_accuracy"]
+
+
+def test_study_trains_real_learners():
+    found = {entry["name"]: entry for entry in results("study semihard data.npz --epochs 2 --k 3")}
+    assert (found["lite"]["method"], found["full, unit rows"]["norm"]) == ("semihard-lite", "l2")
+    assert found["euclidean"]["test_accuracy"] == mk.evaluate(*DATA, k=3).test_accuracy

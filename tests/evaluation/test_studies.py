@@ -1,0 +1,85 @@
+import naive_evaluation as naive
+import numpy as np
+import pytest
+
+import metricknn as mk
+from metricknn.evaluation.studies import STUDIES, fixed, lab
+from metricknn.evaluation.studies.claims import beats, matches
+from metricknn.learning import METHODS
+
+ROWS, LABELS = naive.blobs(150, features=40, gap=3)
+DATA = (np.abs(ROWS[:90] + 4), LABELS[:90], np.abs(ROWS[90:] + 4), LABELS[90:])
+
+
+@pytest.fixture(scope="module")
+def everything():
+    """All the studies. Each request for a learner is recorded and then served by LDA, which needs no compiling."""
+    requests = []
+
+    def learn(features, labels, method, **options):
+        requests.append((method, options))
+        return mk.learn(features, labels, "lda", norm=options["norm"], pca=options["pca"])
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(lab, "learn", learn)
+        patch.setattr(fixed, "SYNTHETIC_ROWS", 200)
+        patch.setattr(fixed, "SYNTHETIC_WIDTHS", (2, 16))
+        return mk.study("all", *DATA, k_max=20, recipe="paper"), requests
+
+
+def test_all_runs_every_study_and_counts_its_claims(everything):
+    study, _ = everything
+    assert list(study.chapters) == list(STUDIES)
+    assert all(chapter.claims and chapter.tables for chapter in study.chapters.values())
+    assert f"confirm {sum(claim.status == 'holds' for claim in study.claims)}," in study.verdict
+    assert {entry["study"] for entry in study.record()["results"]} == set(STUDIES)
+
+
+def test_the_learners_get_the_papers_settings(everything):
+    _, requests = everything
+    assert {method for method, _ in requests} == set(METHODS)
+    assert all((options.get("recipe") == "paper") == METHODS[method].trained for method, options in requests)
+    lmnn = [options for method, options in requests if method == "lmnn"]
+    assert [options["target_neighbors"] for options in lmnn if "target_neighbors" in options] == [1, 2, 4, 8, 10, 16]
+    assert [(options["mu"], options["pca"]) for options in lmnn if "mu" in options] == [
+        (n / 10, 32) for n in range(1, 10)
+    ]
+    assert any(method == "semihard" and options.get("margin") == 0 for method, options in requests)
+
+
+def test_the_figures_are_those_of_evaluate(everything):
+    chapters = everything[0].chapters
+    direct = mk.evaluate(*DATA, metric="manhattan", norm="zscore", cv=5, k_max=20)
+    found = chapters["distances"].results["manhattan, z-scored"]
+    assert (found.k, found.accuracy.tolist()) == (direct.k, direct.accuracy.tolist())
+    direct = mk.evaluate(*DATA, metric="kl", smoothing=0.01, k_max=20)
+    assert chapters["divergences"].results["kl, smoothing 0.01"].accuracy.tolist() == direct.accuracy.tolist()
+    assert ("Cosine equals Euclidean on unit rows", "0 predictions differ", "holds") in chapters["normalization"].claims
+
+
+def test_every_study_has_a_figure(everything, monkeypatch):
+    monkeypatch.setattr("sklearn.manifold.TSNE.fit_transform", lambda self, distances: distances[:, :2])
+    assert all(section.charts for section in everything[0].sections)
+    titles = [chart.title for chart in everything[0].charts]
+    assert {"After MCML", "mmc-diagonal (t-SNE)", "Distances between unit rows"} <= set(titles)
+
+
+def test_negative_rows_have_no_divergences():
+    with pytest.raises(ValueError, match="no negative features"):
+        mk.study("divergences", ROWS, LABELS)
+
+
+def test_rows_are_split_when_there_are_no_queries():
+    result = mk.study("divergences", np.abs(ROWS), LABELS).chapters["divergences"].results["euclidean"]
+    assert (result.problem.references.shape[0], len(result.problem.truth)) == (90, 60)
+
+
+def test_claims_follow_the_evidence():
+    data = naive.split(2000, features=2, gap=1)
+    good, bad = mk.evaluate(*data, k=60), mk.evaluate(*data, k=1)
+    assert [beats("", *pair).status for pair in ((good, bad), (bad, good), (good, good))] == [
+        "holds",
+        "does not hold",
+        "within noise",
+    ]
+    assert [matches("", good, other).status for other in (good, bad)] == ["holds", "does not hold"]

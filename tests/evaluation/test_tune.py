@@ -1,0 +1,185 @@
+import time
+from itertools import product
+
+import naive_evaluation as naive
+import numpy as np
+import pytest
+
+import metricknn as mk
+from metricknn.evaluation.tuning import trial
+from metricknn.evaluation.tuning.candidates import Candidate, fixed_candidates
+from metricknn.evaluation.tuning.probe import logistic_regression
+from metricknn.progress import silent
+
+QUICK = {"metrics": ["euclidean", "cosine"], "norms": ["none", "zscore"], "methods": ["whiten", "lda"], "k_max": 15}
+
+
+def hidden_signal(rows=400):
+    """Loud noise mixed into every feature, which only a learned metric can take out."""
+    points, labels = naive.blobs(rows, gap=2.0)
+    points[:, 2:] *= 12
+    points = points @ np.linalg.qr(np.random.default_rng(1).normal(size=(6, 6)))[0]
+    cut = rows * 3 // 5
+    return points[:cut], labels[:cut], points[cut:], labels[cut:]
+
+
+DATA = hidden_signal()
+
+
+def choices(tuning):
+    model = tuning.model
+    board = [row._replace(seconds=0) for row in tuning.leaderboard]
+    return board, model.k, model.vote, model.projection.transform(DATA[0]).tolist(), tuning.baseline.k
+
+
+@pytest.fixture(scope="module")
+def tuning():
+    return mk.tune(*DATA, **QUICK)
+
+
+def test_it_finds_the_learner_that_helps_and_says_so(tuning):
+    assert tuning.winner.projection.method in ("whiten", "lda")
+    assert tuning.winner.test_accuracy > tuning.baseline.test_accuracy + 0.2
+    assert "is better than plain Euclidean" in tuning.verdict
+    assert (tuning.model.predict(DATA[2]) == DATA[3]).mean() == tuning.winner.test_accuracy
+    assert tuning.baseline.test_accuracy == mk.evaluate(*DATA, k=tuning.baseline.k).test_accuracy
+    assert tuning.probe.test.score() > 0.85
+    assert tuning.record()["results"][0]["method"] == tuning.winner.projection.method
+
+
+def test_the_winner_is_refitted_on_all_training_rows(tuning):
+    winner = tuning.leaderboard[0].candidate
+    refitted = mk.learn(*DATA[:2], winner.method, norm=winner.norm)
+    np.testing.assert_array_equal(tuning.model.projection.matrix, refitted.matrix)
+    assert tuning.model.references.shape[0] == len(DATA[0])
+
+
+def test_test_rows_and_class_names_change_no_choice(tuning):
+    rows, labels, queries, truth = DATA
+    assert choices(mk.tune(rows, labels, 3 * queries, truth[::-1], **QUICK)) == choices(tuning)
+    alone = mk.tune(rows, np.array(["z", "y", "x"])[labels], **QUICK)
+    assert choices(alone) == choices(tuning)
+    assert alone.winner.test_accuracy is None
+    assert "no test rows" in alone.verdict
+    assert len(alone.charts) == 1
+
+
+def test_the_simplest_wins_when_validation_cannot_tell():
+    tuning = mk.tune(*naive.split(gap=30), **QUICK)
+    assert (tuning.winner.name, tuning.winner) == ("euclidean", tuning.baseline)
+    assert "Nothing validated clearly better" in tuning.verdict
+
+
+def test_weak_candidates_stop_early_and_unfit_ones_give_their_reason():
+    rows, labels = naive.blobs(500, gap=3)
+    rows[:, 2:] *= 100
+    tuning = mk.tune(rows, labels, metrics=["cosine", "hellinger"], norms=["none", "zscore"], methods=(), probe=False)
+    board = {row.candidate.name: row for row in tuning.leaderboard}
+    assert (board["cosine"].status, board["cosine"].rows) == ("dropped after fold 1", 100)
+    assert "takes no negative features" in board["hellinger"].status
+    assert (board["cosine, norm zscore"].status, board["cosine, norm zscore"].rows) == ("winner", 500)
+
+
+@pytest.mark.parametrize("unit", [False, True])
+def test_candidates_that_are_skipped_as_the_same_do_find_the_same_neighbours(unit):
+    rows = DATA[0][:40] + 3
+    rows = rows / np.linalg.norm(rows, axis=1, keepdims=True) if unit else rows
+
+    def neighbors(candidate):
+        projection = mk.Projection.fit(rows, norm=candidate.norm)
+        return mk.nearest(projection.transform(rows), k=10, metric=candidate.metric).indices.tolist()
+
+    steps = ("none", "l2", "l1", "center", "zscore")
+    fixed = fixed_candidates(rows, ["euclidean", "cosine", "manhattan"], [*map("+".join, product(steps, steps))])
+    assert fixed[Candidate("euclidean", "l2+center")] == Candidate("euclidean" if unit else "cosine")
+    for twin, run in fixed.items():
+        assert twin == run or neighbors(twin) == neighbors(run), twin
+
+
+def test_no_fit_is_made_twice_and_no_group_is_divided(monkeypatch):
+    groups, fits, fit = np.arange(240) // 8, [], trial.Arena.fit
+
+    def spy(arena, candidate, fold, progress):
+        fits.append((candidate.method or candidate, fold))
+        assert not any(set(groups[kept]) & set(groups[held]) for kept, held in arena.splits)
+        return fit(arena, candidate, fold, progress)
+
+    monkeypatch.setattr(trial.Arena, "fit", spy)
+    mk.tune(*DATA[:2], **QUICK | {"norms": ["none", "l2", "center"]}, groups=groups, probe=False)
+    assert len(fits) == len(set(fits))
+    assert {(name.metric, name.norm) for name, _ in fits if isinstance(name, Candidate)} == {
+        ("euclidean", "none"),
+        ("cosine", "none"),
+        ("cosine", "center"),
+    }
+
+
+def test_wide_rows_share_one_pca_that_folds_into_the_model(monkeypatch):
+    monkeypatch.setattr(trial, "WIDEST", 5)
+    monkeypatch.setattr(trial, "COMPONENTS", 6)
+    tuning = mk.tune(*DATA, **QUICK | {"norms": ["none"], "metrics": ["euclidean"]}, probe=False)
+    reduced = mk.Projection.fit(DATA[0], pca=6)
+    second = mk.learn(reduced.transform(DATA[0]), DATA[1], tuning.winner.projection.method, norm="none")
+    expected = second.transform(reduced.transform(DATA[2]))
+    np.testing.assert_allclose(tuning.model.projection.transform(DATA[2]), expected, atol=1e-9)
+
+
+@pytest.mark.parametrize("when", ["distances: fold 2", "learners: fold 2", "refitting", "testing", "linear probe"])
+def test_ctrl_c_gives_the_best_so_far(when):
+    pressed = []
+
+    def progress(stage, done, total):
+        if stage.startswith(when) and not pressed:
+            pressed.append(stage)
+            raise KeyboardInterrupt
+
+    tuning = mk.tune(*DATA, **QUICK, progress=progress)
+    assert tuning.notes[0].startswith("Interrupted")
+    assert tuning.probe is None
+    assert (tuning.winner.projection.method is None) == when.startswith("distances")
+    assert (tuning.model.predict(DATA[2]) == DATA[3]).mean() == tuning.winner.test_accuracy
+
+
+@pytest.mark.parametrize(("when", "learned"), [("trying", False), ("learners: fold 2", True)])
+def test_the_time_limit_stops_the_search(monkeypatch, when, learned):
+    now = [0.0]
+    monkeypatch.setattr(time, "time", lambda: now[0])
+
+    def progress(stage, done, total):
+        now[0] += 100 * stage.startswith(when)
+
+    tuning = mk.tune(*DATA, **QUICK, time_limit=10, progress=progress)
+    assert "time limit" in tuning.notes[0]
+    assert bool(tuning.winner.projection.method) == learned
+    assert tuning.leaderboard[0].rows < 240
+    assert tuning.probe is None
+    assert tuning.winner.test_accuracy > 0.8 * learned
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("labels", [[0, 0, 1, 1], [0, 0, 0, 0], [0, 1, 2, 3]])
+def test_four_rows_still_give_a_model(labels):
+    assert mk.tune(DATA[0][:4], labels, methods=["lda"]).model.predict(DATA[0][:4]).tolist() == labels
+
+
+def test_the_probe_is_scikit_learns_logistic_regression():
+    from sklearn.linear_model import LogisticRegression
+
+    rows, labels = naive.blobs()
+    weights = logistic_regression(rows, labels, 0.5, np.zeros((7, 3)), silent)
+    np.testing.assert_allclose(weights[:-1].T, LogisticRegression(C=0.5, tol=1e-8).fit(rows, labels).coef_, atol=0.01)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"methods": ["svm"]}, "unknown method"),
+        ({"metrics": ["hamming"]}, "unknown metric"),
+        ({"cv": "loo"}, "number of folds"),
+        ({"time_limit": 0}, "above 0"),
+        ({"k_max": 240}, "lower --k-max"),
+    ],
+)
+def test_bad_options(options, message):
+    with pytest.raises(ValueError, match=message):
+        mk.tune(*DATA, **options)
