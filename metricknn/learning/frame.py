@@ -10,6 +10,8 @@ from metricknn.data.statistics import column_deviation, column_mean, principal_a
 from metricknn.learning.judge import Judge, clearly_better
 from metricknn.learning.task import read_float32
 
+_WIDE = 128
+
 
 @dataclass(frozen=True, eq=False)
 class Frame:
@@ -55,7 +57,8 @@ class Frame:
 def choose_frame(features: Rows, norm: str, judge: Judge, *, rescale: bool) -> tuple[Frame, tuple[str, ...]]:
     """The frame in which plain k-NN does best, and notes on the choice.
 
-    ``norm="auto"`` tries unit rows, and ``rescale`` tries one spread for all columns. Either must win clearly.
+    ``norm="auto"`` tries unit rows, and ``rescale`` tries one spread for all columns where theirs differ. Either must
+    win clearly, except that wide rows lose little with their length, so that there any gain decides for unit rows.
     """
     sample = read(features, judge.rows)
 
@@ -67,11 +70,15 @@ def choose_frame(features: Rows, norm: str, judge: Judge, *, rescale: bool) -> t
     if norm == "auto":
         rivals["unit"] = Frame.fit(Normalization.fit("l2", features), sample)
     if rescale:
-        rivals["columns"] = Frame.fit(plain.before, sample, by_column=True)
+        even = Frame.fit(plain.before, sample, by_column=True)
+        if even.scale.max() > 2 * np.median(even.scale) or np.median(even.scale) > 2 * np.quantile(even.scale, 0.1):
+            rivals["columns"] = even
     if not rivals:
         return plain, ()
     to_beat, scored = scores(plain), {name: scores(frame) for name, frame in rivals.items()}
     winners = [name for name in rivals if clearly_better(scored[name], to_beat)]
+    if "unit" in rivals and features.shape[1] >= _WIDE and scored["unit"].mean() > to_beat.mean():
+        winners.append("unit")
     winner = max(winners, key=lambda name: scored[name].mean(), default="")
     notes = []
     if winner == "unit":
@@ -84,8 +91,8 @@ def choose_frame(features: Rows, norm: str, judge: Judge, *, rescale: bool) -> t
 
 
 def median_distance(rows: Rows) -> float:
-    """The median distance between distinct rows, from the first thousand of a shuffled sample; 1 if all coincide."""
-    block = read(rows, slice(0, 1000))
+    """The median distance between distinct rows, from the start of a shuffled sample; 1 if all coincide."""
+    block = read(rows, slice(0, min(1000, max(100, 2**20 // rows.shape[1]))))
     lengths = np.concatenate([np.linalg.norm(block[lag:] - block[:-lag], axis=1) for lag in (1, 2, 3)])
     return float(np.median(lengths[lengths > 0])) if lengths.any() else 1.0
 

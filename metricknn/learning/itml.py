@@ -6,14 +6,15 @@ from threadpoolctl import threadpool_limits
 
 from metricknn.data.memory import require_memory
 from metricknn.learning.constraints import differences, draw_pairs
-from metricknn.learning.task import Fit, Task
+from metricknn.learning.task import Fit, Task, choose_setting
 from metricknn.progress import Progress, silent
 
+_GAMMAS = (0.01, 0.1, 0.5)
 _TOLERANCE = 1e-2
 
 
-def itml(task: Task, epochs: int | None, *, pairs: int = 10_000, gamma: float = 0.1) -> Fit:
-    """Bring same-class pairs within the 5th percentile of all pairs' distances, and other pairs beyond the 95th."""
+def itml(task: Task, epochs: int | None, *, pairs: int = 10_000, gamma: float | None = None) -> Fit:
+    """Bring same-class pairs within the lower quartile of the pairs' distances, and other pairs beyond the upper."""
     require_memory(4 * 8 * pairs * task.rows.shape[1], f"{pairs:,} pairs", "lower --pairs or --pca", task.memory)
     near = draw_pairs(task.codes, pairs // 2, task.rng, same=True)
     far = draw_pairs(task.codes, len(near), task.rng, same=False)
@@ -24,8 +25,15 @@ def itml(task: Task, epochs: int | None, *, pairs: int = 10_000, gamma: float = 
     movable = squares > 1e-12
     if not movable.any():
         return Fit(np.eye(gaps.shape[1]))
-    bounds = np.where(similar, *np.percentile(squares[movable], [5, 95]))
-    return solve_itml(gaps[movable], similar[movable], bounds[movable], gamma, epochs or 30, _TOLERANCE, task.progress)
+    gaps, similar = gaps[movable], similar[movable]
+    bounds = np.where(similar, *np.percentile(squares[movable], [25, 75]))
+
+    def solve(gamma: float) -> Fit:
+        return solve_itml(gaps, similar, bounds, gamma, epochs or 30, _TOLERANCE, task.progress)
+
+    if gamma is not None or task.judge is None:
+        return solve(gamma or _GAMMAS[-1])
+    return choose_setting(task, "gamma", _GAMMAS, solve)
 
 
 def solve_itml(
@@ -54,6 +62,7 @@ def solve_itml(
         losses.append(_objective(matrix, gaps, signs, bounds, gamma))
         converged = np.abs(duals - previous).sum() <= tolerance * duals.sum()
         progress(f"solving: loss {losses[-1]:.4g}", len(losses) - 1, sweeps)
+    progress(f"solving: loss {losses[-1]:.4g}", sweeps, sweeps)
     ending = "converged in" if converged else "had not converged (raise --epochs) after"
     note = f"ITML on {len(gaps):,} pairs {ending} {len(losses) - 1} sweep{'s' * (len(losses) > 2)}."
     return Fit(matrix, {"epoch": np.arange(len(losses), dtype=float), "loss": np.array(losses)}, (note,))

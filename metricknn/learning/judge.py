@@ -7,8 +7,8 @@ import numpy as np
 from metricknn.learning.batches import shuffle_classes
 
 _NEIGHBORS = 15
-_QUERIES_AT_ONCE = 128
-_MOST_QUERIES = 2000
+_QUERIES_AT_ONCE = 256
+_MOST_QUERIES = 4000
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,8 +33,10 @@ class Judge:
         cls, candidates: np.ndarray, codes: np.ndarray, groups: np.ndarray, width: int, rng: np.random.Generator
     ) -> "Judge":
         """Queries from among ``candidates``, and references of a number that keeps scoring cheap at this width."""
-        size = int(np.clip(2**23 // width, 1000, 10_000))
-        queries = rng.permutation(candidates)[: min(_MOST_QUERIES, size // 2)]
+        size = sample_size(width)
+        queries = rng.permutation(candidates)[
+            : min(_MOST_QUERIES, size if len(candidates) == len(codes) else size // 2)
+        ]
         order, ranks = shuffle_classes(codes, rng)
         # With thousands of classes a plain sample would leave most queries without a row of their own class.
         needed = (ranks < 3) & np.isin(codes[order], codes[queries])
@@ -56,6 +58,11 @@ class Judge:
             weights = np.isfinite(remoteness) / (3 + remoteness.argsort(axis=1).argsort(axis=1))
             scores.append(_soft_vote(self.codes[nearest], weights, self.codes[block]))
         return np.concatenate(scores)
+
+
+def sample_size(width: int) -> int:
+    """The most rows in a sample. It depends on the width alone, so that a memory budget changes no choice."""
+    return int(np.interp(width, [128, 512, 2048, 8192], [10_000, 4000, 4000, 1000]))
 
 
 def clearly_better(scores: np.ndarray, others: np.ndarray) -> bool:

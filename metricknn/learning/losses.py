@@ -76,7 +76,7 @@ def contrastive(embeddings: Array, labels: Array, *, margin: Margin = 0.8, posit
     return masked_mean(pull, positives & (pull > 0)) + masked_mean(push, negatives & (push > 0))
 
 
-def semihard(embeddings: Array, labels: Array, *, margin: float = 0.1, band: bool = False) -> Array:
+def semihard(embeddings: Array, labels: Array, *, margin: float = 0.05, band: bool = False) -> Array:
     """The mean of ``d_ap - d_an + margin`` over all the triplets where it is above 0 (Schroff et al.).
 
     With ``band``, only FaceNet's triplets count: ``d_ap < d_an < d_ap + margin``.
@@ -99,7 +99,7 @@ def semihard_lite(embeddings: Array, labels: Array, *, margin: float = 0.1) -> A
 
 
 def binomial(
-    embeddings: Array, labels: Array, *, margin: Margin = 0.7, alpha: float = 2.0, negative_cost: float = 12.0
+    embeddings: Array, labels: Array, *, margin: Margin = 0.6, alpha: float = 2.0, negative_cost: float = 12.0
 ) -> Array:
     """Binomial deviance: ``softplus(alpha (d - margin))`` in a class, ``softplus(alpha c (margin - d))`` across.
 
@@ -117,7 +117,7 @@ def binomial(
     return masked_mean(deviance, positives) + masked_mean(deviance, negatives)
 
 
-def nca(embeddings: Array, labels: Array, *, loss_temperature: float = 0.05) -> Array:
+def nca(embeddings: Array, labels: Array, *, loss_temperature: float = 0.04) -> Array:
     """Neighbourhood components analysis (Goldberger et al.): the mean of ``1 - p_i``, over rows with a positive.
 
     ``p_ij = softmax over j != i of -d_ij / loss_temperature``, and p_i sums it over i's class.
@@ -126,13 +126,13 @@ def nca(embeddings: Array, labels: Array, *, loss_temperature: float = 0.05) -> 
     return masked_mean(1 - jnp.exp(log_right), counted)
 
 
-def cosine_nca(embeddings: Array, labels: Array, *, loss_temperature: float = 0.1) -> Array:
+def cosine_nca(embeddings: Array, labels: Array, *, loss_temperature: float = 0.07) -> Array:
     """The mean of ``-log p_i``, as in `nca` but with ``p_ij = softmax over j != i of cos_ij / loss_temperature``."""
     log_right, counted = _log_right(inner_products(unit_rows(embeddings)) / loss_temperature, labels)
     return masked_mean(-log_right, counted)
 
 
-def mcml(embeddings: Array, labels: Array, *, loss_temperature: float = 0.1) -> Array:
+def mcml(embeddings: Array, labels: Array, *, loss_temperature: float = 0.05) -> Array:
     """Maximally collapsing metric learning (Globerson and Roweis): the mean over rows of ``KL(t_i || p_i)``.
 
     t_i is uniform over the other rows of i's class, and p_i is `nca`'s softmax.

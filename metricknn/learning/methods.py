@@ -48,6 +48,15 @@ METHODS = {
 }
 
 
+def unwrap_built_in(
+    method: str | Callable[..., Any], settings: dict[str, Any]
+) -> tuple[str | Callable[..., Any], dict[str, Any]]:
+    """A built-in loss that is passed as a function, or as a partial of one, means the same as its name."""
+    if getattr(getattr(method, "func", method), "__module__", None) != f"{__package__}.losses":
+        return method, settings
+    return name_of(method).replace("_", "-"), getattr(method, "keywords", {}) | settings
+
+
 def describe(method: str | Callable[..., Any], settings: dict[str, Any]) -> tuple[str, Method, dict[str, Any]]:
     """A learner's name, its row of the table, and its checked settings. A user's loss takes what its signature does."""
     if callable(method):
@@ -64,7 +73,7 @@ def describe(method: str | Callable[..., Any], settings: dict[str, Any]) -> tupl
     return method, row, {key: _check_setting(row, key, value) for key, value in settings.items()}
 
 
-def name_of(loss: Callable[..., Any]) -> str:
+def name_of(loss: Any) -> str:
     """A function's name, looking through ``functools.partial``."""
     return getattr(getattr(loss, "func", loss), "__name__", type(loss).__name__)
 

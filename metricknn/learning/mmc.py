@@ -8,7 +8,7 @@ from metricknn.learning.scatter import class_means, within_scatter
 from metricknn.learning.task import Fit, Task
 from metricknn.progress import Progress, silent
 
-_TOLERANCE = 1e-2
+_TOLERANCE = 1e-3
 _RIDGE = 1e-6
 
 
@@ -52,6 +52,7 @@ def solve_mmc(
         if excess <= tolerance or len(losses) > steps:
             break
         matrix = matrix @ pull
+    progress(f"solving: loss {losses[-1]:.4g}", steps, steps)
     note = f"MMC on {len(gaps):,} pairs came within {max(excess, 0):.1%} of its optimum in {len(losses) - 1} steps."
     history = {"epoch": np.arange(len(losses), dtype=float), "loss": np.array(losses)}
     return Fit(matrix @ whitener / reach, history, (note,))

@@ -1,7 +1,7 @@
 """`learn`: from rows and labels to a projection, by any learner."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import fields, replace
 from typing import Any
 
 import numpy as np
@@ -14,14 +14,13 @@ from metricknn.data.splits import hold_out
 from metricknn.data.validation import check_choice, check_count, check_rows
 from metricknn.learning.frame import Frame, choose_frame, leading_axes, median_distance
 from metricknn.learning.judge import Judge, clearly_better
-from metricknn.learning.methods import check_number, describe
+from metricknn.learning.methods import check_number, describe, unwrap_built_in
 from metricknn.learning.plan import Plan
 from metricknn.learning.schedule import Schedule
 from metricknn.learning.task import Task, read_float32
 from metricknn.progress import Progress, silent
 from metricknn.projection import Projection
-
-_ENGINE = ("backend", "exact_ranks", "threads", "precision", "memory", "scheduler")
+from metricknn.search.engine import Engine
 
 
 def learn(
@@ -74,8 +73,8 @@ def learn(
         >>> learn(rows, rows[:, 0] > 0, "lda").transform(rows).shape
         (200, 1)
     """
-    engine = {key: settings.pop(key) for key in _ENGINE if key in settings}
-    memory = engine.get("memory")
+    engine = Engine(**{field.name: settings.pop(field.name) for field in fields(Engine) if field.name in settings})
+    method, settings = unwrap_built_in(method, settings)
     name, row, settings = describe(method, settings)
     paper = check_choice("recipe", recipe, ("default", "paper")) == "paper"
     schedule = Schedule(paper, epochs, batch_size, learning_rate, optimizer, early_stopping)
@@ -85,21 +84,24 @@ def learn(
     codes = _class_codes(labels, count)
     group_codes = None if groups is None else Labels.encode(groups, "groups", rows=count).codes
     components, dim = plan.widths(width, codes.max() + 1, pca, dim)
-    plan.require_memory(count, components or width, dim, memory)
+    plan.require_memory(count, width, components, dim, engine.memory)
     rng = np.random.default_rng(check_count("seed", seed, 0))
-    kept, held = _split(codes, 0 if holdout is None and plan.paper else holdout, seed, group_codes)
+    kept, held = _split(
+        codes, 0 if holdout is None and plan.paper and not early_stopping else holdout, seed, group_codes
+    )
     group_codes = np.arange(count) if group_codes is None else group_codes
 
-    with threadpool_limits(engine.get("threads"), "blas"):
+    with threadpool_limits(engine.threads, "blas"):
         progress("preparing", 0, 1)
         survey = Judge.sample(np.arange(count), codes, group_codes, width, rng)
         frame, notes = _frame(plan, features, norm, survey, components)
         judge = Judge.sample(held, codes, group_codes, width, rng) if len(held) else None
         sample = read_float32(frame.view(Selected(features, (judge or survey).rows)))
         cosine = row.cosine if cosine is None else cosine
-        task = Task(frame.view(Selected(features, kept)), codes[kept], judge, sample, memory, cosine, rng, progress)
+        rows = frame.view(Selected(features, kept))
+        task = Task(rows, codes[kept], judge, sample, engine.memory, cosine, rng, progress)
         progress("preparing", 1, 1)
-        fit = plan.run(task, dim, lambda: _start(sample, dim, rescale=not plan.paper), engine.get("backend", "auto"))
+        fit = plan.run(task, dim, lambda: _start(sample, dim, rescale=not plan.paper), engine.backend)
         verdict = _verdict(task, fit.matrix, features, frame.before)
 
     if plan.paper and plan.softmax:  # the scale was only the temperature's unit: the paper starts from the identity

@@ -9,6 +9,7 @@ import numpy as np
 from metricknn.data.memory import require_memory
 from metricknn.data.validation import check_count
 from metricknn.learning.itml import itml
+from metricknn.learning.judge import sample_size
 from metricknn.learning.methods import Method, check_number
 from metricknn.learning.mmc import mmc
 from metricknn.learning.scatter import lda, whiten
@@ -74,14 +75,20 @@ class Plan:
             components = dim
         return components, dim or most
 
-    def require_memory(self, rows: int, width: int, dim: int, memory: int | str | None) -> None:
-        """Refuse a matrix or a batch that cannot fit, with its gradient and its optimiser's state."""
-        height, remedy = (dim, "set --dim or --pca") if self.method.trained else (width, "set --pca")
+    def require_memory(
+        self, rows: int, features: int, components: int | None, dim: int, memory: int | str | None
+    ) -> None:
+        """Refuse a matrix with its gradient and optimiser's state, a PCA or a batch that cannot fit."""
+        width = components or features
+        height, flags = (dim, "--dim or --pca") if self.method.trained else (width, "--pca")
         what = f"learning a {height:,} by {width:,} matrix"
-        require_memory(40 * height * width, what, f"{remedy} to a smaller width", memory)
+        require_memory(40 * height * width, what, f"set {flags} to a smaller width", memory)
+        if height < features:
+            size = 32 * features * min(features, rows, sample_size(features))
+            require_memory(size, f"a PCA of {features:,} features", "raise --memory or use fewer features", memory)
         if self.method.trained:
             size = self.schedule.batch_rows(rows)
-            require_memory(32 * size * (size + width), f"a batch of {size:,} rows", "lower --batch-size", memory)
+            require_memory(32 * size * (size + features), f"a batch of {size:,} rows", "lower --batch-size", memory)
 
     def run(self, task: Task, dim: int, start: Callable[[], np.ndarray], backend: str) -> Fit:
         """Learn the matrix. JAX is first imported here, and only for a loss."""

@@ -5,9 +5,9 @@ from collections.abc import Callable
 import numpy as np
 
 from metricknn.data.rows import Rows, read
-from metricknn.learning.task import Fit, Task
+from metricknn.learning.task import Fit, Task, choose_setting
 
-_RIDGES = (10.0, 1.0, 0.1, 0.01, 0.001)
+_RIDGES = (100.0, 10.0, 1.0, 0.1, 0.01, 0.001)
 _UNVALIDATED_RIDGE = 0.1
 
 
@@ -54,10 +54,11 @@ def _parts(count: int) -> list[slice]:
 
 def _whitener(task: Task) -> tuple[np.ndarray, Callable[[float], np.ndarray]]:
     """The class means, and the whitening matrix as a function of the ridge."""
-    task.progress("solving: class covariance", 0, len(_RIDGES))
+    task.progress("solving: class covariance", 0, 1)
     means = class_means(task.rows, task.codes)
     weights = np.full(len(means), 1 / len(task.codes))
     variances, axes = np.linalg.eigh(within_scatter(task.rows, task.codes, means, weights))
+    task.progress("solving: class covariance", 1, 1)
     # Rows are about 1 apart, so this floor acts only where classes have no spread at all.
     unit = max(variances.mean(), 1e-12)
     return means, lambda ridge: axes.T / np.sqrt(variances.clip(0) + ridge * unit)[:, None]
@@ -66,9 +67,4 @@ def _whitener(task: Task) -> tuple[np.ndarray, Callable[[float], np.ndarray]]:
 def _best_ridge(task: Task, solve: Callable[[float], np.ndarray], ridge: float | None) -> Fit:
     if ridge is not None or task.judge is None:
         return Fit(solve(_UNVALIDATED_RIDGE if ridge is None else ridge))
-    scores = {}
-    for done, candidate in enumerate(_RIDGES, 1):
-        scores[candidate] = task.scores(solve(candidate)).mean()
-        task.progress(f"solving: ridge {candidate:g}", done, len(_RIDGES))
-    best = max(scores, key=scores.__getitem__)
-    return Fit(solve(best), notes=(f"Ridge {best:g} was the best on held-out rows.",))
+    return choose_setting(task, "ridge", _RIDGES, lambda candidate: Fit(solve(candidate)))

@@ -4,8 +4,7 @@ from dataclasses import dataclass
 from math import ceil
 from typing import Any
 
-_LEAST_STEPS = 300
-_STEPS_BETWEEN_CHECKS = 20
+_STEPS_BETWEEN_CHECKS = (10, 200)
 
 
 @dataclass(frozen=True)
@@ -28,15 +27,21 @@ class Schedule:
         """The rows in each batch."""
         return min(self.batch_size or 500, rows)
 
-    def epoch_count(self, rows: int) -> int:
-        """Ten epochs, or on a small set as many as give the optimiser enough steps."""
-        enough = ceil(_LEAST_STEPS / ceil(rows / self.batch_rows(rows)))
+    def steps_per_epoch(self, rows: int) -> int:
+        """The batches in one pass over the rows."""
+        return ceil(rows / self.batch_rows(rows))
+
+    def epoch_count(self, rows: int, width: int) -> int:
+        """Ten epochs, or more on a small set: a narrow matrix has further to go, and its steps are cheap."""
+        enough = ceil((300 if width <= 256 else 150) / self.steps_per_epoch(rows))
         return self.epochs or (10 if self.paper else max(10, enough))
 
     def check_interval(self, rows: int) -> int:
         """The steps from one check on the held-out rows to the next: whole epochs, or parts of a very long one."""
-        steps = ceil(rows / self.batch_rows(rows))
-        return min(steps * max(1, round(_STEPS_BETWEEN_CHECKS / steps)), 10 * _STEPS_BETWEEN_CHECKS)
+        steps, (fewest, most) = self.steps_per_epoch(rows), _STEPS_BETWEEN_CHECKS
+        if not self.stops_early:
+            return min(steps, most)
+        return min(steps * ceil(fewest / steps), most)
 
     def rate(self, width: int) -> float:
         """What the optimiser's update is multiplied by.
@@ -45,4 +50,4 @@ class Schedule:
         """
         if self.optimizer is not None:
             return 1.0
-        return self.learning_rate or (1e-4 if self.paper else 0.03 / width**0.75)
+        return self.learning_rate or (1e-4 if self.paper else 0.25 / (width + 8))

@@ -68,13 +68,13 @@ class Stepper:
     def _explain(self, error: Exception, shape: tuple[int, ...]) -> str:
         """The error's first line, and the line of the user's own code that it came from."""
         frames = inspect.getinnerframes(error.__traceback__) if error.__traceback__ else []
-        own = [frame for frame in frames if frame.frame.f_globals.get("__package__") not in (__package__,)]
-        own = [frame for frame in own if not str(frame.frame.f_globals.get("__name__")).startswith(("jax.", "numpy."))]
+        libraries = ("jax.", "numpy.", "metricknn.")
+        own = [frame for frame in frames if not str(frame.frame.f_globals.get("__name__")).startswith(libraries)]
         place = f" at {own[-1].filename}, line {own[-1].lineno}" if own else ""
         advice = ""
         if isinstance(error, jax.errors.JAXTypeError | jax.errors.JAXIndexError):
             advice = " A loss runs under jax.jit: use jax.numpy, and jnp.where in place of `if` and boolean indexing."
-        cause = f"{type(error).__name__}: {str(error).partition(chr(10))[0].rstrip('.')}"
+        cause = f"{type(error).__name__}: " + str(error).partition("\n")[0].rstrip(".")
         return f"the loss {self.name} failed{place}, on embeddings of shape {shape}. {cause}.{advice}"
 
 

@@ -1,11 +1,12 @@
 """What a learner is given, and what it gives back."""
 
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from metricknn.data.rows import Rows, blocks
-from metricknn.learning.judge import Judge
+from metricknn.learning.judge import Judge, clearly_better
 from metricknn.progress import Progress
 
 
@@ -48,6 +49,21 @@ class Fit:
     matrix: np.ndarray
     history: dict[str, np.ndarray] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
+
+
+def choose_setting(task: Task, name: str, candidates: Sequence[float], solve: Callable[[float], Fit]) -> Fit:
+    """The fit that held-out rows like best. Candidates go from cautious to bold, until one is clearly worse."""
+    tried: list[tuple[float, Fit, np.ndarray]] = []
+    for done, candidate in enumerate(candidates):
+        task.progress(f"choosing {name}: {candidate:g}", done, len(candidates))
+        fit = solve(candidate)
+        tried.append((candidate, fit, task.scores(fit.matrix)))
+        value, best, scores = max(tried, key=lambda trial: trial[2].mean())
+        if clearly_better(scores, tried[-1][2]):
+            break
+        tried = [(value, best, scores)]
+    task.progress(f"choosing {name}: {value:g}", len(candidates), len(candidates))
+    return replace(best, notes=(*best.notes, f"Held-out rows chose {name} {value:g}."))
 
 
 def read_float32(rows: Rows) -> np.ndarray:

@@ -13,14 +13,14 @@ from metricknn.learning.schedule import Schedule
 from metricknn.learning.step import Stepper
 from metricknn.learning.task import Fit, Task
 
-_PATIENCE = 4
+_PATIENCE = 5
 
 
 def train(task: Task, start: np.ndarray, stepper: Stepper, schedule: Schedule, backend: str) -> Fit:
     """Minimise the loss from the matrix ``start``, and keep the step that held-out rows like best, or the last."""
-    rows = len(task.codes)
-    per_epoch = -(-rows // schedule.batch_rows(rows))
-    total, interval = schedule.epoch_count(rows) * per_epoch, schedule.check_interval(rows)
+    rows, width = task.rows.shape
+    per_epoch = schedule.steps_per_epoch(rows)
+    total, interval = schedule.epoch_count(rows, width) * per_epoch, schedule.check_interval(rows)
     stops_early = schedule.stops_early and task.judge is not None
     task.progress("training: compiling", 0, total)
     device = _device(backend)
@@ -38,6 +38,7 @@ def train(task: Task, start: np.ndarray, stepper: Stepper, schedule: Schedule, b
         scores.append(task.scores(np.asarray(matrix)).mean())
         if not stops_early or scores[-1] >= scores[best]:
             kept, best = np.asarray(matrix), len(checks) - 1
+    task.progress(f"training: loss {losses[-1]:.4g}", done, done)
     epochs = np.array(checks) / per_epoch
     history = {"epoch": epochs, "loss": np.array(losses)} | ({"validation": np.array(scores)} if task.judge else {})
     note = f"Trained for {epochs[-1]:.3g} epoch{'s' * (done != per_epoch)} on the {device.platform.upper()}"
@@ -48,7 +49,8 @@ def train(task: Task, start: np.ndarray, stepper: Stepper, schedule: Schedule, b
 
 def _steps(task: Task, matrix: Array, stepper: Stepper, schedule: Schedule) -> Iterator[tuple[Array, Array]]:
     """The matrix after each step, and that step's loss."""
-    state, rate = stepper.start(matrix), np.float32(schedule.rate(matrix.shape[1]))
+    # Left on no device, the first state would differ in kind from the second, and the step would compile twice.
+    state, rate = jax.device_put(stepper.start(matrix), matrix.device), np.float32(schedule.rate(matrix.shape[1]))
     batches = _batches(task, schedule)
     batch = next(batches)
     while batch:
@@ -59,7 +61,7 @@ def _steps(task: Task, matrix: Array, stepper: Stepper, schedule: Schedule) -> I
 
 def _batches(task: Task, schedule: Schedule) -> Iterator[tuple[np.ndarray, ...]]:
     rows, draw = len(task.codes), random_batches if schedule.paper else paired_batches
-    for _ in range(schedule.epoch_count(rows)):
+    for _ in range(schedule.epoch_count(*task.rows.shape)):
         for batch in draw(task.codes, schedule.batch_rows(rows), task.rng):
             yield read(task.rows, batch).astype(np.float32), task.codes[batch]
 
