@@ -10,13 +10,13 @@ from typing import Any
 import click
 
 from metricknn.cli import options
-from metricknn.cli.outputs import Outputs, output_options, score_options
+from metricknn.cli.outputs import Outputs, output_options, score_options, scored_rows
 from metricknn.cli.paths import CheckedCommand
 
 _EVALUATION = ("k", "k_max", "cv", "vote", "temperature", "ties", "score", "retrieval")
 
 
-def _parse_margin(context: click.Context, parameter: click.Parameter, value: str | None) -> float | str | None:
+def _parse_margin(context: click.Context, parameter: click.Parameter, value: Any) -> float | str | None:
     return value if value in (None, "adaptive") else click.FLOAT.convert(value, parameter, context)
 
 
@@ -64,24 +64,29 @@ def command(method: str, data: dict[str, Any], engine: dict[str, Any], outputs: 
     scikit-learn's digits.
     """
     from metricknn.cli.progress import show_progress
+    from metricknn.data.validation import check_choice
     from metricknn.evaluation import Summary, evaluate
+    from metricknn.evaluation.scores import SCORES
     from metricknn.learning import learn
     from metricknn.learning.methods import describe
+    from metricknn.search import Vote
 
     scoring = {name: flags.pop(name) for name in _EVALUATION}
     settings = {name: value for name, value in flags.items() if value is not None}
     learner = _load_loss(method) if ":" in method or method.endswith(".py") else method
+    # A misspelt name should not have to wait for the data to load or for the learning to end.
     describe(learner, {})
+    Vote(scoring["vote"], scoring["temperature"], scoring["ties"])
+    check_choice("score", scoring["score"], SCORES)
     if outputs.model and scoring["k"] is None and scoring["cv"] is None:
         raise ValueError("a model needs a K; give --k, or let --cv choose one")
     dataset = options.read_data(data, memory=engine["memory"])
-    rows = (dataset.references, dataset.labels, dataset.queries, dataset.query_labels)
-    scoring["query_groups"] = dataset.query_groups
     with show_progress() as progress:
-        shared = {"groups": dataset.groups, "seed": data["seed"], "progress": progress} | engine
-        projection = learn(dataset.references, dataset.labels, learner, **settings, **shared)
-        baseline = evaluate(*rows, norm=projection.before.name, **scoring, **shared)
-        learned = evaluate(*rows, projection=projection, copies=False, **scoring, **shared)
+        shared = {"seed": data["seed"], "progress": progress} | engine
+        projection = learn(dataset.references, dataset.labels, learner, groups=dataset.groups, **settings, **shared)
+        scoring |= scored_rows(dataset) | shared
+        baseline = evaluate(norm=projection.before.name, **scoring)
+        learned = evaluate(projection=projection, copies=False, **scoring)
     outputs.save_model(learned, dataset)
     outputs.deliver(Summary([baseline, learned]), dataset)
 

@@ -117,7 +117,7 @@ def binomial(
     return masked_mean(deviance, positives) + masked_mean(deviance, negatives)
 
 
-def nca(embeddings: Array, labels: Array, *, loss_temperature: float = 0.04) -> Array:
+def nca(embeddings: Array, labels: Array, *, loss_temperature: float = 0.07) -> Array:
     """Neighbourhood components analysis (Goldberger et al.): the mean of ``1 - p_i``, over rows with a positive.
 
     ``p_ij = softmax over j != i of -d_ij / loss_temperature``, and p_i sums it over i's class.

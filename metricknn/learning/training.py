@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import islice
+from statistics import fmean
 
 import jax
 import numpy as np
@@ -22,18 +23,21 @@ def train(task: Task, start: np.ndarray, stepper: Stepper, schedule: Schedule, b
     per_epoch = schedule.steps_per_epoch(rows)
     total, interval = schedule.epoch_count(rows, width) * per_epoch, schedule.check_interval(rows)
     stops_early = schedule.stops_early and task.judge is not None
-    task.progress("training: compiling", 0, total)
+    task.progress("compiling", 0, 1)
     device = _device(backend)
     steps = _steps(task, jax.device_put(start.astype(np.float32), device), stepper, schedule)
     kept, best, done = start, 0, 0
-    checks, losses, scores = [0], [], [task.scores(start).mean()]
+    checks, scores = [0], [task.scores(start).mean()]
+    losses: list[float] = []
     while done < total and not (stops_early and len(checks) - best > _PATIENCE):
         values = []
         for matrix, value in islice(steps, interval):  # noqa: B007, the last matrix is the one checked
+            if not done:
+                task.progress("compiling", 1, 1)
             done += 1
             values.append(_finite(value, stepper.name, done, per_epoch))
-            task.progress(f"training: epoch {-(-done // per_epoch)}, loss {np.mean(values):.4g}", done, total)
-        losses += [np.mean(values)] if losses else [values[0], np.mean(values)]
+            task.progress(f"training: epoch {-(-done // per_epoch)}, loss {fmean(values):.4g}", done, total)
+        losses += [fmean(values)] if losses else [values[0], fmean(values)]
         checks.append(done)
         scores.append(task.scores(np.asarray(matrix)).mean())
         if not stops_early or scores[-1] >= scores[best]:

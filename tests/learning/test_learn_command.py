@@ -1,0 +1,91 @@
+import json
+
+import naive_learning as naive
+import numpy as np
+import pytest
+from click.testing import CliRunner
+
+import metricknn as mk
+from metricknn.cli import main
+from metricknn.learning import METHODS
+
+ROWS, LABELS = naive.noisy_blobs()
+QUERIES, TRUTH = naive.noisy_blobs(seed=1)
+LOSS = """
+from metricknn import losses
+
+def my_loss(embeddings, labels, loss_temperature):
+    return losses.mcml(embeddings, labels, loss_temperature=loss_temperature)
+"""
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    np.savez("data.npz", X_train=ROWS, y_train=LABELS, X_test=QUERIES, y_test=TRUTH)
+    (tmp_path / "mine.py").write_text(LOSS)
+    (tmp_path / "broken.py").write_text("x = 1\nimport no_such_module\n")
+
+
+def run(line):
+    return CliRunner().invoke(main, ["learn", *line.split()], catch_exceptions=False)
+
+
+def results(line):
+    return json.loads(run(f"{line} --json -").stdout)["results"]
+
+
+def test_baseline_comes_first_under_the_same_norm_and_the_model_repeats_the_headline():
+    baseline, learned = results("nca data.npz --norm l2 -o model.npz")
+    assert (baseline["method"], learned["method"]) == (None, "nca")
+    assert baseline["norm"] == learned["norm"] == "l2"
+    assert learned["test_accuracy"] > baseline["test_accuracy"] + 0.2
+    assert np.mean(mk.load("model.npz").predict(QUERIES) == TRUTH) == pytest.approx(learned["test_accuracy"])
+
+
+def test_results_go_to_standard_output_and_progress_to_standard_error():
+    result = run("nca data.npz")
+    assert "Normalisation: " in result.stdout and "Learning helped" in result.stdout
+    assert "training" in result.stderr
+
+
+def test_test_labels_change_no_choice():
+    np.savez("shuffled.npz", X_train=ROWS, y_train=LABELS, X_test=QUERIES, y_test=np.roll(TRUTH, 1))
+    first, second = (results(f"lda {name}.npz -o {name}-model.npz")[-1] for name in ("data", "shuffled"))
+    assert first["k"] == second["k"] and first["test_accuracy"] > second["test_accuracy"]
+    assert np.array_equal(*(mk.load(f"{name}-model.npz").transform(ROWS) for name in ("data", "shuffled")))
+
+
+def test_with_no_rows_held_out_k_is_the_baselines():
+    baseline, learned = results("lda data.npz --holdout 0")
+    assert learned["k"] == baseline["k"]
+
+
+def test_a_loss_from_a_file_takes_its_flags_and_can_be_saved():
+    learned = results("mine.py:my_loss data.npz --loss-temperature 0.05 --dim 9 --epochs 30 -o model.npz")[-1]
+    assert learned["method"] == "my_loss" and mk.load("model.npz").transform(QUERIES).shape == (150, 9)
+
+
+def test_help_names_every_learner_and_setting():
+    words = run("--help").stdout.replace(",", " ").split()
+    for name, method in METHODS.items():
+        assert {name, *(f"--{setting.replace('_', '-')}" for setting in method.settings)} <= set(words)
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("data.npz", "unknown method 'data.npz'"),
+        ("mine.py data.npz", "as in mine.py:my_loss"),
+        ("mine.py:other data.npz", "mine.py has no function other; it defines my_loss"),
+        ("absent.py:loss data.npz", "there is no file absent.py"),
+        ("broken.py:loss data.npz", "broken.py failed at line 2: ModuleNotFoundError"),
+        ("mine.py:my_loss data.npz -o mine.py", "mine.py"),
+        ("nca data.npz --mu 0.5", "nca has no setting mu"),
+        ("contrastive data.npz --margin wide", "'wide' is not a valid float"),
+        ("nca data.npz --cv none -o model.npz", "a model needs a K"),
+    ],
+)
+def test_bad_input_ends_with_one_message(line, message):
+    result = run(line)
+    assert result.exit_code != 0 and message in result.stderr and not result.stdout
