@@ -1,0 +1,35 @@
+"""Exact search: low precision proposes candidates under a proven bound, and float64 decides among them.
+
+An `Index` cuts the references into shards that fit a device (`local`) or a cluster's workers (`cluster`). A `shard`
+searches a slab of queries in the quickest of the `formats` that rules out enough. For that, a `plan` fixes the
+`rounding`, a device's tiled loop makes totals, `bounds` turns them into intervals, and the pairs still in doubt get
+the score that `distances` defines. The `heap` and the `vote` are shared by both devices, `cpu` and `cuda`.
+"""
+
+from metricknn.search.cpu.voting import shares, winners
+from metricknn.search.devices import describe_devices
+from metricknn.search.engine import BACKENDS, PRECISIONS, Engine
+from metricknn.search.index import Index, nearest
+from metricknn.search.metric import METRICS, Metric, bregman, distance
+from metricknn.search.shard import Neighbors
+from metricknn.search.vote import TIES, VOTES, Tally, Vote
+
+__all__ = [
+    "BACKENDS",
+    "METRICS",
+    "PRECISIONS",
+    "TIES",
+    "VOTES",
+    "Engine",
+    "Index",
+    "Metric",
+    "Neighbors",
+    "Tally",
+    "Vote",
+    "bregman",
+    "describe_devices",
+    "distance",
+    "nearest",
+    "shares",
+    "winners",
+]

@@ -1,0 +1,70 @@
+"""Products and powers that keep their operands' precision, on scalars of both devices and on the CPU's SIMD lanes."""
+
+import math
+from functools import cache
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, overload
+
+from metricknn.search.jit import Function, shared
+
+_LONGEST_CHAIN = 1024
+
+
+def times(a: Any, b: Any) -> Any:
+    """``a * b``. In float64 it is never fused with an addition, so every device rounds it alike."""
+    return a * b
+
+
+@intrinsic
+def _unfused(typing: Any, a: Any, b: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, operands: Any) -> Any:
+        if "nvptx" not in builder.module.triple:
+            return builder.fmul(*operands)
+        kind = ir.FunctionType(ir.DoubleType(), [ir.DoubleType()] * 2)
+        return builder.call(cgutils.get_or_insert_function(builder.module, kind, "llvm.nvvm.mul.rn.d"), operands)
+
+    return types.float64(types.float64, types.float64), emit
+
+
+@overload(times, strict=False)
+def _times(a: Any, b: Any) -> Any:
+    return (lambda a, b: _unfused(a, b)) if a == b == types.float64 else (lambda a, b: a * b)
+
+
+def real_power(x: Any, p: float) -> Any:
+    """``x ** p`` in the precision of ``x``."""
+    return x ** type(x)(p)
+
+
+@overload(real_power, strict=False)
+def _real_power(x: Any, p: Any) -> Any:
+    precision = x
+    return (lambda x, p: math.pow(x, precision(p))) if isinstance(x, types.Float) else None
+
+
+@cache
+def power(p: float) -> Function:
+    """``x -> x ** p`` for x >= 0: by products and a square root where those do, since they are many times faster."""
+    if p == 1:
+        return shared(lambda x: x)
+    if p == 0.5:
+        return shared(lambda x: math.sqrt(x))
+    if p > _LONGEST_CHAIN or 2 * p % 1:
+        return shared(lambda x: real_power(x, p))
+    part = p % 1 or p % 2 or p / 2
+    first, second = power(part), power(p - part)
+    return shared(lambda x: times(first(x), second(x)))
+
+
+@shared
+def raised(x: float, exponent: float) -> float:
+    """``x ** exponent`` for x >= 0, where the exponent is known only at run time and is seldom unusual."""
+    if exponent == 1:
+        return x
+    if exponent == 0.5:
+        return math.sqrt(x)
+    return x * x if exponent == 2 else x**exponent

@@ -1,0 +1,86 @@
+"""What a low-precision total proves about the deciding distance. docs/exactness.md derives each term."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy import float32
+
+from metricknn.search.arithmetic import raised
+from metricknn.search.jit import shared
+
+RADIUS, NOISE, LENGTH, BLANK = range(4)
+"""Columns of a row's errors: how far rounding moved it; its share of the total's absolute error; its length; and 1 if
+it is at distance 1 from everything. A bound never tightens as one of them grows."""
+
+TOLERANCE = 9e-4
+"""The widest interval, relative to its lower end, whose middle may stand for a distance beyond ``exact_ranks``."""
+
+_SLACK = 2.0**-30  # all float64 rounding, here and in the deciding score, for up to 2**22 features
+_TINY = 1e-300  # float64 underflow
+_HUGE = 2.0**127  # a total that overflowed float32 was at least this
+
+
+class Law(NamedTuple):
+    """How a kernel's totals become distances: ``factor * (unit * total ** root) ** exponent``, give or take."""
+
+    relative: float
+    """The total's relative rounding error."""
+    root: float = 1.0
+    """``total ** root`` obeys the triangle inequality."""
+    unit: float = 1.0
+    exponent: float = 1.0
+    factor: float = 1.0
+    stretch: float = 1.0
+    """How many times larger the true norm may be than the one that the kernel measures."""
+    crossed: float = 0.0
+    """1 for a divergence, which has no triangle inequality: a radius then counts times the other row's length."""
+    floor: float = 0.0
+    """The least that a distance can be."""
+
+
+@shared
+def _pair_errors(query: np.ndarray, reference: np.ndarray, law: Law) -> tuple[float, float]:
+    noise = query[NOISE] + reference[NOISE]
+    if law.crossed:
+        return 0.0, noise + query[RADIUS] * reference[LENGTH] + query[LENGTH] * reference[RADIUS]
+    return query[RADIUS] + reference[RADIUS], noise
+
+
+@shared
+def interval(total: float, query: np.ndarray, reference: np.ndarray, law: Law) -> tuple[float, float]:
+    """Bounds on a pair's deciding distance, from its total and both rows' errors. Equal bounds are the distance."""
+    if query[BLANK] + reference[BLANK]:
+        return 1.0, 1.0
+    if not total > -_HUGE:
+        return law.floor, -_HUGE / 2 if total < 0 else math.inf
+    radius, noise = _pair_errors(query, reference, law)
+    low = min(total, _HUGE)
+    low = raised(max(low - abs(low) * law.relative - noise, law.floor), law.root)
+    high = raised(max(total + abs(total) * law.relative + noise, law.floor), law.root)
+    low = max(low - abs(low) * _SLACK - radius, law.floor) * law.unit
+    high = (high + abs(high) * _SLACK + radius) * law.stretch * law.unit
+    lower = max(law.factor * raised(low, law.exponent) - _TINY, law.floor)
+    return lower, law.factor * raised(high, law.exponent) + _TINY
+
+
+@shared
+def limit(ceiling: float, query: np.ndarray, worst: np.ndarray, law: Law) -> float32:
+    """A total above which the distance exceeds ``ceiling``, for any reference with errors no larger than ``worst``."""
+    radius, noise = _pair_errors(query, worst, law)
+    norm = raised((ceiling + 2 * _TINY) / law.factor, 1 / law.exponent) / law.unit + radius
+    total = raised(norm + abs(norm) * 4 * _SLACK, 1 / law.root) + noise
+    total += abs(total) * (law.relative / (1 - law.relative) + 2.0**-22) + 2.0**-126
+    return float32(max(total, -_HUGE) if total < _HUGE else math.inf)
+
+
+@shared
+def in_doubt(lower: float, upper: float, exact_ceiling: float, later_ranks: bool) -> bool:
+    """Whether a candidate must be scored: it may hold an exact rank, or its interval is too wide for a later one."""
+    return lower < upper and (lower <= exact_ceiling or (later_ranks and upper - lower > TOLERANCE * abs(lower)))
+
+
+@shared
+def estimate(lower: float, upper: float) -> float:
+    """The distance reported for an interval."""
+    return lower if lower == upper or upper == math.inf else lower + (upper - lower) / 2

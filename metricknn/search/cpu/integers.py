@@ -1,0 +1,97 @@
+"""Steps on one register whose lanes each hold several small integers. Their sums are exact.
+
+Each is one x86 instruction where the processor has it, and otherwise that instruction's definition in plain LLVM.
+"""
+
+from typing import Any
+
+from llvmlite import ir
+from numba.extending import intrinsic
+
+from metricknn.search.cpu import processor
+from metricknn.search.cpu.lanes import call, pick
+from metricknn.search.jit import shared
+
+BYTE_OFFSET = 128
+"""The byte product takes one side unsigned, so it adds this to every value of the reference."""
+
+
+def _recast(builder: Any, value: Any, bits: int) -> Any:
+    """The same bits as lanes of another width."""
+    return builder.bitcast(value, ir.VectorType(ir.IntType(bits), value.type.count * value.type.element.width // bits))
+
+
+def _widened(builder: Any, value: Any, bits: int, *, signed: bool) -> Any:
+    """Each lane's small integers, each in a lane as wide as the one that held them all."""
+    parts = _recast(builder, value, bits)
+    return (builder.sext if signed else builder.zext)(parts, ir.VectorType(value.type.element, parts.type.count))
+
+
+def _add_groups(builder: Any, total: Any, terms: Any) -> Any:
+    group = terms.type.count // total.type.count
+    for at in range(group):
+        total = builder.add(total, pick(builder, terms, terms, range(at, terms.type.count, group)))
+    return total
+
+
+def _vnni(builder: Any, name: str, *operands: Any) -> Any:
+    """As inline assembly: LLVM splits the fused instruction in two for some processors, and its name varies."""
+    kind, (prefix, register) = operands[0].type, ("", "v") if processor.AVX512 else ("{vex} ", "x")
+    text = f"{prefix}{name} $3, $2, $0"
+    constraints = f"={register},0,{register},{register}"
+    return builder.asm(ir.FunctionType(kind, [kind] * 3), text, constraints, list(operands), side_effect=False)
+
+
+def _word_products(builder: Any, total: Any, a: Any, b: Any) -> Any:
+    if processor.VNNI:
+        return _vnni(builder, "vpdpwssd", total, a, b)
+    if processor.AVX2:
+        name = "llvm.x86.avx512.pmaddw.d.512" if processor.AVX512 else "llvm.x86.avx2.pmadd.wd"
+        return builder.add(total, call(builder, name, total.type, _recast(builder, a, 16), _recast(builder, b, 16)))
+    return _add_groups(builder, total, builder.mul(*(_widened(builder, side, 16, signed=True) for side in (a, b))))
+
+
+def _byte_products(builder: Any, total: Any, a: Any, b: Any) -> Any:
+    b = builder.xor(b, b.type(-0x7F7F7F80))  # the top bit of each byte
+    if processor.VNNI:
+        return _vnni(builder, "vpdpbusd", total, b, a)
+    products = builder.mul(_widened(builder, a, 8, signed=True), _widened(builder, b, 8, signed=False))
+    return _add_groups(builder, total, products)
+
+
+def _byte_gaps(builder: Any, total: Any, a: Any, b: Any) -> Any:
+    if processor.AVX2:
+        name = "llvm.x86.avx512.psad.bw.512" if processor.AVX512 else "llvm.x86.avx2.psad.bw"
+        return builder.add(total, call(builder, name, total.type, _recast(builder, a, 8), _recast(builder, b, 8)))
+    gaps = builder.sub(*(_widened(builder, side, 8, signed=False) for side in (a, b)))
+    return _add_groups(
+        builder, total, builder.select(builder.icmp_signed("<", gaps, gaps.type(0)), builder.neg(gaps), gaps)
+    )
+
+
+def _instruction(emit: Any) -> Any:
+    def lowered(context: Any, builder: Any, signature: Any, operands: Any) -> Any:
+        return emit(builder, *operands)
+
+    return intrinsic(lambda typing, total, a, b: (total(total, a, b), lowered))
+
+
+_words, _bytes, _gaps = map(_instruction, (_word_products, _byte_products, _byte_gaps))
+
+
+@shared
+def word_product_step(total: Any, a: Any, b: Any) -> Any:
+    """Each 32-bit lane gains the products of its two pairs of int16."""
+    return _words(total, a, b)
+
+
+@shared
+def byte_product_step(total: Any, a: Any, b: Any) -> Any:
+    """Each 32-bit lane gains ``a * (b + BYTE_OFFSET)`` for its four pairs of int8."""
+    return _bytes(total, a, b)
+
+
+@shared
+def byte_gap_step(total: Any, a: Any, b: Any) -> Any:
+    """Each 64-bit lane gains the gaps of its eight pairs of uint8."""
+    return _gaps(total, a, b)

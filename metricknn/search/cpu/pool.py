@@ -1,0 +1,226 @@
+"""Each query's candidates: the references that the bounds have not ruled out, with an interval for each distance."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
+
+from metricknn.search.bounds import Law, estimate, in_doubt, interval, limit
+from metricknn.search.cpu.lanes import load, not_above, splat
+from metricknn.search.cpu.packing import STRIPE
+from metricknn.search.heap import bucket_of, bucket_scale, partial_sort, select
+from metricknn.search.jit import cpu_kernel, shared
+
+_GROUP = 32  # totals compared at once; a tile's width is a multiple of it
+BYTES_PER_CANDIDATE = 20
+
+
+class Pool(NamedTuple):
+    """A row for each query. The first ``size`` entries are its candidates, and the first ``pending`` await a score."""
+
+    lower: np.ndarray
+    upper: np.ndarray
+    rows: np.ndarray
+    size: np.ndarray
+    pending: np.ndarray
+    due: np.ndarray
+    """The size at which the candidates are next thinned."""
+    ceiling: np.ndarray
+    """No neighbour is farther than this."""
+
+    @classmethod
+    def empty(cls, queries: int, k: int) -> "Pool":
+        shape = (queries, capacity(k))
+        size, pending, due = np.zeros(queries, int), np.zeros(queries, int), np.full(queries, 2 * k + 16)
+        return cls(np.empty(shape), np.empty(shape), np.empty(shape, np.int32), size, pending, due, size + math.inf)
+
+    def part(self, span: slice) -> "Pool":
+        return Pool(*(array[span] for array in self))
+
+
+class Scratch(NamedTuple):
+    """One thread's room to order one query's candidates."""
+
+    values: np.ndarray
+    rows: np.ndarray
+    ends: np.ndarray
+
+    @classmethod
+    def empty(cls, k: int) -> "Scratch":
+        return cls(np.empty(capacity(k)), np.empty(capacity(k), np.int32), np.empty(capacity(k), np.int32))
+
+
+class Ends(NamedTuple):
+    """The errors and groups of the rows along one side of a tile, and the number of the first."""
+
+    errors: np.ndarray
+    groups: np.ndarray
+    worst: np.ndarray
+    first: int
+
+
+@shared
+def capacity(k: int) -> int:
+    return 2 * k + 384
+
+
+@shared
+def crowded(k: int) -> int:
+    """The size from which thinning has freed too little, and candidates must be scored to make room."""
+    return capacity(k) * 3 // 4
+
+
+@shared
+def _count_buckets(values: np.ndarray, size: int, ends: np.ndarray, buckets: int) -> tuple[float, float]:
+    """Count the values in each of some equal, ordered buckets; return the buckets' origin and scale."""
+    low, high = math.inf, -math.inf
+    for at in range(size):
+        low, high = min(low, values[at]), max(high, values[at] if values[at] < math.inf else low)
+    scale = bucket_scale(low, high, buckets)
+    for bucket in range(buckets):
+        ends[bucket] = 0
+    for at in range(size):
+        ends[bucket_of(values[at], low, scale, buckets)] += 1
+    return low, scale
+
+
+@shared
+def _kth_smallest(values: np.ndarray, size: int, k: int, scratch: Scratch) -> float:
+    """Infinite if there are fewer than k values. Only the bucket that holds it goes through the heap."""
+    if size < k:
+        return math.inf
+    buckets = size // 4 + 1
+    low, scale = _count_buckets(values, size, scratch.ends, buckets)
+    bucket = 0
+    while scratch.ends[bucket] < k:
+        k -= scratch.ends[bucket]
+        bucket += 1
+    count = 0
+    for at in range(size):
+        if bucket_of(values[at], low, scale, buckets) == bucket:
+            scratch.values[count], scratch.rows[count] = values[at], 0
+            count += 1
+    select(scratch.values, scratch.rows, 0, count, k)
+    return scratch.values[0]
+
+
+@shared
+def _thin(pool: Pool, i: int, k: int, scratch: Scratch) -> None:
+    """Drop the candidates that are surely beyond the k-th."""
+    lower, upper, rows = pool.lower[i], pool.upper[i], pool.rows[i]
+    ceiling, kept = _kth_smallest(upper, pool.size[i], k, scratch), 0
+    for at in range(pool.size[i]):
+        least = lower[at]
+        lower[kept], upper[kept], rows[kept] = least, upper[at], rows[at]
+        kept += least <= ceiling
+    pool.size[i], pool.ceiling[i], pool.due[i] = kept, ceiling, min(2 * kept + 16, len(rows))
+
+
+@shared
+def _offer_row(totals: np.ndarray, start: int, pool: Pool, i: int, queries: Ends, references: Ends, law: Law) -> int:
+    """Take in one query's totals from column ``start`` on, until its pool is due; return the column reached."""
+    count, errors, group = len(references.groups), queries.errors[i], queries.groups[i]
+    lowers, uppers, rows = pool.lower[i], pool.upper[i], pool.rows[i]
+    size, due, ceiling = pool.size[i], pool.due[i], pool.ceiling[i]
+    for stripe in range(start // STRIPE, (count - 1) // STRIPE + 1):
+        bar = splat(limit(ceiling, errors, references.worst[stripe], law), _GROUP)
+        for base in range(max(stripe * STRIPE, start - start % _GROUP), min((stripe + 1) * STRIPE, count), _GROUP):
+            near = not_above(load(totals, base, _GROUP), bar)
+            while near:
+                j = base + trailing_zeros(near)
+                near &= near - 1
+                if start <= j < count and references.groups[j] != group:
+                    lower, upper = interval(np.float64(totals[j]), errors, references.errors[j], law)
+                    lowers[size], uppers[size], rows[size] = lower, upper, references.first + j
+                    size += lower <= ceiling
+                    if size == due:
+                        pool.size[i] = size
+                        return j + 1
+    pool.size[i] = size
+    return count
+
+
+@cpu_kernel
+def offer(
+    totals: np.ndarray,
+    cursors: np.ndarray,
+    pool: Pool,
+    queries: Ends,
+    references: Ends,
+    law: Law,
+    k: int,
+    scratch: Scratch,
+) -> bool:
+    """Take in a tile of totals, each query from its cursor on. If some pool is too crowded to go on, return True."""
+    count, full, stuck = len(references.groups), crowded(k), False
+    for i in range(len(cursors)):
+        while cursors[i] < count or pool.size[i] == pool.due[i]:
+            if pool.size[i] == pool.due[i]:
+                _thin(pool, i, k, scratch)
+                if pool.size[i] >= full:
+                    stuck = True
+                    break
+            if cursors[i] < count:
+                cursors[i] = _offer_row(totals[i], cursors[i], pool, i, queries, references, law)
+    return stuck
+
+
+@cpu_kernel
+def mark(pool: Pool, least_size: int, k: int, exact_ranks: int, likeliest: bool, scratch: Scratch) -> int:
+    """In pools of at least that size, move the candidates to be scored to the front; return how many there are.
+
+    The ``likeliest`` go first. Their scores lower the ceiling, which rules out most of the others in doubt.
+    """
+    for i in range(len(pool.size)):
+        if pool.size[i] < least_size:
+            continue
+        lower, upper, rows, marked = pool.lower[i], pool.upper[i], pool.rows[i], 0
+        near = _kth_smallest(upper, pool.size[i], exact_ranks, scratch)
+        for at in range(pool.size[i]):
+            if likeliest:
+                chosen = lower[at] < upper[at] <= near
+            else:
+                chosen = in_doubt(lower[at], upper[at], near, k > exact_ranks)
+            if chosen:
+                lower[at], lower[marked] = lower[marked], lower[at]
+                upper[at], upper[marked] = upper[marked], upper[at]
+                rows[at], rows[marked] = rows[marked], rows[at]
+                marked += 1
+        pool.pending[i] = marked
+    return pool.pending.sum()
+
+
+@cpu_kernel
+def thin(pool: Pool, k: int, scratch: Scratch) -> None:
+    for i in range(len(pool.size)):
+        _thin(pool, i, k, scratch)
+
+
+@cpu_kernel
+def order(pool: Pool, least_size: int, k: int, scratch: Scratch) -> None:
+    """In pools of at least that size, keep the k nearest, in order and as settled distances."""
+    values, ends = scratch.values, scratch.ends
+    for i in range(len(pool.size)):
+        lower, upper, rows, size = pool.lower[i], pool.upper[i], pool.rows[i], pool.size[i]
+        if size < least_size:
+            continue
+        for at in range(size):
+            lower[at] = estimate(lower[at], upper[at])
+        low, scale = _count_buckets(lower, size, ends, size)
+        start = 0
+        for bucket in range(size):
+            ends[bucket], start = start, start + ends[bucket]
+        for at in range(size):
+            bucket = bucket_of(lower[at], low, scale, size)
+            values[ends[bucket]], scratch.rows[ends[bucket]] = lower[at], rows[at]
+            ends[bucket] += 1
+        start, kept = 0, min(size, k)
+        for bucket in range(size):
+            if ends[bucket] > start + 1 and start < kept:
+                partial_sort(values, scratch.rows, start, ends[bucket], min(ends[bucket], kept) - start)
+            start = ends[bucket]
+        for at in range(k):
+            lower[at], rows[at] = (values[at], scratch.rows[at]) if at < kept else (math.inf, 0)
+            upper[at] = lower[at]
+        pool.size[i], pool.ceiling[i], pool.due[i] = kept, lower[k - 1], 2 * k + 16

@@ -1,0 +1,67 @@
+"""Float64 on the CPU: preparing rows, and scoring the candidates in doubt."""
+
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy import float64
+
+from metricknn.search.cpu import powers  # noqa: F401 (it adds an overload)
+from metricknn.search.cpu.lanes import convert, halves, load, splat
+from metricknn.search.distances import PARTIAL_SUMS, Distance, scorer
+from metricknn.search.jit import Function, cpu_kernel, shared
+
+
+@cache
+def _fold(step: Function, merge: Function) -> Function:
+    @shared
+    def halve(sums: Any) -> Any:
+        lower, upper = halves(sums)
+        return merge(lower, upper)
+
+    @shared
+    def total_of(a: np.ndarray, b: np.ndarray) -> float:
+        sums, whole = splat(float64(0), PARTIAL_SUMS), len(a) - len(a) % PARTIAL_SUMS
+        for f in range(0, whole, PARTIAL_SUMS):
+            sums = step(sums, convert(load(a, f, PARTIAL_SUMS), float64), convert(load(b, f, PARTIAL_SUMS), float64))
+        total = halve(halve(halve(halve(sums))))
+        for f in range(whole, len(a)):
+            total = step(total, float64(a[f]), float64(b[f]))
+        return total
+
+    return total_of
+
+
+@cache
+def rescore_kernel(distance: Distance) -> Function:
+    """``kernel(queries, references, pool, quota)`` settles up to ``quota`` of the pool's marked candidates.
+
+    It returns how many it settled, or -1 if a distance is NaN.
+    """
+    score = scorer(distance, _fold)
+
+    @cpu_kernel
+    def rescore(queries: np.ndarray, references: np.ndarray, pool: Any, quota: int) -> int:
+        done = 0
+        for i in range(len(queries)):
+            while pool.pending[i] and done < quota:
+                pool.pending[i] -= 1
+                at = pool.pending[i]
+                distance = score(queries[i], references[pool.rows[i, at]])
+                if distance != distance:
+                    return -1
+                pool.lower[i, at] = pool.upper[i, at] = distance
+                done += 1
+        return done
+
+    return rescore
+
+
+@cache
+def prepare_kernel(prepare: Function) -> Function:
+    @cpu_kernel
+    def prepare_rows(rows: np.ndarray, out: np.ndarray, shift: float, mean: np.ndarray) -> None:
+        for i in range(len(rows)):
+            prepare(rows[i], out[i], shift, mean)
+
+    return prepare_rows

@@ -1,0 +1,47 @@
+"""Where and how a search runs. No choice here changes the answer within ``exact_ranks``."""
+
+import os
+from dataclasses import dataclass
+from typing import Any
+
+from metricknn.data.memory import parse_size
+from metricknn.data.validation import check_choice, check_count
+
+BACKENDS = ("auto", "cpu", "cuda")
+PRECISIONS = ("auto", "float32", "integer")
+
+
+@dataclass(frozen=True)
+class Engine:
+    """Settings that every function which searches takes as keywords.
+
+    Attributes:
+        backend: ``cuda``, ``cpu``, or ``auto`` for a GPU where there is a usable one.
+        exact_ranks: How many of the first neighbours are the float64 score's own. Later ones are good to 1e-3.
+        threads: CPU threads; by default one for each core that the process may use.
+        precision: What proposes candidates. ``auto`` takes the quickest kernels known to be right on the device,
+            ``float32`` the plain ones, and ``integer`` the 8-bit and 16-bit ones wherever they apply.
+        memory: A bound on working memory, in bytes or as text such as ``"1GB"``; by default what is free.
+        scheduler: The address of a Dask scheduler, or a Dask client, over whose workers to spread the search.
+    """
+
+    backend: str = "auto"
+    exact_ranks: int = 64
+    threads: int | None = None
+    precision: str = "auto"
+    memory: int | str | None = None
+    scheduler: Any = None
+
+    def __post_init__(self) -> None:
+        check_choice("backend", self.backend, BACKENDS)
+        check_choice("precision", self.precision, PRECISIONS)
+        check_count("exact_ranks", self.exact_ranks, 0)
+        if self.threads is not None:
+            check_count("threads", self.threads)
+        if self.memory is not None:
+            parse_size(self.memory)
+
+
+def cores() -> int:
+    """The cores that this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

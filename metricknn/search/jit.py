@@ -1,0 +1,58 @@
+"""Compiling one Python function for both devices, under a disk cache that is never stale."""
+
+import contextlib
+import hashlib
+import sys
+import uuid
+from collections.abc import Callable
+from pathlib import Path
+from types import FunctionType
+from typing import Any
+
+import numba
+from numba.extending import register_jitable
+
+Function = Callable[..., Any]
+
+# Numba checks only the file that holds a kernel, not the files of the helpers compiled into it.
+_SOURCES = hashlib.sha256(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))).digest()
+
+
+def shared(function: Any) -> Any:
+    """Let CPU and CUDA kernels call ``function``. It stays a plain function, which the CUDA simulator runs."""
+    return register_jitable(named(function))
+
+
+def adopted(function: Function) -> Function:
+    """A user's function, made callable from kernels. Nothing that calls it is cached on disk."""
+    source: Any = getattr(function, "py_func", function)
+    if not isinstance(source, FunctionType):
+        raise TypeError(f"expected a plain Python function that Numba can compile, but got {function!r}")
+    copy: Any = FunctionType(source.__code__, source.__globals__, None, source.__defaults__, source.__closure__)
+    copy.__qualname__ = f"adopted_{uuid.uuid4().hex}"
+    copy.cacheable = False
+    return register_jitable(copy)
+
+
+def cpu_kernel(function: Any) -> Any:
+    """Compile ``function`` for the CPU on first use. It releases the GIL and cannot allocate."""
+    kernel = numba.njit(named(function), nogil=True, error_model="numpy", _nrt=False)
+    if function.cacheable:
+        with contextlib.suppress(RuntimeError):  # no writable folder: compile in every process
+            kernel.enable_caching()
+    return kernel
+
+
+def named(function: Any) -> Any:
+    """Give ``function`` a name that stands for its code and for all that it closes over.
+
+    Numba keys its cache by a kernel's name and by a pickle of its closure. Publishing each function under that name
+    makes the pickle a reference, which is the same in every process.
+    """
+    cells = [cell.cell_contents for cell in function.__closure__ or ()]
+    parts = [function.__qualname__, *(getattr(cell, "__qualname__", cell) for cell in cells)]
+    function.__qualname__ = f"{function.__name__}_{hashlib.sha256(_SOURCES + repr(parts).encode()).hexdigest()[:12]}"
+    function.cacheable = all(getattr(cell, "cacheable", True) for cell in cells)
+    if function.cacheable:
+        setattr(sys.modules[function.__module__], function.__qualname__, function)
+    return function

@@ -1,0 +1,161 @@
+"""Rounding a row for a low-precision kernel, and measuring what that did to it. Both devices run these functions.
+
+Each ``pack(row, frame, out, errors, terms)`` writes the rounded values to ``out``, the row's errors as `bounds` reads
+them, and, for a product, the two float32 terms from which `product_total` makes a total.
+"""
+
+import math
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy import float32, float64
+
+from metricknn.search.arithmetic import raised
+from metricknn.search.bounds import BLANK, LENGTH, NOISE, RADIUS
+from metricknn.search.jit import Function, shared
+
+CENTRE, SCALE, OTHER_CENTRE, CONSTANTS = range(4)
+"""Rows of a frame. Feature f is rounded as ``(row[f] - frame[CENTRE, f]) * frame[SCALE, f]``."""
+ROUNDINGS, ANGULAR, REACH, BEND, HEIGHT, WEIGHT = range(6)
+"""Columns of ``frame[CONSTANTS]``."""
+BIAS, GAIN = range(2)
+
+EPSILON = 2.0**-24
+RUN = 256
+"""The 16-bit products of this many features are summed in 32 bits, so a run of a row is kept shorter than 2 ** 15.5."""
+_RUN_LENGTH = 46_330
+_TAME = 2.0**40  # a row farther out than this could overflow float32: it is left at zero and always scored
+_MARGIN = 1 + 2.0**-20  # the rounding of the measurements themselves
+
+
+@shared
+def product_total(product: Any, query_bias: Any, query_gain: Any, reference_bias: Any, reference_gain: Any) -> Any:
+    """A pair's total from the product of its rounded rows: twice the product is taken from the two biases."""
+    gain = query_gain * reference_gain
+    return (query_bias + reference_bias) - (gain + gain) * product
+
+
+@shared
+def _framed(row: np.ndarray, frame: np.ndarray, f: int) -> float:
+    return (float64(row[f]) - frame[CENTRE, f]) * frame[SCALE, f]
+
+
+@shared
+def _start(row: np.ndarray, frame: np.ndarray, errors: np.ndarray) -> None:
+    errors[RADIUS], errors[NOISE], errors[LENGTH], errors[BLANK] = 0.0, 0.0, 0.0, frame[CONSTANTS, ANGULAR]
+    for f in range(len(row) if errors[BLANK] else 0):
+        if row[f] != 0:
+            errors[BLANK] = 0.0
+            break
+
+
+@shared
+def _give_up(out: np.ndarray, width: int, errors: np.ndarray) -> None:
+    for f in range(width):
+        out[f] = 0
+    errors[NOISE] = math.inf
+
+
+@cache
+def product_packer(largest: int) -> Function:
+    """For squared distances through products of whole numbers up to ``largest``, or of float32 if that is 0."""
+
+    @shared
+    def pack(row: np.ndarray, frame: np.ndarray, out: np.ndarray, errors: np.ndarray, terms: np.ndarray) -> None:
+        _start(row, frame, errors)
+        width, top, longest, squares = len(row), 0.0, 0.0, 0.0
+        for start in range(0, width, RUN):
+            run = 0.0
+            for f in range(start, min(start + RUN, width)):
+                value = _framed(row, frame, f)
+                top, run = max(top, abs(value)), run + value * value
+            longest, squares = max(longest, run), squares + run
+        terms[BIAS], terms[GAIN] = 0, 0
+        if not squares < _TAME**2:
+            _give_up(out, width, errors)
+            return
+        gain = 1.0
+        if largest:
+            gain = float64(float32(_MARGIN * max(top / largest, math.sqrt(longest) / _RUN_LENGTH, 2.0**-56)))
+        inverse, moved, squares = 1 / gain, 0.0, 0.0
+        for f in range(width):
+            value = _framed(row, frame, f) * inverse
+            out[f] = math.floor(value + 0.5) if largest else value
+            rounded = float64(out[f])
+            moved, squares = moved + (value - rounded) ** 2, squares + rounded * rounded
+        squares *= gain * gain
+        errors[RADIUS] = _MARGIN * gain * math.sqrt(moved) + 2.0**-48 * math.sqrt(squares) + 2.0**-400
+        errors[LENGTH] = _MARGIN * math.sqrt(squares) + errors[RADIUS]
+        errors[NOISE] = (frame[CONSTANTS, ROUNDINGS] + 10) * EPSILON * squares + (width + 4) * 2.0**-125
+        terms[BIAS], terms[GAIN] = squares, gain
+
+    return pack
+
+
+@cache
+def tangent_packer(largest: int, is_query: bool) -> Function:
+    """For a divergence: a query's values meet a reference's gradient, and all else goes into the biases."""
+    pack_product = product_packer(largest)
+
+    @shared
+    def pack(row: np.ndarray, frame: np.ndarray, out: np.ndarray, errors: np.ndarray, terms: np.ndarray) -> None:
+        width = len(row) // 2
+        pack_product(row[:width] if is_query else row[width : 2 * width], frame, out, errors, terms)
+        bias = row[2 * width] - frame[CONSTANTS, HEIGHT]
+        size = abs(row[2 * width]) + abs(frame[CONSTANTS, HEIGHT])
+        for f in range(width):
+            if is_query:
+                slope, centre = frame[OTHER_CENTRE, f], frame[CENTRE, f]
+            else:
+                slope, centre = row[width + f], frame[OTHER_CENTRE, f]
+            bias -= slope * (row[f] - centre)
+            size += abs(slope) * (abs(row[f]) + abs(centre))
+        bias *= frame[CONSTANTS, WEIGHT]
+        # The total holds twice the product, and so twice its error.
+        errors[LENGTH] *= 2
+        if abs(bias) < _TAME**2:
+            terms[BIAS] = bias if is_query else -bias
+            errors[NOISE] += 4 * EPSILON * abs(bias) + (width + 8) * 2.0**-50 * size * frame[CONSTANTS, WEIGHT]
+        else:
+            terms[BIAS], errors[NOISE] = 0, math.inf
+
+    return pack
+
+
+@shared
+def pack_floats(row: np.ndarray, frame: np.ndarray, out: np.ndarray, errors: np.ndarray, terms: np.ndarray) -> None:
+    """For sums of powers of float32 gaps."""
+    _start(row, frame, errors)
+    moved, top = 0.0, 0.0
+    for f in range(len(row)):
+        value = _framed(row, frame, f)
+        top = max(top, abs(value))
+        out[f] = value
+        moved = max(moved, abs(value - float64(out[f])) + (2.0**-52 * abs(value) if frame[CENTRE, f] else 0.0))
+    if not top < _TAME:
+        _give_up(out, len(row), errors)
+        return
+    errors[RADIUS] = _MARGIN * frame[CONSTANTS, REACH] * raised(moved, frame[CONSTANTS, BEND])
+    errors[NOISE] = 2 * len(row) * raised(2.0**-126, frame[CONSTANTS, BEND])
+
+
+@shared
+def pack_levels(row: np.ndarray, frame: np.ndarray, out: np.ndarray, errors: np.ndarray, terms: np.ndarray) -> None:
+    """For sums of gaps between bytes: one scale for all rows, so values beyond it are clipped."""
+    _start(row, frame, errors)
+    moved = 0.0
+    for f in range(len(row)):
+        value = _framed(row, frame, f)
+        out[f] = math.floor(min(max(value, 0.0), 255.0) + 0.5)
+        moved += abs(value - float64(out[f]))
+    errors[RADIUS] = _MARGIN * moved + len(row) * 2.0**-42
+
+
+@shared
+def pack_unchanged(row: np.ndarray, frame: np.ndarray, out: np.ndarray, errors: np.ndarray, terms: np.ndarray) -> None:
+    """For a user's step, which runs in float64. Only its result is rounded."""
+    _start(row, frame, errors)
+    for f in range(len(row)):
+        out[f] = row[f]
+    errors[NOISE] = 2.0**-126
