@@ -97,6 +97,7 @@ def _as_vector(labels: Any) -> np.ndarray:
         labels = [to_numpy(label).tolist() if hasattr(label, "detach") else label for label in labels]
         # NumPy would turn 1 and "1" into one class, tuples into rows, and huge integers into floats.
         kinds = {type(label) for label in labels}
-        if len(kinds) > 1 or tuple in kinds or (kinds == {int} and max(labels) >= 2**63):
+        ragged = kinds == {list} and len(set(map(len, labels))) > 1
+        if len(kinds) > 1 or tuple in kinds or ragged or (kinds == {int} and max(labels) >= 2**63):
             return np.fromiter(labels, object, len(labels))
     return to_numpy(labels)

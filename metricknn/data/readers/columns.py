@@ -99,8 +99,9 @@ def _is_named(column: Column, names: Sequence[str]) -> bool:
 def _label_column(file: str, columns: list[Column], layout: Layout, notes: list[str]) -> Column | None:
     features = {fold(name) for name in layout.names or ()}
     columns = [c for c in columns if fold(c.name) not in features and not _is_named(c, layout.keep)]
-    # Beside x and z, a column y of fractions is a coordinate.
-    named = [column for column in columns if fold(column.name) in LABEL_NAMES and column.kind not in ("real", "list")]
+    named = [column for column in columns if fold(column.name) in LABEL_NAMES and column.kind != "list"]
+    # A column y of fractions is a coordinate.
+    named = [c for c in named if (fold(c.name), c.kind) != ("y", "real") or (c.repeats and len(named) == 1)]
     if len(named) == 1:
         if not layout.labelled and layout.width is None:
             notes.append(f"{file}: left out {named[0]}, since the labels come from elsewhere.")

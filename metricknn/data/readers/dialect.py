@@ -3,6 +3,7 @@
 import csv
 import re
 from collections import Counter
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import pairwise
@@ -14,7 +15,7 @@ from metricknn.data.readers.layout import Layout
 
 _SEPARATORS = ("\t", ";", ",", "|", WHITESPACE)
 # A number with a unit, a currency, brackets or thousands marks. Its column is a feature with bad cells, not text.
-_DRESSED_NUMBER = re.compile(r"[^\w\[]{0,2}\d[\d.,'\s]*([^\w\s]{0,2}|\s\D{1,6}|[^\W\d]{1,3})")
+_DRESSED_NUMBER = re.compile(r"[^\w\[]{0,2}\d([\d.,'\s]*\d)?([^\w\s]{0,2}|\s\D{1,6}|[^\W\d]{1,3})")
 _THOUSANDS_OR_DECIMALS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 
 
@@ -36,7 +37,8 @@ def find_dialect(file: str, lines: list[str], layout: Layout) -> Dialect:
         raise ValueError(f"{file} is empty; copy or export it again")
     header, body = _find_header(file, rows, layout)
     names = _names(header, body) if header else []
-    width = max(len(names), _usual_width(body))
+    # Under a header with too few names, the rows are refused as too long.
+    width = max(len(names), min(_usual_width(body), len(header.cells)) if header else _usual_width(body))
     names += [""] * (width - len(names))
     columns = [_column(place, name, [row.cell(place) for row in body], header) for place, name in enumerate(names)]
     decimal = layout.decimal or _decimal_mark(file, body, columns)
@@ -54,8 +56,8 @@ def _split_best(lines: list[str]) -> tuple[str, list[Record]]:
 
     def merit(separator: str) -> tuple[bool, float]:
         tail = splits[separator][-5:]
-        cells = [cell for row in tail for cell in row.cells if cell]
-        share = sum(is_number(cell) or _is_list(cell) for cell in cells) / max(len(cells), 1)
+        items = [item for row in tail for cell in row.cells if cell for item in list_items(cell) or [cell]]
+        share = sum(map(is_number, items)) / max(len(items), 1)
         return bool(tail) and _usual_width(tail) > 1 and share > 0, share
 
     if not splits:
@@ -90,18 +92,28 @@ def _find_header(file: str, rows: list[Record], layout: Layout) -> tuple[Record 
     known = {fold(name) for name in (*LABEL_NAMES, *(layout.names or ()), *_asked_names(layout))}
     place = None
     if layout.header is not False:
-        above = [number for number in range(first) if rows[number].width >= max(width - 1, min(width, 2))]
-        named = [number for number in above if known & set(map(fold, rows[number].cells))]
-        full = [number for number in above if rows[number].width >= width or _has_row_names(rows[first:])]
-        exact = [number for number in above if rows[number].width == width]
-        if not named and _is_header(file, rows[first:], numeric, known, layout, bool(full)):
+        place = _text_header(rows, first, width, known)
+        sure = place is not None and _is_known(rows[place].cells, known)
+        if not sure and _is_header(file, rows[first:], numeric, known, layout, titled=place is not None):
             place = first
-        elif named or full:
-            place = ([number for number in named if number in exact] or named or exact or full)[-1]
     body = rows[first if place is None else place + 1 :]
     if not body:
         raise ValueError(f"{file} has a header, but no rows of numbers; copy or export it again")
     return None if place is None else rows[place], body
+
+
+def _text_header(rows: list[Record], first: int, width: int, known: set[str]) -> int | None:
+    """Of the rows above the first one of numbers, the last that is as wide as the table or has a known name."""
+    least = max(width - _has_row_names(rows[first:]), min(width, 2))
+    merits = {
+        number: (row.width == width, row.width >= min(width, 2) and _is_known(row.cells, known), row.width >= least)
+        for number, row in enumerate(rows[:first])
+    }
+    return max((number for number in merits if any(merits[number])), key=lambda n: (merits[n], n), default=None)
+
+
+def _is_known(cells: Iterable[str], known: set[str]) -> bool:
+    return not known.isdisjoint(map(fold, cells))
 
 
 def _asked_names(layout: Layout) -> list[str]:
@@ -133,7 +145,7 @@ def _is_header(
     texts = {place: cell for place, cell in enumerate(row.cells) if cell and not _is_numeric(cell)}
     if any(other.cell(place) == cell for place, cell in texts.items() for other in below):
         return False
-    if known & set(map(fold, texts.values())):
+    if _is_known(texts.values(), known):
         return True
     counted = [int(cell) for cell in row.cells if cell.isdecimal() and len(cell) < 10]
     steps = {after - before for before, after in pairwise(counted)}
@@ -141,7 +153,7 @@ def _is_header(
     fractions = any(_has_fraction(other.cell(place)) for other in below[:9] for place in numeric)
     if even and steps == {1} and counted[0] <= 1 and (not row.cells[0] or (fractions and len(counted) > 2)):
         return True
-    stray = [place for place in numeric if place in texts]
+    stray = [place for place in numeric if place in texts and row.width >= _usual_width(rows)]
     if not titled and below and (stray or (even and len(counted) > 3)):
         sign = f"it has {texts[stray[0]]!r} in column {stray[0] + 1}" if stray else "its numbers rise evenly"
         raise ValueError(

@@ -1,9 +1,11 @@
 """MATLAB files: version 5 through SciPy, and version 7.3 as HDF5. Arrays have the shapes that MATLAB shows."""
 
+import os
+import struct
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
@@ -12,6 +14,7 @@ from metricknn.data.readers.faults import reading
 from metricknn.data.readers.hdf5 import datasets, stored_dataset
 from metricknn.data.readers.stored import Stored
 
+_HEADER_BYTES = 128
 _TYPES = {"double": "f8", "single": "f4", "sparse": "f8", "logical": "u1", "char": "O", "cell": "O"}
 
 
@@ -20,7 +23,10 @@ def open_matlab(path: Path) -> dict[str, Stored]:
     from scipy.io import matlab
 
     with reading(path), path.open("rb") as file:
-        variables = matlab.whosmat(file) if matlab.matfile_version(file)[0] < 2 else None
+        version = matlab.matfile_version(file)[0]
+        variables = matlab.whosmat(file) if version < 2 else None
+        if version == 1:
+            _check_complete(file, path.stat().st_size)
     if variables is None:
         return {name: _stored_73(path, name, item) for name, item in datasets(path).items() if name[0] != "#"}
     return {
@@ -28,6 +34,16 @@ def open_matlab(path: Path) -> dict[str, Stored]:
         for name, shape, kind in variables
         if kind in _TYPES or "int" in kind
     }
+
+
+def _check_complete(file: IO[bytes], size: int) -> None:
+    """SciPy lists the variables of a file that is cut short without complaint, so add up their lengths."""
+    file.seek(_HEADER_BYTES - 2)
+    tag = struct.Struct("<4xI" if file.read(2) == b"IM" else ">4xI")
+    while file.tell() < size:
+        file.seek(tag.unpack(file.read(tag.size))[0], os.SEEK_CUR)
+    if file.tell() > size:
+        raise EOFError(f"{file.tell() - size:,} bytes are missing")
 
 
 def _load_5(path: Path, name: str) -> np.ndarray:

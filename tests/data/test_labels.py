@@ -1,0 +1,83 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from metricknn.data.labels import Labels
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        ["b", "a", "b", "c"],
+        [b"b", b"a", b"b", b"c"],
+        [2.5, 0.5, 2.5, 1.0],
+        [1, "1", 1, b"1"],
+        [(1, 2), (1, 3), (1, 2), (0,)],
+        [2**63 + 1, 2**63, 2**63 + 1, -1],
+        np.array([[9], [3], [9], [5]]),
+        pd.Series(["b", "a", "b", "c"], index=[3, 2, 1, 0], dtype="category"),
+        pd.Series([9, 3, 9, 5], dtype="Int64"),
+        pd.DataFrame({"label": ["b", "a", "b", "c"]}),
+        np.array(["2024", "2020", "2024", "2021"], "datetime64[D]"),
+    ],
+)
+def test_classes_are_numbered_by_first_appearance(labels):
+    encoded = Labels.encode(labels)
+    assert encoded.codes.tolist() == [0, 1, 0, 2]
+    assert encoded.classes[encoded.codes].tolist() == (
+        labels if isinstance(labels, list) else np.ravel(labels).tolist()
+    )
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        ["a", None],
+        ["a", float("nan")],
+        np.array([1, np.nan], np.float32),
+        np.array([1, np.float32("nan")], object),
+        pd.Series(["a", None], dtype="string"),
+        pd.Series([1, None], dtype="Int64"),
+        pd.Series(["a", None], dtype="category"),
+        pd.Series(pd.to_datetime(["2020-01-01", None])),
+        np.ma.array([1, 2], mask=[False, True]),
+    ],
+)
+def test_a_missing_label_is_named(labels):
+    with pytest.raises(ValueError, match="no value at row 1"):
+        Labels.encode(labels)
+
+
+def test_labels_of_the_wrong_shape():
+    with pytest.raises(ValueError, match="argmax"):
+        Labels.encode(np.eye(3))
+    with pytest.raises(ValueError, match="2 values, but the features have 3 rows"):
+        Labels.encode([1, 2], rows=3)
+    with pytest.raises(TypeError, match=r"\[1, 2\] at row 0"):
+        Labels.encode([[1, 2], [1]])
+
+
+@pytest.mark.parametrize(
+    ("known", "given", "codes"),
+    [
+        (["a", "b"], ["c", "b", "d", "c"], [2, 1, 3, 2]),
+        (["a", "é"], ["é".encode(), b"a"], [1, 0]),
+        ([7, 8], ["8", "7.0", "x"], [1, 0, 2]),
+        (["7", "8"], [8.0, 7.0], [1, 0]),
+        ([7, 8], [8.0, 7.5], [1, 2]),
+        (["007", "7"], [7], [1]),
+        (["007", "8"], ["7"], [2]),
+        ([True, False], ["False", "True"], [1, 0]),
+        ([1, "1"], ["1"], [1]),
+    ],
+)
+def test_test_labels_meet_their_classes_in_any_type(known, given, codes):
+    assert Labels.encode(known).codes_of(given).tolist() == codes
+
+
+@pytest.mark.parametrize(
+    "ranked",
+    [["-1", "2", "2.5", "10"], ["10", "2", "a"], [b"2", b"10"], ["10", "2", "nan"], [2**62, 2**62 + 1], [False, True]],
+)
+def test_order_is_numeric_only_if_all_look_like_numbers(ranked):
+    assert Labels.encode(ranked[::-1]).order.tolist() == list(range(len(ranked)))[::-1]

@@ -1,0 +1,52 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from metricknn.data.normalization import Normalization
+
+REFERENCES, QUERIES = np.split(np.random.default_rng(0).normal(2, 3, (50, 37)), [30])
+ORDERS = {"l1": 1, "l2": 2, "l3": 3, "l0.5": 0.5, "max": np.inf}
+
+
+def naive(norm, references, queries):
+    for name in norm.split("+"):
+        if name in ORDERS:
+            references, queries = (x / np.linalg.norm(x, ORDERS[name], 1, True) for x in (references, queries))
+        elif name != "none":
+            mean, scale = references.mean(0), references.std(0) if name == "zscore" else 1
+            references, queries = (references - mean) / scale, (queries - mean) / scale
+    return queries
+
+
+@pytest.mark.parametrize("norm", [*ORDERS, "none", "center", "zscore", "l2+center", "zscore+l1+zscore"])
+def test_chains_agree_with_the_formulas_in_any_batch_and_layout(norm):
+    fitted = Normalization.fit(norm, REFERENCES)
+    assert fitted.name == norm
+    assert_allclose(fitted(QUERIES), naive(norm, REFERENCES, QUERIES), rtol=1e-11)
+    assert_array_equal(fitted(np.asfortranarray(QUERIES)), np.concatenate([fitted(row[None]) for row in QUERIES]))
+
+
+@pytest.mark.parametrize("norm", ["l2", "l200", "zscore"])
+@pytest.mark.parametrize("unit", [1e-200, 1e200])
+def test_units_do_not_matter(norm, unit):
+    expected = Normalization.fit(norm, REFERENCES)(QUERIES)
+    assert_allclose(Normalization.fit(norm, REFERENCES * unit)(QUERIES * unit), expected, rtol=1e-11)
+
+
+@pytest.mark.filterwarnings("error")
+def test_zero_rows_and_constant_columns():
+    rows = np.array([[0.0, 0.0], [0.0, 5.0]])
+    assert Normalization.fit("l2", rows)(rows).tolist() == [[0, 0], [0, 1]]
+    assert Normalization.fit("zscore", rows + 0.1)(rows + 0.1)[:, 0].tolist() == [0, 0]
+
+
+def test_integers_do_not_wrap():
+    rows = np.array([[-128, 127], [127, -128]], np.int8)
+    assert Normalization.fit("center", rows)(rows).tolist() == [[-127.5, 127.5], [127.5, -127.5]]
+    assert Normalization.fit("max", rows)(rows)[0, 0] == -1
+
+
+@pytest.mark.parametrize("norm", ["l0", "l-1", "unit", "l2+", ""])
+def test_unknown_names_list_the_choices(norm):
+    with pytest.raises(ValueError, match=r"unknown norm .* zscore"):
+        Normalization.fit(norm, REFERENCES)

@@ -1,0 +1,202 @@
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+from forms import frame, sample
+from numpy.testing import assert_array_equal
+
+from metricknn.data.dataset import load_dataset
+from metricknn.data.readers import Layout, read_table, text
+
+X, codes = sample(rows=24, width=3)
+y = np.array(["elk", "red fox", "café"])[codes - 1]
+CLEAN = frame(X, y).to_csv(index=False, lineterminator="\n")
+HEADER, BODY = CLEAN.split("\n", 1)
+
+
+@pytest.fixture
+def load(tmp_path):
+    def load(content, **options):
+        (tmp_path / "a.csv").write_bytes(content if isinstance(content, bytes) else content.encode())
+        return load_dataset(tmp_path / "a.csv", test_size=0, **options)
+
+    return load
+
+
+def european(content):
+    return content.replace(",", ";").replace(".", ",")
+
+
+def each_line(content, change):
+    return "".join(f"{change(number, line)}\n" for number, line in enumerate(content.splitlines()))
+
+
+SAVED_AS = {
+    "byte-order mark": "\ufeff" + CLEAN,
+    "CRLF": CLEAN.replace("\n", "\r\n"),
+    "CR": CLEAN.replace("\n", "\r"),
+    "no last line end": CLEAN.rstrip(),
+    "semicolons": CLEAN.replace(",", ";"),
+    "decimal commas": european(CLEAN),
+    "decimal commas and tabs": european(CLEAN).replace(";", "\t"),
+    "quoted decimal commas": re.sub(r"(-?\d+)\.(\d+)", r'"\1,\2"', CLEAN),
+    "decimal commas and no header": european(BODY),
+    "bars": CLEAN.replace(",", "|"),
+    "aligned columns": CLEAN.replace("red fox", '"red fox"').replace(",", " \t  "),
+    "spaces around cells": CLEAN.replace(",", " , "),
+    "all quoted": frame(X, y).to_csv(index=False, quoting=1),
+    "blank rows": "\n" + CLEAN.replace("elk\n", "elk\n\n  \n,,,\n"),
+    "trailing separator": CLEAN.replace("\n", ",\n"),
+    "empty first column": each_line(CLEAN, lambda _, line: f",{line}"),
+    "title": "Embeddings, run 3\n\n" + CLEAN,
+    "padded title": "Embeddings of 2024,,,\nRows,24,,\n,,,\n" + CLEAN,
+    "title and no header": "My embeddings\n" + BODY,
+    "title and semicolons": "Embeddings, all of them, run 3\n" + european(CLEAN),
+    "separator line": "sep=;\n" + european(CLEAN),
+    "comment header": "# made today\n# " + CLEAN,
+    "two header rows": "size,size,mass,kind\n" + CLEAN,
+    "no header": BODY,
+    "letter case": f"{HEADER.upper()}\n{BODY}",
+    "label first": frame(X, y)[["label", "f0", "f1", "f2"]].to_csv(index=False),
+    "lone text column": CLEAN.replace("label", "species"),
+    "pandas index": frame(X, y).to_csv(),
+    "shuffled pandas index": frame(X, y).set_axis(np.arange(24) * 7 % 101).to_csv(),
+    "pandas index saved twice": frame(X, y).reset_index(names="Unnamed: 0").to_csv(),
+    "numbers for names": pd.DataFrame(X).assign(label=y).to_csv(index=False),
+    "only numbers for names": pd.DataFrame(X).assign(**{"3": y}).to_csv(index=False),
+    "wavelengths for names": "400.5,410,420,Class\n" + BODY,
+    "R's row names": each_line(CLEAN, lambda row, line: f'"{row}",{line}' if row else line),
+    "row numbers and no header": each_line(BODY, lambda row, line: f"{row + 1},{line}"),
+    "row numbers by another name": each_line(CLEAN, lambda row, line: f"{row or 'sample'},{line}"),
+    "identifiers": each_line(CLEAN, lambda row, line: f"{row * 37 or 'PatientID'},{line}"),
+    "file names": each_line(CLEAN, lambda row, line: f"{line},{f'{row}.jpg' if row else 'image'}"),
+    "remarks": each_line(CLEAN, lambda row, line: line + (",remarks", ',"two\nlines, quoted"', ",")[min(row, 2)]),
+    "typographic minus": CLEAN.replace("-", "\u2212"),
+    "accents in two parts": CLEAN.replace("é", "e\u0301", 3),
+}
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("block", [200, 1 << 20])
+@pytest.mark.parametrize("kind", SAVED_AS)
+def test_a_file_as_people_save_it(kind, block, load, monkeypatch):
+    monkeypatch.setattr(text, "_BLOCK_CHARACTERS", block)
+    dataset = load(SAVED_AS[kind])
+    assert_array_equal(dataset.references, X)
+    assert dataset.labels.tolist() == y.tolist()
+
+
+@pytest.mark.parametrize("mark", ".,")
+def test_numbers_are_read_to_the_last_bit(mark, load):
+    random = np.random.default_rng(0)
+    features = random.normal(size=(300, 20)) * 10.0 ** random.integers(-300, 300, (300, 20))
+    content = frame(features, np.arange(300) % 2).to_csv(index=False, sep=";", decimal=mark)
+    assert_array_equal(load(content).references, features)
+
+
+def test_labels_stay_as_written(load):
+    labels = ["NA", "007", "7", "None", "nan", "1.0", "=1+1", 'a "b", c', "TRUE", "null", "#1", "[bold]"] * 2
+    assert load(frame(X, labels).to_csv(index=False)).labels.tolist() == labels
+    assert load(frame(X, ["007", "07", "1.50"] * 8).to_csv(index=False)).labels.tolist() == ["007", "07", "1.50"] * 8
+
+
+def test_a_class_called_y_is_not_a_header(load):
+    labels = ["y", "n"] * 12
+    assert load(frame(X, labels).to_csv(index=False, header=False)).labels.tolist() == labels
+
+
+def test_truth_values_are_features(load):
+    dataset = load(frame(X, y).assign(wild=codes == 1).to_csv(index=False))
+    assert_array_equal(dataset.references, np.c_[X, codes == 1])
+
+
+@pytest.mark.parametrize("block", [200, 1 << 20])
+@pytest.mark.parametrize("cell", ["", "n/a", "NaN", "inf", "1e999", "#DIV/0!", "12 kg", "1_0"])
+@pytest.mark.parametrize("row", [0, 20])
+def test_a_bad_cell_is_named_by_line_and_column(cell, row, block, load, monkeypatch):
+    monkeypatch.setattr(text, "_BLOCK_CHARACTERS", block)
+    with pytest.raises(ValueError, match=rf"line {row + 4}, column 2 \('f1'\) of a\.csv"):
+        load("Title\n\n" + CLEAN.replace(repr(float(X[row, 1])), cell))
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (CLEAN + "1,2,elk\n", "line 26 of a.csv has 3 cells, but the table has 4"),
+        (CLEAN + "1,2,3,4,elk\n", "line 26 of a.csv has 5 cells"),
+        ("1.5,2.5,elk\n" + BODY, "line 1 of a.csv has 3 cells"),
+        (CLEAN + "1,2,3,\n", r"line 26, column 4 \('label'\) of a.csv is empty"),
+        (european(CLEAN) + "1.234;2;3;elk\n", "line 26, column 1 .* --decimal"),
+        (european(CLEAN).replace(";", ","), "line 2 of a.csv has 7 cells|line 2, column"),
+        (f"{HEADER}\ncm,cm,kg,-\n{BODY}", "line 2, column 1 .* 'cm'"),
+        (each_line(CLEAN, lambda row, line: line.replace(",", " kg,", row > 0)), "line 2, column 1 .* kg"),
+        ("n/a,1.5,2.5,owl\n" + BODY, "line 1 .* 'n/a' in column 1; give --header or --no-header"),
+        ("400,410,420,430\n" + frame(X, codes).to_csv(index=False, header=False), "--header or --no-header"),
+        (HEADER, "no rows of numbers"),
+        ("\n \n", "is empty"),
+        (CLEAN.encode("utf-16"), "not utf-8 text.*--encoding"),
+        (CLEAN.encode("cp1252"), "not utf-8 text.*--encoding"),
+        (
+            CLEAN.replace("f0", "class").replace(repr(float(X[0, 0])), "1"),
+            "candidates: 'class', 'label'.*--label-column",
+        ),
+        (frame(X, y).rename(columns={"label": "kind"}).assign(site=codes).to_csv(), "candidates: 'kind', 'site'"),
+        (frame(X.round(), codes).to_csv(index=False, header=False), "candidates: column 1, .*column 4"),
+    ],
+    ids=lambda value: value[:30] if isinstance(value, str) and "\n" not in value else "",
+)
+def test_a_file_that_is_wrong_or_ambiguous(content, message, load):
+    with pytest.raises(ValueError, match=message):
+        load(content)
+
+
+def test_flags_settle_what_is_ambiguous(load):
+    assert load(CLEAN.encode("utf-16"), encoding="utf-16").labels.tolist() == y.tolist()
+    numbers = "400,410,420,430\n" + frame(X, codes).to_csv(index=False, header=False)
+    assert len(load(numbers, header=True, label_column="430").labels) == 24
+    assert len(load(numbers, header=False, label_column="-1").labels) == 25
+    grouped = "a;b;label\n1,234;5;x\n2,500;6;x\n"
+    with pytest.raises(ValueError, match=r"line 2 .* '1,234'.*--decimal"):
+        load(grouped)
+    assert load(grouped, decimal=",").references[:, 0].tolist() == [1.234, 2.5]
+    assert load(grouped, decimal=".").references[:, 0].tolist() == [1234, 2500]
+
+
+def test_a_coordinate_called_y_is_a_feature(load):
+    assert load("x,y,z,label\n" + BODY).feature_names == ("x", "y", "z")
+
+
+def test_identifiers_never_become_features_unnoticed(load):
+    features, labels = sample(rows=40, width=3)
+    table = frame(features, labels)
+    assert "left out 'user_id' (identifiers)" in load(table.assign(user_id=labels).to_csv(index=False)).notes[0]
+    counted = table.assign(n=np.arange(40)[::-1]).to_csv(index=False)
+    assert "left out 'n' (row numbers)" in load(counted).notes[0]
+    assert load(counted, keep=("n",)).references.shape == (40, 4)
+    serial = table.assign(serial=np.arange(40) ** 2 + 5000).to_csv(index=False)
+    with pytest.warns(UserWarning, match="'serial' .* identifier"):
+        assert load(serial).references.shape == (40, 4)
+    assert load(serial, id_column="SERIAL").ids[:2].tolist() == ["5000", "5001"]
+    assert_array_equal(load(serial, drop=("serial",)).references, features)
+    with pytest.raises(ValueError, match=r"no column 'cereal'; give --drop-column .* 'serial'"):
+        load(serial, drop=("cereal",))
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+def test_columns_are_matched_by_name(suffix, tmp_path):
+    def queries(table):
+        getattr(table, f"to_{suffix}")(tmp_path / f"a.{suffix}")
+        return read_table(tmp_path / f"a.{suffix}", Layout().for_queries(3, ("f0", "f1", "f2"))).features
+
+    table = frame(X, y).assign(extra=1.5)
+    assert_array_equal(queries(table.iloc[:, ::-1].rename(columns=str.upper)), X)
+    assert_array_equal(queries(table.iloc[:1]), X[:1])
+    assert_array_equal(queries(pd.DataFrame(X, columns=["0", "1", "2"])), X)
+    with pytest.raises(ValueError, match="lacks 1 of the references' 3 features: 'f1'"):
+        queries(table.drop(columns="f1"))
+
+
+def test_few_headerless_queries_lose_their_row_numbers(tmp_path):
+    pd.DataFrame(X[:3]).to_csv(tmp_path / "a.csv", header=False)
+    assert_array_equal(read_table(tmp_path / "a.csv", Layout(width=3)).features, X[:3])
