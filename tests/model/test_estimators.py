@@ -1,0 +1,55 @@
+import numpy as np
+import pandas as pd
+import pytest
+from forms import sample
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.model_selection import GridSearchCV
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.utils.estimator_checks import check_estimator
+
+import metricknn as mk
+
+X, codes = sample(rows=90)
+Q = sample(rows=30, seed=1)[0]
+y = np.array(["9", "10", "2"])[codes - 1]
+
+
+@pytest.mark.parametrize("estimator", [mk.KNNClassifier(), mk.MetricLearner("whiten")], ids=repr)
+def test_scikit_learn_accepts_it(estimator):
+    results = check_estimator(estimator, on_fail=None, on_skip=None)
+    assert {result["check_name"]: result["exception"] for result in results if result["status"] == "failed"} == {}
+    assert len(results) > 40
+
+
+@pytest.mark.parametrize("vote", ["uniform", "distance"])
+def test_it_agrees_with_scikit_learn(vote):
+    ours = mk.KNNClassifier(4, vote=vote, ties="lowest").fit(X, codes)
+    theirs = KNeighborsClassifier(4, weights=vote).fit(X, codes)
+    assert_array_equal(ours.predict(Q), theirs.predict(Q))
+    assert_allclose(ours.predict_proba(Q), theirs.predict_proba(Q))
+    assert_array_equal(ours.kneighbors(n_neighbors=7, return_distance=False), theirs.kneighbors(None, 7, False))
+    assert_allclose(ours.kneighbors(Q)[0], theirs.kneighbors(Q)[0])
+
+
+def test_shares_follow_classes_for_text_that_looks_like_numbers():
+    assert_allclose(mk.KNNClassifier().fit(X, y).predict_proba(Q), KNeighborsClassifier().fit(X, y).predict_proba(Q))
+
+
+def test_a_grid_search_over_a_pipeline_finds_the_useful_learner():
+    noisy = pd.DataFrame(np.c_[X[:, :2] + 3 * codes[:, None], 50 * Q.repeat(3, axis=0)], columns=list("abcdef"))
+    pipeline = make_pipeline(mk.MetricLearner("lda", norm="none"), mk.KNNClassifier()).set_output(transform="pandas")
+    grid = {
+        "metriclearner": [mk.MetricLearner("lda", norm="none"), "passthrough"],
+        "knnclassifier__n_neighbors": [1, 5],
+    }
+    search = GridSearchCV(pipeline, grid, cv=3, error_score="raise").fit(noisy, y)
+    assert search.best_params_["metriclearner"] != "passthrough"
+    assert search.best_score_ > 0.9
+
+
+def test_the_learner_passes_on_its_settings():
+    options = {"norm": "none", "dim": 2, "epochs": 2, "seed": 3, "loss_temperature": 0.5}
+    learner = mk.MetricLearner("nca", **options).fit(X, y)
+    assert_array_equal(learner.transform(Q), mk.learn(X, y, "nca", **options).transform(Q))
+    assert learner.get_feature_names_out().tolist() == ["metriclearner0", "metriclearner1"]
