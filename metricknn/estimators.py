@@ -143,7 +143,8 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         """Learn from X, shaped (rows, features), and its labels y. No split divides one of the ``groups``."""
         X, y = _validate_training(self, X, y, least_rows=2)
         given = {name: value for name, value in self.get_params(deep=False).items() if value is not None}
-        self.projection_ = learn(X, y, groups=groups, **given | {"pca": self.pca})
+        given["pca"] = self.pca  # here None is a choice: no PCA
+        self.projection_ = learn(X, y, groups=groups, **given)
         self.components_, self._n_features_out = self.projection_.matrix, self.projection_.dim
         return self
 

@@ -1,5 +1,6 @@
 """What `predict` and `transform` share: a saved model, the rows to apply it to, and CSV for each row."""
 
+import sys
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, nullcontext
 from itertools import chain
@@ -7,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from metricknn.cli.terminal import stdout, tell
+from metricknn.cli.terminal import tell
 from metricknn.exhibits.text import printable
 from metricknn.progress import Progress, silent
 
@@ -50,7 +51,7 @@ def progress_beside(output: str) -> AbstractContextManager[Progress]:
     """A progress display, unless the rows themselves are going to the terminal."""
     from metricknn.cli.progress import show_progress
 
-    return nullcontext(silent) if output == "-" and stdout.is_terminal else show_progress()
+    return nullcontext(silent) if output == "-" and sys.stdout.isatty() else show_progress()
 
 
 def deliver_csv(output: str, header: list[str], rows: Iterable[Iterable[Any]]) -> None:

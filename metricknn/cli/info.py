@@ -1,7 +1,6 @@
 """``metricknn info``."""
 
 import platform
-from importlib.metadata import PackageNotFoundError, version
 
 import click
 
@@ -34,6 +33,8 @@ def command() -> None:
 
 
 def _version(library: str) -> str:
+    from importlib.metadata import PackageNotFoundError, version
+
     try:
         return version(library)
     except PackageNotFoundError:

@@ -5,8 +5,6 @@ from typing import Any
 
 import click
 
-from metricknn.data.files import check_outputs
-
 OUTPUT = click.Path(dir_okay=True, readable=False, allow_dash=True)
 """The type of every option that names a file to write. ``-`` is left to the command."""
 
@@ -15,6 +13,8 @@ class CheckedCommand(click.Command):
     """Refuses an `OUTPUT` that cannot be written, or that an argument or a FILE option names."""
 
     def invoke(self, ctx: click.Context) -> Any:
+        from metricknn.data.files import check_outputs
+
         outputs, inputs = [], []
         for parameter in self.params:
             value = ctx.params.get(parameter.name or "")

@@ -1,18 +1,35 @@
-"""Standard output for results and standard error for the rest. Text is never read as markup."""
+"""Standard output for results and standard error for the rest. Text is never read as markup.
 
-from rich.console import Console
+The rich consoles ``stdout`` and ``stderr`` are made on first use, since importing rich would slow ``--help``.
+"""
+
+from functools import cache
+from typing import TYPE_CHECKING
 
 from metricknn.exhibits.text import printable
 
-stdout = Console(markup=False, highlight=False, emoji=False)
-stderr = Console(markup=False, highlight=False, emoji=False, stderr=True)
+if TYPE_CHECKING:
+    from rich.console import Console
 
 
 def say(line: str, *, style: str | None = None) -> None:
     """Print a line of results."""
-    stdout.print(printable(line), style=style, soft_wrap=True)
+    _console("stdout").print(printable(line), style=style, soft_wrap=True)
 
 
 def tell(line: str, *, style: str | None = None) -> None:
     """Print a line about the work, on standard error."""
-    stderr.print(printable(line), style=style, soft_wrap=True)
+    _console("stderr").print(printable(line), style=style, soft_wrap=True)
+
+
+def __getattr__(name: str) -> "Console":
+    if name not in ("stdout", "stderr"):
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return _console(name)
+
+
+@cache
+def _console(stream: str) -> "Console":
+    from rich.console import Console
+
+    return Console(markup=False, highlight=False, emoji=False, stderr=stream == "stderr")

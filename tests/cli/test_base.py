@@ -29,7 +29,7 @@ def test_help_loads_no_heavy_library():
         "import sys; from metricknn.cli import main\n"
         "for name in ([], *([name] for name in main.list_commands(None))):\n"
         "    main([*name, '--help'], standalone_mode=False)\n"
-        "assert not {'numpy', 'numba', 'jax', 'pandas', 'sklearn', 'matplotlib'} & set(sys.modules)"
+        "assert not {'numpy', 'numba', 'jax', 'pandas', 'sklearn', 'matplotlib', 'rich'} & set(sys.modules)"
     )
     assert "predict" in subprocess.run([sys.executable, "-c", code], check=True, capture_output=True, text=True).stdout
 
