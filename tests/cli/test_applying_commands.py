@@ -60,10 +60,7 @@ def test_every_form_gives_the_same_curve_and_predictions(model, folder):
         path, options = write_form(folder, form, X, y)
         flags = [f"--{name}={value}" for name, value in options.items()]
         curves.add(str(json.loads(run("eval", path, *flags, "--json", "-").stdout)["results"][0]["accuracy"]))
-        flags = ["--label-column", "5"] * (form == "headerless.dat")
-        predictions.add(
-            tuple((row["label"], row["share"]) for row in table(run("predict", model, path, *flags).stdout))
-        )
+        predictions.add(tuple((row["label"], row["share"]) for row in table(run("predict", model, path).stdout)))
     assert len(curves) == len(predictions) == 1
 
 

@@ -126,6 +126,8 @@ def test_a_bad_cell_is_named_by_line_and_column(cell, row, block, load, monkeypa
         (CLEAN + "1,2,elk\n", "line 26 of a.csv has 3 cells, but the table has 4"),
         (CLEAN + "1,2,3,4,elk\n", "line 26 of a.csv has 5 cells"),
         ("1.5,2.5,elk\n" + BODY, "line 1 of a.csv has 3 cells"),
+        (CLEAN + '1,2,3,"elk\n1,2,3,elk\n', "quote that opens on line 26"),
+        (frame(X, y).assign(z=[1.5] + [None] * 23).to_csv(index=False, na_rep="NA"), "line 3, column 5 .* 'NA'"),
         (CLEAN + "1,2,3,\n", r"line 26, column 4 \('label'\) of a.csv is empty"),
         (european(CLEAN) + "1.234;2;3;elk\n", "line 26, column 1 .* --decimal"),
         (european(CLEAN).replace(";", ","), "line 2 of a.csv has 7 cells|line 2, column"),
@@ -161,6 +163,12 @@ def test_flags_settle_what_is_ambiguous(load):
         load(grouped)
     assert load(grouped, decimal=",").references[:, 0].tolist() == [1.234, 2.5]
     assert load(grouped, decimal=".").references[:, 0].tolist() == [1234, 2500]
+
+
+def test_a_second_column_of_classes_is_not_a_feature(load):
+    dataset = load(frame(X, y).assign(target=codes).to_csv(index=False), label_column="label")
+    assert_array_equal(dataset.references, X)
+    assert "left out 'target' (labels)" in dataset.notes[0]
 
 
 def test_a_coordinate_called_y_is_a_feature(load):

@@ -97,6 +97,11 @@ def _format(path: Path) -> str:
 
 
 def _checked(table: Table, title: str, layout: Layout) -> Table:
+    if layout.width is not None and table.features.shape[1:] == (layout.width + 1,):
+        raise ValueError(
+            f"{title} has {layout.width + 1} features, but the references have {layout.width}; "
+            "if one column holds labels or identifiers, give its number with --label-column or --id-column"
+        )
     features = check_rows(table.features, title, width=layout.width)
     if isinstance(table.features, View):
         features = Checked(features, title)

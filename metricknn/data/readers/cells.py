@@ -46,6 +46,14 @@ def records(lines: Iterable[str], separator: str, first_line: int = 1) -> Iterat
         start = first_line + reader.line_num
 
 
+def closed_records(file: str, lines: list[str], separator: str, first_line: int = 1) -> Iterator[Record]:
+    """`records`, refusing a quote that is never closed, which would swallow the rows below it."""
+    for record in records([*lines, "\n"], separator, first_line):
+        if record.last_line == first_line + len(lines):
+            raise ValueError(f"a quote that opens on line {record.line} of {file} is never closed; close or remove it")
+        yield record
+
+
 def is_number(cell: str) -> bool:
     """Whether it is a number under either decimal mark."""
     return bool(_NUMBER.fullmatch(cell))

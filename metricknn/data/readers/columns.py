@@ -70,10 +70,14 @@ def assign_roles(file: str, columns: list[Column], layout: Layout) -> Roles:
                 find_column(file, columns, name, flag)
     free = [column for column in columns if column not in vectors.values() and not _is_named(column, layout.drop)]
     notes: list[str] = []
-    if "labels" not in vectors and (label := _label_column(file, free, layout, notes)):
+    named = _named_as_labels(free, layout)
+    if "labels" not in vectors and (label := _label_column(file, free, named, layout, notes)):
+        vectors |= {"labels": label} if layout.labelled else {}
         free.remove(label)
-        if layout.labelled:
-            vectors["labels"] = label
+    # A second column of classes would give the answer away.
+    if spare := [column for column in named if column in free]:
+        free = [column for column in free if column not in spare]
+        notes += [_left_out(file, spare, "labels")] * (layout.width is None)
     return Roles(_feature_columns(file, free, layout, notes), vectors, notes)
 
 
@@ -96,25 +100,33 @@ def _is_named(column: Column, names: Sequence[str]) -> bool:
     return any(fold(name) == fold(column.name) or name == str(column.place + 1) for name in names)
 
 
-def _label_column(file: str, columns: list[Column], layout: Layout, notes: list[str]) -> Column | None:
-    features = {fold(name) for name in layout.names or ()}
-    columns = [c for c in columns if fold(c.name) not in features and not _is_named(c, layout.keep)]
-    named = [column for column in columns if fold(column.name) in LABEL_NAMES and column.kind != "list"]
-    # A column y of fractions is a coordinate.
-    named = [c for c in named if (fold(c.name), c.kind) != ("y", "real") or (c.repeats and len(named) == 1)]
-    if len(named) == 1:
-        if not layout.labelled and layout.width is None:
-            notes.append(f"{file}: left out {named[0]}, since the labels come from elsewhere.")
-        return named[0]
-    if not layout.labelled:
+def _named_as_labels(columns: list[Column], layout: Layout) -> list[Column]:
+    features = {fold(name) for name in (*(layout.names or ()), *layout.keep)}
+    named = [c for c in columns if fold(c.name) in LABEL_NAMES and fold(c.name) not in features and c.kind != "list"]
+    # A column y of fractions is a coordinate, unless it repeats and nothing else can be the labels.
+    alone = len(named) == 1 and layout.labelled and layout.label_column is None
+    return [c for c in named if (fold(c.name), c.kind) != ("y", "real") or (c.repeats and alone)]
+
+
+def _label_column(
+    file: str, columns: list[Column], named: list[Column], layout: Layout, notes: list[str]
+) -> Column | None:
+    headed = any(column.name for column in columns)
+    # Queries need no labels, but without names a column of them would be one feature too many.
+    surplus = not headed and layout.width is not None and sum(c.kind in _NUMBERS for c in columns) > layout.width
+    if not (layout.labelled or surplus):
         return None
-    candidates = named or [c for c in columns if c.kind in ("text", "whole") and not is_identifier(c.name)]
-    candidates = named or [column for column in candidates if column.repeats] or candidates
-    if not any(column.name for column in columns):
+    if len(named) == 1:
+        return named[0]
+    possible = [c for c in columns if c.kind in ("text", "whole") and not is_identifier(c.name)]
+    candidates = named or [column for column in possible if column.repeats] or possible
+    if not headed:
         candidates = [column for column in candidates if column.kind == "text"] or candidates
-    if len(candidates) == 1 and (candidates[0].kind == "text" or (candidates[0].repeats and not candidates[0].name)):
+    if len(candidates) == 1 and (candidates[0].kind == "text" or (candidates[0].repeats and not headed)):
         notes.append(f"{file}: took {candidates[0]} for the labels; --label-column picks another.")
         return candidates[0]
+    if not layout.labelled:
+        return None
     raise ValueError(
         f"cannot tell which column of {file} holds the labels; candidates: {listing(map(str, candidates or columns))}. "
         "Give its name or number with --label-column, or a file of labels with --labels"
@@ -129,7 +141,7 @@ def _feature_columns(file: str, columns: list[Column], layout: Layout, notes: li
         features = [_list_column(file, lists, layout)]
         reasons = {f"the features are the lists of {features[0]}": [c for c in columns if c not in features]}
     else:
-        identifiers = [c for c in columns if c.kind == "index" or is_identifier(c.name)]
+        identifiers = [c for c in columns if c.kind == "index" or (c.kind != "real" and is_identifier(c.name))]
         identifiers = [column for column in identifiers if not _is_named(column, layout.keep)]
         others = [column for column in columns if column.kind in ("text", "empty") and column not in identifiers]
         left_out = {*identifiers, *others}
@@ -152,7 +164,7 @@ def _list_column(file: str, lists: list[Column], layout: Layout) -> Column:
 
 
 def _left_out(file: str, columns: list[Column], reason: str) -> str:
-    remedy = "; --keep-column makes one a feature" * (reason in ("identifiers", "row numbers"))
+    remedy = "; --keep-column makes one a feature" * (reason in ("identifiers", "row numbers", "labels"))
     return f"{file}: left out {listing(map(str, columns))} ({reason}){remedy}."
 
 

@@ -16,6 +16,7 @@ from metricknn.data.readers.layout import Layout
 _SEPARATORS = ("\t", ";", ",", "|", WHITESPACE)
 # A number with a unit, a currency, brackets or thousands marks. Its column is a feature with bad cells, not text.
 _DRESSED_NUMBER = re.compile(r"[^\w\[]{0,2}\d([\d.,'\s]*\d)?([^\w\s]{0,2}|\s\D{1,6}|[^\W\d]{1,3})")
+_MISSING = ("na", "n/a", "#n/a", "null", "none", "-", "?")
 _THOUSANDS_OR_DECIMALS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 
 
@@ -151,7 +152,7 @@ def _is_header(
     steps = {after - before for before, after in pairwise(counted)}
     even = len(steps) == 1 and min(steps) > 0 and len(counted) + len(texts) == sum(map(bool, row.cells))
     fractions = any(_has_fraction(other.cell(place)) for other in below[:9] for place in numeric)
-    if even and steps == {1} and counted[0] <= 1 and (not row.cells[0] or (fractions and len(counted) > 2)):
+    if even and steps == {1} and counted[0] <= 1 and (not row.cells[0] or len(counted) > (2 if fractions else 9)):
         return True
     stray = [place for place in numeric if place in texts and row.width >= _usual_width(rows)]
     if not titled and below and (stray or (even and len(counted) > 3)):
@@ -171,6 +172,7 @@ def _names(header: Record, body: list[Record]) -> list[str]:
 
 def _column(place: int, name: str, cells: list[str], header: Record | None) -> Column:
     filled = [cell for cell in cells if cell]
+    present = [cell for cell in filled if cell.lower() not in _MISSING]
     kind: Kind
     if not filled:
         kind = "real" if name and fold(name) not in LABEL_NAMES else "empty"
@@ -178,7 +180,7 @@ def _column(place: int, name: str, cells: list[str], header: Record | None) -> C
         kind = "index"
     elif _is_list(filled[0]):
         kind = "list"
-    elif 2 * sum(map(_is_numeric, filled)) < len(filled):
+    elif 2 * sum(map(_is_numeric, present)) < max(len(present), 1):
         kind = "text"
     else:
         kind = "real" if any(_has_fraction(cell) for cell in filled) else "whole"

@@ -17,7 +17,8 @@ from typing import Any
 
 import numpy as np
 
-from metricknn.data.readers.cells import WHITESPACE, Record, list_items, parse_number, records
+from metricknn.data.memory import budget
+from metricknn.data.readers.cells import WHITESPACE, Record, closed_records, list_items, parse_number
 from metricknn.data.readers.columns import Column, Roles, assign_roles
 from metricknn.data.readers.dialect import Dialect, find_dialect
 from metricknn.data.readers.faults import reading
@@ -26,7 +27,7 @@ from metricknn.data.readers.layout import Layout, Table
 TextPath = Path | zipfile.Path
 COMPRESSIONS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 
-_BLOCK_CHARACTERS = 1 << 24
+_BLOCK_CHARACTERS = 1 << 25
 _LONGEST_LINE = 1 << 26
 _SAMPLE_LINES, _SAMPLE_CHARACTERS, _LEAST_SAMPLE_LINES = 200, 1 << 18, 20
 _FAULTS = (OSError, EOFError, csv.Error, zlib.error, lzma.LZMAError, zipfile.BadZipFile, NotImplementedError)
@@ -82,13 +83,13 @@ def _sample(lines: Iterator[str]) -> list[str]:
     return sample
 
 
-def _line_blocks(lines: Iterable[str]) -> Iterator[list[str]]:
+def _line_blocks(lines: Iterable[str], characters: int) -> Iterator[list[str]]:
     """Runs of lines that do not end inside quotes."""
     block, size, quotes = [], 0, 0
     for line in lines:
         block.append(line)
         size, quotes = size + len(line), quotes + ('"' in line and line.count('"'))
-        if size >= _BLOCK_CHARACTERS and quotes % 2 == 0:
+        if size >= characters and quotes % 2 == 0:
             yield block
             block, size = [], 0
     yield block
@@ -107,7 +108,8 @@ class _Parser:
         cells: dict[str, list[str]] = {role: [] for role in self.roles.vectors}
         line = self.dialect.skipped + 1
         self.layout.require_room(8 * (self.layout.rows or 0) * len(self.roles.features), f"the table in {self.file}")
-        for block in _line_blocks(lines):
+        # Parsing a block takes several times its size.
+        for block in _line_blocks(lines, min(_BLOCK_CHARACTERS, budget(self.layout.memory) // 16)):
             features, found = self._plain_block(block) or self._careful_block(block, line)
             self.layout.require_room(len(values) + features.nbytes, f"the table in {self.file}, so far,")
             values += np.ascontiguousarray(features).ravel().data
@@ -129,18 +131,22 @@ class _Parser:
                 io.BytesIO(text.encode()),
                 sep=r"\s+" if self.dialect.separator == WHITESPACE else self.dialect.separator,
                 header=None,
-                dtype=dict.fromkeys(range(count), object) | dict.fromkeys(places, np.float64),
+                # A dtype for each column would cost a wide table more than the parsing does.
+                converters=dict.fromkeys(set(range(count)) - set(places), str),
                 decimal=self.dialect.decimal,
                 na_filter=False,
                 skipinitialspace=True,
                 low_memory=False,
             )
-        except ValueError:
+        except (ValueError, IndexError):
             return None
         # pandas fills a short row with blanks, so a blank in the last column may hide a missing cell.
         if frame.shape[1] < count or (frame.iloc[:, count:] != "").any(axis=None) or (frame[count - 1] == "").any():
             return None
-        features = frame[places].to_numpy(np.float64)
+        numbers = frame[places]
+        if any(dtype.kind not in "biuf" for dtype in set(numbers.dtypes)):
+            return None
+        features = numbers.to_numpy(np.float64)
         cells = {role: [cell.strip() for cell in frame[column.place]] for role, column in self.roles.vectors.items()}
         self.width = len(places)
         return (features, cells) if np.isfinite(features).all() and all(map(all, cells.values())) else None
@@ -148,7 +154,7 @@ class _Parser:
     def _careful_block(self, lines: list[str], first_line: int) -> _Block:
         rows = []
         cells: dict[str, list[str]] = {role: [] for role in self.roles.vectors}
-        for record in records(lines, self.dialect.separator, first_line):
+        for record in closed_records(self.file, lines, self.dialect.separator, first_line):
             self._check_width(record)
             rows.append(np.array(self._features(record)))
             for role, column in self.roles.vectors.items():

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from metricknn.data.names import LABEL_NAMES, fold, is_identifier, listing
-from metricknn.data.readers.cells import Record, records
+from metricknn.data.readers.cells import Record, closed_records
 from metricknn.data.readers.columns import Column, find_column
 from metricknn.data.readers.layout import Layout
 from metricknn.data.readers.text import as_written, open_lines
@@ -43,7 +43,7 @@ def read_text_vector(path: Path, name: str | None, layout: Layout) -> Vector:
     with open_lines(path, layout) as opened:
         lines = list(opened)
         known = {*_NAMES, *(fold(asked) for asked in (name, layout.id_column) if asked)}
-        rows = _split(lines, known, name)
+        rows = _split(path.name, lines, known, name)
     if not rows:
         raise ValueError(f"{path} is empty; copy or export it again")
     first = rows[0].cells
@@ -56,15 +56,15 @@ def read_text_vector(path: Path, name: str | None, layout: Layout) -> Vector:
     return Vector(path.name, values, _cells(path, body, ids[0]) if ids else None, unsure=not headed)
 
 
-def _split(lines: list[str], known: set[str], name: str | None) -> list[Record]:
+def _split(file: str, lines: list[str], known: set[str], name: str | None) -> list[Record]:
     """A label may hold a comma, so lines are split only if all split alike and something shows a table."""
     for separator in "\t;,":
-        rows = list(records(lines, separator))
+        rows = list(closed_records(file, lines, separator))
         if rows and len({len(row.cells) for row in rows}) == 1 and len(rows[0].cells) > 1:
             numbered = len({row.cells[0] for row in rows}) == len(rows)
             if name or numbered or known & set(map(fold, rows[0].cells)):
                 return rows
-    return list(records(lines, "\x1f"))
+    return list(closed_records(file, lines, "\x1f"))
 
 
 def _choose(file: str, columns: list[Column], name: str | None) -> Column:
