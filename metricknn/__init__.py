@@ -9,7 +9,9 @@ from typing import Any
 __version__ = "0.1.0"
 
 _HOMES = {
+    "Engine": "search",
     "Index": "search",
+    "Metric": "search",
     "KNNClassifier": "estimators",
     "MetricLearner": "estimators",
     "Model": "model",

@@ -35,7 +35,7 @@ class View:
 
     @property
     def dtype(self) -> np.dtype:
-        return read(self.source, slice(0, 1)).dtype
+        return read(self.source, slice(0, 0)).dtype
 
     def __getitem__(self, index: slice | np.ndarray) -> np.ndarray:
         return read(self.source, index)
@@ -96,6 +96,11 @@ def read(rows: Rows, index: slice | np.ndarray = slice(None)) -> np.ndarray:
     return to_numpy(rows[distinct])[inverse]
 
 
+def spans(start: int, stop: int, size: int) -> list[slice]:
+    """Consecutive slices of ``size`` rows, the last perhaps shorter."""
+    return [slice(first, min(first + size, stop)) for first in range(start, stop, size)]
+
+
 def block_rows(width: int) -> int:
     """Rows in one block. It depends on the width alone, so that sums over blocks are the same under any budget."""
     return max(1, _BLOCK_VALUES // width)
@@ -103,6 +108,11 @@ def block_rows(width: int) -> int:
 
 def blocks(rows: Rows) -> Iterator[tuple[int, np.ndarray]]:
     """Each block of rows, with the number of its first row."""
-    size = block_rows(rows.shape[1])
-    for start in range(0, rows.shape[0], size):
-        yield start, read(rows, slice(start, start + size))
+    size, origin = block_rows(rows.shape[1]), rows
+    while isinstance(origin, View):
+        origin = origin.source
+    # Any read of a Dask array computes a whole chunk, so take many blocks from each read.
+    for stretch in spans(0, rows.shape[0], size * (64 if hasattr(origin, "dask") else 1)):
+        taken = read(rows, stretch)
+        for start in range(0, len(taken), size):
+            yield stretch.start + start, taken[start : start + size]

@@ -75,6 +75,12 @@ def limit(ceiling: float, query: np.ndarray, worst: np.ndarray, law: Law) -> flo
 
 
 @shared
+def is_likeliest(lower: float, upper: float, exact_ceiling: float) -> bool:
+    """Whether a candidate is among those that set the ceiling of the exact ranks, and has no score yet."""
+    return lower < upper <= exact_ceiling
+
+
+@shared
 def in_doubt(lower: float, upper: float, exact_ceiling: float, later_ranks: bool) -> bool:
     """Whether a candidate must be scored: it may hold an exact rank, or its interval is too wide for a later one."""
     return lower < upper and (lower <= exact_ceiling or (later_ranks and upper - lower > TOLERANCE * abs(lower)))

@@ -1,24 +1,29 @@
 """A search spread over the workers of a Dask cluster."""
 
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any
+from functools import partial
+from itertools import islice
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from metricknn.data.extras import import_extra
 from metricknn.data.memory import budget
 from metricknn.data.rows import Rows
+from metricknn.search.cpu.shard import CpuShard
 from metricknn.search.engine import Engine
-from metricknn.search.local import LocalSearch, bytes_per_reference
+from metricknn.search.local import LocalSearch, bytes_per_reference, even_spans
 from metricknn.search.merge import merge
 from metricknn.search.metric import FittedMetric
-from metricknn.search.shard import Log, Neighbors, Request
+from metricknn.search.shard import Log, Neighbors, Request, Shard
 from metricknn.search.shipping import Shipper
 
 _PATIENCE = 5  # seconds to wait for the scheduler, and again for its first worker
 _PIECE_BYTES = 1 << 26  # of queries or of neighbours in one message
+_LARGEST_SHARD = 1 << 30
 _WORKER_SHARE = 0.25  # of a worker's memory for one shard; it may hold a second while it fetches a third
 
 
@@ -69,11 +74,27 @@ def _call(function: Callable[..., Any], task: Any, shared: tuple[Any, ...]) -> A
     return function(task, *shared)
 
 
+class _Block(NamedTuple):
+    """Some queries or references on a worker, and the number of the first among all."""
+
+    rows: np.ndarray
+    groups: np.ndarray
+    first: int
+
+
+class _Found(NamedTuple):
+    neighbors: Neighbors
+    formats: dict[str, None]
+    devices: set[str]
+
+
 class ClusterSearch:
     """Each task searches a piece of the queries in one shard of the references; the workers merge the lists.
 
     All data reaches the workers as tasks, so Dask can make again whatever a lost worker held.
     """
+
+    arrives_on: type[Shard] = CpuShard
 
     def __init__(self, references: Rows, metric: FittedMetric, engine: Engine, log: Log) -> None:
         self.references, self.metric, self.engine, self.log = references, metric, engine, log
@@ -82,75 +103,74 @@ class ClusterSearch:
     def search(
         self, queries: Rows | None, request: Request, advance: Callable[[float], None]
     ) -> Iterator[tuple[int, Neighbors]]:
-        queries = self.references if queries is None else queries
         with connect(self.engine.scheduler) as client:
-            workers = client.scheduler_info(n_workers=-1)["workers"].values()
-            slots = sum(worker["nthreads"] for worker in workers)
-            shipper, shards = Shipper(client), self._shards(workers)
-            # Dask runs a task on each of a worker's threads, so a task takes one.
-            engine = replace(self.engine, scheduler=None, threads=self.engine.threads or 1)
-            metric = shipper.send(self.metric)
-            references = [
-                (rows, shipper.rows(self.references, rows), request.reference_groups[rows]) for rows in shards
-            ]
-            references = [(rows, block, shipper.send(groups)) for rows, block, groups in references]
-            size = _PIECE_BYTES // max(16 * request.k, 8 * queries.shape[1]) + 1
-            size = min(size, max(-(-queries.shape[0] * len(shards) // (2 * slots)), 1))
-            pending: list[tuple[int, Any]] = []
+            workers = list(client.scheduler_info(n_workers=-1)["workers"].values())
+            lists = self._submit(client, workers, self.references if queries is None else queries, request)
+            # Only a few pieces are under way at a time, so that finished lists do not pile up on the workers.
+            pending = deque(islice(lists, 2 * _slots(workers)))
             devices: set[str] = set()
-            for start in range(0, queries.shape[0], size):
-                span = slice(start, min(start + size, queries.shape[0]))
-                piece, part = shipper.rows(queries, span), (request.k, request.exact_ranks, request.query_groups[span])
-                lists = [
-                    client.submit(_search, piece, part, block, groups, rows.start, metric, engine, pure=False)
-                    for rows, block, groups in references
-                ]
-                while len(lists) > 1:
-                    pairs = [lists[at : at + 2] for at in range(0, len(lists), 2)]
-                    lists = [client.submit(_join, request.k, *pair, pure=False) for pair in pairs]
-                pending.append((start, lists[0]))
-                while pending and (len(pending) > 2 * slots or span.stop == queries.shape[0]):
-                    first, future = pending.pop(0)
-                    with self.log.timing("search"):
-                        found, formats, used = future.result()
-                    self.log.formats.update(formats)
-                    devices |= used
-                    self.device = f"Dask cluster of {len(workers)} workers: {', '.join(sorted(devices))}"
-                    advance(len(found.indices))
-                    yield first, found
+            while pending:
+                start, future = pending.popleft()
+                with self.log.timing("search"):
+                    found = future.result()
+                    pending.extend(islice(lists, 1))
+                self.log.formats.update(found.formats)
+                devices |= found.devices
+                self.device = f"Dask cluster of {len(workers)} workers: {', '.join(sorted(devices))}"
+                advance(len(found.neighbors.indices))
+                yield start, found.neighbors
 
-    def _shards(self, workers: Iterable[dict[str, Any]]) -> list[slice]:
+    def _submit(self, client: Any, workers: list[dict], queries: Rows, request: Request) -> Iterator[tuple[int, Any]]:
+        """Start the search of each piece of the queries in turn, and give its first row and its future."""
+        shipper, submit = Shipper(client), partial(client.submit, pure=False)
+        # Dask runs a task on each of a worker's threads, so a task takes one.
+        engine = replace(self.engine, scheduler=None, threads=self.engine.threads or 1)
+        settings = shipper.send((self.metric, engine, request.k, request.exact_ranks))
+
+        def block(rows: Rows, groups: np.ndarray, span: slice) -> Any:
+            return submit(_Block, shipper.rows(rows, span), shipper.send(groups[span]), span.start)
+
+        shards = [block(self.references, request.reference_groups, span) for span in self._shards(workers)]
+        most = _PIECE_BYTES // max(16 * request.k, 8 * queries.shape[1]) + 1
+        for span in even_spans(
+            queries.shape[0], min(most, queries.shape[0] * len(shards) // (2 * _slots(workers)) + 1)
+        ):
+            piece = block(queries, request.query_groups, span)
+            lists = [submit(_search, piece, shard, settings) for shard in shards]
+            while len(lists) > 1:
+                lists = [submit(_join, request.k, *lists[at : at + 2]) for at in range(0, len(lists), 2)]
+            yield span.start, lists[0]
+
+    def _shards(self, workers: list[dict]) -> list[slice]:
         """Spans of the references, each of which fits the smallest worker while all of its threads search."""
         room = min((worker["memory_limit"] or budget(None)) / worker["nthreads"] for worker in workers)
         room = _WORKER_SHARE * min(room, np.inf if self.engine.memory is None else budget(self.engine.memory))
-        count = self.references.shape[0]
-        size = max(int(min(room, 1 << 31)) // bytes_per_reference(self.references, self.metric), 1)
-        size = -(-count // -(-count // size))
-        return [slice(start, min(start + size, count)) for start in range(0, count, size)]
+        most = int(min(room, _LARGEST_SHARD)) // bytes_per_reference(self.references, self.metric) + 1
+        return even_spans(self.references.shape[0], most)
 
 
-_Found = tuple[Neighbors, dict[str, None], set[str]]
+def _slots(workers: list[dict]) -> int:
+    return sum(worker["nthreads"] for worker in workers)
 
 
-def _search(
-    queries: Rows,
-    part: tuple[int, int, np.ndarray],
-    references: Rows,
-    groups: np.ndarray,
-    first: int,
-    metric: FittedMetric,
-    engine: Engine,
-) -> _Found:
-    log, (k, exact_ranks, query_groups) = Log(), part
-    local = LocalSearch(references, metric, engine, log)
-    request = Request(min(k, len(groups)), exact_ranks, np.array(query_groups), np.array(groups))
-    to_host = local.kind.to_host if local.is_resident else np.asarray
-    slabs = [tuple(map(to_host, found)) for _, found in local.search(queries, request, lambda done: None)]
+def _search(queries: _Block, references: _Block, settings: tuple[FittedMetric, Engine, int, int]) -> _Found:
+    log, (metric, engine, k, exact_ranks) = Log(), settings
+    # The search checks these too, but would count the rows from the start of the block.
+    metric.check_range(references.rows, "references", references.first)
+    metric.check_range(queries.rows, "queries", queries.first)
+    local = LocalSearch(references.rows, metric, engine, log)
+    request = Request(min(k, len(references.rows)), exact_ranks, np.array(queries.groups), np.array(references.groups))
+    slabs = [
+        tuple(map(local.arrives_on.to_host, found))
+        for _, found in local.search(queries.rows, request, lambda done: None)
+    ]
     distances, indices = map(np.concatenate, zip(*slabs, strict=True))
-    return Neighbors(distances, indices + np.int64(first)), log.formats, {local.device}
+    return _Found(Neighbors(distances, indices + np.int64(references.first)), log.formats, {local.device})
 
 
 def _join(k: int, earlier: _Found, later: _Found | None = None) -> _Found:
     if later is None:
         return earlier
-    return merge(earlier[0], later[0], k), earlier[1] | later[1], earlier[2] | later[2]
+    return _Found(
+        merge(earlier.neighbors, later.neighbors, k), earlier.formats | later.formats, earlier.devices | later.devices
+    )

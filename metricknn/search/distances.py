@@ -15,6 +15,8 @@ from metricknn.search.jit import Function, adopted, shared
 PARTIAL_SUMS = 16
 """The deciding score's order of summation: feature f joins sum ``f % 16``; the sums are merged by halves, the upper
 eight into the lower eight and so on; features after the last full group of 16 then follow one by one."""
+PRODUCT_RUN = 128
+"""A float64 matrix product sums runs of this many features, and then the runs, all in order."""
 
 
 @shared
@@ -179,8 +181,8 @@ def minkowski(p: float) -> Norm:
 
 @lru_cache(maxsize=64)
 def stepwise(step: Function, finish: Function | None) -> Stepwise:
-    """A user's functions, ready to compile."""
-    return Stepwise(adopted(step), power(1.0) if finish is None else adopted(finish))
+    """A user's functions, checked and ready to compile."""
+    return Stepwise(adopted(step, "step", 3), power(1.0) if finish is None else adopted(finish, "finish", 1))
 
 
 def scorer(distance: Distance, fold: Callable[[Function, Function], Function]) -> Function:

@@ -13,11 +13,10 @@ from metricknn.data.rows import Rows
 from metricknn.data.validation import check_count, check_rows
 from metricknn.progress import Progress, silent
 from metricknn.search.cluster import ClusterSearch
-from metricknn.search.cpu.shard import CpuShard
 from metricknn.search.engine import Engine
 from metricknn.search.local import LocalSearch
 from metricknn.search.metric import Metric
-from metricknn.search.shard import Log, Neighbors, Request, Shard
+from metricknn.search.shard import Log, Neighbors, Request
 from metricknn.search.vote import Tally, Vote
 
 
@@ -37,6 +36,7 @@ class Index:
             fitted = self.metric.fit(self.references)
         searcher = LocalSearch if self.engine.scheduler is None else ClusterSearch
         self._searcher = searcher(self.references, fitted, self.engine, self._log)
+        self._kind = self._searcher.arrives_on
 
     def __reduce__(self) -> tuple:
         return Index, (self.references, self.metric, self.engine)
@@ -96,7 +96,7 @@ class Index:
         truth: np.ndarray | None = None,
         *,
         k_max: int,
-        vote: Vote = Vote(),  # noqa: B008, RUF100 (it is frozen)
+        vote: Vote = Vote(),  # noqa: B008 (it is frozen)
         k: int | None = None,
         groups: Any = None,
         per_class: bool = False,
@@ -122,6 +122,8 @@ class Index:
         for start, found in self._slabs(queries, request, progress):
             with self._log.timing("vote"):
                 own = truth[start : start + len(found.indices)]
+                if self.metric.custom:
+                    vote.check(self._kind.column(found.distances, 0))
                 count.add(found, own)
                 if k is not None:
                     verdicts.append(count.verdicts(found, own, k))
@@ -131,12 +133,6 @@ class Index:
             return tally
         predictions, places = map(np.concatenate, zip(*verdicts, strict=True))
         return replace(tally, predictions=predictions, truth_rank=places)
-
-    @property
-    def _kind(self) -> type[Shard]:
-        """The device on which slabs of neighbours arrive."""
-        searcher = self._searcher
-        return searcher.kind if isinstance(searcher, LocalSearch) and searcher.is_resident else CpuShard
 
     def _request(
         self, queries: Any, k: int, name: str, groups: Any, exact_ranks: int | None
@@ -170,7 +166,7 @@ class Index:
 
         advance(0)
         for start, found in self._searcher.search(queries, request, advance):
-            for query in np.flatnonzero(np.isinf(self._kind.farthest(found)))[:1]:
+            for query in np.flatnonzero(np.isinf(self._kind.column(found.distances, request.k - 1)))[:1]:
                 raise ValueError(
                     f"a {self.metric.label} distance of query {start + query} is beyond float64's range; "
                     "scale the features down or normalise them"

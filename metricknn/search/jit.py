@@ -10,6 +10,7 @@ from types import FunctionType
 from typing import Any
 
 import numba
+from numba.core.errors import NumbaError
 from numba.extending import register_jitable
 
 Function = Callable[..., Any]
@@ -23,14 +24,19 @@ def shared(function: Any) -> Any:
     return register_jitable(named(function))
 
 
-def adopted(function: Function) -> Function:
-    """A user's function, made callable from kernels. Nothing that calls it is cached on disk."""
+def adopted(function: Function, role: str, arity: int) -> Function:
+    """A user's function of floats, made callable from kernels. Nothing that calls it is cached on disk."""
     source: Any = getattr(function, "py_func", function)
     if not isinstance(source, FunctionType):
-        raise TypeError(f"expected a plain Python function that Numba can compile, but got {function!r}")
+        raise TypeError(f"{role} must be a plain Python function that Numba can compile, but is {function!r}")
     copy: Any = FunctionType(source.__code__, source.__globals__, None, source.__defaults__, source.__closure__)
     copy.__qualname__ = f"adopted_{uuid.uuid4().hex}"
     copy.cacheable = False
+    try:
+        numba.njit(numba.float64(*[numba.float64] * arity))(copy)
+    except (NumbaError, TypeError) as error:
+        reason = next(line for line in str(error).splitlines() if line.strip() and not line.startswith("Failed in"))
+        raise TypeError(f"Numba cannot compile {role} as a function from {arity} floats to one: {reason}") from error
     return register_jitable(copy)
 
 
@@ -50,7 +56,11 @@ def named(function: Any) -> Any:
     makes the pickle a reference, which is the same in every process.
     """
     cells = [cell.cell_contents for cell in function.__closure__ or ()]
-    parts = [function.__qualname__, *(getattr(cell, "__qualname__", cell) for cell in cells)]
+    parts = [
+        function.__module__,
+        function.__code__.co_firstlineno,
+        *(getattr(cell, "__qualname__", cell) for cell in cells),
+    ]
     function.__qualname__ = f"{function.__name__}_{hashlib.sha256(_SOURCES + repr(parts).encode()).hexdigest()[:12]}"
     function.cacheable = all(getattr(cell, "cacheable", True) for cell in cells)
     if function.cacheable:

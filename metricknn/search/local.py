@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from metricknn.data.memory import budget, format_size
-from metricknn.data.rows import Rows
+from metricknn.data.rows import Rows, spans
+from metricknn.search.cpu.shard import CpuShard
 from metricknn.search.devices import choose
 from metricknn.search.distances import Stepwise
 from metricknn.search.engine import Engine
@@ -27,6 +28,11 @@ def bytes_per_reference(references: Rows, metric: FittedMetric) -> int:
     return width * (8 if prepared else exact_dtype(references.dtype).itemsize) + packed + 64
 
 
+def even_spans(count: int, most: int) -> list[slice]:
+    """The fewest spans of at most ``most`` rows that cover ``count``, all about as long."""
+    return spans(0, count, -(-count // -(-count // most)))
+
+
 class LocalSearch:
     """Keeps a resident shard between calls, so that its references are prepared and packed once."""
 
@@ -42,15 +48,12 @@ class LocalSearch:
         if fitting < min(count, 96):
             least = format_size(min(count, 96) * row / _SHARD_SHARE)
             raise ValueError(f"rows of {references.shape[1]:,} features need at least {least}; raise --memory")
-        size = -(-count // -(-count // fitting))
-        self._spans = [slice(start, min(start + size, count)) for start in range(0, count, size)]
+        self._spans = even_spans(count, fitting)
+        self.is_resident = len(self._spans) == 1
+        # The lists of several shards are merged on the host.
+        self.arrives_on = self.kind if self.is_resident else CpuShard
         self._resident: Shard | None = None
         self._lock = threading.Lock()
-
-    @property
-    def is_resident(self) -> bool:
-        """Whether results stay on the device. Otherwise they are merged on the host."""
-        return len(self._spans) == 1
 
     def search(
         self, queries: Rows | None, request: Request, advance: Callable[[float], None]
@@ -61,10 +64,11 @@ class LocalSearch:
                 self._resident = self._resident or self._shard(self._spans[0])
             yield from self._resident.search(queries, slice(0, count), request, advance)
             return
-        size = max(int(self._host * _LISTS_SHARE) // (16 * request.k), 1)
-        for start in range(0, count, size):
-            span = slice(start, min(start + size, count))
-            yield start, self._through_shards(self.references if queries is None else queries, span, request, advance)
+        for span in even_spans(count, int(self._host * _LISTS_SHARE) // (16 * request.k) + 1):
+            yield (
+                span.start,
+                self._through_shards(self.references if queries is None else queries, span, request, advance),
+            )
 
     def _shard(self, span: slice) -> Shard:
         return self.kind(self.references, span, self.metric, self.engine, int(self._memory * _SLAB_SHARE), self.log)

@@ -94,7 +94,7 @@ def distance(step: Function, finish: Function | None = None) -> Metric:
 
     >>> canberra = distance(lambda total, a, b: total + (abs(a - b) / (abs(a) + abs(b)) if a or b else 0.0))
     """
-    stepwise(step, finish)
+    stepwise(step, finish)  # a function that cannot be compiled is refused here, where it was given
     return Metric("custom", functions=(step, finish))
 
 

@@ -13,6 +13,7 @@ from numpy import float32, float64
 
 from metricknn.search.arithmetic import raised
 from metricknn.search.bounds import BLANK, LENGTH, NOISE, RADIUS
+from metricknn.search.distances import PRODUCT_RUN
 from metricknn.search.jit import Function, shared
 
 CENTRE, SCALE, OTHER_CENTRE, CONSTANTS = range(4)
@@ -22,7 +23,7 @@ ROUNDINGS, ANGULAR, REACH, BEND, HEIGHT, WEIGHT = range(6)
 BIAS, GAIN = range(2)
 
 EPSILON = 2.0**-24
-RUN = 256
+RUN = 2 * PRODUCT_RUN
 """The 16-bit products of this many features are summed in 32 bits, so a run of a row is kept shorter than 2 ** 15.5."""
 _RUN_LENGTH = 46_330
 _TAME = 2.0**40  # a row farther out than this could overflow float32: it is left at zero and always scored

@@ -167,8 +167,8 @@ class Shard(ABC):
 
     @staticmethod
     @abstractmethod
-    def farthest(found: Neighbors) -> np.ndarray:
-        """Each query's last distance, on the host."""
+    def column(array: Any, at: int) -> np.ndarray:
+        """One column of an array of the device, on the host."""
 
     @staticmethod
     def free_memory() -> float:

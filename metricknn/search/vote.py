@@ -41,6 +41,11 @@ class Vote:
         if not (isinstance(self.temperature, Real) and 0 < self.temperature < math.inf):
             raise ValueError(f"temperature must be a number above 0, but is {self.temperature!r}")
 
+    def check(self, nearest: np.ndarray) -> None:
+        """Refuse nearest distances that the vote cannot weigh. Only a user's own distance can be negative."""
+        if self.name == "distance" and (nearest < 0).any():
+            raise ValueError("the vote 'distance' cannot weigh negative distances; choose uniform or softmax")
+
     def ballot(self, labels: Labels) -> Ballot:
         priority = labels.order if self.ties == "lowest" else np.zeros(len(labels.classes), np.int32)
         return Ballot(np.array(labels.codes, np.int32), priority, VOTES.index(self.name), float(self.temperature))

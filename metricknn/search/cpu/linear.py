@@ -20,7 +20,7 @@ def _panels(rows: np.ndarray) -> np.ndarray:
 
 
 class LinearMap:
-    """``(rows - mean) @ matrix.T``. Each entry adds up runs of `tiles.DEPTH` products, all in feature order."""
+    """``(rows - mean) @ matrix.T``. Each entry is summed in the order that `distances.PRODUCT_RUN` fixes."""
 
     def __init__(self, matrix: np.ndarray, mean: np.ndarray | None = None, threads: int | None = None) -> None:
         self.matrix, self.mean, self.threads = matrix, np.zeros(1) if mean is None else mean, threads

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from metricknn.search.bounds import Law, estimate, in_doubt, interval, limit
+from metricknn.search.bounds import Law, estimate, in_doubt, interval, is_likeliest, limit
 from metricknn.search.cpu.lanes import load, not_above, splat
 from metricknn.search.cpu.packing import STRIPE
 from metricknn.search.heap import bucket_of, bucket_scale, partial_sort, select
@@ -178,11 +178,8 @@ def mark(pool: Pool, least_size: int, k: int, exact_ranks: int, likeliest: bool,
         lower, upper, rows, marked = pool.lower[i], pool.upper[i], pool.rows[i], 0
         near = _kth_smallest(upper, pool.size[i], exact_ranks, scratch)
         for at in range(pool.size[i]):
-            if likeliest:
-                chosen = lower[at] < upper[at] <= near
-            else:
-                chosen = in_doubt(lower[at], upper[at], near, k > exact_ranks)
-            if chosen:
+            least, most = lower[at], upper[at]
+            if is_likeliest(least, most, near) if likeliest else in_doubt(least, most, near, k > exact_ranks):
                 lower[at], lower[marked] = lower[marked], lower[at]
                 upper[at], upper[marked] = upper[marked], upper[at]
                 rows[at], rows[marked] = rows[marked], rows[at]

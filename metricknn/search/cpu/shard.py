@@ -38,8 +38,8 @@ class CpuShard(Shard):
         return array
 
     @staticmethod
-    def farthest(found: Neighbors) -> np.ndarray:
-        return found.distances[:, -1]
+    def column(array: np.ndarray, at: int) -> np.ndarray:
+        return array[:, at]
 
     def search(
         self, queries: Rows | None, span: slice, request: Request, advance: Callable[[float], None]

@@ -7,6 +7,7 @@ from contextlib import nullcontext
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from metricknn.data.rows import spans
 from metricknn.search.cpu import pool as pools
 from metricknn.search.cpu.integers import BYTE_OFFSET
 from metricknn.search.cpu.packing import STRIPE, aligned_zeros
@@ -47,7 +48,7 @@ class Sweep:
         """Every query meets every reference."""
         count, features = len(self.reference_rows), self.plan.features
         slow = self.plan.format is Format.STEPS
-        blocks = _spans(0, len(self.query_rows), ALIGNMENT if slow else 2 * STRIPE)
+        blocks = spans(0, len(self.query_rows), ALIGNMENT if slow else 2 * STRIPE)
         height = blocks[0].stop
         steps = _TILE_STEPS // (32 if slow else 1) // (features * (height + 8))
         width = max(min(steps, _TILE_TOTALS // max(height, 4)) // STRIPE, 1) * STRIPE
@@ -56,18 +57,18 @@ class Sweep:
         shares = min(-(-8 * workers.threads // len(blocks)), worthwhile)
         share = -(-count // (shares * STRIPE)) * STRIPE
         tasks = [
-            [(block, columns) for columns in _spans(part.start, part.stop, width)]
-            for part in _spans(0, count, share)
+            [(block, columns) for columns in spans(part.start, part.stop, width)]
+            for part in spans(0, count, share)
             for block in blocks
         ]
         return self._run(tasks, blocks, workers, mirror=False, done=lambda: None)
 
     def among_themselves(self, workers: Workers, advance: Callable[[float], None]) -> Neighbors:
         """The queries are the references, and the distance is symmetric: each tile serves its columns too."""
-        blocks = _spans(0, len(self.query_rows), 2 * STRIPE)
+        blocks = spans(0, len(self.query_rows), 2 * STRIPE)
         # Diagonal by diagonal, so that neighbouring tasks seldom wait for one block's pools.
         pairs = [pair for gap in range(len(blocks)) for pair in zip(blocks, blocks[gap:], strict=False)]
-        tasks = [pairs[span] for span in _spans(0, len(pairs), 4)]
+        tasks = [pairs[span] for span in spans(0, len(pairs), 4)]
         share = len(self.query_rows) / len(tasks)
         return self._run(tasks, blocks, workers, mirror=True, done=lambda: advance(share))
 
@@ -149,10 +150,6 @@ class Sweep:
 
 def _ends(packed: Packed, groups: np.ndarray, span: slice) -> Ends:
     return Ends(packed.errors[span], groups[span], packed.worst[span.start // STRIPE :], span.start)
-
-
-def _spans(start: int, stop: int, size: int) -> list[slice]:
-    return [slice(first, min(first + size, stop)) for first in range(start, stop, size)]
 
 
 def _padded(span: slice) -> int:

@@ -12,12 +12,12 @@ from numpy import float32
 
 from metricknn.search.cpu import integers, powers, processor  # noqa: F401 (powers adds an overload)
 from metricknn.search.cpu.lanes import convert, load, prefetch, registers, splat, store
-from metricknn.search.distances import Distance, Norm, Stepwise, add, gap_step, larger, product_step
+from metricknn.search.distances import PRODUCT_RUN, Distance, Norm, Stepwise, add, gap_step, larger, product_step
 from metricknn.search.formats import Format
 from metricknn.search.jit import Function, cpu_kernel, shared
-from metricknn.search.rounding import BIAS, GAIN, RUN, product_total
+from metricknn.search.rounding import BIAS, GAIN, product_total
 
-DEPTH = RUN // 2
+DEPTH = PRODUCT_RUN
 """Words that are summed in registers before the sum joins the total. Short sums keep the error bound tight."""
 ALIGNMENT = 96
 """Every panel's rows divide this."""
@@ -36,8 +36,8 @@ def layout(format: Format) -> Layout:
     if format in (Format.STEPS, Format.BLAS):
         return Layout(format.dtype, 1 if format is Format.BLAS else ALIGNMENT)
     word = np.dtype(np.int64 if format is Format.LEVELS else np.int32 if format.dtype.kind == "i" else np.float32)
-    # A gap needs registers of its own.
-    vectors = 3 if format.is_product or processor.REGISTERS > 16 else 2
+    # Only a float32 product needs no register for its intermediate results.
+    vectors = 3 if format is Format.FLOATS or processor.REGISTERS > 16 else 2
     return Layout(word, vectors * processor.REGISTER_BYTES // word.itemsize)
 
 

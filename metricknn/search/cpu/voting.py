@@ -59,7 +59,7 @@ class Count:
 def winners(neighbors: Neighbors, labels: Labels, vote: Vote) -> np.ndarray:
     """The code of the class that each query's first K neighbours elect, shaped (queries, k)."""
     count, k = neighbors.indices.shape
-    return _elect(_checked(neighbors, labels), vote.ballot(labels), np.zeros(count, np.int32), k, None)[0]
+    return _elect(_checked(neighbors, labels, vote), vote.ballot(labels), np.zeros(count, np.int32), k, None)[0]
 
 
 def shares(neighbors: Neighbors, labels: Labels, vote: Vote) -> np.ndarray:
@@ -69,7 +69,7 @@ def shares(neighbors: Neighbors, labels: Labels, vote: Vote) -> np.ndarray:
     """
     count = len(neighbors.indices)
     votes, elected = np.zeros((count, len(labels.classes))), np.empty(neighbors.indices.shape, np.int32)
-    _weigh(_checked(neighbors, labels), vote.ballot(labels), votes, elected)
+    _weigh(_checked(neighbors, labels, vote), vote.ballot(labels), votes, elected)
     votes /= votes.sum(axis=1, keepdims=True)
     most = votes.max(axis=1)
     tied = np.flatnonzero((votes == most[:, None]).sum(axis=1) > 1)
@@ -77,7 +77,8 @@ def shares(neighbors: Neighbors, labels: Labels, vote: Vote) -> np.ndarray:
     return votes
 
 
-def _checked(neighbors: Neighbors, labels: Labels) -> Neighbors:
+def _checked(neighbors: Neighbors, labels: Labels, vote: Vote) -> Neighbors:
+    vote.check(neighbors.distances[:, 0])
     if neighbors.indices.size and not 0 <= neighbors.indices.min() <= neighbors.indices.max() < len(labels.codes):
         raise ValueError(f"the neighbours' indices go beyond the {len(labels.codes)} labels")
     return Neighbors(np.require(neighbors.distances, np.float64, "CW"), np.require(neighbors.indices, np.int32, "CW"))

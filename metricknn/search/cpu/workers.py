@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
 from typing import Any
 
+from metricknn.data.rows import spans
 from metricknn.search.engine import cores
 
 _TASK_VALUES = 1 << 19
@@ -44,4 +45,4 @@ class Workers:
     def split(self, work: Callable[[slice], Any], count: int, cost: float, multiple: int = 1) -> None:
         """Run ``work`` on consecutive spans of ``count`` rows, where one row takes about ``cost`` nanoseconds."""
         size = max(int(_TASK_VALUES / cost) // multiple, 1) * multiple
-        self.run(work, [slice(start, min(start + size, count)) for start in range(0, count, size)])
+        self.run(work, spans(0, count, size))

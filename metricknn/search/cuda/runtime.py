@@ -1,0 +1,90 @@
+"""Compiling and launching kernels, and moving arrays. All contact with the driver goes through here."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+from numba import cuda
+
+from metricknn.data.arrays import on_gpu
+from metricknn.search.cuda.probe import SIMULATED
+from metricknn.search.jit import Function, named
+
+MOST_THREADS = 256
+# The simulator makes a Python thread of each, so kernels that work with any number get few.
+THREADS = 4 if SIMULATED else MOST_THREADS
+
+
+def kernel(function: Any, **options: Any) -> Any:
+    """Compile ``function`` as a kernel on first use, and cache it on disk where there is a folder to write to."""
+    named(function)
+    if SIMULATED:
+        return cuda.jit(function)
+    try:
+        return cuda.jit(function, cache=function.cacheable, **options)
+    except RuntimeError:
+        return cuda.jit(function, **options)
+
+
+def launch(compiled: Function, blocks: Any, threads: int, *arguments: Any) -> None:
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*under-utilization")  # a few queries are no mistake
+        compiled[blocks, threads](*arguments)  # type: ignore[index]
+
+
+def launch_over(compiled: Function, count: int, *arguments: Any) -> None:
+    """Launch at least ``count`` threads, in small blocks so that a few thousand rows still reach every multiprocessor."""
+    threads = min(THREADS, 64)
+    launch(compiled, -(-count // threads), threads, *arguments)
+
+
+def empty(shape: int | tuple[int, ...], dtype: Any) -> Any:
+    return cuda.device_array(shape, dtype)
+
+
+def zeros(shape: tuple[int, ...], dtype: Any) -> Any:
+    flat = empty(int(np.prod(shape)), dtype)
+    launch(_clear, 1 if SIMULATED else 1024, THREADS, flat)
+    return flat.reshape(shape)
+
+
+@kernel
+def _clear(flat: Any) -> None:
+    for at in range(cuda.grid(1), len(flat), cuda.gridsize(1)):
+        flat[at] = 0
+
+
+def to_device(array: np.ndarray) -> Any:
+    return cuda.to_device(np.require(array, requirements="CAWE"))
+
+
+def copy_in(target: Any, array: np.ndarray) -> None:
+    target.copy_to_device(array)
+
+
+def to_host(array: Any) -> np.ndarray:
+    return array.copy_to_host()
+
+
+def view(array: Any) -> Any:
+    """Another library's GPU array as Numba's, without a copy; None for an array that kernels cannot read in place."""
+    if hasattr(array, "copy_to_host"):
+        return array
+    return cuda.as_cuda_array(array) if on_gpu(array) else None
+
+
+def finish() -> None:
+    """Wait for all launched kernels, so that each stage's time is its own."""
+    cuda.synchronize()
+
+
+def free_memory() -> float:
+    return float(cuda.current_context().get_memory_info().free)
+
+
+def describe() -> tuple[str, tuple[int, int]]:
+    """The device's name and compute capability."""
+    if SIMULATED:
+        return "CUDA simulator", (0, 0)
+    device = cuda.get_current_device()
+    return device.name.decode() if isinstance(device.name, bytes) else device.name, device.compute_capability

@@ -1,0 +1,82 @@
+"""Every pair's interval holds its true distance, in every format and on hostile rows; a tighter bound does not."""
+
+import hostile
+import naive
+import numpy as np
+import pytest
+
+from metricknn.search import Engine, Metric, bounds, rounding
+from metricknn.search.cpu.shard import CpuShard
+from metricknn.search.cpu.sweep import Sweep
+from metricknn.search.formats import Format
+from metricknn.search.shard import Log, Request
+
+KERNELS = [
+    *((format, "euclidean", None) for format in (Format.BYTES, Format.WORDS, Format.BLAS, Format.FLOATS, Format.GAPS)),
+    (Format.WORDS, "cosine", None),
+    (Format.WORDS, "kl", None),
+    (Format.FLOATS, "itakura-saito", None),
+    (Format.LEVELS, "manhattan", None),
+    (Format.GAPS, "manhattan", None),
+    (Format.GAPS, "chebyshev", None),
+    *((Format.GAPS, "minkowski", p) for p in (0.3, 3, 40)),
+    (Format.LARGEST_GAP, "minkowski", 40),
+]
+
+
+def escapes(format, name, p, kind, features, tighten=lambda errors, law: law):
+    """How many pairs lie outside their interval, or above the limit that their own distance sets."""
+    rows = kind(np.random.default_rng(features), 48, features)
+    rows = np.abs(rows) if name in ("kl", "itakura-saito") else rows
+    references, queries = rows[:40], rows[36:]
+    shard = CpuShard(references, slice(0, 40), Metric.of(name, p=p).fit(references), Engine(), 1 << 30, Log())
+    prepared = shard._load(queries, slice(0, 12), "queries")
+    plan, packed = shard._references_in(format)
+    asking = shard._pack(prepared, plan, plan.queries)
+    sweep = Sweep(shard.distance, plan, ((prepared, asking), (shard.rows, packed)), Request(1, 1, None, None), 0)
+    totals = sweep._totals(slice(0, 12), slice(0, 40), np.empty(96 * 96, np.float32))
+    tighten(asking.errors, plan.law)
+    law, count = tighten(packed.errors, plan.law), 0
+    with np.errstate(all="ignore"):
+        for (i, j), true in np.ndenumerate(naive.distances(references, queries, name, p=p)):
+            lower, upper = bounds.interval(np.float64(totals[i, j]), asking.errors[i], packed.errors[j], law)
+            bar = bounds.limit(true, asking.errors[i], packed.errors[j], law)
+            count += not lower <= true <= upper or totals[i, j] > bar
+    return count
+
+
+@pytest.mark.parametrize(("format", "name", "p"), KERNELS)
+def test_intervals_hold_the_distance(format, name, p):
+    counts = {(kind.__name__, d): escapes(format, name, p, kind, d) for kind in hostile.KINDS for d in (3, 600)}
+    assert {case: count for case, count in counts.items() if count} == {}
+
+
+def shrunk(column, factor):
+    def tighten(errors, law):
+        errors[:, column] *= np.where(np.isfinite(errors[:, column]), factor, 1)
+        return law
+
+    return tighten
+
+
+@pytest.mark.parametrize(
+    ("format", "name", "p", "tighten"),
+    [
+        (Format.BYTES, "euclidean", None, shrunk(bounds.RADIUS, 0.05)),
+        (Format.WORDS, "euclidean", None, shrunk(bounds.RADIUS, 0.05)),
+        (Format.WORDS, "euclidean", None, shrunk(bounds.NOISE, 0.01)),
+        (Format.FLOATS, "euclidean", None, shrunk(bounds.NOISE, 0.01)),
+        (Format.WORDS, "kl", None, shrunk(bounds.LENGTH, 0.05)),
+        (Format.LEVELS, "manhattan", None, shrunk(bounds.RADIUS, 0.9)),
+        (Format.GAPS, "chebyshev", None, shrunk(bounds.RADIUS, 0.5)),
+        (Format.GAPS, "minkowski", 40, shrunk(bounds.NOISE, 0)),
+        (Format.GAPS, "manhattan", None, lambda errors, law: law._replace(relative=law.relative / 100)),
+        (Format.LARGEST_GAP, "minkowski", 40, lambda errors, law: law._replace(stretch=law.stretch**0.9)),
+    ],
+)
+def test_a_bound_made_too_tight_is_caught(format, name, p, tighten):
+    assert any(escapes(format, name, p, kind, d, tighten) for kind in hostile.KINDS for d in (3, 600))
+
+
+def test_a_run_of_words_cannot_overflow_32_bits():
+    assert (rounding._RUN_LENGTH + rounding.RUN**0.5 / 2) ** 2 < 2**31

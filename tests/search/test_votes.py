@@ -1,0 +1,79 @@
+import naive
+import numpy as np
+import pytest
+
+import metricknn as mk
+from metricknn.data.labels import Labels
+from metricknn.search import METRICS, VOTES, Engine, Neighbors, Vote, shares, winners
+from metricknn.search.vote import UNRANKED
+
+NAMES = np.array(["owl", "elk", "fox", "bat"])
+
+
+@pytest.mark.parametrize(("name", "ties"), [*((name, "first") for name in VOTES), ("uniform", "lowest")])
+def test_every_k_at_once(name, ties, backend, size, rng):
+    references, queries = rng.normal(size=(size(250, 24), 3)), rng.normal(size=(size(210, 7), 3))
+    queries[0] = references[5]
+    given, truth = NAMES[rng.integers(4, size=len(references))], NAMES[rng.integers(4, size=len(queries))]
+    expected = naive.predictions(naive.distances(references, queries), given, 20, vote=name, ties=ties, temperature=0.5)
+    labels, index = Labels.encode(given), mk.Index(references, engine=Engine(backend))
+    tally = index.tally(
+        labels, queries, labels.codes_of(truth), k_max=20, k=6, vote=Vote(name, 0.5, ties), per_class=True
+    )
+    right = expected == truth[:, None]
+    assert tally.right.tolist() == right.sum(axis=0).tolist()
+    assert labels.classes[tally.predictions].tolist() == expected[:, 5].tolist()
+    assert np.array_equal(tally.truth_rank == 0, right[:, 5])
+    for code, label in enumerate(labels.classes):
+        assert tally.right_by_class[code].tolist() == right[truth == label].sum(axis=0).tolist()
+        assert tally.predicted_by_class[code].tolist() == (expected == label).sum(axis=0).tolist()
+
+
+def test_renaming_the_classes_changes_nothing(backend, size, rng):
+    rows, codes = rng.normal(size=(size(200, 12), 2)), rng.integers(3, size=size(200, 12))
+    index, predicted = mk.Index(rows, engine=Engine(backend)), []
+    for names in (np.array([0, 1, 2]), np.array([2, 1, 0])):
+        labels = Labels.encode(names[codes])
+        predicted.append(labels.classes[index.tally(labels, k_max=2, k=2).predictions])
+    assert np.array_equal(2 - predicted[0], predicted[1])
+
+
+@pytest.mark.parametrize("metric", METRICS)
+def test_text_labels_predict_as_their_codes_do(metric, rng):
+    rows, codes = rng.uniform(size=(60, 20)), rng.integers(4, size=60)
+    found, texts, numbers = mk.nearest(rows, k=3, metric=metric), Labels.encode(NAMES[codes]), Labels.encode(codes)
+    assert np.array_equal(
+        texts.classes[winners(found, texts, Vote())], NAMES[numbers.classes[winners(found, numbers, Vote())]]
+    )
+
+
+def test_under_distance_weights_a_copy_takes_the_whole_vote(backend, size, rng):
+    rows = rng.normal(size=size((90, 20), (8, 3)))
+    labels, index = Labels.encode(np.arange(len(rows)) % 3), mk.Index(rows, engine=Engine(backend))
+    assert np.array_equal(shares(index.nearest(rows.copy(), k=5), labels, Vote("distance")), np.eye(3)[labels.codes])
+    assert index.tally(labels, rows, labels.codes, k_max=5, vote=Vote("distance")).right.tolist() == [len(rows)] * 5
+
+
+@pytest.mark.parametrize(("ties", "winner"), [("first", "10"), ("lowest", "9")])
+def test_a_tied_winners_share_is_the_largest(ties, winner):
+    labels = Labels.encode(["9", "10", "10", "9"])
+    found = shares(Neighbors(np.array([[1.0, 2, 3, 4]]), np.array([[0, 1, 2, 3]])), labels, Vote(ties=ties))
+    assert labels.classes[found.argmax()] == winner
+    assert sorted(found[0]) == [0.5, np.nextafter(0.5, 1)]
+
+
+def test_softmax_survives_distances_far_beyond_the_temperature():
+    found = shares(Neighbors(np.array([[1e6, 1e6 + 1]]), np.array([[1, 0]])), Labels.encode([0, 1]), Vote("softmax", 1))
+    assert found[0] == pytest.approx([1 / (1 + np.e), np.e / (1 + np.e)])
+
+
+def test_the_true_classs_place_in_the_vote(backend):
+    labels = Labels.encode(list("bcaadzy"))
+    index = mk.Index(np.arange(7.0)[:, None], engine=Engine(backend))
+    tally = index.tally(labels, np.zeros((6, 1)), labels.codes_of(list("abcdz?")), k_max=5, k=5)
+    assert tally.truth_rank.tolist() == [0, 1, 2, 3, 5, UNRANKED]
+
+
+def test_a_distance_vote_refuses_negative_distances():
+    with pytest.raises(ValueError, match="negative"):
+        shares(Neighbors(np.array([[-1.0, 2]]), np.array([[0, 1]])), Labels.encode([0, 1]), Vote("distance"))
