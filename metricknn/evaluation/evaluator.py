@@ -180,8 +180,8 @@ class Scorer:
         k: int | None,
         progress: Progress,
     ) -> Tally:
-        options = {"vote": self.vote, "groups": groups, "per_class": self.score != "accuracy", "progress": progress}
-        return index.tally(labels, queries, None if queries is None else truth, k_max=k_max, k=k, **options)
+        options: dict[str, Any] = {"vote": self.vote, "per_class": self.score != "accuracy", "progress": progress}
+        return index.tally(labels, queries, truth, k_max=k_max, k=k, groups=groups, **options)
 
     def _curve(self, tally: Tally, truth: np.ndarray) -> np.ndarray:
         if tally.right_by_class is None or tally.predicted_by_class is None:

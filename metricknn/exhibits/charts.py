@@ -160,8 +160,8 @@ def figure(charts: Sequence[Chart]) -> "Figure":
 
 def _legend(axes: "Axes", handles: Sequence[Any], names: Sequence[str], **style: Any) -> None:
     """A legend under the chart, where it hides nothing. The names are set afterwards, as Matplotlib drops ``_a``."""
-    names = [_shorten(name, 72 if len(names) < 5 else 38) for name in names]
-    columns = int(np.clip(84 // (max(map(len, names), default=0) + 7), 1 if len(names) < 5 else 2, 4))
+    names = [_shorten(name, 66 if len(names) < 5 else 32) for name in names]
+    columns = int(np.clip(78 // (max(map(len, names), default=0) + 7), 1 if len(names) < 5 else 2, 4))
     blanks = [" "] * len(names)
     legend = axes.figure.legend(
         handles, blanks, loc="outside lower center", ncols=columns, frameon=False, fontsize=8, columnspacing=1, **style

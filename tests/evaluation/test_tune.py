@@ -159,7 +159,9 @@ def test_the_time_limit_stops_the_search(monkeypatch, when, learned):
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("labels", [[0, 0, 1, 1], [0, 0, 0, 0], [0, 1, 2, 3]])
 def test_four_rows_still_give_a_model(labels):
-    assert mk.tune(DATA[0][:4], labels, methods=["lda"]).model.predict(DATA[0][:4]).tolist() == labels
+    tuning = mk.tune(DATA[0][:4], labels, *DATA[2:], methods=["lda"])
+    assert (tuning.model.predict(DATA[2]) == DATA[3]).mean() == tuning.winner.test_accuracy
+    assert tuning.model.k <= 3
 
 
 def test_the_probe_is_scikit_learns_logistic_regression():
@@ -183,3 +185,17 @@ def test_the_probe_is_scikit_learns_logistic_regression():
 def test_bad_options(options, message):
     with pytest.raises(ValueError, match=message):
         mk.tune(*DATA, **options)
+
+
+def test_a_dask_cluster_makes_the_same_choices(tuning, monkeypatch):
+    distributed = pytest.importorskip("distributed")
+    options = {"n_workers": 2, "threads_per_worker": 1, "processes": False, "dashboard_address": None}
+    with distributed.LocalCluster(host="127.0.0.1", protocol="tcp://", **options) as cluster:
+        places, predict = set(), trial._predict
+        monkeypatch.setattr(
+            trial, "_predict", lambda *args: places.add(distributed.get_worker().name) or predict(*args)
+        )
+        spread = mk.tune(*DATA, **QUICK, scheduler=cluster.scheduler_address)
+    assert places == {0, 1}
+    assert choices(spread) == choices(tuning)
+    assert spread.winner.accuracy.tolist() == tuning.winner.accuracy.tolist()

@@ -35,15 +35,30 @@ class Candidate:
         return pipeline_name(self.method, self.metric, self.norm)
 
     @property
+    def fit(self) -> "str | Candidate":
+        """The same for candidates that one fit serves."""
+        return self.method or self
+
+    @property
+    def trained(self) -> bool:
+        """Whether it needs the mini-batch loop, which costs most."""
+        return self.method is not None and METHODS[self.method].trained
+
+    @property
+    def starts_learning(self) -> bool:
+        """Whether it is Euclidean distance after some normalisation, which is where a learner starts."""
+        return self.method is None and self.metric in ("euclidean", "cosine")
+
+    @property
     def complexity(self) -> int:
         """0 for plain Euclidean, 1 for another distance, 2 with a normalisation, 3 if solved, 4 if trained."""
         if self.method is not None:
-            return 4 if METHODS[self.method].trained else 3
+            return 4 if self.trained else 3
         return 2 if self.norm != "none" else int(self.metric != "euclidean")
 
     @property
     def euclidean_norm(self) -> str:
-        """For a Euclidean or cosine candidate, the normalisation after which Euclidean distance ranks as it does."""
+        """That normalisation, for a candidate that `starts_learning`."""
         return "+".join(parse_norm(self.norm) + ["l2"] * (self.metric == "cosine")) or "none"
 
     def canonical(self, unit_rows: bool) -> "Candidate":

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from metricknn.data.memory import require_memory
 from metricknn.data.rows import Mapped, Rows, blocks
@@ -66,6 +67,10 @@ def logistic_regression(
 
     steps, own = iter(range(1, _MOST_STEPS + 1)), (np.arange(len(rows)), codes)
 
+    blas = ThreadpoolController().select(user_api="blas")
+    threads = max((library["num_threads"] for library in blas.info()), default=1)
+
+    @blas.wrap(limits=threads)
     def objective(flat: np.ndarray) -> tuple[float, np.ndarray]:
         weights = flat.reshape(start.shape)
         logits = rows @ weights[:-1].astype(rows.dtype) + weights[-1].astype(rows.dtype)
@@ -82,7 +87,8 @@ def logistic_regression(
         progress("", next(steps), _MOST_STEPS)
 
     options = {"maxiter": _MOST_STEPS, "ftol": 1e-6, "gtol": 1e-6}
-    found = minimize(objective, start.ravel(), jac=True, method="L-BFGS-B", callback=report, options=options)
+    with blas.limit(limits=1):  # SciPy has a BLAS of its own, whose idle threads would spin against NumPy's
+        found = minimize(objective, start.ravel(), jac=True, method="L-BFGS-B", callback=report, options=options)
     return found.x.reshape(start.shape)
 
 

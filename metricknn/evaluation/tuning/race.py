@@ -1,6 +1,6 @@
 """Candidates run fold by fold on the same rows, and those that fall behind are dropped."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from math import inf
 from typing import NamedTuple
@@ -15,10 +15,10 @@ from metricknn.progress import Progress
 from metricknn.projection import Projection
 
 BASELINE = Candidate()
-_TRAINED_AFTER_FOLD = (3, 2)
-"""How many trained learners go on after the first fold, and after each later one."""
-_OTHERS_ON_MANY_ROWS = 4
-_MANY_ROWS = 2000
+_SMOOTHING = 0.5
+_MOST_KS = 60
+_PLACES = ((4000, 1, 2), (2000, 2, 4), (0, 3, inf))
+"""Once this many rows have been predicted: how many trained learners go on, and how many other fits."""
 
 
 @dataclass(eq=False)
@@ -82,28 +82,28 @@ class Race:
         truth, groups = self.arena.labels.codes[held], None if self.arena.groups is None else self.arena.groups[held]
         predictions = np.concatenate(parts, axis=-1)[: 1 if uniform else None]
         curves = np.array([score_each(truth, by_k, self.score) for by_k in predictions])
-        vote, place = np.unravel_index(np.argmax(curves), curves.shape)
+        vote, place = _peak(curves)
         outcome = Outcome(truth, predictions[vote, place].astype(np.int32), groups)
-        return Standing(candidate, int(vote), int(place) + 1, curves[vote], outcome)
+        return Standing(candidate, vote, place + 1, curves[vote], outcome)
 
-    def winner(self, metrics: Sequence[str] | None = None) -> Standing:
-        """The simplest of the candidates still in that are within one standard error of the leader.
+    def winner(self, only: Callable[[Candidate], bool] = lambda _: True) -> Standing:
+        """The simplest pipeline still in that is within one standard error of the leader, on the folds that all ran.
 
-        They are compared on the folds that all of them ran. With ``metrics``, dropped candidates count too.
+        A simpler candidate comes first, then a uniform vote, and then the higher score.
         """
         entries = [entry for entry in self.entries.values() if entry.folds and not entry.stopped]
-        if metrics is not None:
-            entries = [entry for entry in self.entries.values() if entry.folds and entry.candidate.metric in metrics]
+        entries = [entry for entry in entries if only(entry.candidate)]
         folds = min(len(entry.folds) for entry in entries)
-        plain, standings = self.standing(BASELINE, folds, uniform=True), self._ranked(entries, folds)
-        level = [other for other in (*standings, plain) if self._deficit(other, standings[0]) <= 1]
-        return plain if level[-1] is plain else min(level, key=lambda other: other.candidate.complexity)
+        ranked = self._ranked(entries, folds)
+        uniform = [self.standing(entry.candidate, folds, uniform=True) for entry in entries]
+        level = [standing for standing in (*ranked, *uniform) if self._deficit(standing, ranked[0]) <= 1]
+        return min(level, key=lambda standing: (standing.candidate.complexity, standing.vote > 0, -standing.value))
 
     def _tasks(self, candidates: Sequence[Candidate], fold: int) -> list[Task]:
         """A learner's candidates share a task. The baseline's first fold has no deadline: something must win."""
         fits: dict[object, list[Candidate]] = {}
         for candidate in candidates:
-            fits.setdefault(candidate.method or candidate, []).append(candidate)
+            fits.setdefault(candidate.fit, []).append(candidate)
         return [
             Task(tuple(fit), fold, inf if (fit, fold) == ([BASELINE], 0) else self.deadline) for fit in fits.values()
         ]
@@ -128,21 +128,20 @@ class Race:
                 entry.stopped = f"failed: {answer}"
 
     def _drop(self, new: Sequence[Entry], folds: int) -> None:
-        """Drop what is two standard errors behind the leader, and what is too far down to be worth its cost."""
+        """Drop what is two standard errors behind the leader, and what is too far down to be worth its cost.
+
+        The baseline stays, and so does the best start for a learner.
+        """
         ranked = self._ranked([entry for entry in self.entries.values() if not entry.stopped], folds)
-        ranked_new = [standing for standing in ranked if self.entries[standing.candidate] in new]
-        ahead: dict[bool, list[object]] = {True: [], False: []}
-        for standing in ranked_new:
-            candidate = standing.candidate
-            trained, fit = candidate.complexity == 4, candidate.method or candidate
-            if fit not in ahead[trained]:
-                ahead[trained].append(fit)
-            places = _OTHERS_ON_MANY_ROWS if len(standing.outcome.truth) >= _MANY_ROWS else inf
-            places = _TRAINED_AFTER_FOLD[min(folds, len(_TRAINED_AFTER_FOLD)) - 1] if trained else places
-            if candidate != BASELINE and (
-                self._deficit(standing, ranked[0]) > 2 or ahead[trained].index(fit) >= places
-            ):
-                self.entries[candidate].stopped = f"dropped after fold {folds}"
+        kept = (BASELINE, next(standing.candidate for standing in ranked if standing.candidate.starts_learning))
+        _, *places = next(row for row in _PLACES if len(ranked[0].outcome.truth) >= row[0])
+        fits: list[dict[object, int]] = [{}, {}]
+        for standing in ranked:
+            candidate, kind = standing.candidate, int(not standing.candidate.trained)
+            if self.entries[candidate] in new:
+                place = fits[kind].setdefault(candidate.fit, len(fits[kind]))
+                if candidate not in kept and (place >= places[kind] or self._deficit(standing, ranked[0]) > 2):
+                    self.entries[candidate].stopped = f"dropped after fold {folds}"
 
     def _ranked(self, entries: Sequence[Entry], folds: int) -> list[Standing]:
         return sorted((self.standing(entry.candidate, folds) for entry in entries), key=lambda other: -other.value)
@@ -150,3 +149,13 @@ class Race:
     def _deficit(self, standing: Standing, leader: Standing) -> float:
         """How far it is behind, in standard errors of the paired difference."""
         return (leader.value - standing.value) / standard_error(standing.outcome, leader.outcome, self.score)
+
+
+def _peak(curves: np.ndarray) -> tuple[int, int]:
+    """The best place in curves shaped (votes, K), once smoothed over log K: a broad peak outlasts a lucky spike."""
+    ks = np.arange(1, curves.shape[1] + 1)
+    choices = np.unique(np.geomspace(1, ks[-1], _MOST_KS).round().astype(int))
+    weights = np.exp(-0.5 * (np.log(ks[:, None] / choices) / _SMOOTHING) ** 2) / ks[:, None]
+    smooth = (curves @ (weights / weights.sum(axis=0))).round(12)  # so that equal scores tie, and the simplest wins
+    vote, choice = divmod(int(smooth.argmax()), len(choices))
+    return vote, int(choices[choice]) - 1

@@ -1,8 +1,8 @@
 """One fit and search on one fold: the unit of work, here or on a Dask worker."""
 
 import time
-from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -61,6 +61,7 @@ class Arena:
 
     Attributes:
         splits: For each fold, the numbers of the rows to fit on and of those to predict.
+        reduced: The PCA that learners start from, if any, and the rows under it.
     """
 
     references: Rows
@@ -71,7 +72,18 @@ class Arena:
     ties: str
     seed: int
     engine: Engine
-    _components: dict[tuple[str, int | None], tuple[Projection, Rows]] = field(default_factory=dict)
+    reduced: tuple[Projection, Rows] | None = None
+
+    def for_learners(self, norm: str) -> "Arena":
+        """With wide rows reduced once, for every learner and fold. PCA uses no labels, so it may see all the rows."""
+        count, width = self.references.shape
+        if width <= WIDEST or count <= COMPONENTS:
+            return self
+        try:
+            pca = Projection.fit(self.references, norm=norm, pca=COMPONENTS)
+        except ValueError:  # too wide even for that; each learner will give its own reason
+            return self
+        return replace(self, reduced=(pca, self.loaded(pca.view(self.references))))
 
     def fit(self, candidate: Candidate, fold: int | None, progress: Progress) -> tuple[Projection, Rows]:
         """The candidate's projection from one fold's fitting rows, or from all; and every row under it."""
@@ -79,10 +91,9 @@ class Arena:
         if candidate.method is None:
             projection = Projection.fit(Selected(self.references, kept), norm=candidate.norm)
             return projection, projection.view(self.references)
-        wide = self.references.shape[1] > WIDEST and len(kept) > COMPONENTS
-        pca, rows = self._reduced(candidate.norm, fold, kept) if wide else (None, self.references)
+        pca, rows = self.reduced or (None, self.references)
         groups = None if self.groups is None else self.groups[kept]
-        options = {"groups": groups, "seed": self.seed, "progress": progress} | vars(self.engine)
+        options: dict[str, Any] = {"groups": groups, "seed": self.seed, "progress": progress} | vars(self.engine)
         norm = candidate.norm if pca is None else "none"
         learned = learn(Selected(rows, kept), self.labels.codes[kept], candidate.method, norm=norm, **options)
         return learned if pca is None else _after_pca(pca, learned), learned.view(rows)
@@ -90,15 +101,6 @@ class Arena:
     def loaded(self, rows: Rows) -> Rows:
         """The rows computed once, unless memory is bounded."""
         return read(rows) if self.engine.memory is None else rows
-
-    def _reduced(self, norm: str, fold: int | None, kept: np.ndarray) -> tuple[Projection, Rows]:
-        """One PCA for all the learners of a fold."""
-        found = self._components.get((norm, fold))
-        if found is None:
-            pca = Projection.fit(Selected(self.references, kept), norm=norm, pca=COMPONENTS)
-            self._components.clear()
-            self._components[norm, fold] = found = pca, self.loaded(pca.view(self.references))
-        return found
 
 
 def run_trial(task: Task, arena: Arena, progress: Progress = silent) -> Trial | None:

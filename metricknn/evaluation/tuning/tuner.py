@@ -10,6 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from metricknn.data.memory import require_memory
+from metricknn.data.rows import read
 from metricknn.data.splits import fold_numbers
 from metricknn.data.validation import check_choice, check_count
 from metricknn.evaluation.audit import warn_absent_classes, warn_copies, warn_small_classes
@@ -121,9 +123,10 @@ class _Tuner:
         """The fixed distances first: they are cheap, and they settle how the learners' rows are normalised."""
         with self._stoppable("the winner is the best so far"):
             self.race.run(fixed)
-            start = self.race.winner(metrics=("euclidean", "cosine")).candidate
-            self.norm = start.euclidean_norm
+            self.norm = self.race.winner(lambda candidate: candidate.starts_learning).candidate.euclidean_norm
             if methods:
+                until(self.race.deadline, self.race.progress, "preparing the learners' rows")("", 0, 1)
+                self.race.arena = self.race.arena.for_learners(self.norm)
                 self.race.run(learned_candidates(methods, self.norm))
 
     def finish(self, winner: Standing, deadline: float) -> list[Result]:
@@ -196,7 +199,12 @@ def _arena(problem: Problem, cv: int, k_max: int | None, ties: str, seed: int, e
     if k_max is not None and check_count("k_max", k_max) > most:
         raise ValueError(f"k_max is {k_max}, but a fold has only {most} references; lower --k-max")
     k_max, local = k_max or min(DEFAULT_K_MAX, most), replace(engine, scheduler=None)
-    return Arena(problem.references, problem.labels, groups, splits, k_max, ties, seed, local)
+    references = problem.references
+    if engine.scheduler is not None:
+        size = references.shape[0] * references.shape[1] * references.dtype.itemsize
+        require_memory(size, "sending the training rows to each worker", "tune without --scheduler", engine.memory)
+        references = read(references)
+    return Arena(references, problem.labels, groups, splits, k_max, ties, seed, local)
 
 
 def _listed(names: str | Sequence[str] | None) -> list[str]:
