@@ -1,6 +1,7 @@
 """The map from raw rows to the space in which distances are taken."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -63,5 +64,10 @@ class Projection:
         if self.before.steps:
             rows = Mapped(rows, self.before, self.features)
         if self.matrix is not None:
-            rows = Mapped(rows, LinearMap(self.matrix, self.mean), self.dim)
+            rows = Mapped(rows, self._linear, self.dim)
         return Mapped(rows, self.after, self.dim) if self.after.steps else rows
+
+    @cached_property
+    def _linear(self) -> LinearMap:
+        assert self.matrix is not None
+        return LinearMap(self.matrix, self.mean)

@@ -22,6 +22,10 @@ def p_norm(gaps, p):
         return np.where((sums > 1e-250) & (sums < 1e250), sums ** (1 / p), scaled)
 
 
+def log_ratio(a, b):
+    return np.sign(a - b) * np.log1p(np.abs(a - b) / np.minimum(a, b))
+
+
 def distances(references, queries, metric="euclidean", p=None, matrix=None, smoothing=0.1):
     """Shaped (queries, references)."""
     references, queries = np.array(references, np.float64), np.array(queries, np.float64)
@@ -47,8 +51,8 @@ def distances(references, queries, metric="euclidean", p=None, matrix=None, smoo
         "minkowski": lambda q: p_norm(x - q, p),
         "hellinger": lambda q: p_norm(np.sqrt(x) - np.sqrt(q), 2) / np.sqrt(2),
         "mahalanobis": lambda q: np.sqrt((((x - q) @ matrix) * (x - q)).sum(axis=1).clip(0)),
-        "kl": lambda q: (q * np.log(q / x) - (q - x)).sum(axis=1),
-        "itakura-saito": lambda q: ((q - x) / x - np.log(q / x)).sum(axis=1),
+        "kl": lambda q: (q * log_ratio(q, x) - (q - x)).clip(0).sum(axis=1),
+        "itakura-saito": lambda q: ((q - x) / x - log_ratio(q, x)).clip(0).sum(axis=1),
     }[metric]
     return np.array([formula(q) for q in queries])
 

@@ -89,6 +89,8 @@ class Mapped(View):
 
 def read(rows: Rows, index: slice | np.ndarray = slice(None)) -> np.ndarray:
     """Some rows, or all, as a NumPy array. ``index`` is a forward slice, or row numbers in any order."""
+    if hasattr(rows, "dask") and not rows[index].size:  # Dask would compute a chunk to give none of it
+        return to_numpy(np.empty((0, rows.shape[1]), rows.dtype))
     if isinstance(index, slice) or isinstance(rows, np.ndarray | View):
         return to_numpy(rows[index])
     # HDF5 takes row numbers only in rising order, without repeats.

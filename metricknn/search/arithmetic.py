@@ -35,6 +35,42 @@ def _times(a: Any, b: Any) -> Any:
     return (lambda a, b: _unfused(a, b)) if a == b == types.float64 else (lambda a, b: a * b)
 
 
+def tally_up(total: float, value: float) -> float:
+    """``total + value``, where a loop may add in any order and so in SIMD lanes. Not for the deciding score."""
+    return total + value
+
+
+def top_of(top: float, value: float) -> float:
+    """``max(top, value)`` for values that are not NaN, which a loop may take in SIMD lanes."""
+    return max(top, value)
+
+
+@intrinsic
+def _reorderable_sum(typing: Any, a: Any, b: Any) -> Any:
+    return types.float64(types.float64, types.float64), lambda c, builder, s, pair: builder.fadd(
+        *pair, flags=["reassoc"]
+    )
+
+
+@intrinsic
+def _reorderable_max(typing: Any, a: Any, b: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, operands: Any) -> Any:
+        flags = ["nnan", "nsz"]
+        return builder.select(builder.fcmp_ordered(">", *operands, flags=flags), *operands, flags=flags)
+
+    return types.float64(types.float64, types.float64), emit
+
+
+overload(tally_up)(lambda total, value: lambda total, value: _reorderable_sum(total, value))
+overload(top_of)(lambda top, value: lambda top, value: _reorderable_max(top, value))
+
+
+@shared
+def nearest_whole(x: float) -> float:
+    """For x within 2 ** 51 of zero. Unlike `round`, it stays a float, which SIMD lanes can do."""
+    return (x + 1.5 * 2.0**52) - 1.5 * 2.0**52
+
+
 def real_power(x: Any, p: float) -> Any:
     """``x ** p`` in the precision of ``x``."""
     return x ** type(x)(p)

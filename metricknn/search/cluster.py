@@ -41,7 +41,8 @@ def connect(scheduler: Any) -> Iterator[Any]:
         client = distributed.Client(scheduler, timeout=_PATIENCE, set_as_default=False)
     except (OSError, ValueError) as error:
         raise ValueError(
-            f"cannot reach a Dask scheduler at {scheduler} ({error}); start one with `dask scheduler`, or check --scheduler"
+            f"cannot reach a Dask scheduler at {scheduler} ({error}); "
+            "start one with `dask scheduler`, or check --scheduler"
         ) from None
     with client:
         _await_workers(client)

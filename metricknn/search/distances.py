@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy import float64
 
-from metricknn.search.arithmetic import power, raised, times
+from metricknn.search.arithmetic import power, raised, times, top_of
 from metricknn.search.jit import Function, adopted, shared
 
 PARTIAL_SUMS = 16
@@ -55,7 +55,7 @@ def _shrink(out: np.ndarray) -> None:
     """Divide by the largest entry, so that no square of one overflows or vanishes."""
     top = 0.0
     for f in range(len(out)):
-        top = max(top, abs(out[f]))
+        top = top_of(top, abs(out[f]))
     if top > 0:
         for f in range(len(out)):
             out[f] /= top
@@ -115,17 +115,22 @@ def _tangent_row(generator: Function) -> Function:
     return prepare
 
 
+@shared
+def _log_ratio(x: float, m: float) -> float:
+    return math.log1p((x - m) / m) if x > m / 2 else math.log(x / m)
+
+
 # Adding a linear function to a convex one leaves its divergence as it was. These two are tilted to be flat and zero
 # at the references' mean m, which keeps their values as small as the divergences that are found by subtracting them.
 @shared
 def _entropy(x: float, m: float) -> tuple[float, float]:
-    slope = math.log(x / m)
+    slope = _log_ratio(x, m)
     return times(x, slope) - (x - m), slope
 
 
 @shared
 def _burg_entropy(x: float, m: float) -> tuple[float, float]:
-    return (x - m) / m - math.log(x / m), (x - m) / m / x
+    return (x - m) / m - _log_ratio(x, m), (x - m) / m / x
 
 
 @dataclass(frozen=True)

@@ -41,8 +41,8 @@ def adopted(function: Function, role: str, arity: int) -> Function:
 
 
 def cpu_kernel(function: Any) -> Any:
-    """Compile ``function`` for the CPU on first use. It releases the GIL and cannot allocate."""
-    kernel = numba.njit(named(function), nogil=True, error_model="numpy", _nrt=False)
+    """Compile ``function`` for the CPU on first use. It releases the GIL, inlines its helpers and cannot allocate."""
+    kernel = numba.njit(named(function), nogil=True, error_model="numpy", forceinline=True, _nrt=False)
     if function.cacheable:
         with contextlib.suppress(RuntimeError):  # no writable folder: compile in every process
             kernel.enable_caching()

@@ -9,9 +9,9 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-from numpy import float32, float64
+from numpy import float32, float64, int32, uint64
 
-from metricknn.search.arithmetic import raised
+from metricknn.search.arithmetic import nearest_whole, raised, tally_up, top_of
 from metricknn.search.bounds import BLANK, LENGTH, NOISE, RADIUS
 from metricknn.search.distances import PRODUCT_RUN
 from metricknn.search.jit import Function, shared
@@ -68,9 +68,9 @@ def product_packer(largest: int) -> Function:
         width, top, longest, squares = len(row), 0.0, 0.0, 0.0
         for start in range(0, width, RUN):
             run = 0.0
-            for f in range(start, min(start + RUN, width)):
+            for f in range(uint64(start), uint64(min(start + RUN, width))):
                 value = _framed(row, frame, f)
-                top, run = max(top, abs(value)), run + value * value
+                top, run = top_of(top, abs(value)), tally_up(run, value * value)
             longest, squares = max(longest, run), squares + run
         terms[BIAS], terms[GAIN] = 0, 0
         if not squares < _TAME**2:
@@ -82,9 +82,12 @@ def product_packer(largest: int) -> Function:
         inverse, moved, squares = 1 / gain, 0.0, 0.0
         for f in range(width):
             value = _framed(row, frame, f) * inverse
-            out[f] = math.floor(value + 0.5) if largest else value
-            rounded = float64(out[f])
-            moved, squares = moved + (value - rounded) ** 2, squares + rounded * rounded
+            rounded = nearest_whole(value) if largest else float64(float32(value))
+            out[f] = int32(rounded) if largest else rounded
+            moved, squares = (
+                tally_up(moved, (value - rounded) * (value - rounded)),
+                tally_up(squares, rounded * rounded),
+            )
         squares *= gain * gain
         errors[RADIUS] = _MARGIN * gain * math.sqrt(moved) + 2.0**-48 * math.sqrt(squares) + 2.0**-400
         errors[LENGTH] = _MARGIN * math.sqrt(squares) + errors[RADIUS]
@@ -131,9 +134,9 @@ def pack_floats(row: np.ndarray, frame: np.ndarray, out: np.ndarray, errors: np.
     moved, top = 0.0, 0.0
     for f in range(len(row)):
         value = _framed(row, frame, f)
-        top = max(top, abs(value))
-        out[f] = value
-        moved = max(moved, abs(value - float64(out[f])) + (2.0**-52 * abs(value) if frame[CENTRE, f] else 0.0))
+        out[f], top = value, top_of(top, abs(value))
+        centring = 2.0**-52 * abs(value) if frame[CENTRE, f] else 0.0
+        moved = top_of(moved, abs(value - float64(float32(value))) + centring)
     if not top < _TAME:
         _give_up(out, len(row), errors)
         return
@@ -148,8 +151,8 @@ def pack_levels(row: np.ndarray, frame: np.ndarray, out: np.ndarray, errors: np.
     moved = 0.0
     for f in range(len(row)):
         value = _framed(row, frame, f)
-        out[f] = math.floor(min(max(value, 0.0), 255.0) + 0.5)
-        moved += abs(value - float64(out[f]))
+        rounded = nearest_whole(min(max(value, 0.0), 255.0))
+        out[f], moved = int32(rounded), tally_up(moved, abs(value - rounded))
     errors[RADIUS] = _MARGIN * moved + len(row) * 2.0**-42
 
 

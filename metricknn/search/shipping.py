@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from metricknn.data.arrays import to_numpy
 from metricknn.data.rows import Mapped, Rows, Selected, View, read
 from metricknn.data.validation import Checked, check_finite
 
@@ -54,5 +55,6 @@ def _apply(function: Callable[[np.ndarray], np.ndarray], block: np.ndarray) -> n
 
 
 def _checked(block: np.ndarray, name: str, numbers: range | np.ndarray) -> np.ndarray:
+    block = to_numpy(block)
     check_finite(block, name, numbers)
     return block

@@ -124,7 +124,7 @@ def flip_counter(add: Function) -> Function:
             winner = winners[rank]
             if winner == last:
                 continue
-            if truth == winner or truth == last:
+            if (truth == winner) != (truth == last):
                 add(flips, (0, truth if by_class else 0, rank), 1 if truth == winner else -1)
             if by_class:
                 add(flips, (1, winner, rank), 1)

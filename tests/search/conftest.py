@@ -1,3 +1,5 @@
+import sys
+
 import numpy as np
 import pytest
 
@@ -13,6 +15,11 @@ def rng():
 def gpu():
     if probe.obstacle():
         pytest.skip(probe.obstacle())
+    # The simulator's threads take turns at the interpreter, and each turn waits out this interval.
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(5e-5)
+    yield
+    sys.setswitchinterval(interval)
 
 
 @pytest.fixture(params=["cpu", "cuda"])

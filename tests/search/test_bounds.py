@@ -33,7 +33,7 @@ def escapes(format, name, p, kind, features, tighten=lambda errors, law: law):
     prepared = shard._load(queries, slice(0, 12), "queries")
     plan, packed = shard._references_in(format)
     asking = shard._pack(prepared, plan, plan.queries)
-    sweep = Sweep(shard.distance, plan, ((prepared, asking), (shard.rows, packed)), Request(1, 1, None, None), 0)
+    sweep = Sweep(shard.distance, plan, ((prepared, asking), (shard.rows, packed)), Request(1, 1, None, None), 0, None)
     totals = sweep._totals(slice(0, 12), slice(0, 40), np.empty(96 * 96, np.float32))
     tighten(asking.errors, plan.law)
     law, count = tighten(packed.errors, plan.law), 0

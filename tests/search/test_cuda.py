@@ -16,6 +16,8 @@ from numba import cuda
 
 from metricknn.search.cuda import runtime, tensor
 
+pytestmark = pytest.mark.usefixtures("gpu")
+
 
 class OnGpu:
     """Makes a simulated array look like another library's GPU array, which cannot be read on the host."""

@@ -123,7 +123,7 @@ def test_a_projected_row_does_not_depend_on_its_batch(rng):
     rows, matrix, mean = rng.normal(size=(205, 300)), rng.normal(size=(31, 300)), rng.normal(size=300)
     whole = LinearMap(matrix, mean)(rows)
     np.testing.assert_allclose(whole, (rows - mean) @ matrix.T, rtol=0, atol=1e-12)
-    assert np.array_equal(whole[103:104], LinearMap(matrix, mean, threads=1)(rows[103:104]))
+    assert np.array_equal(whole[103:104], LinearMap(matrix, mean)(rows[103:104]))
     products = (rows[0] - mean) * matrix[0]
     assert whole[0, 0] == sum(np.cumsum(products[start : start + 128])[-1] for start in (0, 128, 256))
 

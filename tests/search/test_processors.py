@@ -24,7 +24,8 @@ for format in own._fast_formats() - {Format.BLAS}:
     panels, kernel = np.zeros((1, 1, 1), tiles.layout(format).word), tiles.tile_kernel(format, DISTANCES["euclidean"])
     kernel.compile(tuple(map(numba.typeof, (panels, 1, panels, np.zeros((1, 1), np.float32)))))
     [text] = kernel.inspect_asm().values()
-    used[format.name] = sorted({" ".join(found) for found in re.findall(r"(vpdp\\w+|vpmaddwd|vpsadbw)\\s.*%(.mm)", text)})
+    found = re.findall(r"(vpdp\\w+|vpmaddwd|vpsadbw)\\s.*%(.mm)", text)
+    used[format.name] = sorted(set(map(" ".join, found)))
 print(json.dumps(used))
 """
 SEARCH = """

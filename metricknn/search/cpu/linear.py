@@ -22,15 +22,15 @@ def _panels(rows: np.ndarray) -> np.ndarray:
 class LinearMap:
     """``(rows - mean) @ matrix.T``. Each entry is summed in the order that `distances.PRODUCT_RUN` fixes."""
 
-    def __init__(self, matrix: np.ndarray, mean: np.ndarray | None = None, threads: int | None = None) -> None:
-        self.matrix, self.mean, self.threads = matrix, np.zeros(1) if mean is None else mean, threads
+    def __init__(self, matrix: np.ndarray, mean: np.ndarray | None = None) -> None:
+        self.matrix, self.mean = matrix, np.zeros(1) if mean is None else mean
         self._panels = _panels(matrix)
 
     def __reduce__(self) -> tuple:
-        return LinearMap, (self.matrix, self.mean, self.threads)  # another processor has other panels
+        return LinearMap, (self.matrix, self.mean)  # another processor has other panels
 
     def __call__(self, rows: np.ndarray) -> np.ndarray:
-        kernel = panels_kernel(panel_loop(product_step, add, _WIDTH, np.float64, np.float64))
+        kernel = panels_kernel(panel_loop(product_step, add, _WIDTH, self._panels.dtype, np.float64))
         mapped = np.empty((len(rows), len(self.matrix)))
 
         def map_span(span: slice) -> None:
@@ -39,5 +39,5 @@ class LinearMap:
             kernel(panels, count, self._panels, out)
             mapped[span] = out[:count, : len(self.matrix)]
 
-        Workers(self.threads).split(map_span, len(rows), self.matrix.size / 16 + rows.shape[1], 96)
+        Workers(None).split(map_span, len(rows), self.matrix.size / 16 + rows.shape[1], 96)
         return mapped

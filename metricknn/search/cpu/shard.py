@@ -65,13 +65,13 @@ class CpuShard(Shard):
         dtype = exact_dtype(source.dtype)
         unchanged = prepare is None and metric.factor is None
         if unchanged and isinstance(source, np.ndarray) and source.dtype == dtype and source.flags.c_contiguous:
-            loaded = np.require(source[span], requirements="AE").view()
+            loaded = np.require(source[span], requirements=["A"]).view()
         else:
             loaded = np.empty((count, width), dtype if unchanged else np.float64)
 
             def load_span(part: slice) -> None:
                 first = span.start + part.start
-                block = np.require(read(source, slice(first, span.start + part.stop)), dtype, "CAE").view()
+                block = np.require(read(source, slice(first, span.start + part.stop)), dtype, ["C", "A"]).view()
                 block.flags.writeable = False
                 metric.check_range(block, name, first)
                 if prepare is None:
@@ -87,7 +87,7 @@ class CpuShard(Shard):
     @cached_property
     def _whiten(self) -> LinearMap:
         assert self.metric.factor is not None
-        return LinearMap(self.metric.factor, self.metric.mean, threads=1)
+        return LinearMap(self.metric.factor, self.metric.mean)
 
     def _sample(self, stride: int) -> np.ndarray:
         return self.rows[::stride]
@@ -118,7 +118,7 @@ class CpuShard(Shard):
         self, rows: np.ndarray, plan: Plan, references: Packed, request: Request, allowance: float
     ) -> Neighbors:
         sides = (rows, self._pack(rows, plan, plan.queries)), (self.rows, references)
-        return Sweep(self.distance, plan, sides, request, allowance).across(Workers(self.engine.threads))
+        return Sweep(self.distance, plan, sides, request, allowance, Workers(self.engine.threads)).across()
 
     def _attempt_mirrored(
         self,
@@ -129,5 +129,5 @@ class CpuShard(Shard):
         request: Request,
         allowance: float,
     ) -> Neighbors:
-        sweep = Sweep(self.distance, plan, ((rows, packed),) * 2, request, allowance)
-        return sweep.among_themselves(Workers(self.engine.threads), advance)
+        sweep = Sweep(self.distance, plan, ((rows, packed),) * 2, request, allowance, Workers(self.engine.threads))
+        return sweep.among_themselves(advance)

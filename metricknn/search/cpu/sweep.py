@@ -1,8 +1,9 @@
 """One slab of queries against all references, tile by tile on all threads."""
 
 import threading
-from collections.abc import Callable
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from functools import partial
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -21,10 +22,12 @@ from metricknn.search.plan import Plan
 from metricknn.search.shard import Neighbors, Packed, Request, TooManyInDoubt, undefined_distance
 
 _TILE_TOTALS = 1 << 18  # about what the second-level cache holds
-_TILE_STEPS = 1 << 28  # keeps a kernel call short enough for Ctrl-C; far fewer of a user's own steps
+_TILE_STEPS = 1 << 29  # keeps a kernel call short enough for Ctrl-C; far fewer of a user's own steps
 _TASK_STEPS = 1 << 25  # less work than this does not pay for a thread
 _SCORED_VALUES = 1 << 22
 _BLAS_LOCK = threading.Lock()  # the BLAS thread count belongs to the process
+
+Tile = tuple[slice, slice]
 
 
 class Sweep:
@@ -37,69 +40,48 @@ class Sweep:
         sides: tuple[tuple[np.ndarray, Packed], ...],
         request: Request,
         allowance: float,
+        workers: Workers,
     ) -> None:
         """``sides`` holds the queries and then the references, each as prepared and as packed rows."""
         (self.query_rows, self.queries), (self.reference_rows, self.references) = sides
-        self.plan, self.request, self.allowance = plan, request, allowance
+        self.plan, self.request, self.allowance, self.workers = plan, request, allowance, workers
         self.distance, self.tile, self.rescore = distance, tile_kernel(plan.format, distance), rescore_kernel(distance)
         self.pool = Pool.empty(len(self.query_rows), request.k)
+        self.locks = [threading.Lock() for _ in range(0, len(self.query_rows), ALIGNMENT)]
 
-    def across(self, workers: Workers) -> Neighbors:
+    def across(self) -> Neighbors:
         """Every query meets every reference."""
         count, features = len(self.reference_rows), self.plan.features
         slow = self.plan.format is Format.STEPS
         blocks = spans(0, len(self.query_rows), ALIGNMENT if slow else 2 * STRIPE)
         height = blocks[0].stop
-        steps = _TILE_STEPS // (32 if slow else 1) // (features * (height + 8))
+        steps = _TILE_STEPS // (64 if slow else 1) // (features * (height + 8))
         width = max(min(steps, _TILE_TOTALS // max(height, 4)) // STRIPE, 1) * STRIPE
         # Threads share the references where there are too few blocks of queries to keep all busy to the end.
         worthwhile = count * (features + 32) * (height + 8) // _TASK_STEPS + 1
-        shares = min(-(-8 * workers.threads // len(blocks)), worthwhile)
+        shares = min(-(-8 * self.workers.threads // len(blocks)), worthwhile)
         share = -(-count // (shares * STRIPE)) * STRIPE
         tasks = [
             [(block, columns) for columns in spans(part.start, part.stop, width)]
             for part in spans(0, count, share)
             for block in blocks
         ]
-        return self._run(tasks, blocks, workers, mirror=False, done=lambda: None)
+        return self._run(tasks, mirror=False, done=lambda: None)
 
-    def among_themselves(self, workers: Workers, advance: Callable[[float], None]) -> Neighbors:
+    def among_themselves(self, advance: Callable[[float], None]) -> Neighbors:
         """The queries are the references, and the distance is symmetric: each tile serves its columns too."""
         blocks = spans(0, len(self.query_rows), 2 * STRIPE)
         # Diagonal by diagonal, so that neighbouring tasks seldom wait for one block's pools.
         pairs = [pair for gap in range(len(blocks)) for pair in zip(blocks, blocks[gap:], strict=False)]
         tasks = [pairs[span] for span in spans(0, len(pairs), 4)]
         share = len(self.query_rows) / len(tasks)
-        return self._run(tasks, blocks, workers, mirror=True, done=lambda: advance(share))
+        return self._run(tasks, mirror=True, done=lambda: advance(share))
 
-    def _run(
-        self,
-        tasks: list[list[tuple[slice, slice]]],
-        blocks: list[slice],
-        workers: Workers,
-        mirror: bool,
-        done: Callable[[], None],
-    ) -> Neighbors:
-        locks, k = {block.start: threading.Lock() for block in blocks}, self.request.k
-        self.check = workers.check
-
-        def work(tiles: list[tuple[slice, slice]]) -> None:
-            scratch = Scratch.empty(k)
-            room = aligned_zeros((max(_padded(rows) * _padded(columns) for rows, columns in tiles),), np.dtype("f4"))
-            for rows, columns in tiles:
-                workers.check()
-                totals = self._totals(rows, columns, room)
-                with locks[rows.start]:
-                    self._offer(totals, rows, columns, scratch)
-                if mirror and rows != columns:
-                    totals = np.ascontiguousarray(totals.T)
-                    with locks[columns.start]:
-                        self._offer(totals, columns, rows, scratch)
-
-        blas = self.plan.format is Format.BLAS
-        with _BLAS_LOCK if blas else nullcontext(), threadpool_limits(1, "blas") if blas else nullcontext():
-            workers.run(work, tasks, done)
-        found = Neighbors(np.empty((len(self.query_rows), k)), np.empty((len(self.query_rows), k), np.int32))
+    def _run(self, tasks: list[list[Tile]], mirror: bool, done: Callable[[], None]) -> Neighbors:
+        with _one_blas_thread() if self.plan.format is Format.BLAS else nullcontext():
+            self.workers.run(partial(self._take_in, mirror), tasks, done)
+        count, (k, exact_ranks, *_) = len(self.query_rows), self.request
+        found = Neighbors(np.empty((count, k)), np.empty((count, k), np.int32))
 
         def finish(rows: slice) -> None:
             pool, scratch = self.pool.part(rows), Scratch.empty(k)
@@ -107,8 +89,18 @@ class Sweep:
             self._settle(rows, 0, scratch)
             found.distances[rows], found.indices[rows] = pool.lower[:, :k], pool.rows[:, :k]
 
-        workers.split(finish, len(self.query_rows), (self.request.exact_ranks * self.plan.features / 4 + 40 * k) / 8)
+        self.workers.split(finish, count, exact_ranks * self.plan.features / 32 + 5 * k)
         return found
+
+    def _take_in(self, mirror: bool, tiles: list[Tile]) -> None:
+        scratch = Scratch.empty(self.request.k)
+        room = aligned_zeros((max(_padded(rows) * _padded(columns) for rows, columns in tiles),), np.dtype("f4"))
+        for rows, columns in tiles:
+            self.workers.check()
+            totals = self._totals(rows, columns, room)
+            self._offer(totals, rows, columns, scratch)
+            if mirror and rows != columns:
+                self._offer(np.ascontiguousarray(totals.T), columns, rows, scratch)
 
     def _totals(self, rows: slice, columns: slice, room: np.ndarray) -> np.ndarray:
         queries, references, width = self.queries, self.references, self.queries.values.shape[2]
@@ -122,30 +114,34 @@ class Sweep:
 
     def _offer(self, totals: np.ndarray, rows: slice, columns: slice, scratch: Scratch) -> None:
         request, pool, cursors = self.request, self.pool.part(rows), np.zeros(rows.stop - rows.start, int)
-        queries, references = (
-            _ends(self.queries, request.query_groups, rows),
-            _ends(self.references, request.reference_groups, columns),
-        )
-        while pools.offer(totals, cursors, pool, queries, references, self.plan.law, request.k, scratch):
-            self._settle(rows, pools.crowded(request.k), scratch)
+        queries = _ends(self.queries, request.query_groups, rows)
+        references = _ends(self.references, request.reference_groups, columns)
+        with self.locks[rows.start // ALIGNMENT]:
+            while pools.offer(totals, cursors, pool, queries, references, self.plan.law, request.k, scratch):
+                self._settle(rows, pools.crowded(request.k), scratch)
 
     def _settle(self, rows: slice, least_size: int, scratch: Scratch) -> None:
         """Score what is in doubt and keep the k nearest, for those queries whose pools have at least that size."""
         pool, (k, exact_ranks, *_) = self.pool.part(rows), self.request
+        quota = _SCORED_VALUES // self.plan.features + 1
         for likeliest in (True, False):
             pending = pools.mark(pool, least_size, k, exact_ranks, likeliest, scratch)
             self.allowance -= pending
             if self.allowance < 0:
                 raise TooManyInDoubt
             while pending:
-                self.check()
-                scored = self.rescore(
-                    self.query_rows[rows], self.reference_rows, pool, _SCORED_VALUES // self.plan.features + 1
-                )
+                self.workers.check()
+                scored = self.rescore(self.query_rows[rows], self.reference_rows, pool, quota)
                 if scored < 0:
                     raise undefined_distance(self.distance)
                 pending -= scored
         pools.order(pool, least_size, k, scratch)
+
+
+@contextmanager
+def _one_blas_thread() -> Iterator[None]:
+    with _BLAS_LOCK, threadpool_limits(1, "blas"):
+        yield
 
 
 def _ends(packed: Packed, groups: np.ndarray, span: slice) -> Ends:

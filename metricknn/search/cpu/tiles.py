@@ -52,19 +52,19 @@ def roundings(format: Format, features: int) -> float:
 
 
 @cache
-def panel_loop(step: Function, merge: Function, width: int, word: type, result: type) -> Function:
+def panel_loop(step: Function, merge: Function, width: int, word: np.dtype, result: type) -> Function:
     """``loop(queries, count, references, panel, out)`` fills the columns of ``out`` that belong to one panel.
 
     A few queries at a time meet the whole panel, with all of their sums in registers.
     """
     height = max(rows for rows in range(1, processor.REGISTERS // 4 + 1) if width % rows == 0)
-    lanes, line = processor.REGISTER_BYTES // np.dtype(word).itemsize, 64 // np.dtype(word).itemsize
-    vectors = width // lanes
+    lanes, line = processor.REGISTER_BYTES // word.itemsize, 64 // word.itemsize
+    vectors, scalar = width // lanes, word.type
     count_of_sums = height * vectors
 
     @shared
     def loop(queries: np.ndarray, count: int, references: np.ndarray, panel: int, out: np.ndarray) -> None:
-        words, zero = references.shape[1], splat(word(0), lanes)
+        words, zero = references.shape[1], splat(scalar(0), lanes)
         sums = registers(zero, count_of_sums)
         for start in range(0, words, DEPTH):
             depth, base = min(DEPTH, words - start), (panel * words + start) * width
@@ -103,7 +103,7 @@ def tile_kernel(format: Format, distance: Distance) -> Function:
         Format.FLOATS: product_step,
     }.get(format)
     p = format.p(distance) if isinstance(distance, Norm) else 2.0
-    return panels_kernel(panel_loop(step or gap_step(p), larger if p == math.inf else add, width, word.type, float32))
+    return panels_kernel(panel_loop(step or gap_step(p), larger if p == math.inf else add, width, word, float32))
 
 
 @cache

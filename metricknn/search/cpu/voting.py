@@ -81,7 +81,9 @@ def _checked(neighbors: Neighbors, labels: Labels, vote: Vote) -> Neighbors:
     vote.check(neighbors.distances[:, 0])
     if neighbors.indices.size and not 0 <= neighbors.indices.min() <= neighbors.indices.max() < len(labels.codes):
         raise ValueError(f"the neighbours' indices go beyond the {len(labels.codes)} labels")
-    return Neighbors(np.require(neighbors.distances, np.float64, "CW"), np.require(neighbors.indices, np.int32, "CW"))
+    return Neighbors(
+        np.require(neighbors.distances, np.float64, ["C", "W"]), np.require(neighbors.indices, np.int32, ["C", "W"])
+    )
 
 
 def _elect(

@@ -33,7 +33,7 @@ def launch(compiled: Function, blocks: Any, threads: int, *arguments: Any) -> No
 
 
 def launch_over(compiled: Function, count: int, *arguments: Any) -> None:
-    """Launch at least ``count`` threads, in small blocks so that a few thousand rows still reach every multiprocessor."""
+    """Launch at least ``count`` threads, in small blocks so that a few thousand still fill the card."""
     threads = min(THREADS, 64)
     launch(compiled, -(-count // threads), threads, *arguments)
 
@@ -55,11 +55,11 @@ def _clear(flat: Any) -> None:
 
 
 def to_device(array: np.ndarray) -> Any:
-    return cuda.to_device(np.require(array, requirements="CAWE"))
+    return cuda.to_device(np.require(array, requirements=["C", "A", "W"]))
 
 
 def copy_in(target: Any, array: np.ndarray) -> None:
-    target.copy_to_device(array)
+    target.reshape(array.size).copy_to_device(array.ravel())
 
 
 def to_host(array: Any) -> np.ndarray:

@@ -128,7 +128,8 @@ def _candidate(pairs: Pairs, i: int, j: int, bar: float, law: Law) -> tuple[floa
 @kernel
 def bound(pairs: Pairs, terms: tuple, are_products: bool, law: Law, k: int, ceilings: Any, sizes: Any) -> None:
     """Finish the totals. Find a distance that k references are sure to be within, and count those that may be."""
-    ends, partial = cuda.shared.array(_MOST_BUCKETS, int32), cuda.shared.array(MOST_THREADS, float64)
+    ends = cuda.shared.array(_MOST_BUCKETS, int32)
+    partial = cuda.shared.array(MOST_THREADS, float64)
     i, t, threads, count = cuda.blockIdx.x, cuda.threadIdx.x, cuda.blockDim.x, len(pairs.reference_groups)
     totals, own, theirs = pairs.totals[i, :count], terms[0], terms[1]
     for j in range(t, count, threads):
@@ -177,7 +178,8 @@ def gather(pairs: Pairs, law: Law, ceilings: Any, pool: Pool) -> None:
 @kernel
 def mark(pool: Pool, k: int, exact_ranks: int, likeliest: bool) -> None:
     """List the candidates to be scored: first the ``likeliest``, whose scores rule out most others, then the rest."""
-    ends, partial = cuda.shared.array(_MOST_BUCKETS, int32), cuda.shared.array(MOST_THREADS, float64)
+    ends = cuda.shared.array(_MOST_BUCKETS, int32)
+    partial = cuda.shared.array(MOST_THREADS, float64)
     i = cuda.blockIdx.x
     start, stop = pool.starts[i], pool.starts[i + 1]
     if cuda.threadIdx.x == 0:
@@ -192,7 +194,8 @@ def mark(pool: Pool, k: int, exact_ranks: int, likeliest: bool) -> None:
 @kernel
 def order(pool: Pool, distances: Any, indices: Any) -> None:
     """Deal the candidates into ordered buckets, heap-sort each on its own thread, and write the k nearest."""
-    ends, partial = cuda.shared.array(_MOST_BUCKETS, int32), cuda.shared.array(MOST_THREADS, float64)
+    ends = cuda.shared.array(_MOST_BUCKETS, int32)
+    partial = cuda.shared.array(MOST_THREADS, float64)
     i, t, threads, k = cuda.blockIdx.x, cuda.threadIdx.x, cuda.blockDim.x, distances.shape[1]
     start, stop, buckets = pool.starts[i], pool.starts[i + 1], _SHARE * threads
     given, values, rows = pool.lower[start:stop], pool.upper[start:stop], pool.places[start:stop]

@@ -65,7 +65,7 @@ class CudaShard(Shard):
         given = runtime.empty((span.stop - span.start, rows.shape[1]), exact_dtype(rows.dtype))
         size = 16 * block_rows(rows.shape[1])
         for start in range(span.start, span.stop, size):
-            block = np.require(read(rows, slice(start, min(start + size, span.stop))), given.dtype, "CAWE")
+            block = np.require(read(rows, slice(start, min(start + size, span.stop))), given.dtype, ["C", "A", "W"])
             self.metric.check_range(block, name, start)
             runtime.copy_in(given[start - span.start : start - span.start + len(block)], block)
         return given
