@@ -56,7 +56,9 @@ def test_large_arrays_stay_on_disk(form, tmp_path):
 @pytest.mark.parametrize("form", ["packed.npz", "table.csv", "lists.parquet", "rows.mat", "tensors.safetensors"])
 def test_a_form_that_cannot_stream_is_refused_under_a_small_bound(form, tmp_path):
     path, _ = write_form(tmp_path, form, *sample(rows=300, width=40))
-    with pytest.raises(ValueError, match=r"needs \d\d\.\d KB, more than the 20\.0 KB that --memory allows.*\.npy or HDF5"):
+    with pytest.raises(
+        ValueError, match=r"needs \d\d\.\d KB, more than the 20\.0 KB that --memory allows.*\.npy or HDF5"
+    ):
         load_dataset(path, memory="20KB")
 
 
