@@ -8,7 +8,7 @@ import numpy as np
 from metricknn.data.rows import read
 from metricknn.evaluation.scores import SCORES
 from metricknn.exhibits.charts import Bars, Chart, Curves, Histograms, Line, Map
-from metricknn.search import Engine, Index
+from metricknn.search import Engine, Index, Metric
 
 if TYPE_CHECKING:
     from metricknn.evaluation.result import Result
@@ -80,7 +80,11 @@ class Sample:
         numbers = _sample_by_class(problem.truth)
         self.codes, self.names = problem.truth[numbers], problem.class_names
         rows = read(projection.view(problem.scored_rows), numbers)
-        found = Index(rows, result.metric, engine=Engine(exact_ranks=1)).nearest(rows, k=len(rows))
+        metric = result.metric
+        if metric.name == "mahalanobis":  # its covariance is the references', not the sample's
+            fitted = metric.fit(projection.view(problem.references))
+            rows, metric = (rows - fitted.mean) @ np.transpose(fitted.factor), Metric.of("euclidean")
+        found = Index(rows, metric, engine=Engine(exact_ranks=1)).nearest(rows, k=len(rows))
         self.distances = np.empty((len(rows), len(rows)))
         np.put_along_axis(self.distances, found.indices, found.distances, axis=1)
 

@@ -62,6 +62,11 @@ class Problem:
         """The rows that ``truth`` describes."""
         return self.references if self.queries is None else self.queries
 
+    def folds(self, wanted: int) -> int:
+        """That many folds, or as many as the training rows or their groups can fill."""
+        most_neighbors(len(self.labels.codes), self.groups)
+        return min(wanted, len(self.labels.codes) if self.groups is None else int(self.groups.max()) + 1)
+
 
 def most_neighbors(rows: int, groups: np.ndarray | None) -> int:
     """The neighbours that each of some rows is sure to have among the others, outside its own group."""

@@ -51,6 +51,12 @@ def test_the_histograms_hold_the_learned_distances(summary):
     np.testing.assert_allclose(samples["other class"], distances[~same], rtol=1e-3)
 
 
+def test_mahalanobis_is_pictured_with_the_references_covariance():
+    rows, _, queries, _ = data = naive.split()
+    expected = pdist(queries, "mahalanobis", VI=np.linalg.inv(np.cov(rows.T)))
+    np.testing.assert_allclose(Sample(mk.evaluate(*data, metric="mahalanobis")).pairs, expected, rtol=1e-3)
+
+
 def test_labels_stay_text_in_a_plot(summary, tmp_path):
     report.write_plot([chart for chart in summary.charts if isinstance(chart, Map)][:1], tmp_path / "plot.svg")
     texts = {

@@ -24,8 +24,9 @@ SYNTHETIC_WIDTHS = tuple(2**power for power in range(1, 11))
 
 def distances(lab: Lab) -> Chapter:
     """Manhattan, Euclidean, Chebyshev and cosine by K, raw and z-scored; K by 5 folds."""
-    raw = {metric: lab.fixed(metric, cv=5) for metric in ("manhattan", "euclidean", "chebyshev", "cosine")}
-    scaled = {f"{metric}, z-scored": lab.fixed(metric, "zscore", cv=5) for metric in raw}
+    cv = lab.problem.folds(5)
+    raw = {metric: lab.fixed(metric, cv=cv) for metric in ("manhattan", "euclidean", "chebyshev", "cosine")}
+    scaled = {f"{metric}, z-scored": lab.fixed(metric, "zscore", cv=cv) for metric in raw}
     ks = [result.k or 0 for result in raw.values()]
     claims = [
         beats("Cosine beats Euclidean", raw["cosine"], raw["euclidean"]),
@@ -118,7 +119,7 @@ def _skew(unit: Result, seed: int) -> tuple[Claim, Histograms]:
     sample = Sample(unit)
     random = np.random.default_rng(seed).normal(size=(len(sample.codes), unit.projection.dim))
     chance = pdist(random / np.linalg.norm(random, axis=1, keepdims=True))
-    count = int(np.clip(len(sample.codes) // 4, 1, 10))
+    count = int(np.clip(len(sample.codes) // 4, 2, 10))
     ours, theirs = (
         np.nan_to_num([skew(squareform(square[at::count, at::count], checks=False)) for at in range(count)])
         for square in (sample.distances, squareform(chance))

@@ -112,17 +112,15 @@ class Tuning(Findings):
 
     def _describe(self) -> list[Section]:
         sentences = [*self.notes, f"Tuned in {self.seconds:.0f} s."]
+        if self.winner.vote.name == "softmax":
+            sentences.append(f"The winner's softmax vote has a temperature of {self.winner.vote.temperature:g}.")
         sentences += [
-            f"Not ranked: {row.candidate.name} ({row.status})." for row in self.leaderboard if self._failed(row)
+            f"{row.candidate.name} {row.status}." for row in self.leaderboard if row.status.startswith("failed")
         ]
         board = Section("Leaderboard", sentences, [self._table(), self._twins()])
         if self.winner.outcome is None:
             return [replace(board, make_charts=lambda: [validation_by_k(by_name(self._results))])]
         return [board, *evidence(self._results, best=self.winner, headline=self._test_table())]
-
-    @staticmethod
-    def _failed(row: Row) -> bool:
-        return row.status.startswith("failed")
 
     def _table(self) -> Table:
         rows = [

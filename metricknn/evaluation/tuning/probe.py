@@ -7,6 +7,7 @@ from threadpoolctl import ThreadpoolController
 
 from metricknn.data.memory import require_memory
 from metricknn.data.rows import Mapped, Rows, blocks
+from metricknn.data.statistics import column_deviation
 from metricknn.evaluation.scores import Outcome
 from metricknn.evaluation.tuning.trial import Arena
 from metricknn.learning.task import read_float32
@@ -43,7 +44,7 @@ def fit_probe(arena: Arena, norm: str, score: str, progress: Progress) -> Probe:
     require_memory(size, "the linear probe", "it is only a reference", arena.engine.memory)
     projection = Projection.fit(arena.references, norm=f"{norm}+center")
     view = projection.view(arena.references)
-    scale = np.sqrt(sum(np.square(block).sum() for _, block in blocks(view)) / count) or 1.0
+    scale = np.hypot.reduce(column_deviation(view, np.zeros(width))) or 1.0
     rows = read_float32(Mapped(view, lambda block: block / scale, width))
     kept, held = arena.splits[0]
     weights, tried = np.zeros((width + 1, classes)), []

@@ -125,7 +125,7 @@ class Race:
             elif candidate == BASELINE:
                 raise ValueError(answer)
             else:
-                entry.stopped = f"failed: {answer}"
+                entry.stopped = f"failed: in fold {len(entry.folds) + 1}, {answer}"
 
     def _drop(self, new: Sequence[Entry], folds: int) -> None:
         """Drop what is two standard errors behind the leader, and what is too far down to be worth its cost.

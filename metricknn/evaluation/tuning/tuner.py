@@ -9,6 +9,7 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from metricknn.data.memory import require_memory
 from metricknn.data.rows import read
@@ -16,7 +17,7 @@ from metricknn.data.splits import fold_numbers
 from metricknn.data.validation import check_choice, check_count
 from metricknn.evaluation.audit import warn_absent_classes, warn_copies, warn_small_classes
 from metricknn.evaluation.evaluator import DEFAULT_K_MAX, Scorer
-from metricknn.evaluation.problem import Problem, most_neighbors
+from metricknn.evaluation.problem import Problem
 from metricknn.evaluation.result import Result, Validation
 from metricknn.evaluation.scores import SCORES, Outcome
 from metricknn.evaluation.tuning.candidates import DEFAULT_METHODS, Candidate, fixed_candidates, learned_candidates
@@ -144,8 +145,11 @@ class _Tuner:
         if self.interrupted:
             return None
         with self._stoppable("there is no linear probe"):
+            progress = until(deadline, race.progress, "linear probe")
+            progress("", 0, 1)
             try:
-                probe = fit_probe(race.arena, self.norm, race.score, until(deadline, race.progress, "linear probe"))
+                with threadpool_limits(self.engine.threads, "blas"):
+                    probe = fit_probe(race.arena, self.norm, race.score, progress)
             except ValueError as error:
                 self.notes.append(f"There is no linear probe: {error}.")
                 return None
@@ -190,8 +194,7 @@ def _arena(problem: Problem, cv: int, k_max: int | None, ties: str, seed: int, e
     if not isinstance(cv, Integral):
         raise ValueError(f"tune refits its learners for each fold, so cv must be a number of folds, but is {cv!r}")
     codes, groups = problem.labels.codes, problem.groups
-    most_neighbors(len(codes), groups)
-    count = min(check_count("cv", cv, 2), len(codes) if groups is None else int(groups.max()) + 1)
+    count = problem.folds(check_count("cv", cv, 2))
     folds, random = fold_numbers(codes, count, seed=seed, groups=groups), np.random.default_rng(seed)
     held = (np.sort(random.permutation(np.flatnonzero(folds == fold))[:_MOST_HELD_ROWS]) for fold in range(count))
     splits = [(np.flatnonzero(folds != fold), rows) for fold, rows in enumerate(held)]
