@@ -47,6 +47,13 @@ def test_it_finds_the_learner_that_helps_and_says_so(tuning):
     assert tuning.record()["results"][0]["method"] == tuning.winner.projection.method
 
 
+def test_a_gap_is_against_the_winner_as_it_was_chosen(tuning):
+    winner, *others = tuning.leaderboard
+    finished = [row for row in others if row.status == "finished"]
+    assert finished
+    assert [row.gap for row in finished] == pytest.approx([row.validation - winner.validation for row in finished])
+
+
 def test_the_winner_is_refitted_on_all_training_rows(tuning):
     winner = tuning.leaderboard[0].candidate
     refitted = mk.learn(*DATA[:2], winner.method, norm=winner.norm)

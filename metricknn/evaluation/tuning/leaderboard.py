@@ -55,7 +55,8 @@ def leaderboard(race: Race, winner: Standing, fixed: Mapping[Candidate, Candidat
             continue
         won, shared = candidate == winner.candidate, min(ran, len(entry.folds))
         own = winner if won else race.standing(candidate)
-        gap = 0.0 if won else race.standing(candidate, shared).value - race.standing(winner.candidate, shared).value
+        rival = race.standing(winner.candidate, shared, uniform=winner.vote == 0)
+        gap = 0.0 if won else race.standing(candidate, shared).value - rival.value
         finished = len(entry.folds) == len(race.arena.splits)
         status = "winner" if won else entry.stopped or ("finished" if finished else "cut short")
         figures = (VOTES[own.vote][0], own.k, own.value, gap, len(own.outcome.truth), entry.seconds)
