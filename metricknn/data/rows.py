@@ -79,7 +79,7 @@ class Mapped(View):
     def __getitem__(self, index: slice | np.ndarray) -> np.ndarray:
         numbers = range(len(self))[index] if isinstance(index, slice) else index
         mapped = np.empty((len(numbers), self.width))
-        size = block_rows(self.source.shape[1]) * 8
+        size = block_rows(self.source.shape[1]) * max(read_ahead(self), 8)
         for start in range(0, len(numbers), size):
             part = numbers[start : start + size]
             where = slice(part.start, part.stop, part.step) if isinstance(part, range) else part
@@ -108,13 +108,17 @@ def block_rows(width: int) -> int:
     return max(1, _BLOCK_VALUES // width)
 
 
+def read_ahead(rows: Rows) -> int:
+    """How many times more rows to take in one read than are needed. Any read of a Dask array computes a whole chunk."""
+    while isinstance(rows, View):
+        rows = rows.source
+    return 64 if hasattr(rows, "dask") else 1
+
+
 def blocks(rows: Rows) -> Iterator[tuple[int, np.ndarray]]:
     """Each block of rows, with the number of its first row."""
-    size, origin = block_rows(rows.shape[1]), rows
-    while isinstance(origin, View):
-        origin = origin.source
-    # Any read of a Dask array computes a whole chunk, so take many blocks from each read.
-    for stretch in spans(0, rows.shape[0], size * (64 if hasattr(origin, "dask") else 1)):
+    size = block_rows(rows.shape[1])
+    for stretch in spans(0, rows.shape[0], size * read_ahead(rows)):
         taken = read(rows, stretch)
         for start in range(0, len(taken), size):
             yield stretch.start + start, taken[start : start + size]

@@ -1,4 +1,4 @@
-"""Products and powers that keep their operands' precision, on scalars of both devices and on the CPU's SIMD lanes."""
+"""Sums, products and powers that keep their operands' precision, on both devices and on SIMD lanes."""
 
 import math
 from functools import cache
@@ -12,6 +12,11 @@ from numba.extending import intrinsic, overload
 from metricknn.search.jit import Function, shared
 
 _LONGEST_CHAIN = 1024
+_BINARY = types.float64(types.float64, types.float64)
+
+
+def _is_cuda(builder: Any) -> bool:
+    return "nvptx" in builder.module.triple
 
 
 def times(a: Any, b: Any) -> Any:
@@ -22,12 +27,12 @@ def times(a: Any, b: Any) -> Any:
 @intrinsic
 def _unfused(typing: Any, a: Any, b: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, operands: Any) -> Any:
-        if "nvptx" not in builder.module.triple:
+        if not _is_cuda(builder):
             return builder.fmul(*operands)
         kind = ir.FunctionType(ir.DoubleType(), [ir.DoubleType()] * 2)
         return builder.call(cgutils.get_or_insert_function(builder.module, kind, "llvm.nvvm.mul.rn.d"), operands)
 
-    return types.float64(types.float64, types.float64), emit
+    return _BINARY, emit
 
 
 @overload(times, strict=False)
@@ -45,20 +50,22 @@ def top_of(top: float, value: float) -> float:
     return max(top, value)
 
 
+def _cpu_flags(builder: Any, *flags: str) -> list[str]:
+    return [] if _is_cuda(builder) else list(flags)
+
+
 @intrinsic
 def _reorderable_sum(typing: Any, a: Any, b: Any) -> Any:
-    return types.float64(types.float64, types.float64), lambda c, builder, s, pair: builder.fadd(
-        *pair, flags=["reassoc"]
-    )
+    return _BINARY, lambda context, builder, signature, pair: builder.fadd(*pair, flags=_cpu_flags(builder, "reassoc"))
 
 
 @intrinsic
 def _reorderable_max(typing: Any, a: Any, b: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, operands: Any) -> Any:
-        flags = ["nnan", "nsz"]
-        return builder.select(builder.fcmp_ordered(">", *operands, flags=flags), *operands, flags=flags)
+    def emit(context: Any, builder: Any, signature: Any, pair: Any) -> Any:
+        flags = _cpu_flags(builder, "nnan", "nsz")
+        return builder.select(builder.fcmp_ordered(">", *pair, flags=flags), *pair, flags=flags)
 
-    return types.float64(types.float64, types.float64), emit
+    return _BINARY, emit
 
 
 overload(tally_up)(lambda total, value: lambda total, value: _reorderable_sum(total, value))

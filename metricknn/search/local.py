@@ -20,12 +20,12 @@ _SHARD_SHARE, _SLAB_SHARE, _LISTS_SHARE = 0.6, 0.2, 0.15
 _LARGEST_SHARD = 2**31 - 2**10  # a shard numbers its rows in 32 bits
 
 
-def bytes_per_reference(references: Rows, metric: FittedMetric) -> int:
-    """What a shard holds for each row: its prepared values, its widest packing, and its errors."""
+def bytes_per_reference(references: Rows, metric: FittedMetric, overhead: int = Shard.row_overhead) -> int:
+    """What a shard holds for each row: its prepared values, its widest packing, and the overhead."""
     width = metric.width(references.shape[1])
     prepared = metric.distance.prepare or metric.factor is not None or metric.metric.name == "bregman"
     packed = references.shape[1] * (8 if isinstance(metric.distance, Stepwise) else 4)
-    return width * (8 if prepared else exact_dtype(references.dtype).itemsize) + packed + 64
+    return width * (8 if prepared else exact_dtype(references).itemsize) + packed + overhead
 
 
 def even_spans(count: int, most: int) -> list[slice]:
@@ -43,7 +43,7 @@ class LocalSearch:
         on_device = self.kind.free_memory()
         self._host = budget(engine.memory)
         self._memory = min(self._host if engine.memory or on_device == np.inf else np.inf, on_device)
-        row = bytes_per_reference(references, metric)
+        row = bytes_per_reference(references, metric, self.kind.row_overhead)
         fitting, count = min(int(self._memory * _SHARD_SHARE // row), _LARGEST_SHARD), references.shape[0]
         if fitting < min(count, 96):
             least = format_size(min(count, 96) * row / _SHARD_SHARE)

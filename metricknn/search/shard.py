@@ -6,10 +6,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
+from metricknn.data.arrays import on_gpu
 from metricknn.data.rows import Rows
 from metricknn.search.distances import Distance, Divergence
 from metricknn.search.engine import Engine
@@ -76,9 +77,11 @@ def undefined_distance(distance: Distance) -> ValueError:
     return ValueError("the distance of some pair is NaN; check the step and finish for 0 / 0 and the like")
 
 
-def exact_dtype(dtype: np.dtype) -> np.dtype:
-    """The narrower of float32 and float64 that holds values of this dtype."""
-    return np.dtype(np.float32 if np.can_cast(dtype, np.float32) else np.float64)
+def exact_dtype(rows: Rows) -> np.dtype:
+    """The narrower of float32 and float64 that holds the rows' values."""
+    # A PyTorch tensor's own dtype is not one that NumPy knows.
+    dtype = cast(Any, rows).__cuda_array_interface__["typestr"] if on_gpu(rows) else rows.dtype
+    return np.dtype(np.float32 if np.can_cast(np.dtype(dtype), np.float32) else np.float64)
 
 
 class Shard(ABC):
@@ -86,6 +89,8 @@ class Shard(ABC):
 
     count_votes: type
     """The device's `Count`, which takes the neighbours where they lie."""
+    row_overhead = 64
+    """The bytes to allow for each reference beside its values."""
 
     def __init__(self, references: Rows, span: slice, metric: FittedMetric, engine: Engine, room: int, log: Log):
         """Load the rows ``span`` of the references. ``room`` is the bytes that a slab of queries may use."""

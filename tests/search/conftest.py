@@ -1,4 +1,5 @@
-import sys
+import time
+from threading import Thread
 
 import numpy as np
 import pytest
@@ -12,14 +13,14 @@ def rng():
 
 
 @pytest.fixture
-def gpu():
+def gpu(monkeypatch):
     if probe.obstacle():
         pytest.skip(probe.obstacle())
-    # The simulator's threads take turns at the interpreter, and each turn waits out this interval.
-    interval = sys.getswitchinterval()
-    sys.setswitchinterval(5e-5)
-    yield
-    sys.setswitchinterval(interval)
+    if probe.SIMULATED:
+        from numba.cuda.simulator.kernel import BlockThread
+
+        # The simulator polls its threads in a loop that hogs the interpreter. Let them have it.
+        monkeypatch.setattr(BlockThread, "is_alive", lambda thread: time.sleep(1e-6) or Thread.is_alive(thread))
 
 
 @pytest.fixture(params=["cpu", "cuda"])

@@ -51,7 +51,8 @@ def test_evaluate_gives_the_same_curve(client, tied, rng):
     labels = rng.integers(4, size=900)
     arguments = (tied[:700], labels[:700], tied[700:], labels[700:])
     spread, alone = (
-        mk.evaluate(*arguments, k_max=30, norm="zscore", cv=3, scheduler=where) for where in (client, None)
+        mk.evaluate(*arguments, k_max=30, norm="zscore", cv=3, copies=False, scheduler=where)
+        for where in (client, None)
     )
     assert np.array_equal(spread.accuracy, alone.accuracy)
     assert (spread.k, spread.test_accuracy) == (alone.k, alone.test_accuracy)

@@ -23,7 +23,7 @@ class OnGpu:
     """Makes a simulated array look like another library's GPU array, which cannot be read on the host."""
 
     def __init__(self, array):
-        self.array, self.shape, self.dtype = cuda.to_device(array), array.shape, array.dtype
+        self.array, self.shape, self.dtype = cuda.to_device(array), array.shape, "a dtype of its own library"
         self.__cuda_array_interface__ = array.__array_interface__
 
 
@@ -43,6 +43,12 @@ def test_arrays_on_the_gpu_are_read_in_place(metric, dtype, on_gpu, monkeypatch,
     naive.assert_same_answer(found, naive.distances(references, queries, metric))
 
 
+def test_arrays_on_the_gpu_in_column_order(on_gpu, rng):
+    references, queries = np.asfortranarray(rng.normal(size=(30, 5))), rng.normal(size=(3, 5))
+    found = mk.nearest(on_gpu(references), queries, backend="cuda")
+    naive.assert_same_answer(found, naive.distances(references, queries))
+
+
 @pytest.mark.parametrize(("value", "message"), [(np.inf, "infinity at row 2, column 1"), (-1, "-1 at row 2, column 1")])
 def test_bad_values_on_the_gpu_are_named(value, message, on_gpu):
     rows = np.ones((4, 3))
@@ -52,7 +58,7 @@ def test_bad_values_on_the_gpu_are_named(value, message, on_gpu):
 
 
 def test_references_larger_than_free_memory_stream_through_it(monkeypatch, rng):
-    monkeypatch.setattr(runtime, "free_memory", lambda: 17_000.0)
+    monkeypatch.setattr(runtime, "free_memory", lambda: 400_000.0)
     references, queries = rng.integers(0, 3, (150, 2)).astype(float), rng.integers(0, 3, (2, 2)).astype(float)
     index = mk.Index(references, engine=Engine("cuda"))
     assert not index._searcher.is_resident

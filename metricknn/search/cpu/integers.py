@@ -34,12 +34,8 @@ def _add_groups(builder: Any, total: Any, terms: Any) -> Any:
     return total
 
 
-def _vnni(builder: Any, name: str, *operands: Any) -> Any:
-    """As inline assembly: LLVM splits the fused instruction in two for some processors, and its name varies."""
-    kind, (prefix, register) = operands[0].type, ("", "v") if processor.AVX512 else ("{vex} ", "x")
-    text = f"{prefix}{name} $3, $2, $0"
-    constraints = f"={register},0,{register},{register}"
-    return builder.asm(ir.FunctionType(kind, [kind] * 3), text, constraints, list(operands), side_effect=False)
+def _vnni(builder: Any, name: str, total: Any, *operands: Any) -> Any:
+    return call(builder, f"llvm.x86.avx512.{name}.{8 * processor.REGISTER_BYTES}", total.type, total, *operands)
 
 
 def _word_products(builder: Any, total: Any, a: Any, b: Any) -> Any:

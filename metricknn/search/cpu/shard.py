@@ -5,7 +5,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from metricknn.data.rows import Rows, read
+from metricknn.data.rows import Rows, read, read_ahead
 from metricknn.search.cpu import pool, processor, tiles
 from metricknn.search.cpu.linear import LinearMap
 from metricknn.search.cpu.packing import pack
@@ -62,7 +62,7 @@ class CpuShard(Shard):
     def _load(self, rows: Rows, span: slice, name: str) -> np.ndarray:
         metric, prepare, count = self.metric, self.distance.prepare, span.stop - span.start
         width, source = metric.width(rows.shape[1]), metric.on_host(rows)
-        dtype = exact_dtype(source.dtype)
+        dtype = exact_dtype(source)
         unchanged = prepare is None and metric.factor is None
         if unchanged and isinstance(source, np.ndarray) and source.dtype == dtype and source.flags.c_contiguous:
             loaded = np.require(source[span], requirements=["A"]).view()
@@ -80,7 +80,9 @@ class CpuShard(Shard):
                     prepare_kernel(prepare)(block, loaded[part], metric.shift, metric.mean)
 
             # A user's Python functions need not be safe in threads.
-            Workers(1 if metric.metric.custom else self.engine.threads).split(load_span, count, width, 96)
+            Workers(1 if metric.metric.custom else self.engine.threads).split(
+                load_span, count, width / read_ahead(rows), 96
+            )
         loaded.flags.writeable = False  # one compiled kernel then serves read-only and writeable input alike
         return loaded
 

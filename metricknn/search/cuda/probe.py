@@ -1,5 +1,6 @@
 """Whether CUDA kernels can run here."""
 
+import os
 from functools import cache
 from importlib.util import find_spec
 
@@ -27,3 +28,7 @@ def obstacle() -> str | None:
     except Exception as error:  # a driver can fail in any way, and none of them should stop a search on the CPU
         return f"CUDA failed to start ({' '.join(str(error).split())})"
     return None
+
+
+if hasattr(os, "register_at_fork"):  # CUDA cannot be used after a fork, so the child must ask again
+    os.register_at_fork(after_in_child=obstacle.cache_clear)

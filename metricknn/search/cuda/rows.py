@@ -25,7 +25,7 @@ def find_fault(rows: Any, least: float, first: Any) -> None:
 
 @kernel
 def copy_rows(rows: Any, start: int, stride: int, column: int, out: Any) -> None:
-    """Copy every so-manyth row, from a column on, into an array that the host can fetch. A thread takes a row."""
+    """Copy every so-manyth row, from a column on, into a contiguous array. A thread takes a row."""
     i = cuda.grid(1)
     if i < len(out):
         for f in range(out.shape[1]):

@@ -14,6 +14,8 @@ MOST_THREADS = 256
 # The simulator makes a Python thread of each, so kernels that work with any number get few.
 THREADS = 4 if SIMULATED else MOST_THREADS
 
+warnings.filterwarnings("ignore", ".*Grid size .* under-utilization")  # a few queries are no mistake
+
 
 def kernel(function: Any, **options: Any) -> Any:
     """Compile ``function`` as a kernel on first use, and cache it on disk where there is a folder to write to."""
@@ -27,9 +29,7 @@ def kernel(function: Any, **options: Any) -> Any:
 
 
 def launch(compiled: Function, blocks: Any, threads: int, *arguments: Any) -> None:
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", ".*under-utilization")  # a few queries are no mistake
-        compiled[blocks, threads](*arguments)  # type: ignore[index]
+    compiled[blocks, threads](*arguments)  # type: ignore[index]
 
 
 def launch_over(compiled: Function, count: int, *arguments: Any) -> None:
@@ -70,7 +70,12 @@ def view(array: Any) -> Any:
     """Another library's GPU array as Numba's, without a copy; None for an array that kernels cannot read in place."""
     if hasattr(array, "copy_to_host"):
         return array
-    return cuda.as_cuda_array(array) if on_gpu(array) else None
+    if not on_gpu(array):
+        return None
+    on_another_card = (
+        hasattr(array, "__dlpack_device__") and array.__dlpack_device__()[1] != cuda.get_current_device().id
+    )
+    return None if on_another_card else cuda.as_cuda_array(array)
 
 
 def finish() -> None:

@@ -1,4 +1,4 @@
-"""References in a GPU's memory. Between the stages of a search only counts go to the host, never distances."""
+"""References in a GPU's memory. Distances stay there between the stages of a search."""
 
 from functools import cached_property
 from typing import Any
@@ -24,6 +24,8 @@ class CudaShard(Shard):
     """Makes a slab's totals whole, in a buffer that follows the free memory, and reduces each row in a block."""
 
     count_votes = Count
+    # Even one query takes a tile's height of totals for each reference, and a slab gets a third of a shard's room.
+    row_overhead = Shard.row_overhead + 4 * tensor.STRETCH + 3 * (4 * tiles.TILE + _BYTES_PER_PAIR)
 
     @staticmethod
     def device(threads: int | None) -> str:
@@ -44,7 +46,9 @@ class CudaShard(Shard):
     def _load(self, rows: Rows, span: slice, name: str) -> Any:
         source, metric = self.metric.on_host(rows), self.metric
         there = runtime.view(source)
-        given = self._upload(source, span, name) if there is None else self._checked(there[span], span.start, name)
+        given = (
+            self._upload(source, span, name) if there is None else self._checked(_part(there, span), span.start, name)
+        )
         if self.distance.prepare is None and metric.factor is None:
             return given
         loaded = runtime.empty((len(given), metric.width(rows.shape[1])), np.float64)
@@ -62,7 +66,7 @@ class CudaShard(Shard):
         return [runtime.to_device(array) for array in (self.metric.mean, *(() if factor is None else (factor.T,)))]
 
     def _upload(self, rows: Rows, span: slice, name: str) -> Any:
-        given = runtime.empty((span.stop - span.start, rows.shape[1]), exact_dtype(rows.dtype))
+        given = runtime.empty((span.stop - span.start, rows.shape[1]), exact_dtype(rows))
         size = 16 * block_rows(rows.shape[1])
         for start in range(span.start, span.stop, size):
             block = np.require(read(rows, slice(start, min(start + size, span.stop))), given.dtype, ["C", "A", "W"])
@@ -145,7 +149,19 @@ class CudaShard(Shard):
         return pool
 
 
-def _fetch(rows: Any, shape: tuple[int, int], *, start: int = 0, stride: int = 1, column: int = 0) -> np.ndarray:
-    out = runtime.empty(shape, exact_dtype(rows.dtype))
+def _part(rows: Any, span: slice) -> Any:
+    """Those rows in place. Numba slices other layouts slowly, and reversed or broadcast ones wrongly: copy those."""
+    size = rows.dtype.itemsize
+    if tuple(rows.strides) == (rows.shape[1] * size, size):
+        return rows[span]
+    return _copy(rows, (span.stop - span.start, rows.shape[1]), start=span.start)
+
+
+def _copy(rows: Any, shape: tuple[int, int], *, start: int = 0, stride: int = 1, column: int = 0) -> Any:
+    out = runtime.empty(shape, exact_dtype(rows))
     runtime.launch_over(by_row.copy_rows, shape[0], rows, start, stride, column, out)
-    return runtime.to_host(out)
+    return out
+
+
+def _fetch(rows: Any, shape: tuple[int, int], **where: int) -> np.ndarray:
+    return runtime.to_host(_copy(rows, shape, **where))
