@@ -1,6 +1,6 @@
 """Seconds and peak memory of learning, beside the peers. Each contender runs in a process of its own.
 
-    python bench/learning_speed.py DATA.npz semihard semihard-paper pml-semihard nca sklearn-nca
+    python bench/learning_speed.py DATA.npz semihard pml-semihard nca sklearn-nca
     python bench/learning_speed.py awa2 nca-10-epochs itml-128
 
 The clock starts once the libraries are imported and the rows loaded, so it includes compiling. "awa2" is random
@@ -60,7 +60,6 @@ def sklearn_nca() -> Fit:
 
 CONTENDERS: dict[str, Callable[[], Fit]] = {
     "semihard": partial(ours, "semihard", **TEN_EPOCHS),
-    "semihard-paper": partial(ours, "semihard", recipe="paper", norm="l2", margin=0.1, band=True),
     "pml-semihard": pml_semihard,
     "nca": partial(ours, "nca"),
     "sklearn-nca": sklearn_nca,
