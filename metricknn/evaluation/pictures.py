@@ -83,7 +83,8 @@ class Sample:
         metric = result.metric
         if metric.name == "mahalanobis":  # its covariance is the references', not the sample's
             fitted = metric.fit(projection.view(problem.references))
-            rows, metric = (rows - fitted.mean) @ np.transpose(fitted.factor), Metric.of("euclidean")
+            assert fitted.factor is not None
+            rows, metric = (rows - fitted.mean) @ fitted.factor.T, Metric.of("euclidean")
         found = Index(rows, metric, engine=Engine(exact_ranks=1)).nearest(rows, k=len(rows))
         self.distances = np.empty((len(rows), len(rows)))
         np.put_along_axis(self.distances, found.indices, found.distances, axis=1)

@@ -8,7 +8,7 @@ import numpy as np
 
 from metricknn.data.splits import fold_numbers
 from metricknn.evaluation.audit import warn_small_classes
-from metricknn.evaluation.problem import Problem
+from metricknn.evaluation.problem import Problem, most_neighbors
 from metricknn.projection import Projection
 
 
@@ -38,6 +38,7 @@ class Plan:
             if held.max() >= rows:
                 raise ValueError(f"the projection was learned from other rows than these {rows} references; give k")
             return cls(f"{len(held):,} training rows held out of learning", held=held)
+        most_neighbors(rows, problem.groups)
         if cv == "loo":
             plan = cls("leave-one-out" if problem.groups is None else "leave-one-group-out", problem.groups)
         else:

@@ -144,6 +144,7 @@ def test_ctrl_c_gives_the_best_so_far(when):
     assert tuning.notes[0].startswith("Interrupted")
     assert tuning.probe is None
     assert (tuning.winner.projection.method is None) == when.startswith("distances")
+    assert f"on {tuning.leaderboard[0].rows} training rows" in tuning.verdict
     assert (tuning.model.predict(DATA[2]) == DATA[3]).mean() == tuning.winner.test_accuracy
 
 

@@ -97,7 +97,8 @@ class Race:
         ranked = self._ranked(entries, folds)
         uniform = [self.standing(entry.candidate, folds, uniform=True) for entry in entries]
         level = [standing for standing in (*ranked, *uniform) if self._deficit(standing, ranked[0]) <= 1]
-        return min(level, key=lambda standing: (standing.candidate.complexity, standing.vote > 0, -standing.value))
+        best = min(level, key=lambda standing: (standing.candidate.complexity, standing.vote > 0, -standing.value))
+        return self.standing(best.candidate, uniform=best.vote == 0)  # it may have run more folds than the others
 
     def _tasks(self, candidates: Sequence[Candidate], fold: int) -> list[Task]:
         """A learner's candidates share a task. The baseline's first fold has no deadline: something must win."""

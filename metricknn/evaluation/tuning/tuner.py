@@ -126,8 +126,10 @@ class _Tuner:
             self.race.run(fixed)
             self.norm = self.race.winner(lambda candidate: candidate.starts_learning).candidate.euclidean_norm
             if methods:
-                until(self.race.deadline, self.race.progress, "preparing the learners' rows")("", 0, 1)
+                preparing = until(self.race.deadline, self.race.progress, "preparing to learn")
+                preparing("", 0, 1)
                 self.race.arena = self.race.arena.for_learners(self.norm)
+                preparing("", 1, 1)
                 self.race.run(learned_candidates(methods, self.norm))
 
     def finish(self, winner: Standing, deadline: float) -> list[Result]:
