@@ -3,6 +3,7 @@
 Whatever a library must do to the references is part of that call, unless the race is between fitted indexes.
 """
 
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any, NamedTuple
@@ -49,6 +50,7 @@ def ours(job, symmetric=True, **engine):
 
     engine = {"backend": "cpu"} | engine
     if job.mode == "votes":
+        warnings.filterwarnings("ignore", ".*classes absent")
         sets = job.references, job.labels, job.queries, job.truth
         return lambda: mk.evaluate(*sets, k_max=job.k, metric=job.metric, **engine).accuracy.shape and None
     build = partial(mk.Index, job.references, mk.Metric.of(job.metric, p=job.p), mk.Engine(**engine))

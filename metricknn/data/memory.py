@@ -28,6 +28,8 @@ def budget(memory: int | str | None) -> int:
 
 def require_memory(size: float, what: str, remedy: str, memory: int | str | None = None) -> None:
     """Refuse, before it is allocated, something of ``size`` bytes that cannot fit."""
+    if memory is None and size < 1e6:  # not worth asking the system, which takes as long as a small search
+        return
     allowed = budget(memory)
     if size > allowed:
         limit = "that this machine has free" if memory is None else "that --memory allows"

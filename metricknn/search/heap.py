@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+from numpy import float64, int32
 
 from metricknn.search.jit import shared
 
@@ -53,7 +54,7 @@ def bucket_scale(low: float, high: float, buckets: int) -> float:
 
 
 @shared
-def bucket_of(value: float, low: float, scale: float, buckets: int) -> int:
+def bucket_of(value: float, low: float, scale: float, buckets: int) -> int32:
     """A value's bucket. A larger value never gets an earlier one, so buckets can be sorted each on its own."""
     place = (value - low) * scale if value > low else 0.0
-    return int(place) if place < buckets - 1 else buckets - 1
+    return int32(place if place < buckets - 1 else float64(buckets - 1))

@@ -87,7 +87,7 @@ def prefetch(typing: Any, array: Any, index: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, operands: Any) -> None:
         pointer = builder.bitcast(_address(context, builder, array, *operands), cgutils.voidptr_t)
-        call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, I32(0), I32(2), I32(1))
+        call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, I32(0), I32(3), I32(1))
 
     return types.void(array, types.int64), emit
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
+from metricknn.search.arithmetic import top_of
 from metricknn.search.bounds import Law, estimate, in_doubt, interval, is_likeliest, limit
 from metricknn.search.cpu.lanes import load, not_above, splat
 from metricknn.search.cpu.packing import STRIPE
@@ -74,9 +75,11 @@ def crowded(k: int) -> int:
 @shared
 def _count_buckets(values: np.ndarray, size: int, ends: np.ndarray, buckets: int) -> tuple[float, float]:
     """Count the values in each of some equal, ordered buckets; return the buckets' origin and scale."""
-    low, high = math.inf, -math.inf
+    negated_low, high = -math.inf, -math.inf
     for at in range(size):
-        low, high = min(low, values[at]), max(high, values[at] if values[at] < math.inf else low)
+        value = values[at]
+        negated_low, high = top_of(negated_low, -value), top_of(high, value if value < math.inf else -math.inf)
+    low = -negated_low
     scale = bucket_scale(low, high, buckets)
     for bucket in range(buckets):
         ends[bucket] = 0
@@ -87,20 +90,24 @@ def _count_buckets(values: np.ndarray, size: int, ends: np.ndarray, buckets: int
 
 @shared
 def _kth_smallest(values: np.ndarray, size: int, k: int, scratch: Scratch) -> float:
-    """Infinite if there are fewer than k values. Only the bucket that holds it goes through the heap."""
+    """Infinite if there are fewer than k values. Unless k is small, only its bucket goes through the heap."""
     if size < k:
         return math.inf
-    buckets = size // 4 + 1
-    low, scale = _count_buckets(values, size, scratch.ends, buckets)
-    bucket = 0
-    while scratch.ends[bucket] < k:
-        k -= scratch.ends[bucket]
-        bucket += 1
     count = 0
-    for at in range(size):
-        if bucket_of(values[at], low, scale, buckets) == bucket:
-            scratch.values[count], scratch.rows[count] = values[at], 0
-            count += 1
+    if 32 * k < size:
+        for at in range(size):
+            scratch.values[at], scratch.rows[at] = values[at], 0
+        count = size
+    else:
+        buckets, bucket = size // 4 + 1, 0
+        low, scale = _count_buckets(values, size, scratch.ends, buckets)
+        while scratch.ends[bucket] < k:
+            k -= scratch.ends[bucket]
+            bucket += 1
+        for at in range(size):
+            if bucket_of(values[at], low, scale, buckets) == bucket:
+                scratch.values[count], scratch.rows[count] = values[at], 0
+                count += 1
     select(scratch.values, scratch.rows, 0, count, k)
     return scratch.values[0]
 

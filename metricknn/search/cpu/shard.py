@@ -19,7 +19,7 @@ from metricknn.search.formats import Format
 from metricknn.search.plan import Plan, Side
 from metricknn.search.shard import FIRST_SLAB, Neighbors, Packed, Request, Shard, exact_dtype
 
-_SLAB_BYTES = 1 << 27
+_SLAB_BYTES = 3 << 27
 _MIRROR_BYTES = 1 << 30
 
 

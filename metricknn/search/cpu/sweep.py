@@ -14,7 +14,7 @@ from metricknn.search.cpu.integers import BYTE_OFFSET
 from metricknn.search.cpu.packing import STRIPE, aligned_zeros
 from metricknn.search.cpu.pool import Ends, Pool, Scratch
 from metricknn.search.cpu.scoring import rescore_kernel
-from metricknn.search.cpu.tiles import ALIGNMENT, finish_products, tile_kernel
+from metricknn.search.cpu.tiles import ALIGNMENT, HEIGHTS, finish_products, tile_kernel
 from metricknn.search.cpu.workers import Workers
 from metricknn.search.distances import Distance
 from metricknn.search.formats import Format
@@ -59,7 +59,8 @@ class Sweep:
         width = max(min(steps, _TILE_TOTALS // max(height, 4)) // STRIPE, 1) * STRIPE
         # Threads share the references where there are too few blocks of queries to keep all busy to the end.
         worthwhile = count * (features + 32) * (height + 8) // _TASK_STEPS + 1
-        shares = min(-(-8 * self.workers.threads // len(blocks)), worthwhile)
+        threads = self.workers.threads
+        shares = min(-(-8 * threads // len(blocks)), worthwhile, max(worthwhile // (8 * threads), 1) * threads)
         share = -(-count // (shares * STRIPE)) * STRIPE
         tasks = [
             [(block, columns) for columns in spans(part.start, part.stop, width)]
@@ -94,7 +95,8 @@ class Sweep:
 
     def _take_in(self, mirror: bool, tiles: list[Tile]) -> None:
         scratch = Scratch.empty(self.request.k)
-        room = aligned_zeros((max(_padded(rows) * _padded(columns) for rows, columns in tiles),), np.dtype("f4"))
+        most = max(_padded(rows, HEIGHTS) * _padded(columns, ALIGNMENT) for rows, columns in tiles)
+        room = aligned_zeros((most,), np.dtype(np.float32))
         for rows, columns in tiles:
             self.workers.check()
             totals = self._totals(rows, columns, room)
@@ -104,8 +106,9 @@ class Sweep:
 
     def _totals(self, rows: slice, columns: slice, room: np.ndarray) -> np.ndarray:
         queries, references, width = self.queries, self.references, self.queries.values.shape[2]
-        count, out = rows.stop - rows.start, room[: _padded(rows) * _padded(columns)].reshape(-1, _padded(columns))
-        panels = references.values[columns.start // width :][: _padded(columns) // width]
+        count, shape = rows.stop - rows.start, (_padded(rows, HEIGHTS), _padded(columns, ALIGNMENT))
+        out = room[: shape[0] * shape[1]].reshape(shape)
+        panels = references.values[columns.start // width :][: shape[1] // width]
         self.tile(queries.values[rows.start // width :], count, panels, out)
         if self.plan.format.is_product:
             offset = BYTE_OFFSET * (self.plan.format is Format.BYTES)
@@ -148,5 +151,5 @@ def _ends(packed: Packed, groups: np.ndarray, span: slice) -> Ends:
     return Ends(packed.errors[span], groups[span], packed.worst[span.start // STRIPE :], span.start)
 
 
-def _padded(span: slice) -> int:
-    return span.stop - span.start + (span.start - span.stop) % ALIGNMENT
+def _padded(span: slice, multiple: int) -> int:
+    return span.stop - span.start + (span.start - span.stop) % multiple

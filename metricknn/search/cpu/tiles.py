@@ -21,6 +21,8 @@ DEPTH = PRODUCT_RUN
 """Words that are summed in registers before the sum joins the total. Short sums keep the error bound tight."""
 ALIGNMENT = 96
 """Every panel's rows divide this."""
+HEIGHTS = 24
+"""The height of every register tile divides this."""
 SUM = 2
 """Beside the bias and the gain, a row's terms hold the sum of its bytes."""
 
@@ -58,7 +60,7 @@ def panel_loop(step: Function, merge: Function, width: int, word: np.dtype, resu
     A few queries at a time meet the whole panel, with all of their sums in registers.
     """
     height = max(rows for rows in range(1, processor.REGISTERS // 4 + 1) if width % rows == 0)
-    lanes, line = processor.REGISTER_BYTES // word.itemsize, 64 // word.itemsize
+    lanes, ahead = processor.REGISTER_BYTES // word.itemsize, DEPTH // 2 * width
     vectors, scalar = width // lanes, word.type
     count_of_sums = height * vectors
 
@@ -68,15 +70,12 @@ def panel_loop(step: Function, merge: Function, width: int, word: np.dtype, resu
         sums = registers(zero, count_of_sums)
         for start in range(0, words, DEPTH):
             depth, base = min(DEPTH, words - start), (panel * words + start) * width
-            ahead = base + depth * width
             for first in range(0, count, height):
                 at = (first // width * words + start) * width + first % width
-                for _ in range(8 if ahead < base + 2 * depth * width else 0):
-                    prefetch(references, ahead)
-                    ahead += line
                 for s in range(count_of_sums):
                     sums[s] = zero
                 for w in range(0, depth * width, width):
+                    prefetch(references, base + w + ahead)
                     for s in range(count_of_sums):
                         query = splat(queries.flat[at + w + s // vectors], lanes)
                         sums[s] = step(sums[s], query, load(references, base + w + s % vectors * lanes, lanes))
