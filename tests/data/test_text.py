@@ -191,6 +191,24 @@ def test_identifiers_never_become_features_unnoticed(load):
         load(serial, drop=("cereal",))
 
 
+def test_a_flag_names_one_column_by_name_or_else_by_number(load):
+    assert_array_equal(load(SAVED_AS["numbers for names"], drop=("1",)).references, X[:, [0, 2]])
+    assert_array_equal(load(SAVED_AS["label first"], drop=("-1",)).references, X[:, :2])
+    assert load("a,A,b,label\n" + BODY, drop=("A",)).feature_names == ("a", "b")
+
+
+@pytest.mark.parametrize("file", ["a.csv", "a.npz"])
+def test_keeping_one_column_hides_no_other_identifier(file, tmp_path):
+    features, labels = sample(rows=40, width=3)
+    features = np.c_[features, np.arange(40) ** 2, np.arange(40) ** 3]
+    frame(features, labels).to_csv(tmp_path / "a.csv", index=False)
+    np.savez(tmp_path / "a.npz", X=features, y=labels)
+    with pytest.warns(UserWarning, match=r"'f4'|feature 4") as caught:
+        dataset = load_dataset(tmp_path / file, keep=("4",), drop=("1",), test_size=0)
+    assert len(caught) == 1
+    assert_array_equal(dataset.references, features[:, 1:])
+
+
 @pytest.mark.parametrize("suffix", ["csv", "parquet"])
 def test_columns_are_matched_by_name(suffix, tmp_path):
     def queries(table):

@@ -110,14 +110,13 @@ def _checked(table: Table, title: str, layout: Layout) -> Table:
             f"{title} has {len(table.ids):,} identifiers for {features.shape[0]:,} rows; check --id-column"
         )
     if layout.width is None:
-        _warn_of_identifiers(features, table.feature_names, title, layout)
+        _warn_of_identifiers(features, table.feature_names, table.kept, title)
     return replace(table, features=features)
 
 
-def _warn_of_identifiers(features: Rows, names: tuple[str, ...] | None, title: str, layout: Layout) -> None:
-    if layout.keep:
-        return
-    for place in suspects(read(features, slice(0, max(block_rows(features.shape[1]), 100)))):
+def _warn_of_identifiers(features: Rows, names: tuple[str, ...] | None, kept: tuple[int, ...], title: str) -> None:
+    sample = read(features, slice(0, max(block_rows(features.shape[1]), 100)))
+    for place in sorted(set(suspects(sample)) - set(kept)):
         column = f"the column {names[place]!r}" if names else f"feature {place + 1}"
         warnings.warn(
             f"{column} of {title} holds whole numbers that never repeat, as an identifier would, but is used as a "

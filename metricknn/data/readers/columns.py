@@ -1,7 +1,7 @@
 """Which column of a table holds the labels, which the identifiers, and which are features."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -16,12 +16,16 @@ _NUMBERS = ("real", "whole")
 
 @dataclass(frozen=True)
 class Column:
-    """A column as its first rows show it. ``place`` counts from 0, and ``name`` is empty where there is none."""
+    """A column as its first rows show it. ``place`` counts from 0, and ``name`` is empty where there is none.
+
+    ``kept``: the user has said that it is a feature, whatever it looks like.
+    """
 
     place: int
     name: str
     kind: Kind
     repeats: bool = False
+    kept: bool = False
 
     def __str__(self) -> str:
         return repr(self.name) if self.name else f"column {self.place + 1}"
@@ -40,13 +44,14 @@ class Roles:
         columns, notes = self.features, self.notes
         if columns[0].kind != "list" and (layout.width is None or layout.width < len(columns)):
             found = counters(features) if layout.width is None else counters(features, least_rows=2)
-            dropped = [place for place in found if not _is_named(columns[place], layout.keep)]
+            dropped = [place for place in found if not columns[place].kept]
             if dropped:
                 notes = [*notes, _left_out(file, [columns[place] for place in dropped], "row numbers")]
                 columns = [column for place, column in enumerate(columns) if place not in dropped]
                 features = np.delete(features, dropped, axis=1)
         labels, ids, groups = (vectors.get(role) for role in ("labels", "ids", "groups"))
-        return Table(features, labels, ids, groups, _names(columns), tuple(notes))
+        kept = tuple(place for place, column in enumerate(columns) if column.kept)
+        return Table(features, labels, ids, groups, _names(columns), tuple(notes), kept=kept)
 
 
 def assign_roles(file: str, columns: list[Column], layout: Layout) -> Roles:
@@ -56,19 +61,13 @@ def assign_roles(file: str, columns: list[Column], layout: Layout) -> Roles:
         "ids": (layout.id_column, "--id-column"),
         "groups": (layout.group_column, "--groups"),
     }
-    if (
-        (group := layout.group_column)
-        and layout.width is not None
-        and not any(_is_named(column, [group]) for column in columns)
-    ):
+    if layout.group_column and layout.width is not None and not _places(columns, layout.group_column):
         del asked["groups"]  # test rows need no groups
+    kept = flagged_places(file, columns, layout.keep, "--keep-column", layout)
+    dropped = flagged_places(file, columns, layout.drop, "--drop-column", layout)
+    columns = [replace(column, kept=column.place in kept) for column in columns]
     vectors = {role: find_column(file, columns, name, flag) for role, (name, flag) in asked.items() if name is not None}
-    # The references settle which features the test rows have, so a flag may name a column that only they had.
-    if layout.width is None:
-        for flag, names in (("--drop-column", layout.drop), ("--keep-column", layout.keep)):
-            for name in names:
-                find_column(file, columns, name, flag)
-    free = [column for column in columns if column not in vectors.values() and not _is_named(column, layout.drop)]
+    free = [column for column in columns if column not in vectors.values() and column.place not in dropped]
     notes: list[str] = []
     named = _named_as_labels(free, layout)
     if "labels" not in vectors and (label := _label_column(file, free, named, layout, notes)):
@@ -83,26 +82,33 @@ def assign_roles(file: str, columns: list[Column], layout: Layout) -> Roles:
 
 def find_column(file: str, columns: Sequence[Column], name: str, flag: str) -> Column:
     """The column with this name, or else with this number: from 1 at the left, or from -1 at the right."""
-    places = places_of(name, [column.name for column in columns])
+    places = _places(columns, name)
     if len(places) > 1:
         numbers = listing(str(place + 1) for place in places)
         raise ValueError(f"{file} has several columns named {name!r}; give {flag} one of their numbers: {numbers}")
     if places:
         return columns[places[0]]
-    if name.removeprefix("-").isdecimal() and 0 < abs(int(name)) <= len(columns):
-        return columns[int(name) - (int(name) > 0)]
     names = listing(str(column) for column in columns if column.name)
     choices = f"a number from 1 to {len(columns)}" + f", or one of {names}" * any(column.name for column in columns)
     raise ValueError(f"{file} has no column {name!r}; give {flag} {choices}")
 
 
-def _is_named(column: Column, names: Sequence[str]) -> bool:
-    return any(fold(name) == fold(column.name) or name == str(column.place + 1) for name in names)
+def _places(columns: Sequence[Column], name: str) -> list[int]:
+    places = places_of(name, [column.name for column in columns])
+    if not places and name.removeprefix("-").isdecimal() and 0 < abs(int(name)) <= len(columns):
+        return [columns[int(name) - (int(name) > 0)].place]
+    return places
+
+
+def flagged_places(file: str, columns: list[Column], names: Sequence[str], flag: str, layout: Layout) -> set[int]:
+    """The places that a repeatable flag names. Test rows may lack a column that only the references had."""
+    present = [name for name in names if layout.width is None or _places(columns, name)]
+    return {find_column(file, columns, name, flag).place for name in present}
 
 
 def _named_as_labels(columns: list[Column], layout: Layout) -> list[Column]:
-    features = {fold(name) for name in (*(layout.names or ()), *layout.keep)}
-    named = [c for c in columns if fold(c.name) in LABEL_NAMES and fold(c.name) not in features and c.kind != "list"]
+    names = set(LABEL_NAMES) - {fold(name) for name in layout.names or ()}
+    named = [c for c in columns if fold(c.name) in names and not c.kept and c.kind != "list"]
     # A column y of fractions is a coordinate, unless it repeats and nothing else can be the labels.
     alone = len(named) == 1 and layout.labelled and layout.label_column is None
     return [c for c in named if (fold(c.name), c.kind) != ("y", "real") or (c.repeats and alone)]
@@ -142,7 +148,7 @@ def _feature_columns(file: str, columns: list[Column], layout: Layout, notes: li
         reasons = {f"the features are the lists of {features[0]}": [c for c in columns if c not in features]}
     else:
         identifiers = [c for c in columns if c.kind == "index" or (c.kind != "real" and is_identifier(c.name))]
-        identifiers = [column for column in identifiers if not _is_named(column, layout.keep)]
+        identifiers = [column for column in identifiers if not column.kept]
         others = [column for column in columns if column.kind in ("text", "empty") and column not in identifiers]
         left_out = {*identifiers, *others}
         features = [column for column in columns if column not in left_out]
@@ -154,7 +160,8 @@ def _feature_columns(file: str, columns: list[Column], layout: Layout, notes: li
 
 
 def _list_column(file: str, lists: list[Column], layout: Layout) -> Column:
-    chosen = [column for column in lists if layout.features is None or _is_named(column, [layout.features])]
+    asked = layout.features
+    chosen = [c for c in lists if asked is None or fold(asked) in (fold(c.name), str(c.place + 1))]
     if len(chosen) != 1:
         choices = listing(map(str, lists))
         raise ValueError(

@@ -8,7 +8,7 @@ import numpy as np
 
 from metricknn.data.labels import as_text
 from metricknn.data.names import LABEL_NAMES, fold, is_identifier, listing
-from metricknn.data.readers.columns import Column, find_column
+from metricknn.data.readers.columns import Column, find_column, flagged_places
 from metricknn.data.readers.hdf5 import Chunked
 from metricknn.data.readers.layout import Layout, Table
 from metricknn.data.readers.stored import Aligned, Stored
@@ -97,7 +97,8 @@ class _Part:
             groups = self.named(layout.group_column, "--groups")
         vectors = [_vector(array, layout) if array else None for array in (labels, ids, groups)]
         rows = layout.rows if vectors[0] is None else len(vectors[0])
-        table = _split_columns(self.file, self.oriented(matrix, rows), Layout(drop=layout.drop))
+        by_number = Layout(drop=layout.drop, keep=layout.keep, width=layout.width)
+        table = _split_columns(self.file, self.oriented(matrix, rows), by_number)
         return replace(table, labels=vectors[0], ids=vectors[1], groups=vectors[2])
 
     def find(self, name: str) -> list[str]:
@@ -196,14 +197,19 @@ def _split_columns(file: str, table: Table, layout: Layout) -> Table:
     if layout.labelled and layout.label_column is None:
         raise ValueError(f"{file} holds no labels; give a file of them with --labels, or a number with --label-column")
     rows = table.features
-    if len(rows.shape) != 2 or not (layout.drop or any(asked.values())):
+    if len(rows.shape) != 2 or not (layout.drop or layout.keep or any(asked.values())):
         return table
     columns = [Column(place, "", "real") for place in range(rows.shape[1])]
     places = [None if name is None else find_column(file, columns, name, flag).place for flag, name in asked.items()]
-    taken = {*places, *(find_column(file, columns, name, "--drop-column").place for name in layout.drop)}
+    taken = {*places, *flagged_places(file, columns, layout.drop, "--drop-column", layout)}
     narrowed = _Narrowed(rows, [place for place in range(len(columns)) if place not in taken])
+    confirmed = flagged_places(file, columns, layout.keep, "--keep-column", layout)
+    kept = tuple(number for number, place in enumerate(narrowed.places) if place in confirmed)
+    if taken == {None}:
+        return replace(table, kept=kept)
     labels, ids, groups = (
         None if place is None else _plain(np.concatenate([block[:, place].copy() for _, block in blocks(rows)]))
         for place in places
     )
-    return Table(read(narrowed) if type(rows) is np.ndarray else narrowed, labels, ids, groups, notes=table.notes)
+    features = read(narrowed) if type(rows) is np.ndarray else narrowed
+    return Table(features, labels, ids, groups, notes=table.notes, kept=kept)

@@ -75,6 +75,7 @@ class Table:
     """The rows of a file. ``labels``, ``ids`` and ``groups`` are shaped (rows,) where the file has them.
 
     ``notes`` says in sentences what was inferred. ``test`` is the test part of a file that is already split.
+    ``kept`` has the places of the features that the user has confirmed.
     """
 
     features: Rows
@@ -84,3 +85,4 @@ class Table:
     feature_names: tuple[str, ...] | None = None
     notes: tuple[str, ...] = ()
     test: "Table | None" = None
+    kept: tuple[int, ...] = ()
