@@ -134,6 +134,9 @@ def test_warnings_about_labels_and_unused_flags():
         ({"X": X, "y": y}, {"test_size": 1.0}, "below 1"),
         ({"X": X, "y": y}, {"test_labels": "X.npy"}, "needs test rows"),
         ({"X": X, "y": y}, {"groups": "ward"}, "'ward'; give --groups one of"),
+        ({"X": X, "y": y}, {"id_column": "X"}, "240 identifiers for 60 rows"),
+        ({"X": X, "y": y}, {"encoding": "hex"}, "unknown encoding 'hex'"),
+        ({"X": X, "y": 3}, {}, "1 values, but the features have 60 rows"),
         ({"X": X, "y": y, "g": y * 0}, {"groups": "g"}, "only 1 group"),
     ],
 )

@@ -105,9 +105,9 @@ def _checked(table: Table, title: str, layout: Layout) -> Table:
     features = check_rows(table.features, title, width=layout.width)
     if isinstance(table.features, View):
         features = Checked(features, title)
-    if table.ids is not None and len(table.ids) != features.shape[0]:
+    if table.ids is not None and table.ids.shape != features.shape[:1]:
         raise ValueError(
-            f"{title} has {len(table.ids):,} identifiers for {features.shape[0]:,} rows; check --id-column"
+            f"{title} has {table.ids.size:,} identifiers for {features.shape[0]:,} rows; check --id-column"
         )
     if layout.width is None:
         _warn_of_identifiers(features, table.feature_names, table.kept, title)

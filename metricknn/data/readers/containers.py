@@ -66,7 +66,7 @@ def _is_matrix(array: Stored) -> bool:
 
 
 def _vector(array: Stored, layout: Layout) -> np.ndarray:
-    values = array.whole(layout)
+    values = np.atleast_1d(array.whole(layout))
     return _plain(values.ravel()) if _is_vector(array) else values
 
 

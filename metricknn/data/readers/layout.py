@@ -1,6 +1,5 @@
 """What a reader is told about a file, and what it gives back."""
 
-import codecs
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -56,7 +55,7 @@ class Layout:
         if self.memory is not None:
             parse_size(self.memory)
         try:
-            codecs.lookup(self.encoding)
+            "a".encode(self.encoding)
         except LookupError:
             raise ValueError(f"unknown encoding {self.encoding!r}; give one such as utf-8, utf-16 or cp1252") from None
 
