@@ -93,6 +93,36 @@ def test_a_search_among_the_references_by_symmetry(kind, folds, rng):
     assert np.array_equal(found.indices, naive.ranking(table, 7))
 
 
+def test_symmetry_across_more_blocks_than_one_task_takes(rng):
+    rows = rng.normal(size=(3700, 64))
+    assert identical(mk.nearest(rows, k=3), [part[:, 1:] for part in mk.nearest(rows, rows, k=4)])
+
+
+@pytest.mark.parametrize("kind", hostile.KINDS)
+@pytest.mark.parametrize("metric", ["euclidean", "cosine", "chebyshev"])
+def test_a_large_k_takes_its_ceiling_from_a_wide_tile(kind, metric, rng):
+    rows = kind(rng, 1400, 17)
+    found = mk.nearest(rows[:1300], rows[1290:], k=520, metric=metric, threads=1)
+    slack = 1e-15 * np.sqrt(found.distances) + 1e-30 if metric == "cosine" else 0
+    naive.assert_same_answer(found, naive.distances(rows[:1300], rows[1290:], metric), atol=slack)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine", "kl"])
+def test_a_wide_tile_counts_neither_its_own_group_nor_blank_rows(metric, rng):
+    """Each query's nearest rows are of its own group, and rows with no direction are nearer than the other group."""
+    groups = rng.integers(2, size=1300)
+    rows = rng.random((1300, 6)) + 3 * np.eye(6)[groups]
+    rows -= rows.mean(axis=0) * (metric == "cosine")
+    rows[:150] = 0
+    found = mk.nearest(rows, k=512, metric=metric, groups=groups, threads=2)
+    naive.assert_same_answer(found, naive.without_own_group(naive.distances(rows, rows, metric), groups), atol=1e-12)
+
+
+def test_several_wide_tiles_with_the_nearest_rows_last(rng):
+    references, queries = rng.normal(size=(8700, 8)) * np.linspace(9, 1, 8700)[:, None], rng.normal(size=(100, 8))
+    naive.assert_same_answer(mk.nearest(references, queries, k=512, threads=1), naive.distances(references, queries))
+
+
 def test_threads_batches_and_k_change_no_bit(rng):
     references, queries = rng.normal(size=(5000, 70)), rng.normal(size=(300, 70))
     index = mk.Index(references, "cosine", Engine(threads=5))

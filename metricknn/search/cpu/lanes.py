@@ -133,6 +133,19 @@ def halves(typing: Any, values: Any) -> Any:
 
 
 @intrinsic
+def interleave(typing: Any, first: Any, second: Any) -> Any:
+    """The lanes of two vectors taken in turn, as two vectors."""
+    kind, count = types.UniTuple(first, 2), first.count
+    places = [lane + side * count for lane in range(count) for side in (0, 1)]
+
+    def emit(context: Any, builder: Any, signature: Any, operands: Any) -> Any:
+        first, second = operands
+        return context.make_tuple(builder, kind, [pick(builder, first, second, places[a:][:count]) for a in (0, count)])
+
+    return kind(first, first), emit
+
+
+@intrinsic
 def not_above(typing: Any, values: Any, limits: Any) -> Any:
     """An integer whose bit i is set unless lane i is above its limit; so it is set for NaN."""
 
@@ -141,6 +154,11 @@ def not_above(typing: Any, values: Any, limits: Any) -> Any:
         return builder.zext(bits, ir.IntType(64))
 
     return types.int64(values, limits), emit
+
+
+@intrinsic
+def bits_set(typing: Any, bits: Any) -> Any:
+    return types.int64(types.int64), lambda context, builder, signature, operands: builder.ctpop(operands[0])
 
 
 @intrinsic(prefer_literal=True)

@@ -1,19 +1,20 @@
 """Each query's candidates: the references that the bounds have not ruled out, with an interval for each distance."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from metricknn.search.arithmetic import top_of
-from metricknn.search.bounds import Law, estimate, in_doubt, interval, is_likeliest, limit
-from metricknn.search.cpu.lanes import load, not_above, splat
+from metricknn.search.bounds import BLANK, Law, estimate, in_doubt, interval, is_likeliest, limit
+from metricknn.search.cpu.lanes import bits_set, load, not_above, splat
 from metricknn.search.cpu.packing import STRIPE
 from metricknn.search.heap import bucket_of, bucket_scale, partial_sort, select
 from metricknn.search.jit import cpu_kernel, shared
 
 _GROUP = 32  # totals compared at once; a tile's width is a multiple of it
+_SPARE = 32  # up to one candidate too many in so many is not worth ruling out
 BYTES_PER_CANDIDATE = 20
 
 
@@ -73,19 +74,13 @@ def crowded(k: int) -> int:
 
 
 @shared
-def _count_buckets(values: np.ndarray, size: int, ends: np.ndarray, buckets: int) -> tuple[float, float]:
-    """Count the values in each of some equal, ordered buckets; return the buckets' origin and scale."""
+def _spread(values: np.ndarray, size: int, buckets: int) -> tuple[float, float]:
+    """The origin and scale of equal, ordered buckets that span the finite values."""
     negated_low, high = -math.inf, -math.inf
     for at in range(size):
         value = values[at]
         negated_low, high = top_of(negated_low, -value), top_of(high, value if value < math.inf else -math.inf)
-    low = -negated_low
-    scale = bucket_scale(low, high, buckets)
-    for bucket in range(buckets):
-        ends[bucket] = 0
-    for at in range(size):
-        ends[bucket_of(values[at], low, scale, buckets)] += 1
-    return low, scale
+    return -negated_low, bucket_scale(-negated_low, high, buckets)
 
 
 @shared
@@ -100,7 +95,11 @@ def _kth_smallest(values: np.ndarray, size: int, k: int, scratch: Scratch) -> fl
         count = size
     else:
         buckets, bucket = size // 4 + 1, 0
-        low, scale = _count_buckets(values, size, scratch.ends, buckets)
+        low, scale = _spread(values, size, buckets)
+        for at in range(buckets):
+            scratch.ends[at] = 0
+        for at in range(size):
+            scratch.ends[bucket_of(values[at], low, scale, buckets)] += 1
         while scratch.ends[bucket] < k:
             k -= scratch.ends[bucket]
             bucket += 1
@@ -146,6 +145,53 @@ def _offer_row(totals: np.ndarray, start: int, pool: Pool, i: int, queries: Ends
                         return j + 1
     pool.size[i] = size
     return count
+
+
+@shared
+def _enough(totals: np.ndarray, k: int) -> float:
+    """A total that k or a few more do not exceed, found by bisection; infinite if there is none. None may be NaN."""
+    low, high, found = 2.0**-126, 2.0**127, math.inf
+    for _ in range(24):
+        middle, count = np.float32(math.sqrt(low * high)), 0
+        bar = splat(middle, _GROUP)
+        for base in range(0, len(totals), _GROUP):
+            count += bits_set(not_above(load(totals, base, _GROUP), bar))
+        if count < k:
+            low = float(middle)
+            continue
+        high = found = float(middle)
+        if count <= k + k // (2 * _SPARE):
+            break
+    return found
+
+
+@cpu_kernel
+def cap(
+    totals: np.ndarray,
+    ceilings: np.ndarray,
+    queries: Ends,
+    references: Ends,
+    worst: np.ndarray,
+    law: Law,
+    k: int,
+    room: np.ndarray,
+) -> None:
+    """Lower each ceiling to what k of a tile's totals prove, so that little else is taken in.
+
+    No reference's errors exceed ``worst``. ``room`` is as long as a row of totals.
+    """
+    if worst[BLANK]:  # such a reference's total says nothing of its distance
+        return
+    count = len(references.groups)
+    for i in range(len(ceilings)):
+        row, group = totals[i], queries.groups[i]
+        for j in range(count):
+            room[j] = row[j] if (references.groups[j] != group) & (row[j] == row[j]) else np.float32(math.inf)
+        for j in range(count, len(room)):
+            room[j] = math.inf
+        total = _enough(room, k)
+        if total < math.inf:
+            ceilings[i] = min(ceilings[i], interval(total, queries.errors[i], worst, law)[1])
 
 
 @cpu_kernel
@@ -198,33 +244,59 @@ def mark(pool: Pool, least_size: int, k: int, exact_ranks: int, likeliest: bool,
 @cpu_kernel
 def thin(pool: Pool, k: int, scratch: Scratch) -> None:
     for i in range(len(pool.size)):
-        _thin(pool, i, k, scratch)
+        if pool.size[i] > k + k // _SPARE:
+            _thin(pool, i, k, scratch)
+
+
+@shared
+def _deal(source: Any, target: Any, size: int, origin: tuple[float, float], bits: int, shift: int, ends: Any) -> None:
+    """Copy (values, rows) stably, in the order of one of the two digits of each value's bucket."""
+    (values, rows), (low, scale), last = source, origin, (1 << bits) - 1
+    for digit in range(last + 1):
+        ends[digit] = 0
+    for at in range(size):
+        ends[bucket_of(values[at], low, scale, 1 << 2 * bits) >> shift & last] += 1
+    start = 0
+    for digit in range(last + 1):
+        ends[digit], start = start, start + ends[digit]
+    for at in range(size):
+        digit = bucket_of(values[at], low, scale, 1 << 2 * bits) >> shift & last
+        place = ends[digit]
+        target[0][place], target[1][place], ends[digit] = values[at], rows[at], place + 1
+
+
+@shared
+def _sort(values: np.ndarray, rows: np.ndarray, size: int, kept: int, scratch: Scratch) -> None:
+    """Order the first ``kept``. Buckets so fine that few are shared spare the heap nearly all of its work."""
+    bits = 0
+    while 4 << bits <= size and bits < 15:
+        bits += 1
+    low, scale = _spread(values, size, 1 << 2 * bits)
+    own, spare = (values, rows), (scratch.values, scratch.rows)
+    _deal(own, spare, size, (low, scale), bits, 0, scratch.ends)
+    _deal(spare, own, size, (low, scale), bits, bits, scratch.ends)
+    start, last = 0, -1
+    for at in range(size + 1):
+        bucket = bucket_of(values[at], low, scale, 1 << 2 * bits) if at < size else -1
+        if bucket != last:
+            if at > start + 1 and start < kept:
+                partial_sort(values, rows, start, at, min(at, kept) - start)
+            start, last = at, bucket
 
 
 @cpu_kernel
 def order(pool: Pool, least_size: int, k: int, scratch: Scratch) -> None:
     """In pools of at least that size, keep the k nearest, in order and as settled distances."""
-    values, ends = scratch.values, scratch.ends
     for i in range(len(pool.size)):
         lower, upper, rows, size = pool.lower[i], pool.upper[i], pool.rows[i], pool.size[i]
         if size < least_size:
             continue
         for at in range(size):
             lower[at] = estimate(lower[at], upper[at])
-        low, scale = _count_buckets(lower, size, ends, size)
-        start = 0
-        for bucket in range(size):
-            ends[bucket], start = start, start + ends[bucket]
-        for at in range(size):
-            bucket = bucket_of(lower[at], low, scale, size)
-            values[ends[bucket]], scratch.rows[ends[bucket]] = lower[at], rows[at]
-            ends[bucket] += 1
-        start, kept = 0, min(size, k)
-        for bucket in range(size):
-            if ends[bucket] > start + 1 and start < kept:
-                partial_sort(values, scratch.rows, start, ends[bucket], min(ends[bucket], kept) - start)
-            start = ends[bucket]
+        kept = min(size, k)
+        _sort(lower, rows, size, kept, scratch)
+        for at in range(kept, k):
+            lower[at], rows[at] = math.inf, 0
         for at in range(k):
-            lower[at], rows[at] = (values[at], scratch.rows[at]) if at < kept else (math.inf, 0)
             upper[at] = lower[at]
         pool.size[i], pool.ceiling[i], pool.due[i] = kept, lower[k - 1], 2 * k + 16

@@ -7,7 +7,7 @@ import numpy as np
 from numpy import float64
 
 from metricknn.search.cpu import powers  # noqa: F401 (it adds an overload)
-from metricknn.search.cpu.lanes import convert, halves, load, splat
+from metricknn.search.cpu.lanes import convert, halves, load, prefetch, splat
 from metricknn.search.distances import PARTIAL_SUMS, Distance, scorer
 from metricknn.search.jit import Function, cpu_kernel, shared
 
@@ -47,6 +47,9 @@ def rescore_kernel(distance: Distance) -> Function:
             while pool.pending[i] and done < quota:
                 pool.pending[i] -= 1
                 at = pool.pending[i]
+                if at:  # the processor fetches the rest of a row ahead, once it is being read
+                    for f in range(0, 128, 16):
+                        prefetch(references, pool.rows[i, at - 1] * references.shape[1] + f)
                 distance = score(queries[i], references[pool.rows[i, at]])
                 if distance != distance:
                     return -1

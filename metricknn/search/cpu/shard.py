@@ -10,7 +10,7 @@ from metricknn.search.cpu import pool, processor, tiles
 from metricknn.search.cpu.linear import LinearMap
 from metricknn.search.cpu.packing import pack
 from metricknn.search.cpu.scoring import prepare_kernel
-from metricknn.search.cpu.sweep import Sweep
+from metricknn.search.cpu.sweep import Sweep, gathered
 from metricknn.search.cpu.voting import Count
 from metricknn.search.cpu.workers import Workers
 from metricknn.search.distances import Norm
@@ -109,7 +109,7 @@ class CpuShard(Shard):
         return pack(rows, plan, side, Workers(self.engine.threads))
 
     def _bytes_per_query(self, k: int, width: int) -> int:
-        return pool.capacity(k) * pool.BYTES_PER_CANDIDATE + 32 * k + 16 * width
+        return pool.capacity(k) * pool.BYTES_PER_CANDIDATE + 32 * k + 16 * width + 4 * gathered(k, self.count)
 
     def _slab_rows(self, k: int) -> int:
         size = self._bytes_per_query(k, self.rows.shape[1])

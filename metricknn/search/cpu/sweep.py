@@ -14,7 +14,7 @@ from metricknn.search.cpu.integers import BYTE_OFFSET
 from metricknn.search.cpu.packing import STRIPE, aligned_zeros
 from metricknn.search.cpu.pool import Ends, Pool, Scratch
 from metricknn.search.cpu.scoring import rescore_kernel
-from metricknn.search.cpu.tiles import ALIGNMENT, HEIGHTS, finish_products, tile_kernel
+from metricknn.search.cpu.tiles import ALIGNMENT, HEIGHTS, finish_products, tile_kernel, transpose
 from metricknn.search.cpu.workers import Workers
 from metricknn.search.distances import Distance
 from metricknn.search.formats import Format
@@ -28,6 +28,11 @@ _SCORED_VALUES = 1 << 22
 _BLAS_LOCK = threading.Lock()  # the BLAS thread count belongs to the process
 
 Tile = tuple[slice, slice]
+
+
+def gathered(k: int, count: int) -> int:
+    """How many of a query's totals to see before taking any in, or 0: a small k finds its ceiling soon enough."""
+    return -(-min(count, 16 * k) // STRIPE) * STRIPE if k >= 512 else 0
 
 
 class Sweep:
@@ -53,13 +58,18 @@ class Sweep:
         """Every query meets every reference."""
         count, features = len(self.reference_rows), self.plan.features
         slow = self.plan.format is Format.STEPS
-        blocks = spans(0, len(self.query_rows), ALIGNMENT if slow else 2 * STRIPE)
+        reach = gathered(self.request.k, count)
+        threads = self.workers.threads
+        gathers = reach and len(self.query_rows) >= threads * ALIGNMENT
+        blocks = spans(0, len(self.query_rows), ALIGNMENT if slow or gathers else 2 * STRIPE)
         height = blocks[0].stop
         steps = _TILE_STEPS // (64 if slow else 1) // (features * (height + 8))
         width = max(min(steps, _TILE_TOTALS // max(height, 4)) // STRIPE, 1) * STRIPE
+        if gathers:
+            tasks = [[(block, columns) for columns in spans(0, count, reach)] for block in blocks]
+            return self._run(partial(self._gather, width), tasks)
         # Threads share the references where there are too few blocks of queries to keep all busy to the end.
         worthwhile = count * (features + 32) * (height + 8) // _TASK_STEPS + 1
-        threads = self.workers.threads
         shares = min(-(-8 * threads // len(blocks)), worthwhile, max(worthwhile // (8 * threads), 1) * threads)
         share = -(-count // (shares * STRIPE)) * STRIPE
         tasks = [
@@ -67,20 +77,25 @@ class Sweep:
             for part in spans(0, count, share)
             for block in blocks
         ]
-        return self._run(tasks, mirror=False, done=lambda: None)
+        return self._run(partial(self._take_in, False), tasks)
 
     def among_themselves(self, advance: Callable[[float], None]) -> Neighbors:
         """The queries are the references, and the distance is symmetric: each tile serves its columns too."""
         blocks = spans(0, len(self.query_rows), 2 * STRIPE)
-        # Diagonal by diagonal, so that neighbouring tasks seldom wait for one block's pools.
-        pairs = [pair for gap in range(len(blocks)) for pair in zip(blocks, blocks[gap:], strict=False)]
-        tasks = [pairs[span] for span in spans(0, len(pairs), 4)]
+        # A task's tiles share their rows, which stay in cache; neighbouring tasks seldom wait for one block's pools.
+        tasks = [
+            [(blocks[at], columns) for columns in blocks[at + gap :][:8]]
+            for gap in range(0, len(blocks), 8)
+            for at in range(len(blocks) - gap)
+        ]
         share = len(self.query_rows) / len(tasks)
-        return self._run(tasks, mirror=True, done=lambda: advance(share))
+        return self._run(partial(self._take_in, True), tasks, lambda: advance(share))
 
-    def _run(self, tasks: list[list[Tile]], mirror: bool, done: Callable[[], None]) -> Neighbors:
+    def _run(
+        self, take_in: Callable[[list[Tile]], None], tasks: list[list[Tile]], done: Callable[[], None] = lambda: None
+    ) -> Neighbors:
         with _one_blas_thread() if self.plan.format is Format.BLAS else nullcontext():
-            self.workers.run(partial(self._take_in, mirror), tasks, done)
+            self.workers.run(take_in, tasks, done)
         count, (k, exact_ranks, *_) = len(self.query_rows), self.request
         found = Neighbors(np.empty((count, k)), np.empty((count, k), np.int32))
 
@@ -96,13 +111,42 @@ class Sweep:
     def _take_in(self, mirror: bool, tiles: list[Tile]) -> None:
         scratch = Scratch.empty(self.request.k)
         most = max(_padded(rows, HEIGHTS) * _padded(columns, ALIGNMENT) for rows, columns in tiles)
-        room = aligned_zeros((most,), np.dtype(np.float32))
+        room, spare = (aligned_zeros((size,), np.dtype(np.float32)) for size in (most, most * mirror))
         for rows, columns in tiles:
             self.workers.check()
             totals = self._totals(rows, columns, room)
             self._offer(totals, rows, columns, scratch)
             if mirror and rows != columns:
-                self._offer(np.ascontiguousarray(totals.T), columns, rows, scratch)
+                turned = spare[: totals.size].reshape(totals.shape[::-1])
+                transpose(totals, turned)
+                self._offer(turned, columns, rows, scratch)
+
+    def _gather(self, width: int, tiles: list[Tile]) -> None:
+        """Take in wide tiles, which are computed ``width`` columns at a time. No other task has their queries."""
+        scratch, rows = Scratch.empty(self.request.k), tiles[0][0]
+        room = aligned_zeros((_padded(rows, HEIGHTS) * width,), np.dtype(np.float32))
+        totals = np.empty((rows.stop - rows.start, _padded(tiles[0][1], ALIGNMENT)), np.float32)
+        for _, columns in tiles:
+            for part in spans(columns.start, columns.stop, width):
+                self.workers.check()
+                computed, at = self._totals(rows, part, room), part.start - columns.start
+                totals[:, at : at + computed.shape[1]] = computed
+            queries, references = self._ends(rows, columns)
+            worst = references.worst[: -(-len(references.groups) // STRIPE)].max(axis=0)
+            ceilings, spare = self.pool.ceiling[rows], np.empty_like(totals[0])
+            pools.cap(totals, ceilings, queries, references, worst, self.plan.law, self.request.k, spare)
+            self._offer(totals, rows, columns, scratch)
+
+    def _ends(self, rows: slice, columns: slice) -> tuple[Ends, Ends]:
+        sides = (
+            (self.queries, self.request.query_groups, rows),
+            (self.references, self.request.reference_groups, columns),
+        )
+        queries, references = (
+            Ends(packed.errors[span], groups[span], packed.worst[span.start // STRIPE :], span.start)
+            for packed, groups, span in sides
+        )
+        return queries, references
 
     def _totals(self, rows: slice, columns: slice, room: np.ndarray) -> np.ndarray:
         queries, references, width = self.queries, self.references, self.queries.values.shape[2]
@@ -117,8 +161,7 @@ class Sweep:
 
     def _offer(self, totals: np.ndarray, rows: slice, columns: slice, scratch: Scratch) -> None:
         request, pool, cursors = self.request, self.pool.part(rows), np.zeros(rows.stop - rows.start, int)
-        queries = _ends(self.queries, request.query_groups, rows)
-        references = _ends(self.references, request.reference_groups, columns)
+        queries, references = self._ends(rows, columns)
         with self.locks[rows.start // ALIGNMENT]:
             while pools.offer(totals, cursors, pool, queries, references, self.plan.law, request.k, scratch):
                 self._settle(rows, pools.crowded(request.k), scratch)
@@ -145,10 +188,6 @@ class Sweep:
 def _one_blas_thread() -> Iterator[None]:
     with _BLAS_LOCK, threadpool_limits(1, "blas"):
         yield
-
-
-def _ends(packed: Packed, groups: np.ndarray, span: slice) -> Ends:
-    return Ends(packed.errors[span], groups[span], packed.worst[span.start // STRIPE :], span.start)
 
 
 def _padded(span: slice, multiple: int) -> int:

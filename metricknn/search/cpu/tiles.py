@@ -11,7 +11,7 @@ import numpy as np
 from numpy import float32
 
 from metricknn.search.cpu import integers, powers, processor  # noqa: F401 (powers adds an overload)
-from metricknn.search.cpu.lanes import convert, load, prefetch, registers, splat, store
+from metricknn.search.cpu.lanes import convert, interleave, load, prefetch, registers, splat, store
 from metricknn.search.distances import PRODUCT_RUN, Distance, Norm, Stepwise, add, gap_step, larger, product_step
 from metricknn.search.formats import Format
 from metricknn.search.jit import Function, cpu_kernel, shared
@@ -127,6 +127,24 @@ def finish_products(
         excess = float32(offset) * queries[SUM, row + i]
         for j in range(width):
             totals[j] = product_total(totals[j] - excess, bias, gain, biases[j], gains[j])
+
+
+@cpu_kernel
+def transpose(totals: np.ndarray, out: np.ndarray) -> None:
+    """``out[:] = totals.T`` in squares of 8, which must divide both sides. NumPy takes several times as long."""
+    height, width = totals.shape
+    square, mixed = registers(load(totals, 0, 8), 8), registers(load(totals, 0, 8), 8)
+    for j in range(0, width, 8):
+        for i in range(0, height, 8):
+            for row in range(8):
+                square[row] = load(totals, (i + row) * width + j, 8)
+            for _ in range(3):
+                for row in range(4):
+                    mixed[2 * row], mixed[2 * row + 1] = interleave(square[row], square[row + 4])
+                for row in range(8):
+                    square[row] = mixed[row]
+            for row in range(8):
+                store(out, (j + row) * height + i, square[row])
 
 
 def _blas_kernel(queries: np.ndarray, count: int, references: np.ndarray, out: np.ndarray) -> None:
