@@ -6,6 +6,7 @@ Each loss takes the embeddings twice: margins and targets, through which no grad
 from itertools import product
 from math import exp, log
 
+import naive_evaluation
 import numpy as np
 
 
@@ -115,12 +116,7 @@ def rmsprop(gradient_at, point, rate, steps):
 
 
 def blobs(n=90, d=5, classes=3, gap=2.0, seed=0):
-    """Overlapping classes whose signal lies in the first two features only."""
-    labels = np.arange(n) % classes
-    rows = np.random.default_rng(seed).normal(size=(n, d))
-    angle = 2 * np.pi * labels / classes
-    rows[:, :2] += gap * np.c_[np.cos(angle), np.sin(angle)]
-    return rows, labels
+    return naive_evaluation.blobs(n, d, classes, gap, seed)
 
 
 def noisy_blobs(seed=0):

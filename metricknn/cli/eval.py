@@ -48,8 +48,7 @@ def command(
 
     chosen = _metrics(metrics, {name: settings.pop(name) for name in _OWNERS})
     grid = list(product(chosen, dict.fromkeys("+".join(parse_norm(norm)) or "none" for norm in norms)))
-    if outputs.model and settings["k"] is None and settings["cv"] is None:
-        raise ValueError("a model needs a K; give --k, or let --cv choose one")
+    outputs.check_k(settings["k"], settings["cv"])
     if outputs.model and settings["k"] is not None and len(grid) > 1:
         raise ValueError("under --k nothing is validated, so -o cannot choose from a grid; give one metric and norm")
     dataset = options.read_data(data, memory=engine["memory"])

@@ -78,8 +78,7 @@ def command(method: str, data: dict[str, Any], engine: dict[str, Any], outputs: 
     describe(learner, {})
     Vote(scoring["vote"], scoring["temperature"], scoring["ties"])
     check_choice("score", scoring["score"], SCORES)
-    if outputs.model and scoring["k"] is None and scoring["cv"] is None:
-        raise ValueError("a model needs a K; give --k, or let --cv choose one")
+    outputs.check_k(scoring["k"], scoring["cv"])
     dataset = options.read_data(data, memory=engine["memory"])
     with show_progress() as progress:
         shared = {"seed": data["seed"], "progress": progress} | engine

@@ -81,10 +81,11 @@ engine_options = _gathered(
 )
 """Passes ``engine``: the fields of `Engine`."""
 
+ties_option = _option("--ties", metavar="first|lowest", default="first", help="Which of the tied classes wins.")
 vote_options = _together(
     _option("--vote", metavar="uniform|distance|softmax", default="uniform", help="How neighbours are weighted."),
     _option("--temperature", default=0.07, help="The temperature of the softmax vote."),
-    _option("--ties", metavar="first|lowest", default="first", help="Which of the tied classes wins."),
+    ties_option,
 )
 
 

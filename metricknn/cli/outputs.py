@@ -38,6 +38,11 @@ class Outputs:
     per_class: bool
     warnings: list[str] = field(default_factory=list)
 
+    def check_k(self, k: int | None, cv: str | int | None) -> None:
+        """Refuse, before the work, a model that would have no K."""
+        if self.model and k is None and cv is None:
+            raise ValueError("-o saves a model, and a model needs a K; give --k, or let --cv choose one")
+
     def check(self) -> None:
         """Refuse, before the work, a name that cannot be written after it."""
         from metricknn.report import check_plot_path
@@ -112,9 +117,6 @@ def score_options(command: Command) -> Command:
     score = click.option("--score", metavar=choices, default="accuracy", show_default=True, help="What is optimised.")
     retrieval = click.option("--retrieval", is_flag=True, help="Add precision@1, R-precision and MAP@R.")
     return score(retrieval(command))
-
-
-ties_option = click.option("--ties", metavar="first|lowest", default="first", help="Which of the tied classes wins.")
 
 
 def scored_rows(dataset: "Dataset") -> dict[str, Any]:

@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from metricknn.cli import options
-from metricknn.cli.outputs import Outputs, report_options, scored_rows, ties_option
+from metricknn.cli.outputs import Outputs, report_options, scored_rows
 from metricknn.cli.paths import CheckedCommand
 
 
@@ -16,7 +16,7 @@ from metricknn.cli.paths import CheckedCommand
 @click.option("--pca", type=int, metavar="N", help="Learn on at most N principal components, to save time.")
 @click.option("--recipe", metavar="default|paper", default="default", show_default=True, help="How losses are trained.")
 @click.option("--epochs", type=int, help="The most passes over the rows for each loss.")
-@ties_option
+@options.ties_option
 @report_options
 @options.data_options
 @options.engine_options

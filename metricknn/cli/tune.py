@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from metricknn.cli import options
-from metricknn.cli.outputs import Outputs, output_options, score_options, scored_rows, ties_option
+from metricknn.cli.outputs import Outputs, output_options, score_options, scored_rows
 from metricknn.cli.paths import CheckedCommand
 
 
@@ -18,7 +18,7 @@ from metricknn.cli.paths import CheckedCommand
 )
 @click.option("--cv", metavar="N", default=5, show_default=True, help="The number of folds.")
 @options.k_max_option
-@ties_option
+@options.ties_option
 @click.option("--probe/--no-probe", default=True, show_default=True, help="Fit a linear probe for reference.")
 @score_options
 @output_options
