@@ -25,9 +25,12 @@ class Labels:
     def encode(cls, labels: Any, name: str = "labels", *, rows: int | None = None) -> "Labels":
         """Number the labels, of which there must be ``rows`` if that is given."""
         values = _check_labels(labels, name, rows)
-        numbers: dict[Any, int] = {}
-        codes = np.array([numbers.setdefault(value, len(numbers)) for value in values.tolist()], np.int32)
-        return cls(codes, values[np.unique(codes, return_index=True)[1]])
+        keys = values
+        if values.dtype.kind not in "biuf":  # objects need not be sortable, and text sorts slowly
+            numbers: dict[Any, int] = {}
+            keys = np.array([numbers.setdefault(value, len(numbers)) for value in values.tolist()])
+        _, firsts, ranks = np.unique(keys, return_index=True, return_inverse=True)
+        return cls(firsts.argsort().argsort().astype(np.int32)[ranks], values[np.sort(firsts)])
 
     def codes_of(self, labels: Any, name: str = "query_labels", *, rows: int | None = None) -> np.ndarray:
         """Other rows' labels in this numbering. Classes that are new here get the numbers after the last one.

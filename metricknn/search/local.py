@@ -7,6 +7,7 @@ import numpy as np
 
 from metricknn.data.memory import budget, format_size
 from metricknn.data.rows import Rows, spans
+from metricknn.search.bounds import TOLERANCE
 from metricknn.search.cpu.shard import CpuShard
 from metricknn.search.devices import choose
 from metricknn.search.distances import Stepwise
@@ -78,10 +79,13 @@ class LocalSearch:
     ) -> Neighbors:
         shape = (span.stop - span.start, request.k)
         best = Neighbors(np.full(shape, np.inf), np.zeros(shape, np.int64))
+        ceilings = np.empty(len(request.query_groups))
         for rows in self._spans:
-            part = request._replace(
-                k=min(request.k, rows.stop - rows.start), reference_groups=request.reference_groups[rows]
-            )
+            # Earlier shards spare this one most of its scoring. A late rank's distance is only an estimate.
+            last = best.distances[:, -1]
+            ceilings[span] = last * (1 + np.copysign(TOLERANCE, last))
+            k, groups = min(request.k, rows.stop - rows.start), request.reference_groups[rows]
+            part = request._replace(k=k, reference_groups=groups, ceilings=ceilings)
             for start, found in self._shard(rows).search(
                 queries, span, part, lambda done: advance(done / len(self._spans))
             ):

@@ -36,6 +36,13 @@ class Request(NamedTuple):
     exact_ranks: int
     query_groups: np.ndarray
     reference_groups: np.ndarray
+    ceilings: np.ndarray | None = None
+    """For each query, a distance beyond which references may be left out."""
+
+    def of(self, queries: slice | np.ndarray) -> "Request":
+        """The same search for some of the queries."""
+        ceilings = None if self.ceilings is None else self.ceilings[queries]
+        return self._replace(query_groups=self.query_groups[queries], ceilings=ceilings)
 
 
 class Packed(NamedTuple):
@@ -108,7 +115,7 @@ class Shard(ABC):
     ) -> Iterator[tuple[int, Neighbors]]:
         """The neighbours of the rows ``span`` of the queries, or of the shard's own rows, as arrays on the device.
 
-        Where a query has fewer than k references outside its group, its list ends in infinite distances.
+        Where a query has fewer than k references to list, its list ends in infinite distances.
         ``advance`` is told of each number of queries done.
         """
         start, size = span.start, FIRST_SLAB
@@ -116,8 +123,7 @@ class Shard(ABC):
             slab = slice(start, min(start + min(size, self._slab_rows(request.k)), span.stop))
             with self.log.timing("prepare"):
                 rows = self.rows[slab] if queries is None else self._load(queries, slab, "queries")
-            part = request._replace(query_groups=request.query_groups[slab])
-            yield start, self._descend(self._attempt, rows, part)
+            yield start, self._descend(self._attempt, rows, request.of(slab))
             advance(slab.stop - start)
             start, size = slab.stop, 4 * size
 

@@ -21,6 +21,11 @@ def identical(first, second):
     return all(np.array_equal(a, b) for a, b in zip(first, second, strict=True))
 
 
+def slack(found, metric):
+    """Unit rows are rounded before they are subtracted, by the oracle and by the search each in its own way."""
+    return 1e-15 * np.sqrt(found.distances) + 1e-30 if metric == "cosine" else 0
+
+
 @pytest.mark.parametrize("kind", hostile.KINDS)
 @pytest.mark.parametrize("metric", ["euclidean", "cosine", "manhattan"])
 def test_hostile_rows_in_every_precision(kind, metric, rng):
@@ -33,9 +38,7 @@ def test_hostile_rows_in_every_precision(kind, metric, rng):
             for precision in ("float32", "integer")
         )
         for found in (plain, low):
-            # Unit rows are rounded before they are subtracted, by the oracle and by the search each in its own way.
-            slack = 1e-15 * np.sqrt(found.distances) + 1e-30 if metric == "cosine" else 0
-            naive.assert_same_answer(found, table, 10, atol=slack)
+            naive.assert_same_answer(found, table, 10, atol=slack(found, metric))
         assert identical([part[:, :10] for part in plain], [part[:, :10] for part in low])
 
 
@@ -103,8 +106,7 @@ def test_symmetry_across_more_blocks_than_one_task_takes(rng):
 def test_a_large_k_takes_its_ceiling_from_a_wide_tile(kind, metric, rng):
     rows = kind(rng, 1400, 17)
     found = mk.nearest(rows[:1300], rows[1290:], k=520, metric=metric, threads=1)
-    slack = 1e-15 * np.sqrt(found.distances) + 1e-30 if metric == "cosine" else 0
-    naive.assert_same_answer(found, naive.distances(rows[:1300], rows[1290:], metric), atol=slack)
+    naive.assert_same_answer(found, naive.distances(rows[:1300], rows[1290:], metric), atol=slack(found, metric))
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "cosine", "kl"])
@@ -153,6 +155,17 @@ def test_a_memory_bound_changes_nothing(metric, tmp_path, rng):
     assert not sharded._searcher.is_resident
     assert identical(sharded.nearest(rows[:40], k=64), whole.nearest(rows[:40], k=64))
     assert np.array_equal(sharded.tally(labels, k_max=5).right, whole.tally(labels, k_max=5).right)
+
+
+@pytest.mark.parametrize("kind", hostile.KINDS)
+@pytest.mark.parametrize("metric", ["euclidean", "cosine", "manhattan"])
+def test_earlier_shards_rule_out_no_neighbour_of_a_later_one(kind, metric, rng):
+    rows = kind(rng, 2030, 33)
+    references, queries = rows[:2000], rows[1990:]
+    table = naive.distances(references, queries, metric)
+    for k in (3, 40):
+        found = mk.nearest(references, queries, k=k, metric=metric, exact_ranks=5, memory="300KB")
+        naive.assert_same_answer(found, table, 5, atol=slack(found, metric))
 
 
 def test_k_may_exceed_a_shard_and_a_group_may_fill_one(rng):

@@ -115,7 +115,7 @@ def _kth_smallest(values: np.ndarray, size: int, k: int, scratch: Scratch) -> fl
 def _thin(pool: Pool, i: int, k: int, scratch: Scratch) -> None:
     """Drop the candidates that are surely beyond the k-th."""
     lower, upper, rows = pool.lower[i], pool.upper[i], pool.rows[i]
-    ceiling, kept = _kth_smallest(upper, pool.size[i], k, scratch), 0
+    ceiling, kept = min(_kth_smallest(upper, pool.size[i], k, scratch), pool.ceiling[i]), 0
     for at in range(pool.size[i]):
         least = lower[at]
         lower[kept], upper[kept], rows[kept] = least, upper[at], rows[at]
@@ -299,4 +299,4 @@ def order(pool: Pool, least_size: int, k: int, scratch: Scratch) -> None:
             lower[at], rows[at] = math.inf, 0
         for at in range(k):
             upper[at] = lower[at]
-        pool.size[i], pool.ceiling[i], pool.due[i] = kept, lower[k - 1], 2 * k + 16
+        pool.size[i], pool.ceiling[i], pool.due[i] = kept, min(lower[k - 1], pool.ceiling[i]), 2 * k + 16

@@ -51,7 +51,7 @@ class CpuShard(Shard):
         trial = np.linspace(0, self.count - 1, FIRST_SLAB // 2).astype(int)
         rows = self.rows[trial]
         rows.flags.writeable = False
-        self._descend(self._attempt, rows, request._replace(query_groups=request.query_groups[trial]))
+        self._descend(self._attempt, rows, request.of(trial))
         yield 0, self._descend(partial(self._attempt_mirrored, advance), self.rows, request)
 
     def _mirrors(self, k: int) -> bool:

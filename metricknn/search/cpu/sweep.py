@@ -52,6 +52,8 @@ class Sweep:
         self.plan, self.request, self.allowance, self.workers = plan, request, allowance, workers
         self.distance, self.tile, self.rescore = distance, tile_kernel(plan.format, distance), rescore_kernel(distance)
         self.pool = Pool.empty(len(self.query_rows), request.k)
+        if request.ceilings is not None:
+            self.pool.ceiling[:] = request.ceilings
         self.locks = [threading.Lock() for _ in range(0, len(self.query_rows), ALIGNMENT)]
 
     def across(self) -> Neighbors:
