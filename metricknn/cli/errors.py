@@ -1,5 +1,6 @@
 """The library's errors and warnings, each as one plain message on standard error."""
 
+import gc
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -26,6 +27,7 @@ def plain_errors() -> Iterator[None]:
         raise click.ClickException("the machine ran out of memory; set a bound with --memory") from error
     except KeyboardInterrupt:
         tell("Interrupted.")
+        gc.freeze()  # collecting Numba's and JAX's objects would hold up the exit
         raise SystemExit(_INTERRUPTED) from None
 
 

@@ -42,7 +42,7 @@ class Summary(Findings):
         comparison = compare(baseline, best)
         verdict += " " + comparison.sentence("It", f"the baseline ({baseline.name})")
         if best.projection.method and comparison.finding != "better":
-            verdict += " Learning did not help here."
+            verdict += " Learning did not help on the test rows."
         return verdict
 
     def _describe(self) -> list[Section]:

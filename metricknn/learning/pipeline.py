@@ -169,7 +169,7 @@ def _verdict(task: Task, matrix: np.ndarray, features: Rows, before: Normalizati
         f"went from {plain.mean():.1%} to {learned.mean():.1%}"
     )
     if clearly_better(learned, plain):
-        return (f"Learning helped: {change}.",)
+        return (f"Learning helped in validation: {change}.",)
     if learned.mean() > plain.mean():
         return (f"Learning did not help beyond noise: {change}.",)
     return (f"Learning did not help: {change}.",)

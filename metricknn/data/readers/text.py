@@ -166,8 +166,9 @@ class _Parser:
     def _check_width(self, record: Record) -> None:
         count = len(self.dialect.columns)
         if len(record.cells) < count or record.width > count:
+            cells = max(record.width, min(len(record.cells), count))
             raise ValueError(
-                f"line {record.line} of {self.file} has {max(record.width, min(len(record.cells), count))} cells, but "
+                f"line {record.line} of {self.file} has {cells} cell{'s' * (cells != 1)}, but "
                 f"the table has {count} columns; mend or delete the line, and quote any text that holds the separator"
             )
 

@@ -13,7 +13,7 @@ SIMULATED = bool(config.ENABLE_CUDASIM)  # type: ignore[attr-defined, unused-ign
 def obstacle() -> str | None:
     """Why no GPU can be used, or None if one can, or the simulator."""
     if find_spec("numba_cuda") is None:
-        return 'numba-cuda is not installed (pip install ".[cuda13]" or ".[cuda12]" in the metricknn folder)'
+        return "numba-cuda is not installed (pip install 'metricknn[cuda13]', or cuda12)"
     if SIMULATED:
         return None
     try:
