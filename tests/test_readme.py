@@ -1,0 +1,32 @@
+"""The README's examples run, its test command is CI's, and the docs' links lead somewhere."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+README = (ROOT / "README.md").read_text()
+
+
+def test_the_python_examples_run():
+    names = {}
+    for example in re.findall(r"```python\n(.*?)```", README, re.DOTALL):
+        exec(example, names)
+    assert names["result"].test_accuracy > 0.9
+    assert names["projection"].matrix.shape == (16, 64)
+
+
+def test_ci_runs_the_readmes_test_command():
+    [command] = re.findall(r"^.*bin/pytest.*$", README, re.MULTILINE)
+    assert command in (ROOT / ".ci" / "run").read_text().splitlines()
+
+
+@pytest.mark.parametrize("page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda page: page.name)
+def test_links(page):
+    for path, _, anchor in (link.partition("#") for link in re.findall(r"\]\(([\w./#-]+)\)", page.read_text())):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)$", target.read_text(), re.MULTILINE)
+            assert anchor in {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
