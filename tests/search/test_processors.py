@@ -3,8 +3,10 @@
 import json
 import os
 import platform
+import re
 import subprocess
 import sys
+from collections import Counter
 
 import pytest
 
@@ -12,20 +14,22 @@ from metricknn.search.cpu import processor
 
 AVX2 = "+sse4.2,+avx,+avx2,+fma"
 AVX512 = AVX2 + ",+avx512f,+avx512bw,+avx512dq,+avx512vl"
+NARROW = {"FLOATS": "12 vfmadd ymm", "WORDS": "8 vpmaddwd ymm", "LEVELS": "8 vpsadbw ymm"}
+WIDE = {"FLOATS": "24 vfmadd zmm", "WORDS": "24 vpmaddwd zmm", "LEVELS": "24 vpsadbw zmm"}
+WIDE_VNNI = WIDE | {"BYTES": "24 vpdpbusd zmm", "WORDS": "24 vpdpwssd zmm"}
 ASSEMBLE = """
-import json, re, numba, numpy as np
+import json, numba, numpy as np
 from metricknn.search import Engine
 from metricknn.search.cpu import shard, tiles
 from metricknn.search.distances import DISTANCES
 from metricknn.search.formats import Format
 own = object.__new__(shard.CpuShard)
 own.engine, used = Engine(), {}
-for format in own._fast_formats() - {Format.BLAS}:
+for format in own._fast_formats() - {Format.BLAS} | {Format.FLOATS}:
     panels, kernel = np.zeros((1, 1, 1), tiles.layout(format).word), tiles.tile_kernel(format, DISTANCES["euclidean"])
     kernel.compile(tuple(map(numba.typeof, (panels, 1, panels, np.zeros((1, 1), np.float32)))))
     [text] = kernel.inspect_asm().values()
-    found = re.findall(r"(vpdp\\w+|vpmaddwd|vpsadbw)\\s.*%(.mm)", text)
-    used[format.name] = sorted(set(map(" ".join, found)))
+    used[format.name] = text
 print(json.dumps(used))
 """
 SEARCH = """
@@ -46,25 +50,30 @@ def run(script, name, features, cache):
     return done.stdout
 
 
+def steps_in_registers(assembly):
+    """The step of a kernel's hottest loop, and how many sums it advances there. Nothing may be stored in that loop."""
+    step = r"(vpdp\w+|vpmaddwd|vpsadbw|vfmadd)\w*\s.*%(.mm)"
+    loops = [block for block in re.split(r"\n\.LBB\w+:", assembly) if "prefetch" in block]
+    loop = max((re.split(r"\n\tj\w+\t", block)[0] for block in loops), key=lambda text: len(re.findall(step, text)))
+    assert not re.findall(r"vmov\w+\s%.mm\d+, .*\(", loop)
+    steps, words = Counter(re.findall(step, loop)), loop.count("prefetch")  # one pass may take several words
+    return ", ".join(f"{count / words:g} {name} {width}" for (name, width), count in steps.items())
+
+
 @pytest.mark.parametrize(
     ("name", "features", "expected"),
     [
-        ("haswell", AVX2, {"WORDS": ["vpmaddwd ymm"], "LEVELS": ["vpsadbw ymm"]}),
-        ("skylake-avx512", AVX512, {"WORDS": ["vpmaddwd zmm"], "LEVELS": ["vpsadbw zmm"]}),
-        (
-            "alderlake",
-            AVX2 + ",+avxvnni",
-            {"BYTES": ["vpdpbusd ymm"], "WORDS": ["vpdpwssd ymm"], "LEVELS": ["vpsadbw ymm"]},
-        ),
-        (
-            "icelake-server",
-            AVX512 + ",+avx512vnni",
-            {"BYTES": ["vpdpbusd zmm"], "WORDS": ["vpdpwssd zmm"], "LEVELS": ["vpsadbw zmm"]},
-        ),
+        ("haswell", AVX2, NARROW),
+        ("alderlake", AVX2 + ",+avxvnni", NARROW | {"BYTES": "8 vpdpbusd ymm", "WORDS": "8 vpdpwssd ymm"}),
+        ("skylake-avx512", AVX512, WIDE),
+        ("icelake-server", AVX512 + ",+avx512vnni", WIDE_VNNI),
+        ("sapphirerapids", AVX512 + ",+avx512vnni", WIDE_VNNI),
+        ("znver4", AVX512 + ",+avx512vnni", WIDE_VNNI),
     ],
 )
-def test_each_processor_gets_its_instructions(name, features, expected, tmp_path):
-    assert json.loads(run(ASSEMBLE, name, features, tmp_path)) == expected
+def test_each_processor_gets_its_instructions_with_all_sums_in_registers(name, features, expected, tmp_path):
+    kernels = json.loads(run(ASSEMBLE, name, features, tmp_path))
+    assert {format: steps_in_registers(text) for format, text in kernels.items()} == expected
 
 
 @pytest.mark.skipif(not processor.AVX2, reason="this processor takes the baseline path in every test")

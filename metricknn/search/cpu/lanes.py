@@ -163,7 +163,7 @@ def bits_set(typing: Any, bits: Any) -> Any:
 
 @intrinsic(prefer_literal=True)
 def registers(typing: Any, like: Any, count: Any) -> Any:
-    """Room for ``count`` vectors. Indexed only by loops of constant length, it ends up in registers."""
+    """Room for ``count`` vectors. Indexed only by constants, as `unrolled` gives them, it ends up in registers."""
     if not isinstance(count, types.IntegerLiteral):
         return None
 
@@ -172,6 +172,24 @@ def registers(typing: Any, like: Any, count: Any) -> Any:
         return builder.gep(room, [I32(0), I32(0)])
 
     return types.CPointer(like)(like, count), emit
+
+
+@intrinsic(prefer_literal=True)
+def unrolled(typing: Any, body: Any, count: Any, arguments: Any) -> Any:
+    """``body(0, *arguments)``, ``body(1, *arguments)`` and so on, written out ``count`` times.
+
+    Whether LLVM unrolls a loop depends on the processor; a register tile that stays a loop is several times slower.
+    """
+    if not isinstance(count, types.IntegerLiteral):
+        return None
+    each = typing.resolve_function_type(body, (types.int64, *arguments), {})
+
+    def emit(context: Any, builder: Any, signature: Any, operands: Any) -> None:
+        values = cgutils.unpack_tuple(builder, operands[2])
+        for at in range(count.literal_value):
+            context.get_function(body, each)(builder, [context.get_constant(types.int64, at), *values])
+
+    return types.void(body, count, arguments), emit
 
 
 def _define(function: Callable[..., Any], emit: Callable[..., Any], arity: int = 2) -> None:

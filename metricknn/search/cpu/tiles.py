@@ -5,13 +5,13 @@ Both sides are packed as panels, shaped (panel, word, row). A word is one float,
 
 import math
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy import float32
 
 from metricknn.search.cpu import integers, powers, processor  # noqa: F401 (powers adds an overload)
-from metricknn.search.cpu.lanes import convert, interleave, load, prefetch, registers, splat, store
+from metricknn.search.cpu.lanes import convert, interleave, load, prefetch, registers, splat, store, unrolled
 from metricknn.search.distances import PRODUCT_RUN, Distance, Norm, Stepwise, add, gap_step, larger, product_step
 from metricknn.search.formats import Format
 from metricknn.search.jit import Function, cpu_kernel, shared
@@ -65,24 +65,31 @@ def panel_loop(step: Function, merge: Function, width: int, word: np.dtype, resu
     count_of_sums = height * vectors
 
     @shared
+    def clear(s: int, sums: Any) -> None:
+        sums[s] = splat(scalar(0), lanes)
+
+    @shared
+    def advance(s: int, sums: Any, queries: np.ndarray, at: int, references: np.ndarray, base: int) -> None:
+        query = splat(queries.flat[at + s // vectors], lanes)
+        sums[s] = step(sums[s], query, load(references, base + s % vectors * lanes, lanes))
+
+    @shared
+    def hand_in(s: int, sums: Any, out: np.ndarray, corner: int, begun: bool) -> None:
+        place, part = corner + s // vectors * out.shape[1] + s % vectors * lanes, convert(sums[s], result)
+        store(out, place, merge(load(out, place, lanes), part) if begun else part)
+
+    @shared
     def loop(queries: np.ndarray, count: int, references: np.ndarray, panel: int, out: np.ndarray) -> None:
-        words, zero = references.shape[1], splat(scalar(0), lanes)
-        sums = registers(zero, count_of_sums)
+        words, sums = references.shape[1], registers(splat(scalar(0), lanes), count_of_sums)
         for start in range(0, words, DEPTH):
             depth, base = min(DEPTH, words - start), (panel * words + start) * width
             for first in range(0, count, height):
                 at = (first // width * words + start) * width + first % width
-                for s in range(count_of_sums):
-                    sums[s] = zero
+                unrolled(clear, count_of_sums, (sums,))
                 for w in range(0, depth * width, width):
                     prefetch(references, base + w + ahead)
-                    for s in range(count_of_sums):
-                        query = splat(queries.flat[at + w + s // vectors], lanes)
-                        sums[s] = step(sums[s], query, load(references, base + w + s % vectors * lanes, lanes))
-                for s in range(count_of_sums):
-                    place = (first + s // vectors) * out.shape[1] + panel * width + s % vectors * lanes
-                    part = convert(sums[s], result)
-                    store(out, place, merge(load(out, place, lanes), part) if start else part)
+                    unrolled(advance, count_of_sums, (sums, queries, at + w, references, base + w))
+                unrolled(hand_in, count_of_sums, (sums, out, first * out.shape[1] + panel * width, start > 0))
 
     return loop
 
