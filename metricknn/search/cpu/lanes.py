@@ -163,7 +163,7 @@ def bits_set(typing: Any, bits: Any) -> Any:
 
 @intrinsic(prefer_literal=True)
 def registers(typing: Any, like: Any, count: Any) -> Any:
-    """Room for ``count`` vectors. Indexed only by constants, as `unrolled` gives them, it ends up in registers."""
+    """Room for ``count`` vectors. Indexed only by `unrolled`, or by loops short enough to unroll, it is registers."""
     if not isinstance(count, types.IntegerLiteral):
         return None
 
