@@ -92,7 +92,7 @@ def textbook(job):
     """The first paper's design: a thread for each pair, and then a thread and a heap for each query."""
     from numba import cuda
 
-    from metricknn.search.heap import partial_sort
+    from metricknn.search.reducers.heap import partial_sort
 
     @cuda.jit
     def measure(queries, references, distances, rows):

@@ -16,7 +16,7 @@ _HOMES = {
     "MetricLearner": "estimators",
     "Model": "model",
     "Neighbors": "search",
-    "Projection": "projection",
+    "Projection": "transforms.projection",
     "Summary": "evaluation",
     "bregman": "search",
     "compare": "evaluation",
@@ -27,8 +27,8 @@ _HOMES = {
     "load_dataset": "data.dataset",
     "losses": "learning",
     "nearest": "search",
-    "study": "evaluation.studies",
-    "tune": "evaluation.tuning",
+    "study": "studies",
+    "tune": "tuning",
 }
 __all__ = list(_HOMES)
 

@@ -14,8 +14,8 @@ from metricknn.data.labels import Labels
 from metricknn.data.validation import check_count
 from metricknn.learning import learn
 from metricknn.model import Model
-from metricknn.projection import Projection
 from metricknn.search import Metric, Neighbors, Vote
+from metricknn.transforms.projection import Projection
 
 _ENGINE = ("backend", "exact_ranks", "threads", "precision", "memory")
 

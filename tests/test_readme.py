@@ -17,9 +17,9 @@ def test_the_python_examples_run():
     assert names["projection"].matrix.shape == (16, 64)
 
 
-def test_ci_runs_the_readmes_test_command():
-    [command] = re.findall(r"^.*bin/pytest.*$", README, re.MULTILINE)
-    assert command in (ROOT / ".ci" / "run").read_text().splitlines()
+def test_ci_runs_the_readmes_two_commands_in_order():
+    install, test = re.findall(r"^python3 -m venv.*$", README, re.MULTILINE)
+    assert f"{install}\n{test}\n" in (ROOT / ".ci" / "run").read_text()
 
 
 @pytest.mark.parametrize("page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda page: page.name)

@@ -43,8 +43,8 @@ def command(
     against the first, and -o saves the one that validated best. Without DATA it runs on scikit-learn's digits.
     """
     from metricknn.cli.progress import show_progress
-    from metricknn.data.normalization import parse_norm
     from metricknn.evaluation import Summary, evaluate
+    from metricknn.transforms.normalization import parse_norm
 
     chosen = _metrics(metrics, {name: settings.pop(name) for name in _OWNERS})
     grid = list(product(chosen, dict.fromkeys("+".join(parse_norm(norm)) or "none" for norm in norms)))

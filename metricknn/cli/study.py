@@ -38,7 +38,7 @@ def command(name: str, data: dict[str, Any], engine: dict[str, Any], outputs: Ou
     """
     from metricknn.cli.progress import show_progress
     from metricknn.data.validation import check_choice
-    from metricknn.evaluation.studies import STUDIES, study
+    from metricknn.studies import STUDIES, study
 
     check_choice("study", name, [*STUDIES, "all"])
     dataset = options.read_data(data, memory=engine["memory"])

@@ -33,7 +33,7 @@ def command(
     Ctrl-C gives the best so far. Without DATA it runs on scikit-learn's digits.
     """
     from metricknn.cli.progress import show_progress
-    from metricknn.evaluation.tuning import tune
+    from metricknn.tuning import tune
 
     dataset = options.read_data(data, memory=engine["memory"])
     if methods:

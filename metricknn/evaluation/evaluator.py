@@ -20,9 +20,9 @@ from metricknn.evaluation.retrieval import retrieval_scores
 from metricknn.evaluation.scores import SCORES, Counts, Outcome
 from metricknn.evaluation.validation import Plan
 from metricknn.progress import Progress, silent
-from metricknn.projection import Projection
 from metricknn.search import Engine, Index, Metric, Vote
-from metricknn.search.vote import Tally
+from metricknn.search.reducers.vote import Tally
+from metricknn.transforms.projection import Projection
 
 DEFAULT_K_MAX = 100
 

@@ -11,8 +11,8 @@ from metricknn.evaluation.scores import SCORES, Outcome
 from metricknn.evaluation.tables import evidence
 from metricknn.exhibits.findings import Findings, Section
 from metricknn.model import Model
-from metricknn.projection import Projection
 from metricknn.search import Metric, Vote
+from metricknn.transforms.projection import Projection
 
 
 class Validation(NamedTuple):

@@ -9,7 +9,7 @@ import numpy as np
 from metricknn.data.splits import fold_numbers
 from metricknn.evaluation.audit import warn_small_classes
 from metricknn.evaluation.problem import Problem, most_neighbors
-from metricknn.projection import Projection
+from metricknn.transforms.projection import Projection
 
 
 @dataclass(frozen=True, eq=False)

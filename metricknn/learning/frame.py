@@ -4,11 +4,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from metricknn.data.normalization import Normalization
 from metricknn.data.rows import Mapped, Rows, read
 from metricknn.data.statistics import column_deviation, column_mean, principal_axes
 from metricknn.learning.judge import Judge, clearly_better
 from metricknn.learning.task import read_float32
+from metricknn.transforms.normalization import Normalization
 
 _WIDE = 128
 

@@ -8,7 +8,6 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from metricknn.data.labels import Labels
-from metricknn.data.normalization import Normalization
 from metricknn.data.rows import Rows, Selected, read
 from metricknn.data.splits import hold_out
 from metricknn.data.validation import check_choice, check_count, check_rows
@@ -19,8 +18,9 @@ from metricknn.learning.plan import Plan
 from metricknn.learning.schedule import Schedule
 from metricknn.learning.task import Task, read_float32
 from metricknn.progress import Progress, silent
-from metricknn.projection import Projection
 from metricknn.search.engine import Engine
+from metricknn.transforms.normalization import Normalization
+from metricknn.transforms.projection import Projection
 
 
 def learn(

@@ -8,11 +8,11 @@ the score that `distances` defines. The `heap` and the `vote` are shared by both
 
 from metricknn.search.cpu.voting import shares, winners
 from metricknn.search.devices import describe_devices
+from metricknn.search.distances.metric import METRICS, Metric, bregman, distance
 from metricknn.search.engine import BACKENDS, PRECISIONS, Engine
 from metricknn.search.index import Index, nearest
-from metricknn.search.metric import METRICS, Metric, bregman, distance
-from metricknn.search.shard import Neighbors
-from metricknn.search.vote import TIES, VOTES, Tally, Vote
+from metricknn.search.reducers.vote import TIES, VOTES, Tally, Vote
+from metricknn.search.shards.shard import Neighbors
 
 __all__ = [
     "BACKENDS",

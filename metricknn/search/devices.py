@@ -3,7 +3,7 @@
 from metricknn.search.cpu import processor
 from metricknn.search.cpu.shard import CpuShard
 from metricknn.search.cuda import probe
-from metricknn.search.shard import Shard
+from metricknn.search.shards.shard import Shard
 
 
 def choose(backend: str) -> type[Shard]:

@@ -12,12 +12,12 @@ from metricknn.data.memory import require_memory
 from metricknn.data.rows import Rows
 from metricknn.data.validation import check_count, check_rows
 from metricknn.progress import Progress, silent
-from metricknn.search.cluster import ClusterSearch
+from metricknn.search.distances.metric import Metric
 from metricknn.search.engine import Engine
-from metricknn.search.local import LocalSearch
-from metricknn.search.metric import Metric
-from metricknn.search.shard import Log, Neighbors, Request
-from metricknn.search.vote import Tally, Vote
+from metricknn.search.reducers.vote import Tally, Vote
+from metricknn.search.shards.cluster import ClusterSearch
+from metricknn.search.shards.local import LocalSearch
+from metricknn.search.shards.shard import Log, Neighbors, Request
 
 
 class Index:
@@ -118,7 +118,7 @@ class Index:
         shape = (2, len(labels.classes), request.k) if per_class else (1, 1, request.k)
         what = f"a table of {shape[1]:,} classes by {request.k:,} values of K"
         require_memory(16 * np.prod(shape, dtype=float), what, "lower --k-max", self.engine.memory)
-        count, verdicts = self._kind.count_votes(vote.ballot(labels), shape, self.engine.threads), []
+        count, verdicts = self._kind.count_votes(vote.rule(labels), shape, self.engine.threads), []
         for start, found in self._slabs(queries, request, progress):
             with self._log.timing("vote"):
                 own = truth[start : start + len(found.indices)]

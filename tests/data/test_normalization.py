@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from metricknn.data.normalization import Normalization
+from metricknn.transforms.normalization import Normalization
 
 REFERENCES, QUERIES = np.split(np.random.default_rng(0).normal(2, 3, (50, 37)), [30])
 ORDERS = {"l1": 1, "l2": 2, "l3": 3, "l0.5": 0.5, "max": np.inf}

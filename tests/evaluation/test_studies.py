@@ -3,9 +3,9 @@ import numpy as np
 import pytest
 
 import metricknn as mk
-from metricknn.evaluation.studies import STUDIES, fixed, lab
-from metricknn.evaluation.studies.claims import beats, matches
 from metricknn.learning import METHODS
+from metricknn.studies import STUDIES, fixed, lab
+from metricknn.studies.claims import beats, matches
 
 ROWS, LABELS = naive.blobs(150, features=40, gap=3)
 DATA = (np.abs(ROWS[:90] + 4), LABELS[:90], np.abs(ROWS[90:] + 4), LABELS[90:])

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 import metricknn as mk
-from metricknn.evaluation.tuning import trial
-from metricknn.evaluation.tuning.candidates import Candidate, fixed_candidates
-from metricknn.evaluation.tuning.probe import logistic_regression
 from metricknn.progress import silent
+from metricknn.tuning import trial
+from metricknn.tuning.candidates import Candidate, fixed_candidates
+from metricknn.tuning.probe import logistic_regression
 
 QUICK = {"metrics": ["euclidean", "cosine"], "norms": ["none", "zscore"], "methods": ["whiten", "lda"], "k_max": 15}
 

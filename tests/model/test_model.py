@@ -17,8 +17,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import metricknn as mk
 from metricknn.data.labels import Labels
-from metricknn.data.normalization import Normalization
 from metricknn.search import Metric, Vote
+from metricknn.transforms.normalization import Normalization
 
 X, codes = sample()
 Q = sample(rows=25, seed=1)[0]

@@ -5,11 +5,12 @@ import naive
 import numpy as np
 import pytest
 
-from metricknn.search import Engine, Metric, bounds, rounding
+from metricknn.search import Engine, Metric
 from metricknn.search.cpu.shard import CpuShard
 from metricknn.search.cpu.sweep import Sweep
-from metricknn.search.formats import Format
-from metricknn.search.shard import Log, Request
+from metricknn.search.precision import bounds, rounding
+from metricknn.search.precision.formats import Format
+from metricknn.search.shards.shard import Log, Request
 
 KERNELS = [
     *((format, "euclidean", None) for format in (Format.BYTES, Format.WORDS, Format.BLAS, Format.FLOATS, Format.GAPS)),
@@ -24,7 +25,7 @@ KERNELS = [
 ]
 
 
-def escapes(format, name, p, kind, features, tighten=lambda errors, law: law):
+def escapes(format, name, p, kind, features, tighten=lambda errors, conversion: conversion):
     """How many pairs lie outside their interval, or above the limit that their own distance sets."""
     rows = kind(np.random.default_rng(features), 48, features)
     rows = np.abs(rows) if name in ("kl", "itakura-saito") else rows
@@ -35,12 +36,12 @@ def escapes(format, name, p, kind, features, tighten=lambda errors, law: law):
     asking = shard._pack(prepared, plan, plan.queries)
     sweep = Sweep(shard.distance, plan, ((prepared, asking), (shard.rows, packed)), Request(1, 1, None, None), 0, None)
     totals = sweep._totals(slice(0, 12), slice(0, 40), np.empty(96 * 96, np.float32))
-    tighten(asking.errors, plan.law)
-    law, count = tighten(packed.errors, plan.law), 0
+    tighten(asking.errors, plan.conversion)
+    conversion, count = tighten(packed.errors, plan.conversion), 0
     with np.errstate(all="ignore"):
         for (i, j), true in np.ndenumerate(naive.distances(references, queries, name, p=p)):
-            lower, upper = bounds.interval(np.float64(totals[i, j]), asking.errors[i], packed.errors[j], law)
-            bar = bounds.limit(true, asking.errors[i], packed.errors[j], law)
+            lower, upper = bounds.interval(np.float64(totals[i, j]), asking.errors[i], packed.errors[j], conversion)
+            bar = bounds.limit(true, asking.errors[i], packed.errors[j], conversion)
             count += not lower <= true <= upper or totals[i, j] > bar
     return count
 
@@ -52,9 +53,9 @@ def test_intervals_hold_the_distance(format, name, p):
 
 
 def shrunk(column, factor):
-    def tighten(errors, law):
+    def tighten(errors, conversion):
         errors[:, column] *= np.where(np.isfinite(errors[:, column]), factor, 1)
-        return law
+        return conversion
 
     return tighten
 
@@ -70,8 +71,18 @@ def shrunk(column, factor):
         (Format.LEVELS, "manhattan", None, shrunk(bounds.RADIUS, 0.9)),
         (Format.GAPS, "chebyshev", None, shrunk(bounds.RADIUS, 0.5)),
         (Format.GAPS, "minkowski", 40, shrunk(bounds.NOISE, 0)),
-        (Format.GAPS, "manhattan", None, lambda errors, law: law._replace(relative=law.relative / 100)),
-        (Format.LARGEST_GAP, "minkowski", 40, lambda errors, law: law._replace(stretch=law.stretch**0.9)),
+        (
+            Format.GAPS,
+            "manhattan",
+            None,
+            lambda errors, conversion: conversion._replace(relative=conversion.relative / 100),
+        ),
+        (
+            Format.LARGEST_GAP,
+            "minkowski",
+            40,
+            lambda errors, conversion: conversion._replace(stretch=conversion.stretch**0.9),
+        ),
     ],
 )
 def test_a_bound_made_too_tight_is_caught(format, name, p, tighten):

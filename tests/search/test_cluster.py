@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 import metricknn as mk
-from metricknn.search import Engine, cluster
+from metricknn.search import Engine
+from metricknn.search.shards import cluster
 
 distributed = pytest.importorskip("distributed")
 import dask.array  # noqa: E402

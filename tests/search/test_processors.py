@@ -21,8 +21,8 @@ ASSEMBLE = """
 import json, numba, numpy as np
 from metricknn.search import Engine
 from metricknn.search.cpu import shard, tiles
-from metricknn.search.distances import DISTANCES
-from metricknn.search.formats import Format
+from metricknn.search.distances.definitions import DISTANCES
+from metricknn.search.precision.formats import Format
 own = object.__new__(shard.CpuShard)
 own.engine, used = Engine(), {}
 for format in own._fast_formats() - {Format.BLAS} | {Format.FLOATS}:

@@ -5,7 +5,7 @@ import pytest
 import metricknn as mk
 from metricknn.data.labels import Labels
 from metricknn.search import METRICS, VOTES, Engine, Neighbors, Vote, shares, winners
-from metricknn.search.vote import UNRANKED
+from metricknn.search.reducers.vote import UNRANKED
 
 NAMES = np.array(["owl", "elk", "fox", "bat"])
 

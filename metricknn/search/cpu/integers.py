@@ -8,9 +8,9 @@ from typing import Any
 from llvmlite import ir
 from numba.extending import intrinsic
 
+from metricknn.search.compiling.jit import kernel_helper
 from metricknn.search.cpu import processor
 from metricknn.search.cpu.lanes import call, pick
-from metricknn.search.jit import shared
 
 BYTE_OFFSET = 128
 """The byte product takes one side unsigned, so it adds this to every value of the reference."""
@@ -75,19 +75,19 @@ def _instruction(emit: Any) -> Any:
 _words, _bytes, _gaps = map(_instruction, (_word_products, _byte_products, _byte_gaps))
 
 
-@shared
+@kernel_helper
 def word_product_step(total: Any, a: Any, b: Any) -> Any:
     """Each 32-bit lane gains the products of its two pairs of int16."""
     return _words(total, a, b)
 
 
-@shared
+@kernel_helper
 def byte_product_step(total: Any, a: Any, b: Any) -> Any:
     """Each 32-bit lane gains ``a * (b + BYTE_OFFSET)`` for its four pairs of int8."""
     return _bytes(total, a, b)
 
 
-@shared
+@kernel_helper
 def byte_gap_step(total: Any, a: Any, b: Any) -> Any:
     """Each 64-bit lane gains the gaps of its eight pairs of uint8."""
     return _gaps(total, a, b)

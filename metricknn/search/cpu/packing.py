@@ -4,12 +4,12 @@ from functools import cache
 
 import numpy as np
 
+from metricknn.search.compiling.jit import Function, cpu_kernel
 from metricknn.search.cpu.tiles import ALIGNMENT, SUM, layout
 from metricknn.search.cpu.workers import Workers
-from metricknn.search.formats import Format
-from metricknn.search.jit import Function, cpu_kernel
-from metricknn.search.plan import Plan, Side
-from metricknn.search.shard import Packed
+from metricknn.search.precision.formats import Format
+from metricknn.search.precision.plan import RoundingPlan, SideRounding
+from metricknn.search.shards.shard import Packed
 
 STRIPE = 2 * ALIGNMENT
 """References that share one row of ``Packed.worst``."""
@@ -26,12 +26,12 @@ def aligned_zeros(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
 def _pack_kernel(pack: Function, with_sums: bool) -> Function:
     @cpu_kernel
     def pack_rows(
-        rows: np.ndarray, start: int, frame: np.ndarray, values: np.ndarray, words: np.ndarray, packed: Packed
+        rows: np.ndarray, start: int, scaling: np.ndarray, values: np.ndarray, words: np.ndarray, packed: Packed
     ) -> None:
         """``values`` and ``words`` are two views of room for one rounded row."""
         width = packed.values.shape[2]
         for i in range(start, start + len(rows)):
-            pack(rows[i - start], frame, values, packed.errors[i], packed.terms[:, i])
+            pack(rows[i - start], scaling, values, packed.errors[i], packed.terms[:, i])
             panel, lane = packed.values[i // width], i % width
             for w in range(len(words)):
                 panel[w, lane] = words[w]
@@ -46,7 +46,7 @@ def _pack_kernel(pack: Function, with_sums: bool) -> Function:
     return pack_rows
 
 
-def pack(rows: np.ndarray, plan: Plan, side: Side, workers: Workers) -> Packed:
+def pack(rows: np.ndarray, plan: RoundingPlan, side: SideRounding, workers: Workers) -> Packed:
     """The rows in the plan's format, padded with zeros to whole words and to a multiple of `ALIGNMENT` rows."""
     word, width = layout(plan.format)
     words = -(-plan.features * plan.format.dtype.itemsize // word.itemsize)
@@ -61,7 +61,7 @@ def pack(rows: np.ndarray, plan: Plan, side: Side, workers: Workers) -> Packed:
 
     def pack_span(span: slice) -> None:
         room = np.zeros(words, word)
-        kernel(rows[span], span.start, side.frame, room.view(plan.format.dtype), room, packed)
+        kernel(rows[span], span.start, side.scaling, room.view(plan.format.dtype), room, packed)
 
     workers.split(pack_span, len(rows), plan.features + 16, STRIPE)
     return packed

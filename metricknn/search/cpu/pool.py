@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from metricknn.search.arithmetic import top_of
-from metricknn.search.bounds import BLANK, Law, estimate, in_doubt, interval, is_likeliest, limit
+from metricknn.search.compiling.arithmetic import max_in_any_order
+from metricknn.search.compiling.jit import cpu_kernel, kernel_helper
 from metricknn.search.cpu.lanes import bits_set, load, not_above, splat
 from metricknn.search.cpu.packing import STRIPE
-from metricknn.search.heap import bucket_of, bucket_scale, partial_sort, select
-from metricknn.search.jit import cpu_kernel, shared
+from metricknn.search.precision.bounds import BLANK, Conversion, estimate, in_doubt, interval, is_likeliest, limit
+from metricknn.search.reducers.heap import bucket_of, bucket_scale, partial_sort, select
 
 _GROUP = 32  # totals compared at once; a tile's width is a multiple of it
 _SPARE = 32  # up to one candidate too many in so many is not worth ruling out
@@ -53,7 +53,7 @@ class Scratch(NamedTuple):
         return cls(np.empty(capacity(k)), np.empty(capacity(k), np.int32), np.empty(capacity(k), np.int32))
 
 
-class Ends(NamedTuple):
+class TileSide(NamedTuple):
     """The errors and groups of the rows along one side of a tile, and the number of the first."""
 
     errors: np.ndarray
@@ -62,28 +62,31 @@ class Ends(NamedTuple):
     first: int
 
 
-@shared
+@kernel_helper
 def capacity(k: int) -> int:
     return 2 * k + 384
 
 
-@shared
+@kernel_helper
 def crowded(k: int) -> int:
     """The size from which thinning has freed too little, and candidates must be scored to make room."""
     return capacity(k) * 3 // 4
 
 
-@shared
+@kernel_helper
 def _spread(values: np.ndarray, size: int, buckets: int) -> tuple[float, float]:
     """The origin and scale of equal, ordered buckets that span the finite values."""
     negated_low, high = -math.inf, -math.inf
     for at in range(size):
         value = values[at]
-        negated_low, high = top_of(negated_low, -value), top_of(high, value if value < math.inf else -math.inf)
+        negated_low, high = (
+            max_in_any_order(negated_low, -value),
+            max_in_any_order(high, value if value < math.inf else -math.inf),
+        )
     return -negated_low, bucket_scale(-negated_low, high, buckets)
 
 
-@shared
+@kernel_helper
 def _kth_smallest(values: np.ndarray, size: int, k: int, scratch: Scratch) -> float:
     """Infinite if there are fewer than k values. Unless k is small, only its bucket goes through the heap."""
     if size < k:
@@ -111,7 +114,7 @@ def _kth_smallest(values: np.ndarray, size: int, k: int, scratch: Scratch) -> fl
     return scratch.values[0]
 
 
-@shared
+@kernel_helper
 def _thin(pool: Pool, i: int, k: int, scratch: Scratch) -> None:
     """Drop the candidates that are surely beyond the k-th."""
     lower, upper, rows = pool.lower[i], pool.upper[i], pool.rows[i]
@@ -123,21 +126,23 @@ def _thin(pool: Pool, i: int, k: int, scratch: Scratch) -> None:
     pool.size[i], pool.ceiling[i], pool.due[i] = kept, ceiling, min(2 * kept + 16, len(rows))
 
 
-@shared
-def _offer_row(totals: np.ndarray, start: int, pool: Pool, i: int, queries: Ends, references: Ends, law: Law) -> int:
+@kernel_helper
+def _offer_row(
+    totals: np.ndarray, start: int, pool: Pool, i: int, queries: TileSide, references: TileSide, conversion: Conversion
+) -> int:
     """Take in one query's totals from column ``start`` on, until its pool is due; return the column reached."""
     count, errors, group = len(references.groups), queries.errors[i], queries.groups[i]
     lowers, uppers, rows = pool.lower[i], pool.upper[i], pool.rows[i]
     size, due, ceiling = pool.size[i], pool.due[i], pool.ceiling[i]
     for stripe in range(start // STRIPE, (count - 1) // STRIPE + 1):
-        bar = splat(limit(ceiling, errors, references.worst[stripe], law), _GROUP)
+        bar = splat(limit(ceiling, errors, references.worst[stripe], conversion), _GROUP)
         for base in range(max(stripe * STRIPE, start - start % _GROUP), min((stripe + 1) * STRIPE, count), _GROUP):
             near = not_above(load(totals, base, _GROUP), bar)
             while near:
                 j = base + trailing_zeros(near)
                 near &= near - 1
                 if start <= j < count and references.groups[j] != group:
-                    lower, upper = interval(np.float64(totals[j]), errors, references.errors[j], law)
+                    lower, upper = interval(np.float64(totals[j]), errors, references.errors[j], conversion)
                     lowers[size], uppers[size], rows[size] = lower, upper, references.first + j
                     size += lower <= ceiling
                     if size == due:
@@ -147,7 +152,7 @@ def _offer_row(totals: np.ndarray, start: int, pool: Pool, i: int, queries: Ends
     return count
 
 
-@shared
+@kernel_helper
 def _enough(totals: np.ndarray, k: int) -> float:
     """A total that k or a few more do not exceed, found by bisection; infinite if there is none. None may be NaN."""
     low, high, found = 2.0**-126, 2.0**127, math.inf
@@ -169,10 +174,10 @@ def _enough(totals: np.ndarray, k: int) -> float:
 def cap(
     totals: np.ndarray,
     ceilings: np.ndarray,
-    queries: Ends,
-    references: Ends,
+    queries: TileSide,
+    references: TileSide,
     worst: np.ndarray,
-    law: Law,
+    conversion: Conversion,
     k: int,
     room: np.ndarray,
 ) -> None:
@@ -191,7 +196,7 @@ def cap(
             room[j] = math.inf
         total = _enough(room, k)
         if total < math.inf:
-            ceilings[i] = min(ceilings[i], interval(total, queries.errors[i], worst, law)[1])
+            ceilings[i] = min(ceilings[i], interval(total, queries.errors[i], worst, conversion)[1])
 
 
 @cpu_kernel
@@ -199,9 +204,9 @@ def offer(
     totals: np.ndarray,
     cursors: np.ndarray,
     pool: Pool,
-    queries: Ends,
-    references: Ends,
-    law: Law,
+    queries: TileSide,
+    references: TileSide,
+    conversion: Conversion,
     k: int,
     scratch: Scratch,
 ) -> bool:
@@ -215,7 +220,7 @@ def offer(
                     stuck = True
                     break
             if cursors[i] < count:
-                cursors[i] = _offer_row(totals[i], cursors[i], pool, i, queries, references, law)
+                cursors[i] = _offer_row(totals[i], cursors[i], pool, i, queries, references, conversion)
     return stuck
 
 
@@ -248,7 +253,7 @@ def thin(pool: Pool, k: int, scratch: Scratch) -> None:
             _thin(pool, i, k, scratch)
 
 
-@shared
+@kernel_helper
 def _deal(source: Any, target: Any, size: int, origin: tuple[float, float], bits: int, shift: int, ends: Any) -> None:
     """Copy (values, rows) stably, in the order of one of the two digits of each value's bucket."""
     (values, rows), (low, scale), last = source, origin, (1 << bits) - 1
@@ -265,7 +270,7 @@ def _deal(source: Any, target: Any, size: int, origin: tuple[float, float], bits
         target[0][place], target[1][place], ends[digit] = values[at], rows[at], place + 1
 
 
-@shared
+@kernel_helper
 def _sort(values: np.ndarray, rows: np.ndarray, size: int, kept: int, scratch: Scratch) -> None:
     """Order the first ``kept``. Buckets so fine that few are shared spare the heap nearly all of its work."""
     bits = 0

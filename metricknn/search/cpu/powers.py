@@ -7,7 +7,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic, overload
 
-from metricknn.search.arithmetic import real_power
+from metricknn.search.compiling.arithmetic import real_power
 from metricknn.search.cpu.lanes import I32, Lanes, broadcast, elementwise, fusable
 
 _SQRT_HALF_BITS = 0x3F3504F3

@@ -6,20 +6,20 @@ from typing import Any
 import numpy as np
 from numpy import float64
 
+from metricknn.search.compiling.jit import Function, cpu_kernel, kernel_helper
 from metricknn.search.cpu import powers  # noqa: F401 (it adds an overload)
 from metricknn.search.cpu.lanes import convert, halves, load, prefetch, splat
-from metricknn.search.distances import PARTIAL_SUMS, Distance, scorer
-from metricknn.search.jit import Function, cpu_kernel, shared
+from metricknn.search.distances.definitions import PARTIAL_SUMS, Distance, scorer
 
 
 @cache
 def _fold(step: Function, merge: Function) -> Function:
-    @shared
+    @kernel_helper
     def halve(sums: Any) -> Any:
         lower, upper = halves(sums)
         return merge(lower, upper)
 
-    @shared
+    @kernel_helper
     def total_of(a: np.ndarray, b: np.ndarray) -> float:
         sums, whole = splat(float64(0), PARTIAL_SUMS), len(a) - len(a) % PARTIAL_SUMS
         for f in range(0, whole, PARTIAL_SUMS):

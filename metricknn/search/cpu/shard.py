@@ -13,11 +13,11 @@ from metricknn.search.cpu.scoring import prepare_kernel
 from metricknn.search.cpu.sweep import Sweep, gathered
 from metricknn.search.cpu.voting import Count
 from metricknn.search.cpu.workers import Workers
-from metricknn.search.distances import Norm
+from metricknn.search.distances.definitions import Norm
 from metricknn.search.engine import cores
-from metricknn.search.formats import Format
-from metricknn.search.plan import Plan, Side
-from metricknn.search.shard import FIRST_SLAB, Neighbors, Packed, Request, Shard, exact_dtype
+from metricknn.search.precision.formats import Format
+from metricknn.search.precision.plan import RoundingPlan, SideRounding
+from metricknn.search.shards.shard import FIRST_SLAB, Neighbors, Packed, Request, Shard, exact_dtype
 
 _SLAB_BYTES = 3 << 27
 _MIRROR_BYTES = 1 << 30
@@ -105,7 +105,7 @@ class CpuShard(Shard):
     def _roundings(self, format: Format) -> float:
         return tiles.roundings(format, self.features)
 
-    def _pack(self, rows: np.ndarray, plan: Plan, side: Side) -> Packed:
+    def _pack(self, rows: np.ndarray, plan: RoundingPlan, side: SideRounding) -> Packed:
         return pack(rows, plan, side, Workers(self.engine.threads))
 
     def _bytes_per_query(self, k: int, width: int) -> int:
@@ -117,7 +117,7 @@ class CpuShard(Shard):
         return rows - rows % 384 or max(rows, 1)
 
     def _attempt(
-        self, rows: np.ndarray, plan: Plan, references: Packed, request: Request, allowance: float
+        self, rows: np.ndarray, plan: RoundingPlan, references: Packed, request: Request, allowance: float
     ) -> Neighbors:
         sides = (rows, self._pack(rows, plan, plan.queries)), (self.rows, references)
         return Sweep(self.distance, plan, sides, request, allowance, Workers(self.engine.threads)).across()
@@ -126,7 +126,7 @@ class CpuShard(Shard):
         self,
         advance: Callable[[float], None],
         rows: np.ndarray,
-        plan: Plan,
+        plan: RoundingPlan,
         packed: Packed,
         request: Request,
         allowance: float,

@@ -12,14 +12,14 @@ from metricknn.data.rows import spans
 from metricknn.search.cpu import pool as pools
 from metricknn.search.cpu.integers import BYTE_OFFSET
 from metricknn.search.cpu.packing import STRIPE, aligned_zeros
-from metricknn.search.cpu.pool import Ends, Pool, Scratch
+from metricknn.search.cpu.pool import Pool, Scratch, TileSide
 from metricknn.search.cpu.scoring import rescore_kernel
 from metricknn.search.cpu.tiles import ALIGNMENT, HEIGHTS, finish_products, tile_kernel, transpose
 from metricknn.search.cpu.workers import Workers
-from metricknn.search.distances import Distance
-from metricknn.search.formats import Format
-from metricknn.search.plan import Plan
-from metricknn.search.shard import Neighbors, Packed, Request, TooManyInDoubt, undefined_distance
+from metricknn.search.distances.definitions import Distance
+from metricknn.search.precision.formats import Format
+from metricknn.search.precision.plan import RoundingPlan
+from metricknn.search.shards.shard import Neighbors, Packed, Request, TooManyInDoubt, undefined_distance
 
 _TILE_TOTALS = 1 << 18  # about what the second-level cache holds
 _TILE_STEPS = 1 << 29  # keeps a kernel call short enough for Ctrl-C; far fewer of a user's own steps
@@ -41,7 +41,7 @@ class Sweep:
     def __init__(
         self,
         distance: Distance,
-        plan: Plan,
+        plan: RoundingPlan,
         sides: tuple[tuple[np.ndarray, Packed], ...],
         request: Request,
         allowance: float,
@@ -136,16 +136,16 @@ class Sweep:
             queries, references = self._ends(rows, columns)
             worst = references.worst[: -(-len(references.groups) // STRIPE)].max(axis=0)
             ceilings, spare = self.pool.ceiling[rows], np.empty_like(totals[0])
-            pools.cap(totals, ceilings, queries, references, worst, self.plan.law, self.request.k, spare)
+            pools.cap(totals, ceilings, queries, references, worst, self.plan.conversion, self.request.k, spare)
             self._offer(totals, rows, columns, scratch)
 
-    def _ends(self, rows: slice, columns: slice) -> tuple[Ends, Ends]:
+    def _ends(self, rows: slice, columns: slice) -> tuple[TileSide, TileSide]:
         sides = (
             (self.queries, self.request.query_groups, rows),
             (self.references, self.request.reference_groups, columns),
         )
         queries, references = (
-            Ends(packed.errors[span], groups[span], packed.worst[span.start // STRIPE :], span.start)
+            TileSide(packed.errors[span], groups[span], packed.worst[span.start // STRIPE :], span.start)
             for packed, groups, span in sides
         )
         return queries, references
@@ -165,7 +165,7 @@ class Sweep:
         request, pool, cursors = self.request, self.pool.part(rows), np.zeros(rows.stop - rows.start, int)
         queries, references = self._ends(rows, columns)
         with self.locks[rows.start // ALIGNMENT]:
-            while pools.offer(totals, cursors, pool, queries, references, self.plan.law, request.k, scratch):
+            while pools.offer(totals, cursors, pool, queries, references, self.plan.conversion, request.k, scratch):
                 self._settle(rows, pools.crowded(request.k), scratch)
 
     def _settle(self, rows: slice, least_size: int, scratch: Scratch) -> None:

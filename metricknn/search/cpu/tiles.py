@@ -10,12 +10,21 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy import float32
 
+from metricknn.search.compiling.jit import Function, cpu_kernel, kernel_helper
 from metricknn.search.cpu import integers, powers, processor  # noqa: F401 (powers adds an overload)
 from metricknn.search.cpu.lanes import convert, interleave, load, prefetch, registers, splat, store, unrolled
-from metricknn.search.distances import PRODUCT_RUN, Distance, Norm, Stepwise, add, gap_step, larger, product_step
-from metricknn.search.formats import Format
-from metricknn.search.jit import Function, cpu_kernel, shared
-from metricknn.search.rounding import BIAS, GAIN, product_total
+from metricknn.search.distances.definitions import (
+    PRODUCT_RUN,
+    Distance,
+    Norm,
+    Stepwise,
+    add,
+    gap_step,
+    larger,
+    product_step,
+)
+from metricknn.search.precision.formats import Format
+from metricknn.search.precision.rounding import BIAS, GAIN, product_total
 
 DEPTH = PRODUCT_RUN
 """Words that are summed in registers before the sum joins the total. Short sums keep the error bound tight."""
@@ -27,20 +36,20 @@ SUM = 2
 """Beside the bias and the gain, a row's terms hold the sum of its bytes."""
 
 
-class Layout(NamedTuple):
+class PanelShape(NamedTuple):
     """A format's word, and the rows in one of its panels."""
 
     word: np.dtype
     rows: int
 
 
-def layout(format: Format) -> Layout:
+def layout(format: Format) -> PanelShape:
     if format in (Format.STEPS, Format.BLAS):
-        return Layout(format.dtype, 1 if format is Format.BLAS else ALIGNMENT)
+        return PanelShape(format.dtype, 1 if format is Format.BLAS else ALIGNMENT)
     word = np.dtype(np.int64 if format is Format.LEVELS else np.int32 if format.dtype.kind == "i" else np.float32)
     # Only a float32 product needs no register for its intermediate results.
     vectors = 3 if format is Format.FLOATS or processor.REGISTERS > 16 else 2
-    return Layout(word, vectors * processor.REGISTER_BYTES // word.itemsize)
+    return PanelShape(word, vectors * processor.REGISTER_BYTES // word.itemsize)
 
 
 def roundings(format: Format, features: int) -> float:
@@ -64,21 +73,21 @@ def panel_loop(step: Function, merge: Function, width: int, word: np.dtype, resu
     vectors, scalar = width // lanes, word.type
     count_of_sums = height * vectors
 
-    @shared
+    @kernel_helper
     def clear(s: int, sums: Any) -> None:
         sums[s] = splat(scalar(0), lanes)
 
-    @shared
+    @kernel_helper
     def advance(s: int, sums: Any, queries: np.ndarray, at: int, references: np.ndarray, base: int) -> None:
         query = splat(queries.flat[at + s // vectors], lanes)
         sums[s] = step(sums[s], query, load(references, base + s % vectors * lanes, lanes))
 
-    @shared
+    @kernel_helper
     def hand_in(s: int, sums: Any, out: np.ndarray, corner: int, begun: bool) -> None:
         place, part = corner + s // vectors * out.shape[1] + s % vectors * lanes, convert(sums[s], result)
         store(out, place, merge(load(out, place, lanes), part) if begun else part)
 
-    @shared
+    @kernel_helper
     def loop(queries: np.ndarray, count: int, references: np.ndarray, panel: int, out: np.ndarray) -> None:
         words, sums = references.shape[1], registers(splat(scalar(0), lanes), count_of_sums)
         for start in range(0, words, DEPTH):

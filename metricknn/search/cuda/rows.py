@@ -7,10 +7,10 @@ from typing import Any
 from numba import cuda
 from numpy import float64
 
+from metricknn.search.compiling.jit import Function, kernel_helper
 from metricknn.search.cuda.runtime import kernel
 from metricknn.search.cuda.selection import Pool
-from metricknn.search.distances import PARTIAL_SUMS, PRODUCT_RUN, Distance, product_step, scorer
-from metricknn.search.jit import Function, shared
+from metricknn.search.distances.definitions import PARTIAL_SUMS, PRODUCT_RUN, Distance, product_step, scorer
 
 
 @kernel
@@ -60,17 +60,17 @@ def prepare_kernel(prepare: Function) -> Function:
 @cache
 def pack_kernel(pack: Function) -> Function:
     @kernel
-    def pack_rows(rows: Any, frame: Any, values: Any, errors: Any, terms: Any) -> None:
+    def pack_rows(rows: Any, scaling: Any, values: Any, errors: Any, terms: Any) -> None:
         i = cuda.grid(1)
         if i < len(rows):
-            pack(rows[i], frame, values[:, i], errors[i], terms[:, i])
+            pack(rows[i], scaling, values[:, i], errors[i], terms[:, i])
 
     return pack_rows
 
 
 @cache
 def _fold(step: Function, merge: Function) -> Function:
-    @shared
+    @kernel_helper
     def total_of(a: Any, b: Any) -> float:
         sums, whole = cuda.local.array(PARTIAL_SUMS, float64), len(a) - len(a) % PARTIAL_SUMS
         for lane in range(PARTIAL_SUMS):

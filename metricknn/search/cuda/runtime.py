@@ -7,8 +7,9 @@ import numpy as np
 from numba import cuda
 
 from metricknn.data.arrays import on_gpu
+from metricknn.search.compiling.cache import keep_on_disk
+from metricknn.search.compiling.jit import Function, named
 from metricknn.search.cuda.probe import SIMULATED
-from metricknn.search.jit import Function, named
 
 MOST_THREADS = 256
 # The simulator makes a Python thread of each, so kernels that work with any number get few.
@@ -22,10 +23,10 @@ def kernel(function: Any, **options: Any) -> Any:
     named(function)
     if SIMULATED:
         return cuda.jit(function)
-    try:
-        return cuda.jit(function, cache=function.cacheable, **options)
-    except RuntimeError:
-        return cuda.jit(function, **options)
+    compiled = cuda.jit(function, **options)
+    if function.cacheable:
+        keep_on_disk(compiled, cuda.dispatcher.CUDACache, cuda.__version__)
+    return compiled
 
 
 def launch(compiled: Function, blocks: Any, threads: int, *arguments: Any) -> None:

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 from numba import cuda
 from numpy import float64, int32
 
-from metricknn.search.bounds import Law, estimate, in_doubt, interval, is_likeliest, limit
+from metricknn.search.compiling.jit import kernel_helper
 from metricknn.search.cuda.runtime import MOST_THREADS, kernel
-from metricknn.search.heap import bucket_of, bucket_scale, partial_sort
-from metricknn.search.jit import shared
-from metricknn.search.rounding import BIAS, GAIN, product_total
+from metricknn.search.precision.bounds import Conversion, estimate, in_doubt, interval, is_likeliest, limit
+from metricknn.search.precision.rounding import BIAS, GAIN, product_total
+from metricknn.search.reducers.heap import bucket_of, bucket_scale, partial_sort
 
 _SHARE = 8  # buckets for each thread
 _MOST_BUCKETS = _SHARE * MOST_THREADS + 1
@@ -117,16 +117,18 @@ def _above_kth(values: Any, k: int, ends: Any, partial: Any) -> float:
     return high
 
 
-@shared
-def _candidate(pairs: Pairs, i: int, j: int, bar: float, law: Law) -> tuple[float, float]:
+@kernel_helper
+def _candidate(pairs: Pairs, i: int, j: int, bar: float, conversion: Conversion) -> tuple[float, float]:
     """The pair's interval; NaN, which passes no test, if its total is above the bar or its rows share a group."""
     if pairs.totals[i, j] > bar or pairs.query_groups[i] == pairs.reference_groups[j]:
         return math.nan, math.nan
-    return interval(float64(pairs.totals[i, j]), pairs.query_errors[i], pairs.reference_errors[j], law)
+    return interval(float64(pairs.totals[i, j]), pairs.query_errors[i], pairs.reference_errors[j], conversion)
 
 
 @kernel
-def bound(pairs: Pairs, terms: tuple, are_products: bool, law: Law, k: int, ceilings: Any, sizes: Any) -> None:
+def bound(
+    pairs: Pairs, terms: tuple, are_products: bool, conversion: Conversion, k: int, ceilings: Any, sizes: Any
+) -> None:
     """Finish the totals. Find a distance that k references are sure to be within, and count those that may be."""
     ends = cuda.shared.array(_MOST_BUCKETS, int32)
     partial = cuda.shared.array(MOST_THREADS, float64)
@@ -143,21 +145,21 @@ def bound(pairs: Pairs, terms: tuple, are_products: bool, law: Law, k: int, ceil
     bar = _above_kth(totals, k, ends, partial)
     ceiling = bar if bar == math.inf else -math.inf
     for j in range(t, count, threads):
-        upper = _candidate(pairs, i, j, bar, law)[1]
+        upper = _candidate(pairs, i, j, bar, conversion)[1]
         ceiling = upper if upper > ceiling else ceiling
     ceiling = _largest(ceiling, partial)
-    bar, size = float64(limit(ceiling, pairs.query_errors[i], pairs.worst, law)), 0
+    bar, size = float64(limit(ceiling, pairs.query_errors[i], pairs.worst, conversion)), 0
     # `gather` may round the same bounds a little differently, so leave it room for more than it can find.
     roomy = ceiling + abs(ceiling) * 2.0**-20 + 1e-300
     for j in range(t, count, threads):
-        size += 1 if _candidate(pairs, i, j, bar, law)[0] <= roomy else 0
+        size += 1 if _candidate(pairs, i, j, bar, conversion)[0] <= roomy else 0
     cuda.atomic.add(sizes, i, size)
     if t == 0:
         ceilings[i, 0], ceilings[i, 1] = ceiling, bar
 
 
 @kernel
-def gather(pairs: Pairs, law: Law, ceilings: Any, pool: Pool) -> None:
+def gather(pairs: Pairs, conversion: Conversion, ceilings: Any, pool: Pool) -> None:
     """Copy the candidates that `bound` counted into the pool. Entries left over stay at infinity."""
     taken, i = cuda.shared.array(1, int32), cuda.blockIdx.x
     start, stop = pool.starts[i], pool.starts[i + 1]
@@ -168,7 +170,7 @@ def gather(pairs: Pairs, law: Law, ceilings: Any, pool: Pool) -> None:
     cuda.syncthreads()
     ceiling, bar = ceilings[i, 0], ceilings[i, 1]
     for j in range(cuda.threadIdx.x, len(pairs.reference_groups), cuda.blockDim.x):
-        lower, upper = _candidate(pairs, i, j, bar, law)
+        lower, upper = _candidate(pairs, i, j, bar, conversion)
         if lower <= ceiling:
             at = start + cuda.atomic.add(taken, 0, 1)
             if at < stop:

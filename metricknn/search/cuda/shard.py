@@ -11,9 +11,17 @@ from metricknn.search.cuda import rows as by_row
 from metricknn.search.cuda import runtime, selection, tensor, tiles
 from metricknn.search.cuda.selection import Pairs, Pool
 from metricknn.search.cuda.voting import Count
-from metricknn.search.formats import Format
-from metricknn.search.plan import Plan, Side
-from metricknn.search.shard import Neighbors, Packed, Request, Shard, TooManyInDoubt, exact_dtype, undefined_distance
+from metricknn.search.precision.formats import Format
+from metricknn.search.precision.plan import RoundingPlan, SideRounding
+from metricknn.search.shards.shard import (
+    Neighbors,
+    Packed,
+    Request,
+    Shard,
+    TooManyInDoubt,
+    exact_dtype,
+    undefined_distance,
+)
 
 _ON_TENSOR_CORES = frozenset({Format.BYTES, Format.WORDS})
 _BYTES_PER_PAIR = 4 + 24  # a total, and an entry of the pool if the pair is a candidate
@@ -95,13 +103,13 @@ class CudaShard(Shard):
     def _roundings(self, format: Format) -> float:
         return tensor.ROUNDINGS if format in _ON_TENSOR_CORES else tiles.roundings(self.features)
 
-    def _pack(self, rows: Any, plan: Plan, side: Side) -> Packed:
+    def _pack(self, rows: Any, plan: RoundingPlan, side: SideRounding) -> Packed:
         integers, count = plan.format in _ON_TENSOR_CORES, len(rows)
         features = plan.features + -plan.features % (tensor.STRETCH if integers else tiles.SHEET)
         values = runtime.zeros((features, count + -count % tiles.TILE), plan.format.dtype)
         errors, terms = runtime.empty((count, 4), np.float64), runtime.empty((2, count), np.float32)
         runtime.launch_over(
-            by_row.pack_kernel(side.pack), count, rows, runtime.to_device(side.frame), values, errors, terms
+            by_row.pack_kernel(side.pack), count, rows, runtime.to_device(side.scaling), values, errors, terms
         )
         worst = runtime.to_device(runtime.to_host(errors).max(axis=0))
         return Packed(tensor.arrange(values) if integers else values, errors, terms, worst)
@@ -110,7 +118,9 @@ class CudaShard(Shard):
         rows = min(self.room // (self.count * _BYTES_PER_PAIR + 16 * k + 24 * self.rows.shape[1]), _MOST_QUERIES)
         return rows - rows % tiles.TILE or max(rows, 1)
 
-    def _attempt(self, rows: Any, plan: Plan, references: Packed, request: Request, allowance: float) -> Neighbors:
+    def _attempt(
+        self, rows: Any, plan: RoundingPlan, references: Packed, request: Request, allowance: float
+    ) -> Neighbors:
         count, threads = len(rows), runtime.THREADS
         pool, undefined = self._propose(rows, plan, references, request), runtime.to_device(np.zeros(1, np.int32))
         for likeliest in (True, False):
@@ -128,7 +138,7 @@ class CudaShard(Shard):
         runtime.finish()
         return found
 
-    def _propose(self, rows: Any, plan: Plan, references: Packed, request: Request) -> Pool:
+    def _propose(self, rows: Any, plan: RoundingPlan, references: Packed, request: Request) -> Pool:
         """The candidates that the totals cannot rule out."""
         queries, count, threads = self._pack(rows, plan, plan.queries), len(rows), runtime.THREADS
         shape = count + -count % tiles.TILE, self.count + -self.count % tiles.TILE
@@ -141,11 +151,13 @@ class CudaShard(Shard):
         pairs = Pairs(totals.reshape(shape), queries.errors, references.errors, references.worst, *groups)
         ceilings, sizes = runtime.empty((count, 2), np.float64), runtime.empty(count, np.int32)
         terms, products = (queries.terms, references.terms), plan.format.is_product
-        runtime.launch(selection.bound, count, threads, pairs, terms, products, plan.law, request.k, ceilings, sizes)
+        runtime.launch(
+            selection.bound, count, threads, pairs, terms, products, plan.conversion, request.k, ceilings, sizes
+        )
         starts = np.concatenate([[0], runtime.to_host(sizes).cumsum(dtype=np.int64)])
         entries = (runtime.empty(int(starts[-1]) + 1, dtype) for dtype in (np.float64, np.float64, np.int32, np.int32))
         pool = Pool(runtime.to_device(starts), *entries, sizes)  # type: ignore[call-arg]
-        runtime.launch(selection.gather, count, threads, pairs, plan.law, ceilings, pool)
+        runtime.launch(selection.gather, count, threads, pairs, plan.conversion, ceilings, pool)
         return pool
 
 

@@ -11,10 +11,10 @@ from typing import Any
 from numba import cuda
 from numpy import float32, int32
 
+from metricknn.search.compiling.jit import kernel_helper
 from metricknn.search.cuda import runtime
 from metricknn.search.cuda.instructions import load4, mma
 from metricknn.search.cuda.tiles import TILE
-from metricknn.search.jit import shared
 
 STRETCH = 64
 ROUNDINGS = 45
@@ -54,38 +54,38 @@ def _arrange(rounded: Any, words: Any) -> None:
                 words[plane, row // 8, f // STRETCH, row % 8, f % STRETCH // 4] = (word ^ 1 << 31) - (1 << 31)
 
 
-@shared
+@kernel_helper
 def _product(s: tuple, upper: tuple, lower: tuple, b: tuple) -> tuple:
     """16 queries by 8 references by 64 features."""
     s = mma(s, (upper[0], lower[0], upper[1], lower[1]), (b[0], b[1]))
     return mma(s, (upper[2], lower[2], upper[3], lower[3]), (b[2], b[3]))
 
 
-@shared
+@kernel_helper
 def _groups(words: Any, at: int, stride: int) -> tuple:
     return load4(words, at), load4(words, at + stride), load4(words, at + 2 * stride), load4(words, at + 3 * stride)
 
 
-@shared
+@kernel_helper
 def _strip(s: tuple, upper: tuple, lower: tuple, b: tuple) -> tuple:
     first, second = _product(s[0], upper, lower, b[0]), _product(s[1], upper, lower, b[1])
     return first, second, _product(s[2], upper, lower, b[2]), _product(s[3], upper, lower, b[3])
 
 
-@shared
+@kernel_helper
 def _square(s: tuple, a: tuple, b: tuple) -> tuple:
     """32 queries by 32 references."""
     return _strip(s[0], a[0], a[1], b), _strip(s[1], a[2], a[3], b)
 
 
-@shared
+@kernel_helper
 def _put(out: Any, at: int, width: int, s: tuple, weight: float32) -> None:
     """The part of weight 1 comes first, and the others are added to it."""
     for place, value in ((at, s[0]), (at + 1, s[1]), (at + 8 * width, s[2]), (at + 8 * width + 1, s[3])):
         out[place] = float32(value) * weight + (out[place] if weight > 1 else float32(0))
 
 
-@shared
+@kernel_helper
 def _put_strip(out: Any, at: int, width: int, s: tuple, weight: float32) -> None:
     _put(out, at, width, s[0], weight)
     _put(out, at + 8, width, s[1], weight)
@@ -93,7 +93,7 @@ def _put_strip(out: Any, at: int, width: int, s: tuple, weight: float32) -> None
     _put(out, at + 24, width, s[3], weight)
 
 
-@shared
+@kernel_helper
 def _put_square(out: Any, at: int, width: int, s: tuple, weight: float32) -> None:
     _put_strip(out, at, width, s[0], weight)
     _put_strip(out, at + 16 * width, width, s[1], weight)

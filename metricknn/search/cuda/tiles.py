@@ -11,12 +11,12 @@ import numpy as np
 from numba import cuda
 from numpy import float32
 
+from metricknn.search.compiling.jit import Function, kernel_helper
 from metricknn.search.cuda import runtime
 from metricknn.search.cuda.instructions import load4, store4
 from metricknn.search.cuda.probe import SIMULATED
-from metricknn.search.distances import Distance, Norm, Stepwise, add, gap_step, larger, product_step
-from metricknn.search.formats import Format
-from metricknn.search.jit import Function, shared
+from metricknn.search.distances.definitions import Distance, Norm, Stepwise, add, gap_step, larger, product_step
+from metricknn.search.precision.formats import Format
 
 TILE, SHEET = 128, 16
 _SHEET_VALUES = TILE * SHEET
@@ -42,7 +42,7 @@ def fill(format: Format, distance: Distance, features: int, queries: Any, refere
     runtime.launch(tile, (width // TILE, height // TILE), 256, *flat, features, height, width, out)
 
 
-@shared
+@kernel_helper
 def _same(total: Any) -> Any:
     return total
 
@@ -52,7 +52,7 @@ def _tile_kernel(step: Function, merge: Function | None, finish: Function, real:
     """Without a merge there is a single sum, in the order of the features. Sums are tuples, to stay in registers."""
     depth, join = (_DEPTH, merge) if merge else (1 << 40, add)
 
-    @shared
+    @kernel_helper
     def row(s: tuple, a: Any, b: tuple) -> tuple:
         return (
             real(step(s[0], a, b[0])),
@@ -61,11 +61,11 @@ def _tile_kernel(step: Function, merge: Function | None, finish: Function, real:
             real(step(s[3], a, b[3])),
         )
 
-    @shared
+    @kernel_helper
     def square(s: tuple, a: tuple, b: tuple) -> tuple:
         return row(s[0], a[0], b), row(s[1], a[1], b), row(s[2], a[2], b), row(s[3], a[3], b)
 
-    @shared
+    @kernel_helper
     def write_row(out: Any, at: int, s: tuple, again: bool) -> None:
         s = float32(finish(s[0])), float32(finish(s[1])), float32(finish(s[2])), float32(finish(s[3]))
         if again:
@@ -73,7 +73,7 @@ def _tile_kernel(step: Function, merge: Function | None, finish: Function, real:
             s = join(old[0], s[0]), join(old[1], s[1]), join(old[2], s[2]), join(old[3], s[3])
         store4(out, at, s)
 
-    @shared
+    @kernel_helper
     def write(out: Any, at: int, width: int, s: tuple, again: bool) -> None:
         write_row(out, at, s[0], again)
         write_row(out, at + width, s[1], again)

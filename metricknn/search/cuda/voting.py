@@ -5,15 +5,15 @@ from typing import Any
 import numpy as np
 from numba import cuda
 
+from metricknn.search.compiling.jit import kernel_helper
 from metricknn.search.cuda import runtime
-from metricknn.search.jit import shared
-from metricknn.search.shard import Neighbors
-from metricknn.search.vote import Ballot, cast_votes, clear_votes, flip_counter
+from metricknn.search.reducers.vote import VoteRule, cast_votes, clear_votes, flip_counter
+from metricknn.search.shards.shard import Neighbors
 
 _MOST_VOTES = 1 << 24  # queries times classes in one launch
 
 
-@shared
+@kernel_helper
 def _add(array: Any, index: tuple[int, ...], amount: int) -> None:
     cuda.atomic.add(array, index, amount)
 
@@ -22,13 +22,13 @@ _count = flip_counter(_add)
 
 
 @runtime.kernel
-def _vote(found: Neighbors, ballot: Ballot, truth: Any, votes: Any, out: Any, verdicts: Any) -> None:
+def _vote(found: Neighbors, rule: VoteRule, truth: Any, votes: Any, out: Any, verdicts: Any) -> None:
     thread = cuda.grid(1)
     if thread < len(votes):
         for i in range(thread, len(out), len(votes)):
-            cast_votes(found.distances[i], found.indices[i], ballot, votes[thread], out[i])
+            cast_votes(found.distances[i], found.indices[i], rule, votes[thread], out[i])
             verdicts[0, i] = out[i, out.shape[1] - 1]
-            verdicts[1, i] = clear_votes(found.indices[i], ballot, votes[thread], out[i], truth[i])
+            verdicts[1, i] = clear_votes(found.indices[i], rule, votes[thread], out[i], truth[i])
 
 
 @runtime.kernel
@@ -41,10 +41,8 @@ def _count_flips(winners: Any, truth: Any, flips: Any) -> None:
 class Count:
     """Running totals of a vote at every K, fed one slab of neighbours at a time."""
 
-    def __init__(self, ballot: Ballot, shape: tuple[int, int, int], threads: int | None) -> None:
-        self._ballot = ballot._replace(
-            codes=runtime.to_device(ballot.codes), priority=runtime.to_device(ballot.priority)
-        )
+    def __init__(self, rule: VoteRule, shape: tuple[int, int, int], threads: int | None) -> None:
+        self._rule = rule._replace(codes=runtime.to_device(rule.codes), priority=runtime.to_device(rule.priority))
         self._flips = runtime.zeros(shape, np.int64)
 
     def add(self, found: Neighbors, truth: np.ndarray) -> None:
@@ -63,8 +61,8 @@ class Count:
         return runtime.to_host(self._flips)
 
     def _elect(self, found: Neighbors, truth: Any, k: int) -> tuple[Any, Any]:
-        count, classes = len(truth), len(self._ballot.priority)
+        count, classes = len(truth), len(self._rule.priority)
         votes = runtime.zeros((min(count, _MOST_VOTES // classes + 1), classes), np.float64)
         elected, verdicts = runtime.empty((count, k), np.int32), runtime.empty((2, count), np.int32)
-        runtime.launch_over(_vote, len(votes), found, self._ballot, truth, votes, elected, verdicts)
+        runtime.launch_over(_vote, len(votes), found, self._rule, truth, votes, elected, verdicts)
         return elected, verdicts

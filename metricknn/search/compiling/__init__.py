@@ -1,0 +1,1 @@
+"""Writing a function once and compiling it for both devices."""

@@ -1,0 +1,91 @@
+"""Compiled kernels on disk. The cache lies outside the package, and is never a reason to fail."""
+
+import contextlib
+import hashlib
+import pickle
+import sys
+import uuid
+from pathlib import Path
+from typing import Any
+
+import numba
+from numba.core.serialize import dumps
+from numba.misc.appdirs import AppDirs
+
+
+def cache_folder() -> Path:
+    """``metricknn`` in ``NUMBA_CACHE_DIR``, or else in the user's cache folder."""
+    chosen = numba.config.CACHE_DIR
+    return Path(chosen, "metricknn") if chosen else Path(AppDirs("metricknn", appauthor=False).user_cache_dir)
+
+
+def read_entry(key: str) -> bytes | None:
+    """What was stored under ``key``, or None if that is absent or damaged."""
+    try:
+        stored = _path(key).read_bytes()
+    except OSError:
+        return None
+    checksum, content = stored[:32], stored[32:]
+    return content if hashlib.sha256(content).digest() == checksum else None
+
+
+def write_entry(key: str, content: bytes) -> None:
+    """Store ``content`` under ``key``, if the disk allows it."""
+    partial = cache_folder() / f"{uuid.uuid4().hex}.partial"
+    with contextlib.suppress(OSError):
+        try:
+            partial.parent.mkdir(parents=True, exist_ok=True)
+            partial.write_bytes(hashlib.sha256(content).digest() + content)
+            partial.replace(_path(key))
+        finally:
+            partial.unlink(missing_ok=True)
+
+
+def _path(key: str) -> Path:
+    versions = f"{numba.__version__} {sys.implementation.cache_tag}"
+    return cache_folder() / hashlib.sha256(f"{versions} {key}".encode()).hexdigest()[:32]
+
+
+class _KernelFiles:
+    """Stands where Numba keeps an index and its data files. With a file for each signature, writers cannot clash."""
+
+    def __init__(self, kernel_name: str) -> None:
+        self._kernel_name = kernel_name
+
+    def load(self, key: Any) -> Any:
+        content = read_entry(f"{self._kernel_name} {key}")
+        return None if content is None else pickle.loads(content)
+
+    def save(self, key: Any, kernel: Any) -> None:
+        write_entry(f"{self._kernel_name} {key}", dumps(kernel))
+
+    def flush(self) -> None:
+        """Nothing goes stale: a kernel's name stands for its source."""
+
+
+class _Locator:
+    """Answers Numba's questions about where a function's cache lies, without touching the disk."""
+
+    @classmethod
+    def from_function(cls, function: Any, source_file: str) -> "_Locator":
+        return cls()
+
+    def get_cache_path(self) -> str:
+        return str(cache_folder())
+
+    def ensure_cache_path(self) -> None:
+        """`write_entry` makes the folder."""
+
+    def get_source_stamp(self) -> str:
+        return ""
+
+    def get_disambiguator(self) -> str:
+        return ""
+
+
+def keep_on_disk(kernel: Any, numba_cache: Any, compiler_version: str = "") -> None:
+    """Cache a dispatcher's compiled code. ``numba_cache`` is the class that Numba would use for its device."""
+    located = type("Located", (numba_cache._impl_class,), {"_locator_classes": [_Locator]})
+    cache = type("KernelCache", (numba_cache,), {"_impl_class": located})(kernel.py_func)
+    cache._cache_file = _KernelFiles(f"{kernel.py_func.__qualname__} {compiler_version}")
+    kernel._cache = cache

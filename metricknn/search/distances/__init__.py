@@ -1,0 +1,1 @@
+"""What each distance is, and how a user names and sets one."""

@@ -1,0 +1,174 @@
+"""A distance as the user names it, and as it is once fitted to the references."""
+
+import math
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from metricknn.data.rows import Mapped, Rows
+from metricknn.data.statistics import column_mean
+from metricknn.data.validation import check_choice
+from metricknn.search.compiling.jit import Function
+from metricknn.search.distances.definitions import DISTANCES, Distance, Divergence, minkowski, stepwise
+from metricknn.search.distances.mahalanobis import covariance_factor, matrix_factor
+
+METRICS = tuple(DISTANCES)
+_SMOOTHED = ("kl", "itakura-saito")
+_SETTINGS = {"p": ("minkowski",), "matrix": ("mahalanobis",), "smoothing": _SMOOTHED}
+
+
+@dataclass(frozen=True, eq=False)
+class Metric:
+    """A distance with its settings.
+
+    Attributes:
+        name: One of `METRICS`, or ``custom`` or ``bregman`` for a user's own.
+        p: Minkowski's exponent, above 0.
+        matrix: Mahalanobis's M in ``sqrt((x - y) @ M @ (x - y))``; None for the references' inverse covariance.
+        smoothing: The share of the references' mean value that a divergence adds to every feature.
+        functions: The user's step and finish, or convex function and gradient.
+    """
+
+    name: str
+    p: float | None = None
+    matrix: np.ndarray | None = None
+    smoothing: float | None = None
+    functions: tuple[Any, ...] = ()
+
+    @classmethod
+    def of(
+        cls, metric: "str | Metric", *, p: float | None = None, matrix: Any = None, smoothing: float | None = None
+    ) -> "Metric":
+        """The metric of that name with these settings, checked; or ``metric`` itself if it is one already."""
+        if callable(metric):
+            raise TypeError("metric is a function; wrap a step with metricknn.distance(step), or use metricknn.bregman")
+        name = None if isinstance(metric, Metric) else check_choice("metric", metric, METRICS)
+        for setting, value in {"p": p, "matrix": matrix, "smoothing": smoothing}.items():
+            if value is not None and name not in _SETTINGS[setting]:
+                raise ValueError(f"{setting} applies only to the metric {' or '.join(_SETTINGS[setting])}")
+        if isinstance(metric, Metric):
+            return metric
+        if p is not None and not (isinstance(p, Real) and p > 0):
+            raise ValueError(f"p must be a number above 0, but is {p!r}")
+        if smoothing is not None and not (isinstance(smoothing, Real) and 0 <= smoothing < math.inf):
+            raise ValueError(f"smoothing must be a number from 0 up, but is {smoothing!r}")
+        return cls(
+            metric,
+            float(2 if p is None else p) if name == "minkowski" else None,
+            None if matrix is None else np.array(matrix, np.float64),
+            float(0.1 if smoothing is None else smoothing) if name in _SMOOTHED else None,
+        )
+
+    @property
+    def custom(self) -> bool:
+        """Whether it is made of a user's functions, and so cannot be saved."""
+        return bool(self.functions)
+
+    @property
+    def label(self) -> str:
+        """Its name with its setting."""
+        if self.p is not None:
+            return f"{self.name} p={self.p:g}"
+        return self.name if self.smoothing in (None, 0.1) else f"{self.name} smoothing={self.smoothing:g}"
+
+    def fit(self, references: Rows) -> "FittedMetric":
+        """Take from the references whatever statistics the metric needs."""
+        if self.name == "mahalanobis":
+            mean = column_mean(references)
+            if self.matrix is None:
+                return FittedMetric(self, mean, factor=covariance_factor(references, mean))
+            return FittedMetric(self, mean, factor=matrix_factor(self.matrix, len(mean)))
+        if self.smoothing is None:
+            return FittedMetric(self, np.zeros(1))
+        mean = column_mean(references)
+        return FittedMetric(self, mean, shift=self.smoothing * max(float(mean.mean()), 0) or self.smoothing)
+
+
+def distance(step: Function, finish: Function | None = None) -> Metric:
+    """Your own distance, compiled into the tiled loop in float64.
+
+    ``total`` starts at 0 and becomes ``step(total, a, b)`` for each feature in order, where ``a`` is the query's value
+    and ``b`` the reference's. The distance is ``finish(total)``. Both must be scalar functions that Numba can compile.
+
+    >>> canberra = distance(lambda total, a, b: total + (abs(a - b) / (abs(a) + abs(b)) if a or b else 0.0))
+    """
+    stepwise(step, finish)  # a function that cannot be compiled is refused here, where it was given
+    return Metric("custom", functions=(step, finish))
+
+
+def bregman(f: Function, gradient: Function) -> Metric:
+    """The divergence ``f(query) - f(reference) - gradient(reference) @ (query - reference)`` of your convex ``f``.
+
+    Both functions take one float64 row, and are called once for each row, in Python.
+
+    >>> squared = bregman(lambda x: x @ x, lambda x: 2 * x)
+    """
+    if not (callable(f) and callable(gradient)):
+        raise TypeError(f"bregman takes two functions of one row, but got {f!r} and {gradient!r}")
+    return Metric("bregman", functions=(f, gradient))
+
+
+@dataclass(frozen=True, eq=False)
+class FittedMetric:
+    """All that a device needs to prepare rows, the same for every shard of the references."""
+
+    metric: Metric
+    mean: np.ndarray
+    shift: float = 0.0
+    factor: np.ndarray | None = None
+    """Mahalanobis's L: rows become ``(x - mean) @ L.T``."""
+
+    @property
+    def distance(self) -> Distance:
+        metric = self.metric
+        if metric.custom:
+            return stepwise(*metric.functions) if metric.name == "custom" else Divergence()
+        return DISTANCES[metric.name] if metric.p is None else minkowski(metric.p)
+
+    @property
+    def least(self) -> float:
+        """The smallest feature value that the metric takes."""
+        if self.metric.name in _SMOOTHED:
+            return 0.0 if self.shift else math.ulp(0)
+        return 0.0 if self.metric.name == "hellinger" else -math.inf
+
+    def width(self, features: int) -> int:
+        """The width of a prepared row."""
+        if self.factor is not None:
+            return len(self.factor)
+        return 2 * features + 1 if isinstance(self.distance, Divergence) else features
+
+    def on_host(self, rows: Rows) -> Rows:
+        """The rows after what only Python can do to them: a user's convex function and its gradient."""
+        return Mapped(rows, self._tangents, self.width(rows.shape[1])) if self.metric.name == "bregman" else rows
+
+    def check_range(self, block: np.ndarray, name: str, first_row: int) -> None:
+        """Refuse values for which the metric is not defined."""
+        if self.least > -math.inf and float(block.min()) < self.least:
+            row, column = np.argwhere(block <= 0 if self.least else block < 0)[0]
+            where = f"{name} holds {block[row, column]:g} at row {first_row + row}, column {column} (counted from 0)"
+            if block[row, column] == 0:
+                raise ValueError(f"{self.metric.name} takes no zeros without smoothing, but {where}; raise --smoothing")
+            raise ValueError(
+                f"{self.metric.name} takes no negative features, but {where}; "
+                "choose another metric, and do not centre or project the rows"
+            )
+
+    def _tangents(self, block: np.ndarray) -> np.ndarray:
+        f, gradient = self.metric.functions
+        width = block.shape[1]
+        tangents = np.empty((len(block), 2 * width + 1))
+        tangents[:, :width] = block
+        for row, out in zip(block.astype(np.float64), tangents, strict=True):
+            slope, height = np.asarray(gradient(row)), np.asarray(f(row))
+            if slope.shape != (width,) or height.size != 1:
+                raise ValueError(
+                    f"for a row of {width} features, bregman's f must return one number and its gradient {width}, "
+                    f"but they returned shapes {height.shape} and {slope.shape}"
+                )
+            out[width:-1], out[-1] = slope, height.item()
+        if not np.isfinite(tangents).all():
+            raise ValueError("bregman's f or its gradient is NaN or infinite for some row; keep rows in f's domain")
+        return tangents

@@ -1,0 +1,167 @@
+"""Rounding a row for a low-precision kernel, and measuring what that did to it. Both devices run these functions.
+
+Each ``pack(row, scaling, out, errors, terms)`` writes the rounded values to ``out``, the row's errors as `bounds` reads
+them, and, for a product, the two float32 terms from which `product_total` makes a total.
+"""
+
+import math
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy import float32, float64, int32, uint64
+
+from metricknn.search.compiling.arithmetic import add_in_any_order, max_in_any_order, nearest_whole, raised
+from metricknn.search.compiling.jit import Function, kernel_helper
+from metricknn.search.distances.definitions import PRODUCT_RUN
+from metricknn.search.precision.bounds import BLANK, LENGTH, NOISE, RADIUS
+
+CENTRE, SCALE, OTHER_CENTRE, CONSTANTS = range(4)
+"""Rows of a scaling. Feature f is rounded as ``(row[f] - scaling[CENTRE, f]) * scaling[SCALE, f]``."""
+ROUNDINGS, ANGULAR, REACH, BEND, HEIGHT, WEIGHT = range(6)
+"""Columns of ``scaling[CONSTANTS]``."""
+BIAS, GAIN = range(2)
+
+EPSILON = 2.0**-24
+RUN = 2 * PRODUCT_RUN
+"""The 16-bit products of this many features are summed in 32 bits, so a run of a row is kept shorter than 2 ** 15.5."""
+_RUN_LENGTH = 46_330
+_TAME = 2.0**40  # a row farther out than this could overflow float32: it is left at zero and always scored
+_MARGIN = 1 + 2.0**-20  # the rounding of the measurements themselves
+
+
+@kernel_helper
+def product_total(product: Any, query_bias: Any, query_gain: Any, reference_bias: Any, reference_gain: Any) -> Any:
+    """A pair's total from the product of its rounded rows: twice the product is taken from the two biases."""
+    gain = query_gain * reference_gain
+    return (query_bias + reference_bias) - (gain + gain) * product
+
+
+@kernel_helper
+def _scaled(row: np.ndarray, scaling: np.ndarray, f: int) -> float:
+    return (float64(row[f]) - scaling[CENTRE, f]) * scaling[SCALE, f]
+
+
+@kernel_helper
+def _start(row: np.ndarray, scaling: np.ndarray, errors: np.ndarray) -> None:
+    errors[RADIUS], errors[NOISE], errors[LENGTH], errors[BLANK] = 0.0, 0.0, 0.0, scaling[CONSTANTS, ANGULAR]
+    for f in range(len(row) if errors[BLANK] else 0):
+        if row[f] != 0:
+            errors[BLANK] = 0.0
+            break
+
+
+@kernel_helper
+def _give_up(out: np.ndarray, width: int, errors: np.ndarray) -> None:
+    for f in range(width):
+        out[f] = 0
+    errors[NOISE] = math.inf
+
+
+@cache
+def product_packer(largest: int) -> Function:
+    """For squared distances through products of whole numbers up to ``largest``, or of float32 if that is 0."""
+
+    @kernel_helper
+    def pack(row: np.ndarray, scaling: np.ndarray, out: np.ndarray, errors: np.ndarray, terms: np.ndarray) -> None:
+        _start(row, scaling, errors)
+        width, top, longest, squares = len(row), 0.0, 0.0, 0.0
+        for start in range(0, width, RUN):
+            run = 0.0
+            for f in range(uint64(start), uint64(min(start + RUN, width))):
+                value = _scaled(row, scaling, f)
+                top, run = max_in_any_order(top, abs(value)), add_in_any_order(run, value * value)
+            longest, squares = max(longest, run), squares + run
+        terms[BIAS], terms[GAIN] = 0, 0
+        if not squares < _TAME**2:
+            _give_up(out, width, errors)
+            return
+        gain = 1.0
+        if largest:
+            gain = float64(float32(_MARGIN * max(top / largest, math.sqrt(longest) / _RUN_LENGTH, 2.0**-56)))
+        inverse, moved, squares = 1 / gain, 0.0, 0.0
+        for f in range(width):
+            value = _scaled(row, scaling, f) * inverse
+            rounded = nearest_whole(value) if largest else float64(float32(value))
+            out[f] = int32(rounded) if largest else rounded
+            moved, squares = (
+                add_in_any_order(moved, (value - rounded) * (value - rounded)),
+                add_in_any_order(squares, rounded * rounded),
+            )
+        squares *= gain * gain
+        errors[RADIUS] = _MARGIN * gain * math.sqrt(moved) + 2.0**-48 * math.sqrt(squares) + 2.0**-400
+        errors[LENGTH] = _MARGIN * math.sqrt(squares) + errors[RADIUS]
+        errors[NOISE] = (scaling[CONSTANTS, ROUNDINGS] + 10) * EPSILON * squares + (width + 4) * 2.0**-125
+        terms[BIAS], terms[GAIN] = squares, gain
+
+    return pack
+
+
+@cache
+def tangent_packer(largest: int, is_query: bool) -> Function:
+    """For a divergence: a query's values meet a reference's gradient, and all else goes into the biases."""
+    pack_product = product_packer(largest)
+
+    @kernel_helper
+    def pack(row: np.ndarray, scaling: np.ndarray, out: np.ndarray, errors: np.ndarray, terms: np.ndarray) -> None:
+        width = len(row) // 2
+        pack_product(row[:width] if is_query else row[width : 2 * width], scaling, out, errors, terms)
+        bias = row[2 * width] - scaling[CONSTANTS, HEIGHT]
+        size = abs(row[2 * width]) + abs(scaling[CONSTANTS, HEIGHT])
+        for f in range(width):
+            if is_query:
+                slope, centre = scaling[OTHER_CENTRE, f], scaling[CENTRE, f]
+            else:
+                slope, centre = row[width + f], scaling[OTHER_CENTRE, f]
+            bias -= slope * (row[f] - centre)
+            size += abs(slope) * (abs(row[f]) + abs(centre))
+        bias *= scaling[CONSTANTS, WEIGHT]
+        # The total holds twice the product, and so twice its error.
+        errors[LENGTH] *= 2
+        if abs(bias) < _TAME**2:
+            terms[BIAS] = bias if is_query else -bias
+            errors[NOISE] += 4 * EPSILON * abs(bias) + (width + 8) * 2.0**-50 * size * scaling[CONSTANTS, WEIGHT]
+        else:
+            terms[BIAS], errors[NOISE] = 0, math.inf
+
+    return pack
+
+
+@kernel_helper
+def pack_floats(row: np.ndarray, scaling: np.ndarray, out: np.ndarray, errors: np.ndarray, terms: np.ndarray) -> None:
+    """For sums of powers of float32 gaps."""
+    _start(row, scaling, errors)
+    moved, top = 0.0, 0.0
+    for f in range(len(row)):
+        value = _scaled(row, scaling, f)
+        out[f], top = value, max_in_any_order(top, abs(value))
+        centring = 2.0**-52 * abs(value) if scaling[CENTRE, f] else 0.0
+        moved = max_in_any_order(moved, abs(value - float64(float32(value))) + centring)
+    if not top < _TAME:
+        _give_up(out, len(row), errors)
+        return
+    errors[RADIUS] = _MARGIN * scaling[CONSTANTS, REACH] * raised(moved, scaling[CONSTANTS, BEND])
+    errors[NOISE] = 2 * len(row) * raised(2.0**-126, scaling[CONSTANTS, BEND])
+
+
+@kernel_helper
+def pack_levels(row: np.ndarray, scaling: np.ndarray, out: np.ndarray, errors: np.ndarray, terms: np.ndarray) -> None:
+    """For sums of gaps between bytes: one scale for all rows, so values beyond it are clipped."""
+    _start(row, scaling, errors)
+    moved = 0.0
+    for f in range(len(row)):
+        value = _scaled(row, scaling, f)
+        rounded = nearest_whole(min(max(value, 0.0), 255.0))
+        out[f], moved = int32(rounded), add_in_any_order(moved, abs(value - rounded))
+    errors[RADIUS] = _MARGIN * moved + len(row) * 2.0**-42
+
+
+@kernel_helper
+def pack_unchanged(
+    row: np.ndarray, scaling: np.ndarray, out: np.ndarray, errors: np.ndarray, terms: np.ndarray
+) -> None:
+    """For a user's step, which runs in float64. Only its result is rounded."""
+    _start(row, scaling, errors)
+    for f in range(len(row)):
+        out[f] = row[f]
+    errors[NOISE] = 2.0**-126

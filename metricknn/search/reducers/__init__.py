@@ -1,0 +1,1 @@
+"""What is made of a stream of distances or neighbours."""

@@ -1,0 +1,60 @@
+"""The one heap. Entries are ordered by distance, and equal distances by row."""
+
+import math
+
+import numpy as np
+from numpy import float64, int32
+
+from metricknn.search.compiling.jit import kernel_helper
+
+
+@kernel_helper
+def _precedes(value: float, row: int, other_value: float, other_row: int) -> bool:
+    return value < other_value or (value == other_value and row < other_row)
+
+
+@kernel_helper
+def _sift_down(values: np.ndarray, rows: np.ndarray, start: int, size: int, at: int, value: float, row: int) -> None:
+    """Put an entry in the hole ``at`` of the max-heap that begins at ``start``."""
+    while 2 * at + 1 < size:
+        child = start + 2 * at + 1
+        if 2 * at + 2 < size and _precedes(values[child], rows[child], values[child + 1], rows[child + 1]):
+            child += 1
+        if not _precedes(value, row, values[child], rows[child]):
+            break
+        values[start + at], rows[start + at] = values[child], rows[child]
+        at = child - start
+    values[start + at], rows[start + at] = value, row
+
+
+@kernel_helper
+def select(values: np.ndarray, rows: np.ndarray, start: int, stop: int, k: int) -> None:
+    """Leave the k first entries of ``[start:stop]`` at its front, with the k-th at ``start``. The rest are lost."""
+    for at in range(k // 2 - 1, -1, -1):
+        _sift_down(values, rows, start, k, at, values[start + at], rows[start + at])
+    for at in range(start + k, stop):
+        if _precedes(values[at], rows[at], values[start], rows[start]):
+            _sift_down(values, rows, start, k, 0, values[at], rows[at])
+
+
+@kernel_helper
+def partial_sort(values: np.ndarray, rows: np.ndarray, start: int, stop: int, k: int) -> None:
+    """Leave the k first entries of ``[start:stop]`` at its front, in order. The rest are lost."""
+    select(values, rows, start, stop, k)
+    for size in range(k - 1, 0, -1):
+        value, row = values[start + size], rows[start + size]
+        values[start + size], rows[start + size] = values[start], rows[start]
+        _sift_down(values, rows, start, size, 0, value, row)
+
+
+@kernel_helper
+def bucket_scale(low: float, high: float, buckets: int) -> float:
+    """The factor that spreads values from ``low`` to ``high`` over the buckets, or 0 if none can."""
+    return (buckets - 1) / (high - low) if 1e-300 < high - low < math.inf else 0.0
+
+
+@kernel_helper
+def bucket_of(value: float, low: float, scale: float, buckets: int) -> int32:
+    """A value's bucket. A larger value never gets an earlier one, so buckets can be sorted each on its own."""
+    place = (value - low) * scale if value > low else 0.0
+    return int32(place if place < buckets - 1 else float64(buckets - 1))

@@ -1,0 +1,1 @@
+"""Maps from raw rows to the space in which distances are taken."""
