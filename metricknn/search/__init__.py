@@ -9,7 +9,7 @@ the score that `distances` defines. The `heap` and the `vote` are shared by both
 from metricknn.search.cpu.voting import shares, winners
 from metricknn.search.devices import describe_devices
 from metricknn.search.distances.metric import METRICS, Metric, bregman, distance
-from metricknn.search.engine import BACKENDS, PRECISIONS, Engine
+from metricknn.search.engine import BACKENDS, PRECISIONS, Engine, EngineOptions
 from metricknn.search.index import Index, nearest
 from metricknn.search.reducers.vote import TIES, VOTES, Tally, Vote
 from metricknn.search.shards.shard import Neighbors
@@ -21,6 +21,7 @@ __all__ = [
     "TIES",
     "VOTES",
     "Engine",
+    "EngineOptions",
     "Index",
     "Metric",
     "Neighbors",

@@ -2,13 +2,24 @@
 
 import os
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypedDict, cast
 
 from metricknn.data.memory import parse_size
 from metricknn.data.validation import check_choice, check_count
 
 BACKENDS = ("auto", "cpu", "cuda")
 PRECISIONS = ("auto", "float32", "integer")
+
+
+class EngineOptions(TypedDict, total=False):
+    """The fields of `Engine` as keywords: annotate them with ``**engine: Unpack[EngineOptions]``."""
+
+    backend: str
+    exact_ranks: int
+    threads: int | None
+    precision: str
+    memory: int | str | None
+    scheduler: Any
 
 
 @dataclass(frozen=True)
@@ -40,6 +51,11 @@ class Engine:
             check_count("threads", self.threads)
         if self.memory is not None:
             parse_size(self.memory)
+
+    @property
+    def options(self) -> EngineOptions:
+        """These settings as keywords, to pass on."""
+        return cast(EngineOptions, dict(vars(self)))
 
 
 def cores() -> int:
