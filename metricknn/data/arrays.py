@@ -1,5 +1,6 @@
 """Arrays and frames of other libraries as NumPy arrays. None of those libraries is imported here."""
 
+import sys
 from math import prod
 from typing import Any
 
@@ -26,7 +27,11 @@ def readable(array: Any) -> Any:
         if array.is_sparse or array.is_sparse_csr:
             _require_dense(array.shape, array.element_size())
             array = array.to_dense()
-        return array.float() if _is_narrow_float(array.dtype) else array
+        if _is_narrow_float(array.dtype):
+            array = array.float()
+        if array.is_cuda:  # its array interface names no stream, so no reader of it could wait
+            sys.modules["torch"].cuda.current_stream(array.device).synchronize()
+        return array
     if _is_narrow_float(getattr(array, "dtype", None)):
         array = array.astype(np.float32)
     return array.block_until_ready() if hasattr(array, "block_until_ready") else array

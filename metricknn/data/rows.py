@@ -9,6 +9,7 @@ import numpy as np
 from metricknn.data.arrays import to_numpy
 
 _BLOCK_VALUES = 1 << 18
+_BLOCKS_IN_STRETCH = 8
 
 
 class Rows(Protocol):
@@ -79,7 +80,7 @@ class Mapped(View):
     def __getitem__(self, index: slice | np.ndarray) -> np.ndarray:
         numbers = range(len(self))[index] if isinstance(index, slice) else index
         mapped = np.empty((len(numbers), self.width))
-        size = block_rows(self.source.shape[1]) * max(read_ahead(self), 8)
+        size = block_rows(self.source.shape[1]) * max(read_ahead(self), _BLOCKS_IN_STRETCH)
         for start in range(0, len(numbers), size):
             part = numbers[start : start + size]
             where = slice(part.start, part.stop, part.step) if isinstance(part, range) else part
@@ -91,11 +92,28 @@ def read(rows: Rows, index: slice | np.ndarray = slice(None)) -> np.ndarray:
     """Some rows, or all, as a NumPy array. ``index`` is a forward slice, or row numbers in any order."""
     if hasattr(rows, "dask") and not rows[index].size:  # Dask would compute a chunk to give none of it
         return to_numpy(np.empty((0, rows.shape[1]), rows.dtype))
+    if hasattr(rows, "copy_to_host"):
+        return _read_device_array(rows, index)
     if isinstance(index, slice) or isinstance(rows, np.ndarray | View):
         return to_numpy(rows[index])
     # HDF5 takes row numbers only in rising order, without repeats.
     distinct, inverse = np.unique(index, return_inverse=True)
     return to_numpy(rows[distinct])[inverse]
+
+
+def _read_device_array(rows: Rows, index: slice | np.ndarray) -> np.ndarray:
+    """Numba's arrays take no row numbers. Each stretch that holds some is copied to the host, and picked from there."""
+    numbers = np.arange(*index.indices(rows.shape[0])) if isinstance(index, slice) else np.asarray(index)
+    taken = np.empty((len(numbers), rows.shape[1]), rows.dtype)
+    if not len(numbers):
+        return taken
+    order = np.argsort(numbers, kind="stable")
+    stretches = numbers[order] // (block_rows(rows.shape[1]) * _BLOCKS_IN_STRETCH)
+    for places in np.split(order, np.flatnonzero(np.diff(stretches)) + 1):
+        wanted = numbers[places]
+        stretch = to_numpy(rows[int(wanted[0]) : int(wanted[-1]) + 1])
+        taken[places] = stretch[wanted - wanted[0]]
+    return taken
 
 
 def spans(start: int, stop: int, size: int) -> list[slice]:

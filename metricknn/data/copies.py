@@ -1,0 +1,49 @@
+"""Rows identified by their content: a fingerprint for each, and the groups of exact copies."""
+
+from math import ceil
+
+import numpy as np
+
+from metricknn.data.rows import Rows, Selected, blocks
+
+_SAMPLED_COLUMNS = 32
+
+
+def fingerprints(rows: Rows, column_step: int = 1) -> np.ndarray:
+    """A 64-bit hash of each row's values as float64, whatever their dtype and the row's position. -0.0 equals 0.0.
+
+    The hash is the same on every machine, and model files store it, so it must never change.
+    With a ``column_step``, only every such column counts.
+    """
+    keys = _column_keys(rows.shape[1])[::column_step]
+    hashes = np.empty(rows.shape[0], np.uint64)
+    for start, block in blocks(rows):
+        # Adding 0.0 gives -0.0 the bits of 0.0.
+        bits = np.add(block[:, ::column_step], 0.0, dtype=np.float64).view(np.uint64)
+        bits ^= bits >> 32
+        bits *= keys
+        bits ^= bits >> 29
+        hashes[start : start + len(block)] = np.einsum("ij,j->i", bits, keys)
+    return hashes
+
+
+def copy_groups(rows: Rows) -> np.ndarray | None:
+    """For each row, the number of the first row that equals it; or None if no row has a copy."""
+    # A few columns rule out most rows before any is hashed whole.
+    column_step = ceil(rows.shape[1] / _SAMPLED_COLUMNS)
+    _, kinds, sizes = np.unique(fingerprints(rows, column_step), return_inverse=True, return_counts=True)
+    suspects = np.flatnonzero(sizes[kinds] > 1)
+    _, firsts, kinds = np.unique(fingerprints(Selected(rows, suspects)), return_index=True, return_inverse=True)
+    if len(firsts) == len(suspects):
+        return None
+    groups = np.arange(rows.shape[0])
+    groups[suspects] = suspects[firsts[kinds]]
+    return groups
+
+
+def _column_keys(width: int) -> np.ndarray:
+    """An odd 64-bit multiplier for each column, from the SplitMix64 sequence."""
+    keys = np.arange(1, width + 1, dtype=np.uint64) * 0x9E3779B97F4A7C15
+    keys = (keys ^ (keys >> 30)) * 0xBF58476D1CE4E5B9
+    keys = (keys ^ (keys >> 27)) * 0x94D049BB133111EB
+    return (keys ^ (keys >> 31)) | 1

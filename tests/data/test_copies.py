@@ -1,0 +1,58 @@
+import itertools
+
+import numpy as np
+import pytest
+
+from metricknn.data.copies import copy_groups, fingerprints
+from metricknn.data.splits import fold_numbers, hold_out
+
+
+def test_a_fingerprint_follows_the_values_alone():
+    rows = np.random.default_rng(0).integers(0, 100, (50, 7))
+    expected = fingerprints(rows)
+    for dtype in ("u1", ">i2", "f2", "f4", "f8"):
+        assert np.array_equal(fingerprints(np.asfortranarray(rows.astype(dtype)[::-1])), expected[::-1])
+    assert fingerprints(np.array([[-0.0, 1]])) == fingerprints(np.array([[False, True]]))
+
+
+def test_fingerprints_never_change_since_model_files_hold_them():
+    assert fingerprints(np.array([[1.5, -2, 0], [0, 0, 1e-300]])).tolist() == [
+        13596006453976541644,
+        7664092860984433054,
+    ]
+
+
+@pytest.mark.parametrize("values", [(-1.0, 1.0), (0.0, 1.0), (1.0, 2.0), (1.0, np.nextafter(1, 2))])
+def test_rows_that_differ_in_one_bit_of_each_value_do_not_collide(values):
+    rows = np.array(list(itertools.product(values, repeat=16)))
+    assert len(np.unique(fingerprints(rows))) == len(rows)
+
+
+def test_copies_point_to_their_first_row():
+    rows = np.zeros((6, 100))
+    rows[:, 1] = [5, 6, 5, 7, 6, 5]  # a column that the quick pass skips
+    assert copy_groups(rows).tolist() == [0, 1, 0, 3, 1, 0]
+    assert copy_groups(rows[[0, 1, 3]]) is None
+    assert copy_groups(np.eye(3)) is None
+
+
+@pytest.mark.parametrize("grouped", [False, True])
+def test_copies_stay_together(grouped):
+    random = np.random.default_rng(0)
+    copies = random.integers(0, 3000, 300)
+    codes = random.integers(0, 3, 300)
+    groups = np.arange(300) // 3 if grouped else None
+    folds = fold_numbers(codes, 4, groups=groups, copies=copies)
+    kept, held = hold_out(codes, 0.3, groups=groups, copies=copies)
+    for units in (copies, groups) if grouped else (copies,):
+        assert len(set(zip(units, folds, strict=True))) == len(set(units))
+        assert set(units[kept]).isdisjoint(units[held])
+    assert np.abs(np.bincount(folds) - 75).max() < 12
+    assert abs(len(held) - 90) < 12
+
+
+def test_copies_that_cannot_fill_the_folds_are_split():
+    codes = np.arange(20) % 2
+    assert np.array_equal(fold_numbers(codes, 5, copies=codes), fold_numbers(codes, 5))
+    groups = np.arange(20) // 4
+    assert np.array_equal(fold_numbers(codes, 5, groups=groups, copies=codes), fold_numbers(codes, 5, groups=groups))
