@@ -50,6 +50,8 @@ class Vote:
         priority = labels.order if self.ties == "lowest" else np.zeros(len(labels.classes), np.int32)
         return VoteRule(np.array(labels.codes, np.int32), priority, VOTES.index(self.name), float(self.temperature))
 
+    ballot = rule  # its name in version 0.1.0
+
 
 @dataclass(frozen=True, eq=False)
 class Tally:
