@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from metricknn.cli.terminal import tell
-from metricknn.exhibits.text import printable
+from metricknn.cli.terminal import printable, tell
 from metricknn.progress import Progress, silent
 
 if TYPE_CHECKING:

@@ -8,8 +8,7 @@ from typing import Any
 
 import click
 
-from metricknn.cli.terminal import tell
-from metricknn.exhibits.text import printable
+from metricknn.cli.terminal import printable, tell
 
 _INTERRUPTED = 130
 

@@ -15,7 +15,7 @@ from metricknn.cli.terminal import tell
 if TYPE_CHECKING:
     from metricknn.data.dataset import Dataset
     from metricknn.evaluation import Result
-    from metricknn.exhibits.findings import Findings
+    from metricknn.evaluation.findings import Findings
 
 Command = Callable[..., Any]
 _FILES = {

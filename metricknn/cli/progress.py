@@ -7,8 +7,7 @@ from contextlib import contextmanager
 from rich import progress as bars
 from rich.table import Column
 
-from metricknn.cli.terminal import stderr, tell
-from metricknn.exhibits.text import printable
+from metricknn.cli.terminal import printable, stderr, tell
 from metricknn.progress import Progress
 
 _SECONDS_BETWEEN_LINES = 5.0

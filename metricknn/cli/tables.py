@@ -5,8 +5,8 @@ from rich.table import Table as RichTable
 from rich.text import Text
 
 from metricknn.cli.terminal import say, stdout
-from metricknn.exhibits.findings import Findings
-from metricknn.exhibits.table import Table
+from metricknn.evaluation.findings import Findings
+from metricknn.report.table import Table
 
 _UNBOUNDED = 10_000
 

@@ -6,10 +6,15 @@ The rich consoles ``stdout`` and ``stderr`` are made on first use, since importi
 from functools import cache
 from typing import TYPE_CHECKING
 
-from metricknn.exhibits.text import printable
-
 if TYPE_CHECKING:
     from rich.console import Console
+
+
+def printable(text: str) -> str:
+    """The text as one line that a terminal will not act on."""
+    from metricknn.report import text as texts
+
+    return texts.printable(text)
 
 
 def say(line: str, *, style: str | None = None) -> None:

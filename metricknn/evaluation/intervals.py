@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from metricknn.evaluation.scores import SCORES, Outcome
+from metricknn.report import comparisons
 
 _Z = 1.959963984540054
 
@@ -19,11 +20,11 @@ class Estimate(NamedTuple):
 
     def percent(self) -> str:
         """As ``91.43 (90.39 to 92.37)``."""
-        return "{:.2f} ({:.2f} to {:.2f})".format(*(100 * share for share in self))
+        return comparisons.with_interval(self, ".2f")
 
     def points(self) -> str:
         """As ``+0.75 (+0.21 to +1.28)``."""
-        return "{:+.2f} ({:+.2f} to {:+.2f})".format(*(100 * share for share in self))
+        return comparisons.with_interval(self, "+.2f")
 
 
 @dataclass(frozen=True)
@@ -53,25 +54,19 @@ class Comparison:
     @property
     def p_text(self) -> str:
         """The p-value as it is usually reported."""
-        return "<0.001" if self.p_value < 0.001 else f"{self.p_value:.3f}"
+        return comparisons.p_text(self)
 
     def sentence(self, challenger: str, baseline: str) -> str:
         """The finding in words."""
-        value, low, high = (f"{100 * share:+.2f}" for share in self.gain)
-        p = self.p_text.replace("<", "< ") if self.p_value < 0.001 else f"= {self.p_text}"
-        evidence = f"{value} points of {SCORES[self.score]} (95% interval {low} to {high}; McNemar p {p})"
-        if self.finding == "within noise":
-            return f"{challenger} cannot be told apart from {baseline}: {evidence} is within noise."
-        return f"{challenger} is {self.finding} than {baseline}: {evidence}."
+        return comparisons.sentence(self, SCORES[self.score], challenger, baseline)
 
     def cells(self) -> dict[str, str]:
         """The comparison as part of a table's row."""
-        return {"Gain (95%)": self.gain.points(), "McNemar p": self.p_text, "Finding": self.finding}
+        return comparisons.cells(self)
 
     def entry(self, challenger: str, baseline: str) -> dict[str, Any]:
         """The comparison as plain values."""
-        names = {"challenger": challenger, "baseline": baseline}
-        return names | vars(self) | {"gain": self.gain._asdict(), "finding": self.finding}
+        return comparisons.entry(self, challenger, baseline)
 
 
 def estimate(outcome: Outcome, score: str = "accuracy") -> Estimate:

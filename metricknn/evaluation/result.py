@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from metricknn import report
+from metricknn.evaluation.findings import Findings
 from metricknn.evaluation.intervals import Estimate, estimate
 from metricknn.evaluation.problem import Problem
 from metricknn.evaluation.scores import SCORES, Outcome
-from metricknn.evaluation.tables import evidence
-from metricknn.exhibits.findings import Findings, Section
 from metricknn.model import Model
 from metricknn.search import Metric, Vote
 from metricknn.transforms.projection import Projection
@@ -36,6 +36,8 @@ class Result(Findings):
         device: Where the search ran, and ``path`` the kernels that it used.
         seconds: The time of each stage; ``search_seconds`` divides the searches' time by kernel.
     """
+
+    view_name = "result"
 
     problem: Problem
     projection: Projection
@@ -94,7 +96,7 @@ class Result(Findings):
     def model(self) -> Model:
         """The pipeline at ``k``, ready to predict and to be saved."""
         if self.k is None:
-            raise ValueError("a model needs a K; give --k, or let --cv choose one")
+            raise ValueError("a model needs a K; give `k`, or let `cv` choose one")
         problem = self.problem
         parts = (problem.references, problem.labels, self.projection, self.metric, self.k, self.vote)
         return Model(*parts, problem.feature_names)
@@ -104,51 +106,9 @@ class Result(Findings):
         """What the scores were measured on."""
         return "leave-one-out" if self.problem.queries is None else "test"
 
-    @property
-    def verdict(self) -> str:
-        if self.k is None:
-            return f"{self.name}: no K was chosen, so there is no headline; give --k, or let --cv choose one."
-        origin = "as given" if self.validation is None else f"chosen by {self.validation.name}"
-        if self.outcome is None:
-            return f"{self.name}: K={self.k}, {origin}. There are no test rows to give a headline."
-        value, low, high = (100 * share for share in self.scores[self.score])
-        headline = f"{self.rows_name} {SCORES[self.score]} {value:.2f}% (95% interval {low:.2f} to {high:.2f})"
-        return f"{self.name}: {headline} at K={self.k}, {origin}."
-
-    def _describe(self) -> list[Section]:
-        return evidence([self])
-
-    def record(self) -> dict[str, Any]:
-        return {"verdict": self.verdict, "results": [self.entry()]}
-
     def entry(self) -> dict[str, Any]:
         """This result's item in the ``results`` of the JSON."""
-        extras = {"top5": self.top5} if self.top5 else {}
-        validation = self.validation and {"name": self.validation.name, "curve": self.validation.curve.tolist()}
-        return {
-            "metric": self.metric.name,
-            "norm": self.projection.before.name,
-            "method": self.projection.method,
-            "k": self.k,
-            "test_accuracy": self.test_accuracy,
-            "accuracy": self.accuracy.tolist(),
-            "name": self.name,
-            "p": self.metric.p,
-            "smoothing": self.metric.smoothing,
-            "features": self.projection.dim,
-            "vote": self.vote.name,
-            "temperature": self.vote.temperature if self.vote.name == "softmax" else None,
-            "ties": self.vote.ties,
-            "score": self.score,
-            "curve": self.curve.tolist(),
-            "validation": validation,
-            "scores": {name: value._asdict() for name, value in (self.scores | extras | self.retrieval).items()},
-            "per_class": self.per_class,
-            "device": self.device,
-            "path": self.path,
-            "seconds": self.seconds,
-            "search_seconds": self.search_seconds,
-        }
+        return report.view(self.view_name).entry(self)
 
 
 def pipeline_name(method: str | None, metric: str, norm: str, pca: int | None = None, vote: str = "uniform") -> str:

@@ -1,27 +1,27 @@
-"""The report: one HTML file that needs no network and runs no script."""
+"""HTML: the report, which is one file that needs no network and runs no script, and a notebook's display."""
 
 import base64
 import platform
 from collections.abc import Mapping, Sequence
-from html import escape
-from importlib.metadata import version
 from importlib.resources import files
 from string import Template
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from metricknn import __version__
 from metricknn.data.files import FilePath, atomic_output
-from metricknn.exhibits.charts import Chart
-from metricknn.exhibits.findings import Findings, Section
-from metricknn.exhibits.table import Table
-from metricknn.exhibits.text import printable
 from metricknn.report.plots import render
+from metricknn.report.section import Section
+from metricknn.report.table import Table
+from metricknn.report.text import element, escape
+
+if TYPE_CHECKING:
+    from metricknn.evaluation.findings import Findings
 
 _LIBRARIES = ("numpy", "scipy", "numba", "jax", "optax", "scikit-learn")
 
 
 def write_report(
-    findings: Findings,
+    findings: "Findings",
     path: FilePath,
     *,
     title: str = "metricknn",
@@ -36,46 +36,51 @@ def write_report(
         warnings: Sentences to show under the verdict.
         settings: Each option's value, the seed among them.
     """
-    facts = [_facts("Settings", settings or {}), _facts("Versions", versions())]
-    sections = [*findings.sections, Section("How this was made", data, facts)]
-    resources = files(__package__)
-    page = Template((resources / "page.html").read_text(encoding="utf-8")).substitute(
-        style=(resources / "page.css").read_text(encoding="utf-8"),
-        title=_text(title),
-        verdict=_text(findings.verdict),
-        warnings="".join(f'<p class="warning">Warning: {_text(warning)}</p>' for warning in warnings),
-        sections="\n".join(map(_section, sections)),
+    origin = Section("How this was made", data, [_facts("Settings", settings or {}), _facts("Versions", _versions())])
+    page = Template(_resource("page.html")).substitute(
+        style=_resource("page.css"),
+        title=escape(title),
+        verdict=escape(findings.verdict),
+        warnings="".join(element("p", f"Warning: {warning}", "warning") for warning in warnings),
+        sections="\n".join(map(_section, [*findings.sections, origin])),
     )
     with atomic_output(path) as draft:
         draft.write_text(page, encoding="utf-8")
 
 
-def versions() -> dict[str, str]:
-    """The versions of the software that decides a result."""
-    return {"metricknn": __version__, "Python": platform.python_version()} | {
-        name: version(name) for name in _LIBRARIES
-    }
+def notebook_html(findings: "Findings") -> str:
+    """The verdict and the tables. Charts are left to ``plot``, as they take seconds."""
+    return f"<p>{element('b', findings.verdict)}</p>" + "".join(map(Section.html, findings.sections))
+
+
+def _resource(name: str) -> str:
+    return (files(__package__) / name).read_text(encoding="utf-8")
+
+
+def _versions() -> dict[str, str]:
+    """Of the software that decides a result."""
+    from importlib.metadata import version
+
+    libraries = {name: version(name) for name in _LIBRARIES}
+    return {"metricknn": __version__, "Python": platform.python_version(), **libraries}
 
 
 def _section(section: Section) -> str:
-    body, images = section.html(), "".join(map(_image, section.charts))
+    body = section.html()
+    images = ""
+    for chart in section.charts:  # an image each, so that charts flow into one column on a narrow screen
+        source = base64.b64encode(render([chart], "svg")).decode()
+        images += f'<img alt="{escape(chart.title)}" src="data:image/svg+xml;base64,{source}">'
     if images:
         body += f'<div class="charts">{images}</div>'
-    return body and f"<section><h2>{_text(section.title)}</h2>{body}</section>"
-
-
-def _image(chart: Chart) -> str:
-    """An image each, so that charts flow into one column on a narrow screen."""
-    source = base64.b64encode(render([chart], "svg")).decode()
-    return f'<img alt="{_text(chart.title)}" src="data:image/svg+xml;base64,{source}">'
+    return f"<section>{element('h2', section.title)}{body}</section>" if body else ""
 
 
 def _facts(title: str, facts: Mapping[str, Any]) -> Table:
-    texts = {
-        name: ", ".join(map(str, fact)) if isinstance(fact, list | tuple) else fact for name, fact in facts.items()
-    }
-    return Table(title, [{"Name": name, "Value": str(text)} for name, text in texts.items() if text not in (None, "")])
-
-
-def _text(text: str) -> str:
-    return escape(printable(text))
+    rows = []
+    for name, fact in facts.items():
+        if isinstance(fact, list | tuple):
+            fact = ", ".join(map(str, fact))
+        if fact not in (None, ""):
+            rows.append({"Name": name, "Value": str(fact)})
+    return Table(title, rows)

@@ -1,27 +1,29 @@
 """Findings as JSON and CSV."""
 
 import json
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from metricknn.data.csv_output import write_csv
 from metricknn.data.files import FilePath, atomic_output
-from metricknn.exhibits.findings import Findings
+
+if TYPE_CHECKING:
+    from metricknn.evaluation.findings import Findings
 
 _CSV_COLUMNS = ("name", "metric", "norm", "method", "vote")
 
 
-def to_json(findings: Findings, **facts: Any) -> str:
+def to_json(findings: "Findings", **facts: Any) -> str:
     """The findings' record, followed by any ``facts`` about the run, as strict JSON."""
     return json.dumps(findings.record() | facts, allow_nan=False) + "\n"
 
 
-def write_json(findings: Findings, path: FilePath, **facts: Any) -> None:
+def write_json(findings: "Findings", path: FilePath, **facts: Any) -> None:
     """Write `to_json` atomically."""
     with atomic_output(path) as draft:
         draft.write_text(to_json(findings, **facts), encoding="utf-8")
 
 
-def write_curves(findings: Findings, path: FilePath) -> None:
+def write_curves(findings: "Findings", path: FilePath) -> None:
     """Write a CSV line for each result and K. ``chosen`` is 1 at the K of the result's headline."""
     lines = (
         [*(entry[column] for column in _CSV_COLUMNS), k, accuracy, int(k == entry["k"])]

@@ -1,9 +1,9 @@
 """The experiments of the two papers, rerun on the caller's rows.
 
-A study is a function from a `Lab`, which runs `evaluate` and `learn` and remembers them, to a `Chapter`.
+A study is a function from a `StudyRunner` to a `Chapter`. ``report/study_layouts.py`` has its tables and charts.
 """
 
-from typing import Any
+from typing import Any, Unpack
 
 from metricknn.data.rows import Selected
 from metricknn.data.splits import hold_out
@@ -11,10 +11,10 @@ from metricknn.data.validation import check_choice, check_count
 from metricknn.evaluation.audit import warn_copies
 from metricknn.evaluation.problem import Problem
 from metricknn.progress import Progress, silent
-from metricknn.search import Engine
+from metricknn.search import Engine, EngineOptions
 from metricknn.studies import fixed, learned
 from metricknn.studies.claims import Chapter, Study
-from metricknn.studies.lab import Lab, NotApplicable
+from metricknn.studies.runner import NotApplicable, StudyRunner
 
 STUDIES = {
     "distances": fixed.distances,
@@ -46,7 +46,7 @@ def study(
     query_groups: Any = None,
     seed: int = 0,
     progress: Progress = silent,
-    **engine: Any,
+    **engine: Unpack[EngineOptions],
 ) -> Study:
     """Rerun one of `STUDIES`, or ``all``, and test each of the papers' findings that it bears on.
 
@@ -58,28 +58,31 @@ def study(
         recipe: How losses are trained, for at most ``epochs``: ``default``, or ``paper``.
         engine: The fields of `Engine`.
     """
-    names = list(STUDIES) if check_choice("study", name, [*STUDIES, "all"]) == "all" else [name]
+    check_choice("study", name, [*STUDIES, "all"])
     problem = Problem.of(references, labels, queries, query_labels, groups, query_groups)
     if queries is None:
         problem = _split(problem, seed)
     warn_copies(problem)
     training = {"recipe": check_choice("recipe", recipe, ("default", "paper")), "epochs": epochs}
     pca = None if pca is None else check_count("pca", pca)
-    lab = Lab(problem, check_count("k", k), k_max, ties, pca, training, seed, Engine(**engine), progress)
+    options = {"seed": seed, "progress": progress, **Engine(**engine).options}
+    run = StudyRunner(problem, check_count("k", k), k_max, ties, pca, training, options)
+    names = list(STUDIES) if name == "all" else [name]
     chapters = {}
     for done, one in enumerate(names):
         progress(f"studies: {one}", done, len(names))
         try:
-            chapters[one] = STUDIES[one](lab)
+            chapters[one] = STUDIES[one](run)
         except NotApplicable as reason:
             if name != "all":
                 raise
-            chapters[one] = Chapter(one.capitalize(), {}, notes=[f"Skipped: {reason}."])
+            chapters[one] = Chapter(one, one.capitalize(), {}, notes=[f"Skipped: {reason}."])
     return Study(chapters)
 
 
 def _split(problem: Problem, seed: int) -> Problem:
-    labels, groups = problem.labels.classes[problem.labels.codes], problem.groups
-    kept, held = hold_out(problem.labels.codes, 0.4, seed=seed, groups=groups)
-    parts = [(Selected(problem.references, rows), labels[rows]) for rows in (kept, held)]
-    return Problem.of(*parts[0], *parts[1], *(() if groups is None else (groups[kept], groups[held])))
+    rows = problem.references
+    labels = problem.labels.classes[problem.labels.codes]
+    kept, held = hold_out(problem.labels.codes, 0.4, seed=seed, groups=problem.groups)
+    groups = () if problem.groups is None else (problem.groups[kept], problem.groups[held])
+    return Problem.of(Selected(rows, kept), labels[kept], Selected(rows, held), labels[held], *groups)

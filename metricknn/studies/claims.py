@@ -1,18 +1,18 @@
 """The papers' findings as claims that can be tested, and the record that `study` returns."""
 
-from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from metricknn.evaluation.intervals import Estimate
-from metricknn.evaluation.result import Result
-from metricknn.evaluation.summary import compare
-from metricknn.exhibits.charts import Chart
-from metricknn.exhibits.findings import Findings, Section
-from metricknn.exhibits.table import Table
+import numpy as np
 
-HOLDS, FAILS, NOISE = "holds", "does not hold", "within noise"
+from metricknn import report
+from metricknn.evaluation import Estimate, Result, compare
+from metricknn.evaluation.findings import Findings
+
+HOLDS = "holds"
+FAILS = "does not hold"
+NOISE = "within noise"
 
 
 class Claim(NamedTuple):
@@ -23,45 +23,70 @@ class Claim(NamedTuple):
     status: str
 
 
+def judged(statement: str, evidence: str, holds: bool, fails: bool = True) -> Claim:
+    """A claim that neither holds nor fails is within noise."""
+    if holds:
+        return Claim(statement, evidence, HOLDS)
+    return Claim(statement, evidence, FAILS if fails else NOISE)
+
+
 def beats(statement: str, winner: Result, loser: Result) -> Claim:
     """The claim that one pipeline is more accurate than another."""
     comparison = compare(loser, winner)
-    return Claim(statement, comparison.gain.points(), {"better": HOLDS, "worse": FAILS}.get(comparison.finding, NOISE))
+    return judged(statement, comparison.gain.points(), comparison.finding == "better", comparison.finding == "worse")
 
 
 def matches(statement: str, first: Result, second: Result) -> Claim:
     """The claim that the choice between two pipelines matters little: by under one point, either way."""
     gain = compare(second, first).gain
-    near, far = max(gain.low, -gain.high), max(-gain.low, gain.high)
-    return Claim(statement, gain.points(), HOLDS if far < 0.01 else FAILS if near > 0.01 else NOISE)
+    within = gain.low > -0.01 and gain.high < 0.01
+    beyond = gain.low > 0.01 or gain.high < -0.01
+    return judged(statement, gain.points(), within, beyond)
 
 
 def positive(statement: str, found: Estimate, evidence: str = "") -> Claim:
     """The claim that a quantity is above 0."""
-    return Claim(statement, evidence or found.points(), HOLDS if found.low > 0 else FAILS if found.high < 0 else NOISE)
+    return judged(statement, evidence or found.points(), found.low > 0, found.high < 0)
 
 
 @dataclass(frozen=True)
 class Chapter:
-    """One study: its results by name, and what they show."""
+    """One study: its results by name, and what they show.
 
+    Attributes:
+        series: The results again, by what is held fixed and then by what varies.
+        baselines: What each learned result is compared with.
+        distances: Samples of distances that a claim rests on.
+    """
+
+    name: str
     title: str
     results: Mapping[str, Result]
     claims: Sequence[Claim] = ()
-    tables: Sequence[Table] = ()
-    make_charts: Callable[[], Sequence[Chart]] = tuple
+    series: Mapping[Any, Mapping[Any, Result]] = field(default_factory=dict)
+    baselines: Mapping[str, Result] = field(default_factory=dict)
+    distances: dict[str, np.ndarray] = field(default_factory=dict)
     notes: Sequence[str] = ()
 
-    def section(self) -> Section:
+    def section(self) -> report.Section:
         """Its tables, followed by the table of its claims."""
-        rows = [{"Finding": claim.statement, "Measured": claim.evidence, "Here": claim.status} for claim in self.claims]
-        claims = Table("The papers' findings", rows, "Differences are in points of test accuracy, with 95% intervals.")
-        return Section(self.title, self.notes, [*self.tables, claims], self.make_charts)
+        return report.view("study").section(self)
+
+    @property
+    def tables(self) -> Sequence[report.Table]:
+        """Without the table of its claims."""
+        return self.section().tables[:-1]
+
+    def make_charts(self) -> Sequence[report.Chart]:
+        """Its charts."""
+        return self.section().charts
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Study(Findings):
     """What `study` found: a chapter for each study, by name."""
+
+    view_name = "study"
 
     chapters: Mapping[str, Chapter]
 
@@ -69,23 +94,3 @@ class Study(Findings):
     def claims(self) -> list[Claim]:
         """Every finding that was tested."""
         return [claim for chapter in self.chapters.values() for claim in chapter.claims]
-
-    @property
-    def verdict(self) -> str:
-        counts = Counter(claim.status for claim in self.claims)
-        verdict = (
-            f"Of {len(self.claims)} findings of the papers, these rows confirm {counts[HOLDS]}, "
-            f"contradict {counts[FAILS]} and leave {counts[NOISE]} within noise."
-        )
-        contradicted = "; ".join(claim.statement for claim in self.claims if claim.status == FAILS)
-        return f"{verdict} Contradicted: {contradicted}." if 0 < counts[FAILS] <= 3 else verdict
-
-    def record(self) -> dict[str, Any]:
-        results, claims = [], []
-        for study, chapter in self.chapters.items():
-            results += [result.entry() | {"name": name, "study": study} for name, result in chapter.results.items()]
-            claims += [claim._asdict() | {"study": study} for claim in chapter.claims]
-        return {"verdict": self.verdict, "results": results, "claims": claims}
-
-    def _describe(self) -> list[Section]:
-        return [chapter.section() for chapter in self.chapters.values()]

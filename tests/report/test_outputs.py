@@ -9,8 +9,9 @@ from scipy.spatial.distance import pdist
 
 import metricknn as mk
 from metricknn import report
-from metricknn.evaluation.pictures import Sample
-from metricknn.exhibits.charts import Bars, Map, figure
+from metricknn.evaluation.sample import DistanceSample
+from metricknn.report import figure, result_charts
+from metricknn.report.charts import Bars, PointMap
 
 NAMES = np.array(["<script>alert(1)</script>", "[bold]", "$x^$", "=1+1", "_hidden", "猫\x1b[31m", "long" * 40])
 
@@ -46,7 +47,7 @@ def test_the_histograms_hold_the_learned_distances(summary):
         pdist(result.projection.transform(result.problem.queries)),
         pdist(result.problem.truth[:, None]) == 0,
     )
-    samples = Sample(result).histograms("").samples
+    samples = result_charts.distances("", DistanceSample(result)).samples
     np.testing.assert_allclose(samples["same class"], distances[same], rtol=1e-3)
     np.testing.assert_allclose(samples["other class"], distances[~same], rtol=1e-3)
 
@@ -54,11 +55,11 @@ def test_the_histograms_hold_the_learned_distances(summary):
 def test_mahalanobis_is_pictured_with_the_references_covariance():
     rows, _, queries, _ = data = naive.split()
     expected = pdist(queries, "mahalanobis", VI=np.linalg.inv(np.cov(rows.T)))
-    np.testing.assert_allclose(Sample(mk.evaluate(*data, metric="mahalanobis")).pairs, expected, rtol=1e-3)
+    np.testing.assert_allclose(DistanceSample(mk.evaluate(*data, metric="mahalanobis")).pairs, expected, rtol=1e-3)
 
 
 def test_labels_stay_text_in_a_plot(summary, tmp_path):
-    report.write_plot([chart for chart in summary.charts if isinstance(chart, Map)][:1], tmp_path / "plot.svg")
+    report.write_plot([chart for chart in summary.charts if isinstance(chart, PointMap)][:1], tmp_path / "plot.svg")
     texts = {
         element.text for element in ElementTree.parse(tmp_path / "plot.svg").iter() if element.tag.endswith("text")
     }
@@ -73,7 +74,9 @@ def test_plot_formats(summary, tmp_path, suffix, magic):
 
 def test_a_map_of_150_classes_names_ten_and_keeps_its_room():
     points = np.random.default_rng(0).normal(size=(600, 2))
-    whole = figure([Map("", points, np.arange(600) % 150, {code: f"a long name {code} " * 6 for code in range(150)})])
+    whole = figure(
+        [PointMap("", points, np.arange(600) % 150, {code: f"a long name {code} " * 6 for code in range(150)})]
+    )
     whole.draw_without_rendering()
     legend = whole.subfigs[0].legends[0]
     assert len(legend.get_texts()) == 11

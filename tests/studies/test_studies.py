@@ -4,7 +4,7 @@ import pytest
 
 import metricknn as mk
 from metricknn.learning import METHODS
-from metricknn.studies import STUDIES, fixed, lab
+from metricknn.studies import STUDIES, fixed, runner
 from metricknn.studies.claims import beats, matches
 
 ROWS, LABELS = naive.blobs(150, features=40, gap=3)
@@ -21,7 +21,7 @@ def everything():
         return mk.learn(features, labels, "lda", norm=options["norm"], pca=options["pca"])
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(lab, "learn", learn)
+        patch.setattr(runner, "learn", learn)
         patch.setattr(fixed, "SYNTHETIC_ROWS", 200)
         patch.setattr(fixed, "SYNTHETIC_WIDTHS", (2, 16))
         return mk.study("all", *DATA, k_max=20, recipe="paper"), requests

@@ -3,9 +3,8 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from html import escape
 
-from metricknn.exhibits.text import printable
+from metricknn.report.text import element, printable
 
 
 @dataclass(frozen=True)
@@ -42,18 +41,17 @@ class Table:
 
     def html(self) -> str:
         """The table as HTML, with all of its text escaped."""
-        kinds = [' class="number"' if self.is_numeric(name) else "" for name in self.columns]
+        kinds = ["number" if self.is_numeric(name) else "" for name in self.columns]
 
         def line(tag: str, cells: list[str]) -> str:
-            parts = (f"<{tag}{kind}>{escape(cell)}</{tag}>" for kind, cell in zip(kinds, cells, strict=True))
+            parts = [element(tag, cell, kind) for cell, kind in zip(cells, kinds, strict=True)]
             return f"<tr>{''.join(parts)}</tr>"
 
+        head = line("th", self.columns)
         body = "\n".join(line("td", cells) for cells in self.cells)
-        table = (
-            f'<div class="table"><table><thead>{line("th", self.columns)}</thead><tbody>{body}</tbody></table></div>'
-        )
+        table = f'<div class="table"><table><thead>{head}</thead><tbody>{body}</tbody></table></div>'
         if self.note:
-            table += f'<p class="note">{escape(self.note)}</p>'
+            table += element("p", self.note, "note")
         if self.detail:
-            return f"<details><summary>{escape(self.title)}</summary>{table}</details>"
-        return f"<h3>{escape(self.title)}</h3>{table}"
+            return f"<details>{element('summary', self.title)}{table}</details>"
+        return element("h3", self.title) + table

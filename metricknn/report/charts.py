@@ -1,0 +1,152 @@
+"""Four kinds of chart, each a record that can draw itself on Matplotlib's axes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import cycle, product
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from metricknn.report.text import printable
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+COLORS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#7b3294", "#8c6d31", "#b2182b")
+_GREY = "#c8ccd2"
+_DASHES = ("-", "--", ":", "-.")
+
+
+class Line(NamedTuple):
+    """One curve. ``mark`` is the position, counted from 0, of a point to draw as a dot; ``band`` is (low, high)."""
+
+    name: str
+    x: Any
+    y: Any
+    mark: int | None = None
+    band: Any = None
+
+
+@dataclass(frozen=True)
+class Curves:
+    """Lines over one axis, which is logarithmic under ``log_x``."""
+
+    title: str
+    x_label: str
+    y_label: str
+    lines: Sequence[Line]
+    log_x: bool = False
+
+    def draw(self, axes: "Axes") -> None:
+        handles = []
+        for line, (dashes, color) in zip(self.lines, cycle(product(_DASHES, COLORS))):
+            mark = 0 if len(line.x) == 1 else line.mark
+            marker = "" if mark is None else "o"
+            handles += axes.plot(line.x, line.y, marker + dashes, markevery=[mark or 0], color=color, linewidth=1.4)
+            if line.band is not None:
+                axes.fill_between(line.x, *line.band, color=color, alpha=0.2, linewidth=0)
+        if self.log_x:
+            _use_log_x(axes)
+        axes.set(xlabel=self.x_label, ylabel=self.y_label)
+        axes.grid(color=_GREY, linewidth=0.4)
+        _legend(axes, handles, [line.name for line in self.lines])
+
+
+@dataclass(frozen=True)
+class Histograms:
+    """Densities of some samples, over shared bins."""
+
+    title: str
+    x_label: str
+    samples: dict[str, np.ndarray]
+
+    def draw(self, axes: "Axes") -> None:
+        samples = {name: values for name, values in self.samples.items() if len(values)}
+        pooled = np.concatenate([[0.0], *samples.values()])
+        edges = np.linspace(0, np.quantile(pooled, 0.999) or 1.0, 81)
+        handles = []
+        for values, color in zip(samples.values(), cycle(COLORS)):
+            counts, _ = np.histogram(values, edges)
+            handles.append(axes.stairs(counts / len(values), edges, fill=True, alpha=0.55, color=color))
+        axes.set(xlabel=self.x_label, ylabel="share of pairs")
+        _legend(axes, handles, list(samples))
+
+
+@dataclass(frozen=True)
+class PointMap:
+    """Points shaped (n, 2). Only the ``named`` classes, by code, get a colour: more than ten cannot be told apart."""
+
+    title: str
+    points: np.ndarray
+    codes: np.ndarray
+    named: dict[int, str]
+
+    def draw(self, axes: "Axes") -> None:
+        def scatter(chosen: np.ndarray, color: str, layer: int) -> Any:
+            x, y = self.points[chosen].T
+            return axes.scatter(x, y, color=color, zorder=layer, s=9, linewidths=0, rasterized=True)
+
+        colors = dict(zip(self.named, COLORS, strict=False))
+        handles = [scatter(self.codes == code, color, 2) for code, color in colors.items()]
+        names = [self.named[code] for code in colors]
+        others = ~np.isin(self.codes, list(colors))
+        if others.any():
+            handles.append(scatter(others, _GREY, 1))
+            names.append("other classes")
+        axes.set_axis_off()
+        _legend(axes, handles, names, markerscale=2)
+
+
+@dataclass(frozen=True)
+class Bars:
+    """Horizontal bars from the top down, each named by a line of text or two."""
+
+    title: str
+    x_label: str
+    names: Sequence[Sequence[str]]
+    values: Sequence[float]
+
+    def draw(self, axes: "Axes") -> None:
+        places = range(len(self.values))
+        bars = axes.barh(places, self.values, color=COLORS[0], height=0.6)
+        axes.bar_label(bars, padding=2, fontsize=8)
+        names = ["\n".join(_shorten(line, 42) for line in name) for name in self.names]
+        axes.set_yticks(places, names, fontsize=8, parse_math=False)
+        axes.invert_yaxis()
+        axes.margins(x=0.1)
+        axes.locator_params(axis="x", integer=True, nbins=5)
+        axes.set_xlabel(self.x_label)
+
+
+Chart = Curves | Histograms | PointMap | Bars
+
+
+def _use_log_x(axes: "Axes") -> None:
+    """With plain numbers at 1, 2, 5, 10 and so on, or at the powers of ten if the range is wide."""
+    from matplotlib.ticker import LogLocator
+
+    axes.set_xscale("log")
+    low, high = axes.get_xlim()
+    axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 2000 * low else (1,)))
+    axes.xaxis.set_major_formatter("{x:g}")
+    axes.minorticks_off()
+
+
+def _legend(axes: "Axes", handles: Sequence[Any], names: Sequence[str], **style: Any) -> None:
+    """Under the chart, where it hides nothing. Five names or more are cut short enough for two columns."""
+    names = [_shorten(name, 66 if len(names) < 5 else 32) for name in names]
+    longest = max(map(len, names), default=0)
+    columns = min(78 // (longest + 7), 4)
+    blanks = [" "] * len(names)  # the names are set afterwards, as Matplotlib would drop one such as _a
+    legend = axes.figure.legend(
+        handles, blanks, loc="outside lower center", ncols=columns, frameon=False, fontsize=8, columnspacing=1, **style
+    )
+    for text, name in zip(legend.get_texts(), names, strict=True):
+        text.set(text=name, parse_math=False)
+
+
+def _shorten(text: str, width: int) -> str:
+    """Cut from the middle, as labels often differ only at one end."""
+    text = printable(text)
+    half = width // 2
+    return text if len(text) <= width else f"{text[:half]}…{text[1 - half :]}"

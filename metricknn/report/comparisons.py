@@ -1,0 +1,42 @@
+"""Intervals and paired tests as text and JSON."""
+
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from metricknn.evaluation import Comparison, Estimate
+
+
+def with_interval(estimate: "Estimate", form: str) -> str:
+    """In hundredths, as ``91.43 (90.39 to 92.37)``."""
+    return "{} ({} to {})".format(*(format(100 * share, form) for share in estimate))
+
+
+def p_text(comparison: "Comparison") -> str:
+    """As ``0.042`` or ``<0.001``."""
+    return "<0.001" if comparison.p_value < 0.001 else f"{comparison.p_value:.3f}"
+
+
+def sentence(comparison: "Comparison", score: str, challenger: str, baseline: str) -> str:
+    """The finding and its evidence."""
+    value, low, high = (f"{100 * share:+.2f}" for share in comparison.gain)
+    p = "< 0.001" if comparison.p_value < 0.001 else f"= {comparison.p_text}"
+    evidence = f"{value} points of {score} (95% interval {low} to {high}; McNemar p {p})"
+    if comparison.finding == "within noise":
+        return f"{challenger} cannot be told apart from {baseline}: {evidence} is within noise."
+    return f"{challenger} is {comparison.finding} than {baseline}: {evidence}."
+
+
+def cells(comparison: "Comparison") -> dict[str, str]:
+    """Part of a table's row."""
+    return {"Gain (95%)": comparison.gain.points(), "McNemar p": comparison.p_text, "Finding": comparison.finding}
+
+
+def entry(comparison: "Comparison", challenger: str, baseline: str) -> dict[str, Any]:
+    """An item of the JSON's ``comparisons``."""
+    return {
+        "challenger": challenger,
+        "baseline": baseline,
+        **vars(comparison),
+        "gain": comparison.gain._asdict(),
+        "finding": comparison.finding,
+    }

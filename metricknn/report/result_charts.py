@@ -1,0 +1,90 @@
+"""Results as charts."""
+
+import numpy as np
+
+from metricknn.evaluation import Result
+from metricknn.evaluation.sample import DistanceSample
+from metricknn.evaluation.scores import SCORES
+from metricknn.report.charts import COLORS, Bars, Chart, Curves, Histograms, Line, PointMap
+from metricknn.report.result_tables import Named, first, score_name
+from metricknn.report.text import heading
+
+_MOST_CONFUSIONS = 10
+_HISTORY = {"loss": ("Training loss", "loss"), "validation": ("Training rows held out of learning", "soft accuracy")}
+
+
+def curves(results: Named, best: Result) -> list[Chart]:
+    """The score against K on the test rows and in validation, and the training curves of ``best``."""
+    charts: list[Chart] = [score_by_k(results)]
+    if best.validation:
+        charts.append(validation_by_k(results))
+    history = best.projection.history
+    for name, (title, label) in _HISTORY.items():
+        if name in history:
+            line = Line(best.projection.method or "", history["epoch"], history[name])
+            charts.append(Curves(title, "epoch", label, [line]))
+    return charts
+
+
+def validation_by_k(results: Named) -> Curves:
+    """The curves on which K was chosen."""
+    lines = [_by_k(name, result.validation.curve, result.k) for name, result in results.items() if result.validation]
+    score = SCORES[first(results).score]
+    return Curves(f"Validation {score} on the training rows", "K", f"{score}, %", lines, log_x=True)
+
+
+def score_by_k(results: Named, title: str = "", *more: Line) -> Curves:
+    """Each result's score against K, with a dot at its own K."""
+    lines = [_by_k(name, result.curve, result.k) for name, result in results.items()]
+    score = score_name(first(results))
+    return Curves(title or f"{heading(score)} against K", "K", f"{score}, %", [*lines, *more], log_x=True)
+
+
+def geometry(baseline: Result, best: Result) -> list[Chart]:
+    """Distance distributions and t-SNE maps of the same rows, under the baseline and then under ``best``."""
+    if len(best.problem.truth) <= 3:
+        return []
+    shown = [(baseline.name, baseline), (best.name, best)]
+    if best is baseline:
+        shown.pop()
+    elif best.projection.method:
+        shown = [(f"Before: {baseline.name}", baseline), (f"After: {best.name}", best)]
+    samples = [(title, DistanceSample(result)) for title, result in shown]
+    return [*(distances(*sample) for sample in samples), *(tsne_map(*sample, baseline) for sample in samples)]
+
+
+def distances(title: str, sample: DistanceSample) -> Histograms:
+    """The distances within classes and between them."""
+    same = sample.same_class
+    return Histograms(title, "distance", {"same class": sample.pairs[same], "other class": sample.pairs[~same]})
+
+
+def tsne_map(title: str, sample: DistanceSample, baseline: Result) -> PointMap:
+    """Among many classes, it colours those that the baseline confuses most."""
+    from sklearn.manifold import TSNE
+
+    symmetric = np.maximum(sample.distances + sample.distances.T, 0)
+    symmetric /= symmetric.max() or 1.0
+    perplexity = min(30.0, (len(symmetric) - 1) / 3)
+    tsne = TSNE(metric="precomputed", init="random", perplexity=perplexity, max_iter=500, random_state=0)
+    present = sample.codes.tolist()
+    mistakes = baseline.outcome.confusions() if baseline.outcome else []
+    confused = [code for *pair, _ in mistakes for code in pair if code in present]
+    chosen = list(dict.fromkeys(confused + present))[: len(COLORS)]
+    names = baseline.problem.class_names
+    named = {code: names[code] for code in sorted(chosen, key=names.__getitem__)}
+    return PointMap(f"{title} (t-SNE)", tsne.fit_transform(symmetric), sample.codes, named)
+
+
+def confusions(result: Result) -> list[Chart]:
+    """The commonest mistakes, if there are any."""
+    mistakes = result.answers.confusions()[:_MOST_CONFUSIONS]
+    if not mistakes:
+        return []
+    names = result.problem.class_names
+    pairs = [(names[true], f"taken for {names[given]}") for true, given, _ in mistakes]
+    return [Bars(f"Most confused classes: {result.name}", "rows", pairs, [rows for *_, rows in mistakes])]
+
+
+def _by_k(name: str, curve: np.ndarray, k: int | None) -> Line:
+    return Line(name, np.arange(len(curve)) + 1, 100 * curve, None if k is None else k - 1)

@@ -1,0 +1,30 @@
+"""The unit that a view is made of."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from metricknn.report.charts import Chart
+from metricknn.report.table import Table
+from metricknn.report.text import element
+
+
+@dataclass(frozen=True)
+class Section:
+    """Sentences, tables and charts on one question."""
+
+    title: str
+    sentences: Sequence[str] = ()
+    tables: Sequence[Table] = ()
+    make_charts: Callable[[], Sequence[Chart]] = tuple
+
+    @cached_property
+    def charts(self) -> Sequence[Chart]:
+        """Charts can take seconds, so they are made on first use."""
+        return self.make_charts()
+
+    def html(self) -> str:
+        """The sentences and tables as HTML."""
+        parts = [element("p", sentence) for sentence in self.sentences]
+        parts += [table.html() for table in self.tables if table.rows]
+        return "".join(parts)

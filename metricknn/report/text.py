@@ -1,0 +1,33 @@
+"""Users' text and figures, made fit to show."""
+
+import html
+import re
+
+# Control characters, the marks that reorder a line, bytes of a file name that are not text, and what XML forbids.
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+
+
+def printable(text: object) -> str:
+    """One line, with anything that a terminal would act on spelled out, as in ``\\x1b``."""
+    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], str(text))
+
+
+def element(tag: str, text: str, kind: str = "") -> str:
+    """An HTML element of that class, which shows the text as written."""
+    attribute = f' class="{kind}"' if kind else ""
+    return f"<{tag}{attribute}>{escape(text)}</{tag}>"
+
+
+def escape(text: str) -> str:
+    """Text for an HTML page."""
+    return html.escape(printable(text))
+
+
+def percent(share: float) -> str:
+    """A share as a percentage, without the sign."""
+    return f"{100 * share:.2f}"
+
+
+def heading(text: str) -> str:
+    """With a capital first letter. Unlike `str.capitalize`, it keeps those of ``macro-F1``."""
+    return text[0].upper() + text[1:]
