@@ -8,6 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from metricknn.search.cpu.linear import LinearMap
+from metricknn.search.cpu.scoring import prepare_kernel
+from metricknn.search.distances.preparing import unit_rows
 
 __all__ = ["LinearMap", "Standardization", "UnitNorm"]
 
@@ -19,16 +21,14 @@ class UnitNorm:
     p: float
 
     def __call__(self, rows: np.ndarray) -> np.ndarray:
-        block = rows.astype(np.float64)
-        largest = np.abs(block).max(axis=1, keepdims=True)
-        block /= np.where(largest > 0, largest, 1)
-        if self.p == np.inf:
-            return block
-        with np.errstate(over="ignore"):
-            norms = (np.abs(block) ** self.p).sum(axis=1, keepdims=True) ** (1 / self.p)
-        if np.isinf(norms).any():
+        dtype = np.float32 if np.can_cast(rows.dtype, np.float32) else np.float64
+        given = np.require(rows, dtype, ["C", "A"]).view()
+        given.flags.writeable = False  # one compiled kernel then serves read-only and writeable input alike
+        scaled = np.empty(rows.shape)
+        prepare_kernel(unit_rows(float(self.p)))(given, scaled, 0.0, np.zeros(1))
+        if self.p < 1 and np.isnan(scaled[:, 0]).any():
             raise ValueError(f"a row's l{self.p:g} norm is beyond float64's range; use a larger P")
-        return block / np.where(norms > 0, norms, 1)
+        return scaled
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,7 +8,7 @@ import pytest
 
 import metricknn as mk
 from metricknn.search import METRICS
-from metricknn.search.distances.definitions import gap_step
+from metricknn.search.distances.steps import gap_step
 
 SETTINGS = [(name, {}) for name in METRICS if name != "minkowski"]
 SETTINGS += [("minkowski", {"p": p}) for p in (0.3, 1.5, 3)]

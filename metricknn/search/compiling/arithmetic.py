@@ -15,7 +15,7 @@ _LONGEST_CHAIN = 1024
 _BINARY = types.float64(types.float64, types.float64)
 
 
-def _is_cuda(builder: Any) -> bool:
+def is_cuda(builder: Any) -> bool:
     return "nvptx" in builder.module.triple
 
 
@@ -27,7 +27,7 @@ def times(a: Any, b: Any) -> Any:
 @intrinsic
 def _unfused(typing: Any, a: Any, b: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, operands: Any) -> Any:
-        if not _is_cuda(builder):
+        if not is_cuda(builder):
             return builder.fmul(*operands)
         kind = ir.FunctionType(ir.DoubleType(), [ir.DoubleType()] * 2)
         return builder.call(cgutils.get_or_insert_function(builder.module, kind, "llvm.nvvm.mul.rn.d"), operands)
@@ -51,7 +51,7 @@ def max_in_any_order(top: float, value: float) -> float:
 
 
 def _cpu_flags(builder: Any, *flags: str) -> list[str]:
-    return [] if _is_cuda(builder) else list(flags)
+    return [] if is_cuda(builder) else list(flags)
 
 
 @intrinsic

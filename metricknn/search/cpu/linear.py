@@ -6,7 +6,7 @@ from metricknn.search.cpu import processor
 from metricknn.search.cpu.packing import aligned_zeros
 from metricknn.search.cpu.tiles import panel_loop, panels_kernel
 from metricknn.search.cpu.workers import Workers
-from metricknn.search.distances.definitions import add, product_step
+from metricknn.search.distances.steps import add, product_step
 
 _WIDTH = (3 if processor.REGISTERS > 16 else 2) * processor.REGISTER_BYTES // 8
 

@@ -9,7 +9,9 @@ from numpy import float64
 from metricknn.search.compiling.jit import Function, cpu_kernel, kernel_helper
 from metricknn.search.cpu import powers  # noqa: F401 (it adds an overload)
 from metricknn.search.cpu.lanes import convert, halves, load, prefetch, splat
-from metricknn.search.distances.definitions import PARTIAL_SUMS, Distance, scorer
+from metricknn.search.distances.definitions import Distance, scorer
+from metricknn.search.distances.preparing import Preparation
+from metricknn.search.distances.steps import PARTIAL_SUMS
 
 
 @cache
@@ -61,7 +63,9 @@ def rescore_kernel(distance: Distance) -> Function:
 
 
 @cache
-def prepare_kernel(prepare: Function) -> Function:
+def prepare_kernel(preparation: Preparation) -> Function:
+    prepare = preparation(_fold)
+
     @cpu_kernel
     def prepare_rows(rows: np.ndarray, out: np.ndarray, shift: float, mean: np.ndarray) -> None:
         for i in range(len(rows)):

@@ -13,16 +13,8 @@ from numpy import float32
 from metricknn.search.compiling.jit import Function, cpu_kernel, kernel_helper
 from metricknn.search.cpu import integers, powers, processor  # noqa: F401 (powers adds an overload)
 from metricknn.search.cpu.lanes import convert, interleave, load, prefetch, registers, splat, store, unrolled
-from metricknn.search.distances.definitions import (
-    PRODUCT_RUN,
-    Distance,
-    Norm,
-    Stepwise,
-    add,
-    gap_step,
-    larger,
-    product_step,
-)
+from metricknn.search.distances.definitions import Distance, Norm, Stepwise
+from metricknn.search.distances.steps import PRODUCT_RUN, add, gap_step, larger, product_step
 from metricknn.search.precision.formats import Format
 from metricknn.search.precision.rounding import BIAS, GAIN, product_total
 

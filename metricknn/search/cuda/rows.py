@@ -10,7 +10,8 @@ from numpy import float64
 from metricknn.search.compiling.jit import Function, kernel_helper
 from metricknn.search.cuda.runtime import kernel
 from metricknn.search.cuda.selection import Pool
-from metricknn.search.distances.definitions import PARTIAL_SUMS, PRODUCT_RUN, Distance, product_step, scorer
+from metricknn.search.distances.definitions import Distance, scorer
+from metricknn.search.distances.steps import PARTIAL_SUMS, PRODUCT_RUN, product_step
 
 
 @kernel
@@ -47,7 +48,9 @@ def map_rows(rows: Any, mean: Any, transposed: Any, out: Any) -> None:
 
 
 @cache
-def prepare_kernel(prepare: Function) -> Function:
+def prepare_kernel(preparation: Function) -> Function:
+    prepare = preparation(_fold)
+
     @kernel
     def prepare_rows(rows: Any, out: Any, shift: float, mean: Any) -> None:
         i = cuda.grid(1)

@@ -15,7 +15,8 @@ from metricknn.search.compiling.jit import Function, kernel_helper
 from metricknn.search.cuda import runtime
 from metricknn.search.cuda.instructions import load4, store4
 from metricknn.search.cuda.probe import SIMULATED
-from metricknn.search.distances.definitions import Distance, Norm, Stepwise, add, gap_step, larger, product_step
+from metricknn.search.distances.definitions import Distance, Norm, Stepwise
+from metricknn.search.distances.steps import add, gap_step, larger, product_step
 from metricknn.search.precision.formats import Format
 
 TILE, SHEET = 128, 16

@@ -1,7 +1,8 @@
 """Rounding a row for a low-precision kernel, and measuring what that did to it. Both devices run these functions.
 
 Each ``pack(row, scaling, out, errors, terms)`` writes the rounded values to ``out``, the row's errors as `bounds` reads
-them, and, for a product, the two float32 terms from which `product_total` makes a total.
+them, and, for a product, the two float32 terms from which `product_total` makes a total. A `team` calls it: the
+members share ``out``, and each has ``errors`` and ``terms`` of its own.
 """
 
 import math
@@ -13,7 +14,8 @@ from numpy import float32, float64, int32, uint64
 
 from metricknn.search.compiling.arithmetic import add_in_any_order, max_in_any_order, nearest_whole, raised
 from metricknn.search.compiling.jit import Function, kernel_helper
-from metricknn.search.distances.definitions import PRODUCT_RUN
+from metricknn.search.compiling.team import own_share, team_max, team_sum
+from metricknn.search.distances.steps import PRODUCT_RUN
 from metricknn.search.precision.bounds import BLANK, LENGTH, NOISE, RADIUS
 
 CENTRE, SCALE, OTHER_CENTRE, CONSTANTS = range(4)
@@ -26,7 +28,7 @@ EPSILON = 2.0**-24
 RUN = 2 * PRODUCT_RUN
 """The 16-bit products of this many features are summed in 32 bits, so a run of a row is kept shorter than 2 ** 15.5."""
 _RUN_LENGTH = 46_330
-_TAME = 2.0**40  # a row farther out than this could overflow float32: it is left at zero and always scored
+_FARTHEST = 2.0**40  # a row farther out than this could overflow float32: it is left at zero and always scored
 _MARGIN = 1 + 2.0**-20  # the rounding of the measurements themselves
 
 
@@ -44,18 +46,42 @@ def _scaled(row: np.ndarray, scaling: np.ndarray, f: int) -> float:
 
 @kernel_helper
 def _start(row: np.ndarray, scaling: np.ndarray, errors: np.ndarray) -> None:
-    errors[RADIUS], errors[NOISE], errors[LENGTH], errors[BLANK] = 0.0, 0.0, 0.0, scaling[CONSTANTS, ANGULAR]
-    for f in range(len(row) if errors[BLANK] else 0):
-        if row[f] != 0:
-            errors[BLANK] = 0.0
-            break
+    errors[RADIUS] = 0.0
+    errors[NOISE] = 0.0
+    errors[LENGTH] = 0.0
+    errors[BLANK] = 0.0
+    if scaling[CONSTANTS, ANGULAR]:
+        non_zero = 0.0
+        for f in own_share(0, len(row)):
+            if row[f] != 0:
+                non_zero = 1.0
+                break
+        errors[BLANK] = 1 - team_max(non_zero)
 
 
 @kernel_helper
 def _give_up(out: np.ndarray, width: int, errors: np.ndarray) -> None:
-    for f in range(width):
+    for f in own_share(0, width):
         out[f] = 0
     errors[NOISE] = math.inf
+
+
+@kernel_helper
+def _measure(row: np.ndarray, scaling: np.ndarray) -> tuple[float, float, float]:
+    """The scaled row's largest entry, the largest squared length of one `RUN`, and its whole squared length."""
+    top = 0.0
+    longest = 0.0
+    squares = 0.0
+    for start in range(0, len(row), RUN):
+        run = 0.0
+        for signed in own_share(start, min(start + RUN, len(row))):
+            value = _scaled(row, scaling, uint64(signed))  # unsigned, so that Numba adds no test for negative indices
+            top = max_in_any_order(top, abs(value))
+            run = add_in_any_order(run, value * value)
+        run = team_sum(run)
+        longest = max(longest, run)
+        squares += run
+    return team_max(top), longest, squares
 
 
 @cache
@@ -65,34 +91,31 @@ def product_packer(largest: int) -> Function:
     @kernel_helper
     def pack(row: np.ndarray, scaling: np.ndarray, out: np.ndarray, errors: np.ndarray, terms: np.ndarray) -> None:
         _start(row, scaling, errors)
-        width, top, longest, squares = len(row), 0.0, 0.0, 0.0
-        for start in range(0, width, RUN):
-            run = 0.0
-            for f in range(uint64(start), uint64(min(start + RUN, width))):
-                value = _scaled(row, scaling, f)
-                top, run = max_in_any_order(top, abs(value)), add_in_any_order(run, value * value)
-            longest, squares = max(longest, run), squares + run
-        terms[BIAS], terms[GAIN] = 0, 0
-        if not squares < _TAME**2:
-            _give_up(out, width, errors)
+        terms[BIAS] = 0
+        terms[GAIN] = 0
+        top, longest, squares = _measure(row, scaling)
+        if not squares < _FARTHEST**2:
+            _give_up(out, len(row), errors)
             return
         gain = 1.0
         if largest:
             gain = float64(float32(_MARGIN * max(top / largest, math.sqrt(longest) / _RUN_LENGTH, 2.0**-56)))
-        inverse, moved, squares = 1 / gain, 0.0, 0.0
-        for f in range(width):
+        inverse = 1 / gain
+        moved = 0.0
+        squares = 0.0
+        for f in own_share(0, len(row)):
             value = _scaled(row, scaling, f) * inverse
             rounded = nearest_whole(value) if largest else float64(float32(value))
             out[f] = int32(rounded) if largest else rounded
-            moved, squares = (
-                add_in_any_order(moved, (value - rounded) * (value - rounded)),
-                add_in_any_order(squares, rounded * rounded),
-            )
-        squares *= gain * gain
+            moved = add_in_any_order(moved, (value - rounded) * (value - rounded))
+            squares = add_in_any_order(squares, rounded * rounded)
+        moved = team_sum(moved)
+        squares = team_sum(squares) * (gain * gain)
         errors[RADIUS] = _MARGIN * gain * math.sqrt(moved) + 2.0**-48 * math.sqrt(squares) + 2.0**-400
         errors[LENGTH] = _MARGIN * math.sqrt(squares) + errors[RADIUS]
-        errors[NOISE] = (scaling[CONSTANTS, ROUNDINGS] + 10) * EPSILON * squares + (width + 4) * 2.0**-125
-        terms[BIAS], terms[GAIN] = squares, gain
+        errors[NOISE] = (scaling[CONSTANTS, ROUNDINGS] + 10) * EPSILON * squares + (len(row) + 4) * 2.0**-125
+        terms[BIAS] = squares
+        terms[GAIN] = gain
 
     return pack
 
@@ -106,23 +129,25 @@ def tangent_packer(largest: int, is_query: bool) -> Function:
     def pack(row: np.ndarray, scaling: np.ndarray, out: np.ndarray, errors: np.ndarray, terms: np.ndarray) -> None:
         width = len(row) // 2
         pack_product(row[:width] if is_query else row[width : 2 * width], scaling, out, errors, terms)
-        bias = row[2 * width] - scaling[CONSTANTS, HEIGHT]
-        size = abs(row[2 * width]) + abs(scaling[CONSTANTS, HEIGHT])
-        for f in range(width):
-            if is_query:
-                slope, centre = scaling[OTHER_CENTRE, f], scaling[CENTRE, f]
-            else:
-                slope, centre = row[width + f], scaling[OTHER_CENTRE, f]
-            bias -= slope * (row[f] - centre)
-            size += abs(slope) * (abs(row[f]) + abs(centre))
-        bias *= scaling[CONSTANTS, WEIGHT]
         # The total holds twice the product, and so twice its error.
         errors[LENGTH] *= 2
-        if abs(bias) < _TAME**2:
+        rise = 0.0
+        size = 0.0
+        for f in own_share(0, width):
+            slope = scaling[OTHER_CENTRE, f] if is_query else row[width + f]
+            centre = scaling[CENTRE if is_query else OTHER_CENTRE, f]
+            rise += slope * (row[f] - centre)
+            size += abs(slope) * (abs(row[f]) + abs(centre))
+        height = row[2 * width]
+        weight = scaling[CONSTANTS, WEIGHT]
+        bias = (height - scaling[CONSTANTS, HEIGHT] - team_sum(rise)) * weight
+        size = team_sum(size) + abs(height) + abs(scaling[CONSTANTS, HEIGHT])
+        if abs(bias) < _FARTHEST**2:
             terms[BIAS] = bias if is_query else -bias
-            errors[NOISE] += 4 * EPSILON * abs(bias) + (width + 8) * 2.0**-50 * size * scaling[CONSTANTS, WEIGHT]
+            errors[NOISE] += 4 * EPSILON * abs(bias) + (width + 8) * 2.0**-50 * size * weight
         else:
-            terms[BIAS], errors[NOISE] = 0, math.inf
+            terms[BIAS] = 0
+            errors[NOISE] = math.inf
 
     return pack
 
@@ -131,13 +156,16 @@ def tangent_packer(largest: int, is_query: bool) -> Function:
 def pack_floats(row: np.ndarray, scaling: np.ndarray, out: np.ndarray, errors: np.ndarray, terms: np.ndarray) -> None:
     """For sums of powers of float32 gaps."""
     _start(row, scaling, errors)
-    moved, top = 0.0, 0.0
-    for f in range(len(row)):
+    moved = 0.0
+    top = 0.0
+    for f in own_share(0, len(row)):
         value = _scaled(row, scaling, f)
-        out[f], top = value, max_in_any_order(top, abs(value))
+        out[f] = value
+        top = max_in_any_order(top, abs(value))
         centring = 2.0**-52 * abs(value) if scaling[CENTRE, f] else 0.0
         moved = max_in_any_order(moved, abs(value - float64(float32(value))) + centring)
-    if not top < _TAME:
+    moved = team_max(moved)
+    if not team_max(top) < _FARTHEST:
         _give_up(out, len(row), errors)
         return
     errors[RADIUS] = _MARGIN * scaling[CONSTANTS, REACH] * raised(moved, scaling[CONSTANTS, BEND])
@@ -149,11 +177,12 @@ def pack_levels(row: np.ndarray, scaling: np.ndarray, out: np.ndarray, errors: n
     """For sums of gaps between bytes: one scale for all rows, so values beyond it are clipped."""
     _start(row, scaling, errors)
     moved = 0.0
-    for f in range(len(row)):
+    for f in own_share(0, len(row)):
         value = _scaled(row, scaling, f)
         rounded = nearest_whole(min(max(value, 0.0), 255.0))
-        out[f], moved = int32(rounded), add_in_any_order(moved, abs(value - rounded))
-    errors[RADIUS] = _MARGIN * moved + len(row) * 2.0**-42
+        out[f] = int32(rounded)
+        moved = add_in_any_order(moved, abs(value - rounded))
+    errors[RADIUS] = _MARGIN * team_sum(moved) + len(row) * 2.0**-42
 
 
 @kernel_helper
@@ -162,6 +191,6 @@ def pack_unchanged(
 ) -> None:
     """For a user's step, which runs in float64. Only its result is rounded."""
     _start(row, scaling, errors)
-    for f in range(len(row)):
+    for f in own_share(0, len(row)):
         out[f] = row[f]
     errors[NOISE] = 2.0**-126

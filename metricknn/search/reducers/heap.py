@@ -22,9 +22,11 @@ def _sift_down(values: np.ndarray, rows: np.ndarray, start: int, size: int, at: 
             child += 1
         if not _precedes(value, row, values[child], rows[child]):
             break
-        values[start + at], rows[start + at] = values[child], rows[child]
+        values[start + at] = values[child]
+        rows[start + at] = rows[child]
         at = child - start
-    values[start + at], rows[start + at] = value, row
+    values[start + at] = value
+    rows[start + at] = row
 
 
 @kernel_helper
@@ -42,8 +44,10 @@ def partial_sort(values: np.ndarray, rows: np.ndarray, start: int, stop: int, k:
     """Leave the k first entries of ``[start:stop]`` at its front, in order. The rest are lost."""
     select(values, rows, start, stop, k)
     for size in range(k - 1, 0, -1):
-        value, row = values[start + size], rows[start + size]
-        values[start + size], rows[start + size] = values[start], rows[start]
+        value = values[start + size]
+        row = rows[start + size]
+        values[start + size] = values[start]
+        rows[start + size] = rows[start]
         _sift_down(values, rows, start, size, 0, value, row)
 
 
