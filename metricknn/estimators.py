@@ -1,6 +1,7 @@
 """scikit-learn estimators over `Model` and `learn`."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -10,23 +11,21 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from metricknn.data.arrays import to_numpy
-from metricknn.data.labels import Labels
 from metricknn.data.validation import check_count
 from metricknn.learning import learn
-from metricknn.model import Model
-from metricknn.search import Metric, Neighbors, Vote
-from metricknn.transforms.projection import Projection
+from metricknn.model import Model, Pipeline
+from metricknn.search import EngineOptions, Metric, Neighbors, Vote
 
-_ENGINE = ("backend", "exact_ranks", "threads", "precision", "memory")
+_PIPELINE = ("norm", "pca", "metric", "p", "matrix", "smoothing", "vote", "temperature", "ties")
 
 
 class KNNClassifier(ClassifierMixin, BaseEstimator):
     """Exact k-NN. The parameters are those of `evaluate`, with ``n_neighbors`` for K.
 
-    ``ties="lowest"`` breaks tied votes as scikit-learn's own classifier does.
+    ``ties="lowest"`` breaks tied votes as scikit-learn's own classifier does. As there, a change to
+    ``n_neighbors`` or the vote applies at once, and one to the metric or the normalisation at the next `fit`.
 
     Attributes:
-        model_: The fitted `Model`, which can be saved.
         classes_: The distinct labels, sorted.
 
     >>> KNNClassifier(n_neighbors=1).fit([[0.0], [1.0]], ["low", "high"]).predict([[0.2]]).tolist()
@@ -52,23 +51,38 @@ class KNNClassifier(ClassifierMixin, BaseEstimator):
         precision: str = "auto",
         memory: int | str | None = None,
     ) -> None:
-        self.n_neighbors, self.metric, self.p, self.matrix, self.smoothing = n_neighbors, metric, p, matrix, smoothing
-        self.norm, self.pca = norm, pca
-        self.vote, self.temperature, self.ties = vote, temperature, ties
-        self.backend, self.exact_ranks, self.threads = backend, exact_ranks, threads
-        self.precision, self.memory = precision, memory
+        self.n_neighbors = n_neighbors
+        self.metric = metric
+        self.p = p
+        self.matrix = matrix
+        self.smoothing = smoothing
+        self.norm = norm
+        self.pca = pca
+        self.vote = vote
+        self.temperature = temperature
+        self.ties = ties
+        self.backend = backend
+        self.exact_ranks = exact_ranks
+        self.threads = threads
+        self.precision = precision
+        self.memory = memory
 
     def fit(self, X: Any, y: Any) -> Self:
         """Keep X, shaped (rows, features), as the references, with their labels y."""
         X, y = _validate_training(self, X, y)
-        if check_count("n_neighbors", self.n_neighbors) > len(X):
-            raise ValueError(f"n_neighbors is {self.n_neighbors}, but n_samples = {len(X)}; lower n_neighbors")
-        metric = Metric.of(self.metric, p=self.p, matrix=self.matrix, smoothing=self.smoothing)
-        projection, vote = Projection.fit(X, norm=self.norm, pca=self.pca), Vote(self.vote, self.temperature, self.ties)
+        pipeline = Pipeline.of(k=self._checked_k(len(X)), **{name: getattr(self, name) for name in _PIPELINE})
         names = tuple(self.feature_names_in_) if hasattr(self, "feature_names_in_") else None
-        self.model_ = Model(X, Labels.encode(y), projection, metric, self.n_neighbors, vote, names)
+        self._model = replace(pipeline.fit(X, y), feature_names=names)
         self.classes_ = np.unique(y)
         return self
+
+    @property
+    def model_(self) -> Model:
+        """The fitted `Model` at the present ``n_neighbors`` and vote. It can be saved."""
+        check_is_fitted(self)
+        k = self._checked_k(self._model.references.shape[0])
+        vote = Vote(self.vote, self.temperature, self.ties)
+        return self._model if (k, vote) == (self._model.k, self._model.vote) else self._model.with_vote(vote, k)
 
     def predict(self, X: Any) -> np.ndarray:
         """Each row's label, shaped (n,)."""
@@ -79,19 +93,29 @@ class KNNClassifier(ClassifierMixin, BaseEstimator):
         """Each of ``classes_``' share of the vote, shaped (n, classes)."""
         X = _validate_queries(self, X)
         # The model sorts text that looks like numbers by value, and scikit-learn as text.
-        return self.model_.predict_proba(X, **self._engine)[:, np.argsort(self.model_.classes)]
+        return self.model_.predict_proba(X, **self._engine)[:, np.argsort(self._model.classes)]
 
     def kneighbors(
         self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
     ) -> Neighbors | np.ndarray:
         """Distances and row numbers, shaped (n, k). Without X, each reference's nearest others."""
-        check_is_fitted(self)
         found = self.model_.nearest(None if X is None else _validate_queries(self, X), k=n_neighbors, **self._engine)
         return found if return_distance else found.indices
 
     @property
-    def _engine(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in _ENGINE}
+    def _engine(self) -> EngineOptions:
+        return EngineOptions(
+            backend=self.backend,
+            exact_ranks=self.exact_ranks,
+            threads=self.threads,
+            precision=self.precision,
+            memory=self.memory,
+        )
+
+    def _checked_k(self, rows: int) -> int:
+        if check_count("n_neighbors", self.n_neighbors) > rows:
+            raise ValueError(f"n_neighbors is {self.n_neighbors}, but n_samples = {rows}; lower `n_neighbors`")
+        return self.n_neighbors
 
 
 class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
@@ -131,13 +155,37 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         pairs: int | None = None,
         gamma: float | None = None,
         ridge: float | None = None,
+        backend: str = "auto",
+        threads: int | None = None,
+        memory: int | str | None = None,
     ) -> None:
-        self.method, self.norm, self.dim, self.pca, self.cosine = method, norm, dim, pca, cosine
-        self.recipe, self.holdout, self.early_stopping, self.seed = recipe, holdout, early_stopping, seed
-        self.epochs, self.batch_size, self.learning_rate, self.optimizer = epochs, batch_size, learning_rate, optimizer
-        self.margin, self.positive_margin, self.target_neighbors = margin, positive_margin, target_neighbors
-        self.mu, self.band, self.alpha, self.negative_cost = mu, band, alpha, negative_cost
-        self.loss_temperature, self.pairs, self.gamma, self.ridge = loss_temperature, pairs, gamma, ridge
+        self.method = method
+        self.norm = norm
+        self.dim = dim
+        self.pca = pca
+        self.cosine = cosine
+        self.recipe = recipe
+        self.holdout = holdout
+        self.early_stopping = early_stopping
+        self.seed = seed
+        self.epochs = epochs
+        self.batch_size = batch_size
+        self.learning_rate = learning_rate
+        self.optimizer = optimizer
+        self.margin = margin
+        self.positive_margin = positive_margin
+        self.target_neighbors = target_neighbors
+        self.mu = mu
+        self.band = band
+        self.alpha = alpha
+        self.negative_cost = negative_cost
+        self.loss_temperature = loss_temperature
+        self.pairs = pairs
+        self.gamma = gamma
+        self.ridge = ridge
+        self.backend = backend
+        self.threads = threads
+        self.memory = memory
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
         """Learn from X, shaped (rows, features), and its labels y. No split divides one of the ``groups``."""
@@ -145,7 +193,8 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         given = {name: value for name, value in self.get_params(deep=False).items() if value is not None}
         given["pca"] = self.pca  # here None is a choice: no PCA
         self.projection_ = learn(X, y, groups=groups, **given)
-        self.components_, self._n_features_out = self.projection_.matrix, self.projection_.dim
+        self.components_ = self.projection_.matrix
+        self._n_features_out = self.projection_.dim
         return self
 
     def transform(self, X: Any) -> np.ndarray:

@@ -44,10 +44,10 @@ def command(
     """
     from metricknn.cli.progress import show_progress
     from metricknn.evaluation import Summary, evaluate
-    from metricknn.transforms.normalization import parse_norm
+    from metricknn.transforms.normalization import chain_name, parse_chain
 
     chosen = _metrics(metrics, {name: settings.pop(name) for name in _OWNERS})
-    grid = list(product(chosen, dict.fromkeys("+".join(parse_norm(norm)) or "none" for norm in norms)))
+    grid = list(product(chosen, dict.fromkeys(chain_name(parse_chain(norm)) for norm in norms)))
     outputs.check_k(settings["k"], settings["cv"])
     if outputs.model and settings["k"] is not None and len(grid) > 1:
         raise ValueError("under --k nothing is validated, so -o cannot choose from a grid; give one metric and norm")

@@ -108,7 +108,8 @@ def learn(
         frame = replace(frame, scale=np.ones(width))
     after = Normalization.fit("l2" if cosine else "none", sample)
     notes += fit.notes + verdict
-    return Projection(width, frame.before, frame.mean, frame.fold(fit.matrix), after, name, fit.history, notes, held)
+    learned = Projection(width, frame.before, frame.mean, frame.fold(fit.matrix), after, name, fit.history, notes, held)
+    return learned.learned_from(features)
 
 
 def _class_codes(labels: Any, rows: int) -> np.ndarray:

@@ -1,9 +1,9 @@
-"""A whole pipeline that classifies new rows: projection, references, metric, K and vote."""
+"""A fitted pipeline with its references, which classifies new rows."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field, fields
+from dataclasses import InitVar, dataclass, field, fields, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 
@@ -13,8 +13,11 @@ from metricknn.data.memory import require_memory
 from metricknn.data.rows import Rows, block_rows, read
 from metricknn.data.validation import check_count, check_rows
 from metricknn.model.file import read_model, write_model
+from metricknn.model.pipeline import Pipeline
 from metricknn.progress import Progress, silent
-from metricknn.search import Engine, Index, Metric, Neighbors, Vote, shares
+from metricknn.search import Engine, EngineOptions, Index, Metric, Neighbors, Vote, shares
+from metricknn.search.distances.metric import FittedMetric
+from metricknn.transforms.linear import Linear
 from metricknn.transforms.projection import Projection
 
 
@@ -37,6 +40,7 @@ class Model:
         references: The raw rows, shaped (rows, features).
         projection: Maps references and queries to where ``metric`` is taken.
         ids: What the references were called in their file, shaped (rows,): identifiers or row numbers.
+        statistics: Those of the metric, as an earlier model fitted them; by default they come from the references.
     """
 
     references: Rows
@@ -47,11 +51,23 @@ class Model:
     vote: Vote
     feature_names: tuple[str, ...] | None = None
     ids: np.ndarray | None = None
+    statistics: InitVar[dict[str, Any] | None] = None
     _indexes: dict[Engine, Index] = field(default_factory=dict, init=False)
 
-    def __post_init__(self) -> None:
-        if check_count("k", self.k) > (rows := self.references.shape[0]):
-            raise ValueError(f"k is {self.k}, but there are only {rows} references; lower --k")
+    def __post_init__(self, statistics: dict[str, Any] | None) -> None:
+        rows, features = self.references.shape
+        if check_count("k", self.k) > rows:
+            raise ValueError(f"k is {self.k}, but there are only {rows} references; lower `k`")
+        if not isinstance(self.metric, Metric) or not isinstance(self.vote, Vote):
+            raise TypeError("a model's metric must be a Metric, and its vote a Vote")
+        if self.labels.codes.shape != (rows,) or (self.ids is not None and np.shape(self.ids) != (rows,)):
+            raise ValueError(f"there must be one label, and one id if any, for each of the {rows} references")
+        if self.feature_names is not None and len(self.feature_names) != features:
+            raise ValueError(f"there are {len(self.feature_names)} feature names for {features} features")
+        dim = self.projection.width(features)
+        if statistics is not None:
+            vars(self)["fitted_metric"] = FittedMetric(self.metric, **statistics)
+            self.fitted_metric.check_width(dim)
 
     def __repr__(self) -> str:
         rows, features = self.references.shape
@@ -61,35 +77,56 @@ class Model:
         )
 
     def __getstate__(self) -> dict[str, Any]:
-        return self._parts() | {"_indexes": {}}
+        return vars(self) | {"_indexes": {}}
+
+    @property
+    def pipeline(self) -> Pipeline:
+        """Its parts as one value, with the transforms fitted."""
+        return Pipeline(self.projection, self.metric, self.vote, self.k)
+
+    @cached_property
+    def fitted_metric(self) -> FittedMetric:
+        """The metric with the references' statistics, such as Mahalanobis's factor. A saved model keeps them."""
+        return self.metric.fit(self.projection.view(self.references))
+
+    def with_vote(self, vote: Vote, k: int) -> "Model":
+        """The same model under another vote and K. The two share their packed references."""
+        model = replace(self, vote=vote, k=k, statistics=self._statistics)
+        vars(model)["_indexes"] = self._indexes
+        return model
 
     @cached_property
     def classes(self) -> np.ndarray:
         """The distinct labels, sorted: the order of `predict_proba`'s columns."""
         return self.labels.classes[self._sorted]
 
-    def predict(self, queries: Any, *, progress: Progress = silent, **engine: Any) -> np.ndarray:
+    def predict(self, queries: Any, *, progress: Progress = silent, **engine: Unpack[EngineOptions]) -> np.ndarray:
         """Each query's label, shaped (n,), of the type that the references' labels have."""
         return np.concatenate([run.labels for run in self.stream(queries, progress=progress, **engine)])
 
-    def predict_proba(self, queries: Any, *, progress: Progress = silent, **engine: Any) -> np.ndarray:
+    def predict_proba(
+        self, queries: Any, *, progress: Progress = silent, **engine: Unpack[EngineOptions]
+    ) -> np.ndarray:
         """Each of `classes`' share of the vote, shaped (n, classes). The largest is always the prediction's."""
-        rows, classes = self._checked(queries), len(self.classes)
+        rows = self._checked(queries)
+        classes = len(self.classes)
         what = f"a table of {rows.shape[0]:,} queries by {classes:,} classes"
         require_memory(16 * rows.shape[0] * classes, what, "use predict or stream", engine.get("memory"))
         return np.concatenate([run.shares for run in self.stream(rows, progress=progress, **engine)])
 
-    def nearest(self, queries: Any = None, *, k: int | None = None, **engine: Any) -> Neighbors:
+    def nearest(self, queries: Any = None, *, k: int | None = None, **engine: Unpack[EngineOptions]) -> Neighbors:
         """The ``k`` nearest references, or K of them. Without queries, each reference's nearest others."""
-        k, index = self.k if k is None else check_count("k", k), self._index(engine)
+        index = self._index(Engine(**engine))
         rows = None if queries is None else self.projection.view(self._checked(queries))
-        return index.nearest(rows, k=k, exact_ranks=self._exact_ranks(engine))
+        return index.nearest(rows, k=self.k if k is None else k)
 
-    def stream(self, queries: Any, *, progress: Progress = silent, **engine: Any) -> Iterator[Predictions]:
+    def stream(
+        self, queries: Any, *, progress: Progress = silent, **engine: Unpack[EngineOptions]
+    ) -> Iterator[Predictions]:
         """Predictions for one run of queries after another, so that neither need fit in memory."""
-        rows, index = self.projection.view(self._checked(queries)), self._index(engine)
+        rows = self.projection.view(self._checked(queries))
         size = block_rows(len(self.classes))
-        for _, slab in index.stream(rows, k=self.k, exact_ranks=self._exact_ranks(engine), progress=progress):
+        for _, slab in self._index(Engine(**engine)).stream(rows, k=self.k, progress=progress):
             for start in range(0, len(slab.indices), size):
                 neighbors = Neighbors(slab.distances[start : start + size], slab.indices[start : start + size])
                 votes = shares(neighbors, self.labels, self.vote)[:, self._sorted]
@@ -111,37 +148,40 @@ class Model:
 
     def save(self, path: FilePath) -> None:
         """Write one versioned ``.npz`` at exactly this path, atomically."""
-        write_model(path, **self._parts())
+        if self.metric.custom:
+            raise ValueError(
+                "a model with your own distance function cannot be saved; keep it in Python, or name a metric"
+            )
+        parts = {part.name: getattr(self, part.name) for part in fields(self) if part.init}
+        write_model(path, statistics=self._statistics, **parts)
 
     @cached_property
     def _sorted(self) -> np.ndarray:
         return np.argsort(self.labels.order)
 
-    @cached_property
-    def _whitening(self) -> Projection | None:
-        """Mahalanobis's matrix as a linear map, since no vector index takes one."""
-        if self.metric.name != "mahalanobis":
-            return None
-        fitted = self.metric.fit(self.projection.view(self.references))
-        return Projection(self.projection.dim, mean=fitted.mean, matrix=fitted.factor)
+    @property
+    def _statistics(self) -> dict[str, Any]:
+        fitted = vars(self.fitted_metric)
+        return {name: value for name, value in fitted.items() if name != "metric" and value is not None}
 
-    def _parts(self) -> dict[str, Any]:
-        return {part.name: getattr(self, part.name) for part in fields(self) if part.init}
+    @cached_property
+    def _whitening(self) -> Linear | None:
+        """Mahalanobis's matrix as a linear map, since no vector index takes one."""
+        fitted = self.fitted_metric
+        return None if fitted.factor is None else Linear(fitted.factor, fitted.mean)
 
     def _checked(self, rows: Any) -> Rows:
         return check_rows(rows, "queries", width=self.projection.features, names=self.feature_names)
 
-    def _exact_ranks(self, engine: dict[str, Any]) -> int:
-        return max(self.k, Engine(**engine).exact_ranks)
-
-    def _index(self, settings: dict[str, Any]) -> Index:
-        engine = Engine(**settings)
+    def _index(self, engine: Engine) -> Index:
+        engine = replace(engine, exact_ranks=max(self.k, engine.exact_ranks))
         if (index := self._indexes.get(engine)) is None:
             self._indexes.clear()
-            index = self._indexes[engine] = Index(self.projection.view(self.references), self.metric, engine=engine)
+            index = Index(self.projection.view(self.references), self.fitted_metric, engine)
+            self._indexes[engine] = index
         return index
 
 
 def load(path: FilePath, *, memory: int | str | None = None) -> Model:
     """The model that `Model.save` wrote. References that are large beside ``memory`` stay on disk."""
-    return Model(**read_model(path, memory))
+    return read_model(path, memory, Model)

@@ -4,6 +4,7 @@ An `Index` cuts the references into shards that fit a device (`local`) or a clus
 searches a slab of queries in the quickest of the `formats` that rules out enough. For that, a `plan` fixes the
 `rounding`, a device's tiled loop makes totals, `bounds` turns them into intervals, and the pairs still in doubt get
 the score that `distances` defines. The `heap` and the `vote` are shared by both devices, `cpu` and `cuda`.
+Every answer is then one of the `reducers` over that stream of neighbours.
 """
 
 from metricknn.search.cpu.voting import shares, winners
@@ -11,6 +12,7 @@ from metricknn.search.devices import describe_devices
 from metricknn.search.distances.metric import METRICS, Metric, bregman, distance
 from metricknn.search.engine import BACKENDS, PRECISIONS, Engine, EngineOptions
 from metricknn.search.index import Index, nearest
+from metricknn.search.reducers.stream import Reducer, Slab
 from metricknn.search.reducers.vote import TIES, VOTES, Tally, Vote
 from metricknn.search.shards.shard import Neighbors
 
@@ -25,6 +27,8 @@ __all__ = [
     "Index",
     "Metric",
     "Neighbors",
+    "Reducer",
+    "Slab",
     "Tally",
     "Vote",
     "bregman",

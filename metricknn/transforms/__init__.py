@@ -1,1 +1,11 @@
-"""Maps from raw rows to the space in which distances are taken."""
+"""Maps from raw rows to the space in which distances are taken.
+
+To add one, subclass `Transform` in a file of its own and give it a line in `table.TRANSFORMS`.
+"""
+
+from metricknn.transforms.linear import PCA
+from metricknn.transforms.projection import Projection
+from metricknn.transforms.table import TRANSFORMS
+from metricknn.transforms.transform import TrainingRows, Transform
+
+__all__ = ["PCA", "TRANSFORMS", "Projection", "TrainingRows", "Transform"]

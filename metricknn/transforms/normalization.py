@@ -1,86 +1,72 @@
-"""Row and column normalisations, and chains of them such as ``l2+center``."""
+"""Chains of transforms, as a user writes them: ``l2+center``."""
 
+import inspect
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
-from metricknn.data.rows import Mapped, Rows, block_rows
-from metricknn.data.statistics import column_deviation, column_mean
-
-COLUMN_STEPS = ("center", "zscore")
-
-
-class Step(NamedTuple):
-    """One link of a chain. A column step computes ``(x - shift) / scale``; a row step has neither."""
-
-    name: str
-    shift: np.ndarray | None = None
-    scale: np.ndarray | None = None
+from metricknn.data.rows import Rows, read
+from metricknn.transforms.scaling import UnitRows
+from metricknn.transforms.table import TRANSFORMS
+from metricknn.transforms.transform import TrainingRows, Transform
 
 
 @dataclass(frozen=True, eq=False)
 class Normalization:
-    """A fitted chain. Calling it maps a block of rows to float64, each row independently of the others."""
+    """Fitted steps in order. Calling it maps a block of rows to a new float64 array."""
 
-    steps: tuple[Step, ...] = ()
+    steps: tuple[Transform, ...] = ()
 
     @classmethod
     def fit(cls, norm: str, references: Rows) -> "Normalization":
-        """Fit the chain ``norm``: each column step takes its statistics from the references as they reach it."""
+        """Fit the chain ``norm``: each step takes its statistics from the references as they reach it."""
         fitted = cls()
-        for name in parse_norm(norm):
-            step = Step(name)
-            if name in COLUMN_STEPS:
-                rows = Mapped(references, fitted, references.shape[1])
-                mean = column_mean(rows)
-                scale = column_deviation(rows, mean) if name == "zscore" else np.ones_like(mean)
-                step = Step(name, mean, np.where(scale > 0, scale, 1))
+        for transform in parse_chain(norm):
+            step = transform.fitted_to(TrainingRows(fitted.view(references)))
             fitted = cls((*fitted.steps, step))
         return fitted
 
     @property
     def name(self) -> str:
         """The chain as a user writes it."""
-        return "+".join(step.name for step in self.steps) or "none"
+        return chain_name(self.steps)
+
+    def view(self, rows: Rows) -> Rows:
+        """The mapped rows, computed as they are read."""
+        for step in self.steps:
+            rows = step.view(rows)
+        return rows
 
     def __call__(self, rows: np.ndarray) -> np.ndarray:
-        result = np.empty(rows.shape)
-        size = max(1, block_rows(rows.shape[1]) // 8)  # small enough to stay in cache through the chain
-        for start in range(0, len(rows), size):
-            block = result[start : start + size]
-            block[:] = rows[start : start + size]
-            for name, shift, scale in self.steps:
-                if shift is None or scale is None:
-                    _scale_rows(block, np.inf if name == "max" else float(name[1:]))
-                else:
-                    block -= shift
-                    block /= scale
-        return result
+        return read(self.view(rows)) if self.steps else np.array(rows, np.float64, order="C")
 
 
-def parse_norm(norm: str) -> list[str]:
-    """The steps of a chain, checked."""
+def chain_name(transforms: Iterable[Transform]) -> str:
+    """As ``l2+center``, or ``none``."""
+    return "+".join(transform.name for transform in transforms if transform.name != "none") or "none"
+
+
+def parse_chain(norm: str) -> tuple[Transform, ...]:
+    """The transforms that a chain names, not yet fitted."""
     names = [name.strip().lower() for name in str(norm).split("+")]
-    for name in names:
-        is_lp = re.fullmatch(r"l\d*\.?\d+", name) and float(name[1:]) > 0
-        if not is_lp and name not in ("none", "max", *COLUMN_STEPS):
-            raise ValueError(
-                f"unknown norm {name!r}; choose from none, l1, l2, lP for any P above 0 (as in l3 or l0.5), "
-                "max, center, zscore, or a chain such as l2+center"
-            )
-    return [name for name in names if name != "none"]
+    return tuple(_named(name) for name in names if name != "none")
 
 
-def _scale_rows(block: np.ndarray, p: float) -> None:
-    """Divide each non-zero row by its p-norm, in place; dividing by its largest entry first avoids overflow."""
-    largest = np.abs(block).max(axis=1, keepdims=True)
-    block /= np.where(largest > 0, largest, 1)
-    if p != np.inf:
-        powers = np.square(block) if p == 2 else np.abs(block) ** p
-        with np.errstate(over="ignore"):
-            norms = powers.sum(axis=1, keepdims=True) ** (1 / p)
-        if np.isinf(norms).any():
-            raise ValueError(f"a row's l{p:g} norm is beyond float64's range; use a larger P")
-        block /= np.where(norms > 0, norms, 1)
+def _named(name: str) -> Transform:
+    if name == "max":
+        return UnitRows(np.inf)
+    if re.fullmatch(r"l\d*\.?\d+", name) and float(name[1:]) > 0:
+        return UnitRows(float(name[1:]))
+    choices = [choice for choice, kind in TRANSFORMS.items() if kind is not UnitRows and _needs_no_settings(kind)]
+    if name not in choices:
+        raise ValueError(
+            f"unknown norm {name!r}; choose from none, l1, l2, lP for any P above 0 (as in l3 or l0.5), "
+            f"max, {', '.join(choices)}, or a chain such as l2+center"
+        )
+    return TRANSFORMS[name]()
+
+
+def _needs_no_settings(kind: type) -> bool:
+    return all(setting.default is not setting.empty for setting in inspect.signature(kind).parameters.values())

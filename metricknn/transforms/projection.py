@@ -1,32 +1,38 @@
-"""The map from raw rows to the space in which distances are taken."""
+"""A fitted chain of steps from raw rows to the space in which distances are taken."""
 
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from metricknn.data.rows import Mapped, Rows, read
-from metricknn.data.statistics import principal_axes
-from metricknn.data.validation import check_count, check_rows
-from metricknn.search.cpu.linear import LinearMap
-from metricknn.transforms.normalization import Normalization
+from metricknn.data.copies import fingerprints
+from metricknn.data.rows import Rows, Selected, read
+from metricknn.data.validation import check_rows
+from metricknn.transforms.linear import PCA, Linear
+from metricknn.transforms.normalization import Normalization, chain_name, parse_chain
+from metricknn.transforms.transform import TrainingRows, Transform
 
 
 @dataclass(frozen=True, eq=False)
-class Projection:
-    """``transform(x) = after((before(x) - mean) @ matrix.T)``, in float64 and the same for a row in any batch.
+class Projection(Transform):
+    """Fitted `steps`, applied in float64 and the same for a row in any batch. In a pipeline it is not fitted again.
+
+    The chain is held in three stretches, so that ``transform(x) = after((before(x) - mean) @ matrix.T)``.
 
     Attributes:
         features: The width of the rows that it takes.
-        before: The normalisation, with the references' column statistics.
+        before: The steps before the matrix, or before anything that was learned.
         mean: Shaped (features,), or None where there is no matrix.
         matrix: L, shaped (dim, features), with any PCA folded in; None for a normalisation alone.
-        after: Unit rows for a cosine loss, and otherwise nothing.
+        after: The later steps, such as unit rows for a cosine loss.
         method: The learner's name, or None.
         history: Training curves by name, each an array.
         notes: What a user should know about how it was made, as sentences.
         held_out: The training rows, by number, that a learner did not learn from; None if nothing was learned.
+        held_out_fingerprints: The same rows by content, which is how later calls know them.
+        threshold: If it was learned from pairs, the distance under which two rows are alike; ``auc`` is that test's.
     """
 
     features: int
@@ -38,22 +44,37 @@ class Projection:
     history: dict[str, np.ndarray] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
     held_out: np.ndarray | None = None
+    held_out_fingerprints: np.ndarray | None = None
+    threshold: float | None = None
+    auc: float | None = None
 
     @classmethod
     def fit(cls, references: Rows, *, norm: str = "none", pca: int | None = None) -> "Projection":
         """The normalisation ``norm`` and then, if asked for, the ``pca`` leading principal components."""
-        plain = cls(references.shape[1], Normalization.fit(norm, references))
-        if pca is None:
-            return plain
-        if check_count("pca", pca) > plain.features:
-            raise ValueError(f"pca is {pca}, but there are only {plain.features} features; lower --pca")
-        mean, axes, _ = principal_axes(plain.view(references))
-        return cls(plain.features, plain.before, mean, axes[:pca].copy())
+        return fit_transforms(norm_and_pca(norm, pca), TrainingRows(references))
+
+    @cached_property
+    def steps(self) -> tuple[Transform, ...]:
+        """The whole chain, in order."""
+        linear = () if self.matrix is None else (Linear(self.matrix, self.mean),)
+        return (*self.before.steps, *linear, *self.after.steps)
 
     @property
+    def name(self) -> str:
+        return chain_name(self.steps) if self.method is None else self.before.name
+
+    @cached_property
     def dim(self) -> int:
-        """The width of the rows that it gives."""
-        return self.features if self.matrix is None else len(self.matrix)
+        """The width of the rows that it gives. Each step checks that it fits the one before."""
+        width = self.features
+        for step in self.steps:
+            width = step.width(width)
+        return width
+
+    def width(self, features: int) -> int:
+        if features != self.features:
+            raise ValueError(f"the projection takes {self.features} features, but the references have {features}")
+        return self.dim
 
     def transform(self, rows: Any) -> np.ndarray:
         """Project rows shaped (n, features) to float64 rows shaped (n, dim)."""
@@ -61,13 +82,64 @@ class Projection:
 
     def view(self, rows: Rows) -> Rows:
         """The projected rows, computed as they are read. Rows that nothing changes come back as they are."""
-        if self.before.steps:
-            rows = Mapped(rows, self.before, self.features)
-        if self.matrix is not None:
-            rows = Mapped(rows, self._linear, self.dim)
-        return Mapped(rows, self.after, self.dim) if self.after.steps else rows
+        self.width(rows.shape[1])
+        return Normalization(self.steps).view(rows)
 
-    @cached_property
-    def _linear(self) -> LinearMap:
-        assert self.matrix is not None
-        return LinearMap(self.matrix, self.mean)
+    def then(self, step: Transform) -> "Projection":
+        """This chain with a fitted step, or another chain, at its end."""
+        if self.method and step.method:
+            raise ValueError(f"a pipeline can hold one learner, but this one has {self.method} and {step.method}")
+        if isinstance(step, Linear):
+            step = Projection(self.dim, mean=step.mean, matrix=step.matrix)
+        if self.method is None and isinstance(step, Projection):
+            return self._leading_to(step)
+        if self.matrix is None and self.method is None and step.method is None:
+            return Projection(self.features, Normalization((*self.steps, step)))
+        return replace(self, after=Normalization((*self.after.steps, step)), method=self.method or step.method)
+
+    def learned_from(self, rows: Rows) -> "Projection":
+        """The same, remembering by content its ``held_out`` rows, which are numbered as in these raw rows."""
+        if self.held_out is None:
+            return self
+        return replace(self, held_out_fingerprints=fingerprints(Selected(rows, self.held_out)))
+
+    def held_out_among(self, rows: Rows) -> np.ndarray:
+        """The numbers of those of these raw rows that were held out of learning, wherever they now stand."""
+        if self.held_out_fingerprints is not None:
+            return np.flatnonzero(np.isin(fingerprints(rows), self.held_out_fingerprints))
+        # A projection that was built by hand has only the numbers that it was given.
+        if self.held_out is not None and (self.held_out < rows.shape[0]).all():
+            return self.held_out
+        return np.arange(0)
+
+    def _leading_to(self, later: "Projection") -> "Projection":
+        if not self.steps:
+            return later
+        pca = self.matrix
+        adjacent = not self.after.steps and not later.before.steps
+        if pca is None or later.matrix is None or not adjacent or not np.allclose(pca @ pca.T, np.eye(len(pca))):
+            return replace(later, features=self.features, before=Normalization((*self.steps, *later.before.steps)))
+        # Two matrices become one. Principal axes are orthonormal, so the later mean can be carried back through them.
+        mean = np.zeros(pca.shape[1]) if self.mean is None else self.mean
+        if later.mean is not None:
+            mean = mean + later.mean @ pca
+        notes = (f"PCA first brought the {self.features:,} features down to {self.dim}.", *later.notes)
+        matrix = later.matrix @ pca
+        return replace(later, features=self.features, before=self.before, mean=mean, matrix=matrix, notes=notes)
+
+
+def norm_and_pca(norm: str, pca: int | None) -> tuple[Transform, ...]:
+    """The transforms that these two keywords stand for."""
+    return parse_chain(norm) if pca is None else (*parse_chain(norm), PCA(pca))
+
+
+def fit_transforms(transforms: Iterable[Transform], training: TrainingRows) -> Projection:
+    """Fit each transform on the training rows as they reach it."""
+    projection = Projection(training.rows.shape[1])
+    for transform in transforms:
+        step = transform.fitted_to(replace(training, rows=projection.view(training.rows)))
+        step.width(projection.dim)
+        projection = projection.then(step)
+        if step.method and step is not transform:
+            projection = projection.learned_from(training.rows)
+    return projection

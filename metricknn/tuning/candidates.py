@@ -10,7 +10,7 @@ from metricknn.data.rows import Rows, blocks
 from metricknn.evaluation.result import pipeline_name
 from metricknn.learning import METHODS
 from metricknn.search import Metric
-from metricknn.transforms.normalization import parse_norm
+from metricknn.transforms.normalization import parse_chain
 
 DEFAULT_METHODS = ("whiten", "lda", "cosine-nca", "nca", "semihard", "contrastive")
 _METRICS = ("euclidean", "cosine", "manhattan")
@@ -97,6 +97,10 @@ def learned_candidates(methods: Sequence[str], norm: str) -> list[Candidate]:
         for method in dict.fromkeys(methods)
         for metric in (("euclidean",) if METHODS[method].cosine else ("euclidean", "cosine"))
     ]
+
+
+def parse_norm(norm: str) -> list[str]:
+    return [step.name for step in parse_chain(norm)]
 
 
 def _all_unit_rows(rows: Rows) -> bool:

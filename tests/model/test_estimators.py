@@ -53,3 +53,21 @@ def test_the_learner_passes_on_its_settings():
     learner = mk.MetricLearner("nca", **options).fit(X, y)
     assert_array_equal(learner.transform(Q), mk.learn(X, y, "nca", **options).transform(Q))
     assert learner.get_feature_names_out().tolist() == ["metriclearner0", "metriclearner1"]
+
+
+def test_n_neighbors_and_the_vote_apply_at_once():
+    ours = mk.KNNClassifier(1, ties="lowest").fit(X, codes)
+    ours.predict(Q)
+    ours.set_params(n_neighbors=70, vote="distance")
+    theirs = KNeighborsClassifier(1).fit(X, codes).set_params(n_neighbors=70, weights="distance")
+    assert_allclose(ours.predict_proba(Q), theirs.predict_proba(Q))
+    assert ours.kneighbors(Q)[1].shape == (30, 70)
+    assert (ours.model_.k, ours.model_.vote.name) == (70, "distance")
+    with pytest.raises(ValueError, match="n_neighbors is 91, but n_samples = 90"):
+        ours.set_params(n_neighbors=91).predict(Q)
+
+
+@pytest.mark.parametrize("setting", [{"backend": "abacus"}, {"threads": 0}, {"memory": "plenty"}])
+def test_the_learner_passes_on_the_engines_settings(setting):
+    with pytest.raises(ValueError, match=next(iter(setting))):
+        mk.MetricLearner("lda", **setting).fit(X, y)

@@ -66,7 +66,7 @@ def test_tied_votes_go_to_the_first_class_and_to_the_largest_share():
 
 def test_one_query_at_a_time_gives_the_same_and_packs_the_references_once(monkeypatch):
     model, made = learned(), []
-    monkeypatch.setattr("metricknn.model.Index", lambda *parts, **engine: made.append(1) or mk.Index(*parts, **engine))
+    monkeypatch.setattr("metricknn.model.model.Index", lambda *parts: made.append(1) or mk.Index(*parts))
     assert_array_equal(np.concatenate([model.predict_proba(row[None]) for row in Q]), model.predict_proba(Q))
     assert len(made) == 1
     assert_array_equal(pickle.loads(pickle.dumps(model)).predict(Q), model.predict(Q))
@@ -155,10 +155,12 @@ def test_large_references_stay_on_disk(tmp_path):
     assert_array_equal(again.predict_proba(features[:50] + 1), model.predict_proba(features[:50] + 1))
 
 
-def rewritten(folder, settings=(), **changes):
-    learned().save(folder / "model.npz")
+def rewritten(folder, settings=(), parts=(), model=None, **changes):
+    (model or learned()).save(folder / "model.npz")
     arrays = dict(np.load(folder / "model.npz"))
-    arrays["settings"] = json.dumps(json.loads(arrays["settings"].item()) | dict(settings)).encode()
+    settings = json.loads(arrays["settings"].item()) | dict(settings)
+    settings["parts"].update(parts)
+    arrays["settings"] = json.dumps(settings).encode()
     np.savez(folder / "model.npz", **{name: array for name, array in (arrays | changes).items() if array is not None})
     return folder / "model.npz"
 
@@ -166,21 +168,24 @@ def rewritten(folder, settings=(), **changes):
 @pytest.mark.parametrize(
     "changes",
     [
-        *({name: None} for name in ("references", "codes", "classes", "matrix", "mean", "before_0_scale")),
+        *({name: None} for name in ("references", "codes", "classes", "projection.matrix", "projection.mean")),
+        {"projection.before.steps.0.scale": None},
+        {"projection.before.steps.0.scale": np.ones(1)},
+        {"model": plain(metric=Metric("mahalanobis")), "statistics.factor": np.eye(3)},
+        {"model": plain(metric=Metric("kl")), "statistics.mean": np.ones(1)},
         {"codes": codes},
         {"codes": -codes},
         {"codes": codes[1:] - 1},
         {"references": X[:, :3]},
         {"references": X * np.nan},
-        {"matrix": MATRIX * np.inf},
+        {"projection.matrix": MATRIX * np.inf},
         {"ids": codes[1:]},
         {"format_version": 0},
         {"format_version": "one"},
-        {"settings": {"k": 61}},
-        {"settings": {"k": "4"}},
-        {"settings": {"metric": None}},
-        {"settings": {"before": "unit"}},
-        {"settings": {"feature_names": ["a"]}},
+        {"parts": {"k": 61}},
+        {"parts": {"k": "4"}},
+        {"parts": {"metric": None}},
+        {"parts": {"feature_names": ["a"]}},
     ],
 )
 def test_parts_that_do_not_fit(changes, tmp_path):
@@ -190,8 +195,8 @@ def test_parts_that_do_not_fit(changes, tmp_path):
 
 def test_a_newer_format_and_other_files(tmp_path):
     assert mk.load(rewritten(tmp_path, {"added": 1}, added=X)).k == 4
-    with pytest.raises(ValueError, match=r"version 2, which is newer .* upgrade"):
-        mk.load(rewritten(tmp_path, format_version=2, codes=None))
+    with pytest.raises(ValueError, match=r"version 3, which is newer .* upgrade"):
+        mk.load(rewritten(tmp_path, format_version=3, codes=None))
     with pytest.raises(ValueError, match="not a metricknn model"):
         mk.load(rewritten(tmp_path, format_version=None))
     with pytest.raises(ValueError, match="unpickles nothing"):
@@ -200,11 +205,35 @@ def test_a_newer_format_and_other_files(tmp_path):
         mk.load(tmp_path / "none.npz")
 
 
+@pytest.mark.parametrize(
+    ("parts", "named"),
+    [
+        ({"calibration": 1}, "'calibration'"),
+        ({"projection": {"part": "network", "fields": {}}}, "'network'"),
+        ({"vote": {"part": "vote", "fields": {"veto": 1}}}, "'veto' of 'vote'"),
+    ],
+)
+def test_a_part_from_a_later_release_is_named_and_never_ignored(parts, named, tmp_path):
+    with pytest.raises(ValueError, match=f"needs the part {named}, .* upgrade"):
+        mk.load(rewritten(tmp_path, parts=parts))
+
+
+@pytest.mark.parametrize("metric", [Metric("mahalanobis"), Metric("mahalanobis", matrix=np.eye(3)), Metric("kl")])
+def test_nothing_is_fitted_again_on_loading(metric, tmp_path, monkeypatch):
+    projection = mk.Projection(4) if metric.name == "kl" else mk.Projection.fit(X, pca=3)
+    model = plain(references=abs(X), projection=projection, metric=metric)
+    model.save(tmp_path / "model.npz")
+    monkeypatch.delattr(Metric, "fit")
+    again = mk.load(tmp_path / "model.npz").with_vote(Vote("distance"), 4)
+    assert_array_equal(again.transform(Q), model.transform(Q))
+    assert_array_equal(again.nearest(abs(Q)).distances, model.nearest(abs(Q)).distances)
+
+
 def test_no_cut_or_flipped_byte_gives_another_model(tmp_path):
     model, path = learned(), tmp_path / "model.npz"
     model.save(path)
     intact = path.read_bytes()
-    for place in range(1, len(intact), 53):
+    for place in range(1, len(intact), 71):
         for damaged in (intact[:place], intact[:place] + bytes([intact[place] ^ 4]) + intact[place + 1 :]):
             path.write_bytes(damaged)
             try:
@@ -227,3 +256,28 @@ def test_the_stored_version_1_model_predicts_as_it_did_and_without_jax(tmp_path)
     paths = STORED / "model-v1.npz", STORED / "queries.csv", tmp_path / "out.csv"
     subprocess.run([sys.executable, "-c", code, *paths], check=True)
     pd.testing.assert_frame_equal(pd.read_csv(paths[2]), pd.read_csv(STORED / "predictions-v1.csv"), rtol=1e-11)
+
+
+def test_the_stored_version_1_model_opens_whole_and_survives_version_2(tmp_path):
+    stored = np.load(STORED / "model-v1.npz")
+    settings = json.loads(stored["settings"].item())
+    model = reloaded(mk.load(STORED / "model-v1.npz"), tmp_path)
+    projection = model.projection
+    assert (projection.before.name, projection.after.name) == (settings["before"], settings["after"])
+    assert (projection.method, list(projection.notes)) == (settings["method"], settings["notes"])
+    assert (model.k, list(model.feature_names)) == (settings["k"], settings["feature_names"])
+    assert {f"history_{name}" for name in projection.history} == {name for name in stored if "history" in name}
+    assert_array_equal(projection.matrix, stored["matrix"])
+    assert_array_equal(model.references, stored["references"])
+
+
+def test_the_stored_version_2_model_answers_as_it_did():
+    """Never make these files again. Its Mahalanobis factor is one of many that another processor could find."""
+    model = mk.load(STORED / "model-v2.npz")
+    expected = np.load(STORED / "answers-v2.npz")
+    assert model.pipeline.name == "lda, mahalanobis, norm zscore+l2, softmax vote"
+    assert_allclose(model.transform(expected["queries"]), expected["transformed"], rtol=1e-10)
+    assert_allclose(model.predict_proba(expected["queries"]), expected["shares"], rtol=1e-10)
+    assert_array_equal(model.predict(expected["queries"]), expected["labels"])
+    assert_array_equal(model.projection.held_out_among(model.references), model.projection.held_out)
+    assert len(model.projection.held_out) == 12

@@ -20,7 +20,7 @@ ROWS = np.array([[1.0, 2.0], [0.0, 1.0], [3.0, 1.0]])
         ({"threads": 0}, "threads must be at least 1"),
         ({"memory": "lots"}, "memory must be a positive size"),
         ({"memory": 100}, "need at least .* raise --memory"),
-        ({"p": 3}, "p applies only to the metric minkowski"),
+        ({"p": 3}, "`p` applies only to the metric minkowski"),
         ({"metric": "minkowski", "p": 0}, "p must be a number above 0"),
         ({"metric": "minkowski", "p": math.nan}, "p must be a number above 0"),
         ({"metric": "kl", "smoothing": -1}, "smoothing must be"),
@@ -45,7 +45,7 @@ def test_bad_input_names_its_cause(arguments, message):
 
 
 def test_a_result_that_cannot_fit_is_refused_before_the_search():
-    with pytest.raises(ValueError, match=r"1,000,000 queries by 999,999 neighbours needs 16\.0 TB.*lower --k"):
+    with pytest.raises(ValueError, match=r"1,000,000 queries by 999,999 neighbours needs 16\.0 TB.*lower `k`"):
         mk.nearest(np.zeros((1_000_000, 1), np.float32), k=999_999)
 
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from metricknn.data.constant_columns import is_constant
 from metricknn.data.rows import Rows
 from metricknn.data.statistics import correlation_matrix
 
@@ -12,6 +13,9 @@ _NEGLIGIBLE = 1e-12
 def covariance_factor(references: Rows, mean: np.ndarray) -> np.ndarray:
     """L such that ``L.T @ L`` is the pseudo-inverse of the references' sample covariance."""
     correlation, deviations = correlation_matrix(references, mean)
+    varies = ~is_constant(references, mean, deviations)
+    correlation *= np.outer(varies, varies)
+    deviations *= varies
     values, vectors = np.linalg.eigh(correlation)
     kept = values > _NEGLIGIBLE * values[-1]
     if not kept.any():

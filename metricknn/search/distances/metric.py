@@ -16,12 +16,17 @@ from metricknn.search.distances.mahalanobis import covariance_factor, matrix_fac
 
 METRICS = tuple(DISTANCES)
 _SMOOTHED = ("kl", "itakura-saito")
-_SETTINGS = {"p": ("minkowski",), "matrix": ("mahalanobis",), "smoothing": _SMOOTHED}
+_SETTINGS = {
+    "p": ("minkowski",),
+    "matrix": ("mahalanobis",),
+    "smoothing": _SMOOTHED,
+    "functions": ("custom", "bregman"),
+}
 
 
 @dataclass(frozen=True, eq=False)
 class Metric:
-    """A distance with its settings.
+    """A distance with its settings, which are checked.
 
     Attributes:
         name: One of `METRICS`, or ``custom`` or ``bregman`` for a user's own.
@@ -37,29 +42,45 @@ class Metric:
     smoothing: float | None = None
     functions: tuple[Any, ...] = ()
 
+    def __post_init__(self) -> None:
+        if not (self.name in ("custom", "bregman") and len(self.functions) == 2):
+            check_choice("metric", self.name, METRICS)
+            _check_owners(self.name, functions=self.functions or None)
+        _check_owners(self.name, p=self.p, matrix=self.matrix, smoothing=self.smoothing)
+        if self.name == "minkowski":
+            p = 2 if self.p is None else self.p
+            if not (isinstance(p, Real) and p > 0):
+                raise ValueError(f"p must be a number above 0, but is {p!r}")
+            object.__setattr__(self, "p", float(p))
+        if self.name in _SMOOTHED:
+            smoothing = 0.1 if self.smoothing is None else self.smoothing
+            if not (isinstance(smoothing, Real) and 0 <= smoothing < math.inf):
+                raise ValueError(f"smoothing must be a number from 0 up, but is {smoothing!r}")
+            object.__setattr__(self, "smoothing", float(smoothing))
+        if self.matrix is not None:
+            object.__setattr__(self, "matrix", np.array(self.matrix, np.float64))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Metric) and self._settings() == other._settings()
+
+    def __hash__(self) -> int:
+        return hash(self._settings())
+
+    def _settings(self) -> tuple:
+        matrix = None if self.matrix is None else self.matrix.tobytes()
+        return self.name, self.p, matrix, self.smoothing, *self.functions
+
     @classmethod
     def of(
         cls, metric: "str | Metric", *, p: float | None = None, matrix: Any = None, smoothing: float | None = None
     ) -> "Metric":
-        """The metric of that name with these settings, checked; or ``metric`` itself if it is one already."""
+        """The metric of that name with these settings; or ``metric`` itself if it is one already."""
         if callable(metric):
             raise TypeError("metric is a function; wrap a step with metricknn.distance(step), or use metricknn.bregman")
-        name = None if isinstance(metric, Metric) else check_choice("metric", metric, METRICS)
-        for setting, value in {"p": p, "matrix": matrix, "smoothing": smoothing}.items():
-            if value is not None and name not in _SETTINGS[setting]:
-                raise ValueError(f"{setting} applies only to the metric {' or '.join(_SETTINGS[setting])}")
-        if isinstance(metric, Metric):
-            return metric
-        if p is not None and not (isinstance(p, Real) and p > 0):
-            raise ValueError(f"p must be a number above 0, but is {p!r}")
-        if smoothing is not None and not (isinstance(smoothing, Real) and 0 <= smoothing < math.inf):
-            raise ValueError(f"smoothing must be a number from 0 up, but is {smoothing!r}")
-        return cls(
-            metric,
-            float(2 if p is None else p) if name == "minkowski" else None,
-            None if matrix is None else np.array(matrix, np.float64),
-            float(0.1 if smoothing is None else smoothing) if name in _SMOOTHED else None,
-        )
+        if not isinstance(metric, Metric):
+            return cls(metric, p, matrix, smoothing)
+        _check_owners(None, p=p, matrix=matrix, smoothing=smoothing)
+        return metric
 
     @property
     def custom(self) -> bool:
@@ -84,6 +105,12 @@ class Metric:
             return FittedMetric(self, np.zeros(1))
         mean = column_mean(references)
         return FittedMetric(self, mean, shift=self.smoothing * max(float(mean.mean()), 0) or self.smoothing)
+
+
+def _check_owners(name: str | None, **settings: Any) -> None:
+    for setting, value in settings.items():
+        if value is not None and name not in _SETTINGS[setting]:
+            raise ValueError(f"`{setting}` applies only to the metric {' or '.join(_SETTINGS[setting])}")
 
 
 def distance(step: Function, finish: Function | None = None) -> Metric:
@@ -140,6 +167,14 @@ class FittedMetric:
             return len(self.factor)
         return 2 * features + 1 if isinstance(self.distance, Divergence) else features
 
+    def check_width(self, features: int) -> None:
+        """Refuse statistics that were taken from rows of another width, since kernels would read beyond them."""
+        fits = self.mean.shape == (features,) or (self.factor is None and self.metric.smoothing is None)
+        if self.metric.name == "mahalanobis":
+            fits = fits and self.factor is not None and self.factor.shape[1:] == (features,)
+        if not fits:
+            raise ValueError(f"the statistics of {self.metric.name} do not fit rows of {features} features")
+
     def on_host(self, rows: Rows) -> Rows:
         """The rows after what only Python can do to them: a user's convex function and its gradient."""
         return Mapped(rows, self._tangents, self.width(rows.shape[1])) if self.metric.name == "bregman" else rows
@@ -150,7 +185,7 @@ class FittedMetric:
             row, column = np.argwhere(block <= 0 if self.least else block < 0)[0]
             where = f"{name} holds {block[row, column]:g} at row {first_row + row}, column {column} (counted from 0)"
             if block[row, column] == 0:
-                raise ValueError(f"{self.metric.name} takes no zeros without smoothing, but {where}; raise --smoothing")
+                raise ValueError(f"{self.metric.name} takes no zeros without smoothing, but {where}; raise `smoothing`")
             raise ValueError(
                 f"{self.metric.name} takes no negative features, but {where}; "
                 "choose another metric, and do not centre or project the rows"

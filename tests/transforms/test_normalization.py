@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+import metricknn as mk
 from metricknn.transforms.normalization import Normalization
 
 REFERENCES, QUERIES = np.split(np.random.default_rng(0).normal(2, 3, (50, 37)), [30])
@@ -50,3 +51,31 @@ def test_integers_do_not_wrap():
 def test_unknown_names_list_the_choices(norm):
     with pytest.raises(ValueError, match=r"unknown norm .* zscore"):
         Normalization.fit(norm, REFERENCES)
+
+
+def with_total(rows, dtype):
+    """One more column, of row totals that are 1 up to the rounding of ``dtype``."""
+    rows = rows.astype(dtype)
+    shares = np.abs(rows) / np.abs(rows).sum(axis=1, keepdims=True)
+    return np.c_[rows, shares.sum(axis=1)]
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32, np.float16])
+@pytest.mark.parametrize("norm", ["zscore", "center+zscore", "zscore+zscore"])
+def test_a_column_that_is_constant_up_to_rounding_is_only_centred(norm, dtype):
+    rows = with_total(REFERENCES, dtype)
+    assert len(set(rows[:, -1])) > 1
+    scaled = Normalization.fit(norm, rows)(rows)
+    assert np.abs(scaled[:, -1]).max() < 4 * np.finfo(dtype).eps
+    assert_allclose(scaled[:, :-1].std(axis=0), 1)
+
+
+def test_a_small_spread_on_a_large_value_is_not_rounding():
+    seconds = 1.7e9 + REFERENCES / 100
+    assert_allclose(Normalization.fit("zscore", seconds)(seconds).std(axis=0), 1)
+
+
+def test_mahalanobis_ignores_such_a_column_too():
+    plain = REFERENCES[:, :3], QUERIES[:, :3]
+    found = mk.nearest(*(with_total(rows, float) for rows in plain), metric="mahalanobis")
+    assert_allclose(found.distances, mk.nearest(*plain, metric="mahalanobis").distances)

@@ -1,0 +1,41 @@
+"""One search gives one stream of neighbours, and every answer that is made from them is a reducer of it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Protocol
+
+import numpy as np
+
+from metricknn.search.shards.shard import Neighbors, Shard
+
+
+@dataclass(frozen=True, eq=False)
+class Slab:
+    """The neighbours of the queries ``span``, as arrays of ``device``. They last until the next slab is made."""
+
+    span: slice
+    neighbors: Neighbors
+    device: type[Shard]
+
+    @cached_property
+    def on_host(self) -> Neighbors:
+        """The same as NumPy arrays, which are copied from a GPU only once."""
+        distances, indices = map(self.device.to_host, self.neighbors)
+        return Neighbors(distances, indices)
+
+
+class Reducer(Protocol):
+    """Takes each slab of a search in turn, and keeps only what its answer needs. See `Index.reduce`."""
+
+    def add(self, slab: Slab) -> None: ...
+
+
+class Collector:
+    """Keeps every neighbour."""
+
+    def __init__(self, queries: int, k: int) -> None:
+        self.neighbors = Neighbors(np.empty((queries, k)), np.empty((queries, k), np.int64))
+
+    def add(self, slab: Slab) -> None:
+        self.neighbors.distances[slab.span] = slab.on_host.distances
+        self.neighbors.indices[slab.span] = slab.on_host.indices

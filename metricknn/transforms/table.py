@@ -1,0 +1,12 @@
+"""The table of transforms."""
+
+from metricknn.transforms import linear, scaling
+from metricknn.transforms.transform import Transform
+
+TRANSFORMS: dict[str, type[Transform]] = {
+    "unit-rows": scaling.UnitRows,
+    "center": scaling.Center,
+    "zscore": scaling.ZScore,
+    "linear": linear.Linear,
+}
+"""Each by its name in a model file. One that needs no settings can also be named so in a ``norm`` chain."""
