@@ -7,21 +7,30 @@ import pytest
 
 from metricknn.search import Engine, Metric
 from metricknn.search.cpu.shard import CpuShard
-from metricknn.search.cpu.sweep import Sweep
+from metricknn.search.cpu.totals import Totals, tile_room
 from metricknn.search.precision import bounds, rounding
 from metricknn.search.precision.formats import Format
-from metricknn.search.shards.shard import Log, Request
+from metricknn.search.shards.shard import Log
+
+
+def slow(*values):
+    return pytest.param(*values, marks=pytest.mark.slow)
+
 
 KERNELS = [
-    *((format, "euclidean", None) for format in (Format.BYTES, Format.WORDS, Format.BLAS, Format.FLOATS, Format.GAPS)),
-    (Format.WORDS, "cosine", None),
-    (Format.WORDS, "kl", None),
-    (Format.FLOATS, "itakura-saito", None),
+    (Format.BYTES, "euclidean", None),
+    (Format.WORDS, "euclidean", None),
+    (Format.GAPS, "euclidean", None),
     (Format.LEVELS, "manhattan", None),
-    (Format.GAPS, "manhattan", None),
-    (Format.GAPS, "chebyshev", None),
-    *((Format.GAPS, "minkowski", p) for p in (0.3, 3, 40)),
-    (Format.LARGEST_GAP, "minkowski", 40),
+    slow(Format.BLAS, "euclidean", None),
+    slow(Format.FLOATS, "euclidean", None),
+    slow(Format.WORDS, "cosine", None),
+    slow(Format.WORDS, "kl", None),
+    slow(Format.FLOATS, "itakura-saito", None),
+    slow(Format.GAPS, "manhattan", None),
+    slow(Format.GAPS, "chebyshev", None),
+    *(slow(Format.GAPS, "minkowski", p) for p in (0.3, 3, 40)),
+    slow(Format.LARGEST_GAP, "minkowski", 40),
 ]
 
 
@@ -34,8 +43,7 @@ def escapes(format, name, p, kind, features, tighten=lambda errors, conversion: 
     prepared = shard._load(queries, slice(0, 12), "queries")
     plan, packed = shard._references_in(format)
     asking = shard._pack(prepared, plan, plan.queries)
-    sweep = Sweep(shard.distance, plan, ((prepared, asking), (shard.rows, packed)), Request(1, 1, None, None), 0, None)
-    totals = sweep._totals(slice(0, 12), slice(0, 40), np.empty(96 * 96, np.float32))
+    totals = Totals(format, shard.distance, asking, packed).compute(slice(0, 12), slice(0, 40), tile_room(12, 40))
     tighten(asking.errors, plan.conversion)
     conversion, count = tighten(packed.errors, plan.conversion), 0
     with np.errstate(all="ignore"):
@@ -66,18 +74,18 @@ def shrunk(column, factor):
         (Format.BYTES, "euclidean", None, shrunk(bounds.RADIUS, 0.05)),
         (Format.WORDS, "euclidean", None, shrunk(bounds.RADIUS, 0.05)),
         (Format.WORDS, "euclidean", None, shrunk(bounds.NOISE, 0.01)),
-        (Format.FLOATS, "euclidean", None, shrunk(bounds.NOISE, 0.01)),
+        slow(Format.FLOATS, "euclidean", None, shrunk(bounds.NOISE, 0.01)),
         (Format.WORDS, "kl", None, shrunk(bounds.LENGTH, 0.05)),
         (Format.LEVELS, "manhattan", None, shrunk(bounds.RADIUS, 0.9)),
         (Format.GAPS, "chebyshev", None, shrunk(bounds.RADIUS, 0.5)),
-        (Format.GAPS, "minkowski", 40, shrunk(bounds.NOISE, 0)),
+        slow(Format.GAPS, "minkowski", 40, shrunk(bounds.NOISE, 0)),
         (
             Format.GAPS,
             "manhattan",
             None,
             lambda errors, conversion: conversion._replace(relative=conversion.relative / 100),
         ),
-        (
+        slow(
             Format.LARGEST_GAP,
             "minkowski",
             40,

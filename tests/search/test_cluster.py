@@ -14,7 +14,7 @@ from metricknn.search.shards import cluster
 distributed = pytest.importorskip("distributed")
 import dask.array  # noqa: E402
 
-pytestmark = pytest.mark.xdist_group("cluster")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("cluster")]
 
 
 @pytest.fixture(scope="module")
@@ -97,7 +97,7 @@ def test_a_worker_killed_mid_run_changes_nothing(client, tied, monkeypatch):
 
 
 def test_an_unreachable_scheduler_is_a_clear_error(tied, monkeypatch):
-    monkeypatch.setattr(cluster, "_PATIENCE", 0.3)
+    monkeypatch.setattr(cluster, "_WAIT_SECONDS", 0.3)
     with socket.socket() as unheard:
         unheard.bind(("127.0.0.1", 0))
         with pytest.raises(ValueError, match=r"cannot reach a Dask scheduler at 127\.0\.0\.1"):

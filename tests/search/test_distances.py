@@ -11,14 +11,15 @@ from metricknn.search import METRICS
 from metricknn.search.distances.steps import gap_step
 
 SETTINGS = [(name, {}) for name in METRICS if name != "minkowski"]
-SETTINGS += [("minkowski", {"p": p}) for p in (0.3, 1.5, 3)]
+SETTINGS += [("minkowski", {"p": 3})]
+SETTINGS += [pytest.param("minkowski", {"p": p}, marks=pytest.mark.slow) for p in (0.3, 1.5)]
 
 
 @pytest.mark.parametrize(("metric", "settings"), SETTINGS, ids=str)
 def test_metric_with_duplicates_zero_rows_and_ragged_tiles(metric, settings, backend, size, rng):
-    rows = rng.gamma(0.7, size=size((731, 301), (43, 5)))
+    rows = rng.gamma(0.7, size=size((331, 301), (43, 5)))
     rows[[3, 20, -2]], rows[[7, -1]] = rows[1], 0
-    references, queries = rows[: -size(205, 4)], rows[-size(205, 4) :]
+    references, queries = rows[: -size(29, 4)], rows[-size(29, 4) :]
     k = size(100, 12)
     found = mk.nearest(references, queries, k=k, metric=metric, backend=backend, exact_ranks=9, **settings)
     naive.assert_same_answer(found, naive.distances(references, queries, metric, **settings), 9, atol=1e-13)

@@ -17,6 +17,10 @@ from metricknn.search.cpu import processor, tiles
 from metricknn.search.cpu.linear import LinearMap
 
 
+def slow(*values):
+    return [pytest.param(value, marks=pytest.mark.slow) for value in values]
+
+
 def identical(first, second):
     return all(np.array_equal(a, b) for a, b in zip(first, second, strict=True))
 
@@ -27,7 +31,7 @@ def slack(found, metric):
 
 
 @pytest.mark.parametrize("kind", hostile.KINDS)
-@pytest.mark.parametrize("metric", ["euclidean", "cosine", "manhattan"])
+@pytest.mark.parametrize("metric", ["euclidean", *slow("cosine", "manhattan")])
 def test_hostile_rows_in_every_precision(kind, metric, rng):
     rows = kind(rng, 1030, 33)
     references, queries = rows[:1000], rows[990:]
@@ -65,6 +69,7 @@ def test_low_precision_is_kept_only_where_it_rules_out_enough(kind, metric, path
     assert index.path.startswith(path)
 
 
+@pytest.mark.slow
 def test_blas_proposes_where_there_are_no_integer_instructions(monkeypatch, rng):
     for flag in ("AVX2", "VNNI"):
         monkeypatch.setattr(processor, flag, False)
@@ -74,20 +79,21 @@ def test_blas_proposes_where_there_are_no_integer_instructions(monkeypatch, rng)
     assert "BLAS" in index.path
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("register_bytes", [64, 16], ids=["AVX-512", "NEON"])
 def test_the_register_tiles_of_other_processors(register_bytes, monkeypatch, rng):
     """LLVM splits vectors to fit this processor, and the integer instructions are emulated."""
     for name, value in {"REGISTER_BYTES": register_bytes, "REGISTERS": 32, "AVX2": False, "VNNI": False}.items():
         monkeypatch.setattr(processor, name, value)
-    monkeypatch.setattr(tiles, "panel_loop", tiles.panel_loop.__wrapped__)
-    monkeypatch.setattr("metricknn.search.cpu.sweep.tile_kernel", tiles.tile_kernel.__wrapped__)
+    monkeypatch.setattr(tiles, "register_kernel", tiles.register_kernel.__wrapped__)
+    monkeypatch.setattr(tiles, "tile_kernel", tiles.tile_kernel.__wrapped__)
     rows = rng.normal(size=(450, 1030))
     for metric, k in ("euclidean", 1), ("euclidean", 9), ("manhattan", 1), ("chebyshev", 9):
         found = mk.nearest(rows[:397], rows[397:], k=k, metric=metric, precision="integer")
         naive.assert_same_answer(found, naive.distances(rows[:397], rows[397:], metric))
 
 
-@pytest.mark.parametrize("kind", [hostile.plain, hostile.duplicates])
+@pytest.mark.parametrize("kind", [hostile.plain, *slow(hostile.duplicates)])
 @pytest.mark.parametrize("folds", [None, 3])
 def test_a_search_among_the_references_by_symmetry(kind, folds, rng):
     rows, groups = kind(rng, 1600, 64), folds and rng.integers(folds, size=1600)
@@ -102,7 +108,7 @@ def test_symmetry_across_more_blocks_than_one_task_takes(rng):
 
 
 @pytest.mark.parametrize("kind", hostile.KINDS)
-@pytest.mark.parametrize("metric", ["euclidean", "cosine", "chebyshev"])
+@pytest.mark.parametrize("metric", ["euclidean", *slow("cosine", "chebyshev")])
 def test_a_large_k_takes_its_ceiling_from_a_wide_tile(kind, metric, rng):
     rows = kind(rng, 1400, 17)
     found = mk.nearest(rows[:1300], rows[1290:], k=520, metric=metric, threads=1)
@@ -146,7 +152,7 @@ def test_one_index_serves_several_threads_at_once(rng):
         naive.assert_same_answer(found, naive.distances(references, batch))
 
 
-@pytest.mark.parametrize("metric", ["euclidean", "kl", "mahalanobis"])
+@pytest.mark.parametrize("metric", ["euclidean", *slow("kl", "mahalanobis")])
 def test_a_memory_bound_changes_nothing(metric, tmp_path, rng):
     rows, labels = rng.integers(0, 3, (900, 8)).astype(float), Labels.encode(rng.integers(4, size=900))
     np.save(tmp_path / "rows.npy", rows)
@@ -158,7 +164,7 @@ def test_a_memory_bound_changes_nothing(metric, tmp_path, rng):
 
 
 @pytest.mark.parametrize("kind", hostile.KINDS)
-@pytest.mark.parametrize("metric", ["euclidean", "cosine", "manhattan"])
+@pytest.mark.parametrize("metric", ["euclidean", *slow("cosine", "manhattan")])
 def test_earlier_shards_rule_out_no_neighbour_of_a_later_one(kind, metric, rng):
     rows = kind(rng, 2030, 33)
     references, queries = rows[:2000], rows[1990:]
@@ -199,6 +205,7 @@ def test_an_interruption_cancels_the_work_that_is_left(rng):
     assert index.nearest(index.references[:1], k=1).indices[0, 0] == 0
 
 
+@pytest.mark.slow
 def test_a_second_process_compiles_nothing():
     job = (
         "import numpy as np, metricknn as mk; from numba.core import event\n"

@@ -20,14 +20,15 @@ WIDE_VNNI = WIDE | {"BYTES": "24 vpdpbusd zmm", "WORDS": "24 vpdpwssd zmm"}
 ASSEMBLE = """
 import json, numba, numpy as np
 from metricknn.search import Engine
-from metricknn.search.cpu import shard, tiles
+from metricknn.search.cpu import panels, shard, tiles
 from metricknn.search.distances.definitions import DISTANCES
 from metricknn.search.precision.formats import Format
 own = object.__new__(shard.CpuShard)
 own.engine, used = Engine(), {}
 for format in own._fast_formats() - {Format.BLAS} | {Format.FLOATS}:
-    panels, kernel = np.zeros((1, 1, 1), tiles.layout(format).word), tiles.tile_kernel(format, DISTANCES["euclidean"])
-    kernel.compile(tuple(map(numba.typeof, (panels, 1, panels, np.zeros((1, 1), np.float32)))))
+    packed = np.zeros((1, 1, 1), panels.panel_shape(format).word)
+    kernel = tiles.tile_kernel(format, DISTANCES["euclidean"])
+    kernel.compile(tuple(map(numba.typeof, (packed, 1, packed, np.zeros((1, 1), np.float32)))))
     [text] = kernel.inspect_asm().values()
     used[format.name] = text
 print(json.dumps(used))
@@ -40,7 +41,8 @@ for metric, precision in ("euclidean", "auto"), ("euclidean", "integer"), ("manh
     print(index.nearest(k=2).distances.tobytes().hex(), index.path.replace(" ", "_"))
 """
 
-pytestmark = pytest.mark.skipif(platform.machine() not in ("x86_64", "AMD64"), reason="it compiles for x86")
+IS_X86 = platform.machine() in ("x86_64", "AMD64")
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(not IS_X86, reason="it compiles for x86")]
 
 
 def run(script, name, features, cache):

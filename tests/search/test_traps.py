@@ -58,6 +58,7 @@ def test_cosine_sees_the_direction_of_a_very_short_row(backend):
     assert (found.indices[0, 0], found.distances[0, 0]) == (1, 0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("p", [40, 200])
 def test_a_large_p_does_not_overflow(p, backend, size, rng):
     rows = rng.uniform(0, 255, size((80, 20), (53, 4)))

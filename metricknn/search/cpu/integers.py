@@ -10,7 +10,7 @@ from numba.extending import intrinsic
 
 from metricknn.search.compiling.jit import kernel_helper
 from metricknn.search.cpu import processor
-from metricknn.search.cpu.lanes import call, pick
+from metricknn.search.cpu.llvm import call, lowering, pick
 
 BYTE_OFFSET = 128
 """The byte product takes one side unsigned, so it adds this to every value of the reference."""
@@ -18,16 +18,19 @@ BYTE_OFFSET = 128
 
 def _recast(builder: Any, value: Any, bits: int) -> Any:
     """The same bits as lanes of another width."""
-    return builder.bitcast(value, ir.VectorType(ir.IntType(bits), value.type.count * value.type.element.width // bits))
+    all_bits = value.type.count * value.type.element.width
+    return builder.bitcast(value, ir.VectorType(ir.IntType(bits), all_bits // bits))
 
 
 def _widened(builder: Any, value: Any, bits: int, *, signed: bool) -> Any:
     """Each lane's small integers, each in a lane as wide as the one that held them all."""
     parts = _recast(builder, value, bits)
-    return (builder.sext if signed else builder.zext)(parts, ir.VectorType(value.type.element, parts.type.count))
+    extend = builder.sext if signed else builder.zext
+    return extend(parts, ir.VectorType(value.type.element, parts.type.count))
 
 
 def _add_groups(builder: Any, total: Any, terms: Any) -> Any:
+    """Each lane of the total gains a run of neighbouring terms."""
     group = terms.type.count // total.type.count
     for at in range(group):
         total = builder.add(total, pick(builder, terms, terms, range(at, terms.type.count, group)))
@@ -43,8 +46,10 @@ def _word_products(builder: Any, total: Any, a: Any, b: Any) -> Any:
         return _vnni(builder, "vpdpwssd", total, a, b)
     if processor.AVX2:
         name = "llvm.x86.avx512.pmaddw.d.512" if processor.AVX512 else "llvm.x86.avx2.pmadd.wd"
-        return builder.add(total, call(builder, name, total.type, _recast(builder, a, 16), _recast(builder, b, 16)))
-    return _add_groups(builder, total, builder.mul(*(_widened(builder, side, 16, signed=True) for side in (a, b))))
+        sums = call(builder, name, total.type, _recast(builder, a, 16), _recast(builder, b, 16))
+        return builder.add(total, sums)
+    products = builder.mul(_widened(builder, a, 16, signed=True), _widened(builder, b, 16, signed=True))
+    return _add_groups(builder, total, products)
 
 
 def _byte_products(builder: Any, total: Any, a: Any, b: Any) -> Any:
@@ -58,21 +63,20 @@ def _byte_products(builder: Any, total: Any, a: Any, b: Any) -> Any:
 def _byte_gaps(builder: Any, total: Any, a: Any, b: Any) -> Any:
     if processor.AVX2:
         name = "llvm.x86.avx512.psad.bw.512" if processor.AVX512 else "llvm.x86.avx2.psad.bw"
-        return builder.add(total, call(builder, name, total.type, _recast(builder, a, 8), _recast(builder, b, 8)))
-    gaps = builder.sub(*(_widened(builder, side, 8, signed=False) for side in (a, b)))
-    return _add_groups(
-        builder, total, builder.select(builder.icmp_signed("<", gaps, gaps.type(0)), builder.neg(gaps), gaps)
-    )
+        sums = call(builder, name, total.type, _recast(builder, a, 8), _recast(builder, b, 8))
+        return builder.add(total, sums)
+    gaps = builder.sub(_widened(builder, a, 8, signed=False), _widened(builder, b, 8, signed=False))
+    is_negative = builder.icmp_signed("<", gaps, gaps.type(0))
+    return _add_groups(builder, total, builder.select(is_negative, builder.neg(gaps), gaps))
 
 
 def _instruction(emit: Any) -> Any:
-    def lowered(context: Any, builder: Any, signature: Any, operands: Any) -> Any:
-        return emit(builder, *operands)
-
-    return intrinsic(lambda typing, total, a, b: (total(total, a, b), lowered))
+    return intrinsic(lambda typing, total, a, b: (total(total, a, b), lowering(emit)))
 
 
-_words, _bytes, _gaps = map(_instruction, (_word_products, _byte_products, _byte_gaps))
+_words = _instruction(_word_products)
+_bytes = _instruction(_byte_products)
+_gaps = _instruction(_byte_gaps)
 
 
 @kernel_helper

@@ -23,7 +23,8 @@ def _fold(step: Function, merge: Function) -> Function:
 
     @kernel_helper
     def total_of(a: np.ndarray, b: np.ndarray) -> float:
-        sums, whole = splat(float64(0), PARTIAL_SUMS), len(a) - len(a) % PARTIAL_SUMS
+        sums = splat(float64(0), PARTIAL_SUMS)
+        whole = len(a) - len(a) % PARTIAL_SUMS
         for f in range(0, whole, PARTIAL_SUMS):
             sums = step(sums, convert(load(a, f, PARTIAL_SUMS), float64), convert(load(b, f, PARTIAL_SUMS), float64))
         total = halve(halve(halve(halve(sums))))

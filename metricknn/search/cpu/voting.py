@@ -42,10 +42,13 @@ class Count:
     """Running totals of a vote at every K, fed one slab of neighbours at a time."""
 
     def __init__(self, rule: VoteRule, shape: tuple[int, int, int], threads: int | None) -> None:
-        self._rule, self._flips, self._threads = rule, np.zeros(shape, np.int64), threads
+        self._rule = rule
+        self._flips = np.zeros(shape, np.int64)
+        self._threads = threads
 
     def add(self, found: Neighbors, truth: np.ndarray) -> None:
-        _count_flips(_elect(found, self._rule, truth, found.indices.shape[1], self._threads)[0], truth, self._flips)
+        elected, _ = _elect(found, self._rule, truth, found.indices.shape[1], self._threads)
+        _count_flips(elected, truth, self._flips)
 
     def verdicts(self, found: Neighbors, truth: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
         """Each query's winner at K = k, and the place of its true class."""
@@ -59,7 +62,9 @@ class Count:
 def winners(neighbors: Neighbors, labels: Labels, vote: Vote) -> np.ndarray:
     """The code of the class that each query's first K neighbours elect, shaped (queries, k)."""
     count, k = neighbors.indices.shape
-    return _elect(_checked(neighbors, labels, vote), vote.rule(labels), np.zeros(count, np.int32), k, None)[0]
+    no_truth = np.zeros(count, np.int32)
+    elected, _ = _elect(_checked(neighbors, labels, vote), vote.rule(labels), no_truth, k, None)
+    return elected
 
 
 def shares(neighbors: Neighbors, labels: Labels, vote: Vote) -> np.ndarray:
@@ -68,11 +73,13 @@ def shares(neighbors: Neighbors, labels: Labels, vote: Vote) -> np.ndarray:
     A winner that ties is raised by one unit in the last place, so that the largest share is always the winner's.
     """
     count = len(neighbors.indices)
-    votes, elected = np.zeros((count, len(labels.classes))), np.empty(neighbors.indices.shape, np.int32)
+    votes = np.zeros((count, len(labels.classes)))
+    elected = np.empty(neighbors.indices.shape, np.int32)
     _weigh(_checked(neighbors, labels, vote), vote.rule(labels), votes, elected)
     votes /= votes.sum(axis=1, keepdims=True)
     most = votes.max(axis=1)
-    tied = np.flatnonzero((votes == most[:, None]).sum(axis=1) > 1)
+    leaders = (votes == most[:, None]).sum(axis=1)
+    tied = np.flatnonzero(leaders > 1)
     votes[tied, elected[tied, -1]] = np.nextafter(most[tied], 2)
     return votes
 
@@ -81,15 +88,16 @@ def _checked(neighbors: Neighbors, labels: Labels, vote: Vote) -> Neighbors:
     vote.check(neighbors.distances[:, 0])
     if neighbors.indices.size and not 0 <= neighbors.indices.min() <= neighbors.indices.max() < len(labels.codes):
         raise ValueError(f"the neighbours' indices go beyond the {len(labels.codes)} labels")
-    return Neighbors(
-        np.require(neighbors.distances, np.float64, ["C", "W"]), np.require(neighbors.indices, np.int32, ["C", "W"])
-    )
+    distances = np.require(neighbors.distances, np.float64, ["C", "W"])
+    indices = np.require(neighbors.indices, np.int32, ["C", "W"])
+    return Neighbors(distances, indices)
 
 
 def _elect(
     found: Neighbors, rule: VoteRule, truth: np.ndarray, k: int, threads: int | None
 ) -> tuple[np.ndarray, np.ndarray]:
-    elected, places = np.empty((len(truth), k), np.int32), np.empty(len(truth), np.int32)
+    elected = np.empty((len(truth), k), np.int32)
+    places = np.empty(len(truth), np.int32)
 
     def elect_span(span: slice) -> None:
         part = Neighbors(found.distances[span], found.indices[span])

@@ -13,7 +13,7 @@ from metricknn.data.rows import spans
 from metricknn.search.engine import cores
 
 _TASK_NANOSECONDS = 1 << 19
-_confined = ContextVar("confined", default=False)
+_stays_on_one_thread = ContextVar("stays_on_one_thread", default=False)
 
 
 class Workers:
@@ -29,18 +29,26 @@ class Workers:
 
     def run(self, work: Callable[[Any], Any], tasks: Sequence[Any], done: Callable[[], None] = lambda: None) -> None:
         """Do each task, calling ``done`` on the caller's thread after each. Work inside a task starts no threads."""
-        if len(tasks) == 1 or self.threads == 1 or _confined.get():
-            token = _confined.set(_confined.get() or self.threads == 1)
-            try:
-                for task in tasks:
-                    work(task)
-                    done()
-            finally:
-                _confined.reset(token)
-            return
-        pool = ThreadPoolExecutor(min(self.threads, len(tasks)), initializer=_confined.set, initargs=(True,))
+        if len(tasks) == 1 or self.threads == 1 or _stays_on_one_thread.get():
+            self._run_here(work, tasks, done)
+        else:
+            self._run_on_threads(work, tasks, done)
+
+    def _run_here(self, work: Callable[[Any], Any], tasks: Sequence[Any], done: Callable[[], None]) -> None:
+        token = _stays_on_one_thread.set(_stays_on_one_thread.get() or self.threads == 1)
         try:
-            for future in as_completed([pool.submit(work, task) for task in tasks]):
+            for task in tasks:
+                work(task)
+                done()
+        finally:
+            _stays_on_one_thread.reset(token)
+
+    def _run_on_threads(self, work: Callable[[Any], Any], tasks: Sequence[Any], done: Callable[[], None]) -> None:
+        threads = min(self.threads, len(tasks))
+        pool = ThreadPoolExecutor(threads, initializer=_stays_on_one_thread.set, initargs=(True,))
+        try:
+            futures = [pool.submit(work, task) for task in tasks]
+            for future in as_completed(futures):
                 future.result()
                 done()
         except BaseException:
@@ -51,5 +59,6 @@ class Workers:
 
     def split(self, work: Callable[[slice], Any], count: int, cost: float, multiple: int = 1) -> None:
         """Run ``work`` on consecutive spans of ``count`` rows, where one row takes about ``cost`` nanoseconds."""
-        size = max(int(_TASK_NANOSECONDS / cost) // multiple, 1) * multiple
+        rows_per_task = int(_TASK_NANOSECONDS / cost)
+        size = max(rows_per_task // multiple, 1) * multiple
         self.run(work, spans(0, count, size))

@@ -52,25 +52,35 @@ def interval(total: float, query: np.ndarray, reference: np.ndarray, conversion:
     """Bounds on a pair's deciding distance, from its total and both rows' errors. Equal bounds are the distance."""
     if query[BLANK] + reference[BLANK]:
         return 1.0, 1.0
-    if not total > -_HUGE:
-        return conversion.floor, -_HUGE / 2 if total < 0 else math.inf
+    floor = conversion.floor
+    if math.isnan(total):
+        return floor, math.inf
+    if total <= -_HUGE:
+        return floor, -_HUGE / 2
     radius, noise = _pair_errors(query, reference, conversion)
+
     low = min(total, _HUGE)
-    low = raised(max(low - abs(low) * conversion.relative - noise, conversion.floor), conversion.root)
-    high = raised(max(total + abs(total) * conversion.relative + noise, conversion.floor), conversion.root)
-    low = max(low - abs(low) * _SLACK - radius, conversion.floor) * conversion.unit
+    low = max(low - abs(low) * conversion.relative - noise, floor)
+    low = raised(low, conversion.root)
+    low = max(low - abs(low) * _SLACK - radius, floor) * conversion.unit
+    lower = max(conversion.factor * raised(low, conversion.exponent) - _TINY, floor)
+
+    high = max(total + abs(total) * conversion.relative + noise, floor)
+    high = raised(high, conversion.root)
     high = (high + abs(high) * _SLACK + radius) * conversion.stretch * conversion.unit
-    lower = max(conversion.factor * raised(low, conversion.exponent) - _TINY, conversion.floor)
-    return lower, conversion.factor * raised(high, conversion.exponent) + _TINY
+    upper = conversion.factor * raised(high, conversion.exponent) + _TINY
+    return lower, upper
 
 
 @kernel_helper
 def limit(ceiling: float, query: np.ndarray, worst: np.ndarray, conversion: Conversion) -> float32:
     """A total above which the distance exceeds ``ceiling``, for any reference with errors no larger than ``worst``."""
     radius, noise = _pair_errors(query, worst, conversion)
-    norm = raised((ceiling + 2 * _TINY) / conversion.factor, 1 / conversion.exponent) / conversion.unit + radius
+    norm = raised((ceiling + 2 * _TINY) / conversion.factor, 1 / conversion.exponent)
+    norm = norm / conversion.unit + radius
     total = raised(norm + abs(norm) * 4 * _SLACK, 1 / conversion.root) + noise
-    total += abs(total) * (conversion.relative / (1 - conversion.relative) + 2.0**-22) + 2.0**-126
+    relative = conversion.relative / (1 - conversion.relative) + 2.0**-22
+    total += abs(total) * relative + 2.0**-126
     return float32(max(total, -_HUGE) if total < _HUGE else math.inf)
 
 
@@ -83,7 +93,8 @@ def is_likeliest(lower: float, upper: float, exact_ceiling: float) -> bool:
 @kernel_helper
 def in_doubt(lower: float, upper: float, exact_ceiling: float, later_ranks: bool) -> bool:
     """Whether a candidate must be scored: it may hold an exact rank, or its interval is too wide for a later one."""
-    return lower < upper and (lower <= exact_ceiling or (later_ranks and upper - lower > TOLERANCE * abs(lower)))
+    is_too_wide = later_ranks and upper - lower > TOLERANCE * abs(lower)
+    return lower < upper and (lower <= exact_ceiling or is_too_wide)
 
 
 @kernel_helper

@@ -24,7 +24,9 @@ class Format(Enum):
     STEPS = "float64 steps", np.float64, 1.0
 
     def __init__(self, label: str, dtype: type, patience: float) -> None:
-        self.label, self.dtype, self.patience = label, np.dtype(dtype), patience
+        self.label = label
+        self.dtype = np.dtype(dtype)
+        self.patience = patience
 
     @property
     def is_product(self) -> bool:
@@ -40,25 +42,36 @@ class Format(Enum):
         return math.inf if self is Format.LARGEST_GAP else distance.p
 
 
+_OPTIONAL = frozenset({Format.BYTES, Format.WORDS, Format.BLAS, Format.LEVELS})
+
+
 def formats_to_try(distance: Distance, features: int, count: int, k: int, fast: frozenset[Format]) -> list[Format]:
     """The formats to try among ``count`` references, quickest first. ``fast`` holds the optional ones on offer."""
-    if isinstance(distance, Stepwise):
-        return [Format.STEPS]
-    products = [Format.BYTES, Format.WORDS, Format.BLAS, Format.FLOATS]
-    if isinstance(distance, Divergence):
-        formats = products[1:]
-    elif distance.p == 2:
-        # With few features neighbours are so close, against the spread of the rows, that products cancel.
-        formats = [*products, Format.GAPS] if features > 4 else [Format.GAPS]
-    elif distance.p <= 16 or distance.p == math.inf:
-        formats = [Format.LEVELS, Format.GAPS] if distance.p == 1 else [Format.GAPS]
-    else:
-        formats = [Format.GAPS, Format.LARGEST_GAP] if distance.p <= 100 else [Format.LARGEST_GAP]
 
     def is_worth_trying(format: Format) -> bool:
-        if format not in (Format.BYTES, Format.WORDS, Format.BLAS, Format.LEVELS):
+        if format not in _OPTIONAL:
             return True
-        pays = not format.is_coarse or (features >= 32 and 2 * k <= format.patience * count)
-        return format in fast and features <= _WIDEST_INTEGERS and pays
+        if format not in fast or features > _WIDEST_INTEGERS:
+            return False
+        if format.is_coarse:
+            return features >= 32 and 2 * k <= format.patience * count
+        return True
 
-    return list(filter(is_worth_trying, formats))
+    return [format for format in _formats_for(distance, features) if is_worth_trying(format)]
+
+
+def _formats_for(distance: Distance, features: int) -> list[Format]:
+    if isinstance(distance, Stepwise):
+        return [Format.STEPS]
+    if isinstance(distance, Divergence):
+        return [Format.WORDS, Format.BLAS, Format.FLOATS]
+    # With few features neighbours are so close, against the spread of the rows, that products cancel.
+    if distance.p == 2 and features > 4:
+        return [Format.BYTES, Format.WORDS, Format.BLAS, Format.FLOATS, Format.GAPS]
+    if distance.p == 1:
+        return [Format.LEVELS, Format.GAPS]
+    if distance.p <= 16 or distance.p == math.inf:
+        return [Format.GAPS]
+    if distance.p <= 100:
+        return [Format.GAPS, Format.LARGEST_GAP]
+    return [Format.LARGEST_GAP]

@@ -21,7 +21,7 @@ from metricknn.search.shards.merge import merge
 from metricknn.search.shards.shard import Log, Neighbors, Request, Shard
 from metricknn.search.shards.shipping import Shipper
 
-_PATIENCE = 5  # seconds to wait for the scheduler, and again for its first worker
+_WAIT_SECONDS = 5  # for the scheduler, and again for its first worker
 _PIECE_BYTES = 1 << 26  # of queries or of neighbours in one message
 _LARGEST_SHARD = 1 << 30
 _WORKER_SHARE = 0.25  # of a worker's memory for one shard; it may hold a second while it fetches a third
@@ -30,19 +30,19 @@ _WORKER_SHARE = 0.25  # of a worker's memory for one shard; it may hold a second
 @contextmanager
 def connect(scheduler: Any) -> Iterator[Any]:
     """The caller's Dask client as it is, or one for the address that is closed afterwards."""
-    distributed = import_extra("distributed", "dask", "--scheduler")
+    distributed = import_extra("distributed", "dask", "`scheduler`")
     if isinstance(scheduler, distributed.Client):
         _await_workers(scheduler)
         yield scheduler
         return
     if not isinstance(scheduler, str):
-        raise TypeError(f"scheduler must be an address or a Dask client, but is {scheduler!r}")
+        raise TypeError(f"`scheduler` must be an address or a Dask client, but is {scheduler!r}")
     try:
-        client = distributed.Client(scheduler, timeout=_PATIENCE, set_as_default=False)
+        client = distributed.Client(scheduler, timeout=_WAIT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
         raise ValueError(
             f"cannot reach a Dask scheduler at {scheduler} ({error}); "
-            "start one with `dask scheduler`, or check --scheduler"
+            'start one with the command "dask scheduler", or check `scheduler`'
         ) from None
     with client:
         _await_workers(client)
@@ -51,9 +51,9 @@ def connect(scheduler: Any) -> Iterator[Any]:
 
 def _await_workers(client: Any) -> None:
     try:
-        client.wait_for_workers(1, timeout=_PATIENCE)
+        client.wait_for_workers(1, timeout=_WAIT_SECONDS)
     except TimeoutError:
-        raise ValueError("the Dask scheduler has no workers; start some with `dask worker ADDRESS`") from None
+        raise ValueError('the Dask scheduler has no workers; start some with "dask worker ADDRESS"') from None
 
 
 def spread(
@@ -62,10 +62,11 @@ def spread(
     """``(task, function(task, *shared))`` for each task, as the workers finish them. Closing it cancels the rest."""
     with connect(scheduler) as client:
         shipper = Shipper(client)
-        parcel = shipper.send(shared)
-        futures = {client.submit(_call, function, shipper.send(task), parcel, pure=False): task for task in tasks}
+        sent = shipper.send(shared)
+        futures = {client.submit(_call, function, shipper.send(task), sent, pure=False): task for task in tasks}
+        distributed = import_extra("distributed", "dask", "`scheduler`")
         try:
-            for future in import_extra("distributed", "dask", "--scheduler").as_completed(futures, loop=client.loop):
+            for future in distributed.as_completed(futures, loop=client.loop):
                 yield futures[future], future.result()
         finally:
             client.cancel(list(futures))
@@ -98,7 +99,10 @@ class ClusterSearch:
     arrives_on: type[Shard] = CpuShard
 
     def __init__(self, references: Rows, metric: FittedMetric, engine: Engine, log: Log) -> None:
-        self.references, self.metric, self.engine, self.log = references, metric, engine, log
+        self.references = references
+        self.metric = metric
+        self.engine = engine
+        self.log = log
         self.device = "Dask cluster"
 
     def search(
@@ -123,7 +127,8 @@ class ClusterSearch:
 
     def _submit(self, client: Any, workers: list[dict], queries: Rows, request: Request) -> Iterator[tuple[int, Any]]:
         """Start the search of each piece of the queries in turn, and give its first row and its future."""
-        shipper, submit = Shipper(client), partial(client.submit, pure=False)
+        shipper = Shipper(client)
+        submit = partial(client.submit, pure=False)
         # Dask runs a task on each of a worker's threads, so a task takes one.
         engine = replace(self.engine, scheduler=None, threads=self.engine.threads or 1)
         settings = shipper.send((self.metric, engine, request.k, request.exact_ranks))
@@ -132,10 +137,10 @@ class ClusterSearch:
             return submit(_Block, shipper.rows(rows, span), shipper.send(groups[span]), span.start)
 
         shards = [block(self.references, request.reference_groups, span) for span in self._shards(workers)]
-        most = _PIECE_BYTES // max(16 * request.k, 8 * queries.shape[1]) + 1
-        for span in even_spans(
-            queries.shape[0], min(most, queries.shape[0] * len(shards) // (2 * _slots(workers)) + 1)
-        ):
+        count, features = queries.shape
+        rows_in_a_message = _PIECE_BYTES // max(16 * request.k, 8 * features) + 1
+        rows_that_keep_all_busy = count * len(shards) // (2 * _slots(workers)) + 1
+        for span in even_spans(count, min(rows_in_a_message, rows_that_keep_all_busy)):
             piece = block(queries, request.query_groups, span)
             lists = [submit(_search, piece, shard, settings) for shard in shards]
             while len(lists) > 1:
@@ -145,8 +150,10 @@ class ClusterSearch:
     def _shards(self, workers: list[dict]) -> list[slice]:
         """Spans of the references, each of which fits the smallest worker while all of its threads search."""
         room = min((worker["memory_limit"] or budget(None)) / worker["nthreads"] for worker in workers)
-        room = _WORKER_SHARE * min(room, np.inf if self.engine.memory is None else budget(self.engine.memory))
-        most = int(min(room, _LARGEST_SHARD)) // bytes_per_reference(self.references, self.metric) + 1
+        if self.engine.memory is not None:
+            room = min(room, budget(self.engine.memory))
+        shard_bytes = int(min(_WORKER_SHARE * room, _LARGEST_SHARD))
+        most = shard_bytes // bytes_per_reference(self.references, self.metric) + 1
         return even_spans(self.references.shape[0], most)
 
 
@@ -155,23 +162,24 @@ def _slots(workers: list[dict]) -> int:
 
 
 def _search(queries: _Block, references: _Block, settings: tuple[FittedMetric, Engine, int, int]) -> _Found:
-    log, (metric, engine, k, exact_ranks) = Log(), settings
+    metric, engine, k, exact_ranks = settings
+    log = Log()
     # The search checks these too, but would count the rows from the start of the block.
     metric.check_range(references.rows, "references", references.first)
     metric.check_range(queries.rows, "queries", queries.first)
     local = LocalSearch(references.rows, metric, engine, log)
     request = Request(min(k, len(references.rows)), exact_ranks, np.array(queries.groups), np.array(references.groups))
-    slabs = [
-        tuple(map(local.arrives_on.to_host, found))
-        for _, found in local.search(queries.rows, request, lambda done: None)
-    ]
-    distances, indices = map(np.concatenate, zip(*slabs, strict=True))
-    return _Found(Neighbors(distances, indices + np.int64(references.first)), log.formats, {local.device})
+    distances = []
+    indices = []
+    for _, found in local.search(queries.rows, request, lambda done: None):
+        distances.append(local.arrives_on.to_host(found.distances))
+        indices.append(local.arrives_on.to_host(found.indices) + np.int64(references.first))
+    neighbors = Neighbors(np.concatenate(distances), np.concatenate(indices))
+    return _Found(neighbors, log.formats, {local.device})
 
 
 def _join(k: int, earlier: _Found, later: _Found | None = None) -> _Found:
     if later is None:
         return earlier
-    return _Found(
-        merge(earlier.neighbors, later.neighbors, k), earlier.formats | later.formats, earlier.devices | later.devices
-    )
+    neighbors = merge(earlier.neighbors, later.neighbors, k)
+    return _Found(neighbors, earlier.formats | later.formats, earlier.devices | later.devices)

@@ -11,6 +11,7 @@ def merge(earlier: Neighbors, later: Neighbors, k: int) -> Neighbors:
     A stable sort then gives ties to the lower row. The exact ranks stay exact, since in its own list an estimated
     distance is strictly larger than every distance of an exact rank.
     """
-    distances, indices = (np.concatenate(pair, axis=1) for pair in zip(earlier, later, strict=True))
+    distances = np.concatenate([earlier.distances, later.distances], axis=1)
+    indices = np.concatenate([earlier.indices, later.indices], axis=1)
     order = np.argsort(distances, axis=1, kind="stable")[:, :k]
     return Neighbors(np.take_along_axis(distances, order, axis=1), np.take_along_axis(indices, order, axis=1))

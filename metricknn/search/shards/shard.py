@@ -1,5 +1,6 @@
 """References that fit one device, and the part of a search that both devices share."""
 
+import math
 import threading
 import time
 from abc import ABC, abstractmethod
@@ -101,7 +102,11 @@ class Shard(ABC):
 
     def __init__(self, references: Rows, span: slice, metric: FittedMetric, engine: Engine, room: int, log: Log):
         """Load the rows ``span`` of the references. ``room`` is the bytes that a slab of queries may use."""
-        self.metric, self.distance, self.engine, self.room, self.log = metric, metric.distance, engine, room, log
+        self.metric = metric
+        self.distance = metric.distance
+        self.engine = engine
+        self.room = room
+        self.log = log
         with log.timing("prepare"):
             self.rows = self._load(references, span, "references")
         self.count, width = self.rows.shape
@@ -118,17 +123,20 @@ class Shard(ABC):
         Where a query has fewer than k references to list, its list ends in infinite distances.
         ``advance`` is told of each number of queries done.
         """
-        start, size = span.start, FIRST_SLAB
+        start = span.start
+        size = FIRST_SLAB
         while start < span.stop:
-            slab = slice(start, min(start + min(size, self._slab_rows(request.k)), span.stop))
+            size = min(size, self._slab_rows(request.k))
+            slab = slice(start, min(start + size, span.stop))
             with self.log.timing("prepare"):
                 rows = self.rows[slab] if queries is None else self._load(queries, slab, "queries")
             yield start, self._descend(self._attempt, rows, request.of(slab))
             advance(slab.stop - start)
-            start, size = slab.stop, 4 * size
+            start = slab.stop
+            size *= 4
 
     def _descend(self, attempt: Callable[..., Neighbors], rows: Any, request: Request) -> Neighbors:
-        """Go down the ladder of formats until ``attempt`` succeeds. The last format has no limit, so one does."""
+        """Try one format after another until ``attempt`` succeeds. The last format has no limit, so one does."""
         formats = formats_to_try(self.distance, self.features, self.count, request.k, self._fast_formats())
         for format in formats:
             key = (format, request.k, request.exact_ranks)
@@ -137,16 +145,12 @@ class Shard(ABC):
             exact_ranks = request.k if format.is_coarse else min(max(request.exact_ranks, 1), request.k)
             # Packing the references again costs about as much as scoring all of them for a query or two.
             allowance = len(rows) * (exact_ranks + 16 + format.patience * self.count) + self.count
+            if format is formats[-1]:
+                allowance = np.inf
             plan, packed = self._references_in(format)
             try:
                 with self.log.timing("search"):
-                    found = attempt(
-                        rows,
-                        plan,
-                        packed,
-                        request._replace(exact_ranks=exact_ranks),
-                        np.inf if format is formats[-1] else allowance,
-                    )
+                    found = attempt(rows, plan, packed, request._replace(exact_ranks=exact_ranks), allowance)
             except TooManyInDoubt:
                 self._dropped.add(key)
                 self._packed.pop(format, None)
@@ -158,12 +162,14 @@ class Shard(ABC):
 
     def _references_in(self, format: Format) -> tuple[RoundingPlan, Packed]:
         with self._lock, self.log.timing("prepare"):
-            if (ready := self._packed.get(format)) is None:
+            ready = self._packed.get(format)
+            if ready is None:
                 if self.engine.memory is not None:
                     self._packed.clear()
-                sample = self._sample(-(-self.count // SAMPLE_ROWS))
+                sample = self._sample(math.ceil(self.count / SAMPLE_ROWS))
                 plan = make_plan(format, self.distance, sample, self._roundings(format))
-                ready = self._packed[format] = plan, self._pack(self.rows, plan, plan.references)
+                ready = plan, self._pack(self.rows, plan, plan.references)
+                self._packed[format] = ready
             return ready
 
     @staticmethod

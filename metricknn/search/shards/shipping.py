@@ -24,12 +24,16 @@ class Shipper:
             warnings.filterwarnings("ignore", "Sending large graph")
             return self.client.submit(_Parcel(value).open, pure=False)
 
+    def _send_once(self, value: Any) -> Any:
+        if id(value) not in self._sent:
+            self._sent[id(value)] = self.send(value)
+        return self._sent[id(value)]
+
     def rows(self, rows: Rows, index: slice | np.ndarray) -> Any:
         """A future of ``read(rows, index)``. Normalising and projecting are left to the workers."""
         if isinstance(rows, Mapped):
-            if id(rows.function) not in self._sent:
-                self._sent[id(rows.function)] = self.send(rows.function)
-            return self.client.submit(_apply, self._sent[id(rows.function)], self.rows(rows.source, index), pure=False)
+            block = self.rows(rows.source, index)
+            return self.client.submit(_apply, self._send_once(rows.function), block, pure=False)
         if isinstance(rows, Selected):
             return self.rows(rows.source, rows.indices[index])
         if isinstance(rows, Checked):

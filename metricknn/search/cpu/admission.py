@@ -1,0 +1,160 @@
+"""From a tile of totals into the pools: each reference that its bound does not rule out becomes a candidate."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
+
+from metricknn.search.compiling.jit import cpu_kernel, kernel_helper
+from metricknn.search.cpu.lanes import bits_set, load, not_above, splat
+from metricknn.search.cpu.ordering import Scratch
+from metricknn.search.cpu.panels import STRIPE
+from metricknn.search.cpu.pool import SPARE, Pool, crowded_size, prune_one
+from metricknn.search.precision.bounds import BLANK, Conversion, interval, limit
+
+_AT_ONCE = 32  # totals in one comparison; a tile's width is a multiple of it
+
+
+class TileRows(NamedTuple):
+    """The queries along a tile's side."""
+
+    errors: np.ndarray
+    groups: np.ndarray
+
+
+class TileColumns(NamedTuple):
+    """The references along a tile's top. ``worst`` has a row for each stripe of them."""
+
+    errors: np.ndarray
+    groups: np.ndarray
+    worst: np.ndarray
+    numbers: np.ndarray
+
+    def part(self, span: slice) -> "TileColumns":
+        """Those of a span that starts on a stripe."""
+        stripes = slice(span.start // STRIPE, math.ceil(span.stop / STRIPE))
+        return TileColumns(self.errors[span], self.groups[span], self.worst[stripes], self.numbers[span])
+
+
+@cpu_kernel
+def admit(
+    totals: np.ndarray,
+    cursors: np.ndarray,
+    pool: Pool,
+    queries: TileRows,
+    references: TileColumns,
+    conversion: Conversion,
+    k: int,
+    scratch: Scratch,
+) -> bool:
+    """Go through a tile, each query from its cursor on. If some pool is too crowded to go on, return True."""
+    count = len(references.groups)
+    is_crowded = False
+    for i in range(len(cursors)):
+        while cursors[i] < count or pool.size[i] == pool.due[i]:
+            if pool.size[i] == pool.due[i]:
+                prune_one(pool, i, k, scratch)
+                if pool.size[i] >= crowded_size(k):
+                    is_crowded = True
+                    break
+            if cursors[i] < count:
+                cursors[i] = _admit_row(totals[i], cursors[i], pool, i, queries, references, conversion)
+    return is_crowded
+
+
+@kernel_helper
+def _admit_row(
+    totals: np.ndarray,
+    start: int,
+    pool: Pool,
+    i: int,
+    queries: TileRows,
+    references: TileColumns,
+    conversion: Conversion,
+) -> int:
+    """Go through one query's totals from column ``start`` on, until its pool is due; return the column reached."""
+    count = len(references.groups)
+    errors = queries.errors[i]
+    group = queries.groups[i]
+    lowers = pool.lower[i]
+    uppers = pool.upper[i]
+    rows = pool.rows[i]
+    size = pool.size[i]
+    due = pool.due[i]
+    ceiling = pool.ceiling[i]
+    for stripe in range(start // STRIPE, len(references.worst)):
+        largest_total = splat(limit(ceiling, errors, references.worst[stripe], conversion), _AT_ONCE)
+        first = max(stripe * STRIPE, start - start % _AT_ONCE)
+        last = min((stripe + 1) * STRIPE, count)
+        for base in range(first, last, _AT_ONCE):
+            passed = not_above(load(totals, base, _AT_ONCE), largest_total)
+            while passed:
+                j = base + trailing_zeros(passed)
+                passed &= passed - 1
+                if not start <= j < count or references.groups[j] == group:
+                    continue
+                lower, upper = interval(np.float64(totals[j]), errors, references.errors[j], conversion)
+                # Writing first and counting afterwards spares a branch that is hard to predict.
+                lowers[size] = lower
+                uppers[size] = upper
+                rows[size] = references.numbers[j]
+                size += lower <= ceiling
+                if size == due:
+                    pool.size[i] = size
+                    return j + 1
+    pool.size[i] = size
+    return count
+
+
+@cpu_kernel
+def lower_ceilings(
+    totals: np.ndarray,
+    ceilings: np.ndarray,
+    queries: TileRows,
+    references: TileColumns,
+    worst: np.ndarray,
+    conversion: Conversion,
+    k: int,
+    room: np.ndarray,
+) -> None:
+    """Lower each ceiling to what k of a tile's totals prove, so that little else is admitted.
+
+    No reference's errors exceed ``worst``. ``room`` is as long as a row of totals.
+    """
+    if worst[BLANK]:  # such a reference's total says nothing of its distance
+        return
+    count = len(references.groups)
+    for i in range(len(ceilings)):
+        row = totals[i]
+        group = queries.groups[i]
+        for j in range(count):
+            counts = (references.groups[j] != group) & (not math.isnan(row[j]))
+            room[j] = row[j] if counts else np.float32(math.inf)
+        for j in range(count, len(room)):
+            room[j] = math.inf
+        total = _total_above_k(room, k)
+        if total < math.inf:
+            _, upper = interval(total, queries.errors[i], worst, conversion)
+            ceilings[i] = min(ceilings[i], upper)
+
+
+@kernel_helper
+def _total_above_k(totals: np.ndarray, k: int) -> float:
+    """A total that k or a few more do not exceed, found by bisection; infinite if there is none. None may be NaN."""
+    low = 2.0**-126
+    high = 2.0**127
+    found = math.inf
+    for _ in range(24):
+        middle = np.float32(math.sqrt(low * high))
+        middles = splat(middle, _AT_ONCE)
+        count = 0
+        for base in range(0, len(totals), _AT_ONCE):
+            count += bits_set(not_above(load(totals, base, _AT_ONCE), middles))
+        if count < k:
+            low = float(middle)
+            continue
+        high = found = float(middle)
+        if count <= k + k // (2 * SPARE):
+            break
+    return found

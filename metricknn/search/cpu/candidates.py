@@ -1,0 +1,121 @@
+"""The candidates of a slab of queries, from their admission to their float64 scores and their final order."""
+
+import threading
+from typing import NamedTuple
+
+import numpy as np
+
+from metricknn.search.cpu import pool as pools
+from metricknn.search.cpu.admission import TileColumns, TileRows, admit, lower_ceilings
+from metricknn.search.cpu.ordering import Scratch
+from metricknn.search.cpu.panels import ALIGNMENT
+from metricknn.search.cpu.scoring import rescore_kernel
+from metricknn.search.cpu.workers import Workers
+from metricknn.search.distances.definitions import Distance
+from metricknn.search.precision.plan import RoundingPlan
+from metricknn.search.shards.shard import Neighbors, Packed, Request, TooManyInDoubt, undefined_distance
+
+_SCORED_VALUES = 1 << 22  # in one kernel call, which keeps it short enough for Ctrl-C
+
+
+class SweepSide(NamedTuple):
+    """The queries or the references, as prepared and as packed."""
+
+    rows: np.ndarray
+    packed: Packed
+
+
+class Candidates:
+    """Every query's pool. Any thread may admit a tile, and no more than ``allowance`` pairs are scored in all."""
+
+    def __init__(
+        self,
+        distance: Distance,
+        plan: RoundingPlan,
+        queries: SweepSide,
+        references: SweepSide,
+        request: Request,
+        allowance: float,
+        workers: Workers,
+    ) -> None:
+        self._distance = distance
+        self._plan = plan
+        self._queries = queries
+        self._references = references
+        self._request = request
+        self._allowance = allowance
+        self._workers = workers
+        self._rescore = rescore_kernel(distance)
+        packed = references.packed
+        numbers = np.arange(len(packed.errors), dtype=np.int32)
+        self._columns = TileColumns(packed.errors, request.reference_groups, packed.worst, numbers)
+        self._pool = pools.Pool.empty(len(queries.rows), request.k)
+        if request.ceilings is not None:
+            self._pool.ceiling[:] = request.ceilings
+        self._locks = [threading.Lock() for _ in range(0, len(queries.rows), ALIGNMENT)]
+
+    def scratch(self) -> Scratch:
+        """The room that one thread needs."""
+        return Scratch.empty(pools.capacity(self._request.k))
+
+    def lower_ceilings(self, totals: np.ndarray, rows: slice, columns: slice) -> None:
+        """Lower the queries' ceilings to what a wide tile proves."""
+        references = self._columns.part(columns)
+        worst = references.worst.max(axis=0)
+        room = np.empty_like(totals[0])
+        ceilings = self._pool.ceiling[rows]
+        conversion = self._plan.conversion
+        lower_ceilings(totals, ceilings, self._tile_rows(rows), references, worst, conversion, self._request.k, room)
+
+    def admit(self, totals: np.ndarray, rows: slice, columns: slice, scratch: Scratch) -> None:
+        """Add the candidates of a tile, scoring some early where a pool runs out of room."""
+        k = self._request.k
+        pool = self._pool.part(rows)
+        queries = self._tile_rows(rows)
+        references = self._columns.part(columns)
+        cursors = np.zeros(len(totals), np.int64)
+        with self._locks[rows.start // ALIGNMENT]:
+            while admit(totals, cursors, pool, queries, references, self._plan.conversion, k, scratch):
+                self._decide(rows, pools.crowded_size(k), scratch)
+
+    def neighbors(self) -> Neighbors:
+        """The answer, once all tiles are admitted."""
+        count = len(self._queries.rows)
+        k = self._request.k
+        found = Neighbors(np.empty((count, k)), np.empty((count, k), np.int32))
+
+        def finish(rows: slice) -> None:
+            pool = self._pool.part(rows)
+            scratch = self.scratch()
+            pools.prune(pool, k, scratch)
+            self._decide(rows, 0, scratch)
+            found.distances[rows] = pool.lower[:, :k]
+            found.indices[rows] = pool.rows[:, :k]
+
+        nanoseconds_per_query = self._request.exact_ranks * self._plan.features / 32 + 5 * k
+        self._workers.split(finish, count, nanoseconds_per_query)
+        return found
+
+    def _tile_rows(self, rows: slice) -> TileRows:
+        return TileRows(self._queries.packed.errors[rows], self._request.query_groups[rows])
+
+    def _decide(self, rows: slice, least_size: int, scratch: Scratch) -> None:
+        """Score what is in doubt and keep the k nearest, for those queries whose pools have at least that size."""
+        pool = self._pool.part(rows)
+        k = self._request.k
+        for likeliest in (True, False):
+            pending = pools.mark(pool, least_size, k, self._request.exact_ranks, likeliest, scratch)
+            self._allowance -= pending
+            if self._allowance < 0:
+                raise TooManyInDoubt
+            self._score(self._queries.rows[rows], pool, pending)
+        pools.order(pool, least_size, k, scratch)
+
+    def _score(self, queries: np.ndarray, pool: pools.Pool, pending: int) -> None:
+        quota = _SCORED_VALUES // self._plan.features + 1
+        while pending:
+            self._workers.check()
+            scored = self._rescore(queries, self._references.rows, pool, quota)
+            if scored < 0:
+                raise undefined_distance(self._distance)
+            pending -= scored
