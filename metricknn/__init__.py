@@ -1,49 +1,73 @@
 """Exact k-NN for every K, metric learning, and evidence that a gain is real.
 
 Each public name loads on first use, so that importing the package loads neither Numba, JAX nor scikit-learn.
+A name is listed twice, for the loader and for type checkers; a test holds the two lists together.
 """
 
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING
 
 __version__ = "0.1.0"
 
-_HOMES = {
-    "Engine": "search",
-    "Index": "search",
-    "Metric": "search",
-    "KNNClassifier": "estimators",
-    "MetricLearner": "estimators",
-    "Model": "model",
-    "Neighbors": "search",
-    "PCA": "transforms",
-    "Pipeline": "model",
-    "Projection": "transforms",
-    "TRANSFORMS": "transforms",
-    "TrainingRows": "transforms",
-    "Transform": "transforms",
-    "Vote": "search",
-    "Summary": "evaluation",
-    "bregman": "search",
-    "compare": "evaluation",
-    "distance": "search",
-    "evaluate": "evaluation",
-    "learn": "learning",
-    "load": "model",
-    "load_dataset": "data.dataset",
-    "losses": "learning",
-    "nearest": "search",
-    "study": "studies",
-    "tune": "tuning",
+_NAMES_BY_MODULE = {
+    "data.dataset": "Dataset load_dataset",
+    "estimators": "KNNClassifier MetricLearner",
+    "evaluation": "Comparison Estimate Result Summary compare evaluate",
+    "learning": "learn losses",
+    "model": "Model Pipeline Predictions load",
+    "search": "Engine EngineOptions Index Metric Neighbors Reducer Slab Tally Vote bregman distance nearest",
+    "studies": "Study study",
+    "transforms": "PCA TRANSFORMS Projection TrainingRows Transform",
+    "tuning": "Tuning tune",
 }
-__all__ = list(_HOMES)
 
+if TYPE_CHECKING:
+    from metricknn import report as report
+    from metricknn.data.dataset import Dataset as Dataset, load_dataset as load_dataset
+    from metricknn.estimators import KNNClassifier as KNNClassifier, MetricLearner as MetricLearner
+    from metricknn.evaluation import (
+        Comparison as Comparison,
+        Estimate as Estimate,
+        Result as Result,
+        Summary as Summary,
+        compare as compare,
+        evaluate as evaluate,
+    )
+    from metricknn.learning import learn as learn, losses as losses
+    from metricknn.model import Model as Model, Pipeline as Pipeline, Predictions as Predictions, load as load
+    from metricknn.search import (
+        Engine as Engine,
+        EngineOptions as EngineOptions,
+        Index as Index,
+        Metric as Metric,
+        Neighbors as Neighbors,
+        Reducer as Reducer,
+        Slab as Slab,
+        Tally as Tally,
+        Vote as Vote,
+        bregman as bregman,
+        distance as distance,
+        nearest as nearest,
+    )
+    from metricknn.studies import Study as Study, study as study
+    from metricknn.transforms import (
+        PCA as PCA,
+        TRANSFORMS as TRANSFORMS,
+        Projection as Projection,
+        TrainingRows as TrainingRows,
+        Transform as Transform,
+    )
+    from metricknn.tuning import Tuning as Tuning, tune as tune
+else:  # hidden from type checkers, which would take any misspelt name for one that this finds
+    _HOMES = {name: module for module, names in _NAMES_BY_MODULE.items() for name in names.split()}
+    __all__ = sorted([*_HOMES, "report"])
 
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'metricknn' has no attribute {name!r}")
-    return getattr(import_module(f"metricknn.{_HOMES[name]}"), name)
+    def __getattr__(name: str) -> object:
+        if name == "report":
+            return import_module("metricknn.report")
+        if name not in _HOMES:
+            raise AttributeError(f"module 'metricknn' has no attribute {name!r}")
+        return getattr(import_module(f"metricknn.{_HOMES[name]}"), name)
 
-
-def __dir__() -> list[str]:
-    return __all__
+    def __dir__() -> list[str]:
+        return __all__

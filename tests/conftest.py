@@ -1,4 +1,14 @@
 import os
 
+import pytest
+
 # Before Numba loads. Set it to 0 to run the CUDA tests on a GPU.
 os.environ.setdefault("NUMBA_ENABLE_CUDASIM", "1")
+
+
+@pytest.fixture(scope="module")
+def quick_maps():
+    """t-SNE takes seconds, so a map shows each row's distances to the first two instead."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("sklearn.manifold.TSNE.fit_transform", lambda self, distances: distances[:, :2])
+        yield

@@ -1,6 +1,8 @@
 """The ``metricknn`` command. Each command lives in a file of its own, which loads only when it is needed."""
 
+import io
 import os
+import sys
 from importlib import import_module
 
 import click
@@ -36,6 +38,8 @@ def main(context: click.Context, traceback: bool) -> None:
     """Find which distance, normalisation and K classify your embeddings best, and learn a better metric."""
     # JAX would otherwise take three quarters of the GPU's memory, which the search needs too.
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
-    context.with_resource(plain_warnings())
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # for labels that its encoding lacks
+    context.meta["warnings"] = context.with_resource(plain_warnings())
     if not traceback:
         context.with_resource(plain_errors())

@@ -8,12 +8,14 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from metricknn.cli.terminal import printable, tell
+import metricknn as mk
+from metricknn.cli.progress import show_progress
+from metricknn.cli.spelling import with_flags
+from metricknn.cli.terminal import tell
 from metricknn.progress import Progress, silent
 
 if TYPE_CHECKING:
     from metricknn.data.readers import Table
-    from metricknn.model import Model
 
 
 def model_arguments(command: Callable[..., Any]) -> Callable[..., Any]:
@@ -23,18 +25,19 @@ def model_arguments(command: Callable[..., Any]) -> Callable[..., Any]:
 
 def read_model_and_rows(
     model_path: str, path: str, layout: dict[str, Any], memory: str | None
-) -> tuple["Model", "Table"]:
+) -> tuple["mk.Model", "Table"]:
     """Load both, with the file's columns matched to the model's, and say what was read."""
     from metricknn.data.readers import Layout, read_table
-    from metricknn.model import load
 
-    model = load(model_path, memory=memory)
+    model = mk.load(model_path, memory=memory)
     table = read_table(
         path, Layout(**layout, memory=memory).for_queries(model.projection.features, model.feature_names)
     )
     rows, features = table.features.shape
-    for line in (f"Read {model_path}: {model}", f"Read {path}: {rows:,} rows, {features:,} features", *table.notes):
-        tell(line)
+    tell(f"Read {model_path}: {model}")
+    tell(f"Read {path}: {rows:,} rows, {features:,} features")
+    for note in table.notes:
+        tell(with_flags(note))
     return model, table
 
 
@@ -48,19 +51,21 @@ def row_names(table: "Table", layout: dict[str, Any]) -> tuple[str, Iterable[Any
 
 def progress_beside(output: str) -> AbstractContextManager[Progress]:
     """A progress display, unless the rows themselves are going to the terminal."""
-    from metricknn.cli.progress import show_progress
-
     return nullcontext(silent) if output == "-" and sys.stdout.isatty() else show_progress()
 
 
 def deliver_csv(output: str, header: list[str], rows: Iterable[Iterable[Any]]) -> None:
     """Write the file; for ``-``, print the lines with any control characters spelled out."""
     from metricknn.data.csv_output import csv_lines, write_csv
+    from metricknn.report.text import printable
 
     if output != "-":
         write_csv(output, header, rows)
         return
     lines = csv_lines(header, rows)
+    # Redirected lines are UTF-8, as a file is, so that no label is lost.
+    redirected = not sys.stdout.isatty()
     # A search that fails at once should not leave a header behind.
     for line in chain([next(lines), next(lines)], lines):
-        click.echo(printable(line))
+        text = printable(line)
+        click.echo(text.encode() if redirected else text)

@@ -8,7 +8,8 @@ from typing import Any
 
 import click
 
-from metricknn.cli.terminal import printable, tell
+from metricknn.cli.spelling import with_flags
+from metricknn.cli.terminal import one_line, tell
 
 _INTERRUPTED = 130
 
@@ -21,7 +22,8 @@ def plain_errors() -> Iterator[None]:
     except BrokenPipeError:
         raise  # click ends quietly when the reader of a pipe has left
     except (ValueError, TypeError, OSError) as error:
-        raise click.ClickException("\n".join(map(printable, str(error).split("\n")))) from error
+        lines = with_flags(str(error)).split("\n")
+        raise click.ClickException("\n".join(map(one_line, lines))) from error
     except MemoryError as error:
         raise click.ClickException("the machine ran out of memory; set a bound with --memory") from error
     except KeyboardInterrupt:
@@ -31,16 +33,16 @@ def plain_errors() -> Iterator[None]:
 
 
 @contextmanager
-def plain_warnings() -> Iterator[None]:
-    """Show each distinct warning once, without its place in the code."""
-    shown: set[str] = set()
+def plain_warnings() -> Iterator[list[str]]:
+    """Show each distinct warning once, without its place in the code. Yields those shown so far."""
+    shown = []
 
     def show(message: Warning | str, *_: Any, **__: Any) -> None:
-        if str(message) not in shown:
-            shown.add(str(message))
-            tell(f"Warning: {message}", style="yellow")
+        text = with_flags(str(message))
+        if text not in shown:
+            shown.append(text)
+            tell(f"Warning: {text}", style="yellow")
 
-    with warnings.catch_warnings():
-        warnings.filterwarnings("always", category=UserWarning)
+    with warnings.catch_warnings(action="always", category=UserWarning):
         warnings.showwarning = show
-        yield
+        yield shown

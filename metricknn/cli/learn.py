@@ -9,11 +9,12 @@ from typing import Any
 
 import click
 
+import metricknn as mk
 from metricknn.cli import options
-from metricknn.cli.outputs import Outputs, output_options, score_options, scored_rows
+from metricknn.cli.options import flag
+from metricknn.cli.outputs import Outputs, output_options
 from metricknn.cli.paths import CheckedCommand
-
-_EVALUATION = ("k", "k_max", "cv", "vote", "temperature", "ties", "score", "retrieval")
+from metricknn.cli.scoring import read_data, scoring
 
 
 def _parse_margin(context: click.Context, parameter: click.Parameter, value: Any) -> float | str | None:
@@ -22,36 +23,39 @@ def _parse_margin(context: click.Context, parameter: click.Parameter, value: Any
 
 @click.command("learn", cls=CheckedCommand)
 @click.argument("method")
-@click.option("--norm", metavar="NAME", help=f"auto (unit rows if they validate better), {options.NORM_HELP}")
-@click.option("--dim", type=int, metavar="N", help="Learn an embedding this wide, starting from PCA.")
-@click.option("--pca", type=int, metavar="N", help="Learn on N principal components.  [itml, mmc: at most 256]")
-@click.option("--cosine", is_flag=True, default=None, help="Make the embeddings unit rows, as cosine-nca does.")
-@click.option("--recipe", metavar="default|paper", help="paper: identity start, rate 1e-4, 10 epochs, no stopping.")
-@click.option("--epochs", type=int, help="The most passes over the rows.  [default: 10, more on a small set]")
-@click.option("--batch-size", type=int, help="Rows in a batch.  [default: 500]")
-@click.option("--learning-rate", type=float, help="RMSProp's rate.  [default: 0.25 / (features + 8)]")
-@click.option("--holdout", type=float, help="The share of training rows that judge, not teach.  [default: 0.1 to 0.2]")
-@click.option("--early-stopping/--no-early-stopping", default=None, help="Keep the step that held-out rows like best.")
-@click.option("--margin", metavar="X|adaptive", callback=_parse_margin, help="lmnn, semihard, contrastive, binomial.")
-@click.option("--band", is_flag=True, default=None, help="semihard: only negatives farther than the positive.")
-@click.option("--target-neighbors", type=int, help="lmnn: its k.")
-@click.option("--mu", type=float, help="lmnn: the weight of the push term.")
-@click.option("--positive-margin", type=float, help="contrastive: same-class pairs this near cost nothing.")
-@click.option("--alpha", type=float, help="binomial: the steepness.")
-@click.option("--negative-cost", type=float, help="binomial: how much steeper for pairs of two classes.")
-@click.option("--loss-temperature", type=float, help="nca, cosine-nca, mcml: the temperature of the softmax.")
-@click.option("--pairs", type=int, help="itml, mmc: how many pairs are constrained.")
-@click.option("--gamma", type=float, help="itml: the cost of slack.  [default: chosen on held-out rows]")
-@click.option("--ridge", type=float, help="lda, whiten: in mean eigenvalues.  [default: chosen on held-out rows]")
-@options.k_option
-@options.k_max_option
-@options.cv_option
-@options.vote_options
-@score_options
+@flag("--norm", metavar="NAME", help=f"auto (unit rows if they validate better), {options.NORM_HELP}")
+@flag("--dim", type=int, metavar="N", help="Learn an embedding this wide, starting from PCA.")
+@flag("--pca", type=int, metavar="N", help="Learn on N principal components.  [itml, mmc: at most 256]")
+@flag("--cosine", is_flag=True, default=None, help="Make the embeddings unit rows, as cosine-nca does.")
+@flag("--recipe", metavar="default|paper", help="paper: identity start, rate 1e-4, 10 epochs, no stopping.")
+@flag("--epochs", type=int, help="The most passes over the rows.  [default: 10, more on a small set]")
+@flag("--batch-size", type=int, help="Rows in a batch.  [default: 500]")
+@flag("--learning-rate", type=float, help="RMSProp's rate.  [default: 0.25 / (features + 8)]")
+@flag("--holdout", type=float, help="The share of training rows that judge, not teach.  [default: 0.1 to 0.2]")
+@flag("--early-stopping/--no-early-stopping", default=None, help="Keep the step that held-out rows like best.")
+@flag("--margin", metavar="X|adaptive", callback=_parse_margin, help="lmnn, semihard, contrastive, binomial.")
+@flag("--band", is_flag=True, default=None, help="semihard: only negatives farther than the positive.")
+@flag("--target-neighbors", type=int, help="lmnn: its k.")
+@flag("--mu", type=float, help="lmnn: the weight of the push term.")
+@flag("--positive-margin", type=float, help="contrastive: same-class pairs this near cost nothing.")
+@flag("--alpha", type=float, help="binomial: the steepness.")
+@flag("--negative-cost", type=float, help="binomial: how much steeper for pairs of two classes.")
+@flag("--loss-temperature", type=float, help="nca, cosine-nca, mcml: the temperature of the softmax.")
+@flag("--pairs", type=int, help="itml, mmc: how many pairs are constrained.")
+@flag("--gamma", type=float, help="itml: the cost of slack.  [default: chosen on held-out rows]")
+@flag("--ridge", type=float, help="lda, whiten: in mean eigenvalues.  [default: chosen on held-out rows]")
+@options.evaluation_options
 @output_options
 @options.data_options
 @options.engine_options
-def command(method: str, data: dict[str, Any], engine: dict[str, Any], outputs: Outputs, **flags: Any) -> None:
+def command(
+    method: str,
+    evaluation: dict[str, Any],
+    outputs: Outputs,
+    data: dict[str, Any],
+    engine: dict[str, Any],
+    **flags: Any,
+) -> None:
     """Learn a metric, and test it against plain k-NN under the same normalisation.
 
     \b
@@ -63,31 +67,25 @@ def command(method: str, data: dict[str, Any], engine: dict[str, Any], outputs: 
     Start with cosine-nca. K is chosen on training rows that were held out of learning. Without DATA it runs on
     scikit-learn's digits.
     """
-    from metricknn.cli.progress import show_progress
     from metricknn.data.validation import check_choice
-    from metricknn.evaluation import Summary, evaluate
     from metricknn.evaluation.scores import SCORES
-    from metricknn.learning import learn
     from metricknn.learning.methods import describe
-    from metricknn.search import Vote
 
-    scoring = {name: flags.pop(name) for name in _EVALUATION}
     settings = {name: value for name, value in flags.items() if value is not None}
     learner = _load_loss(method) if ":" in method or method.endswith(".py") else method
     # A misspelt name should not have to wait for the data to load or for the learning to end.
     describe(learner, {})
-    Vote(scoring["vote"], scoring["temperature"], scoring["ties"])
-    check_choice("score", scoring["score"], SCORES)
-    outputs.check_k(scoring["k"], scoring["cv"])
-    dataset = options.read_data(data, memory=engine["memory"])
-    with show_progress() as progress:
-        shared = {"seed": data["seed"], "progress": progress} | engine
-        projection = learn(dataset.references, dataset.labels, learner, groups=dataset.groups, **settings, **shared)
-        scoring |= scored_rows(dataset) | shared
-        baseline = evaluate(norm=projection.before.name, **scoring)
-        learned = evaluate(projection=projection, copies=False, **scoring)
+    mk.Vote(evaluation["vote"], evaluation["temperature"], evaluation["ties"])
+    check_choice("score", evaluation["score"], SCORES)
+    outputs.check_k(evaluation["k"], evaluation["cv"])
+    dataset = read_data(data, engine)
+    with scoring(dataset, data, engine) as shared:
+        settings |= {name: shared[name] for name in ("groups", "seed", "progress", *engine)}
+        projection = mk.learn(dataset.references, dataset.labels, learner, **settings)
+        baseline = mk.evaluate(norm=projection.before.name, **evaluation, **shared)
+        learned = mk.evaluate(projection=projection, copies=False, **evaluation, **shared)
     outputs.save_model(learned, dataset)
-    outputs.deliver(Summary([baseline, learned]), dataset)
+    outputs.deliver(mk.Summary([baseline, learned]), dataset)
 
 
 def _load_loss(reference: str) -> Callable[..., Any]:

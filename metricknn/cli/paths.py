@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-OUTPUT = click.Path(dir_okay=True, readable=False, allow_dash=True)
+OUTPUT = click.Path(readable=False, allow_dash=True)
 """The type of every option that names a file to write. ``-`` is left to the command."""
 
 
@@ -14,20 +14,19 @@ class CheckedCommand(click.Command):
 
     def invoke(self, ctx: click.Context) -> Any:
         from metricknn.data.files import check_outputs
+        from metricknn.data.readers.awa2 import awa2_files
 
-        outputs, inputs = [], []
+        ctx.meta["running"] = ctx  # for `with_flags`, which may be called once this context has ended
+        outputs = []
+        inputs = []
         for parameter in self.params:
-            value = ctx.params.get(parameter.name or "")
-            if isinstance(value, str) and parameter.type is OUTPUT:
+            value = ctx.params.get(str(parameter.name))
+            if not isinstance(value, str) or value == "-":
+                continue
+            if parameter.type is OUTPUT:
                 outputs.append(value)
-            elif isinstance(value, str) and (isinstance(parameter, click.Argument) or "FILE" in str(parameter.metavar)):
-                inputs.extend(_files_named(value))
-        check_outputs([path for path in outputs if path != "-"], inputs)
+            elif isinstance(parameter, click.Argument) or "FILE" in str(parameter.metavar):
+                loss_file = value.rpartition(":")[0]
+                inputs += [Path(value), Path(loss_file), *awa2_files(Path(value))]
+        check_outputs(outputs, inputs)
         return super().invoke(ctx)
-
-
-def _files_named(value: str) -> list[Path]:
-    """The files that an argument may stand for: itself, the file of ``file.py:loss``, or AwA2's files."""
-    from metricknn.data.readers.awa2 import awa2_files
-
-    return [Path(value), Path(value.rpartition(":")[0]), *awa2_files(Path(value))]

@@ -1,24 +1,23 @@
 """``metricknn predict``."""
 
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
+import metricknn as mk
 from metricknn.cli import options
 from metricknn.cli.applying import deliver_csv, model_arguments, progress_beside, read_model_and_rows, row_names
+from metricknn.cli.options import flag
 from metricknn.cli.paths import OUTPUT, CheckedCommand
 from metricknn.cli.terminal import tell
-
-if TYPE_CHECKING:
-    from metricknn.model import Model, Predictions
 
 
 @click.command("predict", cls=CheckedCommand)
 @model_arguments
 @click.option("-o", "--output", type=OUTPUT, metavar="FILE.csv", default="-", help="[default: standard output]")
-@click.option("--all-shares", is_flag=True, help="Add every class's share of the vote.")
-@click.option("--neighbors", is_flag=True, help="Add each of the K neighbours, with its label and distance.")
+@flag("--all-shares", is_flag=True, help="Add every class's share of the vote.")
+@flag("--neighbors", is_flag=True, help="Add each of the K neighbours, with its label and distance.")
 @options.layout_options
 @options.engine_options
 def command(
@@ -45,19 +44,26 @@ def command(
     if neighbors:
         header += [f"neighbor_{rank + 1}{part}" for rank in range(model.k) for part in ("", "_label", "_distance")]
     with progress_beside(output) as progress:
-        cells = _cells(model, model.stream(table.features, progress=progress, **engine), all_shares, neighbors)
+        runs = model.stream(table.features, progress=progress, **engine)
+        cells = _cells(model, runs, all_shares, neighbors)
         deliver_csv(output, header, ([name, *row] for name, row in zip(names, cells, strict=True)))
     if output != "-":
         tell(f"Wrote {output}: {table.features.shape[0]:,} predictions")
 
 
-def _cells(model: "Model", runs: Iterable["Predictions"], all_shares: bool, neighbors: bool) -> Iterator[list[Any]]:
-    for labels, shares, found in runs:
-        for row, (label, share) in enumerate(zip(labels.tolist(), shares.max(axis=1).tolist(), strict=True)):
-            cells = [label, share, *(shares[row].tolist() if all_shares else ())]
+def _cells(model: "mk.Model", runs: Iterable["mk.Predictions"], all_shares: bool, neighbors: bool) -> Iterator[list]:
+    for run in runs:
+        winning_shares = run.shares.max(axis=1).tolist()
+        for row, label in enumerate(run.labels.tolist()):
+            cells = [label, winning_shares[row]]
+            if all_shares:
+                cells += run.shares[row].tolist()
             if neighbors:
-                indices = found.indices[row]
+                indices = run.neighbors.indices[row]
                 names = indices if model.ids is None else model.ids[indices]
-                columns = names, model.labels.classes[model.labels.codes[indices]], found.distances[row]
-                cells += [cell for triple in zip(*(part.tolist() for part in columns), strict=True) for cell in triple]
+                labels = model.labels.classes[model.labels.codes[indices]]
+                for neighbor in zip(
+                    names.tolist(), labels.tolist(), run.neighbors.distances[row].tolist(), strict=True
+                ):
+                    cells += neighbor
             yield cells

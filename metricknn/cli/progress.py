@@ -1,13 +1,14 @@
-"""Progress on standard error: a live bar in a terminal, and an occasional plain line in a pipe or a log."""
+"""Progress on standard error: a live bar in a terminal, and an occasional plain line in a pipe or a log.
+
+A stage is named by its text up to any colon; the rest is detail, which may change.
+"""
 
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
-from rich import progress as bars
-from rich.table import Column
-
-from metricknn.cli.terminal import printable, stderr, tell
+from metricknn.cli.terminal import console, one_line, tell
 from metricknn.progress import Progress
 
 _SECONDS_BETWEEN_LINES = 5.0
@@ -16,37 +17,42 @@ _SECONDS_BETWEEN_LINES = 5.0
 @contextmanager
 def show_progress() -> Iterator[Progress]:
     """A progress function to hand to the library. Print results after the block, when the bars are gone."""
-    if not stderr.is_interactive:
+    from rich import progress as bars
+    from rich.table import Column
+
+    if not console(True).is_interactive:
         yield _Lines()
         return
     columns = (
         bars.SpinnerColumn(),
-        bars.TextColumn("{task.description}", markup=False, table_column=Column(no_wrap=True, overflow="ellipsis")),
+        bars.TextColumn("{task.description}", markup=False, table_column=Column(no_wrap=True)),
         bars.BarColumn(),
         bars.TaskProgressColumn(),
         bars.TimeElapsedColumn(),
         bars.TimeRemainingColumn(),
     )
-    with bars.Progress(*columns, console=stderr, transient=True, redirect_stdout=False) as display:
+    with bars.Progress(*columns, console=console(True), transient=True, redirect_stdout=False) as display:
         yield _Bars(display)
 
 
 class _Bars:
     """A bar for each unfinished stage, and for the latest one."""
 
-    def __init__(self, display: bars.Progress) -> None:
+    def __init__(self, display: Any) -> None:
         self.display = display
-        self.tasks: dict[str, bars.Task] = {}
 
     def __call__(self, stage: str, done: int, total: int) -> None:
         name = stage.partition(":")[0]
-        for other, task in list(self.tasks.items()):
-            if done < task.completed if other == name else task.finished:
-                self.display.remove_task(self.tasks.pop(other).id)
-        if name not in self.tasks:
-            self.display.add_task(printable(stage), total=total or None)
-            self.tasks[name] = self.display.tasks[-1]
-        self.display.update(self.tasks[name].id, description=printable(stage), completed=done, total=total or None)
+        current = None
+        for task in self.display.tasks:
+            same_stage = task.fields["name"] == name
+            if same_stage and done >= task.completed:
+                current = task.id
+            elif same_stage or task.finished:
+                self.display.remove_task(task.id)
+        if current is None:
+            current = self.display.add_task("", total=None, name=name)
+        self.display.update(current, description=one_line(stage), completed=done, total=total or None)
 
 
 class _Lines:
@@ -54,7 +60,7 @@ class _Lines:
 
     def __init__(self) -> None:
         self.seen: set[str] = set()
-        self.last = time.monotonic()
+        self.last = 0.0
 
     def __call__(self, stage: str, done: int, total: int) -> None:
         name = stage.partition(":")[0]

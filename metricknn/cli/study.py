@@ -4,18 +4,21 @@ from typing import Any
 
 import click
 
+import metricknn as mk
 from metricknn.cli import options
-from metricknn.cli.outputs import Outputs, report_options, scored_rows
+from metricknn.cli.options import flag
+from metricknn.cli.outputs import Outputs, report_options
 from metricknn.cli.paths import CheckedCommand
+from metricknn.cli.scoring import read_data, scoring
 
 
 @click.command("study", cls=CheckedCommand)
 @click.argument("name")
-@click.option("--k", default=10, show_default=True, help="The K at which pipelines are compared.")
+@flag("--k", default=10, help="The K at which pipelines are compared.")
 @options.k_max_option
-@click.option("--pca", type=int, metavar="N", help="Learn on at most N principal components, to save time.")
-@click.option("--recipe", metavar="default|paper", default="default", show_default=True, help="How losses are trained.")
-@click.option("--epochs", type=int, help="The most passes over the rows for each loss.")
+@flag("--pca", type=int, metavar="N", help="Learn on at most N principal components, to save time.")
+@flag("--recipe", metavar="default|paper", default="default", help="How losses are trained.")
+@flag("--epochs", type=int, help="The most passes over the rows for each loss.")
 @options.ties_option
 @report_options
 @options.data_options
@@ -36,12 +39,11 @@ def command(name: str, data: dict[str, Any], engine: dict[str, Any], outputs: Ou
 
     Without DATA it runs on scikit-learn's digits.
     """
-    from metricknn.cli.progress import show_progress
     from metricknn.data.validation import check_choice
-    from metricknn.studies import STUDIES, study
+    from metricknn.studies import STUDIES
 
     check_choice("study", name, [*STUDIES, "all"])
-    dataset = options.read_data(data, memory=engine["memory"])
-    with show_progress() as progress:
-        found = study(name, **scored_rows(dataset), seed=data["seed"], progress=progress, **settings, **engine)
+    dataset = read_data(data, engine)
+    with scoring(dataset, data, engine) as shared:
+        found = mk.study(name, **settings, **shared)
     outputs.deliver(found, dataset)

@@ -1,14 +1,37 @@
-"""Findings on standard output."""
+"""Findings as the command line gives them: with flags in their sentences, and with tables on standard output."""
+
+from dataclasses import replace
+from typing import Any
 
 from rich import box
-from rich.table import Table as RichTable
-from rich.text import Text
+from rich.table import Table as Grid
 
-from metricknn.cli.terminal import say, stdout
+from metricknn.cli.spelling import with_flags
+from metricknn.cli.terminal import console, say
 from metricknn.evaluation.findings import Findings
-from metricknn.report.table import Table
+from metricknn.report import Table
 
 _UNBOUNDED = 10_000
+
+
+class FlaggedFindings(Findings):
+    """The same findings, whose advice names flags."""
+
+    def __init__(self, findings: Findings) -> None:
+        self.findings = findings
+        self.sections = [replace(part, sentences=list(map(with_flags, part.sentences))) for part in findings.sections]
+
+    @property
+    def verdict(self) -> str:
+        return with_flags(self.findings.verdict)
+
+    def record(self) -> dict[str, Any]:
+        record = self.findings.record() | {"verdict": self.verdict}
+        if "notes" in record:
+            record["notes"] = list(map(with_flags, record["notes"]))
+        for row in record.get("leaderboard", ()):
+            row["status"] = with_flags(row["status"])
+        return record
 
 
 def show(findings: Findings, *, details: bool = False) -> None:
@@ -24,13 +47,14 @@ def show(findings: Findings, *, details: bool = False) -> None:
 
 
 def _show_table(table: Table) -> None:
-    grid = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    grid = Grid(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for name in table.columns:
-        grid.add_column(Text(name), justify="right" if table.is_numeric(name) else "left", overflow="fold")
+        grid.add_column(name, justify="right" if table.is_numeric(name) else "left", overflow="fold")
     for cells in table.cells:
-        grid.add_row(*map(Text, cells))
+        grid.add_row(*cells)
     say("")
     say(table.title, style="bold")
+    stdout = console(False)
     if not stdout.is_terminal:  # a pipe has no width, so keep each row on one line
         grid.width = stdout.measure(grid, options=stdout.options.update_width(_UNBOUNDED)).maximum
     stdout.print(grid, crop=False)

@@ -1,17 +1,15 @@
 """``metricknn transform``."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
+import metricknn as mk
 from metricknn.cli import options
 from metricknn.cli.applying import deliver_csv, model_arguments, progress_beside, read_model_and_rows, row_names
 from metricknn.cli.paths import OUTPUT, CheckedCommand
 from metricknn.cli.terminal import say, tell
-
-if TYPE_CHECKING:
-    from metricknn.model import Model
 
 
 @click.command("transform", cls=CheckedCommand)
@@ -32,8 +30,9 @@ def command(model_path: str, path: str, output: str, float32: bool, layout: dict
     from metricknn.data.rows import blocks
 
     suffix = ".csv" if output == "-" else Path(output).suffix.lower() or ".npy"
-    if suffix not in (".npy", ".csv") or (float32 and suffix != ".npy"):
-        raise ValueError(f"cannot write {output}: give -o a name that ends in .npy{' or .csv' * (not float32)}")
+    suffixes = [".npy"] if float32 else [".npy", ".csv"]
+    if suffix not in suffixes:
+        raise ValueError(f"cannot write {output}: give -o a name that ends in {' or '.join(suffixes)}")
     model, table = read_model_and_rows(model_path, path, layout, memory)
     rows = model.view(table.features)
     if suffix == ".npy":
@@ -46,12 +45,12 @@ def command(model_path: str, path: str, output: str, float32: bool, layout: dict
         deliver_csv(output, header, ([name, *row] for name, row in zip(names, values, strict=True)))
     if output != "-":
         tell(f"Wrote {output}: {rows.shape[0]:,} rows, {rows.shape[1]:,} features")
-    (tell if output == "-" else say)(f"The index must use this distance: {_distance(model)}")
+    say(f"The index must use this distance: {_distance(model)}", stderr=output == "-")
 
 
-def _distance(model: "Model") -> str:
+def _distance(model: "mk.Model") -> str:
     metric = model.index_metric
     if metric.smoothing is not None:
-        shift = metric.fit(model.projection.view(model.references)).shift
+        shift = model.fitted_metric.shift
         return f"{metric.name}, as D(query || reference), after adding {shift!r} to every feature"
     return metric.label

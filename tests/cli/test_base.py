@@ -80,7 +80,8 @@ def test_piped_progress_is_a_few_plain_lines(capsys):
 
 def test_a_terminal_gets_one_bar_for_a_stage_whose_detail_changes(monkeypatch):
     screen = io.StringIO()
-    monkeypatch.setattr(progress, "stderr", Console(file=screen, force_terminal=True, force_interactive=True, width=99))
+    terminal = Console(file=screen, force_terminal=True, force_interactive=True, width=99)
+    monkeypatch.setattr(progress, "console", lambda stderr: terminal)
     monkeypatch.setenv("TERM", "xterm")
     with progress.show_progress() as report:
         report("searching", 5, 5)

@@ -65,14 +65,42 @@ def test_eval_writes_every_kind_of_output(tmp_path):
     assert [float(line["accuracy"]) for line in lines if line["chosen"] == "1"] == [e["test_accuracy"] for e in found]
 
 
+@pytest.mark.usefixtures("quick_maps")
 def test_warnings_reach_standard_error_and_the_report(tmp_path):
     np.savez("copies.npz", X_train=ROWS, y_train=LABELS, X_test=ROWS[:9], y_test=LABELS[:9])
-    result = run("eval copies.npz --report r.html --plot p.svg --seed 41")
+    result = run("eval copies.npz --report r.html --seed 41")
     assert "exact copies" in result.stderr
     assert "exact copies" not in result.stdout
     for text in ("exact copies", "120 training rows", ">41<"):
         assert text in (tmp_path / "r.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.usefixtures("quick_maps")
+def test_advice_names_flags_in_every_output(tmp_path):
+    advice = "give --k, or let --cv choose one"
+    assert advice in run("eval data.npz --cv none --json r.json --plot p.svg").stdout
+    assert advice in json.loads((tmp_path / "r.json").read_text())["verdict"]
     assert "Test accuracy against K" in (tmp_path / "p.svg").read_text(encoding="utf-8")
+    assert "give `k`, or let `cv` choose one" in mk.evaluate(*DATA).verdict
+
+
+def test_a_label_that_looks_like_a_keyword_stays_as_written():
+    np.savez("odd.npz", X_train=ROWS, y_train=DATA[1], X_test=QUERIES, y_test=["see `seed`", *DATA[3][1:]])
+    result = run("eval odd.npz --per-class")
+    assert "'see `seed`'" in result.stderr
+    assert "see `seed`" in result.stdout
+
+
+@pytest.mark.parametrize("encoding", ["ascii", "cp1252"])
+def test_labels_outside_the_streams_encoding(encoding):
+    names = np.array(["猫", "é", "🙂"])
+    np.savez("wide.npz", X=ROWS, y=names[LABELS])
+    runner = CliRunner(charset=encoding)
+    shown = runner.invoke(main, ["eval", "wide.npz", "--per-class", "-o", "m.npz"], catch_exceptions=False)
+    assert shown.exit_code == 0
+    assert b"\\u732b" in shown.stdout_bytes
+    lines = runner.invoke(main, ["predict", "m.npz", "wide.npz"]).stdout_bytes.decode("utf-8").splitlines()
+    assert {line["label"] for line in csv.DictReader(lines)} == set(names)
 
 
 @pytest.mark.parametrize(
@@ -101,6 +129,7 @@ def test_tune_prints_a_leaderboard_and_saves_its_winner(tmp_path):
     assert (mk.load("m.npz").predict(QUERIES) == DATA[3]).mean() == winner["test_accuracy"]
 
 
+@pytest.mark.slow
 def test_study_trains_real_learners():
     found = {entry["name"]: entry for entry in results("study semihard data.npz --epochs 2 --k 3")}
     assert (found["lite"]["method"], found["full, unit rows"]["norm"]) == ("semihard-lite", "l2")

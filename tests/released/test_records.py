@@ -19,11 +19,8 @@ def folder(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def objects(folder):
-    with pytest.MonkeyPatch.context() as patch:
-        # A map takes seconds, and only its presence matters here.
-        patch.setattr("sklearn.manifold.TSNE.fit_transform", lambda self, distances: distances[:, :2])
-        yield released_samples.objects()
+def objects(folder, quick_maps):
+    return released_samples.objects()
 
 
 @pytest.fixture(scope="module")

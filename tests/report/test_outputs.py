@@ -13,11 +13,12 @@ from metricknn.evaluation.sample import DistanceSample
 from metricknn.report import figure, result_charts
 from metricknn.report.charts import Bars, PointMap
 
+pytestmark = pytest.mark.xdist_group("report")
 NAMES = np.array(["<script>alert(1)</script>", "[bold]", "$x^$", "=1+1", "_hidden", "猫\x1b[31m", "long" * 40])
 
 
 @pytest.fixture(scope="module")
-def summary():
+def summary(quick_maps):
     rows, labels, queries, truth = naive.split(140, classes=len(NAMES))
     data = (rows, NAMES[labels], queries, NAMES[truth])
     projection = mk.learn(*data[:2], "itml")
@@ -90,7 +91,7 @@ def test_a_notebook_gets_tables_and_a_figure(summary):
     assert "<table>" in html
     assert "&lt;script&gt;" in html
     assert "<script>" not in html
-    assert len(summary.plot().axes) == len(summary.charts)
+    assert len(summary.best.plot().axes) == len(summary.best.charts)
     assert figure(summary.charts[:1])._repr_png_().startswith(b"\x89PNG")
 
 
@@ -108,6 +109,7 @@ def test_the_page_records_how_it_was_made(page):
     assert "<script" not in html
 
 
+@pytest.mark.slow
 def test_the_page_in_a_browser_wide_and_narrow(summary, page):
     chromium = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
     if chromium is None:

@@ -7,6 +7,7 @@ from metricknn.learning import METHODS
 from metricknn.studies import STUDIES, fixed, runner
 from metricknn.studies.claims import beats, matches
 
+pytestmark = pytest.mark.xdist_group("studies")
 ROWS, LABELS = naive.blobs(150, features=40, gap=3)
 DATA = (np.abs(ROWS[:90] + 4), LABELS[:90], np.abs(ROWS[90:] + 4), LABELS[90:])
 
@@ -57,8 +58,7 @@ def test_the_figures_are_those_of_evaluate(everything):
     assert ("Cosine equals Euclidean on unit rows", "0 predictions differ", "holds") in chapters["normalization"].claims
 
 
-def test_every_study_has_a_figure(everything, monkeypatch):
-    monkeypatch.setattr("sklearn.manifold.TSNE.fit_transform", lambda self, distances: distances[:, :2])
+def test_every_study_has_a_figure(everything, quick_maps):
     assert all(section.charts for section in everything[0].sections)
     titles = [chart.title for chart in everything[0].charts]
     assert {"After MCML", "mmc-diagonal (t-SNE)", "Distances between unit rows"} <= set(titles)

@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from metricknn.evaluation import Result
-from metricknn.report import Section, Table, result_charts
-from metricknn.report import result_tables as tables
+from metricknn.report import Section, Table, result_charts, result_tables as tables
 from metricknn.report.text import percent
 
 

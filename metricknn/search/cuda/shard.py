@@ -7,8 +7,7 @@ import numpy as np
 
 from metricknn.data.rows import Rows, block_rows, read
 from metricknn.data.validation import check_finite
-from metricknn.search.cuda import rows as by_row
-from metricknn.search.cuda import runtime, selection, tensor, tiles
+from metricknn.search.cuda import rows as by_row, runtime, selection, tensor, tiles
 from metricknn.search.cuda.selection import Pairs, Pool
 from metricknn.search.cuda.voting import Count
 from metricknn.search.precision.formats import Format
