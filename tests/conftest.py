@@ -4,6 +4,8 @@ import pytest
 
 # Before Numba loads. Set it to 0 to run the CUDA tests on a GPU.
 os.environ.setdefault("NUMBA_ENABLE_CUDASIM", "1")
+# Tests compile many small programs, and run each only a few times.
+os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")
 
 
 @pytest.fixture(scope="module")

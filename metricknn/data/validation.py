@@ -133,3 +133,16 @@ def check_count(name: str, value: Any, least: int = 1) -> int:
     if int(value) < least:
         raise ValueError(f"{name} must be at least {least}, but is {value}")
     return int(value)
+
+
+def check_number(name: str, value: Any, *, zero: bool = False, most: float = np.inf) -> float:
+    """``value`` as a float, if it is finite, at most ``most``, and above 0 or, with ``zero``, equal to it."""
+    if isinstance(value, bool) or not isinstance(value, Real):
+        raise TypeError(f"{name} must be a number, but is {value!r}")
+    number = float(value)
+    large_enough = number >= 0 if zero else number > 0
+    if not (large_enough and number <= most and np.isfinite(number)):
+        lower = "at least 0" if zero else "above 0"
+        upper = f"at most {most:g}" if np.isfinite(most) else "finite"
+        raise ValueError(f"{name} must be {lower} and {upper}, but is {value}")
+    return number

@@ -1,17 +1,17 @@
 """Metric learning. Importing this package does not import JAX; training on a loss, or touching `losses`, does.
 
-`pipeline.learn` checks a call (`plan`), holds rows out, and puts the rest in a `frame` where distances are near 1.
-A learner then turns that `task` into a matrix: a loss through `training`, or a solver in `itml`, `mmc` or `scatter`.
-Every choice on the way is made by the `judge`, on training rows.
+`fitting.learn` looks its method up in `methods`, lets the `supervision` hold rows out, and puts the others in an
+`input_space` where distances are near 1. That `training_set` goes to a loss, through `training`, or to a solver in
+`itml`, `mmc` or `scatter`. Every choice on the way is made by `validation`, on training rows.
 """
 
 from importlib import import_module
 from types import ModuleType
 
-from metricknn.learning.methods import METHODS
-from metricknn.learning.pipeline import learn
+from metricknn.learning.fitting import learn
+from metricknn.learning.methods import METHODS, LearnOptions
 
-__all__ = ["METHODS", "learn"]
+__all__ = ["METHODS", "LearnOptions", "learn"]
 
 
 def __getattr__(name: str) -> ModuleType:

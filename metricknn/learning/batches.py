@@ -18,12 +18,14 @@ def paired_batches(codes: np.ndarray, size: int, rng: np.random.Generator) -> np
     """
     order, ranks = shuffle_classes(codes, rng)
     counts = np.bincount(codes)
-    runs = np.maximum(counts // min(_RUN, max(2, size // 4)), 1)
+    run_length = np.clip(size // 4, 2, _RUN)
+    runs = np.maximum(counts // run_length, 1)
     phases = rng.random(len(counts))
     for kind in (counts == 1, (counts > 1) & (runs == 1)):
         phases[kind] = (rng.permutation(kind.sum()) + rng.random()) / max(kind.sum(), 1)
     classes = codes[order]
-    places = (ranks * runs[classes] // counts[classes] + phases[classes]) / runs[classes]
+    run_numbers = ranks * runs[classes] // counts[classes]
+    places = (run_numbers + phases[classes]) / runs[classes]
     return _cut(order[np.argsort(places, kind="stable")], size)
 
 

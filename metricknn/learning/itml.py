@@ -4,36 +4,36 @@ import numpy as np
 from scipy.linalg import blas
 from threadpoolctl import threadpool_limits
 
-from metricknn.data.memory import require_memory
-from metricknn.learning.constraints import differences, draw_pairs
-from metricknn.learning.task import Fit, Task, choose_setting
+from metricknn.learning.constraints import differences, draw_pairs, require_room
+from metricknn.learning.training_set import Solution, TrainingSet, choose_setting
 from metricknn.progress import Progress, silent
 
 _GAMMAS = (0.01, 0.1, 0.5)
 _TOLERANCE = 1e-2
 
 
-def itml(task: Task, epochs: int | None, *, pairs: int = 10_000, gamma: float | None = None) -> Fit:
+def itml(data: TrainingSet, *, pairs: int = 10_000, gamma: float | None = None) -> Solution:
     """Bring same-class pairs within the lower quartile of the pairs' distances, and other pairs beyond the upper."""
-    require_memory(4 * 8 * pairs * task.rows.shape[1], f"{pairs:,} pairs", "lower --pairs or --pca", task.memory)
-    near = draw_pairs(task.codes, pairs // 2, task.rng, same=True)
-    far = draw_pairs(task.codes, len(near), task.rng, same=False)
-    order = task.rng.permutation(len(near) + len(far))
-    gaps, similar = differences(task.rows, np.concatenate([near, far])[order]), order < len(near)
+    require_room(data, pairs)
+    near = draw_pairs(data.codes, pairs // 2, data.rng, same=True)
+    far = draw_pairs(data.codes, len(near), data.rng, same=False)
+    order = data.rng.permutation(len(near) + len(far))
+    gaps = differences(data.rows, np.concatenate([near, far])[order])
     squares = np.einsum("ij,ij->i", gaps, gaps)
     # No matrix moves a pair of equal rows.
     movable = squares > 1e-12
     if not movable.any():
-        return Fit(np.eye(gaps.shape[1]))
-    gaps, similar = gaps[movable], similar[movable]
+        return Solution(np.eye(gaps.shape[1]))
+    gaps = gaps[movable]
+    similar = order[movable] < len(near)
     bounds = np.where(similar, *np.percentile(squares[movable], [25, 75]))
 
-    def solve(gamma: float) -> Fit:
-        return solve_itml(gaps, similar, bounds, gamma, epochs or 30, _TOLERANCE, task.progress)
+    def solve(gamma: float) -> Solution:
+        return solve_itml(gaps, similar, bounds, gamma, data.schedule.epochs or 30, _TOLERANCE, data.progress)
 
-    if gamma is not None or task.judge is None:
+    if gamma is not None or data.validation is None:
         return solve(gamma or _GAMMAS[-1])
-    return choose_setting(task, "gamma", _GAMMAS, solve)
+    return choose_setting(data, "gamma", _GAMMAS, solve)
 
 
 def solve_itml(
@@ -44,28 +44,31 @@ def solve_itml(
     sweeps: int,
     tolerance: float,
     progress: Progress = silent,
-) -> Fit:
+) -> Solution:
     """Minimise ``LogDet(M, I) + gamma LogDet(diag(s), diag(bounds))`` over ``M = L.T @ L`` and the slack s.
 
     The constraint on a pair with gap v is ``v.T M v <= s`` if it is similar, and ``>= s`` if not. Sweeps over the
     pairs end when one changes the dual variables by less than ``tolerance`` of their sum.
     """
     upper = np.eye(gaps.shape[1], order="F")
-    signs, slack, duals = np.where(similar, 1.0, -1.0), bounds.copy(), np.zeros(len(gaps))
-    losses, converged = [_objective(np.eye(len(upper)), gaps, signs, bounds, gamma)], False
-    while len(losses) <= sweeps and not converged:
+    signs = np.where(similar, 1.0, -1.0)
+    slack = bounds.copy()
+    duals = np.zeros(len(gaps))
+    losses = [_objective(upper, gaps, signs, bounds, gamma)]
+    ending = "had not converged (raise `epochs`) after"
+    for sweep in range(1, sweeps + 1):
         previous = duals.copy()
         with threadpool_limits(1, "blas"):  # each update is too small to share between threads
             _sweep(upper, gaps, signs, slack, duals, gamma)
         variances, axes = np.linalg.eigh(upper, UPLO="U")
         matrix = axes * np.sqrt(variances.clip(0)) @ axes.T
         losses.append(_objective(matrix, gaps, signs, bounds, gamma))
-        converged = np.abs(duals - previous).sum() <= tolerance * duals.sum()
-        progress(f"solving: loss {losses[-1]:.4g}", len(losses) - 1, sweeps)
-    progress(f"solving: loss {losses[-1]:.4g}", sweeps, sweeps)
-    ending = "converged in" if converged else "had not converged (raise --epochs) after"
-    note = f"ITML on {len(gaps):,} pairs {ending} {len(losses) - 1} sweep{'s' * (len(losses) > 2)}."
-    return Fit(matrix, {"epoch": np.arange(len(losses), dtype=float), "loss": np.array(losses)}, (note,))
+        progress(f"solving: loss {losses[-1]:.4g}", sweep, sweeps)
+        if np.abs(duals - previous).sum() <= tolerance * duals.sum():
+            ending = "converged in"
+            break
+    progress("solving", sweeps, sweeps)
+    return Solution.iterated(matrix, losses, f"ITML on {len(gaps):,} pairs {ending} {sweep} sweep{'s' * (sweep > 1)}.")
 
 
 def _sweep(

@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from metricknn.learning.pairs import (
+from metricknn.learning.pairwise import (
     distances,
     inner_products,
     masked_logsumexp,
@@ -55,7 +55,7 @@ def lmnn(
     positives, negatives = pair_masks(labels)
     closeness = jnp.where(positives, -squared_distances(inputs), -jnp.inf)
     _, nearest = jax.lax.top_k(closeness, min(target_neighbors, len(labels)))
-    targets = positives & jnp.zeros_like(positives).at[jnp.arange(len(labels))[:, None], nearest].set(True)
+    targets = positives & jnp.put_along_axis(jnp.zeros_like(positives), nearest, True, axis=1, inplace=False)
     squares = _held_open(squared_distances(embeddings), margin)
     push, _ = triplet_hinge(squares, targets, negatives, margin)
     return (1 - mu) * masked_mean(squares, targets) + mu * push / jnp.maximum(targets.sum(), 1)
@@ -70,9 +70,11 @@ def contrastive(embeddings: Array, labels: Array, *, margin: Margin = 0.8, posit
     positives, negatives = pair_masks(labels)
     lengths = _held_open(distances(embeddings), margin)
     if margin == "adaptive":
-        pull, push = lengths, _farthest(lengths, positives) - lengths
+        pull = lengths
+        push = _farthest(lengths, positives) - lengths
     else:
-        pull, push = lengths - positive_margin, margin - lengths
+        pull = lengths - positive_margin
+        push = margin - lengths
     return masked_mean(pull, positives & (pull > 0)) + masked_mean(push, negatives & (push > 0))
 
 
@@ -94,8 +96,9 @@ def semihard_lite(embeddings: Array, labels: Array, *, margin: float = 0.1) -> A
     """
     positives, negatives = pair_masks(labels)
     squares = _held_open(squared_distances(embeddings), margin)
-    gaps = jnp.where(positives, squares, 0).max(axis=1) - jnp.where(negatives, squares, jnp.inf).min(axis=1)
-    return masked_mean(jax.nn.relu(gaps + margin), positives.any(axis=1) & negatives.any(axis=1))
+    farthest = jnp.where(positives, squares, 0).max(axis=1)
+    nearest = jnp.where(negatives, squares, jnp.inf).min(axis=1)
+    return masked_mean(jax.nn.relu(farthest - nearest + margin), positives.any(axis=1) & negatives.any(axis=1))
 
 
 def binomial(
@@ -109,10 +112,11 @@ def binomial(
     positives, negatives = pair_masks(labels)
     squares = squared_distances(embeddings)
     if margin == "adaptive":
-        nearest = jax.lax.stop_gradient(jnp.where(negatives, squares, squares.max()).min())
-        pull, push = squares - nearest, _farthest(squares, positives) - squares
+        pull = squares - jax.lax.stop_gradient(jnp.where(negatives, squares, squares.max()).min())
+        push = _farthest(squares, positives) - squares
     else:
-        pull, push = squares - margin, margin - squares
+        pull = squares - margin
+        push = -pull
     deviance = jax.nn.softplus(alpha * jnp.where(positives, pull, negative_cost * push))
     return masked_mean(deviance, positives) + masked_mean(deviance, negatives)
 

@@ -3,11 +3,32 @@
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from math import inf
-from numbers import Real
 from typing import Any
 
-from metricknn.data.validation import check_choice, check_count
+from metricknn.data.validation import check_choice, check_count, check_number
+from metricknn.learning.itml import itml
+from metricknn.learning.mmc import mmc
+from metricknn.learning.scatter import lda, whiten
+from metricknn.learning.training_set import Solution
+from metricknn.search import EngineOptions
+
+
+class LearnOptions(EngineOptions, total=False):
+    """The built-in learners' settings and the search's, as keywords of `learn`."""
+
+    loss_temperature: float
+    margin: float | str
+    positive_margin: float
+    band: bool
+    target_neighbors: int
+    mu: float
+    alpha: float
+    negative_cost: float
+    pairs: int
+    gamma: float
+    ridge: float
 
 
 @dataclass(frozen=True)
@@ -16,23 +37,30 @@ class Method:
 
     Attributes:
         settings: The keywords of its loss or solver that a caller may set.
-        trained: Whether it is a loss on the mini-batch loop. The others are solved.
+        solver: None for a loss, which is trained on batches. A built-in one has its method's name in `losses`.
         cosine: Whether its output is unit rows.
-        widest: Wider rows are first brought to this width by PCA, unless the caller says otherwise.
+        widest: For an iterative solver, the width to which PCA first brings wider rows.
         paper: The settings that differ under ``recipe="paper"``.
+        softmax: Whether the paper runs it on unit rows, with a temperature that needs a scale from the data.
     """
 
     settings: tuple[str, ...]
-    trained: bool = True
+    solver: Callable[..., Solution] | None = None
     cosine: bool = False
     widest: int | None = None
     paper: dict[str, Any] = field(default_factory=dict)
+    softmax: bool = False
+
+    @property
+    def trained(self) -> bool:
+        """Whether it is a loss on the mini-batch loop."""
+        return self.solver is None
 
 
 METHODS = {
     "cosine-nca": Method(("loss_temperature",), cosine=True),
-    "nca": Method(("loss_temperature",)),
-    "mcml": Method(("loss_temperature",)),
+    "nca": Method(("loss_temperature",), softmax=True),
+    "mcml": Method(("loss_temperature",), softmax=True),
     "semihard": Method(("margin", "band")),
     "semihard-lite": Method(("margin",)),
     "lmnn": Method(("target_neighbors", "mu", "margin"), paper={"margin": 1.0}),
@@ -40,25 +68,19 @@ METHODS = {
     "binomial": Method(
         ("margin", "alpha", "negative_cost"), paper={"margin": "adaptive", "alpha": 2.0, "negative_cost": 1.0}
     ),
-    "itml": Method(("pairs", "gamma"), trained=False, widest=256),
-    "mmc": Method(("pairs",), trained=False, widest=256),
-    "mmc-diagonal": Method(("pairs",), trained=False, widest=256),
-    "lda": Method(("ridge",), trained=False),
-    "whiten": Method(("ridge",), trained=False),
+    "itml": Method(("pairs", "gamma"), itml, widest=256),
+    "mmc": Method(("pairs",), mmc, widest=256),
+    "mmc-diagonal": Method(("pairs",), partial(mmc, diagonal=True), widest=256),
+    "lda": Method(("ridge",), lda),
+    "whiten": Method(("ridge",), whiten),
 }
-
-
-def unwrap_built_in(
-    method: str | Callable[..., Any], settings: dict[str, Any]
-) -> tuple[str | Callable[..., Any], dict[str, Any]]:
-    """A built-in loss that is passed as a function, or as a partial of one, means the same as its name."""
-    if getattr(getattr(method, "func", method), "__module__", None) != f"{__package__}.losses":
-        return method, settings
-    return name_of(method).replace("_", "-"), getattr(method, "keywords", {}) | settings
 
 
 def describe(method: str | Callable[..., Any], settings: dict[str, Any]) -> tuple[str, Method, dict[str, Any]]:
     """A learner's name, its row of the table, and its checked settings. A user's loss takes what its signature does."""
+    if is_built_in(method):
+        settings = getattr(method, "keywords", {}) | settings
+        method = name_of(method).replace("_", "-")
     if callable(method):
         name = name_of(method)
         try:
@@ -69,24 +91,21 @@ def describe(method: str | Callable[..., Any], settings: dict[str, Any]) -> tupl
     row = METHODS[check_choice("method", method, METHODS)]
     for key in settings:
         if key not in row.settings:
-            raise TypeError(f"{method} has no setting {key}; its settings are {', '.join(row.settings)}")
+            choices = ", ".join(f"`{choice}`" for choice in row.settings)
+            raise TypeError(f"{method} has no setting `{key}`; its settings are {choices}")
+    if settings.get("band") and settings.get("margin") == 0:
+        raise ValueError("at margin 0 the band holds no triplets; raise `margin` or leave out `band`")
     return method, row, {key: _check_setting(row, key, value) for key, value in settings.items()}
+
+
+def is_built_in(loss: Any) -> bool:
+    """Whether it is a function of `losses` or a partial of one. Either means the same as its name."""
+    return getattr(getattr(loss, "func", loss), "__module__", None) == f"{__package__}.losses"
 
 
 def name_of(loss: Any) -> str:
     """A function's name, looking through ``functools.partial``."""
     return getattr(getattr(loss, "func", loss), "__name__", type(loss).__name__)
-
-
-def check_number(name: str, value: Any, *, zero: bool = False, most: float = inf) -> float:
-    """``value`` as a float, if it is finite, at most ``most``, and above 0 or, with ``zero``, equal to it."""
-    if isinstance(value, bool) or not isinstance(value, Real):
-        raise TypeError(f"{name} must be a number, but is {value!r}")
-    number = float(value)
-    if not (0 <= number <= most and number < inf and (zero or number)):
-        allowed = ("at least 0" if zero else "above 0") + (f" and at most {most:g}" if most < inf else " and finite")
-        raise ValueError(f"{name} must be {allowed}, but is {value}")
-    return number
 
 
 def _check_setting(row: Method, key: str, value: Any) -> Any:
@@ -97,5 +116,5 @@ def _check_setting(row: Method, key: str, value: Any) -> Any:
     if key == "margin" and isinstance(value, str):
         if value == row.paper.get("margin"):
             return value
-        raise ValueError(f"margin must be a number, or 'adaptive' for contrastive and binomial, but is {value!r}")
+        raise ValueError(f"`margin` must be a number, or 'adaptive' for contrastive and binomial, but is {value!r}")
     return check_number(key, value, zero=key in ("margin", "positive_margin", "mu"), most=1 if key == "mu" else inf)

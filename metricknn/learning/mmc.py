@@ -2,33 +2,32 @@
 
 import numpy as np
 
-from metricknn.data.memory import require_memory
-from metricknn.learning.constraints import differences, draw_pairs
+from metricknn.learning.constraints import differences, draw_pairs, require_room
 from metricknn.learning.scatter import class_means, within_scatter
-from metricknn.learning.task import Fit, Task
+from metricknn.learning.training_set import Solution, TrainingSet
 from metricknn.progress import Progress, silent
 
 _TOLERANCE = 1e-3
 _RIDGE = 1e-6
 
 
-def mmc(task: Task, epochs: int | None, *, diagonal: bool, pairs: int = 10_000) -> Fit:
+def mmc(data: TrainingSet, *, diagonal: bool = False, pairs: int = 10_000) -> Solution:
     """Draw all same-class pairs together, while a sample of the other pairs stays apart."""
-    require_memory(4 * 8 * pairs * task.rows.shape[1], f"{pairs:,} pairs", "lower --pairs or --pca", task.memory)
-    gaps = differences(task.rows, draw_pairs(task.codes, pairs, task.rng, same=False))
+    require_room(data, pairs)
+    gaps = differences(data.rows, draw_pairs(data.codes, pairs, data.rng, same=False))
     if not gaps.any():
-        return Fit(np.eye(gaps.shape[1]))
+        return Solution(np.eye(gaps.shape[1]))
     # A class's pairs scatter as much as its rows do about their mean, times their number.
-    counts = np.bincount(task.codes)
+    counts = np.bincount(data.codes)
     weights = counts / (counts * (counts - 1) / 2).sum()
-    scatter = within_scatter(task.rows, task.codes, class_means(task.rows, task.codes), weights)
+    scatter = within_scatter(data.rows, data.codes, class_means(data.rows, data.codes), weights)
     scatter += _RIDGE * np.square(gaps).mean() * np.eye(len(scatter))
-    return solve_mmc(scatter, gaps, diagonal, epochs or 300, _TOLERANCE, task.progress)
+    return solve_mmc(scatter, gaps, diagonal, data.schedule.epochs or 300, _TOLERANCE, data.progress)
 
 
 def solve_mmc(
     scatter: np.ndarray, gaps: np.ndarray, diagonal: bool, steps: int, tolerance: float, progress: Progress = silent
-) -> Fit:
+) -> Solution:
     """Minimise ``trace(M scatter)`` over ``M = L.T @ L``, subject to ``mean |L v| >= 1`` over the gaps v.
 
     Once the scatter is whitened, that is to maximise ``f = mean |L v|`` with ``|L| = 1``. With G the mean of
@@ -42,20 +41,20 @@ def solve_mmc(
         whitener = axes.T / np.sqrt(variances)[:, None]
     gaps = gaps @ whitener.T
     pulls = _diagonal_pull if diagonal else _full_pull
-    matrix, losses = np.eye(len(scatter)), []
-    while True:
+    matrix = np.eye(len(scatter))
+    losses = []
+    for step in range(steps + 1):
         matrix /= np.linalg.norm(matrix)
         reach, pull = pulls(matrix, gaps)
         losses.append(reach**-2)
-        progress(f"solving: loss {losses[-1]:.4g}", len(losses) - 1, steps)
+        progress(f"solving: loss {losses[-1]:.4g}", step, steps)
         excess = np.linalg.eigvalsh(pull)[-1] / reach - 1
-        if excess <= tolerance or len(losses) > steps:
+        if excess <= tolerance or step == steps:
             break
         matrix = matrix @ pull
-    progress(f"solving: loss {losses[-1]:.4g}", steps, steps)
-    note = f"MMC on {len(gaps):,} pairs came within {max(excess, 0):.1%} of its optimum in {len(losses) - 1} steps."
-    history = {"epoch": np.arange(len(losses), dtype=float), "loss": np.array(losses)}
-    return Fit(matrix @ whitener / reach, history, (note,))
+    progress("solving", steps, steps)
+    note = f"MMC on {len(gaps):,} pairs came within {max(excess, 0):.1%} of its optimum in {step} steps."
+    return Solution.iterated(matrix @ whitener / reach, losses, note)
 
 
 def _full_pull(matrix: np.ndarray, gaps: np.ndarray) -> tuple[float, np.ndarray]:

@@ -4,7 +4,10 @@ from dataclasses import dataclass
 from math import ceil
 from typing import Any
 
-_STEPS_BETWEEN_CHECKS = (10, 200)
+from metricknn.data.validation import check_count, check_number
+
+_FEWEST_STEPS_BETWEEN_CHECKS = 10
+_MOST_STEPS_BETWEEN_CHECKS = 200
 
 
 @dataclass(frozen=True)
@@ -17,6 +20,23 @@ class Schedule:
     learning_rate: float | None = None
     optimizer: Any = None
     early_stopping: bool | None = None
+
+    def __post_init__(self) -> None:
+        if self.epochs is not None:
+            check_count("epochs", self.epochs)
+        if self.batch_size is not None:
+            check_count("batch_size", self.batch_size, 4)
+        if self.learning_rate is not None:
+            check_number("learning_rate", self.learning_rate)
+            if self.optimizer is not None:
+                raise ValueError("`learning_rate` is for the default optimiser; give the rate to your optimizer")
+
+    def check_solver(self, name: str, *, iterative: bool) -> None:
+        """Refuse the choices that a solver would ignore."""
+        unused = ["batch_size", "learning_rate", "optimizer", "early_stopping"]
+        for option in unused if iterative else [*unused, "epochs"]:
+            if getattr(self, option) is not None:
+                raise ValueError(f"{name} is not trained on batches, so it has no `{option}`; leave that out")
 
     @property
     def stops_early(self) -> bool:
@@ -33,15 +53,17 @@ class Schedule:
 
     def epoch_count(self, rows: int, width: int) -> int:
         """Ten epochs, or more on a small set: a narrow matrix has further to go, and its steps are cheap."""
-        enough = ceil((300 if width <= 256 else 150) / self.steps_per_epoch(rows))
-        return self.epochs or (10 if self.paper else max(10, enough))
+        if self.epochs or self.paper:
+            return self.epochs or 10
+        steps = 300 if width <= 256 else 150
+        return max(10, ceil(steps / self.steps_per_epoch(rows)))
 
     def check_interval(self, rows: int) -> int:
         """The steps from one check on the held-out rows to the next: whole epochs, or parts of a very long one."""
-        steps, (fewest, most) = self.steps_per_epoch(rows), _STEPS_BETWEEN_CHECKS
-        if not self.stops_early:
-            return min(steps, most)
-        return min(steps * ceil(fewest / steps), most)
+        steps = self.steps_per_epoch(rows)
+        if self.stops_early:
+            steps *= ceil(_FEWEST_STEPS_BETWEEN_CHECKS / steps)
+        return min(steps, _MOST_STEPS_BETWEEN_CHECKS)
 
     def rate(self, width: int) -> float:
         """What the optimiser's update is multiplied by.

@@ -13,9 +13,6 @@ from jax import Array
 from metricknn.learning import losses
 from metricknn.learning.methods import name_of
 
-Loss = Callable[..., Array]
-Settings = tuple[tuple[str, Any], ...]
-
 # With these arguments it takes the same steps as PyTorch's RMSprop. The step multiplies in the learning rate.
 _RMSPROP = optax.rmsprop(1.0, decay=0.99, eps=1e-8, eps_in_sqrt=False)
 
@@ -23,23 +20,18 @@ _RMSPROP = optax.rmsprop(1.0, decay=0.99, eps=1e-8, eps_in_sqrt=False)
 class Stepper:
     """A loss, bound to its settings and an optimiser, as functions of the matrix."""
 
-    def __init__(self, loss: Loss, settings: Settings, optimizer: Any, cosine: bool) -> None:
+    def __init__(self, loss: Callable[..., Array], cosine: bool, optimizer: Any, settings: dict[str, Any]) -> None:
+        if optimizer is None:
+            optimizer = _RMSPROP
         if not isinstance(optimizer, optax.GradientTransformation):
-            raise TypeError(f"optimizer must be an optax optimiser such as optax.adam(1e-3), but is {optimizer!r}")
+            raise TypeError(f"`optimizer` must be an optax optimiser such as optax.adam(1e-3), but is {optimizer!r}")
         self.name = name_of(loss)
-        self._loss = partial(loss, **dict(settings))
+        self._loss = partial(loss, **settings)
         self._wants_inputs = "inputs" in inspect.signature(loss).parameters
         self._cosine = cosine
         self._optimizer = optax.with_extra_args_support(optimizer)
         self.start = jax.jit(self._optimizer.init)
         self.step = jax.jit(self._step)
-
-    @classmethod
-    def of(cls, loss: Loss, settings: dict[str, Any], optimizer: Any, cosine: bool) -> "Stepper":
-        """Built-in losses keep their compiled steps. A user's may read a global that has changed, so it does not."""
-        if optimizer is None and getattr(loss, "__module__", None) == losses.__name__:
-            return _built_in(loss, tuple(sorted(settings.items())), cosine)
-        return cls(loss, tuple(settings.items()), _RMSPROP if optimizer is None else optimizer, cosine)
 
     def _step(self, matrix: Array, state: Any, inputs: Array, labels: Array, rate: Array) -> tuple[Array, Any, Array]:
         """The next matrix, the optimiser's next state, and the loss beside a sum that is finite if the matrix is."""
@@ -50,11 +42,12 @@ class Stepper:
         return matrix, state, jnp.stack([value, matrix.sum()])
 
     def _objective(self, matrix: Array, inputs: Array, labels: Array) -> Array:
-        embeddings = inputs @ matrix.T
+        embeddings = jnp.matmul(inputs, matrix.T, precision="highest")  # a GPU would otherwise use TF32
         if self._cosine:
             embeddings = losses.unit_rows(embeddings)
+        extras = {"inputs": inputs} if self._wants_inputs else {}
         try:
-            value = self._loss(embeddings, labels, **({"inputs": inputs} if self._wants_inputs else {}))
+            value = self._loss(embeddings, labels, **extras)
         except Exception as error:
             raise TypeError(self._explain(error, embeddings.shape)) from error
         if not isinstance(value, Array) or value.shape != () or not jnp.issubdtype(value.dtype, jnp.floating):
@@ -79,5 +72,6 @@ class Stepper:
 
 
 @lru_cache(maxsize=32)
-def _built_in(loss: Loss, settings: Settings, cosine: bool) -> Stepper:
-    return Stepper(loss, settings, _RMSPROP, cosine)
+def built_in_stepper(loss: Callable[..., Array], cosine: bool, **settings: Any) -> Stepper:
+    """Built-in losses keep their compiled steps. A user's may read a global that has changed, so it does not."""
+    return Stepper(loss, cosine, None, settings)

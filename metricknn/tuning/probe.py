@@ -9,7 +9,7 @@ from metricknn.data.memory import require_memory
 from metricknn.data.rows import Mapped, Rows, blocks
 from metricknn.data.statistics import column_deviation
 from metricknn.evaluation.scores import Outcome
-from metricknn.learning.task import read_float32
+from metricknn.learning.input_space import read_float32
 from metricknn.progress import Progress
 from metricknn.transforms.projection import Projection
 from metricknn.tuning.trial import Arena

@@ -14,14 +14,13 @@ from threadpoolctl import threadpool_limits
 from metricknn.data.memory import require_memory
 from metricknn.data.rows import read
 from metricknn.data.splits import fold_numbers
-from metricknn.data.validation import check_choice, check_count
+from metricknn.data.validation import check_choice, check_count, check_number
 from metricknn.evaluation.audit import warn_absent_classes, warn_copies, warn_small_classes
 from metricknn.evaluation.evaluator import DEFAULT_K_MAX, Scorer
 from metricknn.evaluation.problem import Problem
 from metricknn.evaluation.result import Result, Validation
 from metricknn.evaluation.scores import SCORES, Outcome
 from metricknn.learning import METHODS
-from metricknn.learning.methods import check_number
 from metricknn.progress import Progress, silent
 from metricknn.search import Engine, Index, Metric, Vote
 from metricknn.transforms.projection import Projection

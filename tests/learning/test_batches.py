@@ -2,7 +2,9 @@ import numpy as np
 import pytest
 
 from metricknn.learning.batches import paired_batches, random_batches
-from metricknn.learning.judge import Judge, clearly_better
+from metricknn.learning.supervision import ClassSupervision
+from metricknn.learning.validation import clearly_better
+from metricknn.search import Engine
 
 SIZES = {
     "thousands of pairs": [2] * 4000,
@@ -43,23 +45,26 @@ def test_epochs_pair_different_rows():
     assert len(np.intersect1d(paired_batches(codes, 100, rng)[0], paired_batches(codes, 100, rng)[0])) < 30
 
 
-def test_judge_agrees_with_a_loop_and_leaves_a_rows_group_out():
+@pytest.mark.parametrize("held", [0, 60])
+def test_soft_accuracy_agrees_with_a_loop_and_leaves_a_rows_group_and_the_held_out_rows_out(held):
     rng = np.random.default_rng(0)
     rows, codes, groups = rng.normal(size=(300, 3)).astype(np.float32), rng.integers(4, size=300), np.arange(300) // 3
-    judge = Judge.sample(np.arange(300), codes, groups, 3, rng)
+    sample = ClassSupervision(codes, groups, None).validation(np.arange(held), 300, Engine(), rng)
     expected = []
-    for row in judge.rows:
-        ranked = [other for other in ((rows - rows[row]) ** 2).sum(axis=1).argsort() if groups[other] != groups[row]]
+    for row in sample.rows[: held or None]:
+        order = ((rows - rows[row]) ** 2).sum(axis=1).argsort()
+        ranked = [other for other in order if groups[other] != groups[row] and other >= held]
         votes = np.bincount(codes[ranked[:15]], 1 / np.arange(3, 18), minlength=4) ** 3
         expected.append(votes[codes[row]] / (votes[codes[row]] + np.delete(votes, codes[row]).max()))
-    np.testing.assert_allclose(judge.scores(rows[judge.rows]), expected, atol=1e-9)
+    np.testing.assert_allclose(sample.scores(rows[sample.rows]), expected, atol=1e-9)
 
 
-def test_a_sample_of_a_large_set_gives_each_query_a_row_of_its_class():
-    codes = codes_of([3] * 20_000)
-    judge = Judge.sample(np.arange(1000), codes, np.arange(len(codes)), 8, np.random.default_rng(0))
-    assert len(set(judge.rows)) == len(judge.rows) == 10_000
-    assert np.bincount(judge.codes)[judge.codes[: judge.queries]].min() > 1
+@pytest.mark.parametrize("held", [0, 1000])
+def test_a_sample_of_a_large_set_gives_queries_a_row_of_their_class(held):
+    codes = np.tile(np.arange(20_000), 3)
+    sample = ClassSupervision(codes, None, None).validation(np.arange(held), 10_000, Engine(), np.random.default_rng(0))
+    assert len(set(sample.rows)) == len(sample.rows) == 10_000
+    assert np.bincount(codes[sample.rows])[codes[sample.rows[: held or 5000]]].min() > 1
 
 
 def test_a_gain_within_noise_is_not_clearly_better():

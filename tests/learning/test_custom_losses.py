@@ -2,6 +2,7 @@ import re
 from functools import partial
 from pathlib import Path
 
+import jax
 import jax.numpy as jnp
 import naive_learning as naive
 import numpy as np
@@ -9,6 +10,7 @@ import optax
 import pytest
 
 from metricknn import learn, losses
+from metricknn.learning.step import Stepper
 
 ROWS, LABELS = naive.noisy_blobs()
 
@@ -17,6 +19,7 @@ def pull(embeddings, labels, weight=1.0):
     return weight * losses.masked_mean(losses.squared_distances(embeddings), losses.pair_masks(labels)[0])
 
 
+@pytest.mark.slow
 def test_the_documented_example_runs_and_helps():
     page = (Path(__file__).parents[2] / "docs" / "custom-losses.md").read_text()
     names = {}
@@ -56,10 +59,17 @@ def test_an_optimiser_takes_its_own_steps_on_a_loss_with_its_own_settings():
     np.testing.assert_allclose(found, np.eye(2) - 0.01 * naive.gradient(slow, np.eye(2)), atol=1e-6)
 
 
-@pytest.mark.parametrize("optimizer", [optax.adamw(0.01), optax.lbfgs()], ids=["needs the matrix", "needs the loss"])
+@pytest.mark.parametrize("optimizer", [optax.adamw(0.01), optax.polyak_sgd(1.0)], ids=["the matrix", "the loss"])
 def test_optimisers_that_need_more_than_the_gradient(optimizer):
     curve = learn(ROWS, LABELS, pull, optimizer=optimizer, epochs=12, early_stopping=False).history["loss"]
     assert curve[-1] < 0.9 * curve[0]
+
+
+def test_no_product_of_a_step_is_left_to_a_gpus_lower_precision():
+    stepper = Stepper(losses.cosine_nca, True, None, {})
+    matrix = jnp.eye(10)
+    program = str(jax.make_jaxpr(stepper.step)(matrix, stepper.start(matrix), ROWS, LABELS, 0.1))
+    assert program.count("dot_general") == program.count("precision=(Precision.HIGHEST, Precision.HIGHEST)") >= 4
 
 
 def test_a_loss_that_reads_a_changed_variable_is_compiled_again():
@@ -114,7 +124,7 @@ def test_a_faulty_loss_gets_an_error_that_says_where(loss, error, message):
 
 
 def test_a_faulty_optimiser_is_named():
-    with pytest.raises(TypeError, match="optimizer must be an optax optimiser"):
+    with pytest.raises(TypeError, match="`optimizer` must be an optax optimiser"):
         learn(ROWS, LABELS, pull, optimizer=optax.adam)
     with pytest.raises(ValueError, match="give the rate to your optimizer"):
         learn(ROWS, LABELS, pull, optimizer=optax.adam(1e-3), learning_rate=1e-3)

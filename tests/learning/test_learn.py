@@ -20,7 +20,7 @@ def accuracy(projection, rows=ROWS, queries=QUERIES):
 
 @pytest.mark.parametrize("method", [name for name in METHODS if name != "mmc-diagonal"])
 def test_each_learner_finds_classes_that_plain_knn_misses(method):
-    projection = learn(ROWS, LABELS, method)
+    projection = learn(ROWS, LABELS, method, **({"pairs": 1000} if method == "itml" else {}))
     assert naive.one_nn(ROWS, LABELS, QUERIES, TRUTH) < 0.6
     assert accuracy(projection) > 0.85
     assert projection.method == method and projection.notes[-1].startswith("Learning helped")
@@ -77,6 +77,27 @@ def test_groups_are_held_out_whole():
     groups = np.array([f"patient {row // 5}" for row in range(150)])
     held = learn(ROWS, LABELS, "lda", groups=groups).held_out
     assert len(held) and not set(groups[held]) & set(np.delete(groups, held))
+
+
+@pytest.mark.parametrize("method", ["nca", "lda"])
+@pytest.mark.parametrize("seed", range(3))
+def test_copies_are_held_out_together_so_that_random_labels_teach_nothing(method, seed):
+    rng = np.random.default_rng(seed)
+    originals = rng.permutation(150) % 50
+    projection = learn(rng.normal(size=(50, 10))[originals], LABELS[originals], method, seed=seed)
+    held = projection.held_out
+    assert len(held) == 30 and not set(originals[held]) & set(np.delete(originals, held))
+    assert projection.notes[-1].startswith("Learning did not help") and "on 10 held-out" in projection.notes[-1]
+
+
+def test_a_seed_keeps_its_released_split():
+    assert learn(ROWS, LABELS, "lda", seed=7).held_out[:8].tolist() == [2, 12, 20, 28, 36, 40, 41, 45]
+
+
+def test_rows_on_a_gpu_give_the_same_matrix():
+    from numba import cuda
+
+    assert np.array_equal(learn(cuda.to_device(ROWS), LABELS, "lda").matrix, learn(ROWS, LABELS, "lda").matrix)
 
 
 def test_training_stops_early_and_keeps_the_best_step():
@@ -137,6 +158,7 @@ def test_rows_on_disk_give_the_same_matrix(tmp_path):
     assert np.array_equal(lazy.matrix, learn(ROWS, LABELS, "nca", epochs=20).matrix)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("rows", "width"), [(5000, 5), (150_000, 128)])
 def test_training_makes_no_array_of_rows_by_rows_and_no_copy_of_the_rows(rows, width):
     features = np.random.default_rng(0).standard_normal((rows, width), np.float32)
@@ -169,7 +191,7 @@ def test_three_rows_are_enough():
     ("method", "options", "message"),
     [
         ("ncaa", {}, "unknown method 'ncaa'; choose from cosine-nca, nca"),
-        ("nca", {"margin": 1}, "nca has no setting margin; its settings are loss_temperature"),
+        ("nca", {"margin": 1}, "nca has no setting `margin`; its settings are `loss_temperature`"),
         ("nca", {"loss_temperature": 0}, "loss_temperature must be above 0"),
         ("nca", {"learning_rate": float("nan")}, "learning_rate must be above 0"),
         ("nca", {"epochs": 0}, "epochs must be at least 1"),
@@ -179,13 +201,13 @@ def test_three_rows_are_enough():
         ("nca", {"holdout": 1}, "holdout must be at least 0 and at most 0.9"),
         ("nca", {"recipe": "best"}, "unknown recipe 'best'"),
         ("nca", {"groups": [1, 2]}, "groups has 2 values"),
-        ("nca", {"memory": "100kB"}, "a batch of 150 rows needs .* lower --batch-size"),
+        ("nca", {"memory": "100kB"}, "a batch of 150 rows needs .* lower `batch_size`"),
         ("lmnn", {"mu": 1.5}, "mu must be at least 0 and at most 1"),
         ("semihard", {"margin": "adaptive"}, "'adaptive' for contrastive and binomial"),
         ("semihard", {"margin": 0, "band": True}, "the band holds no triplets"),
         ("lda", {"dim": 3}, "lda finds at most 2"),
-        ("lda", {"epochs": 3}, "lda is not trained on batches, so it has no epochs"),
-        ("itml", {"pairs": 10**13}, "pairs needs .* lower --pairs"),
+        ("lda", {"epochs": 3}, "lda is not trained on batches, so it has no `epochs`"),
+        ("itml", {"pairs": 10**13}, "pairs needs .* lower `pairs`"),
     ],
 )
 def test_bad_options_are_named(method, options, message):
@@ -200,12 +222,13 @@ def test_labels_that_nothing_can_be_learned_from_are_named():
         learn(ROWS, np.arange(150), "nca")
 
 
-@pytest.mark.parametrize(("method", "remedy"), [("nca", "--dim or --pca"), ("whiten", "--pca")])
+@pytest.mark.parametrize(("method", "remedy"), [("nca", "`dim` or `pca`"), ("whiten", "`pca`")])
 def test_a_matrix_that_cannot_fit_is_refused(method, remedy):
     with pytest.raises(ValueError, match=f"a 1,000,000 by 1,000,000 matrix needs 40.0 TB.* set {remedy}"):
         learn(np.zeros((4, 10**6), np.uint8), [0, 0, 1, 1], method)
 
 
+@pytest.mark.slow
 def test_solved_learners_do_not_import_jax():
     code = "import sys, metricknn as mk; mk.learn([[0], [1], [5], [7]], list('aabb'), 'itml'); print(*sys.modules)"
     modules = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()

@@ -81,7 +81,7 @@ def test_help_names_every_learner_and_setting():
         ("absent.py:loss data.npz", "there is no file absent.py"),
         ("broken.py:loss data.npz", "broken.py failed at line 2: ModuleNotFoundError"),
         ("mine.py:my_loss data.npz -o mine.py", "mine.py"),
-        ("nca data.npz --mu 0.5", "nca has no setting mu"),
+        ("nca data.npz --mu 0.5", "nca has no setting --mu"),
         ("contrastive data.npz --margin wide", "'wide' is not a valid float"),
         ("nca data.npz --cv none -o model.npz", "a model needs a K"),
     ],

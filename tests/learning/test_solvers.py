@@ -110,7 +110,7 @@ def test_singular_and_degenerate_rows_give_a_finite_matrix(method):
         assert np.isfinite(learn(degenerate, labels, method, **({"pairs": 100} if "m" in method else {})).matrix).all()
 
 
-@pytest.mark.parametrize("method", ["itml", "mmc", "mmc-diagonal"])
+@pytest.mark.parametrize("method", ["itml", "mmc"])
 def test_wide_rows_come_down_to_256_by_pca_and_the_notes_say_so(method):
     rows, labels = naive.blobs(300, d=270)
     projection = learn(rows, labels, method, pairs=50, epochs=1)
