@@ -87,12 +87,14 @@ def weights(near, vote, temperature):
     return np.exp(-(near - near[0]) / temperature) if vote == "softmax" else np.ones(len(near))
 
 
-def elect(near, labels, vote="uniform", ties="first", temperature=0.07):
-    """The winner among neighbours at distances ``near`` with these labels."""
+def elect(near, labels, vote="uniform", ties="first", temperature=0.07, sizes=None):
+    """The winner among neighbours at distances ``near`` with these labels. ``sizes`` divides each label's total."""
     totals, reached = {}, {}
     for rank, (label, weight) in enumerate(zip(labels, weights(near, vote, temperature), strict=True)):
         if weight > 0:
             totals[label], reached[label] = totals.get(label, 0) + weight, rank
+    if sizes:
+        totals = {label: total / sizes[label] for label, total in totals.items()}
     tied = [label for label in totals if totals[label] == max(totals.values())]
     return min(tied, key=reached.get) if ties == "first" else min(tied)
 

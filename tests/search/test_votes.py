@@ -29,6 +29,33 @@ def test_every_k_at_once(name, ties, backend, size, rng):
         assert tally.predicted_by_class[code].tolist() == (expected == label).sum(axis=0).tolist()
 
 
+@pytest.mark.parametrize("name", VOTES)
+def test_balanced_class_weights_at_every_k(name, backend, size, rng):
+    given = rng.permutation(np.repeat(NAMES[:3], size([120, 60, 20], [12, 6, 2])))
+    references = rng.normal(size=(len(given), 3))
+    queries = rng.normal(size=(size(90, 6), 3))
+    truth = NAMES[rng.integers(3, size=len(queries))]
+    sizes = {label: int((given == label).sum()) for label in NAMES[:3]}
+    table = naive.distances(references, queries)
+    expected = naive.predictions(table, given, 20, vote=name, temperature=0.5, sizes=sizes)
+    labels = Labels.encode(given)
+    vote = Vote(name, 0.5, class_weight="balanced")
+    index = mk.Index(references, engine=Engine(backend))
+    tally = index.tally(labels, queries, labels.codes_of(truth), k_max=20, k=9, vote=vote)
+    assert tally.right.tolist() == (expected == truth[:, None]).sum(axis=0).tolist()
+    assert np.array_equal(tally.truth_rank == 0, expected[:, 8] == truth)
+    elected = shares(index.nearest(queries, k=9), labels, vote).argmax(axis=1)
+    assert labels.classes[elected].tolist() == expected[:, 8].tolist()
+
+
+def test_balanced_shares_are_votes_over_class_sizes():
+    labels = Labels.encode(list("aaaaaabbc"))
+    found = Neighbors(np.arange(4.0)[None], np.array([[0, 1, 6, 2]]))
+    balanced = shares(found, labels, Vote(class_weight="balanced"))
+    assert balanced[0] == pytest.approx([0.5, 0.5, 0])
+    assert balanced.argmax() == 1, "b reached a half of its references first"
+
+
 def test_renaming_the_classes_changes_nothing(backend, size, rng):
     rows, codes = rng.normal(size=(size(200, 12), 2)), rng.integers(3, size=size(200, 12))
     index, predicted = mk.Index(rows, engine=Engine(backend)), []

@@ -75,7 +75,9 @@ def shares(neighbors: Neighbors, labels: Labels, vote: Vote) -> np.ndarray:
     count = len(neighbors.indices)
     votes = np.zeros((count, len(labels.classes)))
     elected = np.empty(neighbors.indices.shape, np.int32)
-    _weigh(_checked(neighbors, labels, vote), vote.rule(labels), votes, elected)
+    rule = vote.rule(labels)
+    _weigh(_checked(neighbors, labels, vote), rule, votes, elected)
+    votes /= rule.divisors
     votes /= votes.sum(axis=1, keepdims=True)
     most = votes.max(axis=1)
     leaders = (votes == most[:, None]).sum(axis=1)

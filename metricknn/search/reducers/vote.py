@@ -14,30 +14,42 @@ from metricknn.search.compiling.jit import Function, kernel_helper
 
 VOTES = ("uniform", "distance", "softmax")
 TIES = ("first", "lowest")
-_DISTANCE, _SOFTMAX = VOTES.index("distance"), VOTES.index("softmax")
+CLASS_WEIGHTS = ("balanced",)
+_DISTANCE = VOTES.index("distance")
+_SOFTMAX = VOTES.index("softmax")
 UNRANKED = np.iinfo(np.int32).max
 
 
 class VoteRule(NamedTuple):
-    """A vote as kernels take it. Of two tied classes the lower ``priority`` wins, or else the one that led first."""
+    """A vote as kernels take it. Of two tied classes the lower ``priority`` wins, or else the one that led first.
+
+    A class stands at the total of its neighbours' weights over its entry in ``divisors``.
+    """
 
     codes: np.ndarray
     priority: np.ndarray
     weighting: int
     temperature: float
+    divisors: np.ndarray
 
 
 @dataclass(frozen=True)
 class Vote:
-    """How neighbours choose a class: each counts 1, ``1 / distance`` or ``exp(-distance / temperature)``."""
+    """How neighbours choose a class: each counts 1, ``1 / distance`` or ``exp(-distance / temperature)``.
+
+    With ``class_weight="balanced"``, each class's total is divided by its number of references.
+    """
 
     name: str = "uniform"
     temperature: float = 0.07
     ties: str = "first"
+    class_weight: str | None = None
 
     def __post_init__(self) -> None:
         check_choice("vote", self.name, VOTES)
         check_choice("tie rule", self.ties, TIES)
+        if self.class_weight is not None:
+            check_choice("`class_weight`", self.class_weight, CLASS_WEIGHTS)
         if not (isinstance(self.temperature, Real) and 0 < self.temperature < math.inf):
             raise ValueError(f"temperature must be a number above 0, but is {self.temperature!r}")
 
@@ -48,7 +60,14 @@ class Vote:
 
     def rule(self, labels: Labels) -> VoteRule:
         priority = labels.order if self.ties == "lowest" else np.zeros(len(labels.classes), np.int32)
-        return VoteRule(np.array(labels.codes, np.int32), priority, VOTES.index(self.name), float(self.temperature))
+        codes = np.array(labels.codes, np.int32)
+        return VoteRule(codes, priority, VOTES.index(self.name), float(self.temperature), self.divisors(labels))
+
+    def divisors(self, labels: Labels) -> np.ndarray:
+        """What each class's total is divided by, in the order of the codes."""
+        if self.class_weight is None:
+            return np.ones(len(labels.classes))
+        return np.maximum(np.bincount(labels.codes, minlength=len(labels.classes)), 1.0)
 
     ballot = rule  # its name in version 0.1.0
 
@@ -72,7 +91,7 @@ class Tally:
 
 
 @kernel_helper
-def _weight(distance: float, nearest: float, rule: VoteRule) -> float:
+def neighbor_weight(distance: float, nearest: float, rule: VoteRule) -> float:
     """Relative to the nearest neighbour's weight, so that none overflows and they cannot all vanish."""
     if distance == nearest:
         return 1.0
@@ -82,15 +101,30 @@ def _weight(distance: float, nearest: float, rule: VoteRule) -> float:
 
 
 @kernel_helper
+def standing(total: float, code: int, rule: VoteRule) -> float:
+    """What a class is ranked by. The total is divided whole, so that 3 votes of 30 tie exactly with 1 of 10."""
+    divisor = rule.divisors[code]
+    return total if divisor == 1.0 else total / divisor
+
+
+@kernel_helper
+def takes_lead(count: float, code: int, most: float, winner: int, rule: VoteRule) -> bool:
+    """Whether a class that has just reached the standing ``count`` displaces the winner, which stands at ``most``."""
+    return count > most or (count == most and rule.priority[code] < rule.priority[winner])
+
+
+@kernel_helper
 def cast_votes(distances: np.ndarray, rows: np.ndarray, rule: VoteRule, votes: np.ndarray, out: np.ndarray) -> None:
     """Add the first ``len(out)`` neighbours to ``votes``, which starts at zero, and write each K's winner to out."""
-    winner, most = 0, 0.0
+    winner = 0
+    most = 0.0
     for rank in range(len(out)):
         code = rule.codes[rows[rank]]
-        count = votes[code] + _weight(distances[rank], distances[0], rule)
-        votes[code] = count
-        if count > most or (count == most and rule.priority[code] < rule.priority[winner]):
-            winner, most = code, count
+        votes[code] += neighbor_weight(distances[rank], distances[0], rule)
+        count = standing(votes[code], code, rule)
+        if takes_lead(count, code, most, winner, rule):
+            winner = code
+            most = count
         out[rank] = winner
 
 
@@ -98,17 +132,22 @@ def cast_votes(distances: np.ndarray, rows: np.ndarray, rule: VoteRule, votes: n
 def clear_votes(rows: np.ndarray, rule: VoteRule, votes: np.ndarray, winners: np.ndarray, truth: int) -> int:
     """Undo `cast_votes`, and return the true class's place. Losers that tie stand in the order of their nearest."""
     known = 0 <= truth < len(votes)
-    own, winner = votes[truth] if known else 0.0, winners[len(winners) - 1]
-    ahead, met = 0, False
+    own = standing(votes[truth], truth, rule) if known else 0.0
+    winner = winners[len(winners) - 1]
+    ahead = 0
+    met = False
     for rank in range(len(winners)):
         code = rule.codes[rows[rank]]
+        count = standing(votes[code], code, rule)
         met = met or code == truth
-        if code != truth and (votes[code] > own or (votes[code] == own and (code == winner or not met))):
+        if code != truth and (count > own or (count == own and (code == winner or not met))):
             ahead += 1
         votes[code] = 0.0
     if winner == truth:
         return 0
-    return ahead if own > 0 else (len(votes) - 1 if known else UNRANKED)
+    if not known:
+        return UNRANKED
+    return ahead if own > 0 else len(votes) - 1
 
 
 @cache
@@ -121,7 +160,8 @@ def flip_counter(add: Function) -> Function:
 
     @kernel_helper
     def count(winners: np.ndarray, truth: int, flips: np.ndarray) -> None:
-        by_class, last = flips.shape[0] > 1, -1
+        by_class = flips.shape[0] > 1
+        last = -1
         for rank in range(len(winners)):
             winner = winners[rank]
             if winner == last:
