@@ -1,6 +1,5 @@
 """Where and how a search runs. No choice here changes the answer within ``exact_ranks``."""
 
-import os
 from dataclasses import dataclass
 from typing import Any, TypedDict, cast
 
@@ -56,8 +55,3 @@ class Engine:
     def options(self) -> EngineOptions:
         """These settings as keywords, to pass on."""
         return cast(EngineOptions, dict(vars(self)))
-
-
-def cores() -> int:
-    """The cores that this process may use."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

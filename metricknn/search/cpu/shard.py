@@ -5,6 +5,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
+from metricknn.data.limits import cores
 from metricknn.data.rows import Rows, read, read_ahead
 from metricknn.search.cpu import pool, processor, schedule, tiles
 from metricknn.search.cpu.candidates import SweepSide
@@ -15,7 +16,6 @@ from metricknn.search.cpu.sweep import Sweep
 from metricknn.search.cpu.voting import Count
 from metricknn.search.cpu.workers import Workers
 from metricknn.search.distances.definitions import Norm
-from metricknn.search.engine import cores
 from metricknn.search.precision.formats import Format
 from metricknn.search.precision.plan import RoundingPlan, SideRounding
 from metricknn.search.shards.shard import FIRST_SLAB, Neighbors, Packed, Request, Shard, exact_dtype

@@ -9,8 +9,8 @@ from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
 from contextvars import ContextVar
 from typing import Any
 
+from metricknn.data.limits import cores
 from metricknn.data.rows import spans
-from metricknn.search.engine import cores
 
 _TASK_NANOSECONDS = 1 << 19
 _stays_on_one_thread = ContextVar("stays_on_one_thread", default=False)
