@@ -15,7 +15,7 @@ from metricknn.cli.terminal import tell
 from metricknn.progress import Progress, silent
 
 if TYPE_CHECKING:
-    from metricknn.data.readers import Table
+    from metricknn.data.readers import FileRows
 
 
 def model_arguments(command: Callable[..., Any]) -> Callable[..., Any]:
@@ -25,13 +25,13 @@ def model_arguments(command: Callable[..., Any]) -> Callable[..., Any]:
 
 def read_model_and_rows(
     model_path: str, path: str, layout: dict[str, Any], memory: str | None
-) -> tuple["mk.Model", "Table"]:
+) -> tuple["mk.Model", "FileRows"]:
     """Load both, with the file's columns matched to the model's, and say what was read."""
-    from metricknn.data.readers import Layout, read_table
+    from metricknn.data.readers import ReadOptions, read_table
 
     model = mk.load(model_path, memory=memory)
     table = read_table(
-        path, Layout(**layout, memory=memory).for_queries(model.projection.features, model.feature_names)
+        path, ReadOptions(**layout, memory=memory).for_queries(model.projection.features, model.feature_names)
     )
     rows, features = table.features.shape
     tell(f"Read {model_path}: {model}")
@@ -41,7 +41,7 @@ def read_model_and_rows(
     return model, table
 
 
-def row_names(table: "Table", layout: dict[str, Any]) -> tuple[str, Iterable[Any]]:
+def row_names(table: "FileRows", layout: dict[str, Any]) -> tuple[str, Iterable[Any]]:
     """The first column of the output, and its heading: the identifiers, or else numbers from 0."""
     if table.ids is None:
         return "row", range(table.features.shape[0])

@@ -48,7 +48,7 @@ _LAYOUT_FLAGS = (
 )
 
 layout_options = gathered("layout", *_LAYOUT_FLAGS)
-"""Passes ``layout``: the fields of `Layout`."""
+"""Passes ``layout``: the fields of `ReadOptions`."""
 
 data_options = gathered(
     "data",

@@ -10,7 +10,7 @@ import numpy as np
 from metricknn.data.files import FilePath
 from metricknn.data.labels import Labels
 from metricknn.data.names import fold, listing
-from metricknn.data.readers import Layout, Table, read_table, read_vector
+from metricknn.data.readers import FileRows, ReadOptions, read_table, read_vector
 from metricknn.data.rows import Rows, Selected
 from metricknn.data.splits import hold_out
 
@@ -74,12 +74,12 @@ def load_dataset(
         test_size: Where the files give no test rows, the share of each class to hold out: 0.4, or 0 for none.
         groups: A file, or a column or array of ``path``, whose groups the split keeps whole.
         seed: Seeds the split.
-        layout: The fields of `Layout`, such as ``label_column``, ``id_column`` and ``memory``.
+        layout: The fields of `ReadOptions`, such as ``label_column``, ``id_column`` and ``memory``.
     """
     if test_size is not None and not 0 <= test_size < 1:
         raise ValueError(f"--test-size must be at least 0 and below 1, but is {test_size}")
     group_file = groups if groups is not None and Path(groups).is_file() else None
-    hints = Layout(**layout, group_column=None if groups is None or group_file else str(groups))
+    hints = ReadOptions(**layout, group_column=None if groups is None or group_file else str(groups))
     table = _digits(labels, hints) if path is None else _labelled(path, labels, hints)
     table = _with_test(table, test, test_labels, hints)
     if group_file:
@@ -94,16 +94,16 @@ def load_dataset(
     )
 
 
-def _digits(labels: FilePath | None, layout: Layout) -> Table:
+def _digits(labels: FilePath | None, layout: ReadOptions) -> FileRows:
     from sklearn.datasets import load_digits
 
     if labels or layout.label_column or layout.id_column or layout.group_column or layout.features or layout.drop:
         raise ValueError("a flag names a file, column or array that the built-in digits lack; give DATA as well")
     features, values = load_digits(return_X_y=True)
-    return Table(features, values, notes=("No DATA was given, so this runs on scikit-learn's digits.",))
+    return FileRows(features, values, notes=("No DATA was given, so this runs on scikit-learn's digits.",))
 
 
-def _labelled(path: FilePath, labels: FilePath | None, layout: Layout) -> Table:
+def _labelled(path: FilePath, labels: FilePath | None, layout: ReadOptions) -> FileRows:
     if labels is None:
         table = read_table(path, replace(layout, labelled=True))
         return _checked_labels(table, Path(path).name)
@@ -112,12 +112,12 @@ def _labelled(path: FilePath, labels: FilePath | None, layout: Layout) -> Table:
     return _checked_labels(replace(table, labels=vector.for_rows(table.features.shape[0], table.ids)), vector.file)
 
 
-def _checked_labels(table: Table, file: str) -> Table:
+def _checked_labels(table: FileRows, file: str) -> FileRows:
     Labels.encode(table.labels, f"the array of labels in {file}", rows=table.features.shape[0])
     return table
 
 
-def _with_test(table: Table, path: FilePath | None, labels: FilePath | None, layout: Layout) -> Table:
+def _with_test(table: FileRows, path: FilePath | None, labels: FilePath | None, layout: ReadOptions) -> FileRows:
     test = table.test
     if path is not None:
         test = _labelled(path, labels, layout.for_queries(table.features.shape[1], table.feature_names))
@@ -134,7 +134,7 @@ def _with_test(table: Table, path: FilePath | None, labels: FilePath | None, lay
     return replace(table, test=test, notes=tuple(dict.fromkeys(table.notes + test.notes)))
 
 
-def _with_groups(table: Table, path: FilePath, layout: Layout) -> Table:
+def _with_groups(table: FileRows, path: FilePath, layout: ReadOptions) -> FileRows:
     """A file of groups covers the training rows, or those and then the test rows."""
     rows, vector = table.features.shape[0], read_vector(path, None, layout)
     if table.test is not None and len(vector.values) >= (total := rows + table.test.features.shape[0]):
@@ -143,7 +143,7 @@ def _with_groups(table: Table, path: FilePath, layout: Layout) -> Table:
     return replace(table, groups=vector.for_rows(rows, table.ids))
 
 
-def _split(table: Table, share: float, seed: int, layout: Layout) -> Table:
+def _split(table: FileRows, share: float, seed: int, layout: ReadOptions) -> FileRows:
     labels = Labels.encode(table.labels)
     single = labels.classes[np.bincount(labels.codes) == 1]
     if len(single) == len(labels.codes):
@@ -157,20 +157,20 @@ def _split(table: Table, share: float, seed: int, layout: Layout) -> Table:
     return replace(_some_rows(table, kept, layout), test=_some_rows(table, held, layout), notes=(*table.notes, note))
 
 
-def _some_rows(table: Table, numbers: np.ndarray, layout: Layout) -> Table:
+def _some_rows(table: FileRows, numbers: np.ndarray, layout: ReadOptions) -> FileRows:
     copied = isinstance(table.features, np.ndarray) and layout.memory is None
     features = table.features[numbers] if copied else Selected(table.features, numbers)
     labels, groups = (None if values is None else values[numbers] for values in (table.labels, table.groups))
-    return Table(features, labels, numbers if table.ids is None else table.ids[numbers], groups, table.feature_names)
+    return FileRows(features, labels, numbers if table.ids is None else table.ids[numbers], groups, table.feature_names)
 
 
-def _group_codes(table: Table) -> np.ndarray | None:
+def _group_codes(table: FileRows) -> np.ndarray | None:
     if table.groups is None:
         return None
     return Labels.encode(table.groups, "the array of groups", rows=table.features.shape[0]).codes
 
 
-def _dataset(name: str, table: Table, test: Table | None) -> Dataset:
+def _dataset(name: str, table: FileRows, test: FileRows | None) -> Dataset:
     labels, groups = np.asarray(table.labels), _group_codes(table)
     dataset = Dataset(name, table.features, labels, groups=groups, feature_names=table.feature_names, ids=table.ids)
     dataset = replace(dataset, notes=table.notes)
@@ -186,7 +186,7 @@ def _dataset(name: str, table: Table, test: Table | None) -> Dataset:
     return replace(dataset, queries=test.features, query_labels=test.labels, query_groups=query_groups)
 
 
-def _warn_of_near_twins(table: Table) -> None:
+def _warn_of_near_twins(table: FileRows) -> None:
     """Labels stay as written, but a slip of the hand should not make a class unnoticed."""
     spellings: dict[str, list[str]] = {}
     for label in Labels.encode(table.labels).classes.tolist():

@@ -16,7 +16,7 @@ from metricknn import __version__
 from metricknn.data.files import FilePath, atomic_output
 from metricknn.data.labels import Labels
 from metricknn.data.npy_output import write_npy
-from metricknn.data.readers import Layout
+from metricknn.data.readers import ReadOptions
 from metricknn.data.readers.faults import check_input
 from metricknn.data.readers.numpy_files import open_npz
 from metricknn.data.rows import Rows
@@ -50,7 +50,7 @@ def read_model(path: FilePath, memory: int | str | None, build: Callable[..., Bu
     stored = open_npz(Path(path))
     if "format_version" not in stored:
         raise ValueError(f"{path} is not a metricknn model; save one that evaluate, learn or tune has made")
-    version = stored["format_version"].whole(Layout()).tolist()
+    version = stored["format_version"].whole(ReadOptions()).tolist()
     if isinstance(version, int) and version > FORMAT_VERSION:
         raise ValueError(
             f"{path} has model format version {version}, which is newer than the version {FORMAT_VERSION} "
@@ -58,7 +58,7 @@ def read_model(path: FilePath, memory: int | str | None, build: Callable[..., Bu
         )
     # Only the references can stay on disk, so the bound is not held against the rest.
     arrays: dict[str, Any] = {
-        name: array.rows(Layout(memory=memory)) if name == "references" else array.whole(Layout())
+        name: array.rows(ReadOptions(memory=memory)) if name == "references" else array.whole(ReadOptions())
         for name, array in stored.items()
     }
     try:

@@ -16,7 +16,7 @@ from safetensors.numpy import save_file
 from scipy.io import savemat
 
 from metricknn.data.dataset import load_dataset
-from metricknn.data.readers import Layout, read_matrix, read_table
+from metricknn.data.readers import ReadOptions, read_matrix, read_table
 from metricknn.data.rows import read
 
 X, y = sample()
@@ -93,7 +93,7 @@ def test_a_header_that_claims_terabytes_is_refused(tmp_path):
         file.create_dataset("X", (10**9, 10**4), "f8", chunks=(100, 100))
     for name in ("huge.npy", "huge.npz", "huge.h5"):
         with pytest.raises(ValueError, match=r"80\.0 TB"):
-            read_table(tmp_path / name, Layout())
+            read_table(tmp_path / name, ReadOptions())
 
 
 def test_a_flipped_byte_in_a_streamed_archive_is_noticed(tmp_path):
@@ -208,7 +208,7 @@ def test_names_mark_the_test_part(pattern, tmp_path):
     assert_array_equal(dataset.references, X[:40])
     assert_array_equal(dataset.query_labels, y[45:])
     assert "did not use" in dataset.notes[0]
-    assert_array_equal(read_table(tmp_path / "a.h5", Layout(width=4)).features, X[45:])
+    assert_array_equal(read_table(tmp_path / "a.h5", ReadOptions(width=4)).features, X[45:])
 
 
 def test_columns_of_a_bare_array_by_number(tmp_path):

@@ -7,7 +7,7 @@ from forms import frame, sample
 from numpy.testing import assert_array_equal
 
 from metricknn.data.dataset import load_dataset
-from metricknn.data.readers import Layout, read_table, text
+from metricknn.data.readers import ReadOptions, read_table, text
 
 X, codes = sample(rows=24, width=3)
 y = np.array(["elk", "red fox", "café"])[codes - 1]
@@ -213,7 +213,7 @@ def test_keeping_one_column_hides_no_other_identifier(file, tmp_path):
 def test_columns_are_matched_by_name(suffix, tmp_path):
     def queries(table):
         getattr(table, f"to_{suffix}")(tmp_path / f"a.{suffix}")
-        return read_table(tmp_path / f"a.{suffix}", Layout().for_queries(3, ("f0", "f1", "f2"))).features
+        return read_table(tmp_path / f"a.{suffix}", ReadOptions().for_queries(3, ("f0", "f1", "f2"))).features
 
     table = frame(X, y).assign(extra=1.5)
     assert_array_equal(queries(table.iloc[:, ::-1].rename(columns=str.upper)), X)
@@ -225,4 +225,4 @@ def test_columns_are_matched_by_name(suffix, tmp_path):
 
 def test_few_headerless_queries_lose_their_row_numbers(tmp_path):
     pd.DataFrame(X[:3]).to_csv(tmp_path / "a.csv", header=False)
-    assert_array_equal(read_table(tmp_path / "a.csv", Layout(width=3)).features, X[:3])
+    assert_array_equal(read_table(tmp_path / "a.csv", ReadOptions(width=3)).features, X[:3])

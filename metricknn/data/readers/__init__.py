@@ -16,9 +16,9 @@ from metricknn.data.readers.awa2 import FEATURES, read_awa2
 from metricknn.data.readers.containers import choose_table, choose_vector
 from metricknn.data.readers.faults import check_input, pickle_refusal
 from metricknn.data.readers.hdf5 import open_hdf5
-from metricknn.data.readers.layout import Layout, Table
 from metricknn.data.readers.matlab import open_matlab
 from metricknn.data.readers.numpy_files import open_npy, open_npz
+from metricknn.data.readers.options import FileRows, ReadOptions
 from metricknn.data.readers.parquet import open_parquet_vectors, read_parquet
 from metricknn.data.readers.tensors import open_safetensors
 from metricknn.data.readers.text import COMPRESSIONS, read_text
@@ -46,7 +46,7 @@ _PICKLED = {".pt": _TORCH, ".pth": _TORCH, ".pkl": _PICKLE, ".pickle": _PICKLE}
 _UNREAD = (".xlsx", ".xls", ".ods", ".json", ".jsonl", ".arrow", ".feather", ".joblib", ".rds", ".tar")
 
 
-def read_table(path: FilePath, layout: Layout) -> Table:
+def read_table(path: FilePath, layout: ReadOptions) -> FileRows:
     """The checked rows of a file, as wide as ``layout.width`` if that is given."""
     path = Path(path)
     suffix = _format(path)
@@ -65,7 +65,7 @@ def read_table(path: FilePath, layout: Layout) -> Table:
     return replace(train, test=test)
 
 
-def read_vector(path: FilePath, name: str | None, layout: Layout) -> Vector:
+def read_vector(path: FilePath, name: str | None, layout: ReadOptions) -> Vector:
     """A file of labels or groups. ``name`` picks the column or array where there are several."""
     path = Path(path)
     suffix = _format(path)
@@ -79,7 +79,7 @@ def read_vector(path: FilePath, name: str | None, layout: Layout) -> Vector:
 def read_matrix(path: FilePath) -> np.ndarray:
     """The one matrix that a file holds."""
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # no column of it is an identifier
-        return read(read_table(path, Layout(samples="rows")).features)
+        return read(read_table(path, ReadOptions(samples="rows")).features)
 
 
 def _format(path: Path) -> str:
@@ -96,7 +96,7 @@ def _format(path: Path) -> str:
     return suffix
 
 
-def _checked(table: Table, title: str, layout: Layout) -> Table:
+def _checked(table: FileRows, title: str, layout: ReadOptions) -> FileRows:
     if layout.width is not None and table.features.shape[1:] == (layout.width + 1,):
         raise ValueError(
             f"{title} has {layout.width + 1} features, but the references have {layout.width}; "

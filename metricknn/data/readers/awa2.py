@@ -7,7 +7,7 @@ from pathlib import Path, PurePosixPath
 import numpy as np
 
 from metricknn.data.readers.faults import reading
-from metricknn.data.readers.layout import Layout, Table
+from metricknn.data.readers.options import FileRows, ReadOptions
 from metricknn.data.readers.text import TextPath, open_lines, read_text
 
 FEATURES = "AwA2-features.txt"
@@ -24,7 +24,7 @@ def awa2_files(path: Path) -> list[Path]:
     return [*(folder / name for name in (FEATURES, _LABELS, _FILENAMES)), Path(str(_classes_file(folder)))]
 
 
-def read_awa2(path: Path, layout: Layout) -> Table:
+def read_awa2(path: Path, layout: ReadOptions) -> FileRows:
     """The features, with the labels (as names, where ``classes.txt`` is there) and the images' names as identifiers."""
     if path.is_dir() or path.name == FEATURES:
         return _read(path, _find_folder(path), layout)
@@ -44,14 +44,14 @@ def _find_folder(path: Path) -> Path | None:
     return next((folder for folder in folders if (folder / FEATURES).is_file()), None)
 
 
-def _read(path: Path, folder: TextPath | None, layout: Layout) -> Table:
+def _read(path: Path, folder: TextPath | None, layout: ReadOptions) -> FileRows:
     if folder is None:
         kind = "a folder" if path.is_dir() else "an archive"
         raise ValueError(f"{path} is {kind} without {FEATURES}; name the file of features itself, unpacked")
     labels = _lines(folder / _LABELS, layout) if layout.labelled else None
     if layout.labelled and labels is None:
         raise ValueError(f"there is no {_LABELS} beside {FEATURES}; give the labels with --labels")
-    plain = Layout(header=False, decimal=".", memory=layout.memory, width=layout.width, rows=len(labels or ()))
+    plain = ReadOptions(header=False, decimal=".", memory=layout.memory, width=layout.width, rows=len(labels or ()))
     table = read_text(folder / FEATURES, plain)
     ids = _lines(folder / _FILENAMES, layout)
     table = replace(table, ids=None if ids is None else np.array(ids))
@@ -70,7 +70,7 @@ def _classes_file(folder: TextPath) -> TextPath:
     return zipfile.Path(folder.root, str(PurePosixPath(folder.at).parent.parent / _CLASSES))
 
 
-def _lines(path: TextPath, layout: Layout) -> list[str] | None:
+def _lines(path: TextPath, layout: ReadOptions) -> list[str] | None:
     if not path.exists():
         return None
     with open_lines(path, layout) as lines:

@@ -8,7 +8,7 @@ import numpy as np
 
 from metricknn.data.identifiers import counters
 from metricknn.data.names import LABEL_NAMES, fold, is_identifier, listing, match_columns, places_of
-from metricknn.data.readers.layout import Layout, Table
+from metricknn.data.readers.options import FileRows, ReadOptions
 
 Kind = Literal["real", "whole", "text", "list", "index", "empty"]
 _NUMBERS = ("real", "whole")
@@ -33,13 +33,13 @@ class Column:
 
 @dataclass(frozen=True)
 class Roles:
-    """The columns to read. ``vectors`` has those that fill a `Table`'s ``labels``, ``ids`` and ``groups``."""
+    """The columns to read. ``vectors`` has those that fill a `FileRows`'s ``labels``, ``ids`` and ``groups``."""
 
     features: list[Column]
     vectors: dict[str, Column]
     notes: list[str]
 
-    def table(self, file: str, features: np.ndarray, vectors: dict[str, np.ndarray], layout: Layout) -> Table:
+    def table(self, file: str, features: np.ndarray, vectors: dict[str, np.ndarray], layout: ReadOptions) -> FileRows:
         """The table of these columns' values, less any column that turns out to number the rows."""
         columns, notes = self.features, self.notes
         if columns[0].kind != "list" and (layout.width is None or layout.width < len(columns)):
@@ -51,10 +51,10 @@ class Roles:
                 features = np.delete(features, dropped, axis=1)
         labels, ids, groups = (vectors.get(role) for role in ("labels", "ids", "groups"))
         kept = tuple(place for place, column in enumerate(columns) if column.kept)
-        return Table(features, labels, ids, groups, _names(columns), tuple(notes), kept=kept)
+        return FileRows(features, labels, ids, groups, _names(columns), tuple(notes), kept=kept)
 
 
-def assign_roles(file: str, columns: list[Column], layout: Layout) -> Roles:
+def assign_roles(file: str, columns: list[Column], layout: ReadOptions) -> Roles:
     """Give each column its role, or list the candidates and the flag where the file leaves that open."""
     asked = {
         "labels": (layout.label_column, "--label-column"),
@@ -100,13 +100,13 @@ def _places(columns: Sequence[Column], name: str) -> list[int]:
     return places
 
 
-def flagged_places(file: str, columns: list[Column], names: Sequence[str], flag: str, layout: Layout) -> set[int]:
+def flagged_places(file: str, columns: list[Column], names: Sequence[str], flag: str, layout: ReadOptions) -> set[int]:
     """The places that a repeatable flag names. Test rows may lack a column that only the references had."""
     present = [name for name in names if layout.width is None or _places(columns, name)]
     return {find_column(file, columns, name, flag).place for name in present}
 
 
-def _named_as_labels(columns: list[Column], layout: Layout) -> list[Column]:
+def _named_as_labels(columns: list[Column], layout: ReadOptions) -> list[Column]:
     names = set(LABEL_NAMES) - {fold(name) for name in layout.names or ()}
     named = [c for c in columns if fold(c.name) in names and not c.kept and c.kind != "list"]
     # A column y of fractions is a coordinate, unless it repeats and nothing else can be the labels.
@@ -115,7 +115,7 @@ def _named_as_labels(columns: list[Column], layout: Layout) -> list[Column]:
 
 
 def _label_column(
-    file: str, columns: list[Column], named: list[Column], layout: Layout, notes: list[str]
+    file: str, columns: list[Column], named: list[Column], layout: ReadOptions, notes: list[str]
 ) -> Column | None:
     headed = any(column.name for column in columns)
     # Queries need no labels, but without names a column of them would be one feature too many.
@@ -139,7 +139,7 @@ def _label_column(
     )
 
 
-def _feature_columns(file: str, columns: list[Column], layout: Layout, notes: list[str]) -> list[Column]:
+def _feature_columns(file: str, columns: list[Column], layout: ReadOptions, notes: list[str]) -> list[Column]:
     lists = [column for column in columns if column.kind == "list"]
     if layout.names is not None and not lists and _names([c for c in columns if c.kind != "index"]):
         return [columns[place] for place in match_columns([column.name for column in columns], layout.names, file)]
@@ -159,7 +159,7 @@ def _feature_columns(file: str, columns: list[Column], layout: Layout, notes: li
     return features
 
 
-def _list_column(file: str, lists: list[Column], layout: Layout) -> Column:
+def _list_column(file: str, lists: list[Column], layout: ReadOptions) -> Column:
     asked = layout.features
     chosen = [c for c in lists if asked is None or fold(asked) in (fold(c.name), str(c.place + 1))]
     if len(chosen) != 1:

@@ -10,7 +10,7 @@ from metricknn.data.labels import as_text
 from metricknn.data.names import LABEL_NAMES, fold, is_identifier, listing
 from metricknn.data.readers.columns import Column, find_column, flagged_places
 from metricknn.data.readers.hdf5 import Chunked
-from metricknn.data.readers.layout import Layout, Table
+from metricknn.data.readers.options import FileRows, ReadOptions
 from metricknn.data.readers.stored import Aligned, Stored
 from metricknn.data.rows import Rows, View, blocks, read
 
@@ -18,7 +18,7 @@ _FEATURE_NAMES = ("x", "features", "feature", "embeddings", "embedding", "data")
 _PART = re.compile(r"(?:(?<![a-z])|(?<=^[xy]))(train(?:ing)?|test|val(?:id|idation)?|dev)(?:(?![a-z])|(?=[xy]$))")
 
 
-def choose_table(file: str, arrays: dict[str, Stored], layout: Layout, *, either_way: bool = False) -> Table:
+def choose_table(file: str, arrays: dict[str, Stored], layout: ReadOptions, *, either_way: bool = False) -> FileRows:
     """The features and labels among a file's arrays, with the test part where their names mark one.
 
     ``either_way``: the format has no custom of samples in rows, so only sizes or the user can settle it.
@@ -41,7 +41,7 @@ def choose_table(file: str, arrays: dict[str, Stored], layout: Layout, *, either
     return replace(table, notes=(*table.notes, *unused))
 
 
-def choose_vector(file: str, arrays: dict[str, Stored], name: str | None, layout: Layout) -> np.ndarray:
+def choose_vector(file: str, arrays: dict[str, Stored], name: str | None, layout: ReadOptions) -> np.ndarray:
     """The labels or groups in a file that is given for them alone."""
     if len(arrays) == 1:
         return _vector(next(iter(arrays.values())), layout)
@@ -65,7 +65,7 @@ def _is_matrix(array: Stored) -> bool:
     return len(array.shape) > 1 and array.dtype.kind not in "SU"
 
 
-def _vector(array: Stored, layout: Layout) -> np.ndarray:
+def _vector(array: Stored, layout: ReadOptions) -> np.ndarray:
     values = np.atleast_1d(array.whole(layout))
     return _plain(values.ravel()) if _is_vector(array) else values
 
@@ -82,10 +82,10 @@ def _plain(values: np.ndarray) -> np.ndarray:
 class _Part:
     file: str
     arrays: dict[str, Stored]
-    layout: Layout
+    layout: ReadOptions
     either_way: bool
 
-    def table(self) -> Table:
+    def table(self) -> FileRows:
         layout, matrix = self.layout, self.features()
         if list(self.arrays) == [""]:
             return _split_columns(self.file, self.oriented(matrix, layout.rows), layout)
@@ -97,7 +97,7 @@ class _Part:
             groups = self.named(layout.group_column, "--groups")
         vectors = [_vector(array, layout) if array else None for array in (labels, ids, groups)]
         rows = layout.rows if vectors[0] is None else len(vectors[0])
-        by_number = Layout(drop=layout.drop, keep=layout.keep, width=layout.width)
+        by_number = ReadOptions(drop=layout.drop, keep=layout.keep, width=layout.width)
         table = _split_columns(self.file, self.oriented(matrix, rows), by_number)
         return replace(table, labels=vectors[0], ids=vectors[1], groups=vectors[2])
 
@@ -146,13 +146,13 @@ class _Part:
             )
         return others[candidates[0]]
 
-    def oriented(self, matrix: Stored, rows: int | None) -> Table:
+    def oriented(self, matrix: Stored, rows: int | None) -> FileRows:
         """The matrix with a sample in each row, given that there are ``rows`` labels if that is known."""
         samples = self.layout.samples or (self.samples(matrix, rows) if len(matrix.shape) == 2 else "rows")
         features = matrix.rows(self.layout)
         if samples == "rows" or len(matrix.shape) != 2:
-            return Table(features)
-        return Table(
+            return FileRows(features)
+        return FileRows(
             _transposed(features), notes=(f"{self.file}: each of the {matrix.shape[1]:,} columns is a sample.",)
         )
 
@@ -191,7 +191,7 @@ class _Narrowed(View):
         return read(self.source, index)[:, self.places]
 
 
-def _split_columns(file: str, table: Table, layout: Layout) -> Table:
+def _split_columns(file: str, table: FileRows, layout: ReadOptions) -> FileRows:
     """Take out of the matrix the columns that flags name by their numbers."""
     asked = {"--label-column": layout.label_column, "--id-column": layout.id_column, "--groups": layout.group_column}
     if layout.labelled and layout.label_column is None:
@@ -212,4 +212,4 @@ def _split_columns(file: str, table: Table, layout: Layout) -> Table:
         for place in places
     )
     features = read(narrowed) if type(rows) is np.ndarray else narrowed
-    return Table(features, labels, ids, groups, notes=table.notes, kept=kept)
+    return FileRows(features, labels, ids, groups, notes=table.notes, kept=kept)

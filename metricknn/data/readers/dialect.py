@@ -11,7 +11,7 @@ from itertools import pairwise
 from metricknn.data.names import LABEL_NAMES, fold
 from metricknn.data.readers.cells import WHITESPACE, Record, is_number, list_items, parse_number, records
 from metricknn.data.readers.columns import Column, Kind
-from metricknn.data.readers.layout import Layout
+from metricknn.data.readers.options import ReadOptions
 
 _SEPARATORS = ("\t", ";", ",", "|", WHITESPACE)
 # A number with a unit, a currency, brackets or thousands marks. Its column is a feature with bad cells, not text.
@@ -31,7 +31,7 @@ class Dialect:
     notes: tuple[str, ...]
 
 
-def find_dialect(file: str, lines: list[str], layout: Layout) -> Dialect:
+def find_dialect(file: str, lines: list[str], layout: ReadOptions) -> Dialect:
     """The dialect of a file that starts with these lines."""
     separator, rows = _split_best(lines)
     if not rows:
@@ -82,7 +82,7 @@ def _is_numeric(cell: str) -> bool:
     return is_number(cell) or _is_list(cell) or bool(_DRESSED_NUMBER.fullmatch(cell))
 
 
-def _find_header(file: str, rows: list[Record], layout: Layout) -> tuple[Record | None, list[Record]]:
+def _find_header(file: str, rows: list[Record], layout: ReadOptions) -> tuple[Record | None, list[Record]]:
     """The row of names, if there is one, and the rows of data. What lies above both is a title."""
     tail = rows[len(rows) // 2 :][-9:]
     width = _usual_width(tail)
@@ -117,7 +117,7 @@ def _is_known(cells: Iterable[str], known: set[str]) -> bool:
     return not known.isdisjoint(map(fold, cells))
 
 
-def _asked_names(layout: Layout) -> list[str]:
+def _asked_names(layout: ReadOptions) -> list[str]:
     names = (layout.label_column, layout.id_column, layout.group_column, layout.features, *layout.drop, *layout.keep)
     return [name for name in names if name]
 
@@ -137,7 +137,7 @@ def _has_row_names(body: list[Record]) -> bool:
 
 
 def _is_header(
-    file: str, rows: list[Record], numeric: list[int], known: set[str], layout: Layout, titled: bool
+    file: str, rows: list[Record], numeric: list[int], known: set[str], layout: ReadOptions, titled: bool
 ) -> bool:
     """Whether the first row of numbers is really one of names, as in ``0,1,2,label``. ``titled``: text lies above."""
     row, below = rows[0], rows[1:]

@@ -10,14 +10,14 @@ import numpy as np
 from metricknn.data.extras import import_extra
 from metricknn.data.readers.columns import Column, Kind, assign_roles
 from metricknn.data.readers.faults import reading
-from metricknn.data.readers.layout import Layout, Table
+from metricknn.data.readers.options import FileRows, ReadOptions
 from metricknn.data.readers.stored import Stored
 
 _SAMPLE_ROWS = 200
 _BATCH_ROWS = 4096
 
 
-def read_parquet(path: Path, layout: Layout) -> Table:
+def read_parquet(path: Path, layout: ReadOptions) -> FileRows:
     """The table in a Parquet file."""
     with _open(path) as file:
         roles = assign_roles(path.name, _columns(path, file), layout)
@@ -83,7 +83,7 @@ def _is_numeric(arrow_type: Any) -> bool:
     return any(test(arrow_type) for test in (types.is_integer, types.is_floating, types.is_boolean, types.is_decimal))
 
 
-def _features(path: Path, file: Any, columns: list[Column], layout: Layout) -> np.ndarray:
+def _features(path: Path, file: Any, columns: list[Column], layout: ReadOptions) -> np.ndarray:
     features, start = None, 0
     for batch in _batches(path, file, columns):
         if columns[0].kind == "list":

@@ -7,7 +7,7 @@ from math import prod
 import numpy as np
 
 from metricknn.data.memory import budget
-from metricknn.data.readers.layout import Layout
+from metricknn.data.readers.options import ReadOptions
 from metricknn.data.rows import Rows, View, read
 
 # A larger share of the budget would leave too little for the split's copy and for the search.
@@ -37,12 +37,12 @@ class Stored:
         """Its bytes in memory."""
         return prod(self.shape) * self.dtype.itemsize
 
-    def whole(self, layout: Layout) -> np.ndarray:
+    def whole(self, layout: ReadOptions) -> np.ndarray:
         """The array in memory, if it fits."""
         layout.require_room(self.size, f"{self.title}, of shape {self.shape},")
         return self.load()
 
-    def rows(self, layout: Layout) -> Rows:
+    def rows(self, layout: ReadOptions) -> Rows:
         """The array in memory if it is small beside the budget, and otherwise on disk if it can stay there."""
         if self.stream and len(self.shape) == 2 and self.size > _SHARE_READ_WHOLE * budget(layout.memory):
             return self.stream()

@@ -22,7 +22,7 @@ from metricknn.data.readers.cells import WHITESPACE, Record, closed_records, lis
 from metricknn.data.readers.columns import Column, Roles, assign_roles
 from metricknn.data.readers.dialect import Dialect, find_dialect
 from metricknn.data.readers.faults import reading
-from metricknn.data.readers.layout import Layout, Table
+from metricknn.data.readers.options import FileRows, ReadOptions
 
 TextPath = Path | zipfile.Path
 COMPRESSIONS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
@@ -36,7 +36,7 @@ _Block = tuple[np.ndarray, dict[str, list[str]]]
 
 
 @contextmanager
-def open_lines(path: TextPath, layout: Layout) -> Iterator[Iterator[str]]:
+def open_lines(path: TextPath, layout: ReadOptions) -> Iterator[Iterator[str]]:
     """The lines of a text file, which may be compressed."""
     encoding = "utf-8-sig" if layout.encoding.lower() in ("utf-8", "utf8") else layout.encoding
     unpack = COMPRESSIONS.get(path.suffix.lower(), lambda raw: raw)
@@ -49,7 +49,7 @@ def open_lines(path: TextPath, layout: Layout) -> Iterator[Iterator[str]]:
         ) from error
 
 
-def read_text(path: TextPath, layout: Layout) -> Table:
+def read_text(path: TextPath, layout: ReadOptions) -> FileRows:
     """The table in a text file."""
     with open_lines(path, layout) as lines:
         sample = _sample(lines)
@@ -100,7 +100,7 @@ class _Parser:
     file: str
     dialect: Dialect
     roles: Roles
-    layout: Layout
+    layout: ReadOptions
     width: int = 0
 
     def read(self, lines: Iterable[str]) -> _Block:

@@ -8,7 +8,7 @@ import numpy as np
 from metricknn.data.names import LABEL_NAMES, fold, is_identifier, listing
 from metricknn.data.readers.cells import Record, closed_records
 from metricknn.data.readers.columns import Column, find_column
-from metricknn.data.readers.layout import Layout
+from metricknn.data.readers.options import ReadOptions
 from metricknn.data.readers.text import as_written, open_lines
 
 _NAMES = (*LABEL_NAMES, "group", "groups")
@@ -38,7 +38,7 @@ class Vector:
         return values[[places[str(key)] for key in ids.tolist()]]
 
 
-def read_text_vector(path: Path, name: str | None, layout: Layout) -> Vector:
+def read_text_vector(path: Path, name: str | None, layout: ReadOptions) -> Vector:
     """The file's only column, or the one called ``name``, or else the one that is named as labels are."""
     with open_lines(path, layout) as opened:
         lines = list(opened)

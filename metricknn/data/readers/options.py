@@ -10,7 +10,7 @@ from metricknn.data.validation import check_choice
 
 
 @dataclass(frozen=True, kw_only=True)
-class Layout:
+class ReadOptions:
     """Settles what a file leaves open. A column is given by its name, or by its number counted from 1.
 
     Attributes:
@@ -59,7 +59,7 @@ class Layout:
         except LookupError:
             raise ValueError(f"unknown encoding {self.encoding!r}; give one such as utf-8, utf-16 or cp1252") from None
 
-    def for_queries(self, width: int, names: tuple[str, ...] | None) -> "Layout":
+    def for_queries(self, width: int, names: tuple[str, ...] | None) -> "ReadOptions":
         """The layout of rows to compare with references of this width and these feature names."""
         return replace(self, rows=None, width=width, names=names)
 
@@ -70,7 +70,7 @@ class Layout:
 
 
 @dataclass(frozen=True, eq=False)
-class Table:
+class FileRows:
     """The rows of a file. ``labels``, ``ids`` and ``groups`` are shaped (rows,) where the file has them.
 
     ``notes`` says in sentences what was inferred. ``test`` is the test part of a file that is already split.
@@ -83,5 +83,5 @@ class Table:
     groups: np.ndarray | None = None
     feature_names: tuple[str, ...] | None = None
     notes: tuple[str, ...] = ()
-    test: "Table | None" = None
+    test: "FileRows | None" = None
     kept: tuple[int, ...] = ()
