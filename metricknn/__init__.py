@@ -12,13 +12,14 @@ __version__ = "0.1.0"
 _NAMES_BY_MODULE = {
     "data.dataset": "Dataset load_dataset",
     "estimators": "KNNClassifier MetricLearner",
-    "evaluation": "Comparison Estimate Result Summary compare evaluate",
+    "evaluation": "Comparison Estimate Outcome Result Summary Validation compare evaluate",
     "learning": "learn losses",
+    "learning.pipeline_step": "Learner",
     "model": "Model Pipeline Predictions load",
     "search": "Engine EngineOptions Index Metric Neighbors Reducer Slab Tally Vote bregman distance nearest",
     "studies": "Study study",
     "transforms": "PCA TRANSFORMS Projection TrainingRows Transform",
-    "tuning": "Tuning tune",
+    "tuning": "Candidate LeaderboardRow ProbeScores Tuning tune",
 }
 
 if TYPE_CHECKING:
@@ -28,12 +29,15 @@ if TYPE_CHECKING:
     from metricknn.evaluation import (
         Comparison as Comparison,
         Estimate as Estimate,
+        Outcome as Outcome,
         Result as Result,
         Summary as Summary,
+        Validation as Validation,
         compare as compare,
         evaluate as evaluate,
     )
     from metricknn.learning import learn as learn, losses as losses
+    from metricknn.learning.pipeline_step import Learner as Learner
     from metricknn.model import Model as Model, Pipeline as Pipeline, Predictions as Predictions, load as load
     from metricknn.search import (
         Engine as Engine,
@@ -57,7 +61,13 @@ if TYPE_CHECKING:
         TrainingRows as TrainingRows,
         Transform as Transform,
     )
-    from metricknn.tuning import Tuning as Tuning, tune as tune
+    from metricknn.tuning import (
+        Candidate as Candidate,
+        LeaderboardRow as LeaderboardRow,
+        ProbeScores as ProbeScores,
+        Tuning as Tuning,
+        tune as tune,
+    )
 else:  # hidden from type checkers, which would take any misspelt name for one that this finds
     _HOMES = {name: module for module, names in _NAMES_BY_MODULE.items() for name in names.split()}
     __all__ = sorted([*_HOMES, "report"])

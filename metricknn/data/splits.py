@@ -55,6 +55,18 @@ def fold_numbers(
     return numbers[original_of]
 
 
+def joined_groups(groups: np.ndarray, copies: np.ndarray | None) -> np.ndarray:
+    """The groups, made one wherever they share a copy."""
+    if copies is None:
+        return groups
+    from scipy.sparse import coo_array, csgraph
+
+    originals, original_of = _originals(len(groups), copies, 1)
+    links = (groups, groups[originals[original_of]])
+    graph = coo_array((np.ones(len(groups)), links), shape=(groups.max() + 1,) * 2)
+    return csgraph.connected_components(graph, directed=False)[1][groups]
+
+
 def _generator(seed: int) -> np.random.Generator:
     return np.random.default_rng(check_count("seed", seed, 0))
 
@@ -69,15 +81,8 @@ def _originals(count: int, copies: np.ndarray | None, least: int) -> tuple[np.nd
 
 
 def _joined(groups: np.ndarray, copies: np.ndarray | None, least: int) -> np.ndarray:
-    """The groups, made one wherever they share a copy. As they are, if that gives under ``least``."""
-    if copies is None:
-        return groups
-    from scipy.sparse import coo_array, csgraph
-
-    originals, original_of = _originals(len(groups), copies, 1)
-    links = (groups, groups[originals[original_of]])
-    graph = coo_array((np.ones(len(groups)), links), shape=(groups.max() + 1,) * 2)
-    joined = csgraph.connected_components(graph, directed=False)[1][groups]
+    """`joined_groups`, or the groups as they are if that gives under ``least``."""
+    joined = joined_groups(groups, copies)
     return joined if len(np.unique(joined)) >= least else groups
 
 

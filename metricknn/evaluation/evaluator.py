@@ -5,24 +5,23 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Unpack
 
-import numpy as np
-
-from metricknn.data.labels import Labels
-from metricknn.data.rows import Rows, Selected
+from metricknn.data.rows import Selected
 from metricknn.data.validation import check_choice, check_count
-from metricknn.evaluation.audit import warn_absent_classes, warn_copies
+from metricknn.evaluation.data_warnings import warn_absent_classes, warn_copies
 from metricknn.evaluation.intervals import mean_estimate
-from metricknn.evaluation.problem import Problem, most_neighbors
+from metricknn.evaluation.problem import Problem
 from metricknn.evaluation.result import Result, Validation
 from metricknn.evaluation.retrieval import retrieval_scores
-from metricknn.evaluation.scores import SCORES, Counts, Outcome
-from metricknn.evaluation.validation import Plan
+from metricknn.evaluation.scores import SCORES, Outcome, score_by_k
+from metricknn.evaluation.validation import ValidationSplit, count_folds, keep_copies_together
+from metricknn.model import Pipeline
 from metricknn.progress import Progress, silent
-from metricknn.search import Engine, Index, Metric, Vote
-from metricknn.search.reducers.vote import Tally
-from metricknn.transforms.projection import Projection
+from metricknn.search import Engine, EngineOptions, Index, Metric, Vote
+from metricknn.search.index import most_neighbors
+from metricknn.transforms import Projection, TrainingRows
+from metricknn.transforms.projection import fit_transforms
 
 DEFAULT_K_MAX = 100
 
@@ -33,6 +32,7 @@ def evaluate(
     queries: Any = None,
     query_labels: Any = None,
     *,
+    pipeline: Pipeline | None = None,
     k: int | None = None,
     k_max: int | None = None,
     metric: str | Metric = "euclidean",
@@ -45,7 +45,7 @@ def evaluate(
     vote: str = "uniform",
     temperature: float = 0.07,
     ties: str = "first",
-    cv: Any = None,
+    cv: str | int | None = None,
     score: str = "accuracy",
     groups: Any = None,
     query_groups: Any = None,
@@ -53,13 +53,14 @@ def evaluate(
     retrieval: bool = False,
     copies: bool | None = None,
     progress: Progress = silent,
-    **engine: Any,
+    **engine: Unpack[EngineOptions],
 ) -> Result:
     """Classify the queries by their K nearest references, for every K up to ``k_max``.
 
     Args:
         references: Training rows, shaped (n, features), with their ``labels``, shaped (n,).
         queries: Test rows, with their ``query_labels``. Without them, each reference is classified by the others.
+        pipeline: What to score, in place of the keywords from ``metric`` to ``ties``.
         k: The K of the headline. It takes the place of ``cv``.
         k_max: By default 100, or fewer on a small set, and at least ``k``.
         metric: A distance's name, with its ``p``, ``matrix`` or ``smoothing``; or a `distance` or `bregman`.
@@ -70,7 +71,7 @@ def evaluate(
             stands for the rows held out of its learning.
             With None and no ``k`` there is no headline, and the whole cost is one search.
         score: What K is chosen for: ``accuracy``, ``balanced-accuracy`` or ``macro-f1``.
-        groups: Each reference's group. Validation never pairs two rows of one group.
+        groups: Each reference's group. Validation never pairs two rows of one group, nor two copies.
         query_groups: Each query's group. Intervals then allow for the likeness of a group's rows.
         retrieval: Also compute precision@1, R-precision and MAP@R, at the cost of one more search.
         copies: Warn of queries that copy a reference. By default, whenever there is a headline on one machine.
@@ -81,137 +82,160 @@ def evaluate(
         >>> evaluate(rows, labels, [[2.0], [4.0]], ["a", "b"], cv="loo").test_accuracy
         1.0
     """
+    described = Pipeline.of(
+        norm=norm,
+        pca=pca,
+        projection=projection,
+        metric=metric,
+        p=p,
+        matrix=matrix,
+        smoothing=smoothing,
+        vote=vote,
+        temperature=temperature,
+        ties=ties,
+    )
+    pipeline = _one_pipeline(pipeline, described, k)
+    folds = count_folds(cv)
+    cv = cv if pipeline.k is None else None
     problem = Problem.of(references, labels, queries, query_labels, groups, query_groups)
-    scorer = Scorer(problem, Vote(vote, temperature, ties), score, Engine(**engine), progress)
-    chosen = Metric.of(metric, p=p, matrix=matrix, smoothing=smoothing)
-    k, k_max = _check_ks(problem, k, k_max)
-    with scorer.stage("normalising"):
-        projection = _projection(problem, projection, norm, pca)
-    plan = None if cv is None or k is not None else Plan.of(cv, problem, projection, seed)
+    k_max = None if k_max is None else check_count("k_max", k_max)
+    if queries is None:
+        problem = keep_copies_together(problem, folds, k_max or pipeline.k or 1)
+    elif cv is not None:
+        problem = keep_copies_together(problem, folds, 1)
+    k_max = _check_k_max(problem, pipeline.k, k_max)
+    evaluator = Evaluator(problem, check_choice("score", score, SCORES), Engine(**engine), progress)
+    fitted = evaluator.fit(pipeline, seed)
+    split = None if cv is None else ValidationSplit.of(cv, problem, fitted, seed)
     warn_absent_classes(problem)
-    if queries is None and projection.method is not None:
+    if queries is None and fitted.method is not None:
         warnings.warn("leave-one-out on rows that a metric was learned from flatters it; give test rows", stacklevel=2)
-    if copies or (copies is None and (k or plan) and scorer.engine.scheduler is None):
+    if copies is None:
+        copies = bool(pipeline.k or split) and evaluator.engine.scheduler is None
+    if copies:
         warn_copies(problem)
-    return scorer.result(projection, chosen, k_max, k=k, plan=plan, retrieval=retrieval)
+    return evaluator.result(pipeline, fitted, k_max, split=split, retrieval=retrieval)
 
 
 @dataclass(frozen=True, eq=False)
-class Scorer:
+class Evaluator:
     """Makes one `Result` from checked input, and times its stages."""
 
     problem: Problem
-    vote: Vote
     score: str
     engine: Engine
     progress: Progress
     seconds: dict[str, float] = field(default_factory=dict)
 
-    def __post_init__(self) -> None:
-        check_choice("score", self.score, SCORES)
-
-    @contextmanager
-    def stage(self, name: str) -> Iterator[Progress]:
-        """Time a stage, and report any progress within it under its name."""
-        start = time.perf_counter()
-        yield lambda _, done, total: self.progress(name, done, total)
-        self.seconds[name] = time.perf_counter() - start
+    def fit(self, pipeline: Pipeline, seed: int) -> Projection:
+        """The pipeline's transforms, fitted on the references."""
+        problem = self.problem
+        training = TrainingRows(problem.references, problem.labels, problem.groups, seed, self.engine, self.progress)
+        learns = any(step.method and not isinstance(step, Projection) for step in pipeline.transforms)
+        with self._stage("learning" if learns else "normalising"):
+            return fit_transforms(pipeline.transforms, training)
 
     def result(
         self,
+        pipeline: Pipeline,
         projection: Projection,
-        metric: Metric,
         k_max: int,
         *,
-        k: int | None = None,
-        plan: Plan | None = None,
+        split: ValidationSplit | None = None,
         retrieval: bool = False,
     ) -> Result:
-        """Choose K by the plan, if there is one, and then score the test rows."""
+        """Choose K on the split, if there is one, and then score the test rows."""
         problem = self.problem
-        references = projection.view(problem.references)
-        index = Index(references, metric, engine=self.engine)
-        validation = None if plan is None else self._validate(index, references, metric, plan, k_max)
-        k = k if validation is None else int(np.argmax(validation.curve)) + 1
+        vote = pipeline.vote or Vote()
+        index = Index(projection.view(problem.references), pipeline.metric, self.engine)
+        validation = None
+        if split is not None:
+            validation = self._validate(split, index if split.projection is projection else None, pipeline, k_max)
+            pipeline = replace(pipeline, k=int(validation.curve.argmax()) + 1)
         queries = None if problem.queries is None else projection.view(problem.queries)
-        with self.stage("testing") as progress:
-            groups = problem.groups if queries is None else None
-            tally = self._tally(index, problem.labels, queries, problem.truth, groups, k_max, k, progress)
-        accuracy, curve = tally.right / len(problem.truth), self._curve(tally, problem.truth)
-        result = Result(problem, projection, metric, self.vote, k, self.score, accuracy, curve, validation)
+        with self._stage("testing") as progress:
+            tally = index.tally(
+                problem.labels,
+                queries,
+                problem.truth,
+                k_max=k_max,
+                k=pipeline.k,
+                vote=vote,
+                groups=problem.validation_groups if queries is None else None,
+                per_class=self.score != "accuracy",
+                progress=progress,
+            )
+        accuracy = tally.right / len(problem.truth)
+        curve = score_by_k(tally, problem.truth, self.score)
+        result = Result(problem, pipeline, projection, self.score, accuracy, curve, validation)
         # Rows that chose K cannot also give the headline.
         if tally.predictions is not None and tally.truth_rank is not None and (queries is not None or not validation):
-            outcome = Outcome(problem.truth, tally.predictions, problem.truth_groups)
+            outcome = Outcome(problem.truth, tally.predictions, problem.sampling_groups)
             result = replace(result, outcome=outcome, top5=mean_estimate(tally.truth_rank < 5, outcome.groups))
         if retrieval:
-            with self.stage("retrieving") as progress:
+            with self._stage("retrieving") as progress:
                 result = replace(result, retrieval=retrieval_scores(index, problem, queries, progress))
         return replace(
             result, device=index.device, path=index.path, seconds=self.seconds, search_seconds=dict(index.seconds)
         )
 
-    def _validate(self, index: Index, references: Rows, metric: Metric, plan: Plan, k_max: int) -> Validation:
-        labels, queries = self.problem.labels, None
-        truth, rows = labels.codes, len(labels.codes)
-        if plan.stand_in is not None:
-            index = Index(plan.stand_in.view(self.problem.references), metric, engine=self.engine)
-        if plan.held is None:
-            most = most_neighbors(rows, plan.groups)
-        else:
-            kept = np.setdiff1d(np.arange(rows), plan.held)
-            index, most = Index(Selected(references, kept), metric, engine=self.engine), len(kept)
-            queries, truth, labels = (
-                Selected(references, plan.held),
-                truth[plan.held],
-                replace(labels, codes=truth[kept]),
+    def _validate(self, split: ValidationSplit, index: Index | None, pipeline: Pipeline, k_max: int) -> Validation:
+        """``index`` holds all references under the split's projection, if that has been made already."""
+        references = split.projection.view(self.problem.references)
+        labels = self.problem.labels
+        truth = labels.codes
+        groups = split.groups
+        queries = query_groups = None
+        if split.queries is not None and split.references is not None:
+            queries = Selected(references, split.queries)
+            truth = truth[split.queries]
+            query_groups = groups[split.queries]
+            references = Selected(references, split.references)
+            labels = replace(labels, codes=labels.codes[split.references])
+            groups = groups[split.references]
+            index = None
+        index = index or Index(references, pipeline.metric, self.engine)
+        with self._stage("choosing K") as progress:
+            tally = index.tally(
+                labels,
+                queries,
+                truth,
+                k_max=min(k_max, most_neighbors(groups, groups if query_groups is None else query_groups)),
+                vote=pipeline.vote or Vote(),
+                groups=groups,
+                query_groups=query_groups,
+                per_class=self.score != "accuracy",
+                progress=progress,
             )
-        with self.stage("choosing K") as progress:
-            tally = self._tally(index, labels, queries, truth, plan.groups, min(k_max, most), None, progress)
-        return Validation(plan.name, self._curve(tally, truth))
+        return Validation(split.name, score_by_k(tally, truth, self.score))
 
-    def _tally(
-        self,
-        index: Index,
-        labels: Labels,
-        queries: Rows | None,
-        truth: np.ndarray,
-        groups: np.ndarray | None,
-        k_max: int,
-        k: int | None,
-        progress: Progress,
-    ) -> Tally:
-        options: dict[str, Any] = {"vote": self.vote, "per_class": self.score != "accuracy", "progress": progress}
-        return index.tally(labels, queries, truth, k_max=k_max, k=k, groups=groups, **options)
-
-    def _curve(self, tally: Tally, truth: np.ndarray) -> np.ndarray:
-        if tally.right_by_class is None or tally.predicted_by_class is None:
-            return tally.right / len(truth)
-        support = np.bincount(truth, minlength=len(tally.right_by_class))
-        absent = ((0, 0), (0, len(support) - len(tally.right_by_class)))
-        right, predicted = (np.pad(counts.T, absent) for counts in (tally.right_by_class, tally.predicted_by_class))
-        return Counts(support, right, predicted).score(self.score)
+    @contextmanager
+    def _stage(self, name: str) -> Iterator[Progress]:
+        """Time a stage, and report any progress within it under its name."""
+        start = time.perf_counter()
+        yield lambda _, done, total: self.progress(name, done, total)
+        self.seconds[name] = time.perf_counter() - start
 
 
-def _check_ks(problem: Problem, k: int | None, k_max: int | None) -> tuple[int | None, int]:
-    most, what = problem.references.shape[0], "references"
+def _one_pipeline(given: Pipeline | None, described: Pipeline, k: int | None) -> Pipeline:
+    if given is None:
+        return replace(described, k=k)
+    if not isinstance(given, Pipeline):
+        raise TypeError(f"pipeline must be a metricknn.Pipeline, but is a {type(given).__name__}")
+    if described != Pipeline.of():
+        raise ValueError("a pipeline holds its own transforms, metric and vote; give them there, not as keywords too")
+    return given if k is None else replace(given, k=k)
+
+
+def _check_k_max(problem: Problem, k: int | None, k_max: int | None) -> int:
+    most = problem.references.shape[0]
+    what = "references"
     if problem.queries is None:
-        most, what = most_neighbors(most, problem.groups), "other references for a row to meet"
+        most = problem.most_neighbors()
+        what = "other references for a row to meet"
     for name, value in (("k", k), ("k_max", k_max)):
-        if value is not None and check_count(name, value) > most:
-            raise ValueError(f"{name} is {value}, but there are only {most} {what}; lower --{name.replace('_', '-')}")
+        if value is not None and value > most:
+            raise ValueError(f"{name} is {value}, but there are only {most} {what}; lower `{name}`")
     if k is not None and k_max is not None and k > k_max:
-        raise ValueError(f"k is {k}, but k_max is only {k_max}; raise --k-max or lower --k")
-    return None if k is None else int(k), int(k_max or max(min(DEFAULT_K_MAX, most), k or 1))
-
-
-def _projection(problem: Problem, projection: Projection | None, norm: str, pca: int | None) -> Projection:
-    if projection is None:
-        return Projection.fit(problem.references, norm=norm, pca=pca)
-    if not isinstance(projection, Projection):
-        raise TypeError(f"projection must be what learn() returns, but is a {type(projection).__name__}")
-    if norm != "none" or pca is not None:
-        raise ValueError("a projection holds its own normalisation and PCA; give norm and pca to learn() instead")
-    if projection.features != problem.references.shape[1]:
-        width = problem.references.shape[1]
-        raise ValueError(f"the projection takes {projection.features} features, but the references have {width}")
-    return projection
+        raise ValueError(f"k is {k}, but k_max is only {k_max}; raise `k_max` or lower `k`")
+    return k_max or max(min(DEFAULT_K_MAX, most), k or 1)

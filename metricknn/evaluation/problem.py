@@ -1,6 +1,7 @@
 """Labelled references and queries, checked once."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,9 @@ import numpy as np
 from metricknn.data.arrays import column_names, to_numpy
 from metricknn.data.labels import Labels
 from metricknn.data.rows import Rows
+from metricknn.data.splits import joined_groups
 from metricknn.data.validation import check_rows
+from metricknn.search.index import most_neighbors
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,6 +24,7 @@ class Problem:
         class_names: By code: the references' classes, and then those that only the queries have.
         groups: Each reference's group, as codes, or None.
         truth_groups: The same for the rows that are scored.
+        copies: For each reference the first that equals it, if copies are to be kept together.
     """
 
     references: Rows
@@ -31,6 +35,7 @@ class Problem:
     groups: np.ndarray | None
     truth_groups: np.ndarray | None
     feature_names: tuple[str, ...] | None
+    copies: np.ndarray | None = None
 
     @classmethod
     def of(
@@ -45,9 +50,11 @@ class Problem:
         """Check a caller's arrays."""
         if (queries is None) != (query_labels is None):
             raise ValueError("queries and query_labels go together: give both, or neither for leave-one-out")
-        features, references = column_names(references), check_rows(references, "references")
+        features = column_names(references)
+        references = check_rows(references, "references")
         known = Labels.encode(labels, rows=references.shape[0])
-        groups, names = _group_codes(groups, "groups", references), _names(known.classes)
+        groups = _group_codes(groups, "groups", references)
+        names = _names(known.classes)
         if queries is None:
             return cls(references, known, None, known.codes, names, groups, groups, features)
         queries = check_rows(queries, "queries", width=references.shape[1], names=features)
@@ -62,19 +69,30 @@ class Problem:
         """The rows that ``truth`` describes."""
         return self.references if self.queries is None else self.queries
 
+    @cached_property
+    def validation_groups(self) -> np.ndarray:
+        """A code for each reference. When references are scored among themselves, none meets one of its own code."""
+        if self.groups is not None:
+            return joined_groups(self.groups, self.copies)
+        return np.arange(len(self.labels.codes)) if self.copies is None else self.copies
+
+    @property
+    def sampling_groups(self) -> np.ndarray | None:
+        """The groups of scored rows that are not independent, for intervals."""
+        return self.validation_groups if self.queries is None and self.copies is not None else self.truth_groups
+
+    def most_neighbors(self) -> int:
+        """The neighbours that each reference is sure to have among the others. There must be one."""
+        most = most_neighbors(self.validation_groups, self.validation_groups)
+        if most < 1:
+            cause = "there is only one row" if self.groups is None else "all rows are in one group"
+            raise ValueError(f"the references cannot be scored against each other: {cause}; give test rows and `k`")
+        return most
+
     def folds(self, wanted: int) -> int:
         """That many folds, or as many as the training rows or their groups can fill."""
-        most_neighbors(len(self.labels.codes), self.groups)
-        return min(wanted, len(self.labels.codes) if self.groups is None else int(self.groups.max()) + 1)
-
-
-def most_neighbors(rows: int, groups: np.ndarray | None) -> int:
-    """The neighbours that each of some rows is sure to have among the others, outside its own group."""
-    most = rows - (1 if groups is None else int(np.bincount(groups).max()))
-    if most < 1:
-        cause = "there is only one row" if groups is None else "all rows are in one group"
-        raise ValueError(f"the references cannot be scored against each other: {cause}; give test rows and --k")
-    return most
+        self.most_neighbors()
+        return min(wanted, len(np.unique(self.validation_groups)))
 
 
 def _group_codes(groups: Any, name: str, rows: Rows) -> np.ndarray | None:

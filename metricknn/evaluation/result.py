@@ -10,7 +10,7 @@ from metricknn.evaluation.findings import Findings
 from metricknn.evaluation.intervals import Estimate, estimate
 from metricknn.evaluation.problem import Problem
 from metricknn.evaluation.scores import SCORES, Outcome
-from metricknn.model import Model
+from metricknn.model import Model, Pipeline
 from metricknn.search import Metric, Vote
 from metricknn.transforms.projection import Projection
 
@@ -27,7 +27,7 @@ class Result(Findings):
     """One pipeline's scores on the test rows or, without any, by leave-one-out.
 
     Attributes:
-        k: The K that was given or chosen on the training rows; None if neither.
+        pipeline: What was scored, with its vote and K; ``projection`` is its transforms as they were fitted.
         accuracy: ``accuracy[K - 1]`` is the share classified rightly at K.
         curve: The same for ``score``.
         outcome: The predictions at ``k``. None without a K, or if the same rows chose it.
@@ -40,10 +40,8 @@ class Result(Findings):
     view_name = "result"
 
     problem: Problem
+    pipeline: Pipeline
     projection: Projection
-    metric: Metric
-    vote: Vote
-    k: int | None
     score: str
     accuracy: np.ndarray
     curve: np.ndarray
@@ -59,9 +57,20 @@ class Result(Findings):
     @property
     def name(self) -> str:
         """The pipeline in a few words."""
-        projection = self.projection
-        pca = projection.dim if projection.matrix is not None and projection.method is None else None
-        return pipeline_name(projection.method, self.metric.label, projection.before.name, pca, self.vote.name)
+        return Pipeline(self.projection, self.metric, self.vote).name
+
+    @property
+    def metric(self) -> Metric:
+        return self.pipeline.metric
+
+    @property
+    def vote(self) -> Vote:
+        return self.pipeline.vote or Vote()
+
+    @property
+    def k(self) -> int | None:
+        """The K that was given or chosen on the training rows; None if neither."""
+        return self.pipeline.k
 
     @property
     def test_accuracy(self) -> float | None:
@@ -72,7 +81,7 @@ class Result(Findings):
     def answers(self) -> Outcome:
         """The ``outcome``, for what cannot do without one."""
         if self.outcome is None:
-            raise ValueError(f"{self.name} has no predictions at one K; evaluate it with k, or with queries and cv")
+            raise ValueError(f"{self.name} has no predictions at one K; evaluate it with `k`, or with queries and `cv`")
         return self.outcome
 
     @property
@@ -109,15 +118,3 @@ class Result(Findings):
     def entry(self) -> dict[str, Any]:
         """This result's item in the ``results`` of the JSON."""
         return report.view(self.view_name).entry(self)
-
-
-def pipeline_name(method: str | None, metric: str, norm: str, pca: int | None = None, vote: str = "uniform") -> str:
-    """As ``nca, norm l2, softmax vote``. What is at its default is left out."""
-    parts = (
-        method,
-        (method is None or metric != "euclidean") and metric,
-        norm != "none" and f"norm {norm}",
-        pca and f"PCA {pca}",
-        vote != "uniform" and f"{vote} vote",
-    )
-    return ", ".join(str(part) for part in parts if part)

@@ -1,12 +1,13 @@
-"""Precision@1, R-precision and MAP@R (Musgrave, Belongie and Lim, "A Metric Learning Reality Check")."""
+"""The means of the retrieval scores, with their intervals."""
 
 import numpy as np
 
 from metricknn.data.rows import Rows
 from metricknn.evaluation.intervals import Estimate, mean_estimate
-from metricknn.evaluation.problem import Problem, most_neighbors
+from metricknn.evaluation.problem import Problem
 from metricknn.progress import Progress
 from metricknn.search import Index
+from metricknn.search.reducers.retrieval import RetrievalScorer
 
 RETRIEVAL_SCORES = {"precision_at_1": "Precision@1", "r_precision": "R-precision", "map_at_r": "MAP@R"}
 """Each score's key, and its name in a table."""
@@ -17,35 +18,21 @@ def retrieval_scores(index: Index, problem: Problem, queries: Rows | None, progr
 
     R is the number of references of a query's class that it may meet. Queries with R = 0 are left out.
     """
-    codes, truth = problem.labels.codes, problem.truth
-    relevant = np.bincount(codes, minlength=len(problem.class_names))[truth]
-    groups = problem.groups if queries is None else None
+    codes = problem.labels.codes
+    relevant = np.bincount(codes, minlength=len(problem.class_names))[problem.truth]
+    groups = None
     if queries is None:
-        relevant = relevant - _own_group(codes, groups)
+        groups = problem.validation_groups
+        _, pairs, sizes = np.unique(
+            groups.astype(np.int64) * len(codes) + codes, return_inverse=True, return_counts=True
+        )
+        relevant -= sizes[pairs]  # those of its class in its own group
     if not relevant.any():
         raise ValueError("no query has a reference of its own class, so there is nothing to retrieve")
-    k = int(relevant.max())
-    if queries is None and k > most_neighbors(len(codes), groups):
+    if queries is None and relevant.max() > problem.most_neighbors():
         raise ValueError("one group is so large that its rows have too few neighbours for retrieval; give test rows")
-    values = np.empty((len(RETRIEVAL_SCORES), len(truth)))
-    for start, found in index.stream(queries, k=k, groups=groups, progress=progress):
-        rows = slice(start, start + len(found.indices))
-        values[:, rows] = _by_query(codes[found.indices] == truth[rows, None], relevant[rows])
+    scorer = RetrievalScorer(codes, problem.truth, relevant)
+    index.reduce([scorer], queries, k=int(relevant.max()), groups=groups, progress=progress)
     counted = relevant > 0
-    units = None if problem.truth_groups is None else problem.truth_groups[counted]
-    return {name: mean_estimate(row[counted], units) for name, row in zip(RETRIEVAL_SCORES, values, strict=True)}
-
-
-def _own_group(codes: np.ndarray, groups: np.ndarray | None) -> np.ndarray | int:
-    """The rows of each row's class that it may not meet: itself, and the rest of its group."""
-    if groups is None:
-        return 1
-    _, pairs, sizes = np.unique(groups.astype(np.int64) * len(codes) + codes, return_inverse=True, return_counts=True)
-    return sizes[pairs]
-
-
-def _by_query(hits: np.ndarray, relevant: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    ranks, divisor = np.arange(1, hits.shape[1] + 1), np.maximum(relevant, 1)
-    hits &= ranks <= relevant[:, None]
-    found = hits.cumsum(axis=1, dtype=np.int32)
-    return hits[:, 0], found[:, -1] / divisor, (found * hits) @ (1 / ranks) / divisor
+    units = None if problem.sampling_groups is None else problem.sampling_groups[counted]
+    return {name: mean_estimate(getattr(scorer, name)[counted], units) for name in RETRIEVAL_SCORES}

@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from metricknn.search import Tally
+
 SCORES = {"accuracy": "accuracy", "balanced-accuracy": "balanced accuracy", "macro-f1": "macro-F1"}
 """Each score's name as an option, and in a sentence."""
 
@@ -23,7 +25,8 @@ class Counts(NamedTuple):
     def of(cls, truth: np.ndarray, predictions: np.ndarray) -> "Counts":
         """Count codes: ``truth`` is shaped (n,), and ``predictions`` (..., n)."""
         classes = max(int(truth.max()), int(predictions.max())) + 1
-        lists, shape = predictions.reshape(-1, len(truth)), (*predictions.shape[:-1], classes)
+        lists = predictions.reshape(-1, len(truth))
+        shape = (*predictions.shape[:-1], classes)
         right = [np.bincount(truth[codes == truth], minlength=classes) for codes in lists]
         predicted = [np.bincount(codes, minlength=classes) for codes in lists]
         return cls(np.bincount(truth, minlength=classes), np.reshape(right, shape), np.reshape(predicted, shape))
@@ -57,6 +60,17 @@ def score_each(truth: np.ndarray, predictions: np.ndarray, name: str) -> np.ndar
     return (predictions == truth).mean(axis=-1) if name == "accuracy" else Counts.of(truth, predictions).score(name)
 
 
+def score_by_k(tally: Tally, truth: np.ndarray, name: str) -> np.ndarray:
+    """The score at each K of a search. Any but accuracy needs a tally by class."""
+    if tally.right_by_class is None or tally.predicted_by_class is None:
+        return tally.right / len(truth)
+    support = np.bincount(truth, minlength=len(tally.right_by_class))
+    absent_classes = ((0, 0), (0, len(support) - len(tally.right_by_class)))
+    right = np.pad(tally.right_by_class.T, absent_classes)
+    predicted = np.pad(tally.predicted_by_class.T, absent_classes)
+    return Counts(support, right, predicted).score(name)
+
+
 @dataclass(frozen=True, eq=False)
 class Outcome:
     """One classifier's answers on some rows, as class codes shaped (n,).
@@ -85,12 +99,14 @@ class Outcome:
 
     def influence(self, name: str) -> np.ndarray:
         """The derivative of a score with respect to each row's weight. The squares sum to the score's variance."""
-        counts, truth, predictions = self.counts, self.truth, self.predictions
+        counts = self.counts
+        truth = self.truth
         if name == "balanced-accuracy":
             return (self.hits - counts.recall[truth]) / counts.support[truth] / np.count_nonzero(counts.support)
         if name == "macro-f1":
-            sizes, f1 = counts.support + counts.predicted, counts.f1
-            change = (2 * self.hits - f1[truth]) / sizes[truth] - f1[predictions] / sizes[predictions]
+            sizes = counts.support + counts.predicted
+            f1 = counts.f1
+            change = (2 * self.hits - f1[truth]) / sizes[truth] - (f1 / np.maximum(sizes, 1))[self.predictions]
             return change / np.count_nonzero(sizes)
         return (self.hits - self.hits.mean()) / len(truth)
 

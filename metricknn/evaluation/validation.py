@@ -1,52 +1,90 @@
-"""Which training rows choose K."""
+"""Which training rows choose K, and which references they may meet."""
 
+import warnings
 from dataclasses import dataclass, replace
 from numbers import Integral
-from typing import Any
 
 import numpy as np
 
+from metricknn.data.copies import copy_groups
 from metricknn.data.splits import fold_numbers
-from metricknn.evaluation.audit import warn_small_classes
-from metricknn.evaluation.problem import Problem, most_neighbors
+from metricknn.evaluation.data_warnings import warn_small_classes
+from metricknn.evaluation.problem import Problem
+from metricknn.search.index import most_neighbors
 from metricknn.transforms.projection import Projection
+
+_MOST_COPIES = 10
+"""Rows that come more often than this on average are the values of a discrete table, which new rows repeat too."""
 
 
 @dataclass(frozen=True, eq=False)
-class Plan:
+class ValidationSplit:
     """One search among the training rows.
 
     Attributes:
         name: The method, as it reads in a sentence.
-        groups: No row meets one of its own group; None leaves each row out alone.
-        held: If given, only these rows validate, against all of the others.
-        stand_in: If given, the rows are searched under this projection, not under the one that is evaluated.
+        projection: The rows are searched under it.
+        groups: One for each training row. No row meets one of its own group.
+        queries: The numbers of the rows that are scored, and ``references`` of those that they meet; None for all.
     """
 
     name: str
-    groups: np.ndarray | None = None
-    held: np.ndarray | None = None
-    stand_in: Projection | None = None
+    projection: Projection
+    groups: np.ndarray
+    queries: np.ndarray | None = None
+    references: np.ndarray | None = None
 
     @classmethod
-    def of(cls, cv: Any, problem: Problem, projection: Projection, seed: int) -> "Plan":
-        """The plan that ``cv`` names, except that rows which a metric was learned from never validate it."""
-        if not (cv == "loo" if isinstance(cv, str) else isinstance(cv, Integral)):
-            raise ValueError(f"cv must be 'loo', a number of folds or None, but is {cv!r}")
-        held, rows = projection.held_out, len(problem.labels.codes)
-        if held is not None and len(held):
-            if held.max() >= rows:
-                raise ValueError(f"the projection was learned from other rows than these {rows} references; give k")
-            return cls(f"{len(held):,} training rows held out of learning", held=held)
-        most_neighbors(rows, problem.groups)
-        if cv == "loo":
-            plan = cls("leave-one-out" if problem.groups is None else "leave-one-group-out", problem.groups)
+    def of(cls, cv: str | int, problem: Problem, projection: Projection, seed: int) -> "ValidationSplit":
+        """The split that ``cv`` names, except that rows which a metric was learned from never validate it."""
+        codes = problem.labels.codes
+        groups = problem.validation_groups
+        problem.most_neighbors()
+        held = projection.held_out_among(problem.references)
+        if len(held):
+            kept = np.setdiff1d(np.arange(len(codes)), held)
+            # Where whole classes were held out, their rows must meet each other.
+            meets_all = not np.isin(codes[held], codes[kept]).all() or most_neighbors(groups[kept], groups[held]) < 1
+            name = f"{len(held):,} training rows held out of learning"
+            return cls(name, projection, groups, held, np.arange(len(codes)) if meets_all else kept)
+        if isinstance(cv, str):
+            name = "leave-one-out" if problem.groups is None else "leave-one-group-out"
         else:
-            plan = cls(
-                f"{cv}-fold validation", fold_numbers(problem.labels.codes, cv, seed=seed, groups=problem.groups)
-            )
-        warn_small_classes(problem, 2 if cv == "loo" else cv)
-        if projection.method is None:
-            return plan
-        before = Projection(projection.features, projection.before)
-        return replace(plan, name=f"{plan.name} before learning, as no rows were held out", stand_in=before)
+            name = f"{cv}-fold validation"
+            groups = fold_numbers(codes, cv, seed=seed, groups=problem.groups, copies=problem.copies)
+        warn_small_classes(problem, 2 if isinstance(cv, str) else cv)
+        if problem.copies is not None:
+            name += " with copies kept together"
+        if projection.method is not None:
+            some_held = projection.held_out is not None and len(projection.held_out)
+            name += f" before learning, as {'none of these' if some_held else 'no'} rows were held out"
+            projection = Projection(projection.features, projection.before)
+        return cls(name, projection, groups)
+
+
+def count_folds(cv: object) -> int:
+    """The parts that the training rows must fill under ``cv``."""
+    if isinstance(cv, Integral):
+        return int(cv)
+    if cv is not None and not (isinstance(cv, str) and cv == "loo"):
+        raise ValueError(f"cv must be 'loo', a number of folds or None, but is {cv!r}")
+    return 2
+
+
+def keep_copies_together(problem: Problem, folds: int, neighbors: int) -> Problem:
+    """The problem with its copies marked, if that leaves enough to fill the folds and to give each row neighbours."""
+    copies = copy_groups(problem.references)
+    if copies is None:
+        return problem
+    marked = replace(problem, copies=copies)
+    sizes = np.bincount(marked.validation_groups)
+    rows = len(copies)
+    distinct = len(np.unique(copies))
+    if np.count_nonzero(sizes) >= folds and rows - sizes.max() >= neighbors and rows <= _MOST_COPIES * distinct:
+        return marked
+    warnings.warn(
+        f"the {rows:,} training rows hold only {distinct:,} distinct ones, too few to keep copies in one fold, so "
+        "copies validate each other; unless new rows will be such copies too, drop them or give `groups`",
+        stacklevel=3,
+    )
+    return problem

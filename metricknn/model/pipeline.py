@@ -17,6 +17,8 @@ from metricknn.transforms.transform import TrainingRows, Transform
 if TYPE_CHECKING:
     from metricknn.model.model import Model
 
+_LAST_PCA = re.compile(r"\+?pca(\d+)$")
+
 
 @dataclass(frozen=True, init=False)
 class Pipeline:
@@ -80,16 +82,20 @@ class Pipeline:
         return next((transform.method for transform in self.transforms if transform.method), None)
 
     @property
+    def norm(self) -> str:
+        """Its other transforms as a chain, such as ``l2+center``, less any PCA at the end."""
+        return _LAST_PCA.sub("", chain_name(self.transforms)) or "none"
+
+    @property
     def name(self) -> str:
         """As ``nca, norm l2, softmax vote``. What is at its default is left out."""
         words = [self.method] if self.method else []
         if not self.method or self.metric.name != "euclidean":
             words.append(self.metric.label)
-        norm, *components = re.split(r"\+?pca(\d+)$", chain_name(self.transforms))
-        if norm not in ("none", ""):
-            words.append(f"norm {norm}")
-        if components:
-            words.append(f"PCA {components[0]}")
+        if self.norm != "none":
+            words.append(f"norm {self.norm}")
+        if pca := _LAST_PCA.search(chain_name(self.transforms)):
+            words.append(f"PCA {pca[1]}")
         if self.vote and self.vote.name != "uniform":
             words.append(f"{self.vote.name} vote")
         return ", ".join(words)

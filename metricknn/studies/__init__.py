@@ -8,7 +8,7 @@ from typing import Any, Unpack
 from metricknn.data.rows import Selected
 from metricknn.data.splits import hold_out
 from metricknn.data.validation import check_choice, check_count
-from metricknn.evaluation.audit import warn_copies
+from metricknn.evaluation.data_warnings import warn_copies
 from metricknn.evaluation.problem import Problem
 from metricknn.progress import Progress, silent
 from metricknn.search import Engine, EngineOptions

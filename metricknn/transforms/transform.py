@@ -68,7 +68,7 @@ class Transform:
 def check_array(name: str, array: np.ndarray | None, shape: tuple[int, ...]) -> np.ndarray:
     """The array in float64, if it is finite and has this shape."""
     if array is None or np.shape(array) != shape:
-        raise ValueError(f"{name} must have shape {shape}, but has {np.shape(array)}")
+        raise ValueError(f"{name} must have shape {shape}, but has {getattr(array, 'shape', ())}")
     if not np.isfinite(array).all():
         raise ValueError(f"{name} holds NaN or infinity")
     return np.asarray(array, np.float64)

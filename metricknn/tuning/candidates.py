@@ -1,106 +1,133 @@
 """The pipelines that `tune` tries, and which of them rank neighbours alike."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
 from itertools import product
 
 import numpy as np
 
 from metricknn.data.rows import Rows, blocks
-from metricknn.evaluation.result import pipeline_name
 from metricknn.learning import METHODS
-from metricknn.search import Metric
-from metricknn.transforms.normalization import parse_chain
+from metricknn.learning.pipeline_step import Learner
+from metricknn.model import Pipeline
+from metricknn.search import Metric, Vote
+from metricknn.transforms import Transform
+from metricknn.transforms.normalization import chain_name
+from metricknn.transforms.scaling import Center, UnitRows
 
 DEFAULT_METHODS = ("whiten", "lda", "cosine-nca", "nca", "semihard", "contrastive")
 _METRICS = ("euclidean", "cosine", "manhattan")
 _NORMS = ("none", "l2", "center", "zscore")
-_OTHER_PAIRS = (("manhattan", "l1"), ("correlation", "none"), ("chebyshev", "none"), ("hellinger", "none"))
-_SHIFT_FREE = ("euclidean", "manhattan", "chebyshev", "mahalanobis")
+_OTHERS = (("l1", "manhattan"), ("none", "correlation"), ("none", "chebyshev"), ("none", "hellinger"))
+_SHIFT_FREE = ("euclidean", "manhattan", "chebyshev", "minkowski", "mahalanobis")
 _LENGTH_FREE = ("cosine", "correlation")
-_SYNONYMS = {"sqeuclidean": "euclidean", "minkowski": "euclidean"}  # tune leaves p at 2
+_EUCLIDEAN = Metric("euclidean")
+_COSINE = Metric("cosine")
+_TEMPERATURES = (1.0, 0.5, 0.25)
 
 
 @dataclass(frozen=True)
 class Candidate:
-    """A normalisation, perhaps a learner, and a distance. Its vote and K are tuned with it."""
+    """A pipeline in the race. Its vote and K are tuned with it, where it leaves them open."""
 
-    metric: str = "euclidean"
-    norm: str = "none"
-    method: str | None = None
+    pipeline: Pipeline
 
     @property
     def name(self) -> str:
-        """The pipeline in a few words."""
-        return pipeline_name(self.method, self.metric, self.norm)
+        return self.pipeline.name
 
     @property
-    def fit(self) -> "str | Candidate":
-        """The same for candidates that one fit serves."""
-        return self.method or self
+    def metric(self) -> str:
+        return self.pipeline.metric.name
+
+    @property
+    def norm(self) -> str:
+        return self.pipeline.norm
+
+    @property
+    def method(self) -> str | None:
+        return self.pipeline.method
+
+    @property
+    def fit(self) -> Hashable:
+        """The same for candidates that one run of a learner serves."""
+        return self.pipeline.transforms if self.method else self
 
     @property
     def trained(self) -> bool:
         """Whether it needs the mini-batch loop, which costs most."""
-        return self.method is not None and METHODS[self.method].trained
-
-    @property
-    def starts_learning(self) -> bool:
-        """Whether it is Euclidean distance after some normalisation, which is where a learner starts."""
-        return self.method is None and self.metric in ("euclidean", "cosine")
+        return self.method is not None and (self.method not in METHODS or METHODS[self.method].trained)
 
     @property
     def complexity(self) -> int:
         """0 for plain Euclidean, 1 for another distance, 2 with a normalisation, 3 if solved, 4 if trained."""
         if self.method is not None:
             return 4 if self.trained else 3
-        return 2 if self.norm != "none" else int(self.metric != "euclidean")
+        return 2 if self.pipeline.transforms else int(self.metric != "euclidean")
+
+    @property
+    def starts_learning(self) -> bool:
+        """Whether it is Euclidean distance after some transforms, which is where a learner starts."""
+        return self.method is None and self.metric in ("euclidean", "cosine")
+
+    @property
+    def euclidean_transforms(self) -> tuple[Transform, ...]:
+        """Those transforms, for a candidate that `starts_learning`."""
+        return self.pipeline.transforms + ((UnitRows(),) if self.metric == "cosine" else ())
 
     @property
     def euclidean_norm(self) -> str:
-        """That normalisation, for a candidate that `starts_learning`."""
-        return "+".join(parse_norm(self.norm) + ["l2"] * (self.metric == "cosine")) or "none"
+        """The same as a chain."""
+        return chain_name(self.euclidean_transforms)
+
+    def votes(self, spread: float = 1.0, ties: str = "first") -> list[Vote]:
+        """The votes to try, the simplest first. Temperatures are shares of `neighbor_spread`, to two digits."""
+        if self.pipeline.vote is not None:
+            return [self.pipeline.vote]
+        softmax = [Vote("softmax", float(f"{share * spread:.2g}"), ties) for share in _TEMPERATURES]
+        return [Vote("uniform", ties=ties), Vote("distance", ties=ties), *softmax]
 
     def canonical(self, unit_rows: bool) -> "Candidate":
         """The plainest fixed pipeline that finds the same neighbours, zero rows aside."""
-        metric, steps = _SYNONYMS.get(self.metric, self.metric), parse_norm(self.norm)
+        metric = self.pipeline.metric
+        if metric.name == "sqeuclidean" or metric.p == 2:
+            metric = _EUCLIDEAN
+        steps = list(self.pipeline.transforms)
         while steps:
-            last = steps[-1]
-            if (metric, last) == ("euclidean", "l2"):
-                metric = "cosine"
-            elif last == "zscore" or metric not in (_SHIFT_FREE if last == "center" else _LENGTH_FREE):
+            if metric == _EUCLIDEAN and steps[-1] == UnitRows():
+                metric = _COSINE
+            if metric.name not in {Center: _SHIFT_FREE, UnitRows: _LENGTH_FREE}.get(type(steps[-1]), ()):
                 break
             steps.pop()
-        if unit_rows and steps[:1] == ["l2"]:
+        if unit_rows and steps[:1] == [UnitRows()]:
             steps.pop(0)
-        if unit_rows and not steps and metric == "cosine":
-            metric = "euclidean"
-        return Candidate(metric, "+".join(steps) or "none")
+        if unit_rows and not steps and metric == _COSINE:
+            metric = _EUCLIDEAN
+        return Candidate(replace(self.pipeline, transforms=tuple(steps), metric=metric))
+
+
+BASELINE = Candidate(Pipeline())
 
 
 def fixed_candidates(
-    references: Rows, metrics: Sequence[str] | None, norms: Sequence[str] | None
+    references: Rows, metrics: Sequence[str | Metric], norms: Sequence[str]
 ) -> dict[Candidate, Candidate]:
-    """Each pair of distance and normalisation, with the one that is run in its place. Plain Euclidean is first."""
-    pairs = [("euclidean", "none"), *((metric, norm) for norm, metric in product(norms or _NORMS, metrics or _METRICS))]
+    """Each pair of normalisation and distance, with the one that is run in its place."""
+    pairs = list(product(norms or _NORMS, metrics or _METRICS))
     if not (metrics or norms):
-        pairs += _OTHER_PAIRS
+        pairs += _OTHERS
     unit_rows = _all_unit_rows(references)
-    candidates = [Candidate(Metric.of(metric).name, "+".join(parse_norm(norm)) or "none") for metric, norm in pairs]
+    candidates = [Candidate(Pipeline(norm, metric)) for norm, metric in pairs]
     return {candidate: candidate.canonical(unit_rows) for candidate in candidates}
 
 
-def learned_candidates(methods: Sequence[str], norm: str) -> list[Candidate]:
-    """Each learner after ``norm``. One fit serves two candidates: its embeddings as they are, and by angle."""
+def learned_candidates(learners: Sequence[Learner], start: Sequence[Transform]) -> list[Candidate]:
+    """Each learner after ``start``. One fit serves two candidates: its embeddings as they are, and by angle."""
     return [
-        Candidate(metric, norm, method)
-        for method in dict.fromkeys(methods)
-        for metric in (("euclidean",) if METHODS[method].cosine else ("euclidean", "cosine"))
+        Candidate(Pipeline([*start, learner], metric))
+        for learner in learners
+        for metric in ([_EUCLIDEAN] if METHODS[str(learner.method)].cosine else [_EUCLIDEAN, _COSINE])
     ]
-
-
-def parse_norm(norm: str) -> list[str]:
-    return [step.name for step in parse_chain(norm)]
 
 
 def _all_unit_rows(rows: Rows) -> bool:

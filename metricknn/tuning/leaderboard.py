@@ -7,14 +7,13 @@ from typing import NamedTuple
 
 from metricknn.evaluation.findings import Findings
 from metricknn.evaluation.result import Result
-from metricknn.evaluation.scores import Outcome
 from metricknn.model import Model
 from metricknn.tuning.candidates import Candidate
-from metricknn.tuning.race import Race, Standing
-from metricknn.tuning.trial import VOTES
+from metricknn.tuning.probe import ProbeScores
+from metricknn.tuning.race import Entry, Race, Standing
 
 
-class Row(NamedTuple):
+class LeaderboardRow(NamedTuple):
     """A line of the leaderboard.
 
     Attributes:
@@ -33,31 +32,30 @@ class Row(NamedTuple):
     seconds: float = 0.0
 
 
-class ProbeScores(NamedTuple):
-    """The linear probe's C, and its answers on the first fold and on the test rows."""
-
-    strength: float
-    validation: Outcome
-    test: Outcome | None
-
-
-def leaderboard(race: Race, winner: Standing, fixed: Mapping[Candidate, Candidate]) -> list[Row]:
+def leaderboard(race: Race, winner: Standing, fixed: Mapping[Candidate, Candidate]) -> list[LeaderboardRow]:
     """The winner, the others by their gap to it, and then the candidates without a score."""
-    rows, ran = [], len(race.entries[winner.candidate].folds)
-    for candidate, entry in race.entries.items():
-        if not entry.folds:
-            rows.append(Row(candidate, entry.stopped or "not reached", seconds=entry.seconds))
-            continue
-        won, shared = candidate == winner.candidate, min(ran, len(entry.folds))
-        own = winner if won else race.standing(candidate)
-        rival = race.standing(winner.candidate, shared, uniform=winner.vote == 0)
-        gap = 0.0 if won else race.standing(candidate, shared).value - rival.value
-        finished = len(entry.folds) == len(race.arena.splits)
-        status = "winner" if won else entry.stopped or ("finished" if finished else "cut short")
-        figures = (VOTES[own.vote][0], own.k, own.value, gap, len(own.outcome.truth), entry.seconds)
-        rows.append(Row(candidate, status, *figures))
+    rows = [_row(entry, race, winner) for entry in race.entries.values()]
     rows.sort(key=lambda row: (row.status != "winner", -row.rows, inf if row.gap is None else -row.gap))
-    return rows + [Row(twin, f"same as {run.name}") for twin, run in fixed.items() if twin != run]
+    twins = [twin for twin in fixed if twin not in race.entries]
+    return rows + [LeaderboardRow(twin, f"same as {fixed[twin].name}") for twin in twins]
+
+
+def _row(entry: Entry, race: Race, winner: Standing) -> LeaderboardRow:
+    candidate = entry.candidate
+    if not entry.folds:
+        return LeaderboardRow(candidate, entry.stopped or "not reached", seconds=entry.seconds)
+    if candidate == winner.candidate:
+        own = winner
+        status = "winner"
+        gap = 0.0
+    else:
+        own = race.standing(candidate)
+        status = entry.stopped or ("finished" if entry.folds == len(race.folds.splits) else "cut short")
+        shared = min(winner.folds, entry.folds)
+        rival = race.standing(winner.candidate, shared, first_vote=winner.vote == 0)
+        gap = race.standing(candidate, shared).value - rival.value
+    vote = candidate.votes()[own.vote].name
+    return LeaderboardRow(candidate, status, vote, own.k, own.value, gap, len(own.outcome.truth), entry.seconds)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -74,7 +72,7 @@ class Tuning(Findings):
 
     winner: Result
     baseline: Result
-    leaderboard: Sequence[Row]
+    leaderboard: Sequence[LeaderboardRow]
     probe: ProbeScores | None
     notes: tuple[str, ...]
     seconds: float

@@ -50,11 +50,56 @@ def test_k_is_the_best_in_validation_whatever_the_test_labels(cv, groups):
         assert result.test_accuracy == result.accuracy[result.k - 1]
 
 
-def test_groups_stop_copies_from_validating_each_other():
+def test_groups_stop_near_copies_from_validating_each_other():
     random = np.random.default_rng(0)
     rows, labels = np.repeat(random.normal(size=(60, 4)), 3, axis=0), np.repeat(random.integers(0, 2, 60), 3)
+    rows += 1e-6 * random.normal(size=rows.shape)
     assert mk.evaluate(rows, labels).accuracy[0] == 1
     assert mk.evaluate(rows, labels, groups=[f"patient {row // 3}" for row in range(180)]).accuracy[0] < 0.7
+
+
+@pytest.mark.parametrize("groups", [None, np.arange(600) // 2])
+def test_copies_never_validate_each_other(groups):
+    random = np.random.default_rng(0)
+    rows, labels = np.tile(random.normal(size=(200, 6)), (3, 1)), np.tile(random.integers(0, 2, 200), 3)
+    assert mk.evaluate(rows, labels, groups=groups).accuracy.max() < 0.65
+    for cv in ("loo", 5):
+        result = mk.evaluate(rows, labels, QUERIES, TRUTH % 2, cv=cv, groups=groups)
+        assert result.validation.curve.max() < 0.65
+        assert "copies kept together" in result.validation.name
+    assert mk.tune(rows, labels, groups=groups, methods=["lda"], probe=False).leaderboard[0].validation < 0.65
+
+
+def test_a_table_of_few_distinct_rows_is_scored_with_a_warning():
+    rows = np.tile(np.eye(3), (40, 1))
+    with pytest.warns(UserWarning, match="only 3 distinct"):
+        assert mk.evaluate(rows, LABELS).accuracy[0] == 1
+
+
+def test_held_out_rows_are_known_by_content():
+    projection = mk.learn(ROWS, LABELS, "lda")
+    expected = mk.evaluate(*DATA, projection=projection, cv="loo", k_max=20).validation
+    order = np.random.default_rng(0).permutation(120)
+    shuffled = mk.evaluate(ROWS[order], LABELS[order], QUERIES, TRUTH, projection=projection, cv="loo", k_max=20)
+    assert shuffled.validation.name == expected.name
+    np.testing.assert_array_equal(shuffled.validation.curve, expected.curve)
+    far = np.r_[QUERIES + 1000, ROWS], np.r_[TRUTH, LABELS]
+    longer = mk.evaluate(*far, QUERIES, TRUTH, projection=projection, cv="loo", k_max=20)
+    np.testing.assert_array_equal(longer.validation.curve, expected.curve)
+    kept = np.setdiff1d(np.arange(120), projection.held_out)
+    without = mk.evaluate(ROWS[kept], LABELS[kept], QUERIES, TRUTH, projection=projection, cv="loo")
+    assert "before learning" in without.validation.name
+
+
+def test_a_pipeline_scores_as_its_keywords_do():
+    pipeline = mk.Pipeline(["zscore", mk.PCA(3)], "manhattan", "distance", k=7)
+    result = mk.evaluate(*DATA, pipeline=pipeline)
+    same = mk.evaluate(*DATA, norm="zscore", pca=3, metric="manhattan", vote="distance", k=7)
+    assert result.pipeline == same.pipeline == pipeline
+    fitted = pipeline.fit(ROWS, LABELS)
+    np.testing.assert_array_equal(result.model.predict_proba(QUERIES), fitted.predict_proba(QUERIES))
+    with pytest.raises(ValueError, match="not as keywords too"):
+        mk.evaluate(*DATA, pipeline=pipeline, norm="l2")
 
 
 def test_rows_that_chose_k_give_no_headline():
@@ -133,9 +178,9 @@ def test_a_learned_metric_is_validated_only_on_rows_that_it_did_not_see():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"k_max": 121}, "k_max is 121, but there are only 120 references; lower --k-max"),
-        ({"k": 121}, "lower --k"),
-        ({"k": 9, "k_max": 5}, "raise --k-max"),
+        ({"k_max": 121}, "k_max is 121, but there are only 120 references; lower `k_max`"),
+        ({"k": 121}, "lower `k`"),
+        ({"k": 9, "k_max": 5}, "raise `k_max`"),
         ({"k": 0}, "at least 1"),
         ({"cv": "five"}, "cv must be"),
         ({"cv": 1}, "at least 2"),

@@ -6,10 +6,9 @@ import numpy as np
 import pytest
 
 import metricknn as mk
-from metricknn.progress import silent
-from metricknn.tuning import trial
+from metricknn.tuning import trial, tuner
 from metricknn.tuning.candidates import Candidate, fixed_candidates
-from metricknn.tuning.probe import logistic_regression
+from metricknn.tuning.folds import Folds
 
 QUICK = {"metrics": ["euclidean", "cosine"], "norms": ["none", "zscore"], "methods": ["whiten", "lda"], "k_max": 15}
 
@@ -98,32 +97,30 @@ def test_candidates_that_are_skipped_as_the_same_do_find_the_same_neighbours(uni
 
     steps = ("none", "l2", "l1", "center", "zscore")
     fixed = fixed_candidates(rows, ["euclidean", "cosine", "manhattan"], [*map("+".join, product(steps, steps))])
-    assert fixed[Candidate("euclidean", "l2+center")] == Candidate("euclidean" if unit else "cosine")
+    assert fixed[Candidate(mk.Pipeline("l2+center"))].name == ("euclidean" if unit else "cosine")
     for twin, run in fixed.items():
         assert twin == run or neighbors(twin) == neighbors(run), twin
 
 
 def test_no_fit_is_made_twice_and_no_group_is_divided(monkeypatch):
-    groups, fits, fit = np.arange(240) // 8, [], trial.Arena.fit
+    groups, fits, fit = np.arange(240) // 8, [], Folds.fit
 
-    def spy(arena, candidate, fold, progress):
-        fits.append((candidate.method or candidate, fold))
-        assert not any(set(groups[kept]) & set(groups[held]) for kept, held in arena.splits)
-        return fit(arena, candidate, fold, progress)
+    def spy(folds, transforms, fold, progress):
+        if any(step.method for step in transforms):
+            fits.append((transforms, fold))
+        assert not any(set(groups[kept]) & set(groups[held]) for kept, held in folds.splits)
+        return fit(folds, transforms, fold, progress)
 
-    monkeypatch.setattr(trial.Arena, "fit", spy)
-    mk.tune(*DATA[:2], **QUICK | {"norms": ["none", "l2", "center"]}, groups=groups, probe=False)
-    assert len(fits) == len(set(fits))
-    assert {(name.metric, name.norm) for name, _ in fits if isinstance(name, Candidate)} == {
-        ("euclidean", "none"),
-        ("cosine", "none"),
-        ("cosine", "center"),
-    }
+    monkeypatch.setattr(Folds, "fit", spy)
+    tuning = mk.tune(*DATA[:2], **QUICK | {"norms": ["none", "l2", "center"]}, groups=groups, probe=False)
+    assert len(fits) == len(set(fits)) > 0
+    run = {row.candidate.name for row in tuning.leaderboard if row.rows and not row.candidate.method}
+    assert run == {"euclidean", "cosine", "cosine, norm center"}
 
 
 def test_wide_rows_share_one_pca_that_folds_into_the_model(monkeypatch):
-    monkeypatch.setattr(trial, "WIDEST", 5)
-    monkeypatch.setattr(trial, "COMPONENTS", 6)
+    monkeypatch.setattr(tuner, "WIDEST", 5)
+    monkeypatch.setattr(tuner, "COMPONENTS", 6)
     tuning = mk.tune(*DATA, **QUICK | {"norms": ["none"], "metrics": ["euclidean"]}, probe=False)
     reduced = mk.Projection.fit(DATA[0], pca=6)
     second = mk.learn(reduced.transform(DATA[0]), DATA[1], tuning.winner.projection.method, norm="none")
@@ -175,9 +172,62 @@ def test_four_rows_still_give_a_model(labels):
 def test_the_probe_is_scikit_learns_logistic_regression():
     from sklearn.linear_model import LogisticRegression
 
-    rows, labels = naive.blobs()
-    weights = logistic_regression(rows, labels, 0.5, np.zeros((7, 3)), silent)
-    np.testing.assert_allclose(weights[:-1].T, LogisticRegression(C=0.5, tol=1e-8).fit(rows, labels).coef_, atol=0.01)
+    rows, labels, queries, truth = naive.split()
+    probe = mk.tune(rows, labels, queries, truth, metrics=["euclidean"], norms=["none"], methods=()).probe
+    mean = rows.mean(axis=0)
+    length = np.sqrt(rows.var(axis=0).sum())
+    expected = LogisticRegression(C=probe.strength, tol=1e-8).fit((rows - mean) / length, labels)
+    np.testing.assert_array_equal(probe.test.predictions, expected.predict((queries - mean) / length))
+
+
+def test_a_metric_keeps_its_setting_and_a_users_distance_runs():
+    rows, labels = naive.blobs(200, gap=3)
+    rows[:, 2:] *= 30
+    root = mk.distance(lambda total, a, b: total + abs(a - b) ** 0.25)
+    for metric in (mk.Metric("minkowski", p=0.5), root):
+        tuning = mk.tune(rows, labels, metrics=[metric], norms=["none"], methods=(), cv=2, k_max=9, probe=False)
+        assert tuning.model.metric == metric
+
+
+def test_a_trained_learner_wins_where_only_learning_helps():
+    tuning = mk.tune(*DATA, pipelines=[mk.Pipeline(mk.Learner("nca", norm="zscore"))], cv=2, probe=False)
+    assert tuning.model.projection.method == "nca"
+    assert tuning.winner.test_accuracy > tuning.baseline.test_accuracy + 0.15
+
+
+def test_a_bug_in_a_candidate_is_not_taken_for_a_refusal():
+    class Broken(mk.Transform):
+        def apply(self, block):
+            return block + "text"
+
+    with pytest.raises(TypeError):
+        mk.tune(*DATA, pipelines=[mk.Pipeline(Broken())])
+
+
+@pytest.mark.parametrize("trials", range(8, 28, 3))
+def test_a_stopped_race_leaves_no_finished_candidate_clearly_above_the_winner(monkeypatch, trials):
+    rows, labels = naive.blobs(300, features=8, gap=2)
+    rows[:, 2:] *= 3
+    started = []
+    monkeypatch.setattr(time, "time", lambda: 100.0 * (len(started) > trials))
+
+    def progress(stage, done, total):
+        if stage.startswith(("distances", "learners")):
+            started.append(stage)
+
+    tuning = mk.tune(rows, labels, **QUICK, time_limit=10, progress=progress, probe=False)
+    winner, *others = tuning.leaderboard
+    for row in others:
+        if row.status == "finished":
+            # One paired standard error is at most this, where every row differs.
+            assert row.gap <= min(winner.rows, row.rows) ** -0.5
+            assert row.rows > winner.rows or row.gap == pytest.approx(row.validation - winner.validation)
+
+
+def test_rows_on_a_gpu_are_tuned_as_those_on_the_host(tuning):
+    from numba import cuda
+
+    assert choices(mk.tune(cuda.to_device(DATA[0]), DATA[1], **QUICK, backend="cpu", probe=False)) == choices(tuning)
 
 
 @pytest.mark.parametrize(
@@ -187,7 +237,7 @@ def test_the_probe_is_scikit_learns_logistic_regression():
         ({"metrics": ["hamming"]}, "unknown metric"),
         ({"cv": "loo"}, "number of folds"),
         ({"time_limit": 0}, "above 0"),
-        ({"k_max": 240}, "lower --k-max"),
+        ({"k_max": 240}, "lower `k_max`"),
     ],
 )
 def test_bad_options(options, message):

@@ -2,10 +2,12 @@
 
 import warnings
 from collections.abc import Sequence
+from math import ceil
 
 import numpy as np
 
-from metricknn.data.rows import Rows, Selected, blocks
+from metricknn.data.copies import fingerprints
+from metricknn.data.rows import Rows, Selected
 from metricknn.evaluation.problem import Problem
 
 _SAMPLED_COLUMNS = 32
@@ -25,9 +27,10 @@ def warn_absent_classes(problem: Problem) -> None:
 
 def warn_small_classes(problem: Problem, folds: int) -> None:
     """Warn of classes with fewer training rows, or groups, than there are folds; leave-one-out needs two."""
-    codes, unit = problem.labels.codes, "rows"
+    codes = problem.labels.codes
+    unit = "rows" if problem.groups is None else "groups"
     if problem.groups is not None:
-        codes, unit = np.unique(np.c_[codes, problem.groups], axis=0)[:, 0], "groups"
+        codes = np.unique(np.c_[codes, problem.groups], axis=0)[:, 0]
     if small := [problem.class_names[code] for code in np.flatnonzero(np.bincount(codes) < folds)]:
         _warn(
             f"classes with fewer than {folds} training {unit} are too small to fold ({_listed(small)}), "
@@ -40,27 +43,18 @@ def warn_copies(problem: Problem) -> None:
     if problem.queries is not None and len(copies := copied_rows(problem.references, problem.queries)):
         _warn(
             f"{len(copies):,} of {len(problem.truth):,} test rows are exact copies of training rows (the first is test "
-            f"row {copies[0]}, counted from 0), which can flatter the score; drop them, or split with --groups"
+            f"row {copies[0]}, counted from 0), which can flatter the score; drop them, or split with `groups`"
         )
 
 
 def copied_rows(references: Rows, queries: Rows) -> np.ndarray:
     """The numbers of the queries that equal a reference. A few columns rule out most before any is hashed whole."""
-    suspects = np.arange(queries.shape[0])
-    for step in (-(-queries.shape[1] // _SAMPLED_COLUMNS), 1):
-        known, asked = _hashes(references, step), _hashes(queries, step)
-        matched = np.flatnonzero(np.isin(asked, known))
-        suspects = suspects[matched]
-        if step == 1 or not len(matched):
-            break
-        references, queries = Selected(references, np.flatnonzero(np.isin(known, asked))), Selected(queries, matched)
-    return suspects
-
-
-def _hashes(rows: Rows, step: int) -> np.ndarray:
-    # Adding 0.0 gives -0.0 the bytes of 0.0.
-    values = (block[:, ::step].astype(np.float64) + 0.0 for _, block in blocks(rows))
-    return np.fromiter((hash(row.tobytes()) for block in values for row in block), np.int64, rows.shape[0])
+    step = ceil(queries.shape[1] / _SAMPLED_COLUMNS)
+    known = fingerprints(references, step)
+    asked = fingerprints(queries, step)
+    suspects = np.flatnonzero(np.isin(asked, known))
+    originals = Selected(references, np.flatnonzero(np.isin(known, asked)))
+    return suspects[np.isin(fingerprints(Selected(queries, suspects)), fingerprints(originals))]
 
 
 def _listed(names: Sequence[str]) -> str:

@@ -1,0 +1,41 @@
+"""A learner as a step of a pipeline."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from metricknn import learning
+from metricknn.data.validation import check_choice
+from metricknn.learning.methods import METHODS, name_of
+from metricknn.transforms import TrainingRows, Transform
+
+
+@dataclass(frozen=True, init=False)
+class Learner(Transform):
+    """`learn`, with its method and keywords, to be run whenever the pipeline is fitted: by `tune`, once for each fold.
+
+    >>> Learner("nca", dim=32).method
+    'nca'
+    """
+
+    loss: str | Callable[..., Any]
+    settings: tuple[tuple[str, Any], ...]
+
+    def __init__(self, method: str | Callable[..., Any] = "cosine-nca", **settings: Any) -> None:
+        name = name_of(method) if callable(method) else check_choice("method", method, METHODS)
+        object.__setattr__(self, "method", name)
+        object.__setattr__(self, "loss", method)
+        object.__setattr__(self, "settings", tuple(sorted(settings.items())))
+
+    @property
+    def name(self) -> str:
+        norm = dict(self.settings).get("norm", "auto")
+        return "none" if norm == "auto" else norm
+
+    def fitted_to(self, training: TrainingRows) -> Transform:
+        if training.labels is None:
+            raise ValueError(f"{self.method} learns from labels, but there are none")
+        keywords: dict[str, Any] = {"groups": training.groups, "seed": training.seed, "progress": training.progress}
+        keywords |= training.engine.options
+        keywords.update(self.settings)
+        return learning.learn(training.rows, training.labels.codes, self.loss, **keywords)
