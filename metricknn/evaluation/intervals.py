@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from metricknn.evaluation import jackknife
 from metricknn.evaluation.scores import SCORES, Outcome
 from metricknn.report import comparisons
 
@@ -73,22 +74,24 @@ def estimate(outcome: Outcome, score: str = "accuracy") -> Estimate:
     """A score with Wilson's interval.
 
     Where uneven classes or groups make the score vary more than a share of n independent rows would, n is replaced by
-    the effective size ``s (1 - s) / variance``.
+    the effective size ``s (1 - s) / variance``. It is at most Kish's, so that a rare class with no mistake in it still
+    leaves doubt. The interval also spans the bias that rare classes bring.
     """
-    return _wilson(outcome.score(score), outcome.influence(score), outcome.groups, most=len(outcome.truth))
+    weights = jackknife.weights(outcome, score)
+    values = outcome.score(score) + jackknife.shortfalls(outcome, score)
+    return _wilson(values, jackknife.moves(outcome, score), outcome.groups, most=1 / (weights @ weights))
 
 
 def mean_estimate(values: np.ndarray, groups: np.ndarray | None) -> Estimate:
     """The mean of values in [0, 1], one for each row, with Wilson's interval at its effective size."""
-    mean = float(values.mean())
     most = len(values) if np.isin(values, (0, 1)).all() else np.inf
-    return _wilson(mean, (values - mean) / len(values), groups, most=most)
+    return _wilson(values.mean(keepdims=True), values / len(values), groups, most=most)
 
 
 def signed_mean(values: np.ndarray, groups: np.ndarray | None) -> Estimate:
     """The mean of any values, one for each row, with a symmetric interval."""
     mean = float(values.mean())
-    half = _quantile(groups) * float(np.sqrt(_variance((values - mean) / len(values), groups)))
+    half = _quantile(groups) * _variance(values / len(values), groups) ** 0.5
     return Estimate(mean, mean - half, mean + half)
 
 
@@ -98,44 +101,62 @@ def paired(baseline: Outcome, challenger: Outcome, score: str = "accuracy") -> C
 
     if not np.array_equal(baseline.truth, challenger.truth):
         raise ValueError("the two results were scored on different rows; evaluate both on the same queries")
-    wins, losses = _discordant(baseline, challenger)
-    gain, size = challenger.score(score) - baseline.score(score), len(baseline.truth)
-    middle, half = gain * size / (size + 2), _quantile(baseline.groups) * standard_error(baseline, challenger, score)
+    wins = _only_right(challenger, baseline)
+    losses = _only_right(baseline, challenger)
+    gain = challenger.score(score) - baseline.score(score)
+    size = len(baseline.truth)
+    middles = gain * size / (size + 2) + jackknife.shortfalls(challenger, score) - jackknife.shortfalls(baseline, score)
+    half = _quantile(baseline.groups) * standard_error(baseline, challenger, score)
     p_value = min(1.0, 2 * float(bdtr(min(wins, losses), wins + losses, 0.5)))
-    interval = Estimate(gain, float(np.clip(middle - half, -1, gain)), float(np.clip(middle + half, gain, 1)))
-    return Comparison(score, interval, wins, losses, p_value)
+    return Comparison(score, _spanning(gain, middles, half, lowest=-1), wins, losses, p_value)
 
 
 def standard_error(first: Outcome, second: Outcome, score: str) -> float:
     """Of the difference in a score; never below that of the difference in accuracy on independent rows."""
     size = len(first.truth) + 2
-    wins, losses = ((count + 1) / size for count in _discordant(first, second))
+    wins = (_only_right(second, first) + 1) / size
+    losses = (_only_right(first, second) + 1) / size
     least = (wins + losses - (wins - losses) ** 2) / size
-    if score == "accuracy" and first.groups is None:
-        return float(np.sqrt(least))
-    return float(np.sqrt(max(least, _variance(second.influence(score) - first.influence(score), first.groups))))
+    variance = _variance(jackknife.moves(second, score) - jackknife.moves(first, score), first.groups)
+    if score != "accuracy":
+        # As Bonett and Price add a row on which the two differ, so does this, to the class where it weighs most.
+        variance += jackknife.weights(first, score).max() ** 2
+    elif first.groups is None:
+        variance = 0
+    return float(max(least, variance) ** 0.5)
 
 
-def _wilson(value: float, influence: np.ndarray, groups: np.ndarray | None, *, most: float) -> Estimate:
-    variance, z = _variance(influence, groups), _quantile(groups)
-    if variance > 1e-24:
+def _wilson(values: np.ndarray, moves: np.ndarray, groups: np.ndarray | None, *, most: float) -> Estimate:
+    """The first of the values, with an interval that spans those of them all."""
+    value = float(values[0])
+    variance = _variance(moves, groups)
+    z = _quantile(groups)
+    if variance > 1e-24 and 0 < value < 1:
         size = min(most, value * (1 - value) / variance)
     else:
-        size = len(influence if groups is None else np.unique(groups))
-    middle = (size * value + z**2 / 2) / (size + z**2)
-    half = z * np.sqrt(size * value * (1 - value) + z**2 / 4) / (size + z**2)
-    return Estimate(value, float(np.clip(middle - half, 0, value)), float(np.clip(middle + half, value, 1)))
+        size = min(most, len(moves if groups is None else np.unique(groups)))
+    values = values.clip(0, 1)
+    middles = (size * values + z**2 / 2) / (size + z**2)
+    halves = z * np.sqrt(size * values * (1 - values) + z**2 / 4) / (size + z**2)
+    return _spanning(value, middles, halves, lowest=0)
 
 
-def _discordant(first: Outcome, second: Outcome) -> tuple[int, int]:
-    return int((second.hits & ~first.hits).sum()), int((first.hits & ~second.hits).sum())
+def _spanning(value: float, middles: np.ndarray, halves: np.ndarray | float, lowest: float) -> Estimate:
+    low = np.clip(min(middles - halves), lowest, value)
+    high = np.clip(max(middles + halves), value, 1)
+    return Estimate(value, float(low), float(high))
 
 
-def _variance(influence: np.ndarray, groups: np.ndarray | None) -> float:
-    """The delta method's variance. With groups, a group is the unit that was sampled."""
+def _only_right(one: Outcome, other: Outcome) -> int:
+    return int((one.hits & ~other.hits).sum())
+
+
+def _variance(moves: np.ndarray, groups: np.ndarray | None) -> float:
+    """Of a figure that each row moves by so much. With groups, a group is the unit that was sampled."""
+    moves = moves - moves.mean()
     if groups is None:
-        return float(influence @ influence)
-    totals = np.bincount(np.unique(groups, return_inverse=True)[1], influence)
+        return float(moves @ moves)
+    totals = np.bincount(np.unique(groups, return_inverse=True)[1], moves)
     return float(totals @ totals) * len(totals) / (len(totals) - 1) if len(totals) > 1 else 0.0
 
 
