@@ -29,7 +29,7 @@ def with_flags(message: str) -> str:
 
     def respell(match: re.Match[str]) -> str:
         keyword = match["keyword"]
-        option = flags.get(keyword) or flags.get(_OTHER_NAMES.get(keyword))
+        option = flags.get(keyword) or flags.get(_OTHER_NAMES.get(keyword, ""))
         return _as_typed(option, match["value"]) if option else match[0]
 
     typed = [re.escape(text) for text in running.params.values() if "`" in str(text) and isinstance(text, str)]

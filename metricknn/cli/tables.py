@@ -26,7 +26,8 @@ class FlaggedFindings(Findings):
         return with_flags(self.findings.verdict)
 
     def record(self) -> dict[str, Any]:
-        record = self.findings.record() | {"verdict": self.verdict}
+        record = self.findings.record()
+        record["verdict"] = self.verdict
         if "notes" in record:
             record["notes"] = list(map(with_flags, record["notes"]))
         for row in record.get("leaderboard", ()):

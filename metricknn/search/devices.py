@@ -11,7 +11,7 @@ def choose(backend: str) -> type[Shard]:
     if backend == "cpu" or (backend == "auto" and (probe.SIMULATED or probe.obstacle())):
         return CpuShard
     if obstacle := probe.obstacle():
-        raise ValueError(f"the cuda backend cannot run: {obstacle}; use --backend cpu or auto")
+        raise ValueError(f"the cuda backend cannot run: {obstacle}; use `backend='cpu'`")
     from metricknn.search.cuda.shard import CudaShard
 
     return CudaShard
@@ -21,7 +21,7 @@ def describe_devices() -> dict[str, str]:
     """The devices, and the code path that a search takes by default and why."""
     obstacle, default = probe.obstacle(), choose("auto")
     if default is not CpuShard:
-        path = "CUDA float32 tiles; --precision integer uses the tensor cores, on sm_80 and later"
+        path = "CUDA float32 tiles; `precision='integer'` uses the tensor cores, on sm_80 and later"
     elif processor.VNNI:
         path = "8-bit and 16-bit integer tiles, since the processor has VNNI"
     elif processor.AVX2:

@@ -19,7 +19,7 @@ ROWS = np.array([[1.0, 2.0], [0.0, 1.0], [3.0, 1.0]])
         ({"k": 1.5}, "k must be a whole number"),
         ({"threads": 0}, "threads must be at least 1"),
         ({"memory": "lots"}, "memory must be a positive size"),
-        ({"memory": 100}, "need at least .* raise --memory"),
+        ({"memory": 100}, "need at least .* raise `memory`"),
         ({"p": 3}, "`p` applies only to the metric minkowski"),
         ({"metric": "minkowski", "p": 0}, "p must be a number above 0"),
         ({"metric": "minkowski", "p": math.nan}, "p must be a number above 0"),

@@ -48,7 +48,7 @@ class LocalSearch:
         fitting, count = min(int(self._memory * _SHARD_SHARE // row), _LARGEST_SHARD), references.shape[0]
         if fitting < min(count, 96):
             least = format_size(min(count, 96) * row / _SHARD_SHARE)
-            raise ValueError(f"rows of {references.shape[1]:,} features need at least {least}; raise --memory")
+            raise ValueError(f"rows of {references.shape[1]:,} features need at least {least}; raise `memory`")
         self._spans = even_spans(count, fitting)
         self.is_resident = len(self._spans) == 1
         # The lists of several shards are merged on the host.
