@@ -26,6 +26,33 @@ def log_ratio(a, b):
     return np.sign(a - b) * np.log1p(np.abs(a - b) / np.minimum(a, b))
 
 
+def ratio(top, bottom):
+    return np.divide(top, bottom, out=np.zeros(top.shape), where=top != 0)
+
+
+def jensen_shannon(p, q):
+    """Of each row of p. The two logarithms cancel for close shares, where their series is summed instead."""
+    mean = (p + q) / 2
+    skew = ratio(p - q, p + q)
+    logs = sum(share * np.log(np.where(share > 0, ratio(share + 0 * mean, mean), 1)) for share in (p, q))
+    series = mean * sum(skew ** (2 * n) / (n * (2 * n - 1)) for n in range(1, 9))
+    return np.sqrt(np.where(np.abs(skew) < 0.1, series, logs).sum(axis=1) / 2)
+
+
+def haversine(x, q):
+    sines = np.sin((x - q) / 2) ** 2
+    return 2 * np.arcsin(np.sqrt(sines[:, 0] + np.cos(x[:, 0]) * np.cos(q[0]) * sines[:, 1]).clip(0, 1))
+
+
+def rows_for(metric, rows):
+    """Rows that the metric is defined for, from rows that are not negative."""
+    if metric == "haversine":
+        return rows[:, :2] % 1.5
+    if metric in ("hamming", "jaccard"):
+        return np.floor(3 * rows)
+    return np.floor(100 * rows % 256) if metric == "packed-hamming" else rows
+
+
 def distances(references, queries, metric="euclidean", p=None, matrix=None, smoothing=0.1):
     """Shaped (queries, references)."""
     references, queries = np.array(references, np.float64), np.array(queries, np.float64)
@@ -42,6 +69,10 @@ def distances(references, queries, metric="euclidean", p=None, matrix=None, smoo
     if metric in ("kl", "itakura-saito"):
         shift = smoothing * references.mean()
         references, queries = references + shift, queries + shift
+    if metric == "jensen-shannon":
+        references, queries = (
+            ratio(rows, rows.sum(axis=1, keepdims=True)) for rows in (unit(references), unit(queries))
+        )
     x = references
     formula = {
         "euclidean": lambda q: p_norm(x - q, 2),
@@ -53,8 +84,16 @@ def distances(references, queries, metric="euclidean", p=None, matrix=None, smoo
         "mahalanobis": lambda q: np.sqrt((((x - q) @ matrix) * (x - q)).sum(axis=1).clip(0)),
         "kl": lambda q: (q * log_ratio(q, x) - (q - x)).clip(0).sum(axis=1),
         "itakura-saito": lambda q: ((q - x) / x - log_ratio(q, x)).clip(0).sum(axis=1),
+        "inner-product": lambda q: -(x * q).sum(axis=1),
+        "hamming": lambda q: (x != q).mean(axis=1),
+        "packed-hamming": lambda q: np.unpackbits((x.astype(int) ^ q.astype(int)).astype(np.uint8), axis=1).sum(axis=1),
+        "jaccard": lambda q: ratio(((x != 0) ^ (q != 0)).sum(axis=1), ((x != 0) | (q != 0)).sum(axis=1)),
+        "canberra": lambda q: ratio(np.abs(x - q), np.abs(x) + np.abs(q)).sum(axis=1),
+        "bray-curtis": lambda q: ratio(np.abs(x - q).sum(axis=1), np.abs(x + q).sum(axis=1)),
+        "jensen-shannon": lambda q: jensen_shannon(x, q),
+        "haversine": lambda q: haversine(x, q),
     }[metric]
-    return np.array([formula(q) for q in queries])
+    return np.array([formula(q) for q in queries], np.float64)
 
 
 def without_own_group(table, groups=None):

@@ -154,7 +154,7 @@ class Index:
         counter = VoteCounter(labels, truth, vote, request.k, k, per_class, self.engine)
         for slab in self._slabs(queries, request, progress):
             with self._log.timing("vote"):
-                if self.metric.custom:
+                if self.metric.is_signed:
                     vote.check(slab.device.column(slab.neighbors.distances, 0))
                 counter.add(slab)
         return counter.tally()

@@ -26,6 +26,11 @@ KERNELS = [
     slow(Format.FLOATS, "euclidean", None),
     slow(Format.WORDS, "cosine", None),
     slow(Format.WORDS, "kl", None),
+    (Format.WORDS, "inner-product", None),
+    slow(Format.BYTES, "inner-product", None),
+    slow(Format.FLOATS, "inner-product", None),
+    (Format.WORDS, "jensen-shannon", None),
+    slow(Format.GAPS, "haversine", None),
     slow(Format.FLOATS, "itakura-saito", None),
     slow(Format.GAPS, "manhattan", None),
     slow(Format.GAPS, "chebyshev", None),
@@ -37,7 +42,8 @@ KERNELS = [
 def escapes(format, name, p, kind, features, tighten=lambda errors, conversion: conversion):
     """How many pairs lie outside their interval, or above the limit that their own distance sets."""
     rows = kind(np.random.default_rng(features), 48, features)
-    rows = np.abs(rows) if name in ("kl", "itakura-saito") else rows
+    rows = np.abs(rows) if name in ("kl", "itakura-saito", "jensen-shannon") else rows
+    rows = np.fmod(rows[:, :2], [1.5, 6]) if name == "haversine" else rows
     references, queries = rows[:40], rows[36:]
     shard = CpuShard(references, slice(0, 40), Metric.of(name, p=p).fit(references), Engine(), 1 << 30, Log())
     prepared = shard._load(queries, slice(0, 12), "queries")
@@ -76,6 +82,9 @@ def shrunk(column, factor):
         (Format.WORDS, "euclidean", None, shrunk(bounds.NOISE, 0.01)),
         slow(Format.FLOATS, "euclidean", None, shrunk(bounds.NOISE, 0.01)),
         (Format.WORDS, "kl", None, shrunk(bounds.LENGTH, 0.05)),
+        (Format.WORDS, "inner-product", None, shrunk(bounds.LENGTH, 0.05)),
+        (Format.WORDS, "inner-product", None, shrunk(bounds.NOISE, 0.01)),
+        (Format.WORDS, "jensen-shannon", None, lambda errors, conversion: conversion._replace(stretch=1.19)),
         (Format.LEVELS, "manhattan", None, shrunk(bounds.RADIUS, 0.9)),
         (Format.GAPS, "chebyshev", None, shrunk(bounds.RADIUS, 0.5)),
         slow(Format.GAPS, "minkowski", 40, shrunk(bounds.NOISE, 0)),

@@ -2,9 +2,11 @@
 
 import math
 
+import hostile
 import naive
 import numpy as np
 import pytest
+from scipy.spatial.distance import cdist
 
 import metricknn as mk
 from metricknn.search import METRICS
@@ -17,14 +19,15 @@ SETTINGS += [pytest.param("minkowski", {"p": p}, marks=pytest.mark.slow) for p i
 
 @pytest.mark.parametrize(("metric", "settings"), SETTINGS, ids=str)
 def test_metric_with_duplicates_zero_rows_and_ragged_tiles(metric, settings, backend, size, rng):
-    rows = rng.gamma(0.7, size=size((331, 301), (43, 5)))
+    rows = naive.rows_for(metric, rng.gamma(0.7, size=size((331, 301), (43, 5))))
     rows[[3, 20, -2]], rows[[7, -1]] = rows[1], 0
     references, queries = rows[: -size(29, 4)], rows[-size(29, 4) :]
     k = size(100, 12)
     found = mk.nearest(references, queries, k=k, metric=metric, backend=backend, exact_ranks=9, **settings)
     naive.assert_same_answer(found, naive.distances(references, queries, metric, **settings), 9, atol=1e-13)
-    assert found.indices[-2, :3].tolist() == [1, 3, 20]
-    assert not found.distances[-2, :3].any()
+    if metric != "inner-product":
+        assert found.indices[-2, :3].tolist() == [1, 3, 20]
+        assert not found.distances[-2, :3].any()
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "correlation", "mahalanobis"])
@@ -33,6 +36,73 @@ def test_both_back_ends_give_the_same_bits(metric, gpu, rng):
     on_cpu, on_gpu = (mk.nearest(references, queries, metric=metric, backend=name) for name in ("cpu", "cuda"))
     assert np.array_equal(on_cpu.distances, on_gpu.distances)
     assert np.array_equal(on_cpu.indices, on_gpu.indices)
+
+
+@pytest.mark.parametrize("name", ["cityblock", "hamming", "jaccard", "canberra", "braycurtis", "jensenshannon"])
+def test_scipys_names_give_scipys_distances(name, rng):
+    rows = np.round(rng.normal(size=(120, 21)), 1) * (rng.random((120, 21)) < 0.6)
+    rows = np.abs(rows) if name == "jensenshannon" else rows
+    given = rows != 0 if name == "jaccard" else rows
+    naive.assert_same_answer(
+        mk.nearest(rows[:100], rows[100:], k=30, metric=name), cdist(given[100:], given[:100], name)
+    )
+
+
+def test_other_names_are_the_same_metric():
+    assert (
+        mk.Metric("l1") == mk.Metric("cityblock") == mk.Metric("manhattan") != mk.Metric("l2") == mk.Metric("euclidean")
+    )
+
+
+@pytest.mark.parametrize("kind", hostile.KINDS)
+def test_the_largest_inner_product_of_hostile_rows(kind, rng):
+    rows = kind(rng, 1030, 33)
+    references, queries = rows[:1000], rows[990:]
+    table = naive.distances(references, queries, "inner-product")
+    cancellation = 1e-14 * (np.abs(queries) @ np.abs(references).T).max(axis=1, keepdims=True)
+    for k, memory in (3, None), (600, None), (40, "300KB"):
+        found = mk.nearest(references, queries, k=k, metric="inner-product", exact_ranks=10, memory=memory)
+        naive.assert_same_answer(found, table, 10, atol=cancellation)
+
+
+@pytest.mark.parametrize("exact_ranks", [100, 1])
+def test_cosine_stays_between_0_and_2(exact_ranks, rng):
+    rows = rng.normal(size=(50, 300))
+    found = mk.nearest(np.vstack([rows, -rows]), rows, k=100, metric="cosine", exact_ranks=exact_ranks)
+    assert not found.distances[:, 0].any()
+    assert 2 - 1e-3 < found.distances[:, -1].min() <= found.distances.max() <= 2
+
+
+def test_rows_with_no_feature_in_common_tie_at_a_cosine_distance_of_one(rng):
+    rows = rng.random((41, 60)) * (np.arange(60) < 30)
+    found = mk.nearest(rows[:40], rows[40:, ::-1], k=40, metric="cosine")
+    assert found.distances.tolist() == [[1.0] * 40]
+    assert found.indices.tolist() == [list(range(40))]
+
+
+def test_haversine_over_the_whole_globe(rng):
+    places = np.c_[np.arcsin(rng.uniform(-1, 1, 900)), rng.uniform(-np.pi, np.pi, 900)]
+    table = naive.without_own_group(naive.distances(places, places, "haversine"))
+    for k in (4, 899):
+        naive.assert_same_answer(mk.nearest(places, k=k, metric="haversine"), table, rtol=1e-9)
+    across = mk.nearest([[0, -np.pi + 1e-6], [0, 1e-6]], [[0, np.pi - 1e-6]], k=2, metric="haversine")
+    assert across.distances[0] == pytest.approx([2e-6, np.pi - 2e-6], abs=1e-14)
+
+
+@pytest.mark.parametrize(
+    ("metric", "rows", "message"),
+    [
+        ("haversine", [[0.1, 0.2], [48.9, 2.3]], "in radians, but references holds 48.9 at row 1, column 0"),
+        ("haversine", [[0.1, 0.2, 0.3]] * 2, "takes 2 features"),
+        ("jensen-shannon", [[0.5, 0.5], [1.0, -0.1]], "no negative features"),
+        ("packed-hamming", [[3.0, 1.0], [0.5, 2.0]], "takes bytes.* holds 0.5 at row 1"),
+        ("packed-hamming", [[3, 256], [0, 2]], "takes bytes.* holds 256 at row 0"),
+        ("inner-product", [[1e200, 1.0]] * 2, "beyond float64's range"),
+    ],
+)
+def test_rows_that_a_metric_is_not_defined_for(metric, rows, message):
+    with pytest.raises(ValueError, match=message):
+        mk.nearest(rows, k=1, metric=metric)
 
 
 def test_the_deciding_sum_has_the_documented_order_and_no_fused_products(rng):

@@ -68,6 +68,7 @@ def test_renaming_the_classes_changes_nothing(backend, size, rng):
 @pytest.mark.parametrize("metric", METRICS)
 def test_text_labels_predict_as_their_codes_do(metric, rng):
     rows, codes = rng.uniform(size=(60, 20)), rng.integers(4, size=60)
+    rows = naive.rows_for(metric, rows)
     found, texts, numbers = mk.nearest(rows, k=3, metric=metric), Labels.encode(NAMES[codes]), Labels.encode(codes)
     assert np.array_equal(
         texts.classes[winners(found, texts, Vote())], NAMES[numbers.classes[winners(found, numbers, Vote())]]

@@ -63,7 +63,7 @@ class CpuShard(Shard):
 
     def _load(self, rows: Rows, span: slice, name: str) -> np.ndarray:
         source = self.metric.on_host(rows)
-        if self._is_used_as_given and _is_ready(source):
+        if self._is_used_as_given and _is_ready(source) and not self.metric.domains:
             loaded = np.require(source[span], requirements=["A"]).view()
         else:
             loaded = self._prepared_copy(rows, span, name)

@@ -44,7 +44,7 @@ def roundings(format: Format, features: int) -> float:
 def tile_kernel(format: Format, distance: Distance) -> Function:
     """``kernel(queries, count, references, out)`` writes ``count`` rows of sums, a column for each packed row."""
     if isinstance(distance, Stepwise):
-        return _stepwise_kernel(distance.step, distance.finish)
+        return _stepwise_kernel(distance.step, distance.finish, distance.total_type)
     if format is Format.BLAS:
         return _blas_kernel
     p = format.p(distance) if isinstance(distance, Norm) else 2.0
@@ -106,7 +106,7 @@ def _blas_kernel(queries: np.ndarray, count: int, references: np.ndarray, out: n
     np.matmul(queries[:count, :, 0], references[:, :, 0].T, out=out[:count])
 
 
-def _stepwise_kernel(step: Function, finish: Function) -> Function:
+def _stepwise_kernel(step: Function, finish: Function, total_type: type) -> Function:
     """A user's step may branch or call `math`, which `Lanes` cannot; LLVM vectorises this loop where it can."""
 
     @cpu_kernel
@@ -124,4 +124,4 @@ def _stepwise_kernel(step: Function, finish: Function) -> Function:
                 for j in range(width):
                     out[i, panel * width + j] = finish(sums[j])
 
-    return lambda *arguments: tile(*arguments, np.empty(ALIGNMENT))
+    return lambda *arguments: tile(*arguments, np.empty(ALIGNMENT, total_type))

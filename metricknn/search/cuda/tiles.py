@@ -33,11 +33,11 @@ def roundings(features: int) -> float:
 def fill(format: Format, distance: Distance, features: int, queries: Any, references: Any, out: Any) -> None:
     """Write the sums of all packed rows to ``out``, which is flat."""
     if isinstance(distance, Stepwise):
-        tile = _tile_kernel(distance.step, None, distance.finish, np.float64)
+        tile = _tile_kernel(distance.step, None, distance.finish, np.float64, distance.total_type)
     else:
         p = format.p(distance) if isinstance(distance, Norm) else 2.0
         step = product_step if format.is_product else gap_step(p)
-        tile = _tile_kernel(step, larger if p == math.inf else add, _same, float32)
+        tile = _tile_kernel(step, larger if p == math.inf else add, _same, float32, float32)
     height, width = queries.shape[1], references.shape[1]
     flat = queries.reshape(queries.size), references.reshape(references.size)
     runtime.launch(tile, (width // TILE, height // TILE), 256, *flat, features, height, width, out)
@@ -49,17 +49,17 @@ def _same(total: Any) -> Any:
 
 
 @cache
-def _tile_kernel(step: Function, merge: Function | None, finish: Function, real: type) -> Function:
+def _tile_kernel(step: Function, merge: Function | None, finish: Function, real: type, total_type: type) -> Function:
     """Without a merge there is a single sum, in the order of the features. Sums are tuples, to stay in registers."""
     depth, join = (_DEPTH, merge) if merge else (1 << 40, add)
 
     @kernel_helper
     def row(s: tuple, a: Any, b: tuple) -> tuple:
         return (
-            real(step(s[0], a, b[0])),
-            real(step(s[1], a, b[1])),
-            real(step(s[2], a, b[2])),
-            real(step(s[3], a, b[3])),
+            total_type(step(s[0], a, b[0])),
+            total_type(step(s[1], a, b[1])),
+            total_type(step(s[2], a, b[2])),
+            total_type(step(s[3], a, b[3])),
         )
 
     @kernel_helper
@@ -85,7 +85,7 @@ def _tile_kernel(step: Function, merge: Function | None, finish: Function, real:
         left = cuda.shared.array(_SHEET_VALUES, real, alignment=_ALIGNMENT)
         right = cuda.shared.array(_SHEET_VALUES, real, alignment=_ALIGNMENT)
         t, top, edge = cuda.threadIdx.x, cuda.blockIdx.y * TILE, cuda.blockIdx.x * TILE
-        i, j, z = (t >> 4) * 4, (t & 15) * 4, real(0)
+        i, j, z = (t >> 4) * 4, (t & 15) * 4, total_type(0)
         for start in range(0, features, depth):
             s00 = s01 = s10 = s11 = ((z, z, z, z), (z, z, z, z), (z, z, z, z), (z, z, z, z))
             for sheet in range(start, min(start + depth, features), SHEET):

@@ -1,15 +1,15 @@
 """Every distance, defined once: a per-row ``prepare``, a per-coordinate ``step``, and what is done to the total."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache, lru_cache
 
 import numpy as np
-from numpy import float64
+from numpy import complex128, float64
 
 from metricknn.search.compiling.arithmetic import power, raised
 from metricknn.search.compiling.jit import Function, adopted, kernel_helper
-from metricknn.search.distances import preparing
+from metricknn.search.distances import preparing, terms
 from metricknn.search.distances.preparing import Preparation
 from metricknn.search.distances.steps import Fold, add, gap_step, larger, largest_gap_step, product_step
 
@@ -23,7 +23,14 @@ class Norm:
     weight: float = 1.0
     prepare: Preparation | None = None
     angular: bool = False
-    """Whether a prepared row of zeros is at distance 1 from everything."""
+    """Whether it is 1 less the cosine of unit rows. A prepared row of zeros is then at distance 1 from everything."""
+
+
+@dataclass(frozen=True)
+class Product:
+    """Minus the inner product, so that the largest product is the nearest."""
+
+    prepare: None = None
 
 
 @dataclass(frozen=True)
@@ -39,10 +46,21 @@ class Stepwise:
 
     step: Function
     finish: Function
+    total_type: type = float64
+    """``complex128`` for a step that keeps two sums."""
     prepare: None = None
 
 
-Distance = Norm | Divergence | Stepwise
+@dataclass(frozen=True)
+class Bracketed(Norm):
+    """A distance between ``low`` and ``high`` times a norm. The norm proposes, and ``exact`` decides."""
+
+    exact: Stepwise = field(kw_only=True)
+    low: float = 1.0
+    high: float = 1.0
+
+
+Distance = Norm | Product | Divergence | Stepwise
 
 _EUCLIDEAN = Norm(2.0, outer=0.5)
 DISTANCES: dict[str, Distance] = {
@@ -57,6 +75,29 @@ DISTANCES: dict[str, Distance] = {
     "mahalanobis": _EUCLIDEAN,
     "kl": Divergence(preparing.tangent_rows(preparing.entropy)),
     "itakura-saito": Divergence(preparing.tangent_rows(preparing.burg_entropy)),
+    "inner-product": Product(),
+    "hamming": Stepwise(terms.hamming_step, terms.ratio, complex128),
+    "packed-hamming": Stepwise(terms.differing_bits_step, power(1.0)),
+    "jaccard": Stepwise(terms.jaccard_step, terms.ratio, complex128),
+    "canberra": Stepwise(terms.canberra_step, power(1.0)),
+    "bray-curtis": Stepwise(terms.bray_curtis_step, terms.ratio, complex128),
+    # Term by term, its square lies between log 2 and 1 times the squared Hellinger distance.
+    "jensen-shannon": Bracketed(
+        2.0,
+        outer=0.5,
+        weight=0.5,
+        prepare=preparing.roots_of_shares,
+        exact=Stepwise(terms.jensen_shannon_step, power(0.5)),
+        low=math.sqrt(math.log(2)),
+    ),
+    # An arc is no shorter than its chord, and at most pi / 2 times as long.
+    "haversine": Bracketed(
+        2.0,
+        outer=0.5,
+        prepare=preparing.points_on_sphere,
+        exact=Stepwise(terms.chords_step, terms.angle, complex128),
+        high=math.pi / 2,
+    ),
 }
 
 
@@ -73,16 +114,27 @@ def stepwise(step: Function, finish: Function | None) -> Stepwise:
 
 def scorer(distance: Distance, fold: Fold) -> Function:
     """The function of two prepared rows that decides their distance, in float64."""
-    if isinstance(distance, Norm):
-        return _norm_scorer(distance.p, distance.outer, distance.weight, fold)
+    if isinstance(distance, Stepwise):
+        return _stepwise_scorer(distance)
+    if isinstance(distance, Bracketed):
+        return _stepwise_scorer(distance.exact)
+    dot = fold(product_step, add)
     if isinstance(distance, Divergence):
-        return _divergence_scorer(fold(product_step, add))
+        return _divergence_scorer(dot)
+    if isinstance(distance, Product):
+        return _product_scorer(dot)
+    norm = _norm_scorer(distance.p, distance.outer, distance.weight, fold)
+    return _angular_scorer(norm, dot) if distance.angular else norm
+
+
+def _stepwise_scorer(distance: Stepwise) -> Function:
     step = distance.step
     finish = distance.finish
+    total_type = distance.total_type
 
     @kernel_helper
     def score(query: np.ndarray, reference: np.ndarray) -> float:
-        total = float64(0)
+        total = total_type(0)
         for f in range(len(query)):
             total = step(total, float64(query[f]), float64(reference[f]))
         return finish(total)
@@ -112,6 +164,29 @@ def _norm_scorer(p: float, outer: float, weight: float, fold: Fold) -> Function:
         for f in range(len(query)):
             total = step(total, (float64(query[f]) - float64(reference[f])) / top, float64(0))
         return raised(weight * total, outer) * (top if outer * p < 1.5 else top * top)
+
+    return score
+
+
+@cache
+def _angular_scorer(half_squared_gap: Function, dot: Function) -> Function:
+    @kernel_helper
+    def score(query: np.ndarray, reference: np.ndarray) -> float:
+        distance = half_squared_gap(query, reference)
+        # The gap is accurate for close rows. At right angles the product is: rows with no feature in common tie at 1.
+        if abs(distance - 1) < 2.0**-20:
+            return 1 - dot(query, reference)
+        return min(distance, 2.0)
+
+    return score
+
+
+@cache
+def _product_scorer(dot: Function) -> Function:
+    @kernel_helper
+    def score(query: np.ndarray, reference: np.ndarray) -> float:
+        product = dot(query, reference)
+        return 0.0 - product if abs(product) < math.inf else math.nan
 
     return score
 

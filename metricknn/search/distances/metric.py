@@ -12,10 +12,25 @@ from metricknn.data.statistics import column_mean
 from metricknn.data.validation import check_choice
 from metricknn.search.compiling.jit import Function
 from metricknn.search.distances.definitions import DISTANCES, Distance, Divergence, minkowski, stepwise
+from metricknn.search.distances.domains import BYTES, NOT_NEGATIVE, NOT_ZERO, RADIANS, Domain
 from metricknn.search.distances.mahalanobis import covariance_factor, matrix_factor
 
 METRICS = tuple(DISTANCES)
+ALIASES = {
+    "l1": "manhattan",
+    "cityblock": "manhattan",
+    "l2": "euclidean",
+    "infinity": "chebyshev",
+    "braycurtis": "bray-curtis",
+    "jensenshannon": "jensen-shannon",
+}
+"""What SciPy and scikit-learn call some of them."""
 _SMOOTHED = ("kl", "itakura-saito")
+_DOMAINS = {
+    **dict.fromkeys(("hellinger", "jensen-shannon", *_SMOOTHED), NOT_NEGATIVE),
+    "packed-hamming": BYTES,
+    "haversine": RADIANS,
+}
 _SETTINGS = {
     "p": ("minkowski",),
     "matrix": ("mahalanobis",),
@@ -29,7 +44,7 @@ class Metric:
     """A distance with its settings, which are checked.
 
     Attributes:
-        name: One of `METRICS`, or ``custom`` or ``bregman`` for a user's own.
+        name: One of `METRICS` or `ALIASES`, or ``custom`` or ``bregman`` for a user's own.
         p: Minkowski's exponent, above 0.
         matrix: Mahalanobis's M in ``sqrt((x - y) @ M @ (x - y))``; None for the references' inverse covariance.
         smoothing: The share of the references' mean value that a divergence adds to every feature.
@@ -43,6 +58,8 @@ class Metric:
     functions: tuple[Any, ...] = ()
 
     def __post_init__(self) -> None:
+        if isinstance(self.name, str):
+            object.__setattr__(self, "name", ALIASES.get(self.name, self.name))
         if not (self.name in ("custom", "bregman") and len(self.functions) == 2):
             check_choice("metric", self.name, METRICS)
             _check_owners(self.name, functions=self.functions or None)
@@ -88,6 +105,11 @@ class Metric:
         return bool(self.functions)
 
     @property
+    def is_signed(self) -> bool:
+        """Whether a distance can be negative."""
+        return self.name in ("custom", "inner-product")
+
+    @property
     def label(self) -> str:
         """Its name with its setting."""
         if self.p is not None:
@@ -119,7 +141,7 @@ def distance(step: Function, finish: Function | None = None) -> Metric:
     ``total`` starts at 0 and becomes ``step(total, a, b)`` for each feature in order, where ``a`` is the query's value
     and ``b`` the reference's. The distance is ``finish(total)``. Both must be scalar functions that Numba can compile.
 
-    >>> canberra = distance(lambda total, a, b: total + (abs(a - b) / (abs(a) + abs(b)) if a or b else 0.0))
+    >>> lorentzian = distance(lambda total, a, b: total + math.log1p(abs(a - b)))
     """
     stepwise(step, finish)  # a function that cannot be compiled is refused here, where it was given
     return Metric("custom", functions=(step, finish))
@@ -155,20 +177,33 @@ class FittedMetric:
         return DISTANCES[metric.name] if metric.p is None else minkowski(metric.p)
 
     @property
+    def domains(self) -> list[Domain]:
+        """The rules that every value must keep."""
+        rules = [_DOMAINS[self.metric.name]] if self.metric.name in _DOMAINS else []
+        if self.metric.name in _SMOOTHED and not self.shift:
+            rules.append(NOT_ZERO)
+        return rules
+
+    @property
     def least(self) -> float:
         """The smallest feature value that the metric takes."""
-        if self.metric.name in _SMOOTHED:
-            return 0.0 if self.shift else math.ulp(0)
-        return 0.0 if self.metric.name == "hellinger" else -math.inf
+        return max((domain.least for domain in self.domains), default=-math.inf)
 
     def width(self, features: int) -> int:
         """The width of a prepared row."""
         if self.factor is not None:
             return len(self.factor)
+        if self.metric.name == "haversine":
+            return 3
         return 2 * features + 1 if isinstance(self.distance, Divergence) else features
 
     def check_width(self, features: int) -> None:
         """Refuse statistics that were taken from rows of another width, since kernels would read beyond them."""
+        if self.metric.name == "haversine" and features != 2:
+            raise ValueError(
+                f"haversine takes 2 features, a latitude and a longitude, but the rows have {features}; "
+                "keep those two columns, or choose another metric"
+            )
         fits = self.mean.shape == (features,) or (self.factor is None and self.metric.smoothing is None)
         if self.metric.name == "mahalanobis":
             fits = fits and self.factor is not None and self.factor.shape[1:] == (features,)
@@ -181,15 +216,8 @@ class FittedMetric:
 
     def check_range(self, block: np.ndarray, name: str, first_row: int) -> None:
         """Refuse values for which the metric is not defined."""
-        if self.least > -math.inf and float(block.min()) < self.least:
-            row, column = np.argwhere(block <= 0 if self.least else block < 0)[0]
-            where = f"{name} holds {block[row, column]:g} at row {first_row + row}, column {column} (counted from 0)"
-            if block[row, column] == 0:
-                raise ValueError(f"{self.metric.name} takes no zeros without smoothing, but {where}; raise `smoothing`")
-            raise ValueError(
-                f"{self.metric.name} takes no negative features, but {where}; "
-                "choose another metric, and do not centre or project the rows"
-            )
+        for domain in self.domains:
+            domain.check(block, self.metric.name, name, first_row)
 
     def _tangents(self, block: np.ndarray) -> np.ndarray:
         f, gradient = self.metric.functions

@@ -116,6 +116,40 @@ def square_roots(fold: Fold) -> Function:
     return prepare
 
 
+@kernel_helper
+def _flushed(value: float) -> float:
+    """Zero for a value so small that the square of a gap from it could vanish."""
+    return value if abs(value) > 1e-130 else 0.0
+
+
+def roots_of_shares(fold: Fold) -> Function:
+    """The square roots of a row that has been divided by its sum."""
+    to_shares = unit_rows(1.0)(fold)
+
+    @kernel_helper
+    def prepare(row: np.ndarray, out: np.ndarray, shift: float, mean: np.ndarray) -> None:
+        to_shares(row, out, shift, mean)
+        for f in own_share(0, len(out)):
+            out[f] = _flushed(math.sqrt(out[f]))
+
+    return prepare
+
+
+def points_on_sphere(fold: Fold) -> Function:
+    """A latitude and a longitude as a unit vector."""
+
+    @kernel_helper
+    def prepare(row: np.ndarray, out: np.ndarray, shift: float, mean: np.ndarray) -> None:
+        latitude = float64(row[0])
+        longitude = float64(row[1])
+        if member() == 0:
+            out[0] = math.cos(latitude) * math.cos(longitude)
+            out[1] = _flushed(math.cos(latitude) * math.sin(longitude))
+            out[2] = _flushed(math.sin(latitude))
+
+    return prepare
+
+
 def tangent_rows(convex: Function) -> Preparation:
     """Each row as its values, the gradient there, and the function's value. ``convex(x, m)`` gives a term and slope."""
 

@@ -34,9 +34,11 @@ class Conversion(NamedTuple):
     stretch: float = 1.0
     """How many times larger the true norm may be than the one that the kernel measures."""
     crossed: float = 0.0
-    """1 for a divergence, which has no triangle inequality: a radius then counts times the other row's length."""
+    """1 where there is no triangle inequality: a radius then counts times the other row's length."""
     floor: float = 0.0
     """The least that a distance can be."""
+    cap: float = math.inf
+    """The most that a distance can be."""
 
 
 @kernel_helper
@@ -54,7 +56,7 @@ def interval(total: float, query: np.ndarray, reference: np.ndarray, conversion:
         return 1.0, 1.0
     floor = conversion.floor
     if math.isnan(total):
-        return floor, math.inf
+        return floor, conversion.cap
     if total <= -_HUGE:
         return floor, -_HUGE / 2
     radius, noise = _pair_errors(query, reference, conversion)
@@ -69,7 +71,7 @@ def interval(total: float, query: np.ndarray, reference: np.ndarray, conversion:
     high = raised(high, conversion.root)
     high = (high + abs(high) * _SLACK + radius) * conversion.stretch * conversion.unit
     upper = conversion.factor * raised(high, conversion.exponent) + _TINY
-    return lower, upper
+    return lower, min(upper, conversion.cap)
 
 
 @kernel_helper

@@ -5,7 +5,7 @@ from enum import Enum
 
 import numpy as np
 
-from metricknn.search.distances.definitions import Distance, Divergence, Norm, Stepwise
+from metricknn.search.distances.definitions import Distance, Divergence, Norm, Product, Stepwise
 
 _WIDEST_INTEGERS = 1 << 16  # features whose byte products are sure to fit 32 bits
 
@@ -65,6 +65,8 @@ def _formats_for(distance: Distance, features: int) -> list[Format]:
         return [Format.STEPS]
     if isinstance(distance, Divergence):
         return [Format.WORDS, Format.BLAS, Format.FLOATS]
+    if isinstance(distance, Product):
+        return [Format.BYTES, Format.WORDS, Format.BLAS, Format.FLOATS]
     # With few features neighbours are so close, against the spread of the rows, that products cancel.
     if distance.p == 2 and features > 4:
         return [Format.BYTES, Format.WORDS, Format.BLAS, Format.FLOATS, Format.GAPS]

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from metricknn.search.compiling.jit import Function
-from metricknn.search.distances.definitions import Distance, Divergence, Norm
+from metricknn.search.distances.definitions import Bracketed, Distance, Divergence, Norm, Product
 from metricknn.search.precision import rounding, scales
 from metricknn.search.precision.bounds import Conversion
 from metricknn.search.precision.formats import Format
@@ -42,6 +42,8 @@ def make_plan(format: Format, distance: Distance, sample: np.ndarray, roundings:
             return _norm_plan(format, distance, sample, roundings)
         if isinstance(distance, Divergence):
             return _divergence_plan(format, sample, roundings)
+        if isinstance(distance, Product):
+            return _product_plan(format, sample, roundings)
     side = SideRounding(rounding.pack_unchanged, _scaling(np.zeros(1), 1, {}))
     # Beside the rounding to float32, a GPU may fuse the step's products differently in two kernels.
     return RoundingPlan(format, sample.shape[1], side, side, Conversion(relative=4 * EPSILON, floor=-math.inf))
@@ -76,7 +78,10 @@ def _norm_plan(format: Format, distance: Norm, sample: np.ndarray, roundings: fl
         exponent=distance.outer / root if p <= 2 else 1.0,
         factor=distance.weight**distance.outer,
         stretch=features ** (1 / distance.p - 1 / p),
+        cap=2.0 if distance.angular else math.inf,
     )
+    if isinstance(distance, Bracketed):
+        conversion = conversion._replace(factor=conversion.factor * distance.low, stretch=distance.high / distance.low)
     return RoundingPlan(format, features, side, side, conversion)
 
 
@@ -98,6 +103,16 @@ def _relative_error(format: Format, p: float, roundings: float) -> float:
     if 2 * p % 1:  # neither products nor a square root give this power
         relative += 2.0**-15 + p * 2.0**-21
     return relative
+
+
+def _product_plan(format: Format, sample: np.ndarray, roundings: float) -> RoundingPlan:
+    sample = sample.astype(np.float64)
+    centre = scales.centre(sample)
+    scale = scales.power_of_two(sample - centre, 480)
+    constants = {rounding.ROUNDINGS: roundings, rounding.WEIGHT: 2 * scale**2}
+    side = SideRounding(rounding.inner_product_packer(_LARGEST.get(format, 0)), _scaling(centre, scale, constants))
+    conversion = Conversion(relative=0.0, unit=0.5 / scale**2, crossed=1.0, floor=-math.inf)
+    return RoundingPlan(format, sample.shape[1], side, side, conversion)
 
 
 def _divergence_plan(format: Format, sample: np.ndarray, roundings: float) -> RoundingPlan:

@@ -121,6 +121,35 @@ def product_packer(largest: int) -> Function:
 
 
 @cache
+def inner_product_packer(largest: int) -> Function:
+    """For minus the inner product. The rows meet less their centre c, and each has the bias ``-c . (row - c / 2)``."""
+    pack_product = product_packer(largest)
+
+    @kernel_helper
+    def pack(row: np.ndarray, scaling: np.ndarray, out: np.ndarray, errors: np.ndarray, terms: np.ndarray) -> None:
+        pack_product(row, scaling, out, errors, terms)
+        # The total holds twice the product, and so twice its error.
+        errors[LENGTH] *= 2
+        rise = 0.0
+        size = 0.0
+        for f in own_share(0, len(row)):
+            value = float64(row[f])
+            centre = scaling[CENTRE, f]
+            rise = add_in_any_order(rise, centre * (value - centre / 2))
+            size = add_in_any_order(size, value * value + centre * centre)
+        bias = -team_sum(rise) * scaling[CONSTANTS, WEIGHT]
+        size = team_sum(size) * scaling[CONSTANTS, WEIGHT]
+        if size < _FARTHEST**2:
+            terms[BIAS] = bias
+            errors[NOISE] += 4 * EPSILON * abs(bias) + (len(row) + 8) * 2.0**-50 * size
+        else:
+            terms[BIAS] = 0
+            errors[NOISE] = math.inf
+
+    return pack
+
+
+@cache
 def tangent_packer(largest: int, is_query: bool) -> Function:
     """For a divergence: a query's values meet a reference's gradient, and all else goes into the biases."""
     pack_product = product_packer(largest)

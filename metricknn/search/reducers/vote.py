@@ -54,7 +54,7 @@ class Vote:
             raise ValueError(f"temperature must be a number above 0, but is {self.temperature!r}")
 
     def check(self, nearest: np.ndarray) -> None:
-        """Refuse nearest distances that the vote cannot weigh. Only a user's own distance can be negative."""
+        """Refuse nearest distances that the vote cannot weigh. An inner product or a user's own can be negative."""
         if self.name == "distance" and (nearest < 0).any():
             raise ValueError("the vote 'distance' cannot weigh negative distances; choose uniform or softmax")
 

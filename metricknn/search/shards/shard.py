@@ -13,7 +13,7 @@ import numpy as np
 
 from metricknn.data.arrays import on_gpu
 from metricknn.data.rows import Rows
-from metricknn.search.distances.definitions import Distance, Divergence
+from metricknn.search.distances.definitions import Distance, Divergence, Product
 from metricknn.search.distances.metric import FittedMetric
 from metricknn.search.engine import Engine
 from metricknn.search.precision.formats import Format, formats_to_try
@@ -82,7 +82,12 @@ def undefined_distance(distance: Distance) -> ValueError:
             "a divergence came out negative or NaN: f must be convex and gradient its gradient, "
             "and the features must be within float64's range"
         )
-    return ValueError("the distance of some pair is NaN; check the step and finish for 0 / 0 and the like")
+    if isinstance(distance, Product):
+        return ValueError("an inner product is beyond float64's range; scale the features down or normalise them")
+    return ValueError(
+        "the distance of some pair is NaN; scale down features near float64's limit, "
+        "and check a step and finish of your own for 0 / 0 and the like"
+    )
 
 
 def exact_dtype(rows: Rows) -> np.dtype:
