@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from metricknn.search.cpu.linear import LinearMap
-from metricknn.search.cpu.scoring import prepare_kernel
+from metricknn.search.cpu.scoring import preparer
 from metricknn.search.distances.preparing import unit_rows
 
 __all__ = ["LinearMap", "Standardization", "UnitNorm"]
@@ -25,7 +25,7 @@ class UnitNorm:
         given = np.require(rows, dtype, ["C", "A"]).view()
         given.flags.writeable = False  # one compiled kernel then serves read-only and writeable input alike
         scaled = np.empty(rows.shape)
-        prepare_kernel(unit_rows(float(self.p)))(given, scaled, 0.0, np.zeros(1))
+        preparer(unit_rows(float(self.p)), rows.size)(given, scaled, 0.0, np.zeros(1))
         if self.p < 1 and np.isnan(scaled[:, 0]).any():
             raise ValueError(f"a row's l{self.p:g} norm is beyond float64's range; use a larger P")
         return scaled

@@ -4,7 +4,14 @@ from threading import Thread
 import numpy as np
 import pytest
 
+from metricknn.search.compiling import interpreting
 from metricknn.search.cuda import probe
+
+
+@pytest.fixture(autouse=True)
+def kernels_for_every_job(monkeypatch):
+    """These tests are of the kernels, which jobs as small as theirs would otherwise do without."""
+    monkeypatch.setattr(interpreting, "LONGEST_JOB", -1)
 
 
 @pytest.fixture

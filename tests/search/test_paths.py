@@ -209,6 +209,7 @@ def test_an_interruption_cancels_the_work_that_is_left(rng):
 def test_a_second_process_compiles_nothing():
     job = (
         "import numpy as np, metricknn as mk; from numba.core import event\n"
+        "from metricknn.search.compiling import interpreting; interpreting.LONGEST_JOB = -1\n"
         "with event.install_recorder('numba:compile') as compiled:\n"
         "    mk.nearest(np.random.rand(50, 9), metric='cosine', backend='cpu')\n"
         "print(len(compiled.buffer))"

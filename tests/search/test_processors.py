@@ -35,7 +35,7 @@ print(json.dumps(used))
 """
 SEARCH = """
 import numpy as np, metricknn as mk
-rows = np.random.default_rng(0).normal(size=(450, 300))
+rows = np.random.default_rng(0).normal(size=(900, 300))
 for metric, precision in ("euclidean", "auto"), ("euclidean", "integer"), ("manhattan", "integer"):
     index = mk.Index(rows, metric, mk.search.Engine(precision=precision))
     print(index.nearest(k=2).distances.tobytes().hex(), index.path.replace(" ", "_"))

@@ -19,45 +19,59 @@ def cache_folder() -> Path:
     return Path(chosen, "metricknn") if chosen else Path(AppDirs("metricknn", appauthor=False).user_cache_dir)
 
 
-def read_entry(key: str) -> bytes | None:
-    """What was stored under ``key``, or None if that is absent or damaged."""
+def has_entries(name: str) -> bool:
+    """Whether the kernel of that name has been compiled before, for any types."""
+    with contextlib.suppress(OSError):
+        return any(_kernel_folder(name).iterdir())
+    return False
+
+
+def _read_entry(path: Path) -> bytes | None:
+    """What was stored there, or None if that is absent or damaged."""
     try:
-        stored = _path(key).read_bytes()
+        stored = path.read_bytes()
     except OSError:
         return None
     checksum, content = stored[:32], stored[32:]
     return content if hashlib.sha256(content).digest() == checksum else None
 
 
-def write_entry(key: str, content: bytes) -> None:
-    """Store ``content`` under ``key``, if the disk allows it."""
-    partial = cache_folder() / f"{uuid.uuid4().hex}.partial"
+def _write_entry(path: Path, content: bytes) -> None:
+    """Store ``content`` there, if the disk allows it."""
+    partial = path.with_name(f"{uuid.uuid4().hex}.partial")
     with contextlib.suppress(OSError):
         try:
             partial.parent.mkdir(parents=True, exist_ok=True)
             partial.write_bytes(hashlib.sha256(content).digest() + content)
-            partial.replace(_path(key))
+            partial.replace(path)
         finally:
             partial.unlink(missing_ok=True)
 
 
-def _path(key: str) -> Path:
-    versions = f"{numba.__version__} {sys.implementation.cache_tag}"
-    return cache_folder() / hashlib.sha256(f"{versions} {key}".encode()).hexdigest()[:32]
+def _kernel_folder(name: str) -> Path:
+    return cache_folder() / _digest(f"{numba.__version__} {sys.implementation.cache_tag} {name}")
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:24]
 
 
 class _KernelFiles:
     """Stands where Numba keeps an index and its data files. With a file for each signature, writers cannot clash."""
 
-    def __init__(self, kernel_name: str) -> None:
+    def __init__(self, kernel_name: str, compiler_version: str) -> None:
         self._kernel_name = kernel_name
+        self._compiler_version = compiler_version
+
+    def _path(self, key: Any) -> Path:
+        return _kernel_folder(self._kernel_name) / _digest(f"{self._compiler_version} {key}")
 
     def load(self, key: Any) -> Any:
-        content = read_entry(f"{self._kernel_name} {key}")
+        content = _read_entry(self._path(key))
         return None if content is None else pickle.loads(content)
 
     def save(self, key: Any, kernel: Any) -> None:
-        write_entry(f"{self._kernel_name} {key}", dumps(kernel))
+        _write_entry(self._path(key), dumps(kernel))
 
     def flush(self) -> None:
         """Nothing goes stale: a kernel's name stands for its source."""
@@ -74,7 +88,7 @@ class _Locator:
         return str(cache_folder())
 
     def ensure_cache_path(self) -> None:
-        """`write_entry` makes the folder."""
+        """`_write_entry` makes the folder."""
 
     def get_source_stamp(self) -> str:
         return ""
@@ -87,5 +101,5 @@ def keep_on_disk(kernel: Any, numba_cache: Any, compiler_version: str = "") -> N
     """Cache a dispatcher's compiled code. ``numba_cache`` is the class that Numba would use for its device."""
     located = type("Located", (numba_cache._impl_class,), {"_locator_classes": [_Locator]})
     cache = type("KernelCache", (numba_cache,), {"_impl_class": located})(kernel.py_func)
-    cache._cache_file = _KernelFiles(f"{kernel.py_func.__qualname__} {compiler_version}")
+    cache._cache_file = _KernelFiles(kernel.py_func.__qualname__, compiler_version)
     kernel._cache = cache

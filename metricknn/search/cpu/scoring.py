@@ -6,12 +6,14 @@ from typing import Any
 import numpy as np
 from numpy import float64
 
+from metricknn.search.compiling.interpreting import interpreted, skips_compiling
 from metricknn.search.compiling.jit import Function, cpu_kernel, kernel_helper
 from metricknn.search.cpu import powers  # noqa: F401 (it adds an overload)
 from metricknn.search.cpu.lanes import convert, halves, load, prefetch, splat
+from metricknn.search.cpu.uncompiled import plain_fold
 from metricknn.search.distances.definitions import Distance, scorer
 from metricknn.search.distances.preparing import Preparation
-from metricknn.search.distances.steps import PARTIAL_SUMS
+from metricknn.search.distances.steps import PARTIAL_SUMS, Fold
 
 
 @cache
@@ -63,9 +65,17 @@ def rescore_kernel(distance: Distance) -> Function:
     return rescore
 
 
+def preparer(preparation: Preparation, values: float) -> Function:
+    """``prepare_rows(rows, out, shift, mean)`` for a job of so many values. A small job runs in Python."""
+    kernel = _prepare_kernel(preparation, _fold)
+    if skips_compiling(kernel, 3000 * values):
+        return interpreted(_prepare_kernel(preparation, plain_fold).py_func)
+    return kernel
+
+
 @cache
-def prepare_kernel(preparation: Preparation) -> Function:
-    prepare = preparation(_fold)
+def _prepare_kernel(preparation: Preparation, fold: Fold) -> Any:
+    prepare = preparation(fold)
 
     @cpu_kernel
     def prepare_rows(rows: np.ndarray, out: np.ndarray, shift: float, mean: np.ndarray) -> None:

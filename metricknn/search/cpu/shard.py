@@ -1,5 +1,6 @@
 """References in the CPU's memory."""
 
+import math
 from collections.abc import Callable, Iterator
 from functools import cached_property, partial
 
@@ -7,11 +8,12 @@ import numpy as np
 
 from metricknn.data.limits import cores
 from metricknn.data.rows import Rows, read, read_ahead
-from metricknn.search.cpu import pool, processor, schedule, tiles
+from metricknn.search.compiling import interpreting
+from metricknn.search.cpu import pool, processor, schedule, tiles, uncompiled
 from metricknn.search.cpu.candidates import SweepSide
 from metricknn.search.cpu.linear import LinearMap
 from metricknn.search.cpu.packing import pack
-from metricknn.search.cpu.scoring import prepare_kernel
+from metricknn.search.cpu.scoring import preparer, rescore_kernel
 from metricknn.search.cpu.sweep import Sweep
 from metricknn.search.cpu.voting import Count
 from metricknn.search.cpu.workers import Workers
@@ -46,6 +48,15 @@ class CpuShard(Shard):
     def search(
         self, queries: Rows | None, span: slice, request: Request, advance: Callable[[float], None]
     ) -> Iterator[tuple[int, Neighbors]]:
+        nanoseconds = uncompiled.nanoseconds(self.distance, span.stop - span.start, self.count, self.features)
+        if nanoseconds <= interpreting.LONGEST_JOB and self.engine.memory is None:
+            # All ranks of a small job are exact, so that its answer does not depend on what has been compiled.
+            request = request._replace(exact_ranks=request.k)
+            found = self._search_uncompiled(queries, span, request, nanoseconds)
+            if found is not None:
+                yield span.start, found
+                advance(span.stop - span.start)
+                return
         if queries is not None or not self._symmetry_pays(request.k):
             yield from super().search(queries, span, request, advance)
             return
@@ -55,6 +66,20 @@ class CpuShard(Shard):
         rows.flags.writeable = False
         self._descend(self._attempt, rows, request.of(trial))
         yield 0, self._descend(partial(self._attempt_symmetrically, advance), self.rows, request)
+
+    def _search_uncompiled(
+        self, queries: Rows | None, span: slice, request: Request, nanoseconds: float
+    ) -> Neighbors | None:
+        """The answer by NumPy, or None if the kernels are to give it."""
+        if not interpreting.skips_compiling(rescore_kernel(self.distance), nanoseconds):
+            return None
+        with self.log.timing("prepare"):
+            rows = self.rows[span] if queries is None else self._load(queries, span, "queries")
+        if not (uncompiled.is_in_range(rows) and uncompiled.is_in_range(self.rows)):
+            return None
+        self.log.formats[uncompiled.LABEL] = None
+        with self.log.timing("search"):
+            return uncompiled.search(self.distance, rows, self.rows, request.of(span))
 
     def _symmetry_pays(self, k: int) -> bool:
         """Whether to compute each pair of own rows once. That takes a pool for every row at the same time."""
@@ -81,6 +106,9 @@ class CpuShard(Shard):
         count = span.stop - span.start
         width = metric.width(rows.shape[1])
         copy = np.empty((count, width), dtype if self._is_used_as_given else np.float64)
+        # Python's logarithms raise errors where compiled ones give infinity, so only a norm's rows may do without.
+        values = copy.size if isinstance(self.distance, Norm) else math.inf
+        prepare_rows = self.distance.prepare and preparer(self.distance.prepare, values)
 
         def copy_part(part: slice) -> None:
             first = span.start + part.start
@@ -88,8 +116,8 @@ class CpuShard(Shard):
             block = np.require(block, dtype, ["C", "A"]).view()
             block.flags.writeable = False
             metric.check_range(block, name, first)
-            if self.distance.prepare is not None:
-                prepare_kernel(self.distance.prepare)(block, copy[part], metric.shift, metric.mean)
+            if prepare_rows is not None:
+                prepare_rows(block, copy[part], metric.shift, metric.mean)
             elif metric.factor is not None:
                 copy[part] = self._whiten(block)
             else:

@@ -3,10 +3,14 @@
 import numpy as np
 
 from metricknn.data.labels import Labels
+from metricknn.search.compiling.interpreting import quicker_form
 from metricknn.search.compiling.jit import cpu_kernel, kernel_helper
 from metricknn.search.cpu.workers import Workers
 from metricknn.search.reducers.vote import Vote, VoteRule, cast_votes, clear_votes, flip_counter
 from metricknn.search.shards.shard import Neighbors
+
+_VOTE_NANOSECONDS = 3000  # for one neighbour, in Python
+_FLIP_NANOSECONDS = 200
 
 
 @kernel_helper
@@ -48,7 +52,7 @@ class Count:
 
     def add(self, found: Neighbors, truth: np.ndarray) -> None:
         elected, _ = _elect(found, self._rule, truth, found.indices.shape[1], self._threads)
-        _count_flips(elected, truth, self._flips)
+        quicker_form(_count_flips, _FLIP_NANOSECONDS * elected.size)(elected, truth, self._flips)
 
     def verdicts(self, found: Neighbors, truth: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
         """Each query's winner at K = k, and the place of its true class."""
@@ -76,7 +80,8 @@ def shares(neighbors: Neighbors, labels: Labels, vote: Vote) -> np.ndarray:
     votes = np.zeros((count, len(labels.classes)))
     elected = np.empty(neighbors.indices.shape, np.int32)
     rule = vote.rule(labels)
-    _weigh(_checked(neighbors, labels, vote), rule, votes, elected)
+    weigh = quicker_form(_weigh, _VOTE_NANOSECONDS * elected.size)
+    weigh(_checked(neighbors, labels, vote), rule, votes, elected)
     votes /= rule.divisors
     votes /= votes.sum(axis=1, keepdims=True)
     most = votes.max(axis=1)
@@ -100,10 +105,11 @@ def _elect(
 ) -> tuple[np.ndarray, np.ndarray]:
     elected = np.empty((len(truth), k), np.int32)
     places = np.empty(len(truth), np.int32)
+    vote = quicker_form(_vote, _VOTE_NANOSECONDS * elected.size)
 
     def elect_span(span: slice) -> None:
         part = Neighbors(found.distances[span], found.indices[span])
-        _vote(part, rule, truth[span], np.zeros(len(rule.priority)), elected[span], places[span])
+        vote(part, rule, truth[span], np.zeros(len(rule.priority)), elected[span], places[span])
 
     Workers(threads).split(elect_span, len(truth), k)
     return elected, places

@@ -13,6 +13,9 @@ from metricknn.search.distances import preparing, terms
 from metricknn.search.distances.preparing import Preparation
 from metricknn.search.distances.steps import Fold, add, gap_step, larger, largest_gap_step, product_step
 
+RIGHT_ANGLE = 2.0**-20
+"""An angular distance this close to 1 is taken from the product of the two rows."""
+
 
 @dataclass(frozen=True)
 class Norm:
@@ -174,7 +177,7 @@ def _angular_scorer(half_squared_gap: Function, dot: Function) -> Function:
     def score(query: np.ndarray, reference: np.ndarray) -> float:
         distance = half_squared_gap(query, reference)
         # The gap is accurate for close rows. At right angles the product is: rows with no feature in common tie at 1.
-        if abs(distance - 1) < 2.0**-20:
+        if abs(distance - 1) < RIGHT_ANGLE:
             return 1 - dot(query, reference)
         return min(distance, 2.0)
 
