@@ -3,7 +3,7 @@
 import warnings
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from metricknn.data.files import FilePath
 from metricknn.data.labels import Labels
 from metricknn.data.names import fold, listing
 from metricknn.data.readers import FileRows, ReadOptions, read_table, read_vector
+from metricknn.data.readers.options import FileOptions
 from metricknn.data.rows import Rows, Selected
 from metricknn.data.splits import hold_out
 
@@ -63,7 +64,7 @@ def load_dataset(
     test_size: float | None = None,
     groups: FilePath | None = None,
     seed: int = 0,
-    **layout: Any,
+    **layout: Unpack[FileOptions],
 ) -> Dataset:
     """Read features and labels as the command line does. Without a path, scikit-learn's digits.
 
@@ -77,113 +78,119 @@ def load_dataset(
         layout: The fields of `ReadOptions`, such as ``label_column``, ``id_column`` and ``memory``.
     """
     if test_size is not None and not 0 <= test_size < 1:
-        raise ValueError(f"--test-size must be at least 0 and below 1, but is {test_size}")
-    group_file = groups if groups is not None and Path(groups).is_file() else None
-    hints = ReadOptions(**layout, group_column=None if groups is None or group_file else str(groups))
-    table = _digits(labels, hints) if path is None else _labelled(path, labels, hints)
-    table = _with_test(table, test, test_labels, hints)
-    if group_file:
-        table = _with_groups(table, group_file, hints)
+        raise ValueError(f"`test_size` must be at least 0 and below 1, but is {test_size}")
+    options = ReadOptions(**layout)
+    if groups and not Path(groups).is_file():
+        options = replace(options, group_column=str(groups))
+    table = _digits(labels, options) if path is None else _labelled(path, labels, options)
+    table = _with_test(table, test, test_labels, options)
+    if groups and not options.group_column:
+        table = _with_groups(table, groups, options)
     _warn_of_near_twins(table)
-    if table.test is None and test_size != 0:
-        table = _split(table, _TEST_SIZE if test_size is None else test_size, seed, hints)
+    if test_size == 0:
+        table = replace(table, test=None)
+    elif table.test is None:
+        table = _split(table, test_size or _TEST_SIZE, seed, options)
     elif test_size:
-        warnings.warn("the files give the test rows, so --test-size is not used", stacklevel=2)
-    return _dataset(
-        "digits" if path is None else Path(path).resolve().name, table, None if test_size == 0 else table.test
-    )
+        warnings.warn("the files give the test rows, so `test_size` is not used", stacklevel=2)
+    return _dataset("digits" if path is None else Path(path).resolve().name, table)
 
 
-def _digits(labels: FilePath | None, layout: ReadOptions) -> FileRows:
+def _digits(labels: FilePath | None, options: ReadOptions) -> FileRows:
     from sklearn.datasets import load_digits
 
-    if labels or layout.label_column or layout.id_column or layout.group_column or layout.features or layout.drop:
-        raise ValueError("a flag names a file, column or array that the built-in digits lack; give DATA as well")
-    features, values = load_digits(return_X_y=True)
-    return FileRows(features, values, notes=("No DATA was given, so this runs on scikit-learn's digits.",))
+    if labels or options.column_names:
+        raise ValueError("the built-in digits lack the file, column or array that was named; give a file of data too")
+    return FileRows(*load_digits(return_X_y=True)).noting("No DATA was given, so this runs on scikit-learn's digits.")
 
 
-def _labelled(path: FilePath, labels: FilePath | None, layout: ReadOptions) -> FileRows:
+def _labelled(path: FilePath, labels: FilePath | None, options: ReadOptions) -> FileRows:
     if labels is None:
-        table = read_table(path, replace(layout, labelled=True))
-        return _checked_labels(table, Path(path).name)
-    vector = read_vector(labels, layout.label_column, layout)
-    table = read_table(path, replace(layout, label_column=None, rows=len(vector.values)))
-    return _checked_labels(replace(table, labels=vector.for_rows(table.features.shape[0], table.ids)), vector.file)
-
-
-def _checked_labels(table: FileRows, file: str) -> FileRows:
-    Labels.encode(table.labels, f"the array of labels in {file}", rows=table.features.shape[0])
+        table = read_table(path, replace(options, labelled=True))
+    else:
+        vector = read_vector(labels, options.label_column, options)
+        table = read_table(path, replace(options, label_column=None, rows=len(vector.values)))
+        table = replace(table, labels=vector.for_rows(table.count, table.ids))
+    Labels.encode(table.labels, f"the array of labels in {Path(labels or path).name}", rows=table.count)
     return table
 
 
-def _with_test(table: FileRows, path: FilePath | None, labels: FilePath | None, layout: ReadOptions) -> FileRows:
+def _with_test(table: FileRows, path: FilePath | None, labels: FilePath | None, options: ReadOptions) -> FileRows:
     test = table.test
-    if path is not None:
-        test = _labelled(path, labels, layout.for_queries(table.features.shape[1], table.feature_names))
-    elif test is not None and labels is not None:
-        vector = read_vector(labels, layout.label_column, layout)
-        test = replace(test, labels=vector.for_rows(test.features.shape[0], test.ids))
-    elif labels is not None:
-        raise ValueError("--test-labels needs test rows; give them with --test")
-    if test is None:
+    if path:
+        test = _labelled(path, labels, options.for_queries(table.features.shape[1], table.feature_names))
+    elif labels:
+        if not test:
+            raise ValueError("`test_labels` needs test rows; give them with `test`")
+        test = replace(test, labels=read_vector(labels, options.label_column, options).for_rows(test.count, test.ids))
+    if not test:
         return table
     if test.labels is None:
-        raise ValueError("the test rows have no labels; give a file of them with --test-labels")
-    Labels.encode(test.labels, "the array of test labels", rows=test.features.shape[0])
-    return replace(table, test=test, notes=tuple(dict.fromkeys(table.notes + test.notes)))
+        raise ValueError("the test rows have no labels; give a file of them with `test_labels`")
+    Labels.encode(test.labels, "the array of test labels", rows=test.count)
+    return replace(table, test=test).noting(*test.notes)
 
 
-def _with_groups(table: FileRows, path: FilePath, layout: ReadOptions) -> FileRows:
+def _with_groups(table: FileRows, path: FilePath, options: ReadOptions) -> FileRows:
     """A file of groups covers the training rows, or those and then the test rows."""
-    rows, vector = table.features.shape[0], read_vector(path, None, layout)
-    if table.test is not None and len(vector.values) >= (total := rows + table.test.features.shape[0]):
-        values = vector.for_rows(total, None)
-        return replace(table, groups=values[:rows], test=replace(table.test, groups=values[rows:]))
-    return replace(table, groups=vector.for_rows(rows, table.ids))
+    vector = read_vector(path, None, options)
+    if table.test and len(vector.values) >= (total := table.count + table.test.count):
+        groups, test_groups = np.split(vector.for_rows(total, None), [table.count])
+        return replace(table, groups=groups, test=replace(table.test, groups=test_groups))
+    return replace(table, groups=vector.for_rows(table.count, table.ids))
 
 
-def _split(table: FileRows, share: float, seed: int, layout: ReadOptions) -> FileRows:
+def _split(table: FileRows, share: float, seed: int, options: ReadOptions) -> FileRows:
     labels = Labels.encode(table.labels)
-    single = labels.classes[np.bincount(labels.codes) == 1]
-    if len(single) == len(labels.codes):
-        raise ValueError("every row has a label of its own, so none can be tested; check --label-column or --labels")
-    if len(single):
-        names = listing(map(repr, single.tolist()))
+    single = labels.classes[np.bincount(labels.codes) == 1].tolist()
+    if len(single) == table.count:
+        raise ValueError("every row has a label of its own, so none can be tested; check `label_column` or `labels`")
+    if single:
+        names = listing(map(repr, single))
         warnings.warn(f"classes of one row are too small to split, and are not tested: {names}", stacklevel=3)
-    kept, held = hold_out(labels.codes, share, seed=seed, groups=_group_codes(table))
-    whole = "" if table.groups is None else ", in whole groups"
-    note = f"Held out {len(held) / len(labels.codes):.0%} of the rows for testing (stratified{whole}, seed {seed})."
-    return replace(_some_rows(table, kept, layout), test=_some_rows(table, held, layout), notes=(*table.notes, note))
+    groups = _groups(table)
+    kept, held = hold_out(labels.codes, share, seed=seed, groups=groups and groups.codes)
+
+    def part(numbers: np.ndarray) -> FileRows:
+        copied = isinstance(table.features, np.ndarray) and options.memory is None
+        return replace(
+            table,
+            features=table.features[numbers] if copied else Selected(table.features, numbers),
+            labels=np.asarray(table.labels)[numbers],
+            ids=numbers if table.ids is None else table.ids[numbers],
+            groups=groups and groups.codes[numbers],
+        )
+
+    whole = ", in whole groups" if groups else ""
+    note = f"Held out {len(held) / table.count:.0%} of the rows for testing (stratified{whole}, seed {seed})."
+    return replace(part(kept), test=part(held)).noting(note)
 
 
-def _some_rows(table: FileRows, numbers: np.ndarray, layout: ReadOptions) -> FileRows:
-    copied = isinstance(table.features, np.ndarray) and layout.memory is None
-    features = table.features[numbers] if copied else Selected(table.features, numbers)
-    labels, groups = (None if values is None else values[numbers] for values in (table.labels, table.groups))
-    return FileRows(features, labels, numbers if table.ids is None else table.ids[numbers], groups, table.feature_names)
+def _groups(table: FileRows) -> Any:
+    return None if table.groups is None else Labels.encode(table.groups, "the array of groups", rows=table.count)
 
 
-def _group_codes(table: FileRows) -> np.ndarray | None:
-    if table.groups is None:
-        return None
-    return Labels.encode(table.groups, "the array of groups", rows=table.features.shape[0]).codes
-
-
-def _dataset(name: str, table: FileRows, test: FileRows | None) -> Dataset:
-    labels, groups = np.asarray(table.labels), _group_codes(table)
-    dataset = Dataset(name, table.features, labels, groups=groups, feature_names=table.feature_names, ids=table.ids)
-    dataset = replace(dataset, notes=table.notes)
-    if test is None:
-        return dataset
+def _dataset(name: str, table: FileRows) -> Dataset:
+    groups = _groups(table)
+    test: Any = table.test
     query_groups = None
-    if table.groups is not None and test.groups is not None:
-        known = Labels.encode(table.groups)
-        query_groups = known.codes_of(test.groups, "the array of test groups", rows=test.features.shape[0])
-        if shared := int((query_groups < len(known.classes)).sum()):
+    if groups and test and test.groups is not None:
+        query_groups = groups.codes_of(test.groups, "the array of test groups", rows=test.count)
+        if shared := np.sum(query_groups < len(groups.classes)):
             message = f"{shared:,} test rows are in groups that also have training rows, which flatters the test score"
             warnings.warn(message, stacklevel=3)
-    return replace(dataset, queries=test.features, query_labels=test.labels, query_groups=query_groups)
+    return Dataset(
+        name,
+        table.features,
+        np.asarray(table.labels),
+        test and test.features,
+        test and test.labels,
+        groups and groups.codes,
+        query_groups,
+        table.feature_names,
+        table.ids,
+        tuple(dict.fromkeys(table.notes)),
+    )
 
 
 def _warn_of_near_twins(table: FileRows) -> None:

@@ -10,7 +10,6 @@ _IDENTIFIER = re.compile(
     r"#|ids?|idx|index|rows?|row[ _.]?(id|index|no|num|number|names?)|(no|nr|num)\.?|key|uu?id|level_0"
     r"|unnamed: \d+(\.\d+)?|__index_level_\d+__|.*[ _.-](ids?|idx)|id[ _.-].*"
 )
-_MOST_LISTED = 8
 
 
 def fold(name: str) -> str:
@@ -50,9 +49,9 @@ def match_columns(names: Sequence[str], wanted: Sequence[str], owner: str) -> li
     return [places[0] for places in found]
 
 
-def listing(items: Iterable[str]) -> str:
+def listing(items: Iterable[object]) -> str:
     """The items with commas between them. Of a long list, the ends."""
-    items, half = list(items), _MOST_LISTED // 2
-    if len(items) > _MOST_LISTED + 1:
-        items[half:-half] = [f"... ({len(items) - 2 * half:,} more)"]
-    return ", ".join(items) or "none"
+    texts = list(map(str, items))
+    if len(texts) > 9:
+        texts[4:-4] = [f"... ({len(texts) - 8:,} more)"]
+    return ", ".join(texts) or "none"

@@ -48,7 +48,7 @@ def fold_numbers(
     if groups is not None:
         return _deal_groups(codes, _joined(groups, copies, folds), np.full(folds, 1 / folds), random)
     if folds > len(codes):
-        raise ValueError(f"{len(codes)} rows cannot fill {folds} folds; lower --cv")
+        raise ValueError(f"{len(codes)} rows cannot fill {folds} folds; lower `cv`")
     originals, original_of = _originals(len(codes), copies, folds)
     numbers = np.empty(len(originals), np.int32)
     numbers[_shuffled_by_class(codes[originals], random)] = np.arange(len(originals)) % folds
@@ -122,7 +122,7 @@ def _deal_groups(codes: np.ndarray, groups: np.ndarray, shares: np.ndarray, rand
     if len(group_sizes) < len(shares):
         raise ValueError(
             f"the rows must be split {len(shares)} ways, but they form only {len(group_sizes)} "
-            f"group{'s' * (len(group_sizes) > 1)}; use finer --groups or fewer folds"
+            f"group{'s' * (len(group_sizes) > 1)}; use finer `groups` or fewer folds"
         )
     class_sizes = np.bincount(codes)
     pairs, pair_sizes = np.unique(groups.astype(np.int64) * len(class_sizes) + codes, return_counts=True)

@@ -23,7 +23,7 @@ def test_digits_say_what_they_are():
     dataset = load_dataset()
     assert dataset.summary == "digits: 1,078 training rows, 719 test rows, 64 features, 10 classes"
     assert "scikit-learn's digits" in dataset.notes[0]
-    with pytest.raises(ValueError, match="give DATA"):
+    with pytest.raises(ValueError, match="give a file of data"):
         load_dataset(labels="y.npy")
 
 
@@ -112,7 +112,7 @@ def test_warnings_about_labels_and_unused_flags():
         load_dataset("b.npz")
     assert "'Elk' and 'elk'" in str(caught[0].message)
     assert "too small to split, and are not tested: 'Elk'" in str(caught[1].message)
-    with pytest.warns(UserWarning, match="--test-size is not used"):
+    with pytest.warns(UserWarning, match="`test_size` is not used"):
         load_dataset("split.npz", test_size=0.2)
 
 
@@ -124,7 +124,7 @@ def test_warnings_about_labels_and_unused_flags():
         ({"X": X, "y": np.arange(60)}, {}, "a label of its own"),
         ({"X": X[:0], "y": y[:0]}, {}, "is empty"),
         ({"X": X.reshape(60, 2, 2), "y": y}, {}, "reshape"),
-        ({"X": X}, {}, "holds the labels.*--labels"),
+        ({"X": X}, {}, "holds the labels.*`labels`"),
         (
             {"X_train": X, "y_train": y, "X_test": X[:9, :3], "y_test": y[:9]},
             {},
@@ -133,7 +133,7 @@ def test_warnings_about_labels_and_unused_flags():
         ({"X_train": X, "y_train": y, "X_test": X[:9], "y_test": y[:8]}, {}, "test labels has 8 values"),
         ({"X": X, "y": y}, {"test_size": 1.0}, "below 1"),
         ({"X": X, "y": y}, {"test_labels": "X.npy"}, "needs test rows"),
-        ({"X": X, "y": y}, {"groups": "ward"}, "'ward'; give --groups one of"),
+        ({"X": X, "y": y}, {"groups": "ward"}, "'ward'; give `groups` one of"),
         ({"X": X, "y": y}, {"id_column": "X"}, "240 identifiers for 60 rows"),
         ({"X": X, "y": y}, {"encoding": "hex"}, "unknown encoding 'hex'"),
         ({"X": X, "y": 3}, {}, "1 values, but the features have 60 rows"),

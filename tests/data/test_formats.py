@@ -57,7 +57,7 @@ def test_large_arrays_stay_on_disk(form, tmp_path):
 def test_a_form_that_cannot_stream_is_refused_under_a_small_bound(form, tmp_path):
     path, _ = write_form(tmp_path, form, *sample(rows=300, width=40))
     with pytest.raises(
-        ValueError, match=r"needs \d\d\.\d KB, more than the 20\.0 KB that --memory allows.*\.npy or HDF5"
+        ValueError, match=r"needs \d\d\.\d KB, more than the 20\.0 KB that `memory` allows.*\.npy or HDF5"
     ):
         load_dataset(path, memory="20KB")
 
@@ -176,9 +176,9 @@ def test_bfloat16_tensors_are_read_without_jax(tmp_path):
 
 def test_several_matrices_or_label_vectors_are_listed_with_the_flag(tmp_path):
     np.savez(tmp_path / "a.npz", clip=X, dino=X[:, :2], coarse=y % 2, fine=y, ids=np.arange(60))
-    with pytest.raises(ValueError, match=r"--features one of: 'clip' \(60, 4\), 'dino' \(60, 2\)"):
+    with pytest.raises(ValueError, match=r"`features` one of: 'clip' \(60, 4\), 'dino' \(60, 2\)"):
         load_dataset(tmp_path / "a.npz")
-    with pytest.raises(ValueError, match=r"--label-column one of: 'coarse' \(60,\), 'fine' \(60,\)$"):
+    with pytest.raises(ValueError, match=r"`label_column` one of: 'coarse' \(60,\), 'fine' \(60,\)$"):
         load_dataset(tmp_path / "a.npz", features="dino")
     dataset = whole(tmp_path / "a.npz", features="dino", label_column="fine")
     assert_array_equal(dataset.references, X[:, :2])
@@ -189,7 +189,7 @@ def test_several_matrices_or_label_vectors_are_listed_with_the_flag(tmp_path):
 def test_a_square_matlab_matrix_needs_its_orientation(write, tmp_path):
     features, labels = sample(rows=12, width=12)
     write(tmp_path / "a.mat", {"X": features, "y": labels})
-    with pytest.raises(ValueError, match="--samples rows or --samples columns"):
+    with pytest.raises(ValueError, match="`samples=.rows.` or `samples=.columns.`"):
         load_dataset(tmp_path / "a.mat")
     assert_array_equal(whole(tmp_path / "a.mat", samples="rows").references, features)
     assert_array_equal(whole(tmp_path / "a.mat", samples="columns").references, features.T)
@@ -213,7 +213,7 @@ def test_names_mark_the_test_part(pattern, tmp_path):
 
 def test_columns_of_a_bare_array_by_number(tmp_path):
     np.save(tmp_path / "a.npy", np.c_[np.arange(60), X, y])
-    with pytest.raises(ValueError, match="--labels"):
+    with pytest.raises(ValueError, match="`labels`"):
         load_dataset(tmp_path / "a.npy")
     with pytest.warns(UserWarning, match="feature 1 of a.npy .* identifier"):
         load_dataset(tmp_path / "a.npy", label_column="-1")
@@ -235,9 +235,9 @@ def test_nan_is_named_in_memory_and_on_disk(tmp_path):
     ("lists", "labels", "message"),
     [
         ([[1.0, 2.0], [1.0], [3.0, 4.0]], [1, 2, 1], "row 1 .* holds 1 numbers, but other rows hold 2"),
-        ([[1.0, 2.0], None, [3.0, 4.0]], [1, 2, 1], "row 1 .* holds 0 numbers"),
-        ([[1.0, 2.0], [1.0, 2.0], [3.0, None]], [1, 2, 1], "row 2 .*'vector' .* missing"),
-        ([[1.0, 2.0], [1.0, 2.0], [3.0, 4.0]], [1, None, 1], "row 1 .*'label' .* missing"),
+        ([[1.0, 2.0], None, [3.0, 4.0]], [1, 2, 1], "row 1 .*'vector'.* is empty"),
+        ([[1.0, 2.0], [1.0, 2.0], [3.0, None]], [1, 2, 1], "row 2 .*'vector'.* missing"),
+        ([[1.0, 2.0], [1.0, 2.0], [3.0, 4.0]], [1, None, 1], "row 1 .*'label'.* is empty"),
     ],
 )
 def test_bad_parquet_rows_are_named(lists, labels, message, tmp_path):
@@ -249,7 +249,7 @@ def test_bad_parquet_rows_are_named(lists, labels, message, tmp_path):
 def test_two_list_columns_need_the_flag(tmp_path):
     table = pa.table({"small": X[:, :2].tolist(), "large": X.tolist(), "score": X[:, 0], "label": y})
     pq.write_table(table, tmp_path / "a.parquet")
-    with pytest.raises(ValueError, match="--features one of: 'small', 'large'"):
+    with pytest.raises(ValueError, match="`features` one of: 'small', 'large'"):
         load_dataset(tmp_path / "a.parquet")
     dataset = whole(tmp_path / "a.parquet", features="large")
     assert_array_equal(dataset.references, X)

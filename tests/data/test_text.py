@@ -96,7 +96,7 @@ def test_numbers_are_read_to_the_last_bit(mark, load):
 
 
 def test_labels_stay_as_written(load):
-    labels = ["NA", "007", "7", "None", "nan", "1.0", "=1+1", 'a "b", c', "TRUE", "null", "#1", "[bold]"] * 2
+    labels = ["NA", "007", "7", "None", "nan", "1.0", "=1+1", 'a "b", c', "TRUE", "null", "#1", "[b\0ld]"] * 2
     assert load(frame(X, labels).to_csv(index=False)).labels.tolist() == labels
     assert load(frame(X, ["007", "07", "1.50"] * 8).to_csv(index=False)).labels.tolist() == ["007", "07", "1.50"] * 8
 
@@ -125,23 +125,24 @@ def test_a_bad_cell_is_named_by_line_and_column(cell, row, block, load, monkeypa
     [
         (CLEAN + "1,2,elk\n", "line 26 of a.csv has 3 cells, but the table has 4"),
         (CLEAN + "1,2,3,4,elk\n", "line 26 of a.csv has 5 cells"),
+        (CLEAN + "1,2,3,elk,,4\n", "line 26 of a.csv has 6 cells"),
         ("1.5,2.5,elk\n" + BODY, "line 1 of a.csv has 3 cells"),
         (CLEAN + '1,2,3,"elk\n1,2,3,elk\n', "quote that opens on line 26"),
         (frame(X, y).assign(z=[1.5] + [None] * 23).to_csv(index=False, na_rep="NA"), "line 3, column 5 .* 'NA'"),
         (CLEAN + "1,2,3,\n", r"line 26, column 4 \('label'\) of a.csv is empty"),
-        (european(CLEAN) + "1.234;2;3;elk\n", "line 26, column 1 .* --decimal"),
+        (european(CLEAN) + "1.234;2;3;elk\n", "line 26, column 1 .* `decimal"),
         (european(CLEAN).replace(";", ","), "line 2 of a.csv has 7 cells|line 2, column"),
         (f"{HEADER}\ncm,cm,kg,-\n{BODY}", "line 2, column 1 .* 'cm'"),
         (each_line(CLEAN, lambda row, line: line.replace(",", " kg,", row > 0)), "line 2, column 1 .* kg"),
-        ("n/a,1.5,2.5,owl\n" + BODY, "line 1 .* 'n/a' in column 1; give --header or --no-header"),
-        ("400,410,420,430\n" + frame(X, codes).to_csv(index=False, header=False), "--header or --no-header"),
+        ("n/a,1.5,2.5,owl\n" + BODY, "line 1 .* 'n/a' in column 1; give `header=True` or `header=False`"),
+        ("400,410,420,430\n" + frame(X, codes).to_csv(index=False, header=False), "`header=True` or `header=False`"),
         (HEADER, "no rows of numbers"),
         ("\n \n", "is empty"),
-        (CLEAN.encode("utf-16"), "not utf-8 text.*--encoding"),
-        (CLEAN.encode("cp1252"), "not utf-8 text.*--encoding"),
+        (CLEAN.encode("utf-16"), "not utf-8 text.*`encoding`"),
+        (CLEAN.encode("cp1252"), "not utf-8 text.*`encoding`"),
         (
             CLEAN.replace("f0", "class").replace(repr(float(X[0, 0])), "1"),
-            "candidates: 'class', 'label'.*--label-column",
+            "candidates: 'class', 'label'.*`label_column`",
         ),
         (frame(X, y).rename(columns={"label": "kind"}).assign(site=codes).to_csv(), "candidates: 'kind', 'site'"),
         (frame(X.round(), codes).to_csv(index=False, header=False), "candidates: column 1, .*column 4"),
@@ -159,7 +160,7 @@ def test_flags_settle_what_is_ambiguous(load):
     assert len(load(numbers, header=True, label_column="430").labels) == 24
     assert len(load(numbers, header=False, label_column="-1").labels) == 25
     grouped = "a;b;label\n1,234;5;x\n2,500;6;x\n"
-    with pytest.raises(ValueError, match=r"line 2 .* '1,234'.*--decimal"):
+    with pytest.raises(ValueError, match=r"line 2 .* '1,234'.*`decimal"):
         load(grouped)
     assert load(grouped, decimal=",").references[:, 0].tolist() == [1.234, 2.5]
     assert load(grouped, decimal=".").references[:, 0].tolist() == [1234, 2500]
@@ -187,7 +188,7 @@ def test_identifiers_never_become_features_unnoticed(load):
         assert load(serial).references.shape == (40, 4)
     assert load(serial, id_column="SERIAL").ids[:2].tolist() == ["5000", "5001"]
     assert_array_equal(load(serial, drop=("serial",)).references, features)
-    with pytest.raises(ValueError, match=r"no column 'cereal'; give --drop-column .* 'serial'"):
+    with pytest.raises(ValueError, match=r"no column 'cereal'; give `drop` .* 'serial'"):
         load(serial, drop=("cereal",))
 
 

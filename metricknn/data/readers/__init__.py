@@ -23,7 +23,7 @@ from metricknn.data.readers.parquet import open_parquet_vectors, read_parquet
 from metricknn.data.readers.tensors import open_safetensors
 from metricknn.data.readers.text import COMPRESSIONS, read_text
 from metricknn.data.readers.vectors import Vector, read_text_vector
-from metricknn.data.rows import Rows, View, block_rows, read
+from metricknn.data.rows import View, block_rows, read
 from metricknn.data.validation import Checked, check_rows
 
 _CONTAINERS = {
@@ -46,34 +46,34 @@ _PICKLED = {".pt": _TORCH, ".pth": _TORCH, ".pkl": _PICKLE, ".pickle": _PICKLE}
 _UNREAD = (".xlsx", ".xls", ".ods", ".json", ".jsonl", ".arrow", ".feather", ".joblib", ".rds", ".tar")
 
 
-def read_table(path: FilePath, layout: ReadOptions) -> FileRows:
-    """The checked rows of a file, as wide as ``layout.width`` if that is given."""
+def read_table(path: FilePath, options: ReadOptions) -> FileRows:
+    """The checked rows of a file, as wide as ``options.width`` if that is given."""
     path = Path(path)
     suffix = _format(path)
     if suffix in _CONTAINERS:
-        table = choose_table(path.name, _CONTAINERS[suffix](path), layout, either_way=suffix == ".mat")
+        table = choose_table(path.name, _CONTAINERS[suffix](path), options)
     elif suffix in _PARQUET:
-        table = read_parquet(path, layout)
+        table = read_parquet(path, options)
     elif suffix == ".zip" or path.is_dir() or path.name == FEATURES:
-        table = read_awa2(path, layout)
+        table = read_awa2(path, options)
     else:
-        table = read_text(path, layout)
+        table = read_text(path, options)
     if table.test is None:
-        return _checked(table, path.name, layout)
-    train = _checked(table, f"the training part of {path.name}", layout)
-    test = _checked(table.test, f"the test part of {path.name}", replace(layout, width=train.features.shape[1]))
+        return _checked(table, path.name, options)
+    train = _checked(table, f"the training part of {path.name}", options)
+    test = _checked(table.test, f"the test part of {path.name}", replace(options, width=train.features.shape[1]))
     return replace(train, test=test)
 
 
-def read_vector(path: FilePath, name: str | None, layout: ReadOptions) -> Vector:
+def read_vector(path: FilePath, name: str | None, options: ReadOptions) -> Vector:
     """A file of labels or groups. ``name`` picks the column or array where there are several."""
     path = Path(path)
     suffix = _format(path)
     if suffix not in (*_CONTAINERS, *_PARQUET):
-        return read_text_vector(path, name, layout)
+        return read_text_vector(path, name, options)
     arrays = _CONTAINERS.get(suffix, open_parquet_vectors)(path)
-    ids = arrays.pop(layout.id_column).whole(layout) if layout.id_column in arrays else None
-    return Vector(path.name, choose_vector(path.name, arrays, name, layout), ids)
+    ids = arrays.pop(options.id_column).whole(options) if options.id_column in arrays else None
+    return Vector(path.name, choose_vector(path.name, arrays, name, options), ids)
 
 
 def read_matrix(path: FilePath) -> np.ndarray:
@@ -85,7 +85,8 @@ def read_matrix(path: FilePath) -> np.ndarray:
 def _format(path: Path) -> str:
     """The suffix that names the file's format, if it is one that can be read."""
     check_input(path)
-    suffix, inner = path.suffix.lower(), Path(path.stem).suffix.lower()
+    suffix = path.suffix.lower()
+    inner = Path(path.stem).suffix.lower()
     if suffix in _PICKLED:
         raise pickle_refusal(path, _PICKLED[suffix].format(str(path)))
     if suffix in _UNREAD or (suffix in COMPRESSIONS and inner in (*_CONTAINERS, *_PARQUET, *_PICKLED, *_UNREAD)):
@@ -96,30 +97,32 @@ def _format(path: Path) -> str:
     return suffix
 
 
-def _checked(table: FileRows, title: str, layout: ReadOptions) -> FileRows:
-    if layout.width is not None and table.features.shape[1:] == (layout.width + 1,):
+def _checked(table: FileRows, title: str, options: ReadOptions) -> FileRows:
+    if options.width is not None and table.features.shape[1:] == (options.width + 1,):
         raise ValueError(
-            f"{title} has {layout.width + 1} features, but the references have {layout.width}; "
-            "if one column holds labels or identifiers, give its number with --label-column or --id-column"
+            f"{title} has {options.width + 1} features, but the references have {options.width}; "
+            "if one column holds labels or identifiers, give its number with `label_column` or `id_column`"
         )
-    features = check_rows(table.features, title, width=layout.width)
+    features = check_rows(table.features, title, width=options.width)
     if isinstance(table.features, View):
         features = Checked(features, title)
     if table.ids is not None and table.ids.shape != features.shape[:1]:
         raise ValueError(
-            f"{title} has {table.ids.size:,} identifiers for {features.shape[0]:,} rows; check --id-column"
+            f"{title} has {table.ids.size:,} identifiers for {features.shape[0]:,} rows; check `id_column`"
         )
-    if layout.width is None:
-        _warn_of_identifiers(features, table.feature_names, table.kept, title)
-    return replace(table, features=features)
+    table = replace(table, features=features)
+    if options.width is None:
+        _warn_of_identifiers(table, title)
+    return table
 
 
-def _warn_of_identifiers(features: Rows, names: tuple[str, ...] | None, kept: tuple[int, ...], title: str) -> None:
-    sample = read(features, slice(0, max(block_rows(features.shape[1]), 100)))
-    for place in sorted(set(suspects(sample)) - set(kept)):
+def _warn_of_identifiers(table: FileRows, title: str) -> None:
+    names = table.feature_names
+    sample = read(table.features, slice(0, max(block_rows(table.features.shape[1]), 100)))
+    for place in sorted(set(suspects(sample)) - set(table.kept)):
         column = f"the column {names[place]!r}" if names else f"feature {place + 1}"
         warnings.warn(
             f"{column} of {title} holds whole numbers that never repeat, as an identifier would, but is used as a "
-            "feature; leave it out with --id-column or --drop-column, or confirm it with --keep-column",
+            "feature; leave it out with `id_column` or `drop`, or confirm it with `keep`",
             stacklevel=2,
         )

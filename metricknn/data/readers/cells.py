@@ -4,10 +4,11 @@ import csv
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator
-from math import isfinite, nan
+from math import nan
 from typing import NamedTuple
 
 WHITESPACE = " "
+LONGEST_LINE = 1 << 26
 
 _NUMBER = re.compile(r"[+\-\u2212]?(\d+([.,]\d+|\.)?|\.\d+)([eE][+\-\u2212]?\d+)?|[+-]?(nan|inf)|true|false", re.I)
 _GROUPED = {
@@ -15,6 +16,8 @@ _GROUPED = {
     ",": re.compile(r"[+-]?[1-9]\d{0,2}([. ']\d{3})+(,\d*)?"),
 }
 _TRUTHS = {"true": 1.0, "false": 0.0}
+
+csv.field_size_limit(max(csv.field_size_limit(), LONGEST_LINE))
 
 
 class Record(NamedTuple):
@@ -33,23 +36,23 @@ class Record(NamedTuple):
         return self.cells[place] if place < len(self.cells) else ""
 
 
-def records(lines: Iterable[str], separator: str, first_line: int = 1) -> Iterator[Record]:
-    """The rows of these lines, with their cells stripped."""
+def records(lines: Iterable[str], separator: str, skipped: int = 0) -> Iterator[Record]:
+    """The rows of these lines, which follow ``skipped`` others, with their cells stripped."""
     if separator == WHITESPACE:
         lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    start = first_line
+    last_line = skipped
     for cells in reader:
-        cells = [cell.strip() for cell in cells]
-        if any(cells):
-            yield Record(start, first_line + reader.line_num - 1, cells)
-        start = first_line + reader.line_num
+        record = Record(last_line + 1, skipped + reader.line_num, list(map(str.strip, cells)))
+        last_line = record.last_line
+        if any(record.cells):
+            yield record
 
 
-def closed_records(file: str, lines: list[str], separator: str, first_line: int = 1) -> Iterator[Record]:
+def closed_records(file: str, lines: list[str], separator: str, skipped: int = 0) -> Iterator[Record]:
     """`records`, refusing a quote that is never closed, which would swallow the rows below it."""
-    for record in records([*lines, "\n"], separator, first_line):
-        if record.last_line == first_line + len(lines):
+    for record in records([*lines, "\n"], separator, skipped):
+        if record.last_line > skipped + len(lines):
             raise ValueError(f"a quote that opens on line {record.line} of {file} is never closed; close or remove it")
         yield record
 
@@ -59,19 +62,33 @@ def is_number(cell: str) -> bool:
     return bool(_NUMBER.fullmatch(cell))
 
 
-def parse_number(cell: str, decimal: str, *, mark_is_certain: bool) -> float | None:
-    """The cell's finite value, or None. ``1,234`` has a thousands mark only if the decimal mark is certain."""
-    text = unicodedata.normalize("NFKC", cell).replace("\u2212", "-") if not cell.isascii() else cell
+def parse_number(cell: str, decimal: str = ".", mark_is_certain: bool = False) -> float:
+    """The cell's value, or NaN. ``1,234`` has a thousands mark only if the decimal mark is certain."""
+    text = unicodedata.normalize("NFKC", cell).replace("\u2212", "-")
     other = "," if decimal == "." else "."
     if _GROUPED[decimal].fullmatch(text) and (mark_is_certain or decimal in text or text.count(other) != 1):
         text = re.sub(f"[{other} ']", "", text)
     try:
-        value = nan if other in text or "_" in text else float(text.replace(",", "."))
+        return nan if other in text or "_" in text else float(text.replace(",", "."))
     except ValueError:
-        value = _TRUTHS.get(text.lower(), nan)
-    return value if isfinite(value) else None
+        return _TRUTHS.get(text.lower(), nan)
 
 
-def list_items(cell: str) -> list[str] | None:
-    """The items of a cell such as ``[0.1, 0.2]`` or ``[0.1 0.2]``; None for any other cell."""
-    return cell[1:-1].replace(",", " ").split() if cell.startswith("[") and cell.endswith("]") else None
+def list_items(cell: str) -> list[str]:
+    """The items of a cell such as ``[0.1, 0.2]`` or ``[0.1 0.2]``. Any other cell is its only item."""
+    return cell[1:-1].replace(",", " ").split() if cell.startswith("[") and cell.endswith("]") else [cell]
+
+
+def is_list(cell: str) -> bool:
+    items = list_items(cell)
+    return len(items) > 1 and is_number(items[0])
+
+
+def is_numeric(cell: str) -> bool:
+    """Whether it is a number, a list of them, or a number with a unit, a currency, brackets or thousands marks."""
+    dressed = r"[^\w\[]{0,2}\d([\d.,'\s]*\d)?([^\w\s]{0,2}|\s\D{1,6}|[^\W\d]{1,3})"
+    return is_number(cell) or is_list(cell) or bool(re.fullmatch(dressed, cell))
+
+
+def has_fraction(cell: str) -> bool:
+    return parse_number(cell.replace(",", ".")) % 1 > 0

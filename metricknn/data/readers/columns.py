@@ -1,20 +1,19 @@
 """Which column of a table holds the labels, which the identifiers, and which are features."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Literal
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from metricknn.data.identifiers import counters
 from metricknn.data.names import LABEL_NAMES, fold, is_identifier, listing, match_columns, places_of
-from metricknn.data.readers.options import FileRows, ReadOptions
+from metricknn.data.readers.options import KEYWORDS, FileRows, ReadOptions
 
 Kind = Literal["real", "whole", "text", "list", "index", "empty"]
-_NUMBERS = ("real", "whole")
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class Column:
     """A column as its first rows show it. ``place`` counts from 0, and ``name`` is empty where there is none.
 
@@ -27,100 +26,105 @@ class Column:
     repeats: bool = False
     kept: bool = False
 
+    @property
+    def holds_numbers(self) -> bool:
+        return self.kind in ("real", "whole")
+
     def __str__(self) -> str:
         return repr(self.name) if self.name else f"column {self.place + 1}"
 
 
-@dataclass(frozen=True)
-class Roles:
-    """The columns to read. ``vectors`` has those that fill a `FileRows`'s ``labels``, ``ids`` and ``groups``."""
+class Roles(NamedTuple):
+    """The columns to read. ``vectors`` has those that give the ``labels``, ``ids`` and ``groups`` of `FileRows`."""
 
     features: list[Column]
     vectors: dict[str, Column]
     notes: list[str]
 
-    def table(self, file: str, features: np.ndarray, vectors: dict[str, np.ndarray], layout: ReadOptions) -> FileRows:
+    def table(self, file: str, features: np.ndarray, vectors: dict[str, Any], options: ReadOptions) -> FileRows:
         """The table of these columns' values, less any column that turns out to number the rows."""
-        columns, notes = self.features, self.notes
-        if columns[0].kind != "list" and (layout.width is None or layout.width < len(columns)):
-            found = counters(features) if layout.width is None else counters(features, least_rows=2)
-            dropped = [place for place in found if not columns[place].kept]
-            if dropped:
-                notes = [*notes, _left_out(file, [columns[place] for place in dropped], "row numbers")]
+        columns = self.features
+        notes = self.notes
+        if columns[0].kind != "list" and (options.width or 0) < len(columns):
+            found = counters(features, least_rows=2) if options.width else counters(features)
+            if dropped := [place for place in found if not columns[place].kept]:
+                notes = notes + _left_out(file, [columns[place] for place in dropped], "row numbers")
                 columns = [column for place, column in enumerate(columns) if place not in dropped]
                 features = np.delete(features, dropped, axis=1)
-        labels, ids, groups = (vectors.get(role) for role in ("labels", "ids", "groups"))
-        kept = tuple(place for place, column in enumerate(columns) if column.kept)
-        return FileRows(features, labels, ids, groups, _names(columns), tuple(notes), kept=kept)
+        return FileRows(features, feature_names=_names(columns), notes=notes, kept=kept_places(columns), **vectors)
 
 
-def assign_roles(file: str, columns: list[Column], layout: ReadOptions) -> Roles:
-    """Give each column its role, or list the candidates and the flag where the file leaves that open."""
-    asked = {
-        "labels": (layout.label_column, "--label-column"),
-        "ids": (layout.id_column, "--id-column"),
-        "groups": (layout.group_column, "--groups"),
+def kept_places(columns: list[Column]) -> list[int]:
+    return [place for place, column in enumerate(columns) if column.kept]
+
+
+def assign_roles(file: str, columns: list[Column], options: ReadOptions, notes: Sequence[str] = ()) -> Roles:
+    """Give each column its role, or list the candidates and the keyword where the file leaves that open."""
+
+    def named(names: Sequence[str], keyword: str) -> list[Column]:
+        """Test rows may lack a column that only the references had."""
+        return [
+            find_column(file, columns, name, keyword) for name in names if not options.width or _places(columns, name)
+        ]
+
+    for column in named(options.keep, "`keep`"):
+        column.kept = True
+    vectors = {
+        role: find_column(file, columns, name, KEYWORDS[role])
+        for role, name in options.vector_names.items()
+        if role != "groups" or named([name], "`groups`")
     }
-    if layout.group_column and layout.width is not None and not _places(columns, layout.group_column):
-        del asked["groups"]  # test rows need no groups
-    kept = flagged_places(file, columns, layout.keep, "--keep-column", layout)
-    dropped = flagged_places(file, columns, layout.drop, "--drop-column", layout)
-    columns = [replace(column, kept=column.place in kept) for column in columns]
-    vectors = {role: find_column(file, columns, name, flag) for role, (name, flag) in asked.items() if name is not None}
-    free = [column for column in columns if column not in vectors.values() and column.place not in dropped]
-    notes: list[str] = []
-    named = _named_as_labels(free, layout)
-    if "labels" not in vectors and (label := _label_column(file, free, named, layout, notes)):
-        vectors |= {"labels": label} if layout.labelled else {}
+    taken = [*vectors.values(), *named(options.drop, "`drop`")]
+    free = [column for column in columns if column not in taken]
+    notes = list(notes)
+    like_labels = _named_as_labels(free, options)
+    if "labels" not in vectors and (label := _label_column(file, free, like_labels, options, notes)):
         free.remove(label)
+        if options.labelled:
+            vectors["labels"] = label
     # A second column of classes would give the answer away.
-    if spare := [column for column in named if column in free]:
-        free = [column for column in free if column not in spare]
-        notes += [_left_out(file, spare, "labels")] * (layout.width is None)
-    return Roles(_feature_columns(file, free, layout, notes), vectors, notes)
+    if not options.width:
+        notes += _left_out(file, [column for column in like_labels if column in free], "labels")
+    free = [column for column in free if column not in like_labels]
+    return Roles(_feature_columns(file, free, options, notes), vectors, notes)
 
 
-def find_column(file: str, columns: Sequence[Column], name: str, flag: str) -> Column:
+def find_column(file: str, columns: list[Column], name: str, keyword: str) -> Column:
     """The column with this name, or else with this number: from 1 at the left, or from -1 at the right."""
     places = _places(columns, name)
     if len(places) > 1:
-        numbers = listing(str(place + 1) for place in places)
-        raise ValueError(f"{file} has several columns named {name!r}; give {flag} one of their numbers: {numbers}")
-    if places:
-        return columns[places[0]]
-    names = listing(str(column) for column in columns if column.name)
-    choices = f"a number from 1 to {len(columns)}" + f", or one of {names}" * any(column.name for column in columns)
-    raise ValueError(f"{file} has no column {name!r}; give {flag} {choices}")
+        numbers = listing(place + 1 for place in places)
+        raise ValueError(f"{file} has several columns named {name!r}; give {keyword} one of their numbers: {numbers}")
+    if not places:
+        names = [column for column in columns if column.name]
+        choices = f", or one of {listing(names)}" if names else ""
+        raise ValueError(f"{file} has no column {name!r}; give {keyword} a number from 1 to {len(columns)}{choices}")
+    return columns[places[0]]
 
 
-def _places(columns: Sequence[Column], name: str) -> list[int]:
+def _places(columns: list[Column], name: str) -> list[int]:
     places = places_of(name, [column.name for column in columns])
-    if not places and name.removeprefix("-").isdecimal() and 0 < abs(int(name)) <= len(columns):
-        return [columns[int(name) - (int(name) > 0)].place]
-    return places
+    number = int(name) if name.removeprefix("-").isdecimal() else 0
+    if places or not 0 < abs(number) <= len(columns):
+        return places
+    return [number - 1 if number > 0 else number]
 
 
-def flagged_places(file: str, columns: list[Column], names: Sequence[str], flag: str, layout: ReadOptions) -> set[int]:
-    """The places that a repeatable flag names. Test rows may lack a column that only the references had."""
-    present = [name for name in names if layout.width is None or _places(columns, name)]
-    return {find_column(file, columns, name, flag).place for name in present}
-
-
-def _named_as_labels(columns: list[Column], layout: ReadOptions) -> list[Column]:
-    names = set(LABEL_NAMES) - {fold(name) for name in layout.names or ()}
+def _named_as_labels(columns: list[Column], options: ReadOptions) -> list[Column]:
+    names = set(LABEL_NAMES) - set(map(fold, options.names or ()))
     named = [c for c in columns if fold(c.name) in names and not c.kept and c.kind != "list"]
     # A column y of fractions is a coordinate, unless it repeats and nothing else can be the labels.
-    alone = len(named) == 1 and layout.labelled and layout.label_column is None
-    return [c for c in named if (fold(c.name), c.kind) != ("y", "real") or (c.repeats and alone)]
+    alone = len(named) == 1 and options.labelled and options.label_column is None
+    return [c for c in named if fold(c.name) != "y" or c.kind != "real" or (c.repeats and alone)]
 
 
 def _label_column(
-    file: str, columns: list[Column], named: list[Column], layout: ReadOptions, notes: list[str]
+    file: str, columns: list[Column], named: list[Column], options: ReadOptions, notes: list[str]
 ) -> Column | None:
     headed = any(column.name for column in columns)
     # Queries need no labels, but without names a column of them would be one feature too many.
-    surplus = not headed and layout.width is not None and sum(c.kind in _NUMBERS for c in columns) > layout.width
-    if not (layout.labelled or surplus):
+    surplus = not headed and options.width and sum(column.holds_numbers for column in columns) > options.width
+    if not (options.labelled or surplus):
         return None
     if len(named) == 1:
         return named[0]
@@ -128,55 +132,50 @@ def _label_column(
     candidates = named or [column for column in possible if column.repeats] or possible
     if not headed:
         candidates = [column for column in candidates if column.kind == "text"] or candidates
-    if len(candidates) == 1 and (candidates[0].kind == "text" or (candidates[0].repeats and not headed)):
-        notes.append(f"{file}: took {candidates[0]} for the labels; --label-column picks another.")
-        return candidates[0]
-    if not layout.labelled:
-        return None
-    raise ValueError(
-        f"cannot tell which column of {file} holds the labels; candidates: {listing(map(str, candidates or columns))}. "
-        "Give its name or number with --label-column, or a file of labels with --labels"
-    )
+    match candidates:
+        case [only] if only.kind == "text" or (only.repeats and not headed):
+            notes.append(f"{file}: took {only} for the labels; `label_column` picks another.")
+            return only
+    if options.labelled:
+        raise ValueError(
+            f"cannot tell which column of {file} holds the labels; candidates: {listing(candidates or columns)}. "
+            "Give its name or number with `label_column`, or a file of labels with `labels`"
+        )
+    return None
 
 
-def _feature_columns(file: str, columns: list[Column], layout: ReadOptions, notes: list[str]) -> list[Column]:
+def _feature_columns(file: str, columns: list[Column], options: ReadOptions, notes: list[str]) -> list[Column]:
     lists = [column for column in columns if column.kind == "list"]
-    if layout.names is not None and not lists and _names([c for c in columns if c.kind != "index"]):
-        return [columns[place] for place in match_columns([column.name for column in columns], layout.names, file)]
-    if lists or layout.features is not None:
-        features = [_list_column(file, lists, layout)]
-        reasons = {f"the features are the lists of {features[0]}": [c for c in columns if c not in features]}
-    else:
-        identifiers = [c for c in columns if c.kind == "index" or (c.kind != "real" and is_identifier(c.name))]
-        identifiers = [column for column in identifiers if not column.kept]
-        others = [column for column in columns if column.kind in ("text", "empty") and column not in identifiers]
-        left_out = {*identifiers, *others}
-        features = [column for column in columns if column not in left_out]
-        reasons = {"identifiers": identifiers, "not numbers": [c for c in others if c.name or c.kind != "empty"]}
+    if options.names and not lists and _names([column for column in columns if column.kind != "index"]):
+        return [columns[place] for place in match_columns([column.name for column in columns], options.names, file)]
+    if lists or options.features:
+        asked = options.features
+        chosen = [c for c in lists if not asked or fold(asked) in (fold(c.name), str(c.place + 1))]
+        if len(chosen) != 1:
+            raise ValueError(
+                f"cannot tell which list column of {file} holds the features; give `features` one of: {listing(lists)}"
+            )
+        notes += _left_out(file, [c for c in columns if c not in chosen], f"the features are the lists of {chosen[0]}")
+        return chosen
+    identifiers = [
+        c for c in columns if not c.kept and (c.kind == "index" or (c.kind != "real" and is_identifier(c.name)))
+    ]
+    rest = [column for column in columns if column not in identifiers]
+    notes += _left_out(file, identifiers, "identifiers")
+    notes += _left_out(file, [c for c in rest if c.kind == "text" or (c.kind == "empty" and c.name)], "not numbers")
+    features = [column for column in rest if column.kind not in ("text", "empty")]
     if not features:
         raise ValueError(f"{file} has no column of numbers to use as features; check its separators and its columns")
-    notes.extend(_left_out(file, found, reason) for reason, found in reasons.items() if found)
     return features
 
 
-def _list_column(file: str, lists: list[Column], layout: ReadOptions) -> Column:
-    asked = layout.features
-    chosen = [c for c in lists if asked is None or fold(asked) in (fold(c.name), str(c.place + 1))]
-    if len(chosen) != 1:
-        choices = listing(map(str, lists))
-        raise ValueError(
-            f"cannot tell which list column of {file} holds the features; give --features one of: {choices}"
-        )
-    return chosen[0]
-
-
-def _left_out(file: str, columns: list[Column], reason: str) -> str:
-    remedy = "; --keep-column makes one a feature" * (reason in ("identifiers", "row numbers", "labels"))
-    return f"{file}: left out {listing(map(str, columns))} ({reason}){remedy}."
+def _left_out(file: str, columns: list[Column], reason: str) -> list[str]:
+    remedy = "; `keep` makes one a feature" if reason in ("identifiers", "row numbers", "labels") else ""
+    return [f"{file}: left out {listing(columns)} ({reason}){remedy}."] if columns else []
 
 
 def _names(columns: list[Column]) -> tuple[str, ...] | None:
     """The columns' names, unless they have none or only count them, as pandas does for an array."""
-    numbers = [column.name for column in columns if column.kind in _NUMBERS]
-    counting = numbers == [str(number) for number in range(len(numbers))]
-    return None if counting or not any(numbers) else tuple(column.name for column in columns)
+    names = [column.name for column in columns if column.holds_numbers]
+    counting = names == list(map(str, range(len(names))))
+    return None if counting or not any(names) else tuple(column.name for column in columns)

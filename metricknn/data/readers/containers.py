@@ -2,179 +2,162 @@
 
 import re
 from dataclasses import dataclass, replace
-from math import prod
+from typing import Any
 
 import numpy as np
 
-from metricknn.data.labels import as_text
 from metricknn.data.names import LABEL_NAMES, fold, is_identifier, listing
-from metricknn.data.readers.columns import Column, find_column, flagged_places
-from metricknn.data.readers.hdf5 import Chunked
-from metricknn.data.readers.options import FileRows, ReadOptions
-from metricknn.data.readers.stored import Aligned, Stored
-from metricknn.data.rows import Rows, View, blocks, read
+from metricknn.data.readers.columns import Column, assign_roles, kept_places
+from metricknn.data.readers.options import KEYWORDS, FileRows, ReadOptions
+from metricknn.data.readers.stored import Stored, plain_values
+from metricknn.data.rows import View, blocks, read
 
-_FEATURE_NAMES = ("x", "features", "feature", "embeddings", "embedding", "data")
-_PART = re.compile(r"(?:(?<![a-z])|(?<=^[xy]))(train(?:ing)?|test|val(?:id|idation)?|dev)(?:(?![a-z])|(?=[xy]$))")
+_FEATURE_NAMES = ("features", "feature", "embeddings", "embedding", "data")
+_PART = re.compile(r"(?:(?<![a-z])|(?<=^[xy]))(?:(train)(?:ing)?|(test)|val(?:id|idation)?|dev)(?:(?![a-z])|(?=[xy]$))")
 
 
-def choose_table(file: str, arrays: dict[str, Stored], layout: ReadOptions, *, either_way: bool = False) -> FileRows:
-    """The features and labels among a file's arrays, with the test part where their names mark one.
-
-    ``either_way``: the format has no custom of samples in rows, so only sizes or the user can settle it.
-    """
+def choose_table(file: str, arrays: dict[str, Stored], options: ReadOptions) -> FileRows:
+    """The features and labels among a file's arrays, with the test part where their names mark one."""
     parts: dict[str, dict[str, Stored]] = {"train": {}, "test": {}, "other": {}}
     for name, array in arrays.items():
-        parts[_split_name(name)[0]][name] = array
-    filled = [part for part, found in parts.items() if any(map(_is_matrix, found.values()))]
+        parts[_part_name(name)][name] = array
+    filled = [part for part in parts if any(array.is_matrix for array in parts[part].values())]
     if len(filled) < 2:  # with no second part, the names' marks mean nothing
-        return _Part(file, arrays, layout, either_way).table()
-    usual = "test" if layout.width is not None and "test" in filled else filled[0]
-    main = next((part for part in filled if layout.features in parts[part]), usual)
-    table = _Part(file, parts[main], layout, either_way).table()
-    unused = [f"{file}: did not use {listing(map(repr, parts['other']))}."] * (main != "other" and "other" in filled)
-    if main != "other" and (main == "test" or layout.width is not None):
-        unused = [f"{file}: took the {main} rows."]
-    elif main == "train" and "test" in filled:
-        queries = layout.for_queries(table.features.shape[-1], None)
-        table = replace(table, test=_Part(file, parts["test"], queries, either_way).table())
-    return replace(table, notes=(*table.notes, *unused))
+        return _Arrays(file, arrays, options).table()
+    usual = "test" if options.width and "test" in filled else filled[0]
+    main = next((part for part in filled if options.features in parts[part]), usual)
+    table = _Arrays(file, parts[main], options).table()
+    if main == "other":
+        return table
+    if main == "test" or options.width:
+        return table.noting(f"{file}: took the {main} rows.")
+    if "test" in filled:
+        test_options = options.for_queries(table.features.shape[-1], None)
+        table = replace(table, test=_Arrays(file, parts["test"], test_options).table())
+    return table.noting(f"{file}: did not use {listing(map(repr, parts['other']))}.") if "other" in filled else table
 
 
-def choose_vector(file: str, arrays: dict[str, Stored], name: str | None, layout: ReadOptions) -> np.ndarray:
+def choose_vector(file: str, arrays: dict[str, Stored], name: str | None, options: ReadOptions) -> np.ndarray:
     """The labels or groups in a file that is given for them alone."""
     if len(arrays) == 1:
-        return _vector(next(iter(arrays.values())), layout)
-    part = _Part(file, arrays, layout, either_way=False)
-    return _vector(part.labels(None) if name is None else part.named(name, "--label-column"), layout)
+        return next(iter(arrays.values())).vector(options)
+    choices = _Arrays(file, arrays, options)
+    return (choices.named(name, "`label_column`") if name else choices.labels(None)).vector(options)
 
 
-def _split_name(name: str) -> tuple[str, str]:
-    """The part that a name marks, and the rest of it: ``X_test`` and ``test/X`` give ``test`` and ``x``."""
-    words = fold(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name))
-    match = _PART.search(words)
-    part = "train" if not match or match[1].startswith("train") else "test" if match[1] == "test" else "other"
-    return part, _PART.sub("", words).strip("/_-. ").rpartition("/")[2].strip("_-. ")
+def _words(name: str) -> str:
+    return fold(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name))
 
 
-def _is_vector(array: Stored) -> bool:
-    return len(array.shape) in (1, 2) and prod(array.shape) == max(array.shape)
+def _part_name(name: str) -> str:
+    match = _PART.search(_words(name))
+    return (match[1] or match[2] or "other") if match else "train"
 
 
-def _is_matrix(array: Stored) -> bool:
-    return len(array.shape) > 1 and array.dtype.kind not in "SU"
+def _base_name(name: str) -> str:
+    """The name without its part or its folder: ``X_test`` and ``test/X`` give ``x``."""
+    return _PART.sub("", _words(name)).strip("/_-. ").rpartition("/")[2].strip("_-. ")
 
 
-def _vector(array: Stored, layout: ReadOptions) -> np.ndarray:
-    values = np.atleast_1d(array.whole(layout))
-    return _plain(values.ravel()) if _is_vector(array) else values
+@dataclass
+class _Arrays:
+    """The arrays of one part of a file."""
 
-
-def _plain(values: np.ndarray) -> np.ndarray:
-    if values.dtype.kind in "SO":
-        return np.array([as_text(value) for value in values.tolist()], str)
-    # MATLAB keeps every number as a double, and a class is 3, not 3.0, in any other format.
-    whole = values.dtype.kind == "f" and (np.abs(values) < np.float64(2**53)).all() and not (values % 1).any()
-    return values.astype(np.int64) if whole else values
-
-
-@dataclass(frozen=True)
-class _Part:
     file: str
     arrays: dict[str, Stored]
-    layout: ReadOptions
-    either_way: bool
+    options: ReadOptions
 
     def table(self) -> FileRows:
-        layout, matrix = self.layout, self.features()
+        options = self.options
+        matrix = self.named(options.features, "`features`") if options.features else self.features()
         if list(self.arrays) == [""]:
-            return _split_columns(self.file, self.oriented(matrix, layout.rows), layout)
-        labels = self.named(layout.label_column, "--label-column") if layout.label_column else None
-        labels = labels or (self.labels(matrix) if layout.labelled else None)
-        ids = self.named(layout.id_column, "--id-column") if layout.id_column else None
-        groups = None
-        if layout.group_column and (layout.width is None or self.find(layout.group_column)):  # test rows need none
-            groups = self.named(layout.group_column, "--groups")
-        vectors = [_vector(array, layout) if array else None for array in (labels, ids, groups)]
-        rows = layout.rows if vectors[0] is None else len(vectors[0])
-        by_number = ReadOptions(drop=layout.drop, keep=layout.keep, width=layout.width)
-        table = _split_columns(self.file, self.oriented(matrix, rows), by_number)
-        return replace(table, labels=vectors[0], ids=vectors[1], groups=vectors[2])
+            table = self.oriented(matrix, options.rows)
+            if options.labelled and not options.label_column:
+                raise ValueError(
+                    f"{self.file} holds no labels; give a file of them with `labels`, or a number with `label_column`"
+                )
+            return _split_columns(self.file, table, options)
+        vectors: dict[str, Any] = {
+            role: self.named(name, KEYWORDS[role]).vector(options)
+            for role, name in options.vector_names.items()
+            if role != "groups" or not options.width or self.find(name)  # test rows need no groups
+        }
+        if options.labelled and "labels" not in vectors:
+            vectors["labels"] = self.labels(matrix).vector(options)
+        table = self.oriented(matrix, len(vectors["labels"]) if "labels" in vectors else options.rows)
+        by_number = replace(options, label_column=None, id_column=None, group_column=None)
+        return replace(_split_columns(self.file, table, by_number), **vectors)
 
     def find(self, name: str) -> list[str]:
-        found = [key for key in self.arrays if key == name.lstrip("/")]
-        return found or [key for key in self.arrays if _split_name(key)[1] == _split_name(name)[1]]
+        return [name.lstrip("/")] if name.lstrip("/") in self.arrays else self.called(_base_name(name))
 
-    def named(self, name: str, flag: str) -> Stored:
-        if len(found := self.find(name)) != 1:
-            raise ValueError(
-                f"{self.file} has no one array {name!r}; give {flag} one of: {self.described(self.arrays)}"
-            )
-        return self.arrays[found[0]]
+    def called(self, *base_names: str) -> list[str]:
+        return [name for name in self.arrays if _base_name(name) in base_names]
 
-    def features(self) -> Stored:
-        if self.layout.features is not None:
-            return self.named(self.layout.features, "--features")
-        bases = {name: _split_name(name)[1] for name in self.arrays}
-        matrices = [name for name, array in self.arrays.items() if _is_matrix(array) and bases[name] not in LABEL_NAMES]
-        wide = [name for name in matrices if not _is_vector(self.arrays[name])]
-        by_custom = [name for name in self.arrays if bases[name] in ("x", "")]
-        by_meaning = [name for name in self.arrays if bases[name] in _FEATURE_NAMES]
-        # A second matrix of as many rows may be another embedding of the same samples.
-        rivals = [
-            name for name in wide if by_meaning and self.arrays[name].shape[:1] == self.arrays[by_meaning[0]].shape[:1]
-        ]
-        candidates = by_custom or (by_meaning if len(rivals) < 2 else rivals) or wide or matrices
+    def named(self, name: str, keyword: str) -> Stored:
+        return self.only(self.find(name), f"{self.file} has no one array {name!r}; give {keyword}")
+
+    def only(self, candidates: list[str], complaint: str) -> Stored:
         if len(candidates) != 1:
-            raise ValueError(
-                f"cannot tell which array of {self.file} holds the features; "
-                f"give --features one of: {self.described(candidates or self.arrays)}"
-            )
+            choices = listing(f"{name!r} {self.arrays[name].shape}" for name in candidates or self.arrays)
+            raise ValueError(f"{complaint} one of: {choices}")
         return self.arrays[candidates[0]]
 
+    def features(self) -> Stored:
+        matrices = [
+            name for name, array in self.arrays.items() if array.is_matrix and _base_name(name) not in LABEL_NAMES
+        ]
+        wide = [name for name in matrices if not self.arrays[name].is_vector]
+        named = self.called(*_FEATURE_NAMES)
+        # A second matrix of as many rows may be another embedding of the same samples.
+        rivals = [name for name in wide if named and self.arrays[name].shape[:1] == self.arrays[named[0]].shape[:1]]
+        candidates = self.called("x", "") or (named if len(rivals) < 2 else rivals) or wide or matrices
+        return self.only(candidates, f"cannot tell which array of {self.file} holds the features; give `features`")
+
     def labels(self, matrix: Stored | None) -> Stored:
-        others = {name: array for name, array in self.arrays.items() if array is not matrix}
-        fitting = [name for name, array in others.items() if _is_vector(array)]
-        fitting = [name for name in fitting if matrix is None or max(others[name].shape) in matrix.shape]
-        named = [name for name in others if _split_name(name)[1] in (*LABEL_NAMES, "targets")]
-        unnamed = [name for name in fitting if not is_identifier(_split_name(name)[1])]
-        candidates = [name for name in named if name in fitting] or named or unnamed
-        if len(candidates) != 1:
-            raise ValueError(
-                f"cannot tell which array of {self.file} holds the labels; give a file of them with --labels, "
-                f"or --label-column one of: {self.described(candidates or others)}"
-            )
-        return others[candidates[0]]
+        vectors = [name for name, array in self.arrays.items() if array.is_vector and array is not matrix]
+        fitting = [name for name in vectors if not matrix or max(self.arrays[name].shape) in matrix.shape]
+        named = [name for name in self.called(*LABEL_NAMES, "targets") if self.arrays[name] is not matrix]
+        unnamed = [name for name in fitting if not is_identifier(_base_name(name))]
+        return self.only(
+            [name for name in named if name in fitting] or named or unnamed,
+            f"cannot tell which array of {self.file} holds the labels; give a file with `labels`, or `label_column`",
+        )
 
     def oriented(self, matrix: Stored, rows: int | None) -> FileRows:
         """The matrix with a sample in each row, given that there are ``rows`` labels if that is known."""
-        samples = self.layout.samples or (self.samples(matrix, rows) if len(matrix.shape) == 2 else "rows")
-        features = matrix.rows(self.layout)
-        if samples == "rows" or len(matrix.shape) != 2:
-            return FileRows(features)
-        return FileRows(
-            _transposed(features), notes=(f"{self.file}: each of the {matrix.shape[1]:,} columns is a sample.",)
-        )
+        if len(matrix.shape) != 2 or (self.options.samples or self.samples(matrix, rows)) == "rows":
+            return FileRows(matrix.rows(self.options))
+        features: Any = matrix.rows(self.options)
+        return FileRows(features.T).noting(f"{self.file}: each of the {matrix.shape[1]:,} columns is a sample.")
 
     def samples(self, matrix: Stored, rows: int | None) -> str:
         ways = {"rows": matrix.shape, "columns": matrix.shape[::-1]}
-        width = self.layout.width
-        fitting = [way for way, shape in ways.items() if rows in (None, shape[0]) and width in (None, shape[1])]
-        if len(fitting) == 2 and self.either_way and max(matrix.shape) > 1:
+        fitting = [way for way, (n, width) in ways.items() if rows in (None, n) and self.options.width in (None, width)]
+        either_way = self.file.lower().endswith(".mat")  # MATLAB has no custom of samples in rows
+        if len(fitting) == 2 and either_way and max(matrix.shape) > 1:
             raise ValueError(
                 f"{matrix.title} has shape {matrix.shape}, so either its rows or its columns may be the samples; "
-                "give --samples rows or --samples columns"
+                'give `samples="rows"` or `samples="columns"`'
             )
-        return "columns" if fitting == ["columns"] and (self.either_way or rows is not None) else "rows"
-
-    def described(self, names: list[str] | dict[str, Stored]) -> str:
-        return listing(f"{name!r} {self.arrays[name].shape}" for name in names)
+        return "columns" if fitting == ["columns"] and (either_way or rows) else "rows"
 
 
-def _transposed(rows: Rows) -> Rows:
-    if isinstance(rows, Chunked):
-        return replace(rows, transposed=not rows.transposed)
-    return Aligned(_transposed(rows.source)) if isinstance(rows, Aligned) else np.transpose(rows)  # type: ignore[call-overload]
+def _split_columns(file: str, table: FileRows, options: ReadOptions) -> FileRows:
+    """Take out of the matrix the columns that the user names by their numbers."""
+    rows = table.features
+    if len(rows.shape) != 2 or not (options.drop or options.keep or options.vector_names):
+        return table
+    columns = [Column(place, "", "real") for place in range(rows.shape[1])]
+    roles = assign_roles(file, columns, replace(options, labelled=False, features=None))
+    vectors: dict[str, Any] = {
+        role: plain_values(np.concatenate([block[:, column.place].copy() for _, block in blocks(rows)]))
+        for role, column in roles.vectors.items()
+    }
+    if len(roles.features) < len(columns):
+        narrowed = _Narrowed(rows, [column.place for column in roles.features])
+        rows = read(narrowed) if type(rows) is np.ndarray else narrowed
+    return replace(table, features=rows, kept=kept_places(roles.features), **vectors)
 
 
 @dataclass(frozen=True, eq=False)
@@ -189,27 +172,3 @@ class _Narrowed(View):
 
     def __getitem__(self, index: slice | np.ndarray) -> np.ndarray:
         return read(self.source, index)[:, self.places]
-
-
-def _split_columns(file: str, table: FileRows, layout: ReadOptions) -> FileRows:
-    """Take out of the matrix the columns that flags name by their numbers."""
-    asked = {"--label-column": layout.label_column, "--id-column": layout.id_column, "--groups": layout.group_column}
-    if layout.labelled and layout.label_column is None:
-        raise ValueError(f"{file} holds no labels; give a file of them with --labels, or a number with --label-column")
-    rows = table.features
-    if len(rows.shape) != 2 or not (layout.drop or layout.keep or any(asked.values())):
-        return table
-    columns = [Column(place, "", "real") for place in range(rows.shape[1])]
-    places = [None if name is None else find_column(file, columns, name, flag).place for flag, name in asked.items()]
-    taken = {*places, *flagged_places(file, columns, layout.drop, "--drop-column", layout)}
-    narrowed = _Narrowed(rows, [place for place in range(len(columns)) if place not in taken])
-    confirmed = flagged_places(file, columns, layout.keep, "--keep-column", layout)
-    kept = tuple(number for number, place in enumerate(narrowed.places) if place in confirmed)
-    if taken == {None}:
-        return replace(table, kept=kept)
-    labels, ids, groups = (
-        None if place is None else _plain(np.concatenate([block[:, place].copy() for _, block in blocks(rows)]))
-        for place in places
-    )
-    features = read(narrowed) if type(rows) is np.ndarray else narrowed
-    return FileRows(features, labels, ids, groups, notes=table.notes, kept=kept)

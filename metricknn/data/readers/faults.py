@@ -3,20 +3,25 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
+
+
+class Refusal(ValueError):
+    """An error that names its cause already."""
 
 
 @contextmanager
-def reading(name: object, faults: type[Exception] | tuple[type[Exception], ...] = Exception) -> Iterator[None]:
+def reading(name: object, faults: Any = Exception) -> Iterator[None]:
     """Around a library's call: each library has its own exceptions for a file that is cut short or is junk."""
     try:
         yield
-    except MemoryError:
+    except (MemoryError, Refusal):
         raise
     except PermissionError as error:
-        raise ValueError(f"cannot read {name}: permission denied") from error
+        raise Refusal(f"cannot read {name}: permission denied") from error
     except faults as error:
         reason = " ".join(str(error).split())[:120] or type(error).__name__
-        raise ValueError(
+        raise Refusal(
             f"cannot read {name}: it is truncated, damaged or of another format ({reason}); copy or export it again"
         ) from error
 
@@ -31,7 +36,7 @@ def check_input(path: Path) -> None:
 
 def pickle_refusal(what: object, conversion: str) -> ValueError:
     """The error for a file that only unpickling could read, with the Python that converts it."""
-    return ValueError(
+    return Refusal(
         f"{what} is pickled, and metricknn unpickles nothing, since that can run code. "
         f"If you trust the file, convert it in Python:\n{conversion}"
     )

@@ -10,6 +10,7 @@ from typing import IO, Any
 import numpy as np
 
 from metricknn.data.arrays import to_numpy
+from metricknn.data.labels import as_text
 from metricknn.data.readers.faults import reading
 from metricknn.data.readers.hdf5 import datasets, stored_dataset
 from metricknn.data.readers.stored import Stored
@@ -49,34 +50,35 @@ def _check_complete(file: IO[bytes], size: int) -> None:
 def _load_5(path: Path, name: str) -> np.ndarray:
     from scipy.io import loadmat
 
-    with reading(path), path.open("rb") as file:
-        array = loadmat(file, variable_names=[name])[name]
-        if array.dtype == object:
-            return np.array([cell.item() if cell.size else "" for cell in array.flat]).reshape(array.shape)
+    array = loadmat(path, variable_names=[name])[name]
+    if array.dtype == object:
+        return np.array([cell.item() if cell.size else "" for cell in array.flat]).reshape(array.shape)
     return np.char.rstrip(array) if array.dtype.kind == "U" else to_numpy(array)
 
 
 def _stored_73(path: Path, name: str, dataset: Any) -> Stored:
-    stored = stored_dataset(path, name, dataset, transposed=True)
-    kind = dataset.attrs.get("MATLAB_class", b"")
-    kind = kind.decode() if isinstance(kind, bytes) else kind
+    """HDF5 shows MATLAB's arrays with their axes reversed."""
+    stored: Any = stored_dataset(path, name, dataset)
+    shape = stored.shape[::-1]
 
-    def load_text() -> np.ndarray:
-        items = stored.load()
-        with reading(path):
-            if kind == "char":
-                return np.array([_characters(row).rstrip() for row in items])
-            return np.array([_cell(dataset.file[reference]) for reference in items.flat]).reshape(items.shape)
+    def load() -> np.ndarray:
+        items = stored.load().T
+        if _class(dataset) == "char":
+            return np.array([_characters(row).rstrip() for row in items])
+        if _class(dataset) == "cell":
+            return np.array([_cell(dataset.file[reference]) for reference in items.flat]).reshape(shape)
+        return items
 
-    if kind not in ("char", "cell"):
-        return stored
-    shape = stored.shape[:1] if kind == "char" else stored.shape
-    return replace(stored, shape=shape, dtype=np.dtype(object), load=load_text, stream=None)
+    shown = shape[:1] if _class(dataset) == "char" else shape
+    return replace(stored, shape=shown, load=load, stream=lambda: stored.stream().T)
+
+
+def _class(dataset: Any) -> str:
+    return as_text(dataset.attrs.get("MATLAB_class"))
 
 
 def _cell(dataset: Any) -> Any:
-    is_text = dataset.attrs.get("MATLAB_class") in (b"char", "char")
-    return _characters(dataset[()]) if is_text else dataset[()].item()
+    return _characters(dataset[()]) if _class(dataset) == "char" else dataset[()].item()
 
 
 def _characters(units: np.ndarray) -> str:

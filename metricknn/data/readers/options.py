@@ -1,12 +1,31 @@
 """What a reader is told about a file, and what it gives back."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import TypedDict
 
 import numpy as np
 
 from metricknn.data.memory import parse_size, require_memory
 from metricknn.data.rows import Rows
 from metricknn.data.validation import check_choice
+
+KEYWORDS = {"labels": "`label_column`", "ids": "`id_column`", "groups": "`groups`"}
+
+
+class FileOptions(TypedDict, total=False):
+    """The fields of `ReadOptions` that a user gives, as keywords."""
+
+    label_column: str | None
+    id_column: str | None
+    features: str | None
+    drop: Sequence[str]
+    keep: Sequence[str]
+    samples: str | None
+    header: bool | None
+    decimal: str | None
+    encoding: str
+    memory: int | str | None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,8 +54,8 @@ class ReadOptions:
     id_column: str | None = None
     group_column: str | None = None
     features: str | None = None
-    drop: tuple[str, ...] = ()
-    keep: tuple[str, ...] = ()
+    drop: Sequence[str] = ()
+    keep: Sequence[str] = ()
     samples: str | None = None
     header: bool | None = None
     decimal: str | None = None
@@ -59,14 +78,27 @@ class ReadOptions:
         except LookupError:
             raise ValueError(f"unknown encoding {self.encoding!r}; give one such as utf-8, utf-16 or cp1252") from None
 
+    @property
+    def vector_names(self) -> dict[str, str]:
+        """The columns or arrays that the user has named, by the field of `FileRows` that each fills."""
+        names = {"labels": self.label_column, "ids": self.id_column, "groups": self.group_column}
+        return {role: name for role, name in names.items() if name}
+
+    @property
+    def column_names(self) -> list[str]:
+        """Every name that a column is expected to have."""
+        return list(
+            filter(None, [*self.vector_names.values(), self.features, *self.drop, *self.keep, *(self.names or ())])
+        )
+
     def for_queries(self, width: int, names: tuple[str, ...] | None) -> "ReadOptions":
-        """The layout of rows to compare with references of this width and these feature names."""
+        """The options for rows to compare with references of this width and these feature names."""
         return replace(self, rows=None, width=width, names=names)
 
     def require_room(self, size: float, what: str) -> None:
         """Refuse to read into memory something that cannot fit."""
-        remedy = "save the features as .npy or HDF5, which stream under --memory"
-        require_memory(size, what, remedy if self.memory is None else f"raise --memory, or {remedy}", self.memory)
+        remedy = "save the features as .npy or HDF5, which stream under `memory`"
+        require_memory(size, what, remedy if self.memory is None else f"raise `memory`, or {remedy}", self.memory)
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,6 +114,15 @@ class FileRows:
     ids: np.ndarray | None = None
     groups: np.ndarray | None = None
     feature_names: tuple[str, ...] | None = None
-    notes: tuple[str, ...] = ()
+    notes: Sequence[str] = ()
     test: "FileRows | None" = None
-    kept: tuple[int, ...] = ()
+    kept: Sequence[int] = ()
+
+    def noting(self, *notes: str) -> "FileRows":
+        """The same rows, with further notes."""
+        return replace(self, notes=[*self.notes, *notes])
+
+    @property
+    def count(self) -> int:
+        """The number of rows."""
+        return self.features.shape[0]

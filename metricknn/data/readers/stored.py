@@ -3,10 +3,14 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from math import prod
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from metricknn.data.labels import as_text
 from metricknn.data.memory import budget
+from metricknn.data.readers.faults import reading
 from metricknn.data.readers.options import ReadOptions
 from metricknn.data.rows import Rows, View, read
 
@@ -37,27 +41,53 @@ class Stored:
         """Its bytes in memory."""
         return prod(self.shape) * self.dtype.itemsize
 
-    def whole(self, layout: ReadOptions) -> np.ndarray:
+    @property
+    def is_vector(self) -> bool:
+        return len(self.shape) in (1, 2) and prod(self.shape) == max(self.shape)
+
+    @property
+    def is_matrix(self) -> bool:
+        return len(self.shape) > 1 and self.dtype.kind not in "SU"
+
+    def whole(self, options: ReadOptions) -> np.ndarray:
         """The array in memory, if it fits."""
-        layout.require_room(self.size, f"{self.title}, of shape {self.shape},")
-        return self.load()
+        options.require_room(self.size, f"{self.title}, of shape {self.shape},")
+        with reading(self.title):
+            return self.load()
 
-    def rows(self, layout: ReadOptions) -> Rows:
+    def rows(self, options: ReadOptions) -> Rows:
         """The array in memory if it is small beside the budget, and otherwise on disk if it can stay there."""
-        if self.stream and len(self.shape) == 2 and self.size > _SHARE_READ_WHOLE * budget(layout.memory):
-            return self.stream()
-        return self.whole(layout)
+        if self.stream and len(self.shape) == 2 and self.size > _SHARE_READ_WHOLE * budget(options.memory):
+            with reading(self.title):
+                return self.stream()
+        return self.whole(options)
+
+    def vector(self, options: ReadOptions) -> np.ndarray:
+        """The array as labels, identifiers or groups."""
+        values = np.atleast_1d(self.whole(options))
+        return plain_values(values.ravel()) if self.is_vector else values
 
 
-@dataclass(frozen=True, eq=False)
+def plain_values(values: np.ndarray) -> np.ndarray:
+    """Bytes as text, and whole numbers as integers: MATLAB's class 3.0 is 3 in any other format."""
+    if values.dtype.kind in "SO":
+        return np.array(list(map(as_text, values.tolist())), str)
+    whole = values.dtype.kind == "f" and (np.abs(values) < np.float64(2**53)).all() and not (values % 1).any()
+    return values.astype(np.int64) if whole else values
+
+
 class Aligned(View):
     """A memory map that starts at an odd place in its file. Blocks are copied, so that kernels can read them."""
+
+    @property
+    def T(self) -> "Aligned":
+        return Aligned(self.source.T)  # type: ignore[attr-defined]
 
     def __getitem__(self, index: slice | np.ndarray) -> np.ndarray:
         return np.require(read(self.source, index), requirements="A")
 
 
-def map_file(path: object, offset: int, shape: tuple[int, ...], dtype: np.dtype, *, fortran: bool = False) -> Rows:
+def map_file(path: Path, offset: int, shape: tuple[int, ...], dtype: np.dtype, fortran: bool = False) -> Any:
     """The array whose bytes start at ``offset``, left on disk."""
-    mapped = np.memmap(str(path), dtype, "r", offset, shape, "F" if fortran else "C")
+    mapped = np.memmap(path, dtype, "r", offset, shape, "F" if fortran else "C")
     return mapped if mapped.flags.aligned else Aligned(mapped)

@@ -1,8 +1,6 @@
 """safetensors files."""
 
-from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -20,19 +18,13 @@ def open_safetensors(path: Path) -> dict[str, Stored]:
     import_extra("ml_dtypes", "formats", f"reading {path.name}")  # gives NumPy its bfloat16
     with reading(path):
         file = library.safe_open(path, framework="numpy")
-        names = file.keys()
-        headers = {name: file.get_slice(name) for name in names}
-    return {
-        name: Stored(
-            f"{name!r} in {path.name}",
-            tuple(header.get_shape()),
-            np.dtype(_IN_MEMORY.get(header.get_dtype(), "f8")),
-            partial(_load, path, file, name),
+
+    def stored(name: str) -> Stored:
+        header = file.get_slice(name)
+        dtype = np.dtype(_IN_MEMORY.get(header.get_dtype(), "f8"))
+        return Stored(
+            f"{name!r} in {path.name}", tuple(header.get_shape()), dtype, lambda: to_numpy(file.get_tensor(name))
         )
-        for name, header in headers.items()
-    }
 
-
-def _load(path: Path, file: Any, name: str) -> np.ndarray:
-    with reading(path):
-        return to_numpy(file.get_tensor(name))
+    names = file.keys()
+    return {name: stored(name) for name in names}

@@ -9,7 +9,7 @@ from metricknn.data.names import LABEL_NAMES, fold, is_identifier, listing
 from metricknn.data.readers.cells import Record, closed_records
 from metricknn.data.readers.columns import Column, find_column
 from metricknn.data.readers.options import ReadOptions
-from metricknn.data.readers.text import as_written, open_lines
+from metricknn.data.readers.text import as_written, text_lines
 
 _NAMES = (*LABEL_NAMES, "group", "groups")
 
@@ -38,29 +38,32 @@ class Vector:
         return values[[places[str(key)] for key in ids.tolist()]]
 
 
-def read_text_vector(path: Path, name: str | None, layout: ReadOptions) -> Vector:
+def read_text_vector(path: Path, name: str | None, options: ReadOptions) -> Vector:
     """The file's only column, or the one called ``name``, or else the one that is named as labels are."""
-    with open_lines(path, layout) as opened:
-        lines = list(opened)
-        known = {*_NAMES, *(fold(asked) for asked in (name, layout.id_column) if asked)}
-        rows = _split(path.name, lines, known, name)
+    known = set(map(fold, [*_NAMES, *filter(None, [name, options.id_column])]))
+    rows = _split(path.name, list(text_lines(path, options)), known, name)
     if not rows:
         raise ValueError(f"{path} is empty; copy or export it again")
-    first = rows[0].cells
+    first = rows[0].cells[: rows[0].width]
     named = [cell for cell in first if (fold(cell) in known and not cell.isdecimal()) or is_identifier(cell)]
     headed = not first[0] or any(all(cell not in row.cells for row in rows[1:]) for cell in named)
-    columns = [Column(place, cell if headed else "", "text") for place, cell in enumerate(first[: rows[0].width])]
-    body = rows[headed:]
-    ids = [column for column in columns if layout.id_column and fold(column.name) == fold(layout.id_column)]
-    values = _cells(path, body, _choose(path.name, columns, name))
-    return Vector(path.name, values, _cells(path, body, ids[0]) if ids else None, unsure=not headed)
+    columns = [Column(place, cell if headed else "", "text") for place, cell in enumerate(first)]
+
+    def cells(column: Column) -> np.ndarray:
+        for row in rows[headed:]:
+            if not row.cell(column.place):
+                raise ValueError(f"line {row.line}, column {column.place + 1} of {path.name} is empty; fill it in")
+        return np.array([as_written(row.cells[column.place]) for row in rows[headed:]], str)
+
+    ids = (cells(column) for column in columns if options.id_column and fold(column.name) == fold(options.id_column))
+    return Vector(path.name, cells(_choose(path.name, columns, name)), next(ids, None), unsure=not headed)
 
 
 def _split(file: str, lines: list[str], known: set[str], name: str | None) -> list[Record]:
     """A label may hold a comma, so lines are split only if all split alike and something shows a table."""
     for separator in "\t;,":
         rows = list(closed_records(file, lines, separator))
-        if rows and len({len(row.cells) for row in rows}) == 1 and len(rows[0].cells) > 1:
+        if len({len(row.cells) for row in rows}) == 1 and len(rows[0].cells) > 1:
             numbered = len({row.cells[0] for row in rows}) == len(rows)
             if name or numbered or known & set(map(fold, rows[0].cells)):
                 return rows
@@ -69,18 +72,11 @@ def _split(file: str, lines: list[str], known: set[str], name: str | None) -> li
 
 def _choose(file: str, columns: list[Column], name: str | None) -> Column:
     if name is not None and len(columns) > 1:
-        return find_column(file, columns, name, "--label-column")
+        return find_column(file, columns, name, "`label_column`")
     named = [column for column in columns if fold(column.name) in _NAMES]
     candidates = named or [column for column in columns if column.name and not is_identifier(column.name)] or columns
     if len(candidates) > 1:
         raise ValueError(
-            f"cannot tell which column of {file} to use; give --label-column one of: {listing(map(str, candidates))}"
+            f"cannot tell which column of {file} to use; give `label_column` one of: {listing(candidates)}"
         )
     return candidates[0]
-
-
-def _cells(path: Path, rows: list[Record], column: Column) -> np.ndarray:
-    for row in rows:
-        if not row.cell(column.place):
-            raise ValueError(f"line {row.line}, column {column.place + 1} of {path.name} is empty; fill it in")
-    return as_written(row.cells[column.place] for row in rows)
