@@ -4,6 +4,7 @@ import csv
 import re
 from collections.abc import Iterable, Iterator
 from itertools import chain
+from types import SimpleNamespace
 from typing import Any
 
 from metricknn.data.files import FilePath, atomic_output
@@ -21,14 +22,9 @@ def write_csv(path: FilePath, header: Iterable[str], rows: Iterable[Iterable[Any
 
 def csv_lines(header: Iterable[str], rows: Iterable[Iterable[Any]]) -> Iterator[str]:
     """The records that `write_csv` writes, without their line ends."""
-    writer = csv.writer(_Echo())
+    writer = csv.writer(SimpleNamespace(write=str))  # writerow then returns the line
     for row in chain([header], rows):
         yield writer.writerow(map(_inert, row)).removesuffix("\r\n")
-
-
-class _Echo:
-    def write(self, line: str) -> str:
-        return line
 
 
 def _inert(cell: Any) -> Any:

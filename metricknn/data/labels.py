@@ -63,18 +63,18 @@ def _as_number(text: str) -> Decimal | None:
 def _comparable(known: list[Any], given: list[Any]) -> tuple[list[Any], list[Any]]:
     """Two lists of classes in one type: as numbers if either holds only numbers, and otherwise as text."""
     kinds = [{Number if isinstance(value, Number) else type(value) for value in side} for side in (known, given)]
-    if kinds[0] & kinds[1]:
-        return known, given
-    converted: list[list[Any]] = [[as_text(value) for value in side] for side in (known, given)]
-    if {Number} in kinds:
-        numbers = [[_as_number(_TRUTHS.get(text, text)) for text in side] for side in converted]
+    conversions = [_number_or_text, as_text] if {Number} in kinds else [as_text]
+    for convert in conversions:
         # "007" and "7" must stay two classes.
-        if len(set(numbers[0]) - {None}) == len(known) - numbers[0].count(None):
-            converted = [
-                [text if number is None else number for text, number in zip(*pair, strict=True)]
-                for pair in zip(converted, numbers, strict=True)
-            ]
-    return (converted[0], converted[1]) if len(set(converted[0])) == len(known) else (known, given)
+        if not kinds[0] & kinds[1] and len(set(map(convert, known))) == len(known):
+            return list(map(convert, known)), list(map(convert, given))
+    return known, given
+
+
+def _number_or_text(label: Any) -> Decimal | str:
+    text = as_text(label)
+    number = _as_number(_TRUTHS.get(text, text))
+    return text if number is None else number
 
 
 def _check_labels(labels: Any, name: str, rows: int | None) -> np.ndarray:

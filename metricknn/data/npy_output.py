@@ -5,7 +5,7 @@ from typing import IO
 import numpy as np
 from numpy.lib import format as npy
 
-from metricknn.data.rows import Rows, block_rows, read
+from metricknn.data.rows import Rows, blocks, read
 from metricknn.data.validation import check_finite
 from metricknn.progress import Progress, silent
 
@@ -15,10 +15,9 @@ def write_npy(file: IO[bytes], rows: Rows, dtype: str | None = None, progress: P
     count, width = map(int, rows.shape)
     stored = np.dtype(dtype or read(rows, slice(0, 1)).dtype)
     npy.write_array_header_1_0(file, {"descr": stored.str, "fortran_order": False, "shape": (count, width)})
-    size = block_rows(width)
-    for start in range(0, count, size):
+    for start, block in blocks(rows):
         with np.errstate(over="ignore"):
-            block = np.ascontiguousarray(read(rows, slice(start, start + size)), stored)
+            block = np.ascontiguousarray(block, stored)
         check_finite(block, f"the output, as {stored},", range(start, count))
         file.write(block.data)
         progress("writing", start + len(block), count)

@@ -92,8 +92,8 @@ def read(rows: Rows, index: slice | np.ndarray = slice(None)) -> np.ndarray:
     """Some rows, or all, as a NumPy array. ``index`` is a forward slice, or row numbers in any order."""
     if hasattr(rows, "dask") and not rows[index].size:  # Dask would compute a chunk to give none of it
         return to_numpy(np.empty((0, rows.shape[1]), rows.dtype))
-    if hasattr(rows, "copy_to_host"):
-        return _read_device_array(rows, index)
+    if hasattr(rows, "copy_to_host"):  # Numba's arrays take no row numbers, and no empty slice
+        return read_in_runs(rows, np.arange(*index.indices(rows.shape[0])) if isinstance(index, slice) else index)
     if isinstance(index, slice) or isinstance(rows, np.ndarray | View):
         return to_numpy(rows[index])
     # HDF5 takes row numbers only in rising order, without repeats.
@@ -101,18 +101,15 @@ def read(rows: Rows, index: slice | np.ndarray = slice(None)) -> np.ndarray:
     return to_numpy(rows[distinct])[inverse]
 
 
-def _read_device_array(rows: Rows, index: slice | np.ndarray) -> np.ndarray:
-    """Numba's arrays take no row numbers. Each stretch that holds some is copied to the host, and picked from there."""
-    numbers = np.arange(*index.indices(rows.shape[0])) if isinstance(index, slice) else np.asarray(index)
+def read_in_runs(rows: Rows, numbers: np.ndarray) -> np.ndarray:
+    """Scattered rows of a source that is best read in slices. Each run that holds some is read, and picked from."""
     taken = np.empty((len(numbers), rows.shape[1]), rows.dtype)
-    if not len(numbers):
-        return taken
-    order = np.argsort(numbers, kind="stable")
-    stretches = numbers[order] // (block_rows(rows.shape[1]) * _BLOCKS_IN_STRETCH)
-    for places in np.split(order, np.flatnonzero(np.diff(stretches)) + 1):
-        wanted = numbers[places]
-        stretch = to_numpy(rows[int(wanted[0]) : int(wanted[-1]) + 1])
-        taken[places] = stretch[wanted - wanted[0]]
+    order = np.argsort(numbers)
+    runs = numbers[order] // (block_rows(rows.shape[1]) * _BLOCKS_IN_STRETCH)
+    starts = np.flatnonzero(np.diff(runs, prepend=-1))
+    for run in np.split(order, starts)[1:]:
+        wanted = numbers[run]
+        taken[run] = to_numpy(rows[int(wanted[0]) : int(wanted[-1]) + 1])[wanted - wanted[0]]
     return taken
 
 

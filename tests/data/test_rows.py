@@ -63,5 +63,5 @@ def test_sizes():
     for size in (0, "-1GB", "lots", ""):
         with pytest.raises(ValueError, match="such as 500MB"):
             parse_size(size)
-    with pytest.raises(ValueError, match=r"it needs 2\.0 KB, more than the 1\.0 KB that --memory allows; shrink it"):
+    with pytest.raises(ValueError, match=r"it needs 2\.0 KB, more than the 1\.0 KB that `memory` allows; shrink it"):
         require_memory(2000, "it", "shrink it", "1KB")

@@ -18,7 +18,7 @@ class Batch(NamedTuple):
     frame: Any
     row_name: Callable[[int], str]
 
-    def refusal(self, file: str, row: int, column: Column, fault: str) -> ValueError:
+    def refusal(self, file: str, row: Any, column: Column, fault: str) -> ValueError:
         name = f" ({column})" if column.name else ""
         return Refusal(f"{self.row_name(row)}, column {column.place + 1}{name} of {file} {fault}")
 
@@ -60,7 +60,8 @@ def _numbers(file: str, batch: Batch, columns: list[Column], decimal: str, optio
     for place in numbers.select_dtypes(exclude=["number", "bool"]):
         numbers[place] = [parse_number(str(cell), decimal, bool(options.decimal)) for cell in numbers[place]]
     block = to_numpy(numbers)
-    for row, place in np.argwhere(~np.isfinite(block))[:1]:
+    if not np.isfinite(block).all():
+        row, place = np.argwhere(~np.isfinite(block))[0]
         column = columns[place]
         cell = str(batch.frame[column.place].to_numpy(object, na_value="")[row])
         fault = f"holds {cell[:40]!r}, which is not a finite number" if cell else "is empty"
@@ -82,6 +83,9 @@ def _lists(file: str, batch: Batch, column: Column, width: int) -> np.ndarray:
             )
     block = np.array(lists)
     block = block.astype(float) if block.dtype == object else block
-    for row in np.flatnonzero(~np.isfinite(block).all(axis=1)):
-        raise batch.refusal(file, row, column, "holds a value that is missing or not a finite number; mend it")
+    finite = np.isfinite(block).all(axis=1)
+    if not finite.all():
+        raise batch.refusal(
+            file, finite.argmin(), column, "holds a value that is missing or not a finite number; mend it"
+        )
     return block

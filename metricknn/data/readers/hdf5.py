@@ -10,7 +10,7 @@ from metricknn.data.extras import import_extra
 from metricknn.data.memory import budget, format_size
 from metricknn.data.readers.faults import Refusal, reading
 from metricknn.data.readers.stored import Stored, map_file
-from metricknn.data.rows import Rows, View, block_rows
+from metricknn.data.rows import Rows, View, read_in_runs
 
 _CHUNK_CACHE = 1 << 25
 
@@ -76,13 +76,7 @@ class Chunked(View):
         return self.source.shape[::-1] if self.transposed else self.source.shape
 
     def __getitem__(self, index: slice | np.ndarray) -> np.ndarray:
-        if isinstance(index, slice):
-            with reading(self.source.file.filename):
-                return self.source[:, index].T if self.transposed else self.source[index]
-        rows = np.empty((len(index), self.shape[1]), self.dtype)
-        order = np.argsort(index)
-        starts = np.flatnonzero(np.diff(index[order] // block_rows(self.shape[1]), prepend=-1))
-        for run in np.split(order, starts)[1:]:
-            wanted = index[run]
-            rows[run] = self[wanted[0] : wanted[-1] + 1][wanted - wanted[0]]
-        return rows
+        if not isinstance(index, slice):
+            return read_in_runs(self, index)
+        with reading(self.source.file.filename):
+            return self.source[:, index].T if self.transposed else self.source[index]

@@ -1,6 +1,7 @@
 """Which of a text table's first rows holds the names of its columns. What lies above that row is a title."""
 
 from collections.abc import Iterable
+from itertools import dropwhile
 from statistics import mode
 
 import numpy as np
@@ -19,8 +20,8 @@ def find_header(file: str, rows: list[Record], options: ReadOptions) -> tuple[Re
     tail = rows[len(rows) // 2 :][-9:]
     width = usual_width(tail)
     numeric = [place for place in range(width) if _most(is_numeric(row.cell(place)) for row in tail)]
-    body = next((rows[number:] for number, row in enumerate(rows) if _is_data(row, numeric)), None)
-    if body is None:
+    body = list(dropwhile(lambda row: not _is_data(row, numeric), rows))
+    if not body:
         raise ValueError(f"{file} has no rows of numbers; check that it is a table of features")
     if options.header is False:
         return None, body

@@ -6,7 +6,7 @@ from typing import TypedDict
 
 import numpy as np
 
-from metricknn.data.memory import parse_size, require_memory
+from metricknn.data.memory import require_memory
 from metricknn.data.rows import Rows
 from metricknn.data.validation import check_choice
 
@@ -71,8 +71,6 @@ class ReadOptions:
             check_choice("samples", self.samples, ("rows", "columns"))
         if self.decimal not in (None, ".", ","):
             raise ValueError(f"the decimal mark must be '.' or ',', but is {self.decimal!r}")
-        if self.memory is not None:
-            parse_size(self.memory)
         try:
             "a".encode(self.encoding)
         except LookupError:

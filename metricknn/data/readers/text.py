@@ -54,10 +54,15 @@ def read_text(path: TextPath, options: ReadOptions) -> FileRows:
     sample = _sample(lines)
     dialect = find_dialect(path.name, sample, options)
     roles = assign_roles(path.name, dialect.columns, options, dialect.notes)
-    # Parsing a block takes several times its size.
-    blocks = _blocks(chain(sample[dialect.skipped :], lines), min(_BLOCK_CHARACTERS, budget(options.memory) // 16))
-    batches = (_parse(path.name, block, dialect.skipped + start, dialect, roles) for start, block in blocks)
-    return join_batches(path.name, batches, roles, options, dialect.decimal)
+
+    def batches() -> Iterator[Batch]:
+        skipped = dialect.skipped
+        size = min(_BLOCK_CHARACTERS, budget(options.memory) // 16)  # parsing a block takes several times its size
+        for block in _blocks(chain(sample[skipped:], lines), size):
+            yield _parse(path.name, block, skipped, dialect, roles)
+            skipped += len(block)
+
+    return join_batches(path.name, batches(), roles, options, dialect.decimal)
 
 
 def as_written(cell: str) -> str:
@@ -77,28 +82,28 @@ def _sample(lines: Iterator[str]) -> list[str]:
     return sample
 
 
-def _blocks(lines: Iterable[str], characters: int) -> Iterator[tuple[int, list[str]]]:
-    """Runs of lines that do not end inside quotes, each with the number of lines before it."""
+def _blocks(lines: Iterable[str], characters: int) -> Iterator[list[str]]:
+    """Runs of lines that do not end inside quotes."""
     block = []
-    start = size = quotes = 0
+    size = quotes = 0
     for line in lines:
         block.append(line)
         size += len(line)
         quotes += '"' in line and line.count('"')
         if size >= characters and quotes % 2 == 0:
-            yield start, block
-            start += len(block)
+            yield block
             block = []
             size = 0
-    yield start, block
+    yield block
 
 
 def _parse(file: str, lines: list[str], skipped: int, dialect: Dialect, roles: Roles) -> Batch:
     import pandas as pd
 
     count = len(dialect.columns)
+    separator = dialect.separator
     # A first row of empty cells sets the width. Its last column is a spare, which shows the rows that are too long.
-    text = "".join([dialect.separator.join(['""'] * (count + 1)), "\n", *lines])
+    text = "".join([separator.join(['""'] * (count + 1)), "\n", *lines])
     numbers = {column.place for column in roles.features if column.kind != "list"}
     # pandas reads numbers to the last bit since 3.1, and before that on request.
     exact = {"float_precision": "round_trip"} if pd.__version__ < "3.1" else {}
@@ -106,7 +111,7 @@ def _parse(file: str, lines: list[str], skipped: int, dialect: Dialect, roles: R
     try:
         frame = pd.read_csv(
             io.BytesIO(text.replace("\0", _NUL).encode()),
-            sep=r"\s+" if dialect.separator == WHITESPACE else dialect.separator,
+            sep=r"\s+" if separator == WHITESPACE else separator,
             header=None,
             usecols=range(count + 1),
             # A dtype for each column would cost a wide table more than the parsing does.
@@ -121,14 +126,15 @@ def _parse(file: str, lines: list[str], skipped: int, dialect: Dialect, roles: R
     except pd.errors.ParserError:
         check_lines()
         raise
+    frame = frame.copy()  # joins the columns of each type, which makes all that follows quick on a wide table
     for place in frame.select_dtypes(exclude="number"):
         cells = frame[place].to_numpy(object, na_value="")
-        frame[place] = [as_written(str(cell)).replace(_NUL, "\0") or None for cell in cells]
+        tidied = {cell: as_written(str(cell)).replace(_NUL, "\0") or None for cell in set(cells)}
+        frame[place] = pd.Series(list(map(tidied.get, cells)), dtype=object)
     frame = frame.dropna(how="all")
     # pandas fills a short row with blanks, and does not look beyond the spare column.
-    beyond = dialect.separator != WHITESPACE and any(
-        line.count(dialect.separator) > count for line in lines if '"' not in line
-    )
+    crowded = (line for line in lines if separator != WHITESPACE and line.count(separator) > count)
+    beyond = any("".join(line.split('"')[::2]).count(separator) > count for line in crowded)
     if beyond or frame[count].notna().any() or frame[count - 1].hasnans:
         check_lines()
     return Batch(frame, lambda row: f"line {check_lines()[row]}")
