@@ -189,7 +189,7 @@ def test_several_matrices_or_label_vectors_are_listed_with_the_flag(tmp_path):
 def test_a_square_matlab_matrix_needs_its_orientation(write, tmp_path):
     features, labels = sample(rows=12, width=12)
     write(tmp_path / "a.mat", {"X": features, "y": labels})
-    with pytest.raises(ValueError, match="`samples=.rows.` or `samples=.columns.`"):
+    with pytest.raises(ValueError, match='`samples="rows"` or `samples="columns"`'):
         load_dataset(tmp_path / "a.mat")
     assert_array_equal(whole(tmp_path / "a.mat", samples="rows").references, features)
     assert_array_equal(whole(tmp_path / "a.mat", samples="columns").references, features.T)
