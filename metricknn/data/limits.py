@@ -26,7 +26,7 @@ def cores() -> int:
             case [quota, period] if quota.isdecimal():
                 counts.append(ceil(int(quota) / int(period)))
     # Threads may take a quarter of what the process's own limits leave.
-    counts += [left // (4 * _THREAD_BYTES) for left, _ in _left_to_process()]
+    counts += [left // (4 * _THREAD_BYTES) for left, _ in left_to_process()]
     return max(min(counts), 1)
 
 
@@ -36,11 +36,12 @@ def memory_left() -> Iterator[tuple[int, str]]:
         match _words(folder, "memory.max", "memory.current", "memory.limit_in_bytes", "memory.usage_in_bytes"):
             case [limit, used] if limit.isdecimal() and int(limit) < _NO_LIMIT:
                 yield int(limit) - int(used) + _cached_bytes(folder), "the container's limit"
-    for left, name in _left_to_process():
+    for left, name in left_to_process():
         yield left * 2 // 3, name
 
 
-def _left_to_process() -> Iterator[tuple[int, str]]:
+def left_to_process() -> Iterator[tuple[int, str]]:
+    """For each of the process's own limits, the bytes that it still allows, and its name."""
     if not psutil.LINUX:
         return
     process = psutil.Process()

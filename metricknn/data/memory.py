@@ -1,10 +1,11 @@
 """Memory budgets, and the refusal of requests that cannot fit."""
 
 import re
+import sys
 
 import psutil
 
-from metricknn.data.limits import memory_left
+from metricknn.data.limits import left_to_process, memory_left
 
 _UNITS = ["", "k", "m", "g", "t"]
 _LEAST_WORKING_BYTES = 16 << 20
@@ -41,6 +42,16 @@ def require_memory(size: float, what: str, remedy: str, memory: int | str | None
     if size > allowed:
         limit = f"the {format_size(allowed)} that {cause}"
         raise ValueError(f"{what} needs {format_size(size)}, more than {limit}; {remedy}")
+
+
+def require_room_for_jax() -> None:
+    """JAX reserves far more addresses than it uses, and crashes if a process's own limit denies them."""
+    for left, limit in left_to_process():
+        needed = 1.4e9 if "-v" in limit else 4e8
+        if left < needed and "jax" not in sys.modules:
+            raise ValueError(
+                f"this learner needs {format_size(needed)} to load JAX, more than {limit} leaves; raise it"
+            )
 
 
 def _tightest_bound(memory: int | str | None) -> tuple[int, str]:

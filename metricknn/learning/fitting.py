@@ -7,7 +7,7 @@ from typing import Any, Unpack
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from metricknn.data.memory import require_memory
+from metricknn.data.memory import require_memory, require_room_for_jax
 from metricknn.data.rows import Selected
 from metricknn.data.validation import check_choice, check_count, check_number, check_rows
 from metricknn.learning.input_space import InputSpace, choose_space
@@ -118,6 +118,7 @@ def learn(
         if learner.solver:
             solution = learner.solver(data, **settings)
         else:
+            require_room_for_jax()
             from metricknn.learning.training import train  # the first import of JAX
 
             solution = train(data, name if is_built_in(method) else method, settings)

@@ -4,8 +4,10 @@ import sys
 
 import psutil
 import pytest
+from forms import sample
 
-from metricknn.data import limits
+from metricknn import learn
+from metricknn.data import limits, memory
 from metricknn.data.memory import budget, require_memory
 
 pytestmark = pytest.mark.skipif(not psutil.LINUX, reason="only Linux has these limits")
@@ -57,6 +59,13 @@ def test_a_container_bounds_cores_and_memory(system):
 def test_no_limit(system):
     assert limits.cores.__wrapped__() == 64
     assert budget("1000GB") == 10**12
+
+
+def test_a_learner_is_refused_where_jax_has_no_room(monkeypatch):
+    monkeypatch.setattr(memory, "left_to_process", lambda: [(10**9, "the process's limit (ulimit -v)")])
+    monkeypatch.delitem(sys.modules, "jax", raising=False)
+    with pytest.raises(ValueError, match=r"1\.4 GB to load JAX, more than the process's limit \(ulimit -v\)"):
+        learn(*sample(), "nca")
 
 
 CAPPED_SEARCH = """
