@@ -1,5 +1,6 @@
 """Seeded data with class structure, in the shapes that the races use. Each gives references, labels and queries."""
 
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -44,6 +45,46 @@ def near_ties():
     return rows[:20_000], labels[:20_000], rows[20_000:], labels[20_000:]
 
 
+def unlabelled(rows, queries):
+    rows = rows.astype(np.float32)
+    labels = np.zeros(len(rows), int)
+    return rows[:-queries], labels[:-queries], rows[-queries:], labels[-queries:]
+
+
+def gaussian(references, queries, features):
+    return unlabelled(np.random.default_rng(0).standard_normal((references + queries, features), np.float32), queries)
+
+
+def like(file, references=400_000, queries=20_000):
+    """Many rows with the class means and the within-class covariance of a real file."""
+    rows, labels, _, _ = make(file)
+    means = np.array([rows[labels == code].mean(axis=0) for code in range(labels.max() + 1)])
+    variances, axes = np.linalg.eigh(np.cov((rows - means[labels]).T))
+    factor = (axes * np.sqrt(variances.clip(0))).T.astype(np.float32)
+    rng = np.random.default_rng(0)
+    labels = rng.integers(len(means), size=references + queries)
+    rows = rng.standard_normal((len(labels), len(factor)), np.float32) @ factor
+    rows += means[labels]
+    return rows[:references], labels[:references], rows[references:], labels[references:]
+
+
+CLIFFS = {
+    "Gaussian rows": lambda rng, rows: rows,
+    "60% zero rows": lambda rng, rows: rows * (rng.random((len(rows), 1)) > 0.6),
+    "All rows equal": lambda rng, rows: rows[np.zeros(len(rows), int)],
+    "20 distinct rows": lambda rng, rows: rows[rng.integers(20, size=len(rows))],
+    "Tight far clusters": lambda rng, rows: 1000 * rows[rng.integers(10, size=len(rows))] + rows / 100,
+    "Row scales from 1e-20 to 1e20": lambda rng, rows: rows * 10 ** rng.uniform(-20, 20, (len(rows), 1)),
+    "Ratings from 1 to 5": lambda rng, rows: rng.integers(1, 6, rows.shape),
+}
+"""What becomes of Gaussian rows, so that a filter meets ties, or differences that its precision cannot see."""
+
+
+def cliff(name, references=50_000, queries=5_000, features=128):
+    rng = np.random.default_rng(0)
+    return unlabelled(CLIFFS[name](rng, rng.standard_normal((references + queries, features))), queries)
+
+
 MADE = {
     "AwA2 shape": lambda: embeddings(22_393, 14_929, 2048, 50),
     "60,000 x 784 uint8": pixels,
@@ -53,13 +94,17 @@ MADE = {
     "50,000 x 128, 10,000 classes": lambda: embeddings(50_000, 10_000, 128, 10_000),
     "heavy tails": heavy_tails,
     "near ties": near_ties,
+    **{f"400,000 x {features}": partial(gaussian, 400_000, 100_000, features) for features in (2, 3, 8)},
+    **{name: partial(cliff, name) for name in CLIFFS},
 }
 
 
 def make(name):
-    """A set of `MADE`, or the split in the ``.npz`` file of that name, as float32."""
+    """A set of `MADE`, the split in the ``.npz`` file of that name as float32, or rows "like" such a file."""
     if name in MADE:
         return MADE[name]()
+    if name.startswith("like "):
+        return like(name.removeprefix("like "))
     with np.load(Path(name)) as file:
         codes = np.unique(np.r_[file["y_train"], file["y_test"]], return_inverse=True)[1]
         references, queries = (file[key].astype(np.float32) for key in ("X_train", "X_test"))

@@ -65,8 +65,8 @@ def search(distance: Distance, queries: np.ndarray, references: np.ndarray, requ
     for span in spans(0, len(queries), _PAIRS_AT_ONCE // len(references) + 1):
         table = _distances(distance, queries[span].T[:, :, None], columns)
         if distance.angular:
-            blank_queries = ~queries[span].any(axis=1)
-            table[blank_queries[:, None] | blank_references] = 1
+            blank_queries = ~queries[span].any(axis=1, keepdims=True)
+            table[blank_queries | blank_references] = 1
         table[request.query_groups[span, None] == request.reference_groups] = math.inf
         order = table.argsort(axis=1, kind="stable")[:, : request.k]
         found.indices[span] = order
