@@ -10,6 +10,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, overload
+from numpy import uint64
 
 from metricknn.search.compiling.arithmetic import is_cuda
 from metricknn.search.compiling.jit import kernel_helper
@@ -46,7 +47,8 @@ def wait_for_team() -> None:
 @kernel_helper
 def own_share(start: int, stop: int) -> range:
     """This member's part of ``range(start, stop)``. Neighbouring members get neighbouring numbers."""
-    return range(start + member(), stop, team_size())
+    # Unsigned, so that Numba adds no test for a negative index, which would keep a loop out of SIMD lanes.
+    return range(uint64(start + member()), uint64(stop), uint64(team_size()))
 
 
 @kernel_helper

@@ -10,7 +10,7 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-from numpy import float32, float64, int32, uint64
+from numpy import float32, float64, int32
 
 from metricknn.search.compiling.arithmetic import add_in_any_order, max_in_any_order, nearest_whole, raised
 from metricknn.search.compiling.jit import Function, kernel_helper
@@ -74,8 +74,8 @@ def _measure(row: np.ndarray, scaling: np.ndarray) -> tuple[float, float, float]
     squares = 0.0
     for start in range(0, len(row), RUN):
         run = 0.0
-        for signed in own_share(start, min(start + RUN, len(row))):
-            value = _scaled(row, scaling, uint64(signed))  # unsigned, so that Numba adds no test for negative indices
+        for f in own_share(start, min(start + RUN, len(row))):
+            value = _scaled(row, scaling, f)
             top = max_in_any_order(top, abs(value))
             run = add_in_any_order(run, value * value)
         run = team_sum(run)
