@@ -47,7 +47,7 @@ def require_memory(size: float, what: str, remedy: str, memory: int | str | None
 def require_room_for_jax() -> None:
     """JAX reserves far more addresses than it uses, and crashes if a process's own limit denies them."""
     for left, limit in left_to_process():
-        needed = 1.4e9 if "-v" in limit else 4e8
+        needed = 1.1e9 if "-v" in limit else 4e8
         if left < needed and "jax" not in sys.modules:
             raise ValueError(
                 f"this learner needs {format_size(needed)} to load JAX, more than {limit} leaves; raise it"

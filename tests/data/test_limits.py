@@ -64,7 +64,7 @@ def test_no_limit(system):
 def test_a_learner_is_refused_where_jax_has_no_room(monkeypatch):
     monkeypatch.setattr(memory, "left_to_process", lambda: [(10**9, "the process's limit (ulimit -v)")])
     monkeypatch.delitem(sys.modules, "jax", raising=False)
-    with pytest.raises(ValueError, match=r"1\.4 GB to load JAX, more than the process's limit \(ulimit -v\)"):
+    with pytest.raises(ValueError, match=r"1\.1 GB to load JAX, more than the process's limit \(ulimit -v\)"):
         learn(*sample(), "nca")
 
 
