@@ -50,6 +50,8 @@ def chain_name(transforms: Iterable[Transform]) -> str:
 
 def parse_chain(norm: str) -> tuple[Transform, ...]:
     """The transforms that a chain names, not yet fitted."""
+    if isinstance(norm, Transform):
+        raise TypeError("a norm is text, such as 'l2+center'; give a transform as metricknn.Pipeline(transform)")
     names = [name.strip().lower() for name in str(norm).split("+")]
     return tuple(_named(name) for name in names if name != "none")
 

@@ -40,8 +40,10 @@ class Transform:
 
     @property
     def name(self) -> str:
-        """One word for it, as in the chain ``l2+center``."""
-        return type(self).__name__.lower()
+        """One word for it, as in the chain ``l2+center``: its key in `TRANSFORMS`, or else its class's name."""
+        from metricknn.transforms.table import TRANSFORMS
+
+        return next((key for key, kind in TRANSFORMS.items() if kind is type(self)), type(self).__name__.lower())
 
     def fitted_to(self, training: TrainingRows) -> "Transform":
         """The step to apply, with what it needs of the rows as they reach it. It may be of another class."""
@@ -61,7 +63,12 @@ class Transform:
 
     def _apply_checked(self, block: np.ndarray) -> np.ndarray:
         mapped = self.apply(block.astype(np.float64))
-        check_array(f"the result of {self.name}", mapped, (len(block), self.width(block.shape[1])))
+        width = self.width(block.shape[1])
+        if np.shape(mapped)[1:] != (width,):
+            raise ValueError(
+                f"{self.name} gave shape {np.shape(mapped)}, not {width} columns; define its width(features)"
+            )
+        check_array(f"the result of {self.name}", mapped, (len(block), width))
         return mapped
 
 

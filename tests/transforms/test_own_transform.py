@@ -36,3 +36,20 @@ def test_it_survives_tune_save_and_load(tmp_path, monkeypatch):
     monkeypatch.delitem(mk.TRANSFORMS, "squash")
     with pytest.raises(ValueError, match="needs the part 'squash'"):
         mk.load(tmp_path / "model.npz")
+
+
+def test_it_goes_by_its_key_in_the_table(monkeypatch):
+    monkeypatch.setitem(mk.TRANSFORMS, "soft", Squash)
+    monkeypatch.delitem(mk.TRANSFORMS, "squash", raising=False)
+    assert mk.Pipeline("soft+l2").name == "euclidean, norm soft+l2"
+
+
+def test_a_newcomers_slips_are_explained():
+    class Half(mk.Transform):
+        def apply(self, block):
+            return block[:, :2]
+
+    with pytest.raises(ValueError, match=r"define its width\(features\)"):
+        mk.evaluate(np.eye(4), [0, 0, 1, 1], pipeline=mk.Pipeline(Half(), k=1))
+    with pytest.raises(TypeError, match=r"give a transform as metricknn.Pipeline"):
+        mk.evaluate(np.eye(4), [0, 0, 1, 1], norm=Half())
