@@ -7,6 +7,7 @@ import re
 import subprocess
 import sys
 from pathlib import Path
+from typing import Unpack, get_origin
 
 import pytest
 
@@ -34,6 +35,7 @@ mk.nearest(rows, k="5")  # arg-type
 mk.tune(rows, labels, thread=2)  # call-arg
 mk.learn(rows, labels, epoch=2)  # call-arg
 mk.study("all", rows, labels, exact_ranks=None)  # arg-type
+mk.load_dataset("data.csv", label_colum="y")  # call-arg
 mk.load("model.npz").predict(rows, backend=0)  # arg-type
 name: str = mk.load("model.npz").k  # assignment
 """
@@ -43,6 +45,16 @@ def test_type_checkers_and_the_loader_have_the_same_names():
     imports = [node for node in ast.walk(ast.parse(inspect.getsource(mk))) if isinstance(node, ast.ImportFrom)]
     assert sorted(name.asname for node in imports for name in node.names if name.asname) == mk.__all__
     assert all(getattr(mk, name) is not None for name in mk.__all__)
+
+
+@pytest.mark.parametrize("name", mk.__all__)
+def test_no_keyword_hides_behind_any(name):
+    found = getattr(mk, name)
+    members = [getattr(found, key) for key in vars(found)] if inspect.isclass(found) else [found]
+    for function in filter(inspect.isfunction, members):
+        for parameter in inspect.signature(function).parameters.values():
+            if parameter.kind is parameter.VAR_KEYWORD and function.__module__.startswith("metricknn"):
+                assert get_origin(parameter.annotation) is Unpack, function.__qualname__
 
 
 @pytest.mark.slow

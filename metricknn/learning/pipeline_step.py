@@ -2,12 +2,29 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Unpack
 
 from metricknn import learning
 from metricknn.data.validation import check_choice
-from metricknn.learning.methods import METHODS, name_of
+from metricknn.learning.methods import METHODS, LearnOptions, name_of
 from metricknn.transforms import TrainingRows, Transform
+
+
+class LearnerSettings(LearnOptions, total=False):
+    """The keywords of `learn` that do not depend on the rows."""
+
+    norm: str
+    dim: int | None
+    pca: int | str | None
+    cosine: bool | None
+    holdout: float | None
+    seed: int
+    recipe: str
+    epochs: int | None
+    batch_size: int | None
+    learning_rate: float | None
+    optimizer: Any
+    early_stopping: bool | None
 
 
 @dataclass(frozen=True, init=False)
@@ -21,7 +38,7 @@ class Learner(Transform):
     loss: str | Callable[..., Any]
     settings: tuple[tuple[str, Any], ...]
 
-    def __init__(self, method: str | Callable[..., Any] = "cosine-nca", **settings: Any) -> None:
+    def __init__(self, method: str | Callable[..., Any] = "cosine-nca", **settings: Unpack[LearnerSettings]) -> None:
         name = name_of(method) if callable(method) else check_choice("method", method, METHODS)
         object.__setattr__(self, "method", name)
         object.__setattr__(self, "loss", method)

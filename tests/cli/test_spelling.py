@@ -1,9 +1,14 @@
 """Each audience gets its own spelling: keywords in Python, and flags on the command line."""
 
+import ast
+import re
+from pathlib import Path
+
 import click
 import pytest
 from click.testing import CliRunner
 
+import metricknn as mk
 from metricknn.cli import main
 
 
@@ -49,3 +54,16 @@ def test_only_the_running_commands_flags_are_named(monkeypatch):
 def test_every_flag_is_explained(name):
     options = [option for option in main.get_command(None, name).params if isinstance(option, click.Option)]
     assert [option.name for option in options if not option.help] == []
+
+
+def test_no_text_outside_the_command_line_names_a_flag():
+    package = Path(mk.__file__).parent
+    named = [
+        f"{file.relative_to(package)}:{node.lineno}"
+        for file in package.rglob("*.py")
+        if file.parent.name != "cli"
+        for node in ast.walk(ast.parse(file.read_text()))
+        if isinstance(node, ast.Constant) and re.search(r"(?<![\w-])(--[a-z]|--$|-o\b)", str(node.value))
+        if node.value != "--"  # a dashed line
+    ]
+    assert named == []
