@@ -1,0 +1,60 @@
+"""The examples in the docstrings and in the guides run as they are written."""
+
+import doctest
+import re
+import shlex
+from importlib import import_module
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+
+import metricknn as mk
+from metricknn.cli import main
+
+PACKAGE = Path(mk.__file__).parent
+DOCS = Path(__file__).parents[1] / "docs"
+MODULES = [
+    ".".join(file.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__")
+    for file in sorted(PACKAGE.rglob("*.py"))
+    if ">>> " in file.read_text(encoding="utf-8")
+]
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def run_page(name):
+    """Run each block of Python and each command, in order. Gives the names that were set, and each command's output."""
+    names = {"__name__": "__main__"}
+    outputs = []
+    blocks = re.findall(r"^```(python|sh)\n(.*?)^```", (DOCS / name).read_text("utf-8"), re.DOTALL | re.MULTILINE)
+    assert blocks
+    for language, code in blocks:
+        if language == "python":
+            exec(code, names)
+            continue
+        for line in code.splitlines():
+            program, *arguments = shlex.split(line, comments=True)
+            assert program == "metricknn"
+            result = CliRunner().invoke(main, arguments, catch_exceptions=False)
+            assert result.exit_code == 0, result.output
+            outputs.append(result.output)
+    return names, outputs
+
+
+@pytest.mark.parametrize("module", MODULES)
+def test_docstrings(module):
+    failed, attempted = doctest.testmod(import_module(module))
+    assert attempted
+    assert not failed
+
+
+def test_the_architecture():
+    names, _ = run_page("architecture.md")
+    assert names["popularity"].counts.max() > 7
+    page = (DOCS / "architecture.md").read_text("utf-8")
+    packages = {path.parent.name for path in PACKAGE.glob("*/__init__.py")}
+    assert packages <= set(re.findall(r"^\| `(\w+)/?` \|", page, re.MULTILINE))
