@@ -9,5 +9,10 @@ Text after a colon in ``stage`` is a changing detail of one stage, as in ``"trai
 """
 
 
+def named(progress: Progress, stage: str) -> Progress:
+    """The same, with every stage under one name."""
+    return lambda _, done, total: progress(stage, done, total)
+
+
 def silent(stage: str, done: int, total: int) -> None:
     """Report nothing."""

@@ -136,12 +136,14 @@ class Index:
         groups: Any = None,
         query_groups: Any = None,
         per_class: bool = False,
+        reducers: Sequence[Reducer] = (),
         exact_ranks: int | None = None,
         progress: Progress = silent,
     ) -> Tally:
         """Score every K up to ``k_max`` in one search, voting where the neighbours lie.
 
         ``truth`` holds the queries' class codes. With ``k``, each query's verdict at that K is kept, and is exact.
+        Any other ``reducers`` are fed the same search.
         """
         queries, request = self._request(queries, k_max, "k_max", groups, query_groups, exact_ranks)
         if k is not None:
@@ -157,6 +159,8 @@ class Index:
                 if self.metric.is_signed:
                     vote.check(slab.device.column(slab.neighbors.distances, 0))
                 counter.add(slab)
+            for reducer in reducers:
+                reducer.add(slab)
         return counter.tally()
 
     def _request(

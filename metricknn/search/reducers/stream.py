@@ -31,11 +31,11 @@ class Reducer(Protocol):
 
 
 class Collector:
-    """Keeps every neighbour."""
+    """Keeps each query's first k neighbours."""
 
     def __init__(self, queries: int, k: int) -> None:
         self.neighbors = Neighbors(np.empty((queries, k)), np.empty((queries, k), np.int64))
 
     def add(self, slab: Slab) -> None:
-        self.neighbors.distances[slab.span] = slab.on_host.distances
-        self.neighbors.indices[slab.span] = slab.on_host.indices
+        for kept, found in zip(self.neighbors, slab.on_host, strict=True):
+            kept[slab.span] = found[:, : kept.shape[1]]
