@@ -10,9 +10,11 @@ from typing import TYPE_CHECKING
 __version__ = "0.1.0"
 
 _NAMES_BY_MODULE = {
+    "auditing": "Audit audit",
     "data.dataset": "Dataset load_dataset",
     "estimators": "KNNClassifier MetricLearner",
     "evaluation": "Comparison Estimate Outcome Result Summary Validation compare evaluate",
+    "evaluation.ranking": "Ranking",
     "learning": "learn losses",
     "learning.pipeline_step": "Learner",
     "model": "Model Pipeline Predictions load",
@@ -24,6 +26,7 @@ _NAMES_BY_MODULE = {
 
 if TYPE_CHECKING:
     from metricknn import report as report
+    from metricknn.auditing import Audit as Audit, audit as audit
     from metricknn.data.dataset import Dataset as Dataset, load_dataset as load_dataset
     from metricknn.estimators import KNNClassifier as KNNClassifier, MetricLearner as MetricLearner
     from metricknn.evaluation import (
@@ -36,6 +39,7 @@ if TYPE_CHECKING:
         compare as compare,
         evaluate as evaluate,
     )
+    from metricknn.evaluation.ranking import Ranking as Ranking
     from metricknn.learning import learn as learn, losses as losses
     from metricknn.learning.pipeline_step import Learner as Learner
     from metricknn.model import Model as Model, Pipeline as Pipeline, Predictions as Predictions, load as load

@@ -12,9 +12,11 @@ from metricknn.cli.errors import plain_errors, plain_warnings
 
 # Each name is a module of this package that defines ``command``. Help lists them in this order.
 _COMMANDS = (
-    "learn",
+    "audit",
     "eval",
+    "learn",
     "tune",
+    "compare",
     "study",
     "predict",
     "transform",

@@ -50,18 +50,24 @@ _LAYOUT_FLAGS = (
 layout_options = gathered("layout", *_LAYOUT_FLAGS)
 """Passes ``layout``: the fields of `ReadOptions`."""
 
-data_options = gathered(
-    "data",
-    click.argument("path", metavar="[DATA]", required=False),
+_SPLIT_FLAGS = (
     flag("--labels", metavar="FILE", help="The labels, where DATA does not hold them."),
-    flag("--test", metavar="FILE", help="The test rows, where DATA does not hold them."),
     flag("--test-labels", metavar="FILE", help="The labels of --test, where it does not hold them."),
     flag("--test-size", type=float, help="The share of each class to test on; 0 for none.  [default: 0.4]"),
     flag("--groups", metavar="NAME|FILE", help="A column, array or file of groups that no split may divide."),
     flag("--seed", default=0, help="Seeds every split, fold and batch."),
     *_LAYOUT_FLAGS,
 )
+data_options = gathered(
+    "data",
+    click.argument("path", metavar="[DATA]", required=False),
+    flag("--test", metavar="FILE", help="The test rows, where DATA does not hold them."),
+    *_SPLIT_FLAGS,
+)
 """Passes ``data``, for `read_data`. The seed is ``data["seed"]``."""
+
+split_options = gathered("data", *_SPLIT_FLAGS)
+"""The same without ``path`` and ``test``, for a command that reads several files."""
 
 memory_option = flag("--memory", metavar="SIZE", help="A bound on working memory, such as 1GB; .npy and HDF5 stream.")
 engine_options = gathered(
@@ -105,6 +111,7 @@ metric_options = gathered(
 
 NORM_HELP = "none, l1, l2, lP, max, center, zscore, or a chain such as l2+center."
 k_max_option = flag("--k-max", type=int, help="Score every K up to this.  [default: 100, or fewer on a small set]")
+cv_option = flag("--cv", metavar="loo|N|none", default="loo", callback=_parse_cv, help="How K is chosen.")
 score_options = _together(
     flag("--score", metavar="accuracy|balanced-accuracy|macro-f1", default="accuracy", help="What is optimised."),
     flag("--retrieval", is_flag=True, help="Add precision@1, R-precision and MAP@R."),
@@ -113,7 +120,7 @@ evaluation_options = gathered(
     "evaluation",
     flag("--k", type=int, help="Use this K, not the one that validates best."),
     k_max_option,
-    flag("--cv", metavar="loo|N|none", default="loo", callback=_parse_cv, help="How K is chosen."),
+    cv_option,
     flag("--vote", metavar="uniform|distance|softmax", default="uniform", help="How neighbours are weighted."),
     flag("--temperature", default=0.07, help="The temperature of the softmax vote."),
     ties_option,

@@ -1,4 +1,4 @@
-"""The flags that say where results go, for `eval`, `learn`, `tune` and `study`."""
+"""The flags that say where results go, for the commands that end in a verdict."""
 
 from dataclasses import dataclass, replace
 from functools import partial
@@ -21,9 +21,9 @@ class Outputs:
     """Where one command's results go. A name that could not be written after the work is refused before it."""
 
     json: str | None
-    csv: str | None
     plot: str | None
     report: str | None
+    csv: str | None = None
     model: str | None = None
     per_class: bool = False
 
@@ -45,14 +45,15 @@ class Outputs:
             replace(result.model, feature_names=dataset.feature_names, ids=dataset.ids).save(self.model)
             tell(f"Wrote {self.model}: {result.name}, K={result.k}")
 
-    def deliver(self, findings: "Findings", dataset: "mk.Dataset") -> None:
+    def deliver(self, findings: "Findings", *datasets: "mk.Dataset") -> None:
         """Print the findings, and write each file that was asked for."""
         from metricknn.cli.tables import FlaggedFindings, show
 
         context = click.get_current_context()
         findings = FlaggedFindings(findings)
         warnings = context.meta["warnings"]
-        facts = {"data": dataset.summary, "seed": context.params["seed"], "warnings": warnings}
+        summary = "; ".join(dataset.summary for dataset in datasets)
+        facts = {"data": summary, "seed": context.params["seed"], "warnings": warnings}
         if self.json == "-":
             click.echo(mk.report.to_json(findings, **facts), nl=False)
         else:
@@ -69,8 +70,8 @@ class Outputs:
             mk.report.write_report(
                 findings,
                 self.report,
-                title=f"metricknn {context.command.name}: {dataset.name}",
-                data=[dataset.summary, *map(with_flags, dataset.notes)],
+                title=f"metricknn {context.command.name}: {', '.join(dataset.name for dataset in datasets)}",
+                data=[summary, *dict.fromkeys(with_flags(note) for dataset in datasets for note in dataset.notes)],
                 warnings=warnings,
                 settings={option.opts[-1]: context.params[str(option.name)] for option in context.command.params},
             )
@@ -80,15 +81,18 @@ class Outputs:
 
 
 _file = partial(flag, type=OUTPUT, metavar="FILE")
-_REPORT_FLAGS = (
+_PAGE_FLAGS = (
     _file("--json", help="Write the results as JSON; - for standard output, alone."),
-    _file("--csv", help="Write each pipeline's accuracy at each K."),
     _file("--plot", help="Draw the charts, as .png, .svg or .pdf."),
     _file("--report", help="Write one offline HTML page with the verdict, tables and charts."),
 )
+_REPORT_FLAGS = (_file("--csv", help="Write each pipeline's accuracy at each K."), *_PAGE_FLAGS)
+
+page_options = gathered("outputs", *_PAGE_FLAGS, into=Outputs)
+"""Passes ``outputs``, an `Outputs`."""
 
 report_options = gathered("outputs", *_REPORT_FLAGS, into=Outputs)
-"""Passes ``outputs``, an `Outputs`."""
+"""The same, for a command that scores pipelines at each K."""
 
 output_options = gathered(
     "outputs",

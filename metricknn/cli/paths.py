@@ -20,13 +20,14 @@ class CheckedCommand(click.Command):
         outputs = []
         inputs = []
         for parameter in self.params:
-            value = ctx.params.get(str(parameter.name))
-            if not isinstance(value, str) or value == "-":
-                continue
+            given = ctx.params.get(str(parameter.name))
+            values = given if isinstance(given, tuple) else [given]
+            names = [value for value in values if isinstance(value, str) and value != "-"]
             if parameter.type is OUTPUT:
-                outputs.append(value)
+                outputs += names
             elif isinstance(parameter, click.Argument) or "FILE" in str(parameter.metavar):
-                loss_file = value.rpartition(":")[0]
-                inputs += [Path(value), Path(loss_file), *awa2_files(Path(value))]
+                for name in names:
+                    loss_file = name.rpartition(":")[0]
+                    inputs += [Path(name), Path(loss_file), *awa2_files(Path(name))]
         check_outputs(outputs, inputs)
         return super().invoke(ctx)

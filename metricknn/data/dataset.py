@@ -33,6 +33,7 @@ class Dataset:
         feature_names: The feature columns' names, if the file has any.
         ids: Each reference's identifier, or else its row number in a file that was split; or None.
         notes: How the files were understood, as sentences.
+        query_ids: The same as ``ids``, for the test rows.
     """
 
     name: str
@@ -45,6 +46,7 @@ class Dataset:
     feature_names: tuple[str, ...] | None = None
     ids: np.ndarray | None = None
     notes: tuple[str, ...] = ()
+    query_ids: np.ndarray | None = None
 
     @property
     def summary(self) -> str:
@@ -62,6 +64,7 @@ def load_dataset(
     test: FilePath | None = None,
     test_labels: FilePath | None = None,
     test_size: float | None = None,
+    split: bool = True,
     groups: FilePath | None = None,
     seed: int = 0,
     **layout: Unpack[FileOptions],
@@ -73,6 +76,7 @@ def load_dataset(
         labels: A file of labels, where ``path`` does not hold them.
         test: A file of test rows, with ``test_labels`` if it does not hold theirs.
         test_size: Where the files give no test rows, the share of each class to hold out: 0.4, or 0 for none.
+        split: With False, no rows are held out, and only test rows that the files give are kept.
         groups: A file, or a column or array of ``path``, whose groups the split keeps whole.
         seed: Seeds the split.
         layout: The fields of `ReadOptions`, such as ``label_column``, ``id_column`` and ``memory``.
@@ -89,9 +93,9 @@ def load_dataset(
     _warn_of_near_twins(table)
     if test_size == 0:
         table = replace(table, test=None)
-    elif table.test is None:
+    elif table.test is None and split:
         table = _split(table, test_size or _TEST_SIZE, seed, options)
-    elif test_size:
+    elif test_size and table.test:
         warnings.warn("the files give the test rows, so `test_size` is not used", stacklevel=2)
     return _dataset("digits" if path is None else Path(path).resolve().name, table)
 
@@ -190,6 +194,7 @@ def _dataset(name: str, table: FileRows) -> Dataset:
         table.feature_names,
         table.ids,
         tuple(dict.fromkeys(table.notes)),
+        test and test.ids,
     )
 
 

@@ -73,6 +73,11 @@ class Result(Findings):
         return self.pipeline.k
 
     @property
+    def validation_score(self) -> float:
+        """The score on the training rows at the K that they chose; NaN if they chose none."""
+        return float(self.validation.curve[self.k - 1]) if self.validation and self.k else np.nan
+
+    @property
     def test_accuracy(self) -> float | None:
         """The accuracy at ``k``, where there is a headline."""
         return None if self.outcome is None else self.outcome.score()

@@ -62,8 +62,12 @@ def gains(results: Named, baseline: Result) -> Table:
         for name, result in results.items()
         if result is not baseline and result.outcome and baseline.outcome
     }
-    note = "Each interval holds alone; among many comparisons, one in twenty misses by chance." if len(rows) > 2 else ""
-    return _of_pipelines(f"Against {baseline.name}, in points", rows, note)
+    return _of_pipelines(f"Against {baseline.name}, in points", rows, note_on_many(len(rows)))
+
+
+def note_on_many(count: int) -> str:
+    """The caution that goes under so many comparisons."""
+    return "Each interval holds alone; among many comparisons, one in twenty misses by chance." if count > 2 else ""
 
 
 def other_scores(results: Named) -> Table:

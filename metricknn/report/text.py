@@ -2,6 +2,8 @@
 
 import html
 import re
+from collections import defaultdict
+from collections.abc import Iterable
 
 # Control characters, the marks that reorder a line, bytes of a file name that are not text, and what XML forbids.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
@@ -26,6 +28,19 @@ def escape(text: str) -> str:
 def percent(share: float) -> str:
     """A share as a percentage, without the sign."""
     return f"{100 * share:.2f}"
+
+
+def counted(count: int, noun: str) -> str:
+    """As ``1 pair`` or ``1,200 pairs``."""
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def neighbors_text(neighbors: Iterable[tuple[str, str]]) -> str:
+    """Rows, each a name and a label, gathered by label: as ``cat: 4, 17; dog: 9``."""
+    by_label = defaultdict(list)
+    for name, label in neighbors:
+        by_label[label].append(name)
+    return "; ".join(f"{label}: {', '.join(names)}" for label, names in by_label.items())
 
 
 def heading(text: str) -> str:

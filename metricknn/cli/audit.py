@@ -1,0 +1,47 @@
+"""``metricknn audit``."""
+
+from dataclasses import replace
+from typing import Any
+
+import click
+
+import metricknn as mk
+from metricknn.cli import options
+from metricknn.cli.options import flag
+from metricknn.cli.outputs import Outputs, page_options
+from metricknn.cli.paths import OUTPUT, CheckedCommand
+from metricknn.cli.scoring import read_data, scoring
+from metricknn.cli.terminal import tell
+
+
+@click.command("audit", cls=CheckedCommand)
+@flag("--metric", metavar="NAME", default="euclidean", help="The distance: any that `eval` takes.")
+@flag("--p", type=float, help="The power of minkowski.")
+@flag("--norm", metavar="NAME", default="none", help=options.NORM_HELP)
+@flag("--pca", type=int, metavar="N", help="Keep the N leading principal components.")
+@flag("--k", default=5, help="The K of the test accuracy and of the values.")
+@flag("--values", is_flag=True, help="Add each row's k-NN Shapley value, which sorts all rows for every query.")
+@flag("-o", "--csv", "--output", "output", type=OUTPUT, metavar="FILE", help="Write each row as CSV, suspects first.")
+@page_options
+@options.data_options
+@options.engine_options
+def command(
+    values: bool, output: str | None, outputs: Outputs, data: dict[str, Any], engine: dict[str, Any], **settings: Any
+) -> None:
+    """Find wrong labels, near copies, and leaks into the test rows.
+
+    Every row is checked: none is held out unless --test-size asks for it. Rows go by their identifiers, or else by
+    their numbers from 0. Without DATA it runs on scikit-learn's digits.
+    """
+    if output == "-":
+        raise ValueError("-o needs the name of a file; only --json can go to standard output")
+    dataset = read_data(data | {"split": data["test_size"] is not None}, engine)
+    with scoring(dataset, data, engine) as shared:
+        del shared["seed"]
+        found = replace(mk.audit(**settings, **shared), ids=dataset.ids, query_ids=dataset.query_ids)
+        if values:
+            found.compute_values(shared["progress"])
+    outputs.deliver(found, dataset)
+    if output:
+        mk.report.view("audit").write_rows(found, output)
+        tell(f"Wrote {output}: {len(found.suspicion):,} rows, the most suspect first")

@@ -1,0 +1,81 @@
+"""``metricknn compare``."""
+
+from itertools import product
+from typing import Any
+
+import click
+
+import metricknn as mk
+from metricknn.cli import options
+from metricknn.cli.options import flag
+from metricknn.cli.outputs import Outputs, report_options
+from metricknn.cli.paths import CheckedCommand
+from metricknn.cli.scoring import read_data, scoring
+
+
+@click.command("compare", cls=CheckedCommand)
+@click.argument("paths", metavar="DATA DATA...", nargs=-1, required=True)
+@flag("--test", "tests", metavar="FILE", multiple=True, help="The test rows: give it once for each DATA, in order.")
+@flag("--metric", "metrics", metavar="NAME", multiple=True, default=["euclidean", "cosine"], help="Repeatable.")
+@flag("--norm", "norms", metavar="NAME", multiple=True, default=["none"], help=f"{options.NORM_HELP} Repeatable.")
+@options.k_max_option
+@options.cv_option
+@options.score_options
+@report_options
+@options.split_options
+@options.engine_options
+def command(
+    paths: tuple[str, ...],
+    tests: tuple[str, ...],
+    metrics: tuple[str, ...],
+    norms: tuple[str, ...],
+    outputs: Outputs,
+    data: dict[str, Any],
+    engine: dict[str, Any],
+    **evaluation: Any,
+) -> None:
+    """Find which of several embeddings of the same rows classifies best.
+
+    The files must hold the same rows in the same order, and share one split. Each gets the distance, normalisation
+    and K that validate best for it. The best is picked on the training rows, and then tested against each other one.
+    """
+    if len(set(paths)) != len(paths) or len(paths) < 2:
+        raise ValueError("give two files or more, each once")
+    if tests and len(tests) != len(paths):
+        raise ValueError(f"there are {len(paths)} files but {len(tests)} of --test; give one for each")
+    if evaluation["cv"] is None or data["test_size"] == 0:
+        raise ValueError("a comparison needs both validation and test rows; leave out --cv none and --test-size 0")
+    datasets = {
+        path: read_data(data | {"path": path, "test": test}, engine)
+        for path, test in zip(paths, tests or [None] * len(paths), strict=True)
+    }
+    _check_same_rows(datasets)
+    results = {}
+    for done, (path, dataset) in enumerate(datasets.items()):
+        with scoring(dataset, data, engine) as shared:
+            shared["progress"](f"embeddings: {path}", done, len(paths))
+            tried = [
+                mk.evaluate(metric=metric, norm=norm, copies=place == 0, **evaluation, **shared)
+                for place, (metric, norm) in enumerate(product(metrics, norms))
+            ]
+        results[path] = mk.Summary(tried).best
+    outputs.deliver(mk.Ranking(results), *datasets.values())
+
+
+def _check_same_rows(datasets: dict[str, "mk.Dataset"]) -> None:
+    """By their labels, and by their identifiers and groups where both files have them."""
+    from metricknn.data.labels import Labels
+
+    (first_path, first), *others = datasets.items()
+    for (path, other), part in product(others, ("labels", "query_labels", "ids", "query_ids", "groups")):
+        ours = getattr(first, part)
+        theirs = getattr(other, part)
+        if ours is None or theirs is None or (part.endswith("ids") and ours.dtype.kind != theirs.dtype.kind):
+            continue
+        known = Labels.encode(ours)
+        if known.codes.tolist() != known.codes_of(theirs).tolist():
+            differing = part.replace("query_", "test ")
+            raise ValueError(
+                f"{path} does not hold the rows of {first_path}: their {differing} differ; "
+                "save every embedding with the same rows, in the same order and with the same split"
+            )

@@ -1,0 +1,215 @@
+"""What is shown of an `Audit`, and its CSV."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from metricknn.auditing import Audit
+from metricknn.auditing.record import SUSPECT
+from metricknn.data.csv_output import write_csv
+from metricknn.data.files import FilePath
+from metricknn.data.labels import as_text
+from metricknn.report import Chart, Section, Table
+from metricknn.report.charts import Bars, Curves, Line
+from metricknn.report.text import counted, neighbors_text, percent
+
+_SHOWN = 10
+_FOLDED = 200
+_EVIDENCE = 5
+_LEAST_AGREEMENT = 0.7
+
+
+def verdict(audit: Audit) -> str:
+    suspects = len(audit.suspects)
+    rows = len(audit.suspicion)
+    text = f"Likely wrong: {suspects:,} of {rows:,} labels ({suspects / rows:.1%}). "
+    text += f"Copies: {counted(len(audit.duplicates), 'pair')}"
+    if len(audit.duplicates):
+        text += f", {audit.clashing.sum():,} with clashing labels"
+    if audit.accuracy is None:
+        return f"{text}. There are no test rows to check for leaks."
+    leaking = len(np.unique(audit.leaks[:, 0]))
+    text += f". Leaks: {leaking:,} of {counted(len(audit.problem.truth), 'test row')}"
+    if leaking and (clean := audit.accuracy_without_leaks):
+        text += f"; accuracy is {percent(audit.accuracy.value)}% with them and {percent(clean.value)}% without"
+    return f"{text}."
+
+
+def sections(audit: Audit) -> list[Section]:
+    shown = [_wrong_labels(audit), _copies(audit)]
+    if audit.outcome:
+        shown.append(_leaks(audit))
+    if audit.has_values:
+        shown.append(_values(audit))
+    return shown
+
+
+def record(audit: Audit) -> dict[str, Any]:
+    scores = {"accuracy": audit.accuracy, "accuracy_without_leaks": audit.accuracy_without_leaks}
+    return {
+        "verdict": audit.verdict,
+        "k": audit.k,
+        "ids": _id_list(audit.ids),
+        "query_ids": _id_list(audit.query_ids),
+        "suspects": audit.suspects.tolist(),
+        "suspicion": audit.suspicion.tolist(),
+        "suggested": [audit.problem.class_names[code] for code in audit.suggested_codes],
+        "duplicates": audit.duplicates.tolist(),
+        "duplicate_distances": audit.duplicate_distances.tolist(),
+        "leaks": audit.leaks.tolist(),
+        "leak_distances": audit.leak_distances.tolist(),
+        "values": audit.values.tolist() if audit.has_values else None,
+        **{name: found and found._asdict() for name, found in scores.items()},
+    }
+
+
+def write_rows(audit: Audit, path: FilePath) -> None:
+    """Write a CSV line for each row, the most suspect first."""
+    header = ["row", "label", "suggested", "suspicion", "suspect", "copies", "test_copies"]
+    if audit.has_values:
+        header.append("value")
+    for rank in range(1, len(_evidence(audit, 0)) + 1):
+        header += [f"neighbor_{rank}", f"neighbor_{rank}_label", f"neighbor_{rank}_distance"]
+    write_csv(path, header, _csv_rows(audit))
+
+
+def _csv_rows(audit: Audit) -> Iterator[list[Any]]:
+    copies = _partners(np.r_[audit.duplicates, audit.duplicates[:, ::-1]], audit.ids)
+    test_copies = _partners(audit.leaks[:, ::-1], audit.query_ids)
+    for row in audit.ranking.tolist():
+        suspicion = audit.suspicion[row].item()
+        cells = [_id(audit.ids, row), _label(audit, row), _suggestion(audit, row), suspicion, int(suspicion >= SUSPECT)]
+        cells += [" ".join(found.get(row, ())) for found in (copies, test_copies)]
+        if audit.has_values:
+            cells.append(audit.values[row].item())
+        for other, distance in zip(_evidence(audit, row), audit.neighbors.distances[row].tolist(), strict=False):
+            cells += [_id(audit.ids, other), _label(audit, other), distance]
+        yield cells
+
+
+def _wrong_labels(audit: Audit) -> Section:
+    agreement = np.mean(audit.suggested_codes == audit.problem.labels.codes)
+    sentences = [f"The neighbours agree with {agreement:.1%} of the labels."]
+    if agreement < _LEAST_AGREEMENT:
+        sentences.append("That is few, so many suspects may only be hard rows; try another `norm` or `metric`.")
+    rows = [
+        {
+            "Row": _id(audit.ids, row),
+            "Label": _label(audit, row),
+            "Likelier": _suggestion(audit, row),
+            "Suspicion": f"{audit.suspicion[row]:.3f}",
+            "Nearest rows": neighbors_text((_id(audit.ids, at), _label(audit, at)) for at in _evidence(audit, row)),
+        }
+        for row in audit.suspects[:_FOLDED]
+    ]
+    note = f"Suspicion ranks the rows, and is no probability. From {SUSPECT} up, a label is called likely wrong."
+    tables = _listing("Likely wrong labels", rows, len(audit.suspects), note)
+    return Section("Wrong labels", sentences, tables, lambda: _label_charts(audit))
+
+
+def _label_charts(audit: Audit) -> list[Chart]:
+    line = _by_rank("suspicion", audit.suspicion[audit.ranking])
+    limit = Line("likely wrong", line.x, np.full(len(line.x), SUSPECT))
+    charts: list[Chart] = [Curves("Suspicion of each label", "rows, the most suspect first", "", [line, limit], True)]
+    changes = Counter((_label(audit, row), f"looks like {_suggestion(audit, row)}") for row in audit.suspects)
+    if changes:
+        names, counts = zip(*changes.most_common(_SHOWN), strict=True)
+        charts.append(Bars("Commonest suspected mistakes", "rows", names, counts))
+    return charts
+
+
+def _copies(audit: Audit) -> Section:
+    rows = [
+        {
+            "Row": _id(audit.ids, row),
+            "Label": _label(audit, row),
+            "Copy": _id(audit.ids, copy),
+            "Its label": _label(audit, copy),
+            "Distance": f"{distance:.3g}",
+        }
+        for (row, copy), distance in zip(audit.duplicates[:_FOLDED], audit.duplicate_distances, strict=False)
+    ]
+    line = _by_rank(audit.metric.label, np.sort(audit.neighbors.distances[:, 0]))
+    chart = Curves("Distance from each row to its nearest other", "rows, the nearest first", "distance", [line], True)
+    note = "Pairs with clashing labels come first. A distance of 0 is an exact copy."
+    return Section("Copies", (), _listing("Copies among the rows", rows, len(audit.duplicates), note), lambda: [chart])
+
+
+def _leaks(audit: Audit) -> Section:
+    problem = audit.problem
+    rows = [
+        {
+            "Test row": _id(audit.query_ids, query),
+            "Label": problem.class_names[problem.truth[query]],
+            "Training row": _id(audit.ids, row),
+            "Its label": _label(audit, row),
+            "Distance": f"{distance:.3g}",
+        }
+        for (query, row), distance in zip(audit.leaks[:_FOLDED], audit.leak_distances, strict=False)
+    ]
+    scores = {"All": audit.accuracy, "Without leaks": audit.accuracy_without_leaks}
+    cells = [{"Test rows": name, "Accuracy (95% interval)": found.percent()} for name, found in scores.items() if found]
+    tables = _listing("Test rows that copy a training row", rows, len(audit.leaks))
+    return Section("Leaks", (), [*tables, Table(f"Accuracy at K={audit.k}, %", cells)])
+
+
+def _values(audit: Audit) -> Section:
+    order = audit.values.argsort(kind="stable")
+
+    def table(title: str, numbers: np.ndarray) -> Table:
+        rows = [
+            {"Row": _id(audit.ids, row), "Label": _label(audit, row), "Value": f"{100 * audit.values[row]:+.4f}"}
+            for row in numbers[:_SHOWN]
+        ]
+        return Table(f"{title}, in points of the right class's share of the vote at K={audit.k}", rows)
+
+    line = _by_rank("k-NN Shapley value", 100 * audit.values[order])
+    chart = Curves("Value of each row", "rows, the most harmful first", "points", [line], True)
+    sentence = f"Rows that do more harm than good: {np.count_nonzero(audit.values < 0):,}."
+    tables = [table("Least valuable rows", order), table("Most valuable rows", order[::-1])]
+    return Section("Each row's value", [sentence], tables, lambda: [chart])
+
+
+def _listing(title: str, rows: list[dict[str, str]], total: int, note: str = "") -> list[Table]:
+    """The first rows, and the next ones folded away."""
+    if total <= _SHOWN:
+        return [Table(title, rows, note)]
+    return [
+        Table(f"{title}: the first {_SHOWN} of {total:,}", rows[:_SHOWN], note),
+        Table(f"Numbers {_SHOWN + 1} to {len(rows)}", rows[_SHOWN:], detail=True),
+    ]
+
+
+def _by_rank(name: str, values: np.ndarray) -> Line:
+    """Sorted values, thinned for a logarithmic axis."""
+    ranks = np.unique(np.geomspace(1, len(values), 400).round().astype(int))
+    return Line(name, ranks, values[ranks - 1])
+
+
+def _partners(pairs: Iterable[np.ndarray], ids: np.ndarray | None) -> dict[int, list[str]]:
+    partners = defaultdict(list)
+    for row, other in pairs:
+        partners[int(row)].append(_id(ids, other))
+    return partners
+
+
+def _evidence(audit: Audit, row: int) -> list[int]:
+    return audit.neighbors.indices[row, :_EVIDENCE].tolist()
+
+
+def _id(ids: np.ndarray | None, row: int) -> str:
+    return as_text(row if ids is None else ids[row])
+
+
+def _id_list(ids: np.ndarray | None) -> list[str] | None:
+    return None if ids is None else list(map(as_text, ids))
+
+
+def _label(audit: Audit, row: int) -> str:
+    return audit.problem.class_names[audit.problem.labels.codes[row]]
+
+
+def _suggestion(audit: Audit, row: int) -> str:
+    return audit.problem.class_names[audit.suggested_codes[row]]

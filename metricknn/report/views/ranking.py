@@ -1,0 +1,57 @@
+"""What is shown of a `Ranking`."""
+
+from typing import Any
+
+from metricknn.evaluation.ranking import Ranking
+from metricknn.evaluation.sample import DistanceSample
+from metricknn.report import Chart, Section, Table, result_charts, result_tables as tables
+from metricknn.report.text import heading, percent
+
+_FEWEST_MAPPED_ROWS = 4
+
+
+def verdict(ranking: Ranking) -> str:
+    text = f"Best on the training rows is {ranking.best}, under {ranking.results[ranking.best].verdict}"
+    return " ".join([text, *(found.sentence("It", name) for name, found in ranking.comparisons.items())])
+
+
+def sections(ranking: Ranking) -> list[Section]:
+    results = {name: ranking.results[name] for name in ranking.order}
+    best = results[ranking.best]
+    rows = [
+        {
+            "Embedding": name,
+            "Features": f"{result.projection.features:,}",
+            "Pipeline": result.name,
+            "K": str(result.k),
+            "Validation": percent(result.validation_score),
+            "Test (95% interval)": result.scores[result.score].percent(),
+        }
+        for name, result in results.items()
+    ]
+    gains = [{"Over": name, **found.cells()} for name, found in ranking.comparisons.items()]
+    scores = [
+        Table(f"{heading(tables.score_name(best))} of each embedding, %", rows),
+        Table(f"The gain of {ranking.best}, in points", gains, tables.note_on_many(len(gains))),
+        tables.other_scores(results),
+        tables.retrieval(results),
+    ]
+
+    def maps() -> list[Chart]:
+        if len(best.problem.truth) < _FEWEST_MAPPED_ROWS:
+            return []
+        return [result_charts.tsne_map(name, DistanceSample(result), best) for name, result in results.items()]
+
+    return [
+        Section("Scores", (), scores, lambda: result_charts.curves(results, best)),
+        Section("Maps", make_charts=maps),
+    ]
+
+
+def record(ranking: Ranking) -> dict[str, Any]:
+    return {
+        "verdict": ranking.verdict,
+        "best": ranking.best,
+        "results": [result.entry() | {"name": name} for name, result in ranking.results.items()],
+        "comparisons": [found.entry(ranking.best, name) for name, found in ranking.comparisons.items()],
+    }
