@@ -29,9 +29,10 @@ def cleanlab_with_probe(rows: np.ndarray, labels: np.ndarray) -> np.ndarray:
     from cleanlab.rank import get_label_quality_scores
     from sklearn.linear_model import LogisticRegression
     from sklearn.model_selection import cross_val_predict
-    from sklearn.preprocessing import normalize, scale
+    from sklearn.preprocessing import normalize
 
-    prepared = scale(normalize(rows), with_std=False)
+    prepared = normalize(rows)
+    prepared -= prepared.mean(axis=0)
     chances = cross_val_predict(LogisticRegression(C=10, max_iter=300), prepared, labels, method="predict_proba")
     return -get_label_quality_scores(labels, chances)
 

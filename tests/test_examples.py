@@ -58,3 +58,13 @@ def test_the_architecture():
     page = (DOCS / "architecture.md").read_text("utf-8")
     packages = {path.parent.name for path in PACKAGE.glob("*/__init__.py")}
     assert packages <= set(re.findall(r"^\| `(\w+)/?` \|", page, re.MULTILINE))
+
+
+def test_the_audit():
+    names, _ = run_page("audit.md")
+    assert 0 in names["found"].ranking[:3]
+
+
+def test_comparing_embeddings():
+    names, _ = run_page("compare.md")
+    assert names["ranking"].order == ["whole", "upper half"]
