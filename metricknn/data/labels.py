@@ -11,6 +11,8 @@ import numpy as np
 
 from metricknn.data.arrays import to_numpy
 
+_MATRIX_REMEDY = 'turn one-hot rows into labels with .argmax(axis=1), or give `task="multilabel"` or "regression"'
+_CELL_REMEDY = 'give each row one number or text, or give `task="multilabel"`'
 _TRUTHS = {"False": "0", "True": "1"}
 
 
@@ -20,6 +22,7 @@ class Labels:
 
     codes: np.ndarray
     classes: np.ndarray
+    task = "classification"
 
     @classmethod
     def encode(cls, labels: Any, name: str = "labels", *, rows: int | None = None) -> "Labels":
@@ -41,6 +44,16 @@ class Labels:
         known, given = _comparable(self.classes.tolist(), other.classes.tolist())
         numbers = {value: code for code, value in enumerate(known)}
         return np.array([numbers.setdefault(value, len(numbers)) for value in given], np.int32)[other.codes]
+
+    @property
+    def summary(self) -> str:
+        """As ``10 classes``."""
+        return f"{len(self.classes):,} classes"
+
+    @property
+    def strata(self) -> np.ndarray:
+        """The codes that a split spreads evenly."""
+        return self.codes
 
     @property
     def order(self) -> np.ndarray:
@@ -82,13 +95,13 @@ def _check_labels(labels: Any, name: str, rows: int | None) -> np.ndarray:
     if values.ndim == 2 and values.shape[1] == 1:
         values = values[:, 0]
     if values.ndim != 1:
-        remedy = "turn one-hot rows into labels with .argmax(axis=1)" if values.ndim == 2 else "pass a list or a vector"
+        remedy = _MATRIX_REMEDY if values.ndim == 2 else "pass a list or a vector"
         raise ValueError(f"{name} must hold one value for each row, but has shape {values.shape}; {remedy}")
     if rows is not None and len(values) != rows:
         raise ValueError(f"{name} has {len(values)} values, but the features have {rows} rows; give one for each row")
     for row, value in enumerate(values.tolist() if values.dtype.kind not in "biuSU" else ()):
         if not isinstance(value, Hashable):
-            raise TypeError(f"{name} holds {value!r} at row {row} (counted from 0); give each row one number or text")
+            raise TypeError(f"{name} holds {value!r} at row {row} (counted from 0); {_CELL_REMEDY}")
         # NaN and NaT differ from themselves, and pandas' NA answers a comparison with NA.
         if value is None or not isinstance(same := value == value, bool | np.bool_) or not same:
             raise ValueError(f"{name} has no value at row {row} (counted from 0); fill it in or drop the row")

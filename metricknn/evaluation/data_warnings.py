@@ -17,8 +17,11 @@ _MOST_NAMED = 5
 def warn_absent_classes(problem: Problem) -> None:
     """Warn of test classes that no training row has."""
     known = len(problem.labels.classes)
-    if absent := problem.class_names[known:]:
-        rows = int((problem.truth >= known).sum())
+    if problem.labels.task == "multilabel":
+        known = problem.labels.classes.shape[1]
+    if problem.labels.task != "regression" and (absent := problem.class_names[known:]):
+        affected = problem.truth >= known if problem.truth.ndim == 1 else problem.truth[:, known:].any(axis=1)
+        rows = int(affected.sum())
         _warn(
             f"{rows:,} of {len(problem.truth):,} test rows are in classes absent from the training rows "
             f"({_listed(absent)}) and count as errors; check that both sets write their labels alike"
@@ -27,6 +30,8 @@ def warn_absent_classes(problem: Problem) -> None:
 
 def warn_small_classes(problem: Problem, folds: int) -> None:
     """Warn of classes with fewer training rows, or groups, than there are folds; leave-one-out needs two."""
+    if problem.labels.task != "classification":
+        return
     codes = problem.labels.codes
     unit = "rows" if problem.groups is None else "groups"
     if problem.groups is not None:

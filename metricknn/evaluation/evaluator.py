@@ -8,13 +8,15 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Unpack
 
 from metricknn.data.rows import Selected
-from metricknn.data.validation import check_choice, check_count
+from metricknn.data.validation import check_count
+from metricknn.evaluation.curves import Question, curves
 from metricknn.evaluation.data_warnings import warn_absent_classes, warn_copies
 from metricknn.evaluation.intervals import mean_estimate
-from metricknn.evaluation.problem import Problem
+from metricknn.evaluation.problem import Problem, truth_of
 from metricknn.evaluation.result import Result, Validation
 from metricknn.evaluation.retrieval import retrieval_scores
-from metricknn.evaluation.scores import SCORES, Outcome, score_by_k
+from metricknn.evaluation.scores import Outcome, check_score
+from metricknn.evaluation.target_scores import TargetOutcome
 from metricknn.evaluation.validation import ValidationSplit, count_folds, keep_copies_together
 from metricknn.model import Pipeline
 from metricknn.progress import Progress, silent
@@ -32,6 +34,7 @@ def evaluate(
     queries: Any = None,
     query_labels: Any = None,
     *,
+    task: str | None = None,
     pipeline: Pipeline | None = None,
     k: int | None = None,
     k_max: int | None = None,
@@ -60,6 +63,8 @@ def evaluate(
     Args:
         references: Training rows, shaped (n, features), with their ``labels``, shaped (n,).
         queries: Test rows, with their ``query_labels``. Without them, each reference is classified by the others.
+        task: ``classification`` by default. Under ``regression`` the labels are numbers, shaped (n,) or (n, outputs);
+            under ``multilabel``, a matrix of 0 and 1 or each row's list of labels.
         pipeline: What to score, in place of the keywords from ``metric`` to ``ties``.
         k: The K of the headline. It takes the place of ``cv``.
         k_max: By default 100, or fewer on a small set, and at least ``k``.
@@ -70,7 +75,8 @@ def evaluate(
         cv: How K is chosen on the references: ``"loo"`` or a number of folds; under a learned metric, either
             stands for the rows held out of its learning.
             With None and no ``k`` there is no headline, and the whole cost is one search.
-        score: What K is chosen for: ``accuracy``, ``balanced-accuracy`` or ``macro-f1``.
+        score: What K is chosen for: ``accuracy``, ``balanced-accuracy`` or ``macro-f1``. For numbers it is ``r2``;
+            for several labels, ``accuracy`` (all of them right), ``micro-f1``, ``macro-f1`` or ``label-accuracy``.
         groups: Each reference's group. Validation never pairs two rows of one group, nor two copies.
         query_groups: Each query's group. Intervals then allow for the likeness of a group's rows.
         retrieval: Also compute precision@1, R-precision and MAP@R, at the cost of one more search.
@@ -97,14 +103,14 @@ def evaluate(
     pipeline = _one_pipeline(pipeline, described, k)
     folds = count_folds(cv)
     cv = cv if pipeline.k is None else None
-    problem = Problem.of(references, labels, queries, query_labels, groups, query_groups)
+    problem = Problem.of(references, labels, queries, query_labels, groups, query_groups, task)
     k_max = None if k_max is None else check_count("k_max", k_max)
     if queries is None:
         problem = keep_copies_together(problem, folds, k_max or pipeline.k or 1)
     elif cv is not None:
         problem = keep_copies_together(problem, folds, 1)
     k_max = _check_k_max(problem, pipeline.k, k_max)
-    evaluator = Evaluator(problem, check_choice("score", score, SCORES), Engine(**engine), progress)
+    evaluator = Evaluator(problem, check_score(score, problem.labels.task), Engine(**engine), progress)
     fitted = evaluator.fit(pipeline, seed)
     split = None if cv is None else ValidationSplit.of(cv, problem, fitted, seed)
     warn_absent_classes(problem)
@@ -153,25 +159,19 @@ class Evaluator:
             validation = self._validate(split, index if split.projection is projection else None, pipeline, k_max)
             pipeline = replace(pipeline, k=int(validation.curve.argmax()) + 1)
         queries = None if problem.queries is None else projection.view(problem.queries)
+        groups = problem.validation_groups if queries is None else None
+        question = Question(index, problem.labels, queries, problem.truth, groups)
         with self._stage("testing") as progress:
-            tally = index.tally(
-                problem.labels,
-                queries,
-                problem.truth,
-                k_max=k_max,
-                k=pipeline.k,
-                vote=vote,
-                groups=problem.validation_groups if queries is None else None,
-                per_class=self.score != "accuracy",
-                progress=progress,
-            )
-        accuracy = tally.right / len(problem.truth)
-        curve = score_by_k(tally, problem.truth, self.score)
-        result = Result(problem, pipeline, projection, self.score, accuracy, curve, validation)
+            found = curves(question, self.score, vote, k_max, pipeline.k, progress)
+        result = Result(problem, pipeline, projection, self.score, found.accuracy, found.score, validation)
         # Rows that chose K cannot also give the headline.
-        if tally.predictions is not None and tally.truth_rank is not None and (queries is not None or not validation):
-            outcome = Outcome(problem.truth, tally.predictions, problem.sampling_groups)
-            result = replace(result, outcome=outcome, top5=mean_estimate(tally.truth_rank < 5, outcome.groups))
+        if found.predictions is not None and (queries is not None or not validation):
+            answers = (problem.truth, found.predictions, problem.sampling_groups)
+            if found.truth_rank is None:
+                result = replace(result, outcome=TargetOutcome(*answers))
+            else:
+                top5 = mean_estimate(found.truth_rank < 5, problem.sampling_groups)
+                result = replace(result, outcome=Outcome(*answers), top5=top5)
         if retrieval:
             with self._stage("retrieving") as progress:
                 result = replace(result, retrieval=retrieval_scores(index, problem, queries, progress))
@@ -183,7 +183,7 @@ class Evaluator:
         """``index`` holds all references under the split's projection, if that has been made already."""
         references = split.projection.view(self.problem.references)
         labels = self.problem.labels
-        truth = labels.codes
+        truth = truth_of(labels)
         groups = split.groups
         queries = query_groups = None
         if split.queries is not None and split.references is not None:
@@ -195,19 +195,11 @@ class Evaluator:
             groups = groups[split.references]
             index = None
         index = index or Index(references, pipeline.metric, self.engine)
+        question = Question(index, labels, queries, truth, groups, query_groups)
+        k_max = min(k_max, most_neighbors(groups, groups if query_groups is None else query_groups))
         with self._stage("choosing K") as progress:
-            tally = index.tally(
-                labels,
-                queries,
-                truth,
-                k_max=min(k_max, most_neighbors(groups, groups if query_groups is None else query_groups)),
-                vote=pipeline.vote or Vote(),
-                groups=groups,
-                query_groups=query_groups,
-                per_class=self.score != "accuracy",
-                progress=progress,
-            )
-        return Validation(split.name, score_by_k(tally, truth, self.score))
+            found = curves(question, self.score, pipeline.vote or Vote(), k_max, None, progress)
+        return Validation(split.name, found.score)
 
     @contextmanager
     def _stage(self, name: str) -> Iterator[Progress]:

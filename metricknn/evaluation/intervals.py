@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from metricknn.evaluation import jackknife
-from metricknn.evaluation.scores import SCORES, Outcome
+from metricknn.evaluation import jackknife, target_scores
+from metricknn.evaluation.scores import ERRORS, SCORES, Outcome
+from metricknn.evaluation.target_scores import TargetOutcome
 from metricknn.report import comparisons
 
 _Z = 1.959963984540054
@@ -37,6 +38,8 @@ class Comparison:
         wins: The rows that only the challenger classifies rightly.
         losses: The rows that only the baseline classifies rightly.
         p_value: McNemar's exact two-sided test of ``wins`` against ``losses``.
+        test: ``McNemar``; or ``paired`` for numbers and several labels. Then ``p_value`` tests the gain itself, and a
+            row is won by the smaller error.
     """
 
     score: str
@@ -44,6 +47,7 @@ class Comparison:
     wins: int
     losses: int
     p_value: float
+    test: str = "McNemar"
 
     @property
     def finding(self) -> str:
@@ -70,13 +74,15 @@ class Comparison:
         return comparisons.entry(self, challenger, baseline)
 
 
-def estimate(outcome: Outcome, score: str = "accuracy") -> Estimate:
+def estimate(outcome: Outcome | TargetOutcome, score: str = "accuracy") -> Estimate:
     """A score with Wilson's interval.
 
     Where uneven classes or groups make the score vary more than a share of n independent rows would, n is replaced by
     the effective size ``s (1 - s) / variance``. It is at most Kish's, so that a rare class with no mistake in it still
     leaves doubt. The interval also spans the bias that rare classes bring.
     """
+    if isinstance(outcome, TargetOutcome):
+        return _target_estimate(outcome, score)
     weights = jackknife.weights(outcome, score)
     values = outcome.score(score) + jackknife.shortfalls(outcome, score)
     return _wilson(values, jackknife.moves(outcome, score), outcome.groups, most=1 / (weights @ weights))
@@ -95,12 +101,18 @@ def signed_mean(values: np.ndarray, groups: np.ndarray | None) -> Estimate:
     return Estimate(mean, mean - half, mean + half)
 
 
-def paired(baseline: Outcome, challenger: Outcome, score: str = "accuracy") -> Comparison:
+def paired(
+    baseline: Outcome | TargetOutcome, challenger: Outcome | TargetOutcome, score: str = "accuracy"
+) -> Comparison:
     """Compare two classifiers row by row. For accuracy on independent rows the interval is Bonett and Price's."""
     from scipy.special import bdtr
 
     if not np.array_equal(baseline.truth, challenger.truth):
         raise ValueError("the two results were scored on different rows; evaluate both on the same queries")
+    if isinstance(baseline, TargetOutcome) and isinstance(challenger, TargetOutcome):
+        return _paired_targets(baseline, challenger, score)
+    if isinstance(baseline, TargetOutcome) or isinstance(challenger, TargetOutcome):
+        raise ValueError("the two results are of different tasks; evaluate both with the same `task`")
     wins = _only_right(challenger, baseline)
     losses = _only_right(baseline, challenger)
     gain = challenger.score(score) - baseline.score(score)
@@ -124,6 +136,44 @@ def standard_error(first: Outcome, second: Outcome, score: str) -> float:
     elif first.groups is None:
         variance = 0
     return float(max(least, variance) ** 0.5)
+
+
+def _target_estimate(outcome: TargetOutcome, score: str) -> Estimate:
+    """Wilson's interval for labels. The errors of numbers are skewed, so theirs is symmetric in the logarithm."""
+    terms = outcome.terms(score)
+    value = outcome.score(score)
+    moves = target_scores.moves(terms)
+    if outcome.task == "multilabel":
+        return _wilson(value + np.array([0, moves.sum()]), moves, outcome.groups, most=terms[:, 1].sum())
+    error = 1 - value if score == "r2" else float(target_scores.ratio(terms.sum(axis=0)))
+    half = _quantile(_units(outcome)) * _variance(moves, outcome.groups) ** 0.5
+    factor = float(np.exp(min(half / error, 20))) if error > 0 else 1.0
+    if score in ERRORS:
+        factor = factor**0.5 if score == "rmse" else factor
+        return Estimate(value, value / factor, value * factor)
+    return Estimate(value, 1 - error * factor, 1 - error / factor)
+
+
+def _paired_targets(baseline: TargetOutcome, challenger: TargetOutcome, score: str) -> Comparison:
+    """Student's paired test, with the jackknife's standard error."""
+    from scipy.special import stdtr
+
+    gain = challenger.score(score) - baseline.score(score)
+    moves = target_scores.moves(challenger.terms(score)) - target_scores.moves(baseline.terms(score))
+    variance = _variance(moves, baseline.groups)
+    if baseline.task == "multilabel":  # as Bonett and Price do, add a row that each wins
+        variance += 2 / len(moves) ** 2
+    error = variance**0.5
+    units = _units(baseline)
+    half = _quantile(units) * error
+    p_value = 2 * float(stdtr(max(len(np.unique(units)) - 1, 1), -abs(gain) / max(error, 1e-300)))
+    wins = int((challenger.errors < baseline.errors).sum())
+    losses = int((challenger.errors > baseline.errors).sum())
+    return Comparison(score, Estimate(gain, gain - half, gain + half), wins, losses, p_value, "paired")
+
+
+def _units(outcome: TargetOutcome) -> np.ndarray:
+    return np.arange(len(outcome.truth)) if outcome.groups is None else outcome.groups
 
 
 def _wilson(values: np.ndarray, moves: np.ndarray, groups: np.ndarray | None, *, most: float) -> Estimate:

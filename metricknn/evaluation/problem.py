@@ -10,17 +10,18 @@ from metricknn.data.arrays import column_names, to_numpy
 from metricknn.data.labels import Labels
 from metricknn.data.rows import Rows
 from metricknn.data.splits import joined_groups
+from metricknn.data.targets import Targets, encode_targets
 from metricknn.data.validation import check_rows
 from metricknn.search.index import most_neighbors
 
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    """What is to be classified, and from what.
+    """What is to be predicted, and from what.
 
     Attributes:
         queries: The test rows, or None if the references are scored among themselves.
-        truth: The class codes of the rows that are scored.
+        truth: The class codes of the rows that are scored; or their targets, where ``labels`` are `Targets`.
         class_names: By code: the references' classes, and then those that only the queries have.
         groups: Each reference's group, as codes, or None.
         truth_groups: The same for the rows that are scored.
@@ -46,21 +47,19 @@ class Problem:
         query_labels: Any = None,
         groups: Any = None,
         query_groups: Any = None,
+        task: str | None = None,
     ) -> "Problem":
         """Check a caller's arrays."""
         if (queries is None) != (query_labels is None):
             raise ValueError("queries and query_labels go together: give both, or neither for leave-one-out")
         features = column_names(references)
         references = check_rows(references, "references")
-        known = Labels.encode(labels, rows=references.shape[0])
+        known = encode_targets(labels, task, rows=references.shape[0])
         groups = _group_codes(groups, "groups", references)
-        names = _names(known.classes)
         if queries is None:
-            return cls(references, known, None, known.codes, names, groups, groups, features)
+            return cls(references, known, None, truth_of(known), _class_names(known), groups, groups, features)
         queries = check_rows(queries, "queries", width=references.shape[1], names=features)
-        truth = known.codes_of(query_labels, rows=queries.shape[0])
-        codes, first_rows = np.unique(truth, return_index=True)
-        names += _names(to_numpy(query_labels).reshape(-1)[first_rows[codes >= len(names)]])
+        truth, names = _test_truth(known, query_labels, queries.shape[0])
         query_groups = _group_codes(query_groups, "query_groups", queries)
         return cls(references, known, queries, truth, names, groups, query_groups, features)
 
@@ -93,6 +92,27 @@ class Problem:
         """That many folds, or as many as the training rows or their groups can fill."""
         self.most_neighbors()
         return min(wanted, len(np.unique(self.validation_groups)))
+
+
+def truth_of(labels: Labels) -> np.ndarray:
+    """What these rows' predictions are held against: class codes, or targets."""
+    return labels.values if isinstance(labels, Targets) else labels.codes
+
+
+def _test_truth(known: Labels, query_labels: Any, rows: int) -> tuple[np.ndarray, list[str]]:
+    if isinstance(known, Targets):
+        aligned = known.align(query_labels, rows=rows)
+        return aligned.values, _class_names(aligned)
+    truth = known.codes_of(query_labels, rows=rows)
+    codes, first_rows = np.unique(truth, return_index=True)
+    unseen = to_numpy(query_labels).reshape(-1)[first_rows[codes >= len(known.classes)]]
+    return truth, _class_names(known) + _names(unseen)
+
+
+def _class_names(labels: Labels) -> list[str]:
+    if isinstance(labels, Targets):
+        return [] if labels.names is None else _names(labels.names)
+    return _names(labels.classes)
 
 
 def _group_codes(groups: Any, name: str, rows: Rows) -> np.ndarray | None:

@@ -9,7 +9,8 @@ from metricknn import report
 from metricknn.evaluation.findings import Findings
 from metricknn.evaluation.intervals import Estimate, estimate
 from metricknn.evaluation.problem import Problem
-from metricknn.evaluation.scores import SCORES, Outcome
+from metricknn.evaluation.scores import TASK_SCORES, Outcome
+from metricknn.evaluation.target_scores import TargetOutcome
 from metricknn.model import Model, Pipeline
 from metricknn.search import Metric, Vote
 from metricknn.transforms.projection import Projection
@@ -28,7 +29,7 @@ class Result(Findings):
 
     Attributes:
         pipeline: What was scored, with its vote and K; ``projection`` is its transforms as they were fitted.
-        accuracy: ``accuracy[K - 1]`` is the share classified rightly at K.
+        accuracy: ``accuracy[K - 1]`` is the share classified rightly at K. Empty for regression.
         curve: The same for ``score``.
         outcome: The predictions at ``k``. None without a K, or if the same rows chose it.
         top5: The share of rows whose class is among the five with most votes at ``k``.
@@ -46,7 +47,7 @@ class Result(Findings):
     accuracy: np.ndarray
     curve: np.ndarray
     validation: Validation | None = None
-    outcome: Outcome | None = None
+    outcome: Outcome | TargetOutcome | None = None
     top5: Estimate | None = None
     retrieval: dict[str, Estimate] = field(default_factory=dict)
     device: str = ""
@@ -80,10 +81,20 @@ class Result(Findings):
     @property
     def test_accuracy(self) -> float | None:
         """The accuracy at ``k``, where there is a headline."""
-        return None if self.outcome is None else self.outcome.score()
+        return None if self.outcome is None or self.task == "regression" else self.outcome.score("accuracy")
 
     @property
-    def answers(self) -> Outcome:
+    def test_score(self) -> float | None:
+        """The same for ``score``."""
+        return None if self.outcome is None else self.outcome.score(self.score)
+
+    @property
+    def task(self) -> str:
+        """``classification``, ``regression`` or ``multilabel``."""
+        return self.problem.labels.task
+
+    @property
+    def answers(self) -> Outcome | TargetOutcome:
         """The ``outcome``, for what cannot do without one."""
         if self.outcome is None:
             raise ValueError(f"{self.name} has no predictions at one K; evaluate it with `k`, or with queries and `cv`")
@@ -92,12 +103,12 @@ class Result(Findings):
     @property
     def scores(self) -> dict[str, Estimate]:
         """Each score at ``k`` with its 95% interval, by name; empty without a headline."""
-        return {} if self.outcome is None else {name: estimate(self.outcome, name) for name in SCORES}
+        return {} if self.outcome is None else {name: estimate(self.outcome, name) for name in TASK_SCORES[self.task]}
 
     @property
     def per_class(self) -> list[dict[str, Any]]:
         """For each class that is present or predicted at ``k``: its label, rows, recall, precision and F1."""
-        if self.outcome is None:
+        if self.outcome is None or self.task == "regression":
             return []
         counts = self.outcome.counts
         columns = {"rows": counts.support, "recall": counts.recall, "precision": counts.precision, "f1": counts.f1}

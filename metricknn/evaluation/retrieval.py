@@ -18,6 +18,8 @@ def retrieval_scores(index: Index, problem: Problem, queries: Rows | None, progr
 
     R is the number of references of a query's class that it may meet. Queries with R = 0 are left out.
     """
+    if problem.labels.task != "classification":
+        raise ValueError("the retrieval scores need one class a row; leave out `retrieval`")
     codes = problem.labels.codes
     relevant = np.bincount(codes, minlength=len(problem.class_names))[problem.truth]
     groups = None

@@ -5,10 +5,36 @@ from typing import NamedTuple
 
 import numpy as np
 
+from metricknn.data.validation import check_choice
 from metricknn.search import Tally
 
-SCORES = {"accuracy": "accuracy", "balanced-accuracy": "balanced accuracy", "macro-f1": "macro-F1"}
+SCORES = {
+    "accuracy": "accuracy",
+    "balanced-accuracy": "balanced accuracy",
+    "macro-f1": "macro-F1",
+    "micro-f1": "micro-F1",
+    "label-accuracy": "accuracy by label",
+    "r2": "R²",
+    "rmse": "RMSE",
+    "mae": "MAE",
+}
 """Each score's name as an option, and in a sentence."""
+
+TASK_SCORES = {
+    "classification": ("accuracy", "balanced-accuracy", "macro-f1"),
+    "regression": ("r2", "rmse", "mae"),
+    "multilabel": ("accuracy", "micro-f1", "macro-f1", "label-accuracy"),
+}
+"""The scores that are reported for each task, its default first."""
+
+ERRORS = ("rmse", "mae")
+"""These are in the targets' units. Nothing is chosen for them."""
+
+
+def check_score(score: str, task: str) -> str:
+    """The score to choose for. ``accuracy``, being the default, stands for each task's own."""
+    choices = [name for name in TASK_SCORES[task] if name not in ERRORS]
+    return choices[0] if score == "accuracy" else check_choice("score", score, choices)
 
 
 class Counts(NamedTuple):

@@ -37,7 +37,7 @@ class ValidationSplit:
     @classmethod
     def of(cls, cv: str | int, problem: Problem, projection: Projection, seed: int) -> "ValidationSplit":
         """The split that ``cv`` names, except that rows which a metric was learned from never validate it."""
-        codes = problem.labels.codes
+        codes = problem.labels.strata
         groups = problem.validation_groups
         problem.most_neighbors()
         held = projection.held_out_among(problem.references)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Unpack
 
 from metricknn import learning
+from metricknn.data.targets import Targets
 from metricknn.data.validation import check_choice
 from metricknn.learning.methods import METHODS, LearnOptions, name_of
 from metricknn.transforms import TrainingRows, Transform
@@ -55,4 +56,6 @@ class Learner(Transform):
         keywords: dict[str, Any] = {"groups": training.groups, "seed": training.seed, "progress": training.progress}
         keywords |= training.engine.options
         keywords.update(self.settings)
-        return learning.learn(training.rows, training.labels.codes, self.loss, **keywords)
+        labels = training.labels
+        supervision = labels.values if isinstance(labels, Targets) and self.method == "mlkr" else labels.strata
+        return learning.learn(training.rows, supervision, self.loss, **keywords)

@@ -20,6 +20,7 @@ from metricknn.data.readers import ReadOptions
 from metricknn.data.readers.faults import check_input
 from metricknn.data.readers.numpy_files import open_npz
 from metricknn.data.rows import Rows
+from metricknn.data.targets import Targets
 from metricknn.data.validation import check_rows
 from metricknn.model import format_1
 from metricknn.model.parts import UnknownPart, describe, restore, restored_array, stored_array
@@ -32,6 +33,8 @@ def write_model(path: FilePath, references: Rows, labels: Labels, **parts: Any) 
     """Write a model's rows and parts. The references go block by block, so they need not fit in memory."""
     arrays = {"format_version": np.array(FORMAT_VERSION, np.int64), "codes": np.asarray(labels.codes, np.int32)}
     arrays |= stored_array("classes", labels.classes)
+    if isinstance(labels, Targets):
+        parts["targets"] = {"task": labels.task, "names": labels.names}
     described = {name: describe(part, name, arrays) for name, part in parts.items() if part is not None}
     settings = {"written_by": f"metricknn {__version__}", "parts": described}
     arrays["settings"] = np.array(json.dumps(settings).encode())
@@ -63,9 +66,10 @@ def read_model(path: FilePath, memory: int | str | None, build: Callable[..., Bu
     }
     try:
         parts = _parts(version, arrays)
+        labels = _labels(arrays, parts.pop("targets", None))
         if unknown := set(parts) - set(signature(build).parameters):
             raise UnknownPart(repr(min(unknown)))
-        return build(references=check_rows(arrays["references"], "references"), labels=_labels(arrays), **parts)
+        return build(references=check_rows(arrays["references"], "references"), labels=labels, **parts)
     except UnknownPart as part:
         raise ValueError(
             f"{path} needs the part {part}, which metricknn {__version__} does not have; upgrade metricknn or, "
@@ -85,9 +89,14 @@ def _parts(version: object, arrays: dict[str, Any]) -> dict[str, Any]:
     raise ValueError(f"there is no format version {version!r}")
 
 
-def _labels(arrays: dict[str, Any]) -> Labels:
+def _labels(arrays: dict[str, Any], targets: dict[str, Any] | None) -> Labels:
     codes = arrays["codes"]
     classes = restored_array("classes", arrays)
-    if codes.dtype.kind != "i" or classes.ndim != 1 or not 0 <= codes.min() <= codes.max() < len(classes):
+    if (
+        codes.dtype.kind != "i"
+        or not (targets or classes.ndim == 1)
+        or not 0 <= codes.min() <= codes.max() < len(classes)
+    ):
         raise ValueError("its codes do not fit its classes")
-    return Labels(codes.astype(np.int32), classes)
+    codes = codes.astype(np.int32)
+    return Labels(codes, classes) if targets is None else Targets(codes, classes, **targets)

@@ -11,18 +11,23 @@ from metricknn.data.files import FilePath
 from metricknn.data.labels import Labels
 from metricknn.data.memory import require_memory
 from metricknn.data.rows import Rows, block_rows, read
+from metricknn.data.targets import Targets
 from metricknn.data.validation import check_count, check_rows
 from metricknn.model.file import read_model, write_model
 from metricknn.model.pipeline import Pipeline
 from metricknn.progress import Progress, silent
 from metricknn.search import Engine, EngineOptions, Index, Metric, Neighbors, Vote, shares
 from metricknn.search.distances.metric import FittedMetric
+from metricknn.search.reducers.mean import decide, means
 from metricknn.transforms.linear import Linear
 from metricknn.transforms.projection import Projection
 
 
 class Predictions(NamedTuple):
-    """A run of queries: their labels (n,), every class's share of the vote (n, classes), and their K neighbours."""
+    """A run of queries: their labels (n,), every class's share of the vote (n, classes), and their K neighbours.
+
+    For numbers, ``labels`` are the predictions and there are no classes. For several labels they are booleans.
+    """
 
     labels: np.ndarray
     shares: np.ndarray
@@ -72,7 +77,7 @@ class Model:
     def __repr__(self) -> str:
         rows, features = self.references.shape
         return (
-            f"Model({rows:,} references, {features:,} features, {len(self.classes):,} classes, "
+            f"Model({rows:,} references, {features:,} features, {self.labels.summary}, "
             f"norm {self.projection.before.name}, {self.projection.method or self.metric.label}, K={self.k})"
         )
 
@@ -98,16 +103,28 @@ class Model:
     @cached_property
     def classes(self) -> np.ndarray:
         """The distinct labels, sorted: the order of `predict_proba`'s columns."""
+        if isinstance(self.labels, Targets):
+            return np.empty(0) if self.labels.names is None else self.labels.names
         return self.labels.classes[self._sorted]
 
+    @property
+    def task(self) -> str:
+        """``classification``, ``regression`` or ``multilabel``."""
+        return self.labels.task
+
     def predict(self, queries: Any, *, progress: Progress = silent, **engine: Unpack[EngineOptions]) -> np.ndarray:
-        """Each query's label, shaped (n,), of the type that the references' labels have."""
+        """Each query's label, shaped (n,), of the type that the references' labels have.
+
+        For numbers, the neighbours' weighted mean. For several labels, booleans shaped (n, classes).
+        """
         return np.concatenate([run.labels for run in self.stream(queries, progress=progress, **engine)])
 
     def predict_proba(
         self, queries: Any, *, progress: Progress = silent, **engine: Unpack[EngineOptions]
     ) -> np.ndarray:
         """Each of `classes`' share of the vote, shaped (n, classes). The largest is always the prediction's."""
+        if self.task == "regression":
+            raise ValueError("this model predicts numbers, which have no shares of a vote; use predict")
         rows = self._checked(queries)
         classes = len(self.classes)
         what = f"a table of {rows.shape[0]:,} queries by {classes:,} classes"
@@ -125,12 +142,11 @@ class Model:
     ) -> Iterator[Predictions]:
         """Predictions for one run of queries after another, so that neither need fit in memory."""
         rows = self.projection.view(self._checked(queries))
-        size = block_rows(len(self.classes))
+        size = block_rows(len(self.classes) or 1)
         for _, slab in self._index(Engine(**engine)).stream(rows, k=self.k, progress=progress):
             for start in range(0, len(slab.indices), size):
                 neighbors = Neighbors(slab.distances[start : start + size], slab.indices[start : start + size])
-                votes = shares(neighbors, self.labels, self.vote)[:, self._sorted]
-                yield Predictions(self.classes[votes.argmax(axis=1)], votes, neighbors)
+                yield self._predictions(neighbors)
 
     def transform(self, rows: Any) -> np.ndarray:
         """Rows for a vector index that uses `index_metric`: float64, shaped (n, dim)."""
@@ -169,6 +185,14 @@ class Model:
         """Mahalanobis's matrix as a linear map, since no vector index takes one."""
         fitted = self.fitted_metric
         return None if fitted.factor is None else Linear(fitted.factor, fitted.mean)
+
+    def _predictions(self, neighbors: Neighbors) -> Predictions:
+        if isinstance(self.labels, Targets):
+            mean = means(neighbors, self.labels.values, self.vote)
+            votes = mean if self.task == "multilabel" else np.empty((len(mean), 0))
+            return Predictions(decide(mean, self.labels.values), votes, neighbors)
+        votes = shares(neighbors, self.labels, self.vote)[:, self._sorted]
+        return Predictions(self.classes[votes.argmax(axis=1)], votes, neighbors)
 
     def _checked(self, rows: Any) -> Rows:
         return check_rows(rows, "queries", width=self.projection.features, names=self.feature_names)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 from metricknn.data.arrays import column_names
 from metricknn.data.labels import Labels
+from metricknn.data.targets import encode_targets
 from metricknn.data.validation import check_count, check_rows
 from metricknn.progress import Progress, silent
 from metricknn.search import Engine, EngineOptions, Metric, Vote
@@ -105,18 +106,22 @@ class Pipeline:
         references: Any,
         labels: Any,
         *,
+        task: str | None = None,
         groups: Any = None,
         seed: int = 0,
         progress: Progress = silent,
         **engine: Unpack[EngineOptions],
     ) -> "Model":
-        """Fit the transforms on these rows, and keep the rows as the references. The keywords are for a learner."""
+        """Fit the transforms on these rows, and keep the rows as the references.
+
+        ``task`` is as in `evaluate`. The other keywords are for a learner.
+        """
         from metricknn.model.model import Model
 
         if self.k is None:
             raise ValueError("a model needs a K; give the pipeline `k`, or let evaluate() or tune() choose one")
         rows = check_rows(references, "references")
-        known = Labels.encode(labels, rows=rows.shape[0])
+        known = encode_targets(labels, task, rows=rows.shape[0])
         group_codes = None if groups is None else Labels.encode(groups, "groups", rows=rows.shape[0]).codes
         training = TrainingRows(rows, known, group_codes, seed, Engine(**engine), progress)
         projection = fit_transforms(self.transforms, training)

@@ -2,6 +2,8 @@
 
 from typing import TYPE_CHECKING, Any
 
+from metricknn.report.text import heading
+
 if TYPE_CHECKING:
     from metricknn.evaluation import Comparison, Estimate
 
@@ -20,7 +22,7 @@ def sentence(comparison: "Comparison", score: str, challenger: str, baseline: st
     """The finding and its evidence."""
     value, low, high = (f"{100 * share:+.2f}" for share in comparison.gain)
     p = "< 0.001" if comparison.p_value < 0.001 else f"= {comparison.p_text}"
-    evidence = f"{value} points of {score} (95% interval {low} to {high}; McNemar p {p})"
+    evidence = f"{value} points of {score} (95% interval {low} to {high}; {comparison.test} p {p})"
     if comparison.finding == "within noise":
         return f"{challenger} cannot be told apart from {baseline}: {evidence} is within noise."
     return f"{challenger} is {comparison.finding} than {baseline}: {evidence}."
@@ -28,7 +30,8 @@ def sentence(comparison: "Comparison", score: str, challenger: str, baseline: st
 
 def cells(comparison: "Comparison") -> dict[str, str]:
     """Part of a table's row."""
-    return {"Gain (95%)": comparison.gain.points(), "McNemar p": comparison.p_text, "Finding": comparison.finding}
+    p_heading = heading(f"{comparison.test} p")
+    return {"Gain (95%)": comparison.gain.points(), p_heading: comparison.p_text, "Finding": comparison.finding}
 
 
 def entry(comparison: "Comparison", challenger: str, baseline: str) -> dict[str, Any]:

@@ -24,10 +24,19 @@ def write_json(findings: "Findings", path: FilePath, **facts: Any) -> None:
 
 
 def write_curves(findings: "Findings", path: FilePath) -> None:
-    """Write a CSV line for each result and K. ``chosen`` is 1 at the K of the result's headline."""
+    """Write a CSV line for each result and K. ``chosen`` is 1 at the K of the result's headline.
+
+    Numbers have no accuracy, so R squared takes its place.
+    """
+    entries = findings.record()["results"]
+    key = "accuracy"
+    heading = "accuracy"
+    if any(entry["task"] == "regression" for entry in entries):
+        key = "curve"
+        heading = "r2"
     lines = (
-        [*(entry[column] for column in _CSV_COLUMNS), k, accuracy, int(k == entry["k"])]
-        for entry in findings.record()["results"]
-        for k, accuracy in enumerate(entry["accuracy"], 1)
+        [*(entry[column] for column in _CSV_COLUMNS), k, value, int(k == entry["k"])]
+        for entry in entries
+        for k, value in enumerate(entry[key], 1)
     )
-    write_csv(path, [*_CSV_COLUMNS, "k", "accuracy", "chosen"], lines)
+    write_csv(path, [*_CSV_COLUMNS, "k", heading, "chosen"], lines)

@@ -4,12 +4,14 @@ import numpy as np
 
 from metricknn.evaluation import Result
 from metricknn.evaluation.sample import DistanceSample
-from metricknn.evaluation.scores import SCORES
+from metricknn.evaluation.scores import SCORES, Outcome
+from metricknn.evaluation.target_scores import as_columns
 from metricknn.report.charts import COLORS, Bars, Chart, Curves, Histograms, Line, PointMap
 from metricknn.report.result_tables import Named, first, score_name
 from metricknn.report.text import heading
 
 _MOST_CONFUSIONS = 10
+_MOST_OUTPUTS = 4
 _HISTORY = {"loss": ("Training loss", "loss"), "validation": ("Training rows held out of learning", "soft accuracy")}
 
 
@@ -68,7 +70,7 @@ def tsne_map(title: str, sample: DistanceSample, baseline: Result) -> PointMap:
     perplexity = min(30.0, (len(symmetric) - 1) / 3)
     tsne = TSNE(metric="precomputed", init="random", perplexity=perplexity, max_iter=500, random_state=0)
     present = sample.codes.tolist()
-    mistakes = baseline.outcome.confusions() if baseline.outcome else []
+    mistakes = baseline.outcome.confusions() if isinstance(baseline.outcome, Outcome) else []
     confused = [code for *pair, _ in mistakes for code in pair if code in present]
     chosen = list(dict.fromkeys(confused + present))[: len(COLORS)]
     names = baseline.problem.class_names
@@ -78,12 +80,41 @@ def tsne_map(title: str, sample: DistanceSample, baseline: Result) -> PointMap:
 
 def confusions(result: Result) -> list[Chart]:
     """The commonest mistakes, if there are any."""
+    if not isinstance(result.answers, Outcome):
+        return _label_mistakes(result)
     mistakes = result.answers.confusions()[:_MOST_CONFUSIONS]
     if not mistakes:
         return []
     names = result.problem.class_names
     pairs = [(names[true], f"taken for {names[given]}") for true, given, _ in mistakes]
     return [Bars(f"Most confused classes: {result.name}", "rows", pairs, [rows for *_, rows in mistakes])]
+
+
+def predicted_numbers(result: Result) -> list[Chart]:
+    """The truth against the prediction, in up to twenty bands of the prediction; for the first few outputs."""
+    charts: list[Chart] = []
+    truth = as_columns(result.answers.truth)
+    predictions = as_columns(result.answers.predictions)
+    for output in range(min(truth.shape[1], _MOST_OUTPUTS)):
+        bands = np.array_split(predictions[:, output].argsort(), np.clip(len(truth) // 10, 1, 20))
+        predicted = [predictions[band, output].mean() for band in bands]
+        low, middle, high = np.transpose([np.quantile(truth[band, output], (0.1, 0.5, 0.9)) for band in bands])
+        lines = [
+            Line("median, and 80% of rows", predicted, middle, band=(low, high)),
+            Line("perfect", predicted, predicted),
+        ]
+        which = f", output {output}" if truth.shape[1] > 1 else ""
+        charts.append(Curves(f"Truth against prediction{which}", "predicted", "true", lines))
+    return charts
+
+
+def _label_mistakes(result: Result) -> list[Chart]:
+    counts = result.answers.counts
+    mistakes = np.r_[counts.support - counts.right, counts.predicted - counts.right]
+    names = [(name, kind) for kind in ("missed", "wrongly given") for name in result.problem.class_names]
+    worst = [place for place in np.argsort(-mistakes, kind="stable")[:_MOST_CONFUSIONS] if mistakes[place]]
+    title = f"Commonest mistakes: {result.name}"
+    return [Bars(title, "rows", [names[place] for place in worst], mistakes[worst].tolist())] if worst else []
 
 
 def _by_k(name: str, curve: np.ndarray, k: int | None) -> Line:

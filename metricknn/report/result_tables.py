@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from metricknn.evaluation import Result, compare
 from metricknn.evaluation.retrieval import RETRIEVAL_SCORES
-from metricknn.evaluation.scores import SCORES
+from metricknn.evaluation.scores import ERRORS, SCORES
 from metricknn.report.table import Table
 from metricknn.report.text import heading, percent
 
@@ -74,10 +74,11 @@ def other_scores(results: Named) -> Table:
     """Every score at each result's K."""
     rows = {}
     for name, result in results.items():
+        rows[name] = {heading(SCORES[score]): _figure(score, found.value) for score, found in result.scores.items()}
         if result.top5:
-            rows[name] = {heading(SCORES[score]): percent(found.value) for score, found in result.scores.items()}
             rows[name]["Top-5"] = percent(result.top5.value)
-    return _of_pipelines("All scores at that K, %", rows)
+    note = "RMSE and MAE are in the targets' own units." if first(results).task == "regression" else ""
+    return _of_pipelines("All scores at that K, %", rows, note)
 
 
 def retrieval(results: Named) -> Table:
@@ -114,6 +115,10 @@ def times(results: Named) -> Table:
             kernels[kernel] = kernels.get(kernel, 0) + seconds
     parts = ", ".join(f"{kernel} {seconds:.2f}" for kernel, seconds in kernels.items())
     return _of_pipelines("Seconds", rows, f"Within the searches: {parts}." if parts else "")
+
+
+def _figure(score: str, value: float) -> str:
+    return f"{value:.4g}" if score in ERRORS else percent(value)
 
 
 def _headline(result: Result) -> str:

@@ -12,6 +12,7 @@ from metricknn.search.devices import describe_devices
 from metricknn.search.distances.metric import METRICS, Metric, bregman, distance
 from metricknn.search.engine import BACKENDS, PRECISIONS, Engine, EngineOptions
 from metricknn.search.index import Index, nearest
+from metricknn.search.reducers.mean import means
 from metricknn.search.reducers.stream import Reducer, Slab
 from metricknn.search.reducers.vote import TIES, VOTES, Tally, Vote
 from metricknn.search.shards.shard import Neighbors
@@ -34,6 +35,7 @@ __all__ = [
     "bregman",
     "describe_devices",
     "distance",
+    "means",
     "nearest",
     "shares",
     "winners",

@@ -42,7 +42,7 @@ class Folds:
 
     @classmethod
     def of(cls, problem: Problem, count: int, seed: int, engine: Engine) -> "Folds":
-        numbers = fold_numbers(problem.labels.codes, count, seed=seed, groups=problem.groups, copies=problem.copies)
+        numbers = fold_numbers(problem.labels.strata, count, seed=seed, groups=problem.groups, copies=problem.copies)
         random = np.random.default_rng(seed)
         splits = []
         for fold in range(count):

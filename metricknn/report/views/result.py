@@ -36,11 +36,12 @@ def evidence(results: Sequence[Result], best: Result, headline: Table | None = N
     named = tables.by_name(results)
     headlines = [headline] if headline else [tables.headlines(named), tables.gains(named, baseline)]
     scores = [tables.by_k(named), *headlines, tables.other_scores(named), tables.retrieval(named)]
-    shown = [
-        Section("Scores", best.projection.notes, scores, lambda: result_charts.curves(named, best)),
-        Section("Distances and maps", make_charts=lambda: result_charts.geometry(baseline, best)),
-    ]
-    if best.outcome:
+    shown = [Section("Scores", best.projection.notes, scores, lambda: result_charts.curves(named, best))]
+    if best.task == "classification":
+        shown.append(Section("Distances and maps", make_charts=lambda: result_charts.geometry(baseline, best)))
+    if best.outcome and best.task == "regression":
+        shown.append(Section("Predictions", make_charts=lambda: result_charts.predicted_numbers(best)))
+    elif best.outcome:
         shown.append(Section("Classes", (), [tables.per_class(best)], lambda: result_charts.confusions(best)))
     devices = "; ".join(dict.fromkeys(result.device for result in results))
     paths = "; ".join(dict.fromkeys(result.path for result in results))
@@ -59,6 +60,8 @@ def entry(result: Result) -> dict[str, Any]:
         "test_accuracy": result.test_accuracy,
         "accuracy": result.accuracy.tolist(),
         "name": result.name,
+        "task": result.task,
+        "test_score": result.test_score,
         "p": result.metric.p,
         "smoothing": result.metric.smoothing,
         "features": result.projection.dim,

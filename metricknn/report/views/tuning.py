@@ -6,6 +6,7 @@ from typing import Any
 from metricknn.evaluation import Result, Summary, compare
 from metricknn.evaluation.intervals import estimate, paired
 from metricknn.evaluation.scores import SCORES, Outcome
+from metricknn.evaluation.target_scores import TargetOutcome
 from metricknn.report import Section, Table
 from metricknn.report.result_charts import validation_by_k
 from metricknn.report.result_tables import by_name
@@ -95,7 +96,7 @@ def _test_table(tuning: Tuning) -> Table:
     """The winner against plain Euclidean k-NN and the probe."""
     winner = tuning.winner
 
-    def row(name: str, outcome: Outcome, k: int | None = None) -> dict[str, str]:
+    def row(name: str, outcome: Outcome | TargetOutcome, k: int | None = None) -> dict[str, str]:
         cells = {"Pipeline": name, "K": str(k or ""), "Test (95% interval)": estimate(outcome, winner.score).percent()}
         if outcome is not winner.outcome:
             comparison = paired(outcome, winner.answers, winner.score)

@@ -39,3 +39,8 @@ class Collector:
     def add(self, slab: Slab) -> None:
         for kept, found in zip(self.neighbors, slab.on_host, strict=True):
             kept[slab.span] = found[:, : kept.shape[1]]
+
+
+def first_neighbors(neighbors: Neighbors, k: int) -> Neighbors:
+    """Each query's k nearest among them."""
+    return Neighbors(neighbors.distances[:, :k], neighbors.indices[:, :k])
