@@ -1,26 +1,32 @@
 """A fitted pipeline with its references, which classifies new rows."""
 
 from collections.abc import Iterator
-from dataclasses import InitVar, dataclass, field, fields, replace
+from dataclasses import InitVar, dataclass, fields, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 
+from metricknn.data.arrays import to_numpy
 from metricknn.data.files import FilePath
 from metricknn.data.labels import Labels
 from metricknn.data.memory import require_memory
-from metricknn.data.rows import Rows, block_rows, read
+from metricknn.data.rows import Rows, block_rows, blocks, read, spans
 from metricknn.data.targets import Targets
 from metricknn.data.validation import check_count, check_rows
+from metricknn.model import updates
+from metricknn.model.calibrating import Calibrator
+from metricknn.model.calibration import Assessment, Calibration
 from metricknn.model.file import read_model, write_model
 from metricknn.model.pipeline import Pipeline
+from metricknn.model.segments import Segment, Segments
 from metricknn.progress import Progress, silent
-from metricknn.search import Engine, EngineOptions, Index, Metric, Neighbors, Vote, shares
+from metricknn.search import Engine, EngineOptions, Metric, Neighbors, Vote, shares
 from metricknn.search.distances.metric import FittedMetric
 from metricknn.search.reducers.mean import decide, means
 from metricknn.transforms.linear import Linear
 from metricknn.transforms.projection import Projection
+from metricknn.transforms.transform import Transform
 
 
 class Predictions(NamedTuple):
@@ -39,13 +45,18 @@ class Model:
     """All that `predict` needs. The first search packs the references, and later ones reuse them.
 
     Methods that search take the keywords of `Engine`, such as ``backend`` and ``memory``. Queries are raw rows,
-    shaped (n, features); a frame's columns are matched by name if the model has names.
+    shaped (n, features), or one row as a vector; a frame's columns are matched by name if the model has names.
+    A model never changes: `calibrate`, `add` and `remove` return a new one.
 
     Attributes:
         references: The raw rows, shaped (rows, features).
         projection: Maps references and queries to where ``metric`` is taken.
         ids: What the references were called in their file, shaped (rows,): identifiers or row numbers.
+            None stands for the numbers from 0.
         statistics: Those of the metric, as an earlier model fitted them; by default they come from the references.
+        calibration: What `assess` needs, and `calibrate` makes.
+        next_id: The number after the largest id that it had at any update; None before the first.
+        added: How many of the last references came after the transforms were fitted; None for none.
     """
 
     references: Rows
@@ -57,7 +68,9 @@ class Model:
     feature_names: tuple[str, ...] | None = None
     ids: np.ndarray | None = None
     statistics: InitVar[dict[str, Any] | None] = None
-    _indexes: dict[Engine, Index] = field(default_factory=dict, init=False)
+    calibration: Calibration | None = None
+    next_id: int | None = None
+    added: int | None = None
 
     def __post_init__(self, statistics: dict[str, Any] | None) -> None:
         rows, features = self.references.shape
@@ -69,6 +82,11 @@ class Model:
             raise ValueError(f"there must be one label, and one id if any, for each of the {rows} references")
         if self.feature_names is not None and len(self.feature_names) != features:
             raise ValueError(f"there are {len(self.feature_names)} feature names for {features} features")
+        if not isinstance(self.calibration, Calibration | None):
+            raise TypeError("a model's calibration must be what calibrate() has made")
+        check_count("next_id", self.next_id or 0, 0)
+        if check_count("added", self.added or 0, 0) > rows:
+            raise ValueError(f"{self.added} of its {rows} references cannot have been added")
         dim = self.projection.width(features)
         if statistics is not None:
             vars(self)["fitted_metric"] = FittedMetric(self.metric, **statistics)
@@ -82,7 +100,7 @@ class Model:
         )
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_indexes": {}}
+        return {name: value for name, value in vars(self).items() if name != "segments"}
 
     @property
     def pipeline(self) -> Pipeline:
@@ -94,11 +112,14 @@ class Model:
         """The metric with the references' statistics, such as Mahalanobis's factor. A saved model keeps them."""
         return self.metric.fit(self.projection.view(self.references))
 
+    @cached_property
+    def segments(self) -> Segments:
+        """The references as they are searched."""
+        return Segments((Segment(self.references),), self.projection, self.fitted_metric)
+
     def with_vote(self, vote: Vote, k: int) -> "Model":
         """The same model under another vote and K. The two share their packed references."""
-        model = replace(self, vote=vote, k=k, statistics=self._statistics)
-        vars(model)["_indexes"] = self._indexes
-        return model
+        return self._changed(self.segments, vote=vote, k=k)
 
     @cached_property
     def classes(self) -> np.ndarray:
@@ -133,20 +154,119 @@ class Model:
 
     def nearest(self, queries: Any = None, *, k: int | None = None, **engine: Unpack[EngineOptions]) -> Neighbors:
         """The ``k`` nearest references, or K of them. Without queries, each reference's nearest others."""
-        index = self._index(Engine(**engine))
+        settings = Engine(**engine)
+        k = self.k if k is None else k
+        exact_ranks = max(self.k, settings.exact_ranks)
         rows = None if queries is None else self.projection.view(self._checked(queries))
-        return index.nearest(rows, k=self.k if k is None else k)
+        return self.segments.nearest(rows, k, exact_ranks, settings)
 
     def stream(
         self, queries: Any, *, progress: Progress = silent, **engine: Unpack[EngineOptions]
     ) -> Iterator[Predictions]:
         """Predictions for one run of queries after another, so that neither need fit in memory."""
-        rows = self.projection.view(self._checked(queries))
-        size = block_rows(len(self.classes) or 1)
-        for _, slab in self._index(Engine(**engine)).stream(rows, k=self.k, progress=progress):
-            for start in range(0, len(slab.indices), size):
-                neighbors = Neighbors(slab.distances[start : start + size], slab.indices[start : start + size])
-                yield self._predictions(neighbors)
+        return map(self._predictions, self._runs(queries, self.k, Engine(**engine), progress))
+
+    def calibrate(
+        self,
+        rows: Any = None,
+        labels: Any = None,
+        *,
+        groups: Any = None,
+        progress: Progress = silent,
+        **engine: Unpack[EngineOptions],
+    ) -> "Model":
+        """The same model, ready for `assess`.
+
+        Args:
+            rows: Fresh rows with their ``labels``: like the queries to come, and never used for this model. They
+                guarantee the coverage of sets. Without them the references calibrate it, each by the others;
+                under a learned metric, only those that were held out of learning.
+            groups: One for each reference. No reference is then judged by another of its group.
+        """
+        self._require_classes()
+        if (rows is None) != (labels is None):
+            raise ValueError("rows and labels go together: give both, or neither to calibrate on the references")
+        calibrator = Calibrator(self, groups, Engine(**engine), progress)
+        if rows is None:
+            return self.with_calibration(calibrator.on_own_rows())
+        return self.with_calibration(calibrator.on_fresh_rows(self._checked(rows, "rows"), labels))
+
+    def with_calibration(self, calibration: Calibration) -> "Model":
+        """The same model with this calibration. The two share their packed references."""
+        return self._changed(self.segments, calibration=calibration)
+
+    def assess(
+        self, queries: Any, *, coverage: float = 0.95, progress: Progress = silent, **engine: Unpack[EngineOptions]
+    ) -> Assessment:
+        """Calibrated probabilities, sets that hold the true class at this ``coverage``, and familiarity.
+
+        It weighs as many neighbours as calibrate best, whatever the vote and K, so on a close call its label may not
+        be `predict`'s.
+
+        >>> rows = np.random.default_rng(0).normal(size=(200, 2))
+        >>> model = Pipeline(k=5).fit(rows, rows[:, 0] > 0).calibrate()
+        >>> seen = model.assess([[1.0, 0.0], [9.0, 9.0]])
+        >>> seen.labels.tolist(), (seen.familiarity < 0.05).tolist()
+        ([True, True], [False, True])
+        """
+        rows = self._checked(queries)
+        what = f"a table of {rows.shape[0]:,} queries by {len(self.classes):,} classes"
+        require_memory(18 * rows.shape[0] * len(self.classes), what, "use stream_assessed", engine.get("memory"))
+        runs = [seen for _, seen in self.stream_assessed(rows, coverage=coverage, progress=progress, **engine)]
+        return Assessment(*map(np.concatenate, zip(*runs, strict=True)))
+
+    def stream_assessed(
+        self,
+        queries: Any,
+        *,
+        coverage: float | None = 0.95,
+        progress: Progress = silent,
+        **engine: Unpack[EngineOptions],
+    ) -> Iterator[tuple[Predictions, Assessment]]:
+        """What `stream` and `assess` give, a run at a time, from one search. Without a coverage every set is empty."""
+        self._require_classes()
+        calibration = self.calibration
+        if calibration is None:
+            raise ValueError(
+                "this model is not calibrated; take model = model.calibrate(rows, labels) with fresh labelled rows, "
+                "or model = model.calibrate() to use its own references"
+            )
+        count = len(self.labels.codes)
+        calibration.warn_if_stale(count)
+        least_share = np.inf if coverage is None else calibration.least_share(coverage)
+        k = max(self.k, min(calibration.depth, count))
+        return (
+            (
+                self._predictions(Neighbors(run.distances[:, : self.k], run.indices[:, : self.k])),
+                calibration.assess(run, self.labels, self._sorted, least_share),
+            )
+            for run in self._runs(queries, k, Engine(**engine), progress)
+        )
+
+    def add(self, rows: Any, labels: Any, *, ids: Any = None) -> "Model":
+        """The same model with more references, which may be of new classes. Nothing is fitted again.
+
+        Without ``ids`` they are numbered on from the largest id that the model has ever had.
+        The calibration is kept, and `assess` warns once a tenth of the references have changed.
+        """
+        rows = self._checked(rows, "rows")
+        count = rows.shape[0]
+        all_labels = updates.labels_with(self.labels, labels, count)
+        all_ids = updates.ids_with(self._ids, ids, count, self._next_id)
+        for start, block in blocks(self.projection.view(rows)):
+            self.fitted_metric.check_range(block, "rows", start)
+        segments = self.segments.with_rows(rows.copy() if isinstance(rows, np.ndarray) else rows)
+        return self._updated(segments, all_labels, all_ids, (self.added or 0) + count)
+
+    def remove(self, ids: Any) -> "Model":
+        """The same model without the references that have these `ids`. A class with no reference left is dropped."""
+        gone = updates.marked(self._ids, ids)
+        left = int(np.sum(~gone))
+        if left < self.k:
+            raise ValueError(f"that would leave {left} references, but the model's K is {self.k}; remove fewer")
+        added = int(np.sum(~gone[len(gone) - (self.added or 0) :]))
+        labels = updates.labels_without(self.labels, gone)
+        return self._updated(self.segments.without(gone), labels, self._ids[~gone], added)
 
     def transform(self, rows: Any) -> np.ndarray:
         """Rows for a vector index that uses `index_metric`: float64, shaped (n, dim)."""
@@ -161,6 +281,23 @@ class Model:
     def index_metric(self) -> Metric:
         """The metric under which transformed rows have the model's neighbours."""
         return self.metric if self._whitening is None else Metric.of("euclidean")
+
+    def export(self, path: FilePath, *, dtype: str = "float32") -> None:
+        """Write `transform` as an ONNX graph from ``rows`` to ``embeddings``, all in float32 or all in float64."""
+        from metricknn.model.onnx_graph import write_onnx
+
+        write_onnx(path, self, dtype)
+
+    def to_faiss(self) -> Any:
+        """A flat Faiss index that takes raw float32 rows. As in `nearest`, it answers with places among `ids`."""
+        from metricknn.model.faiss_index import build_index
+
+        return build_index(self)
+
+    @property
+    def steps(self) -> tuple[Transform, ...]:
+        """The fitted steps of `transform`, in order."""
+        return self.projection.steps if self._whitening is None else (*self.projection.steps, self._whitening)
 
     def save(self, path: FilePath) -> None:
         """Write one versioned ``.npz`` at exactly this path, atomically."""
@@ -194,16 +331,65 @@ class Model:
         votes = shares(neighbors, self.labels, self.vote)[:, self._sorted]
         return Predictions(self.classes[votes.argmax(axis=1)], votes, neighbors)
 
-    def _checked(self, rows: Any) -> Rows:
-        return check_rows(rows, "queries", width=self.projection.features, names=self.feature_names)
+    def _runs(self, queries: Any, k: int, engine: Engine, progress: Progress) -> Iterator[Neighbors]:
+        """The k exact neighbours of one run of queries after another. A run's table by class is one block."""
+        rows = self.projection.view(self._checked(queries))
+        size = block_rows(len(self.classes) or 1)
+        for _, slab in self.segments.stream(rows, k, k, engine, progress):
+            for span in spans(0, len(slab.indices), size):
+                yield Neighbors(slab.distances[span], slab.indices[span])
 
-    def _index(self, engine: Engine) -> Index:
-        engine = replace(engine, exact_ranks=max(self.k, engine.exact_ranks))
-        if (index := self._indexes.get(engine)) is None:
-            self._indexes.clear()
-            index = Index(self.projection.view(self.references), self.fitted_metric, engine)
-            self._indexes[engine] = index
-        return index
+    def _checked(self, rows: Any, name: str = "queries") -> Rows:
+        return check_rows(_as_table(rows), name, width=self.projection.features, names=self.feature_names)
+
+    def _require_classes(self) -> None:
+        if self.task != "classification":
+            raise ValueError(f"only a model of one class a row can be calibrated, but this one's task is {self.task}")
+
+    @property
+    def _ids(self) -> np.ndarray:
+        return np.arange(len(self.labels.codes)) if self.ids is None else np.asarray(self.ids)
+
+    @property
+    def _next_id(self) -> int:
+        return max(self.next_id or 0, updates.next_number(self._ids))
+
+    def _updated(self, segments: Segments, labels: Labels, ids: np.ndarray, added: int) -> "Model":
+        calibration = self.calibration
+        if calibration is not None:
+            changes = abs(len(ids) - len(self.labels.codes))
+            calibration = replace(calibration, changes=calibration.changes + changes)
+        projection = self.projection
+        if projection.held_out_fingerprints is None and len(projection.held_out_among(self.references)):
+            projection = projection.learned_from(self.references)  # row numbers would not outlast a removal
+        return self._changed(
+            segments,
+            references=segments.rows(),
+            labels=labels,
+            projection=projection,
+            ids=ids,
+            calibration=calibration,
+            next_id=self._next_id,
+            added=added or None,
+        )
+
+    def _changed(self, segments: Segments, **parts: Any) -> "Model":
+        """The model with other parts, its frozen statistics, and segments that may have been packed already."""
+        model = replace(self, statistics=self._statistics, **parts)
+        vars(model)["segments"] = segments
+        return model
+
+
+def _as_table(rows: Any) -> Any:
+    """One row that is given as a vector, as a table of one row. Anything else is returned as it is."""
+    if isinstance(rows, list | tuple):
+        return [rows] if len(rows) and np.ndim(rows[0]) == 0 else rows
+    if len(getattr(rows, "shape", ())) != 1 or not rows.shape[0]:
+        return rows
+    vector = to_numpy(rows)
+    if np.ndim(vector[0]):  # a column whose cells are whole rows
+        return rows
+    return rows.to_frame().T.infer_objects() if hasattr(rows, "to_frame") else vector[None]
 
 
 def load(path: FilePath, *, memory: int | str | None = None) -> Model:

@@ -6,11 +6,20 @@ from typing import Any
 import numpy as np
 
 from metricknn.data.label_json import labels_from_json, labels_to_json
+from metricknn.model.calibration import Calibration
+from metricknn.model.probabilities import Softmax
 from metricknn.search import Metric, Vote
 from metricknn.transforms import TRANSFORMS, Projection
 from metricknn.transforms.normalization import Normalization
 
-PARTS: dict[str, type] = {"projection": Projection, "chain": Normalization, "metric": Metric, "vote": Vote}
+PARTS: dict[str, type] = {
+    "projection": Projection,
+    "chain": Normalization,
+    "metric": Metric,
+    "vote": Vote,
+    "calibration": Calibration,
+    "softmax": Softmax,
+}
 """The parts that are not in `TRANSFORMS`, by their names in a file."""
 
 

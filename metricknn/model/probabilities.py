@@ -1,0 +1,149 @@
+"""Class probabilities from a query's neighbours, and the four numbers that calibrate them."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from metricknn.search import Neighbors, Vote
+
+SPREAD_RANK = 64
+"""A query's spread is how much farther this neighbour lies than its nearest."""
+
+_MOST_FITTED = 2000
+# For each number that is fitted: the logarithm of the temperature in spreads, the adaptivity, the logarithm of the
+# sharpness, and the logarithm of the floor. A normal prior keeps them sensible when there are only a few rows.
+_PRIOR_MEAN = np.array([-1.5, 0.5, 0.0, -3.0])
+_PRIOR_DEVIATION = np.array([1.5, 0.5, 0.3, 2.0])
+_BOUNDS = [(-8.0, 4.0), (0.0, 1.0), (-2.0, 2.0), (-12.0, 0.0)]
+
+
+class Evidence(NamedTuple):
+    """Labelled rows' neighbours: ``distances`` and class ``codes``, shaped (n, k), and each row's true code, (n,)."""
+
+    distances: np.ndarray
+    codes: np.ndarray
+    truth: np.ndarray
+
+    @classmethod
+    def of(cls, neighbors: Neighbors, reference_codes: np.ndarray, truth: np.ndarray) -> "Evidence":
+        """From a search of references that have these class codes."""
+        return cls(neighbors.distances, reference_codes[neighbors.indices], truth)
+
+    @classmethod
+    def joined(cls, *parts: "Evidence") -> "Evidence":
+        """The rows of all the parts, with as many neighbours as every part has."""
+        k = min(part.codes.shape[1] for part in parts)
+        distances = np.concatenate([part.distances[:, :k] for part in parts])
+        codes = np.concatenate([part.codes[:, :k] for part in parts])
+        return cls(distances, codes, np.concatenate([part.truth for part in parts]))
+
+    def select(self, rows: slice | np.ndarray) -> "Evidence":
+        """Some of the rows."""
+        return Evidence(self.distances[rows], self.codes[rows], self.truth[rows])
+
+
+@dataclass(frozen=True)
+class Softmax:
+    """Turns neighbours into probabilities.
+
+    A neighbour weighs ``exp(-(distance - nearest) / t)``, where the query's own temperature is
+    ``t = temperature * (its spread / spread) ** adaptivity``. A class's share is in proportion to its total weight
+    raised to ``sharpness``, and its probability is ``(1 - floor) * share + floor / classes``.
+    """
+
+    temperature: float
+    spread: float
+    adaptivity: float
+    sharpness: float
+    floor: float
+
+    def __post_init__(self) -> None:
+        positive = (self.temperature, self.spread, self.sharpness)
+        if not (all(0 < value < np.inf for value in positive) and 0 <= self.adaptivity <= 1 and 0 < self.floor <= 1):
+            raise ValueError(f"{self} has a number outside its range")
+
+    @classmethod
+    def fit(cls, evidence: Evidence, classes: int, importance: np.ndarray | None = None) -> "Softmax":
+        """The one with the least log loss on these rows, each of which counts once, or by its ``importance``."""
+        from scipy.optimize import minimize
+
+        count = len(evidence.truth)
+        taken = np.random.default_rng(0).permutation(count)[:_MOST_FITTED]
+        counted = np.ones(len(taken)) if importance is None else importance[taken]
+        distances, codes, truth = evidence.select(taken)
+        spreads = _spreads(distances)
+        spread = float(np.median(spreads[spreads > 0])) if spreads.any() else 1.0
+        # Only the classes that a row meets need a column, however many there are in all.
+        columns = _number_within_rows(np.column_stack([truth, codes]))
+        true_cells = (np.arange(len(truth)), columns[:, 0])
+        width = int(columns.max()) + 1
+
+        def softmax_at(point: np.ndarray) -> "Softmax":
+            temperature, _, sharpness, floor = np.exp(point).tolist()
+            return cls(temperature * spread, spread, float(point[1]), sharpness, floor)
+
+        def cost(point: np.ndarray) -> float:
+            softmax = softmax_at(point)
+            shares = softmax.shares(distances, columns[:, 1:], width)[true_cells]
+            loss = -np.log(softmax.probabilities(shares, classes)) @ counted
+            penalty = np.square((point - _PRIOR_MEAN) / _PRIOR_DEVIATION).sum() / 2
+            return (loss + penalty) / counted.sum()
+
+        return softmax_at(minimize(cost, _PRIOR_MEAN, method="SLSQP", bounds=_BOUNDS, tol=1e-6).x)
+
+    def shares(self, distances: np.ndarray, codes: np.ndarray, classes: int) -> np.ndarray:
+        """Each class's share, shaped (n, classes), from neighbours' distances and class codes, shaped (n, k)."""
+        count = len(codes)
+        cells = codes + classes * np.arange(count)[:, None]
+        totals = np.bincount(cells.ravel(), self._weights(distances).ravel(), count * classes).reshape(count, classes)
+        np.power(totals, self.sharpness, out=totals, where=totals > 0)
+        totals /= totals.sum(axis=1, keepdims=True)
+        return totals
+
+    def probabilities(self, shares: np.ndarray, classes: int) -> np.ndarray:
+        """The shares with the floor under them, so that no class is impossible."""
+        return (1 - self.floor) * shares + self.floor / classes
+
+    def losses(self, evidence: Evidence, classes: int) -> np.ndarray:
+        """Each row's log loss when only its first K neighbours count, for every K; shaped (n, k).
+
+        A row of a class that the references lack gets what the floor gives to each of theirs.
+        """
+        weights = self._weights(evidence.distances)
+        columns = _number_within_rows(evidence.codes)
+        rows = np.arange(len(weights))
+        totals = np.zeros((len(rows), columns.max() + 1))
+        gains = np.empty(weights.shape)
+        for rank in range(weights.shape[1]):
+            cells = (rows, columns[:, rank])
+            before = totals[cells]
+            totals[cells] = after = before + weights[:, rank]
+            gains[:, rank] = after**self.sharpness - before**self.sharpness
+        hits = evidence.codes == evidence.truth[:, None]
+        shares = (gains * hits).cumsum(axis=1) / gains.cumsum(axis=1)
+        return -np.log(self.probabilities(shares, classes))
+
+    def vote(self, like: Vote) -> Vote:
+        """The softmax vote at a typical query's temperature, with the tie rule and class weights of ``like``."""
+        return replace(like, name="softmax", temperature=self.temperature)
+
+    def _weights(self, distances: np.ndarray) -> np.ndarray:
+        # The small addition keeps neighbours that differ only by rounding from being told apart.
+        relative_spreads = _spreads(distances) / self.spread + 1e-3
+        temperatures = self.temperature * relative_spreads**self.adaptivity
+        return np.exp((distances[:, :1] - distances) / temperatures[:, None])
+
+
+def _spreads(distances: np.ndarray) -> np.ndarray:
+    return distances[:, :SPREAD_RANK][:, -1] - distances[:, 0]
+
+
+def _number_within_rows(codes: np.ndarray) -> np.ndarray:
+    """Each code's place among the distinct codes of its row."""
+    order = np.argsort(codes, axis=1)
+    rising = np.take_along_axis(codes, order, axis=1)
+    places = (np.diff(rising, axis=1, prepend=rising[:, :1]) > 0).cumsum(axis=1)
+    numbers = np.empty_like(places)
+    np.put_along_axis(numbers, order, places, axis=1)
+    return numbers
