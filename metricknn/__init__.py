@@ -17,7 +17,7 @@ _NAMES_BY_MODULE = {
     "evaluation.ranking": "Ranking",
     "learning": "learn losses",
     "learning.pipeline_step": "Learner",
-    "model": "Model Pipeline Predictions load",
+    "model": "Assessment Calibration Model Pipeline Predictions load",
     "search": "Engine EngineOptions Index Metric Neighbors Reducer Slab Tally Vote bregman distance nearest",
     "studies": "Study study",
     "transforms": "PCA TRANSFORMS Projection TrainingRows Transform",
@@ -42,7 +42,14 @@ if TYPE_CHECKING:
     from metricknn.evaluation.ranking import Ranking as Ranking
     from metricknn.learning import learn as learn, losses as losses
     from metricknn.learning.pipeline_step import Learner as Learner
-    from metricknn.model import Model as Model, Pipeline as Pipeline, Predictions as Predictions, load as load
+    from metricknn.model import (
+        Assessment as Assessment,
+        Calibration as Calibration,
+        Model as Model,
+        Pipeline as Pipeline,
+        Predictions as Predictions,
+        load as load,
+    )
     from metricknn.search import (
         Engine as Engine,
         EngineOptions as EngineOptions,

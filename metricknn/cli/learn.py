@@ -75,7 +75,7 @@ def command(
     learner = _load_loss(method) if ":" in method or method.endswith(".py") else method
     # A misspelt name should not have to wait for the data to load or for the learning to end.
     describe(learner, {})
-    mk.Vote(evaluation["vote"], evaluation["temperature"], evaluation["ties"])
+    mk.Vote(evaluation["vote"], evaluation["temperature"], evaluation["ties"], evaluation["class_weight"])
     check_choice("score", evaluation["score"], SCORES)
     outputs.check_k(evaluation["k"], evaluation["cv"])
     dataset = read_data(data, engine)

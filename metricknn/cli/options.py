@@ -113,7 +113,9 @@ NORM_HELP = "none, l1, l2, lP, max, center, zscore, or a chain such as l2+center
 k_max_option = flag("--k-max", type=int, help="Score every K up to this.  [default: 100, or fewer on a small set]")
 cv_option = flag("--cv", metavar="loo|N|none", default="loo", callback=_parse_cv, help="How K is chosen.")
 score_options = _together(
-    flag("--score", metavar="accuracy|balanced-accuracy|macro-f1", default="accuracy", help="What is optimised."),
+    flag(
+        "--score", metavar="accuracy|balanced-accuracy|macro-f1|log-loss", default="accuracy", help="What is optimised."
+    ),
     flag("--retrieval", is_flag=True, help="Add precision@1, R-precision and MAP@R."),
 )
 evaluation_options = gathered(
@@ -124,6 +126,7 @@ evaluation_options = gathered(
     flag("--vote", metavar="uniform|distance|softmax", default="uniform", help="How neighbours are weighted."),
     flag("--temperature", default=0.07, help="The temperature of the softmax vote."),
     ties_option,
+    flag("--class-weight", metavar="balanced", help="Divide each class's votes by its number of training rows."),
     score_options,
 )
 """Passes ``evaluation``: the keywords of `evaluate` that choose K, the vote and the score."""

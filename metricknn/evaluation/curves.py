@@ -8,10 +8,14 @@ import numpy as np
 from metricknn.data.labels import Labels
 from metricknn.data.rows import Rows
 from metricknn.data.targets import Targets
+from metricknn.evaluation.log_loss import LossScorer
 from metricknn.evaluation.scores import score_by_k
 from metricknn.evaluation.target_scores import TargetScorer, as_columns
+from metricknn.model.probabilities import SPREAD_RANK, Softmax
 from metricknn.progress import Progress
 from metricknn.search import Index, Vote
+from metricknn.search.index import most_neighbors
+from metricknn.search.reducers.tally import VoteCounter
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +40,7 @@ class Curves(NamedTuple):
     score: np.ndarray
     predictions: np.ndarray | None = None
     truth_rank: np.ndarray | None = None
+    losses: np.ndarray | None = None
 
 
 def curves(question: Question, score: str, vote: Vote, k_max: int, k: int | None, progress: Progress) -> Curves:
@@ -55,3 +60,30 @@ def curves(question: Question, score: str, vote: Vote, k_max: int, k: int | None
     index.reduce([scorer], question.queries, k=k_max, exact_ranks=exact_ranks, **search)
     accuracy = scorer.curve("accuracy") if multilabel else np.empty(0)
     return Curves(accuracy, scorer.curve(score), None if k is None else scorer.predictions.reshape(truth.shape))
+
+
+def loss_curves(
+    question: Question, softmax: Softmax, vote: Vote, k_max: int, k: int | None, progress: Progress
+) -> Curves:
+    """The same where the score is the log loss under this softmax. The vote still gives the predictions."""
+    index = question.index
+    groups = question.groups
+    query_groups = question.query_groups
+    most = len(question.labels.codes)
+    if groups is not None:
+        most = most_neighbors(groups, groups if query_groups is None else query_groups)
+    depth = max(k_max, min(SPREAD_RANK, most))
+    counter = VoteCounter(question.labels, question.truth, vote, depth, k, False, index.engine)
+    scorer = LossScorer(softmax, question.labels, question.truth, k)
+    index.reduce(
+        [counter, scorer],
+        question.queries,
+        k=depth,
+        groups=groups,
+        query_groups=query_groups,
+        exact_ranks=max(index.engine.exact_ranks, k or 0),
+        progress=progress,
+    )
+    tally = counter.tally()
+    accuracy = tally.right[:k_max] / len(question.truth)
+    return Curves(accuracy, scorer.curve()[:k_max], tally.predictions, tally.truth_rank, scorer.losses)

@@ -9,16 +9,17 @@ from typing import Any, Unpack
 
 from metricknn.data.rows import Selected
 from metricknn.data.validation import check_count
-from metricknn.evaluation.curves import Question, curves
+from metricknn.evaluation.curves import Curves, Question, curves, loss_curves
 from metricknn.evaluation.data_warnings import warn_absent_classes, warn_copies
 from metricknn.evaluation.intervals import mean_estimate
 from metricknn.evaluation.problem import Problem, truth_of
 from metricknn.evaluation.result import Result, Validation
 from metricknn.evaluation.retrieval import retrieval_scores
-from metricknn.evaluation.scores import Outcome, check_score
+from metricknn.evaluation.scores import LOG_LOSS, Outcome, check_score, merit
 from metricknn.evaluation.target_scores import TargetOutcome
 from metricknn.evaluation.validation import ValidationSplit, count_folds, keep_copies_together
-from metricknn.model import Pipeline
+from metricknn.model import Calibration, Model, Pipeline
+from metricknn.model.calibrating import Calibrator, NeedsFreshRows
 from metricknn.progress import Progress, silent
 from metricknn.search import Engine, EngineOptions, Index, Metric, Vote
 from metricknn.search.index import most_neighbors
@@ -48,6 +49,7 @@ def evaluate(
     vote: str = "uniform",
     temperature: float = 0.07,
     ties: str = "first",
+    class_weight: str | None = None,
     cv: str | int | None = None,
     score: str = "accuracy",
     groups: Any = None,
@@ -65,18 +67,21 @@ def evaluate(
         queries: Test rows, with their ``query_labels``. Without them, each reference is classified by the others.
         task: ``classification`` by default. Under ``regression`` the labels are numbers, shaped (n,) or (n, outputs);
             under ``multilabel``, a matrix of 0 and 1 or each row's list of labels.
-        pipeline: What to score, in place of the keywords from ``metric`` to ``ties``.
+        pipeline: What to score, in place of the keywords from ``metric`` to ``class_weight``.
         k: The K of the headline. It takes the place of ``cv``.
         k_max: By default 100, or fewer on a small set, and at least ``k``.
         metric: A distance's name, with its ``p``, ``matrix`` or ``smoothing``; or a `distance` or `bregman`.
         norm: A normalisation, followed by ``pca`` components; both are fitted on the references.
         projection: A learned metric, in place of ``norm`` and ``pca``.
         vote: ``uniform``, ``distance``, or ``softmax`` at ``temperature``; ``ties`` is ``first`` or ``lowest``.
+        class_weight: ``balanced`` divides each class's votes by its number of references.
         cv: How K is chosen on the references: ``"loo"`` or a number of folds; under a learned metric, either
             stands for the rows held out of its learning.
             With None and no ``k`` there is no headline, and the whole cost is one search.
         score: What K is chosen for: ``accuracy``, ``balanced-accuracy`` or ``macro-f1``. For numbers it is ``r2``;
             for several labels, ``accuracy`` (all of them right), ``micro-f1``, ``macro-f1`` or ``label-accuracy``.
+            ``log-loss`` scores `Model.assess`'s probabilities, calibrated on the references, from K neighbours;
+            a uniform vote then gives way to the softmax that they use.
         groups: Each reference's group. Validation never pairs two rows of one group, nor two copies.
         query_groups: Each query's group. Intervals then allow for the likeness of a group's rows.
         retrieval: Also compute precision@1, R-precision and MAP@R, at the cost of one more search.
@@ -99,6 +104,7 @@ def evaluate(
         vote=vote,
         temperature=temperature,
         ties=ties,
+        class_weight=class_weight,
     )
     pipeline = _one_pipeline(pipeline, described, k)
     folds = count_folds(cv)
@@ -149,21 +155,33 @@ class Evaluator:
         *,
         split: ValidationSplit | None = None,
         retrieval: bool = False,
+        calibration: Calibration | None = None,
     ) -> Result:
-        """Choose K on the split, if there is one, and then score the test rows."""
+        """Choose K on the split, if there is one, and then score the test rows.
+
+        A ``calibration`` stands in for that on the references, where they cannot give one.
+        """
         problem = self.problem
         vote = pipeline.vote or Vote()
+        vote.check_task(problem.labels.task)
+        if self.score == LOG_LOSS:
+            calibration = calibration or self._calibrate(pipeline, projection)
+            # A uniform vote classifies badly at the large K that gives the best probabilities.
+            vote = calibration.softmax.vote(vote) if vote.name == "uniform" else vote
+            pipeline = replace(pipeline, vote=vote)
         index = Index(projection.view(problem.references), pipeline.metric, self.engine)
         validation = None
         if split is not None:
-            validation = self._validate(split, index if split.projection is projection else None, pipeline, k_max)
-            pipeline = replace(pipeline, k=int(validation.curve.argmax()) + 1)
+            made = index if split.projection is projection else None
+            validation = self._validate(split, made, pipeline, k_max, calibration)
+            pipeline = replace(pipeline, k=int(merit(self.score, validation.curve).argmax()) + 1)
         queries = None if problem.queries is None else projection.view(problem.queries)
         groups = problem.validation_groups if queries is None else None
         question = Question(index, problem.labels, queries, problem.truth, groups)
         with self._stage("testing") as progress:
-            found = curves(question, self.score, vote, k_max, pipeline.k, progress)
+            found = self._curves(question, vote, calibration, k_max, pipeline.k, progress)
         result = Result(problem, pipeline, projection, self.score, found.accuracy, found.score, validation)
+        result = replace(result, calibration=calibration, engine=self.engine)
         # Rows that chose K cannot also give the headline.
         if found.predictions is not None and (queries is not None or not validation):
             answers = (problem.truth, found.predictions, problem.sampling_groups)
@@ -171,7 +189,7 @@ class Evaluator:
                 result = replace(result, outcome=TargetOutcome(*answers))
             else:
                 top5 = mean_estimate(found.truth_rank < 5, problem.sampling_groups)
-                result = replace(result, outcome=Outcome(*answers), top5=top5)
+                result = replace(result, outcome=Outcome(*answers, found.losses), top5=top5)
         if retrieval:
             with self._stage("retrieving") as progress:
                 result = replace(result, retrieval=retrieval_scores(index, problem, queries, progress))
@@ -179,7 +197,37 @@ class Evaluator:
             result, device=index.device, path=index.path, seconds=self.seconds, search_seconds=dict(index.seconds)
         )
 
-    def _validate(self, split: ValidationSplit, index: Index | None, pipeline: Pipeline, k_max: int) -> Validation:
+    def _calibrate(self, pipeline: Pipeline, projection: Projection) -> Calibration:
+        problem = self.problem
+        model = Model(problem.references, problem.labels, projection, pipeline.metric, 1, Vote())
+        try:
+            with self._stage("calibrating") as progress:
+                return Calibrator(model, problem.groups, self.engine, progress).on_own_rows()
+        except NeedsFreshRows as error:
+            remedy = "choose another `score`" + (", or learn with a `holdout`" if projection.method else "")
+            raise ValueError(f"log loss needs a calibration, but {error.cause}; {remedy}") from None
+
+    def _curves(
+        self,
+        question: Question,
+        vote: Vote,
+        calibration: Calibration | None,
+        k_max: int,
+        k: int | None,
+        progress: Progress,
+    ) -> Curves:
+        if calibration is not None and self.score == LOG_LOSS:
+            return loss_curves(question, calibration.softmax, vote, k_max, k, progress)
+        return curves(question, self.score, vote, k_max, k, progress)
+
+    def _validate(
+        self,
+        split: ValidationSplit,
+        index: Index | None,
+        pipeline: Pipeline,
+        k_max: int,
+        calibration: Calibration | None,
+    ) -> Validation:
         """``index`` holds all references under the split's projection, if that has been made already."""
         references = split.projection.view(self.problem.references)
         labels = self.problem.labels
@@ -198,7 +246,7 @@ class Evaluator:
         question = Question(index, labels, queries, truth, groups, query_groups)
         k_max = min(k_max, most_neighbors(groups, groups if query_groups is None else query_groups))
         with self._stage("choosing K") as progress:
-            found = curves(question, self.score, pipeline.vote or Vote(), k_max, None, progress)
+            found = self._curves(question, pipeline.vote or Vote(), calibration, k_max, None, progress)
         return Validation(split.name, found.score)
 
     @contextmanager

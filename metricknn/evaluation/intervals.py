@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from metricknn.evaluation import jackknife, target_scores
-from metricknn.evaluation.scores import ERRORS, SCORES, Outcome
+from metricknn.evaluation.scores import ERRORS, LOG_LOSS, SCORES, Outcome
 from metricknn.evaluation.target_scores import TargetOutcome
 from metricknn.report import comparisons
 
@@ -22,11 +22,11 @@ class Estimate(NamedTuple):
 
     def percent(self) -> str:
         """As ``91.43 (90.39 to 92.37)``."""
-        return comparisons.with_interval(self, ".2f")
+        return comparisons.with_interval(self)
 
     def points(self) -> str:
         """As ``+0.75 (+0.21 to +1.28)``."""
-        return comparisons.with_interval(self, "+.2f")
+        return comparisons.with_interval(self, "+")
 
 
 @dataclass(frozen=True)
@@ -34,12 +34,12 @@ class Comparison:
     """A challenger against a baseline on the same rows.
 
     Attributes:
-        gain: The challenger's ``score`` minus the baseline's, with its paired interval.
+        gain: The challenger's ``score`` minus the baseline's, with its paired interval; for log loss, the fall in it.
         wins: The rows that only the challenger classifies rightly.
         losses: The rows that only the baseline classifies rightly.
         p_value: McNemar's exact two-sided test of ``wins`` against ``losses``.
-        test: ``McNemar``; or ``paired`` for numbers and several labels. Then ``p_value`` tests the gain itself, and a
-            row is won by the smaller error.
+        test: ``McNemar``; or ``paired`` for numbers, several labels and log loss. Then ``p_value`` tests the gain
+            itself, and a row is won by the smaller error.
     """
 
     score: str
@@ -83,6 +83,8 @@ def estimate(outcome: Outcome | TargetOutcome, score: str = "accuracy") -> Estim
     """
     if isinstance(outcome, TargetOutcome):
         return _target_estimate(outcome, score)
+    if score == LOG_LOSS:
+        return _loss_estimate(outcome)
     weights = jackknife.weights(outcome, score)
     values = outcome.score(score) + jackknife.shortfalls(outcome, score)
     return _wilson(values, jackknife.moves(outcome, score), outcome.groups, most=1 / (weights @ weights))
@@ -113,6 +115,8 @@ def paired(
         return _paired_targets(baseline, challenger, score)
     if isinstance(baseline, TargetOutcome) or isinstance(challenger, TargetOutcome):
         raise ValueError("the two results are of different tasks; evaluate both with the same `task`")
+    if score == LOG_LOSS:
+        return _paired_losses(baseline, challenger)
     wins = _only_right(challenger, baseline)
     losses = _only_right(baseline, challenger)
     gain = challenger.score(score) - baseline.score(score)
@@ -125,6 +129,8 @@ def paired(
 
 def standard_error(first: Outcome, second: Outcome, score: str) -> float:
     """Of the difference in a score; never below that of the difference in accuracy on independent rows."""
+    if score == LOG_LOSS:
+        return _variance((second.row_losses - first.row_losses) / len(first.truth), first.groups) ** 0.5
     size = len(first.truth) + 2
     wins = (_only_right(second, first) + 1) / size
     losses = (_only_right(first, second) + 1) / size
@@ -136,6 +142,19 @@ def standard_error(first: Outcome, second: Outcome, score: str) -> float:
     elif first.groups is None:
         variance = 0
     return float(max(least, variance) ** 0.5)
+
+
+def _loss_estimate(outcome: Outcome) -> Estimate:
+    """A few rows bear most of the loss, so its interval is symmetric in the logarithm."""
+    value, _, high = signed_mean(outcome.row_losses, outcome.groups)
+    factor = float(np.exp(min(high / value - 1, 20))) if value > 0 else 1.0
+    return Estimate(value, value / factor, value * factor)
+
+
+def _paired_losses(baseline: Outcome, challenger: Outcome) -> Comparison:
+    falls = baseline.row_losses - challenger.row_losses
+    error = standard_error(baseline, challenger, LOG_LOSS)
+    return _student(LOG_LOSS, float(falls.mean()), error, _units(baseline), falls)
 
 
 def _target_estimate(outcome: TargetOutcome, score: str) -> Estimate:
@@ -156,23 +175,26 @@ def _target_estimate(outcome: TargetOutcome, score: str) -> Estimate:
 
 def _paired_targets(baseline: TargetOutcome, challenger: TargetOutcome, score: str) -> Comparison:
     """Student's paired test, with the jackknife's standard error."""
-    from scipy.special import stdtr
-
     gain = challenger.score(score) - baseline.score(score)
     moves = target_scores.moves(challenger.terms(score)) - target_scores.moves(baseline.terms(score))
     variance = _variance(moves, baseline.groups)
     if baseline.task == "multilabel":  # as Bonett and Price do, add a row that each wins
         variance += 2 / len(moves) ** 2
-    error = variance**0.5
-    units = _units(baseline)
+    return _student(score, gain, variance**0.5, _units(baseline), baseline.errors - challenger.errors)
+
+
+def _student(score: str, gain: float, error: float, units: np.ndarray, falls: np.ndarray) -> Comparison:
+    """From a gain's standard error, each row's sampled unit, and the fall in each row's error."""
+    from scipy.special import stdtr
+
     half = _quantile(units) * error
     p_value = 2 * float(stdtr(max(len(np.unique(units)) - 1, 1), -abs(gain) / max(error, 1e-300)))
-    wins = int((challenger.errors < baseline.errors).sum())
-    losses = int((challenger.errors > baseline.errors).sum())
+    wins = int((falls > 0).sum())
+    losses = int((falls < 0).sum())
     return Comparison(score, Estimate(gain, gain - half, gain + half), wins, losses, p_value, "paired")
 
 
-def _units(outcome: TargetOutcome) -> np.ndarray:
+def _units(outcome: Outcome | TargetOutcome) -> np.ndarray:
     return np.arange(len(outcome.truth)) if outcome.groups is None else outcome.groups
 
 

@@ -1,6 +1,7 @@
 """The record of one evaluation."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,8 +12,9 @@ from metricknn.evaluation.intervals import Estimate, estimate
 from metricknn.evaluation.problem import Problem
 from metricknn.evaluation.scores import TASK_SCORES, Outcome
 from metricknn.evaluation.target_scores import TargetOutcome
-from metricknn.model import Model, Pipeline
-from metricknn.search import Metric, Vote
+from metricknn.model import Calibration, Model, Pipeline
+from metricknn.model.calibrating import NeedsFreshRows
+from metricknn.search import Engine, Metric, Vote
 from metricknn.transforms.projection import Projection
 
 
@@ -36,6 +38,8 @@ class Result(Findings):
         retrieval: ``precision_at_1``, ``r_precision`` and ``map_at_r``, if they were asked for.
         device: Where the search ran, and ``path`` the kernels that it used.
         seconds: The time of each stage; ``search_seconds`` divides the searches' time by kernel.
+        calibration: That of `model`, if the evaluation made one.
+        engine: How it searched.
     """
 
     view_name = "result"
@@ -54,6 +58,8 @@ class Result(Findings):
     path: str = ""
     seconds: dict[str, float] = field(default_factory=dict)
     search_seconds: dict[str, float] = field(default_factory=dict)
+    calibration: Calibration | None = None
+    engine: Engine = field(default_factory=Engine)
 
     @property
     def name(self) -> str:
@@ -103,7 +109,8 @@ class Result(Findings):
     @property
     def scores(self) -> dict[str, Estimate]:
         """Each score at ``k`` with its 95% interval, by name; empty without a headline."""
-        return {} if self.outcome is None else {name: estimate(self.outcome, name) for name in TASK_SCORES[self.task]}
+        names = dict.fromkeys([*TASK_SCORES[self.task], self.score])
+        return {} if self.outcome is None else {name: estimate(self.outcome, name) for name in names}
 
     @property
     def per_class(self) -> list[dict[str, Any]]:
@@ -124,7 +131,20 @@ class Result(Findings):
             raise ValueError("a model needs a K; give `k`, or let `cv` choose one")
         problem = self.problem
         parts = (problem.references, problem.labels, self.projection, self.metric, self.k, self.vote)
-        return Model(*parts, problem.feature_names)
+        return Model(*parts, problem.feature_names, calibration=self.calibration)
+
+    @cached_property
+    def calibrated_model(self) -> Model | None:
+        """`model`, calibrated on training rows that it did not learn from; None without such rows, or classes."""
+        model = self.model
+        if model.calibration is not None:
+            return model
+        if self.task != "classification":
+            return None
+        try:
+            return model.calibrate(groups=self.problem.groups, **self.engine.options)
+        except NeedsFreshRows:
+            return None
 
     @property
     def rows_name(self) -> str:

@@ -1,12 +1,14 @@
 """Accuracy, balanced accuracy and macro-F1, from counts by class."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from metricknn.data.validation import check_choice
 from metricknn.search import Tally
+
+Figures = TypeVar("Figures", float, np.ndarray)
 
 SCORES = {
     "accuracy": "accuracy",
@@ -14,6 +16,7 @@ SCORES = {
     "macro-f1": "macro-F1",
     "micro-f1": "micro-F1",
     "label-accuracy": "accuracy by label",
+    "log-loss": "log loss",
     "r2": "R²",
     "rmse": "RMSE",
     "mae": "MAE",
@@ -30,10 +33,20 @@ TASK_SCORES = {
 ERRORS = ("rmse", "mae")
 """These are in the targets' units. Nothing is chosen for them."""
 
+LOG_LOSS = "log-loss"
+"""Of calibrated probabilities, in nats. It is reported only where it is the score, and lower is better."""
+
+
+def merit(score: str, values: Figures) -> Figures:
+    """Values of a score, turned so that higher is better."""
+    return -values if score == LOG_LOSS else values
+
 
 def check_score(score: str, task: str) -> str:
     """The score to choose for. ``accuracy``, being the default, stands for each task's own."""
     choices = [name for name in TASK_SCORES[task] if name not in ERRORS]
+    if task == "classification":
+        choices.append(LOG_LOSS)
     return choices[0] if score == "accuracy" else check_choice("score", score, choices)
 
 
@@ -103,11 +116,13 @@ class Outcome:
 
     Attributes:
         groups: Each row's group, as codes, where the rows of a group are not independent.
+        losses: Each row's log loss, where that is the score.
     """
 
     truth: np.ndarray
     predictions: np.ndarray
     groups: np.ndarray | None = None
+    losses: np.ndarray | None = None
 
     @property
     def hits(self) -> np.ndarray:
@@ -115,12 +130,21 @@ class Outcome:
         return self.truth == self.predictions
 
     @property
+    def row_losses(self) -> np.ndarray:
+        """The ``losses``, for what cannot do without them."""
+        if self.losses is None:
+            raise ValueError('these answers have no probabilities; evaluate with `score="log-loss"`')
+        return self.losses
+
+    @property
     def counts(self) -> Counts:
         """The counts by class."""
         return Counts.of(self.truth, self.predictions)
 
     def score(self, name: str = "accuracy") -> float:
-        """A share in [0, 1]."""
+        """A share in [0, 1], or the log loss."""
+        if name == LOG_LOSS:
+            return float(self.row_losses.mean())
         return float(score_each(self.truth, self.predictions, name))
 
     def influence(self, name: str) -> np.ndarray:

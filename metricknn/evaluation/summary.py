@@ -1,11 +1,13 @@
 """Several results on the same rows, compared."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from metricknn.evaluation.findings import Findings
 from metricknn.evaluation.intervals import Comparison, paired
 from metricknn.evaluation.result import Result
+from metricknn.evaluation.scores import merit
 
 
 def compare(baseline: Result, challenger: Result) -> Comparison:
@@ -27,4 +29,8 @@ class Summary(Findings):
         learned = [result for result in self.results if result.projection.method is not None]
         if learned:
             return learned[-1]
-        return max(self.results, key=lambda result: result.validation.curve.max() if result.validation else 0)
+        return max(self.results, key=_best_in_validation)
+
+
+def _best_in_validation(result: Result) -> float:
+    return merit(result.score, result.validation.curve).max() if result.validation else -math.inf

@@ -35,6 +35,13 @@ _MOST_COPIES = 10
 class NeedsFreshRows(ValueError):
     """None of a model's references can calibrate it."""
 
+    def __init__(self, cause: str) -> None:
+        super().__init__(cause)
+        self.cause = cause
+
+    def __str__(self) -> str:
+        return f"{self.cause}; calibrate on fresh labelled rows"
+
 
 @dataclass(frozen=True, eq=False)
 class Calibrator:
@@ -85,7 +92,7 @@ class Calibrator:
         groups = self._kept_apart()
         depth = min(_DEEPEST, most_neighbors(groups, groups[chosen]))
         if depth < 1:
-            raise NeedsFreshRows("the references are all one row or one group; calibrate on fresh labelled rows")
+            raise NeedsFreshRows("the references are all one row or one group")
         queries = model.projection.view(Selected(model.references, chosen))
         found = model.segments.whole(self.engine).stream(
             queries, k=depth, exact_ranks=depth, groups=groups, query_groups=groups[chosen], progress=self._report
@@ -96,7 +103,7 @@ class Calibrator:
             *(Evidence.of(slab, codes, truth[start : start + len(slab.indices)]) for start, slab in found)
         )
         if not (evidence.codes == truth[:, None]).any():
-            raise NeedsFreshRows("no reference meets another of its own class; calibrate on fresh labelled rows")
+            raise NeedsFreshRows("no reference meets another of its own class")
         return evidence
 
     def _not_learned_from(self) -> np.ndarray:
@@ -109,8 +116,8 @@ class Calibrator:
         held = held[held < first_added]
         if not len(held):
             raise NeedsFreshRows(
-                f"this model's metric was learned by {model.projection.method}, and none of its references is known "
-                "to have been held out of that, so they would flatter it; calibrate on fresh labelled rows"
+                f"the metric was learned by {model.projection.method}, and no reference is known "
+                "to have been held out of that, so they would all flatter it"
             )
         # Rows that were added later join at the same rate, so that each class keeps its weight.
         added = np.random.default_rng(0).permutation(np.arange(first_added, count))

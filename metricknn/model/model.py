@@ -78,6 +78,7 @@ class Model:
             raise ValueError(f"k is {self.k}, but there are only {rows} references; lower `k`")
         if not isinstance(self.metric, Metric) or not isinstance(self.vote, Vote):
             raise TypeError("a model's metric must be a Metric, and its vote a Vote")
+        self.vote.check_task(self.labels.task)
         if self.labels.codes.shape != (rows,) or (self.ids is not None and np.shape(self.ids) != (rows,)):
             raise ValueError(f"there must be one label, and one id if any, for each of the {rows} references")
         if self.feature_names is not None and len(self.feature_names) != features:

@@ -63,6 +63,7 @@ class Pipeline:
         vote: str = "uniform",
         temperature: float = 0.07,
         ties: str = "first",
+        class_weight: str | None = None,
         k: int | None = None,
     ) -> "Pipeline":
         """The pipeline that these keywords of `evaluate` stand for."""
@@ -73,9 +74,8 @@ class Pipeline:
             if transforms:
                 raise ValueError("a projection holds its own normalisation and PCA; give `norm` and `pca` to learn()")
             transforms = (projection,)
-        return cls(
-            transforms, Metric.of(metric, p=p, matrix=matrix, smoothing=smoothing), Vote(vote, temperature, ties), k
-        )
+        metric = Metric.of(metric, p=p, matrix=matrix, smoothing=smoothing)
+        return cls(transforms, metric, Vote(vote, temperature, ties, class_weight), k)
 
     @property
     def method(self) -> str | None:
@@ -99,6 +99,8 @@ class Pipeline:
             words.append(f"PCA {pca[1]}")
         if self.vote and self.vote.name != "uniform":
             words.append(f"{self.vote.name} vote")
+        if self.vote and self.vote.class_weight:
+            words.append(f"{self.vote.class_weight} classes")
         return ", ".join(words)
 
     def fit(

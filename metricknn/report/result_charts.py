@@ -8,7 +8,7 @@ from metricknn.evaluation.scores import SCORES, Outcome
 from metricknn.evaluation.target_scores import as_columns
 from metricknn.report.charts import COLORS, Bars, Chart, Curves, Histograms, Line, PointMap
 from metricknn.report.result_tables import Named, first, score_name
-from metricknn.report.text import heading
+from metricknn.report.text import Scale, heading
 
 _MOST_CONFUSIONS = 10
 _MOST_OUTPUTS = 4
@@ -30,16 +30,28 @@ def curves(results: Named, best: Result) -> list[Chart]:
 
 def validation_by_k(results: Named) -> Curves:
     """The curves on which K was chosen."""
-    lines = [_by_k(name, result.validation.curve, result.k) for name, result in results.items() if result.validation]
+    lines = [_by_k(name, result.validation.curve, result) for name, result in results.items() if result.validation]
     score = SCORES[first(results).score]
-    return Curves(f"Validation {score} on the training rows", "K", f"{score}, %", lines, log_x=True)
+    return Curves(
+        f"Validation {score} on the training rows",
+        "K",
+        f"{score}, {Scale.of(first(results).score).unit}",
+        lines,
+        log_x=True,
+    )
 
 
 def score_by_k(results: Named, title: str = "", *more: Line) -> Curves:
     """Each result's score against K, with a dot at its own K."""
-    lines = [_by_k(name, result.curve, result.k) for name, result in results.items()]
+    lines = [_by_k(name, result.curve, result) for name, result in results.items()]
     score = score_name(first(results))
-    return Curves(title or f"{heading(score)} against K", "K", f"{score}, %", [*lines, *more], log_x=True)
+    return Curves(
+        title or f"{heading(score)} against K",
+        "K",
+        f"{score}, {Scale.of(first(results).score).unit}",
+        [*lines, *more],
+        log_x=True,
+    )
 
 
 def geometry(baseline: Result, best: Result) -> list[Chart]:
@@ -117,5 +129,6 @@ def _label_mistakes(result: Result) -> list[Chart]:
     return [Bars(title, "rows", [names[place] for place in worst], mistakes[worst].tolist())] if worst else []
 
 
-def _by_k(name: str, curve: np.ndarray, k: int | None) -> Line:
-    return Line(name, np.arange(len(curve)) + 1, 100 * curve, None if k is None else k - 1)
+def _by_k(name: str, curve: np.ndarray, result: Result) -> Line:
+    shown = Scale.of(result.score).factor * curve
+    return Line(name, np.arange(len(curve)) + 1, shown, None if result.k is None else result.k - 1)

@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 
 from metricknn.evaluation import Result, compare
 from metricknn.evaluation.retrieval import RETRIEVAL_SCORES
-from metricknn.evaluation.scores import ERRORS, SCORES
+from metricknn.evaluation.scores import ERRORS, LOG_LOSS, SCORES
 from metricknn.report.table import Table
-from metricknn.report.text import heading, percent
+from metricknn.report.text import Scale, heading, percent
 
 Named = Mapping[str, Result]
 
@@ -37,22 +37,24 @@ def by_k(results: Named, ks: Sequence[int] = ()) -> Table:
         largest = len(first(results).curve)
         ks = (1, 3, 5, 10, 20, 50) if largest <= 100 else (1, 5, 10, 50, 100, 1000, 10_000)
         ks = [k for k in ks if k < largest] + [largest]
-    rows = {name: {f"K={k}": percent(result.curve[k - 1]) for k in ks} for name, result in results.items()}
-    return _of_pipelines(f"{heading(score_name(first(results)))} by K, %", rows)
+    scale = Scale.of(first(results).score)
+    rows = {name: {f"K={k}": scale.figure(result.curve[k - 1]) for k in ks} for name, result in results.items()}
+    return _of_pipelines(f"{heading(score_name(first(results)))} by K, {scale.unit}", rows)
 
 
 def headlines(results: Named) -> Table:
     """Each result's K, its score in validation, and its score on the test rows."""
+    scale = Scale.of(first(results).score)
     rows = {
         name: {
             "K": str(result.k),
-            "Validation": percent(result.validation.curve[result.k - 1]) if result.validation else "",
+            "Validation": scale.figure(result.validation.curve[result.k - 1]) if result.validation else "",
             f"{heading(result.rows_name)} (95% interval)": _headline(result),
         }
         for name, result in results.items()
         if result.k
     }
-    return _of_pipelines(f"Headline {SCORES[first(results).score]}, %", rows)
+    return _of_pipelines(f"Headline {SCORES[first(results).score]}, {scale.unit}", rows)
 
 
 def gains(results: Named, baseline: Result) -> Table:
@@ -62,7 +64,7 @@ def gains(results: Named, baseline: Result) -> Table:
         for name, result in results.items()
         if result is not baseline and result.outcome and baseline.outcome
     }
-    return _of_pipelines(f"Against {baseline.name}, in points", rows, note_on_many(len(rows)))
+    return _of_pipelines(f"Against {baseline.name}, in {Scale.of(baseline.score).gains}", rows, note_on_many(len(rows)))
 
 
 def note_on_many(count: int) -> str:
@@ -78,6 +80,8 @@ def other_scores(results: Named) -> Table:
         if result.top5:
             rows[name]["Top-5"] = percent(result.top5.value)
     note = "RMSE and MAE are in the targets' own units." if first(results).task == "regression" else ""
+    if first(results).score == LOG_LOSS:
+        note = "Log loss is in nats, and lower is better."
     return _of_pipelines("All scores at that K, %", rows, note)
 
 
@@ -118,11 +122,11 @@ def times(results: Named) -> Table:
 
 
 def _figure(score: str, value: float) -> str:
-    return f"{value:.4g}" if score in ERRORS else percent(value)
+    return f"{value:.4g}" if score in ERRORS else Scale.of(score).figure(value)
 
 
 def _headline(result: Result) -> str:
-    return result.scores[result.score].percent() if result.outcome else ""
+    return Scale.of(result.score).interval(result.scores[result.score]) if result.outcome else ""
 
 
 def _of_pipelines(title: str, rows: dict[str, dict[str, str]], note: str = "") -> Table:

@@ -4,6 +4,7 @@ import html
 import re
 from collections import defaultdict
 from collections.abc import Iterable
+from typing import NamedTuple
 
 # Control characters, the marks that reorder a line, bytes of a file name that are not text, and what XML forbids.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
@@ -41,6 +42,29 @@ def neighbors_text(neighbors: Iterable[tuple[str, str]]) -> str:
     for name, label in neighbors:
         by_label[label].append(name)
     return "; ".join(f"{label}: {', '.join(names)}" for label, names in by_label.items())
+
+
+class Scale(NamedTuple):
+    """How a score is shown: its factor and decimals, its unit, what follows a figure, and what a gain is in."""
+
+    factor: float = 100
+    decimals: int = 2
+    unit: str = "%"
+    suffix: str = "%"
+    gains: str = "points"
+
+    @classmethod
+    def of(cls, score: str) -> "Scale":
+        """Percentages, but for log loss."""
+        return cls(1, 3, "nats", "", "nats") if score == "log-loss" else cls()
+
+    def figure(self, value: float, sign: str = "") -> str:
+        """As ``91.43``; with the sign ``+``, as ``+0.75``."""
+        return f"{self.factor * value:{sign}.{self.decimals}f}"
+
+    def interval(self, estimate: tuple[float, float, float], sign: str = "") -> str:
+        """As ``91.43 (90.39 to 92.37)``."""
+        return "{} ({} to {})".format(*(self.figure(value, sign) for value in estimate))
 
 
 def heading(text: str) -> str:

@@ -80,4 +80,4 @@ class Tuning(Findings):
     @property
     def model(self) -> Model:
         """The winning pipeline, ready to predict and to be saved."""
-        return self.winner.model
+        return self.winner.calibrated_model or self.winner.model

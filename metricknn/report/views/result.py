@@ -5,7 +5,7 @@ from typing import Any
 
 from metricknn.evaluation import Result
 from metricknn.report import Section, Table, result_charts, result_tables as tables
-from metricknn.report.text import percent
+from metricknn.report.text import Scale
 
 
 def verdict(result: Result) -> str:
@@ -14,8 +14,9 @@ def verdict(result: Result) -> str:
     origin = f"chosen by {result.validation.name}" if result.validation else "as given"
     if result.outcome is None:
         return f"{result.name}: K={result.k}, {origin}. There are no test rows to give a headline."
-    value, low, high = map(percent, result.scores[result.score])
-    headline = f"{tables.score_name(result)} {value}% (95% interval {low} to {high})"
+    scale = Scale.of(result.score)
+    value, low, high = map(scale.figure, result.scores[result.score])
+    headline = f"{tables.score_name(result)} {value}{scale.suffix} (95% interval {low} to {high})"
     return f"{result.name}: {headline} at K={result.k}, {origin}."
 
 
@@ -68,6 +69,7 @@ def entry(result: Result) -> dict[str, Any]:
         "vote": result.vote.name,
         "temperature": result.vote.temperature if result.vote.name == "softmax" else None,
         "ties": result.vote.ties,
+        "class_weight": result.vote.class_weight,
         "score": result.score,
         "curve": result.curve.tolist(),
         "validation": validation and {"name": validation.name, "curve": validation.curve.tolist()},

@@ -58,6 +58,11 @@ class Vote:
         if self.name == "distance" and (nearest < 0).any():
             raise ValueError("the vote 'distance' cannot weigh negative distances; choose uniform or softmax")
 
+    def check_task(self, task: str) -> None:
+        """Refuse class weights where a row has no one class."""
+        if self.class_weight is not None and task != "classification":
+            raise ValueError(f"`class_weight` needs one class a row, but the task is {task}; leave it out")
+
     def rule(self, labels: Labels) -> VoteRule:
         priority = labels.order if self.ties == "lowest" else np.zeros(len(labels.classes), np.int32)
         codes = np.array(labels.codes, np.int32)
