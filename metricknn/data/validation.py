@@ -13,6 +13,7 @@ from metricknn.data.arrays import column_names, is_frame, on_gpu, readable, to_n
 from metricknn.data.identifiers import suspects
 from metricknn.data.names import is_identifier, match_columns
 from metricknn.data.rows import Rows, View, blocks, read
+from metricknn.data.sparse import SparseRows
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +35,9 @@ def check_rows(rows: Any, name: str, *, width: int | None = None, names: Sequenc
     """
     if is_frame(rows):
         return _check_frame(rows, name, width, names)
+    if hasattr(rows, "tocsr"):
+        _check_shape(rows.shape, name, width)
+        return SparseRows.of(rows, name)
     outside_memory = isinstance(rows, np.memmap) or (hasattr(rows, "chunks") and hasattr(rows, "shape"))
     if not (outside_memory or isinstance(rows, View)):
         rows = readable(rows)

@@ -10,8 +10,10 @@ from metricknn.data.arrays import column_names, on_gpu
 from metricknn.data.labels import Labels
 from metricknn.data.memory import require_memory
 from metricknn.data.rows import Rows, read
+from metricknn.data.sparse import announce_dense
 from metricknn.data.validation import check_count, check_rows
 from metricknn.progress import Progress, silent
+from metricknn.search.direct import is_searched_sparse
 from metricknn.search.distances.metric import FittedMetric, Metric
 from metricknn.search.engine import Engine, EngineOptions
 from metricknn.search.reducers.stream import Collector, Reducer, Slab
@@ -48,6 +50,8 @@ class Index:
         named = metric.metric if isinstance(metric, FittedMetric) else metric
         self.metric = Metric.of(named, p=p, matrix=matrix, smoothing=smoothing)
         self._names = column_names(references)
+        if not is_searched_sparse(self.references, self.metric, self.engine):
+            announce_dense(self.references, '`backend="cuda"`' if self.engine.backend == "cuda" else self.metric.name)
         self._log = Log()
         with self._log.timing("prepare"):
             self._fitted = metric if isinstance(metric, FittedMetric) else self.metric.fit(self.references)

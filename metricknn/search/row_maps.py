@@ -7,8 +7,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from metricknn.data.sparse import SparseMatrix
 from metricknn.search.cpu.linear import LinearMap
 from metricknn.search.cpu.scoring import preparer
+from metricknn.search.direct import sparse_rows
 from metricknn.search.distances.preparing import unit_rows
 
 __all__ = ["LinearMap", "Standardization", "UnitNorm"]
@@ -26,9 +28,18 @@ class UnitNorm:
         given.flags.writeable = False  # one compiled kernel then serves read-only and writeable input alike
         scaled = np.empty(rows.shape)
         preparer(unit_rows(float(self.p)), rows.size)(given, scaled, 0.0, np.zeros(1))
-        if self.p < 1 and np.isnan(scaled[:, 0]).any():
-            raise ValueError(f"a row's l{self.p:g} norm is beyond float64's range; use a larger P")
+        self._check(scaled[:, 0])
         return scaled
+
+    def sparse(self, rows: SparseMatrix) -> SparseMatrix:
+        """The same for sparse rows, which stay sparse."""
+        scaled = sparse_rows.prepared(rows, unit_rows(float(self.p)))
+        self._check(scaled.data)
+        return scaled
+
+    def _check(self, values: np.ndarray) -> None:
+        if self.p < 1 and np.isnan(values).any():
+            raise ValueError(f"a row's l{self.p:g} norm is beyond float64's range; use a larger P")
 
 
 @dataclass(frozen=True, eq=False)

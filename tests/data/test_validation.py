@@ -125,7 +125,9 @@ def test_an_identifier_in_a_frame_is_warned_of(column):
         ([[1, None]], TypeError, "None at row 0 .* column 1"),
         (X.astype(complex), TypeError, "complex128"),
         (X.astype(str), TypeError, "real numbers"),
-        (sparse.coo_matrix((10**7, 10**7)), ValueError, r"made dense, needs 800\.0 TB"),
+        (sparse.csr_array([[0, 1], [0, np.inf]]), ValueError, "infinity at row 1, column 1"),
+        (sparse.csr_array(([1.0], [7], [0, 1]), shape=(1, 2)), ValueError, "is damaged"),
+        (sparse.csr_array([[1j]]), TypeError, "real numbers"),
         (da.from_array(X)[da.from_array(X)[:, 0] > 0], ValueError, "compute_chunk_sizes"),
     ],
 )

@@ -17,7 +17,9 @@ from metricknn.search.distances.steps import PARTIAL_SUMS, Fold
 
 
 @cache
-def _fold(step: Function, merge: Function) -> Function:
+def simd_fold(step: Function, merge: Function) -> Function:
+    """The CPU's `Fold`."""
+
     @kernel_helper
     def halve(sums: Any) -> Any:
         lower, upper = halves(sums)
@@ -43,7 +45,7 @@ def rescore_kernel(distance: Distance) -> Function:
 
     It returns how many it settled, or -1 if a distance is NaN.
     """
-    score = scorer(distance, _fold)
+    score = scorer(distance, simd_fold)
 
     @cpu_kernel
     def rescore(queries: np.ndarray, references: np.ndarray, pool: Any, quota: int) -> int:
@@ -67,7 +69,7 @@ def rescore_kernel(distance: Distance) -> Function:
 
 def preparer(preparation: Preparation, values: float) -> Function:
     """``prepare_rows(rows, out, shift, mean)`` for a job of so many values. A small job runs in Python."""
-    kernel = _prepare_kernel(preparation, _fold)
+    kernel = _prepare_kernel(preparation, simd_fold)
     if skips_compiling(kernel, 3000 * values):
         return interpreted(_prepare_kernel(preparation, plain_fold).py_func)
     return kernel

@@ -6,6 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from metricknn.data.rows import read
+from metricknn.data.sparse import SparseRows, first_marked
+
 
 class Domain(NamedTuple):
     """``outside(block)`` marks the values that break the ``rule``. No value below ``least`` is ever inside."""
@@ -15,16 +18,20 @@ class Domain(NamedTuple):
     least: float
     outside: Callable[[np.ndarray], np.ndarray]
 
-    def check(self, block: np.ndarray, metric: str, name: str, first_row: int) -> None:
+    def check(self, block: np.ndarray | SparseRows, metric: str, name: str, first_row: int) -> None:
         """Refuse a block of rows, naming the first value outside."""
-        outside = self.outside(block)
-        if outside.any():
+        if isinstance(block, SparseRows) and self is not NOT_NEGATIVE:  # the other rules depend on columns or zeros
+            block = read(block)
+        outside = self.outside(block.source.data if isinstance(block, SparseRows) else block)
+        if not outside.any():
+            return
+        if isinstance(block, SparseRows):
+            value, row, column = first_marked(block.source, outside)
+        else:
             row, column = np.argwhere(outside)[0]
-            raise self.error(metric, name, block[row, column], first_row + row, column)
-
-    def error(self, metric: str, name: str, value: float, row: int, column: int) -> ValueError:
-        where = f"{name} holds {value:g} at row {row}, column {column} (counted from 0)"
-        return ValueError(f"{metric} takes {self.rule}, but {where}; {self.remedy}")
+            value = block[row, column]
+        where = f"{name} holds {value:g} at row {first_row + row}, column {column} (counted from 0)"
+        raise ValueError(f"{metric} takes {self.rule}, but {where}; {self.remedy}")
 
 
 def _not_bytes(block: np.ndarray) -> np.ndarray:

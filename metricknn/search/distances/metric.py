@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from metricknn.data.rows import Mapped, Rows
+from metricknn.data.sparse import SparseRows
 from metricknn.data.statistics import column_mean
 from metricknn.data.validation import check_choice
 from metricknn.search.compiling.jit import Function
@@ -214,7 +215,7 @@ class FittedMetric:
         """The rows after what only Python can do to them: a user's convex function and its gradient."""
         return Mapped(rows, self._tangents, self.width(rows.shape[1])) if self.metric.name == "bregman" else rows
 
-    def check_range(self, block: np.ndarray, name: str, first_row: int) -> None:
+    def check_range(self, block: np.ndarray | SparseRows, name: str, first_row: int) -> None:
         """Refuse values for which the metric is not defined."""
         for domain in self.domains:
             domain.check(block, self.metric.name, name, first_row)

@@ -1,5 +1,6 @@
 """A search spread over the workers of a Dask cluster."""
 
+import math
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -13,7 +14,9 @@ import numpy as np
 from metricknn.data.extras import import_extra
 from metricknn.data.memory import budget
 from metricknn.data.rows import Rows
+from metricknn.data.sparse import stays_sparse, values_per_row
 from metricknn.search.cpu.shard import CpuShard
+from metricknn.search.direct import SparseShard, is_searched_sparse
 from metricknn.search.distances.metric import FittedMetric
 from metricknn.search.engine import Engine
 from metricknn.search.shards.local import LocalSearch, bytes_per_reference, even_spans
@@ -137,8 +140,8 @@ class ClusterSearch:
             return submit(_Block, shipper.rows(rows, span), shipper.send(groups[span]), span.start)
 
         shards = [block(self.references, request.reference_groups, span) for span in self._shards(workers)]
-        count, features = queries.shape
-        rows_in_a_message = _PIECE_BYTES // max(16 * request.k, 8 * features) + 1
+        count = queries.shape[0]
+        rows_in_a_message = _PIECE_BYTES // max(16 * request.k, 8 * _values_sent(queries)) + 1
         rows_that_keep_all_busy = count * len(shards) // (2 * _slots(workers)) + 1
         for span in even_spans(count, min(rows_in_a_message, rows_that_keep_all_busy)):
             piece = block(queries, request.query_groups, span)
@@ -153,8 +156,15 @@ class ClusterSearch:
         if self.engine.memory is not None:
             room = min(room, budget(self.engine.memory))
         shard_bytes = int(min(_WORKER_SHARE * room, _LARGEST_SHARD))
-        most = shard_bytes // bytes_per_reference(self.references, self.metric) + 1
+        row = bytes_per_reference(self.references, self.metric)
+        if is_searched_sparse(self.references, self.metric.metric, self.engine):
+            row = SparseShard.bytes_per_row(self.references)
+        most = shard_bytes // row + 1
         return even_spans(self.references.shape[0], most)
+
+
+def _values_sent(rows: Rows) -> int:
+    return 2 * math.ceil(values_per_row(rows)) if stays_sparse(rows) else rows.shape[1]
 
 
 def _slots(workers: list[dict]) -> int:

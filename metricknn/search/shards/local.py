@@ -7,6 +7,7 @@ import numpy as np
 
 from metricknn.data.memory import budget, format_size
 from metricknn.data.rows import Rows, spans
+from metricknn.search import direct
 from metricknn.search.cpu.shard import CpuShard
 from metricknn.search.devices import choose
 from metricknn.search.distances.definitions import Stepwise
@@ -39,12 +40,15 @@ class LocalSearch:
 
     def __init__(self, references: Rows, metric: FittedMetric, engine: Engine, log: Log) -> None:
         self.references, self.metric, self.engine, self.log = references, metric, engine, log
-        self.kind = choose(engine.backend)
+        direct_kind = direct.kind_for(references, metric, engine)
+        self.kind = direct_kind or choose(engine.backend)
         self.device = self.kind.device(engine.threads)
         on_device = self.kind.free_memory()
         self._host = budget(engine.memory)
         self._memory = min(self._host if engine.memory or on_device == np.inf else np.inf, on_device)
         row = bytes_per_reference(references, metric, self.kind.row_overhead)
+        if direct_kind is not None:
+            row = direct_kind.bytes_per_row(references)
         fitting, count = min(int(self._memory * _SHARD_SHARE // row), _LARGEST_SHARD), references.shape[0]
         if fitting < min(count, 96):
             least = format_size(min(count, 96) * row / _SHARD_SHARE)

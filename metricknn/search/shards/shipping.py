@@ -8,6 +8,7 @@ import numpy as np
 
 from metricknn.data.arrays import to_numpy
 from metricknn.data.rows import Mapped, Rows, Selected, View, read
+from metricknn.data.sparse import read_as_stored, stays_sparse
 from metricknn.data.validation import Checked, check_finite
 
 
@@ -31,6 +32,8 @@ class Shipper:
 
     def rows(self, rows: Rows, index: slice | np.ndarray) -> Any:
         """A future of ``read(rows, index)``. Normalising and projecting are left to the workers."""
+        if stays_sparse(rows):
+            return self.send(read_as_stored(rows, index))
         if isinstance(rows, Mapped):
             block = self.rows(rows.source, index)
             return self.client.submit(_apply, self._send_once(rows.function), block, pure=False)

@@ -1,0 +1,152 @@
+"""Running the dense definitions on sparse rows.
+
+Two rows are spread over short dense ones, in which each value keeps its order and its partial sum. Zeros add nothing
+to a sum, so a function of the short rows gives the very bits that it gives for the whole ones.
+"""
+
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from metricknn.data.sparse import SparseMatrix
+from metricknn.search.compiling.jit import Function, cpu_kernel, kernel_helper
+from metricknn.search.cpu.scoring import simd_fold
+from metricknn.search.distances.definitions import Bracketed, Distance, Stepwise, scorer
+from metricknn.search.distances.preparing import Preparation
+from metricknn.search.distances.steps import PARTIAL_SUMS, PRODUCT_RUN, product_step
+
+
+class Compressed(NamedTuple):
+    """A sparse matrix as kernels take it. Line i holds the entries from ``starts[i]`` up to ``starts[i + 1]``."""
+
+    starts: np.ndarray
+    places: np.ndarray
+    values: np.ndarray
+    width: int
+
+    @classmethod
+    def of(cls, matrix: SparseMatrix) -> "Compressed":
+        """A line for each row of a CSR matrix."""
+        return cls(
+            np.require(matrix.indptr, np.int64, ["C", "W"]),
+            np.require(matrix.indices, np.int32, ["C", "W"]),
+            np.require(matrix.data, np.float64, ["C", "W"]),
+            matrix.shape[1],
+        )
+
+    def longest(self) -> int:
+        """The most entries in one line."""
+        return int(np.diff(self.starts).max(initial=0))
+
+
+def spreading_room(entries: int, width: int) -> np.ndarray:
+    """Zeros over which to spread two rows that have at most so many entries together."""
+    return np.zeros((2, min(PARTIAL_SUMS * entries, width) + PARTIAL_SUMS))
+
+
+@kernel_helper
+def _spread(first: Compressed, i: int, second: Compressed, j: int, group: int, room: np.ndarray) -> int:
+    """Write row i of one matrix and row j of another over the zeros of ``room``, and return the length used.
+
+    A value keeps its place within a ``group`` of features, and the features after the last full group come last.
+    """
+    width = first.width
+    whole = width - width % group
+    at_first = first.starts[i]
+    at_second = second.starts[j]
+    stop_first = first.starts[i + 1]
+    stop_second = second.starts[j + 1]
+    start = 0
+    last = -1
+    last_lane = -1
+    while at_first < stop_first or at_second < stop_second:
+        next_first = first.places[at_first] if at_first < stop_first else width
+        next_second = second.places[at_second] if at_second < stop_second else width
+        feature = min(next_first, next_second)
+        lane = feature & (group - 1)
+        opens_group = (lane <= last_lane) | ((last >= 0) & (last < whole) & (whole <= feature))
+        start += group * opens_group
+        # Writing a value or a zero, always, spares branches that are hard to predict.
+        in_first = next_first == feature
+        in_second = next_second == feature
+        room[0, start + lane] = first.values[at_first] if in_first else 0.0
+        room[1, start + lane] = second.values[at_second] if in_second else 0.0
+        at_first += in_first
+        at_second += in_second
+        last = feature
+        last_lane = lane
+    return start + (group if last < whole else width - whole)
+
+
+@kernel_helper
+def _clear(room: np.ndarray, length: int) -> None:
+    for side in range(2):
+        values = room[side]
+        for at in range(length):
+            values[at] = 0.0
+
+
+@cache
+def sparse_scorer(distance: Distance) -> Function:
+    """``score(queries, i, references, j, room)``: the deciding score of two prepared sparse rows."""
+    dense_score = scorer(distance, simd_fold)
+    group = 1 if isinstance(distance, Stepwise | Bracketed) else PARTIAL_SUMS  # those two keep a single sum
+
+    @kernel_helper
+    def score(queries: Compressed, i: int, references: Compressed, j: int, room: np.ndarray) -> float:
+        length = _spread(queries, i, references, j, group, room)
+        result = dense_score(room[0, :length], room[1, :length])
+        _clear(room, length)
+        return result
+
+    return score
+
+
+def prepared(matrix: SparseMatrix, preparation: Preparation | None) -> SparseMatrix:
+    """A float64 copy that stores no zeros, with each row prepared. The preparation must keep zeros as they are."""
+    matrix = matrix.astype(np.float64)
+    matrix.eliminate_zeros()
+    if preparation is not None:
+        rows = Compressed.of(matrix)
+        _prepare_kernel(preparation)(rows, spreading_room(rows.longest(), rows.width), np.zeros(1))
+        matrix.data = rows.values
+        matrix.eliminate_zeros()
+    return matrix
+
+
+@cache
+def _prepare_kernel(preparation: Preparation) -> Function:
+    prepare = preparation(simd_fold)
+
+    @cpu_kernel
+    def prepare_in_place(rows: Compressed, room: np.ndarray, no_mean: np.ndarray) -> None:
+        for i in range(len(rows.starts) - 1):
+            length = _spread(rows, i, rows, i, PARTIAL_SUMS, room)
+            prepare(room[0, :length], room[1, :length], 0.0, no_mean)
+            entry = rows.starts[i]
+            for at in range(length):
+                if room[0, at] != 0:
+                    rows.values[entry] = room[1, at]
+                    entry += 1
+            _clear(room, length)
+
+    return prepare_in_place
+
+
+@cpu_kernel
+def multiply(rows: Compressed, transposed: np.ndarray, out: np.ndarray, run: np.ndarray) -> None:
+    """Add ``rows @ transposed`` to ``out``, in the order of a dense `LinearMap`. ``run`` is a row of zeros."""
+    for i in range(len(out)):
+        sums = out[i]
+        stop = rows.starts[i + 1]
+        for entry in range(rows.starts[i], stop):
+            feature = rows.places[entry]
+            value = rows.values[entry]
+            weights = transposed[feature]
+            for j in range(len(run)):
+                run[j] = product_step(run[j], value, weights[j])
+            if entry + 1 == stop or rows.places[entry + 1] // PRODUCT_RUN != feature // PRODUCT_RUN:
+                for j in range(len(run)):
+                    sums[j] += run[j]
+                    run[j] = 0.0
