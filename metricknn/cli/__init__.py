@@ -18,8 +18,8 @@ _COMMANDS = (
     "tune",
     "compare",
     "study",
-    "predict",
-    "transform",
+    "predict", "update", "calibrate",
+    "transform", "export",
     "info",
 )  # fmt: skip
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 import metricknn as mk
+from metricknn.cli.applying import calibrating_command
 from metricknn.cli.options import flag, gathered
 from metricknn.cli.paths import OUTPUT
 from metricknn.cli.spelling import with_flags
@@ -40,10 +41,17 @@ class Outputs:
             raise ValueError("-o saves a model, and a model needs a K; give --k, or let --cv choose one")
 
     def save_model(self, result: "mk.Result", dataset: "mk.Dataset") -> None:
-        """Write the result's pipeline, if ``-o`` asks for it."""
-        if self.model is not None:
-            replace(result.model, feature_names=dataset.feature_names, ids=dataset.ids).save(self.model)
-            tell(f"Wrote {self.model}: {result.name}, K={result.k}")
+        """Write the result's pipeline, calibrated where it can be, if ``-o`` asks for it."""
+        if self.model is None:
+            return
+        model = result.calibrated_model or result.model
+        replace(model, feature_names=dataset.feature_names, ids=dataset.ids).save(self.model)
+        calibrated = f", calibrated on {model.calibration.source}" if model.calibration else ""
+        tell(f"Wrote {self.model}: {result.name}, K={result.k}{calibrated}")
+        if not calibrated and model.task == "classification":
+            tell(
+                f"No training row can calibrate it. For confidence, run: {calibrating_command(self.model, fresh=True)}"
+            )
 
     def deliver(self, findings: "Findings", *datasets: "mk.Dataset") -> None:
         """Print the findings, and write each file that was asked for."""

@@ -12,6 +12,9 @@ OUTPUT = click.Path(readable=False, allow_dash=True)
 class CheckedCommand(click.Command):
     """Refuses an `OUTPUT` that cannot be written, or that an argument or a FILE option names."""
 
+    replaceable: tuple[str, ...] = ()
+    """The arguments whose files an output may replace."""
+
     def invoke(self, ctx: click.Context) -> Any:
         from metricknn.data.files import check_outputs
         from metricknn.data.readers.awa2 import awa2_files
@@ -20,6 +23,8 @@ class CheckedCommand(click.Command):
         outputs = []
         inputs = []
         for parameter in self.params:
+            if parameter.name in self.replaceable:
+                continue
             given = ctx.params.get(str(parameter.name))
             values = given if isinstance(given, tuple) else [given]
             names = [value for value in values if isinstance(value, str) and value != "-"]

@@ -5,7 +5,6 @@ from typing import Any
 
 import click
 
-import metricknn as mk
 from metricknn.cli import options
 from metricknn.cli.applying import deliver_csv, model_arguments, progress_beside, read_model_and_rows, row_names
 from metricknn.cli.paths import OUTPUT, CheckedCommand
@@ -45,12 +44,4 @@ def command(model_path: str, path: str, output: str, float32: bool, layout: dict
         deliver_csv(output, header, ([name, *row] for name, row in zip(names, values, strict=True)))
     if output != "-":
         tell(f"Wrote {output}: {rows.shape[0]:,} rows, {rows.shape[1]:,} features")
-    say(f"The index must use this distance: {_distance(model)}", stderr=output == "-")
-
-
-def _distance(model: "mk.Model") -> str:
-    metric = model.index_metric
-    if metric.smoothing is not None:
-        shift = model.fitted_metric.shift
-        return f"{metric.name}, as D(query || reference), after adding {shift!r} to every feature"
-    return metric.label
+    say(f"The index must use this distance: {model.index_distance}", stderr=output == "-")

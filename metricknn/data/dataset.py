@@ -86,7 +86,7 @@ def load_dataset(
     options = ReadOptions(**layout)
     if groups and not Path(groups).is_file():
         options = replace(options, group_column=str(groups))
-    table = _digits(labels, options) if path is None else _labelled(path, labels, options)
+    table = _digits(labels, options) if path is None else read_labelled(path, labels, options)
     table = _with_test(table, test, test_labels, options)
     if groups and not options.group_column:
         table = _with_groups(table, groups, options)
@@ -108,7 +108,8 @@ def _digits(labels: FilePath | None, options: ReadOptions) -> FileRows:
     return FileRows(*load_digits(return_X_y=True)).noting("No DATA was given, so this runs on scikit-learn's digits.")
 
 
-def _labelled(path: FilePath, labels: FilePath | None, options: ReadOptions) -> FileRows:
+def read_labelled(path: FilePath, labels: FilePath | None, options: ReadOptions) -> FileRows:
+    """A file's rows with their labels, which are its own or those of the file ``labels``."""
     if labels is None:
         table = read_table(path, replace(options, labelled=True))
     else:
@@ -122,7 +123,7 @@ def _labelled(path: FilePath, labels: FilePath | None, options: ReadOptions) -> 
 def _with_test(table: FileRows, path: FilePath | None, labels: FilePath | None, options: ReadOptions) -> FileRows:
     test = table.test
     if path:
-        test = _labelled(path, labels, options.for_queries(table.features.shape[1], table.feature_names))
+        test = read_labelled(path, labels, options.for_queries(table.features.shape[1], table.feature_names))
     elif labels:
         if not test:
             raise ValueError("`test_labels` needs test rows; give them with `test`")

@@ -43,6 +43,20 @@ class NeedsFreshRows(ValueError):
         return f"{self.cause}; calibrate on fresh labelled rows"
 
 
+def not_learned_from(model: "Model") -> np.ndarray:
+    """The numbers of the references that may calibrate the model."""
+    count = len(model.labels.codes)
+    if model.projection.method is None:
+        return np.arange(count)
+    first_added = count - (model.added or 0)
+    held = model.projection.held_out_among(model.references)
+    held = held[held < first_added]
+    # Rows that were added later join at the same rate, so that each class keeps its weight.
+    rate = len(held) / first_added if first_added else 1
+    added = np.random.default_rng(0).permutation(np.arange(first_added, count))
+    return np.concatenate([held, added[: round(rate * len(added))]])
+
+
 @dataclass(frozen=True, eq=False)
 class Calibrator:
     """Searches for one model's calibration. ``groups`` holds one for each reference, or is None."""
@@ -88,7 +102,12 @@ class Calibrator:
 
     def _own_evidence(self, most: int) -> Evidence:
         model = self.model
-        chosen = np.sort(np.random.default_rng(0).permutation(self._not_learned_from())[:most])
+        chosen = np.sort(np.random.default_rng(0).permutation(not_learned_from(model))[:most])
+        if not len(chosen):
+            raise NeedsFreshRows(
+                f"the metric was learned by {model.projection.method}, and no reference is known to have been "
+                "held out of that, so they would all flatter it"
+            )
         groups = self._kept_apart()
         depth = min(_DEEPEST, most_neighbors(groups, groups[chosen]))
         if depth < 1:
@@ -105,23 +124,6 @@ class Calibrator:
         if not (evidence.codes == truth[:, None]).any():
             raise NeedsFreshRows("no reference meets another of its own class")
         return evidence
-
-    def _not_learned_from(self) -> np.ndarray:
-        model = self.model
-        count = len(model.labels.codes)
-        if model.projection.method is None:
-            return np.arange(count)
-        first_added = count - (model.added or 0)
-        held = model.projection.held_out_among(model.references)
-        held = held[held < first_added]
-        if not len(held):
-            raise NeedsFreshRows(
-                f"the metric was learned by {model.projection.method}, and no reference is known "
-                "to have been held out of that, so they would all flatter it"
-            )
-        # Rows that were added later join at the same rate, so that each class keeps its weight.
-        added = np.random.default_rng(0).permutation(np.arange(first_added, count))
-        return np.concatenate([held, added[: round(len(added) * len(held) / first_added)]])
 
     def _kept_apart(self) -> np.ndarray:
         """A code for each reference, shared by those that must not vouch for each other: a group, or copies."""

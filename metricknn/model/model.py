@@ -130,6 +130,11 @@ class Model:
         return self.labels.classes[self._sorted]
 
     @property
+    def reference_ids(self) -> np.ndarray:
+        """The `ids`, or else the numbers from 0. An id never changes, while a reference's place may."""
+        return np.arange(len(self.labels.codes)) if self.ids is None else np.asarray(self.ids)
+
+    @property
     def task(self) -> str:
         """``classification``, ``regression`` or ``multilabel``."""
         return self.labels.task
@@ -253,7 +258,7 @@ class Model:
         rows = self._checked(rows, "rows")
         count = rows.shape[0]
         all_labels = updates.labels_with(self.labels, labels, count)
-        all_ids = updates.ids_with(self._ids, ids, count, self._next_id)
+        all_ids = updates.ids_with(self.reference_ids, ids, count, self._next_id)
         for start, block in blocks(self.projection.view(rows)):
             self.fitted_metric.check_range(block, "rows", start)
         segments = self.segments.with_rows(rows.copy() if isinstance(rows, np.ndarray) else rows)
@@ -261,13 +266,13 @@ class Model:
 
     def remove(self, ids: Any) -> "Model":
         """The same model without the references that have these `ids`. A class with no reference left is dropped."""
-        gone = updates.marked(self._ids, ids)
+        gone = updates.marked(self.reference_ids, ids)
         left = int(np.sum(~gone))
         if left < self.k:
             raise ValueError(f"that would leave {left} references, but the model's K is {self.k}; remove fewer")
         added = int(np.sum(~gone[len(gone) - (self.added or 0) :]))
         labels = updates.labels_without(self.labels, gone)
-        return self._updated(self.segments.without(gone), labels, self._ids[~gone], added)
+        return self._updated(self.segments.without(gone), labels, self.reference_ids[~gone], added)
 
     def transform(self, rows: Any) -> np.ndarray:
         """Rows for a vector index that uses `index_metric`: float64, shaped (n, dim)."""
@@ -282,6 +287,14 @@ class Model:
     def index_metric(self) -> Metric:
         """The metric under which transformed rows have the model's neighbours."""
         return self.metric if self._whitening is None else Metric.of("euclidean")
+
+    @property
+    def index_distance(self) -> str:
+        """The same in words, with all that an index needs to know."""
+        metric = self.index_metric
+        if metric.smoothing is None:
+            return metric.label
+        return f"{metric.name}, as D(query || reference), after adding {self.fitted_metric.shift!r} to every feature"
 
     def export(self, path: FilePath, *, dtype: str = "float32") -> None:
         """Write `transform` as an ONNX graph from ``rows`` to ``embeddings``, all in float32 or all in float64."""
@@ -348,12 +361,8 @@ class Model:
             raise ValueError(f"only a model of one class a row can be calibrated, but this one's task is {self.task}")
 
     @property
-    def _ids(self) -> np.ndarray:
-        return np.arange(len(self.labels.codes)) if self.ids is None else np.asarray(self.ids)
-
-    @property
     def _next_id(self) -> int:
-        return max(self.next_id or 0, updates.next_number(self._ids))
+        return max(self.next_id or 0, updates.next_number(self.reference_ids))
 
     def _updated(self, segments: Segments, labels: Labels, ids: np.ndarray, added: int) -> "Model":
         calibration = self.calibration

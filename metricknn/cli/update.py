@@ -1,0 +1,109 @@
+"""``metricknn update``."""
+
+import csv
+import os
+from typing import Any
+
+import click
+
+import metricknn as mk
+from metricknn.cli import options
+from metricknn.cli.applying import (
+    ModelCommand,
+    calibrating_command,
+    labels_option,
+    new_model_option,
+    read_labelled_rows,
+    read_model,
+)
+from metricknn.cli.options import flag
+from metricknn.cli.terminal import tell
+
+_ARRAYS = (".npy", ".npz", ".parquet", ".pq", ".mat", ".h5", ".hdf5")
+
+
+@click.command("update", cls=ModelCommand)
+@click.argument("model_path", metavar="MODEL")
+@flag("--add", metavar="FILE", help="Labelled rows to add; of a split file, its test rows.")
+@labels_option
+@flag("--remove", metavar="IDS|FILE", multiple=True, help="Ids with commas between, or a file of them. Repeatable.")
+@new_model_option
+@options.layout_options
+@options.memory_option
+def command(
+    model_path: str,
+    add: str | None,
+    labels: str | None,
+    remove: tuple[str, ...],
+    output: str,
+    layout: dict[str, Any],
+    memory: str | None,
+) -> None:
+    """Add and remove a model's references, with no retraining.
+
+    New rows may be of new classes. Their ids are those of --id-column, or else go on from the largest so far.
+    Rows are removed first, so one run can replace a row.
+    """
+    from metricknn.data.labels import as_text
+    from metricknn.data.names import listing
+    from metricknn.model.calibrating import not_learned_from
+
+    if not add and not remove:
+        raise ValueError("there is nothing to change; give --add, --remove or both")
+    if labels and not add:
+        raise ValueError("--labels are those of the rows to add; give --add too, or leave them out")
+    old = model = read_model(model_path, memory)
+    done = []
+    if remove:
+        model = model.remove([name for given in remove for name in _ids(given, old, layout)])
+        done.append(f"Removed {old.references.shape[0] - model.references.shape[0]:,} references")
+    if add:
+        table = read_labelled_rows(model, add, labels, layout, memory)
+        model = model.add(table.features, table.labels, ids=table.ids)
+        new_ids = model.reference_ids[-table.count :].tolist()
+        done.append(f"Added {table.count:,} references, with the ids {as_text(new_ids[0])} to {as_text(new_ids[-1])}")
+    for title, having, lacking in (("New classes", model, old), ("Classes that are gone", old, model)):
+        if names := set(map(as_text, having.classes.tolist())) - set(map(as_text, lacking.classes.tolist())):
+            done.append(f"{title}: {listing(map(repr, sorted(names)))}")
+    model.save(output)
+    for line in done:
+        tell(line)
+    tell(f"Wrote {output}: {model}")
+    if model.calibration is not None:
+        renewal = calibrating_command(output, fresh=not len(not_learned_from(model)))
+        tell(f"It keeps its calibration from before the update. To renew that, run: {renewal}")
+
+
+def _ids(given: str, model: "mk.Model", layout: dict[str, Any]) -> list[Any]:
+    """The ids that one --remove stands for. An id of the model is itself, even if a file has that name."""
+    from metricknn.data.labels import as_text
+    from metricknn.data.readers import ReadOptions, read_vector
+
+    known = set(map(as_text, model.reference_ids.tolist()))
+    if given in known:
+        return [given]
+    if not os.path.exists(given):
+        return [name.strip() for name in given.split(",") if name.strip()]
+    if given.lower().endswith(_ARRAYS):
+        return read_vector(given, layout["id_column"], ReadOptions()).values.tolist()
+    with open(given, encoding=layout["encoding"], newline="") as file:
+        lines = [line.strip() for line in file.read().removeprefix("\ufeff").splitlines() if line.strip()]
+    if not lines:
+        raise ValueError(f"{given} holds no ids; list one on each line")
+    return lines if known.issuperset(lines) else _column_of_ids(given, lines, layout["id_column"])
+
+
+def _column_of_ids(file: str, lines: list[str], name: str | None) -> list[str]:
+    """The ids of a table, such as `audit` and `predict` write; or else its lines."""
+    from metricknn.data.names import fold, is_identifier
+
+    header, *rows = csv.reader(lines, delimiter=max(",;\t", key=lines[0].count))
+    named = [place for place, cell in enumerate(header) if name and fold(cell) == fold(name)]
+    # An id such as id_17 is no heading.
+    likely = [place for place, cell in enumerate(header) if is_identifier(cell) and not any(map(str.isdigit, cell))]
+    if named or likely:
+        place = (named or likely)[0]
+        return [cell for row in rows for cell in row[place : place + 1]]
+    if len(header) > 1 and rows:
+        raise ValueError(f"cannot tell which column of {file} holds the ids; name it with --id-column")
+    return [cell.strip() for row in (header, *rows) for cell in row]
