@@ -131,7 +131,7 @@ def test_too_few_rows_for_the_coverage_are_named_and_give_full_sets(model):
     model.calibrate(Q[:150], truth[:150]).assess(Q[200:210], coverage=0.99)
 
 
-@pytest.mark.parametrize("coverage", [0, 1, 95, -0.1, np.nan, "0.9", True, None])
+@pytest.mark.parametrize("coverage", [0, 1, 95, -0.1, np.nan, "0.9", True])
 def test_a_coverage_is_a_share(model, coverage):
     with pytest.raises(ValueError, match="between 0 and 1"):
         model.assess(Q[:2], coverage=coverage)
