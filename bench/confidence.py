@@ -9,6 +9,7 @@ and export; by default, all. They use the default learner, or for probabilities 
 import argparse
 import tempfile
 import time
+import warnings
 from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
@@ -43,7 +44,8 @@ class Data:
 
 
 def learned(rows: np.ndarray, labels: np.ndarray) -> mk.Model:
-    return mk.evaluate(rows, labels, projection=mk.learn(rows, labels), cv="loo").model.calibrate()
+    with warnings.catch_warnings(action="ignore"):  # only the K that held-out rows choose is used, and no score
+        return mk.evaluate(rows, labels, projection=mk.learn(rows, labels), cv="loo").model.calibrate()
 
 
 def table(*headings: str) -> None:

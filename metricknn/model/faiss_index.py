@@ -46,7 +46,7 @@ def build_index(model: "Model") -> Any:
         )
     _check_zeros(model, name)
     width = model.projection.features
-    chain = []
+    chain: list[Any] = []
     for step in _steps(model, name):
         chain += _faiss_steps(faiss, step, width)
         width = step.width(width)
@@ -136,7 +136,7 @@ def _filled(index: Any, model: "Model", dtype: type) -> Any:
 
 def _rounded(values: np.ndarray, dtype: type) -> np.ndarray:
     with np.errstate(over="ignore"):
-        rounded = np.ascontiguousarray(values, dtype)
+        rounded: np.ndarray = np.ascontiguousarray(values, dtype)
     if not np.isfinite(rounded).all():
         raise ValueError("the model holds numbers beyond the range of Faiss's float32; scale the features down")
     return rounded

@@ -98,8 +98,7 @@ class Softmax:
         cells = codes + classes * np.arange(count)[:, None]
         totals = np.bincount(cells.ravel(), self._weights(distances).ravel(), count * classes).reshape(count, classes)
         np.power(totals, self.sharpness, out=totals, where=totals > 0)
-        totals /= totals.sum(axis=1, keepdims=True)
-        return totals
+        return totals / totals.sum(axis=1, keepdims=True)
 
     def probabilities(self, shares: np.ndarray, classes: int) -> np.ndarray:
         """The shares with the floor under them, so that no class is impossible."""

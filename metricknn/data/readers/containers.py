@@ -126,6 +126,8 @@ class _Arrays:
 
     def oriented(self, matrix: Stored, rows: int | None) -> FileRows:
         """The matrix with a sample in each row, given that there are ``rows`` labels if that is known."""
+        if matrix.shape == (self.options.width,):
+            return FileRows(matrix.whole(self.options)[None]).noting(f"{self.file} is read as one row.")
         if len(matrix.shape) != 2 or (self.options.samples or self.samples(matrix, rows)) == "rows":
             return FileRows(matrix.rows(self.options))
         features: Any = matrix.rows(self.options)

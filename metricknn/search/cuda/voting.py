@@ -42,7 +42,7 @@ class Count:
     """Running totals of a vote at every K, fed one slab of neighbours at a time."""
 
     def __init__(self, rule: VoteRule, shape: tuple[int, int, int], threads: int | None) -> None:
-        self._rule = VoteRule(*(runtime.to_device(part) if isinstance(part, np.ndarray) else part for part in rule))
+        self._rule = rule._make(runtime.to_device(part) if isinstance(part, np.ndarray) else part for part in rule)
         self._flips = runtime.zeros(shape, np.int64)
 
     def add(self, found: Neighbors, truth: np.ndarray) -> None:
