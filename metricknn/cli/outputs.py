@@ -81,6 +81,8 @@ class Outputs:
                 title=f"metricknn {context.command.name}: {', '.join(dataset.name for dataset in datasets)}",
                 data=[summary, *dict.fromkeys(with_flags(note) for dataset in datasets for note in dataset.notes)],
                 warnings=warnings,
+                ids=datasets[0].ids,
+                query_ids=datasets[0].query_ids,
                 settings={option.opts[-1]: context.params[str(option.name)] for option in context.command.params},
             )
         written = [path for path in (self.json, self.csv, self.plot, self.report) if path and path != "-"]

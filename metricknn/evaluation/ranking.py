@@ -8,6 +8,7 @@ import numpy as np
 from metricknn.evaluation.findings import Findings
 from metricknn.evaluation.intervals import Comparison
 from metricknn.evaluation.result import Result
+from metricknn.evaluation.scores import merit
 from metricknn.evaluation.summary import compare
 
 
@@ -35,7 +36,8 @@ class Ranking(Findings):
     @property
     def order(self) -> list[str]:
         """The names, from the one that validated best to the worst. Equals keep their order."""
-        return sorted(self.results, key=lambda name: -self.results[name].validation_score)
+        merits = {name: merit(result.score, result.validation_score) for name, result in self.results.items()}
+        return sorted(merits, key=merits.__getitem__, reverse=True)
 
     @property
     def best(self) -> str:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from metricknn import __version__
 from metricknn.data.files import FilePath, atomic_output
 from metricknn.report.plots import render
-from metricknn.report.section import Section
+from metricknn.report.section import RowNames, Section
 from metricknn.report.table import Table
 from metricknn.report.text import element, escape
 
@@ -28,6 +28,8 @@ def write_report(
     data: Sequence[str] = (),
     warnings: Sequence[str] = (),
     settings: Mapping[str, Any] | None = None,
+    ids: Any = None,
+    query_ids: Any = None,
 ) -> None:
     """Write the verdict, then its tables and charts, then how it was made.
 
@@ -35,6 +37,7 @@ def write_report(
         data: Sentences that describe the data.
         warnings: Sentences to show under the verdict.
         settings: Each option's value, the seed among them.
+        ids: What to call each training row, and ``query_ids`` each test row; by default their numbers from 0.
     """
     origin = Section("How this was made", data, [_facts("Settings", settings or {}), _facts("Versions", _versions())])
     page = Template(_resource("page.html")).substitute(
@@ -42,7 +45,7 @@ def write_report(
         title=escape(title),
         verdict=escape(findings.verdict),
         warnings="".join(element("p", f"Warning: {warning}", "warning") for warning in warnings),
-        sections="\n".join(map(_section, [*findings.sections, origin])),
+        sections="\n".join(_section(section, RowNames(ids, query_ids)) for section in [*findings.sections, origin]),
     )
     with atomic_output(path) as draft:
         draft.write_text(page, encoding="utf-8")
@@ -65,8 +68,8 @@ def _versions() -> dict[str, str]:
     return {"metricknn": __version__, "Python": platform.python_version(), **libraries}
 
 
-def _section(section: Section) -> str:
-    body = section.html()
+def _section(section: Section, names: RowNames) -> str:
+    body = section.html() + "".join(table.html() for table in section.make_page_tables(names) if table.rows)
     images = ""
     for chart in section.charts:  # an image each, so that charts flow into one column on a narrow screen
         source = base64.b64encode(render([chart], "svg")).decode()

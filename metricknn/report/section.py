@@ -3,20 +3,29 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any, NamedTuple
 
 from metricknn.report.charts import Chart
 from metricknn.report.table import Table
 from metricknn.report.text import element
 
 
+class RowNames(NamedTuple):
+    """What the training rows and the test rows are called in their files; None where they go by number."""
+
+    ids: Any = None
+    query_ids: Any = None
+
+
 @dataclass(frozen=True)
 class Section:
-    """Sentences, tables and charts on one question."""
+    """Sentences, tables and charts on one question. Tables that take a search to make are left to the page."""
 
     title: str
     sentences: Sequence[str] = ()
     tables: Sequence[Table] = ()
     make_charts: Callable[[], Sequence[Chart]] = tuple
+    make_page_tables: Callable[[RowNames], Sequence[Table]] = lambda _: ()
 
     @cached_property
     def charts(self) -> Sequence[Chart]:

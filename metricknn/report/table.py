@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 from metricknn.report.text import element, printable
 
+_LONGEST_UNBROKEN = 20
+
 
 @dataclass(frozen=True)
 class Table:
@@ -44,7 +46,7 @@ class Table:
         kinds = ["number" if self.is_numeric(name) else "" for name in self.columns]
 
         def line(tag: str, cells: list[str]) -> str:
-            parts = [element(tag, cell, kind) for cell, kind in zip(cells, kinds, strict=True)]
+            parts = [element(tag, cell, kind or _kind_of_text(cell)) for cell, kind in zip(cells, kinds, strict=True)]
             return f"<tr>{''.join(parts)}</tr>"
 
         head = line("th", self.columns)
@@ -55,3 +57,8 @@ class Table:
         if self.detail:
             return f"<details>{element('summary', self.title)}{table}</details>"
         return element("h3", self.title) + table
+
+
+def _kind_of_text(cell: str) -> str:
+    """A long cell may break anywhere, so that labels without spaces do not push a table off the page."""
+    return "long" if len(cell) > _LONGEST_UNBROKEN else ""

@@ -4,7 +4,9 @@ import html
 import re
 from collections import defaultdict
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+from metricknn.data.labels import as_text
 
 # Control characters, the marks that reorder a line, bytes of a file name that are not text, and what XML forbids.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
@@ -34,6 +36,11 @@ def percent(share: float) -> str:
 def counted(count: int, noun: str) -> str:
     """As ``1 pair`` or ``1,200 pairs``."""
     return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def row_name(ids: Any, row: int) -> str:
+    """A row's identifier, or its number where there are none."""
+    return as_text(row if ids is None else ids[row])
 
 
 def neighbors_text(neighbors: Iterable[tuple[str, str]]) -> str:

@@ -91,6 +91,10 @@ def test_compare_picks_on_training_rows_and_tests_on_one_split(embeddings, quick
     assert "It is better than poor.npz" in Path("r.html").read_text(encoding="utf-8")
 
 
+def test_compare_prefers_the_lower_log_loss(embeddings):
+    assert "Best on the training rows is good.npz" in run("compare poor.npz good.npz --score log-loss").stdout
+
+
 @pytest.mark.parametrize(
     ("line", "message"),
     [

@@ -13,7 +13,7 @@ from metricknn.data.files import FilePath
 from metricknn.data.labels import as_text
 from metricknn.report import Chart, Section, Table
 from metricknn.report.charts import Bars, Curves, Line
-from metricknn.report.text import counted, neighbors_text, percent
+from metricknn.report.text import counted, neighbors_text, percent, row_name
 
 _SHOWN = 10
 _FOLDED = 200
@@ -80,12 +80,18 @@ def _csv_rows(audit: Audit) -> Iterator[list[Any]]:
     test_copies = _partners(audit.leaks[:, ::-1], audit.query_ids)
     for row in audit.ranking.tolist():
         suspicion = audit.suspicion[row].item()
-        cells = [_id(audit.ids, row), _label(audit, row), _suggestion(audit, row), suspicion, int(suspicion >= SUSPECT)]
+        cells = [
+            row_name(audit.ids, row),
+            _label(audit, row),
+            _suggestion(audit, row),
+            suspicion,
+            int(suspicion >= SUSPECT),
+        ]
         cells += [" ".join(found.get(row, ())) for found in (copies, test_copies)]
         if audit.has_values:
             cells.append(audit.values[row].item())
         for other, distance in zip(_evidence(audit, row), audit.neighbors.distances[row].tolist(), strict=False):
-            cells += [_id(audit.ids, other), _label(audit, other), distance]
+            cells += [row_name(audit.ids, other), _label(audit, other), distance]
         yield cells
 
 
@@ -96,11 +102,13 @@ def _wrong_labels(audit: Audit) -> Section:
         sentences.append("That is few, so many suspects may only be hard rows; try another `norm` or `metric`.")
     rows = [
         {
-            "Row": _id(audit.ids, row),
+            "Row": row_name(audit.ids, row),
             "Label": _label(audit, row),
             "Likelier": _suggestion(audit, row),
             "Suspicion": f"{audit.suspicion[row]:.3f}",
-            "Nearest rows": neighbors_text((_id(audit.ids, at), _label(audit, at)) for at in _evidence(audit, row)),
+            "Nearest rows": neighbors_text(
+                (row_name(audit.ids, at), _label(audit, at)) for at in _evidence(audit, row)
+            ),
         }
         for row in audit.suspects[:_FOLDED]
     ]
@@ -123,9 +131,9 @@ def _label_charts(audit: Audit) -> list[Chart]:
 def _copies(audit: Audit) -> Section:
     rows = [
         {
-            "Row": _id(audit.ids, row),
+            "Row": row_name(audit.ids, row),
             "Label": _label(audit, row),
-            "Copy": _id(audit.ids, copy),
+            "Copy": row_name(audit.ids, copy),
             "Its label": _label(audit, copy),
             "Distance": f"{distance:.3g}",
         }
@@ -141,9 +149,9 @@ def _leaks(audit: Audit) -> Section:
     problem = audit.problem
     rows = [
         {
-            "Test row": _id(audit.query_ids, query),
+            "Test row": row_name(audit.query_ids, query),
             "Label": problem.class_names[problem.truth[query]],
-            "Training row": _id(audit.ids, row),
+            "Training row": row_name(audit.ids, row),
             "Its label": _label(audit, row),
             "Distance": f"{distance:.3g}",
         }
@@ -160,7 +168,7 @@ def _values(audit: Audit) -> Section:
 
     def table(title: str, numbers: np.ndarray) -> Table:
         rows = [
-            {"Row": _id(audit.ids, row), "Label": _label(audit, row), "Value": f"{100 * audit.values[row]:+.4f}"}
+            {"Row": row_name(audit.ids, row), "Label": _label(audit, row), "Value": f"{100 * audit.values[row]:+.4f}"}
             for row in numbers[:_SHOWN]
         ]
         return Table(f"{title}, in points of the right class's share of the vote at K={audit.k}", rows)
@@ -191,16 +199,12 @@ def _by_rank(name: str, values: np.ndarray) -> Line:
 def _partners(pairs: Iterable[np.ndarray], ids: np.ndarray | None) -> dict[int, list[str]]:
     partners = defaultdict(list)
     for row, other in pairs:
-        partners[int(row)].append(_id(ids, other))
+        partners[int(row)].append(row_name(ids, other))
     return partners
 
 
 def _evidence(audit: Audit, row: int) -> list[int]:
     return audit.neighbors.indices[row, :_EVIDENCE].tolist()
-
-
-def _id(ids: np.ndarray | None, row: int) -> str:
-    return as_text(row if ids is None else ids[row])
 
 
 def _id_list(ids: np.ndarray | None) -> list[str] | None:

@@ -5,7 +5,7 @@ from typing import Any
 from metricknn.evaluation.ranking import Ranking
 from metricknn.evaluation.sample import DistanceSample
 from metricknn.report import Chart, Section, Table, result_charts, result_tables as tables
-from metricknn.report.text import heading, percent
+from metricknn.report.text import Scale, heading
 
 _FEWEST_MAPPED_ROWS = 4
 
@@ -18,27 +18,28 @@ def verdict(ranking: Ranking) -> str:
 def sections(ranking: Ranking) -> list[Section]:
     results = {name: ranking.results[name] for name in ranking.order}
     best = results[ranking.best]
+    scale = Scale.of(best.score)
     rows = [
         {
             "Embedding": name,
             "Features": f"{result.projection.features:,}",
             "Pipeline": result.name,
             "K": str(result.k),
-            "Validation": percent(result.validation_score),
-            "Test (95% interval)": result.scores[result.score].percent(),
+            "Validation": scale.figure(result.validation_score),
+            "Test (95% interval)": scale.interval(result.scores[result.score]),
         }
         for name, result in results.items()
     ]
     gains = [{"Over": name, **found.cells()} for name, found in ranking.comparisons.items()]
     scores = [
-        Table(f"{heading(tables.score_name(best))} of each embedding, %", rows),
-        Table(f"The gain of {ranking.best}, in points", gains, tables.note_on_many(len(gains))),
+        Table(f"{heading(tables.score_name(best))} of each embedding, {scale.unit}", rows),
+        Table(f"The gain of {ranking.best}, in {scale.gains}", gains, tables.note_on_many(len(gains))),
         tables.other_scores(results),
         tables.retrieval(results),
     ]
 
     def maps() -> list[Chart]:
-        if len(best.problem.truth) < _FEWEST_MAPPED_ROWS:
+        if best.task != "classification" or len(best.problem.truth) < _FEWEST_MAPPED_ROWS:
             return []
         return [result_charts.tsne_map(name, DistanceSample(result), best) for name, result in results.items()]
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from metricknn.evaluation import Result
-from metricknn.report import Section, Table, result_charts, result_tables as tables
+from metricknn.report import Section, Table, confidence, result_charts, result_tables as tables
 from metricknn.report.text import Scale
 
 
@@ -44,6 +44,8 @@ def evidence(results: Sequence[Result], best: Result, headline: Table | None = N
         shown.append(Section("Predictions", make_charts=lambda: result_charts.predicted_numbers(best)))
     elif best.outcome:
         shown.append(Section("Classes", (), [tables.per_class(best)], lambda: result_charts.confusions(best)))
+    if best.outcome and best.task == "classification" and best.problem.queries is not None:
+        shown.append(confidence.section(best))
     devices = "; ".join(dict.fromkeys(result.device for result in results))
     paths = "; ".join(dict.fromkeys(result.path for result in results))
     return [*shown, Section("Device and time", [f"Device: {devices}", f"Path: {paths}"], [tables.times(named)])]

@@ -1,0 +1,80 @@
+"""The report's section on confidence, against what `assess` gives."""
+
+import re
+
+import naive_evaluation as naive
+import numpy as np
+import pytest
+from sklearn.metrics import log_loss
+
+import metricknn as mk
+from metricknn.evaluation.confidence import ConfidenceScores
+from metricknn.report.section import RowNames
+
+NAMES = np.array(["<z>", "m", "a"])  # in another order than their codes
+ROWS, LABELS, QUERIES, TRUTH = naive.split(400)
+DATA = (ROWS, NAMES[LABELS], QUERIES, NAMES[TRUTH])
+
+
+@pytest.fixture(scope="module")
+def result():
+    return mk.evaluate(*DATA, k=3)
+
+
+@pytest.fixture(scope="module")
+def seen(result):
+    return result.calibrated_model.assess(QUERIES)
+
+
+def section_of(result):
+    return next(section for section in result.sections if section.title == "Confidence")
+
+
+def test_the_figures(result, seen):
+    scores = ConfidenceScores.of(result)
+    hits = seen.labels == NAMES[TRUTH]
+    assert scores.log_loss == pytest.approx(log_loss(NAMES[TRUTH], seen.probabilities))
+    tenths = np.floor(10 * seen.confidence)
+    gaps = [abs(hits[tenths == tenth].mean() - seen.confidence[tenths == tenth].mean()) for tenth in tenths]
+    assert scores.calibration_error == pytest.approx(np.mean(gaps))
+    for threshold, share, accuracy in zip(*scores.by_threshold(), strict=True):
+        answered = seen.confidence >= threshold
+        assert (share, accuracy) == pytest.approx((answered.mean(), hits[answered].mean()))
+
+
+def test_the_worst_mistake_with_its_runner_up_and_neighbours(result, seen):
+    worst = np.argmax(seen.confidence * (seen.labels != NAMES[TRUTH]))
+    names = RowNames([f"r{row}" for row in range(240)], [f"q{row}" for row in range(160)])
+    row = section_of(result).make_page_tables(names)[-1].rows[0]
+    second = np.argsort(seen.probabilities[worst])[-2]
+    assert (row["Test row"], row["Label"]) == (f"q{worst}", NAMES[TRUTH[worst]])
+    assert row["Answer"] == f"{seen.labels[worst]} ({seen.confidence[worst]:.3f})"
+    assert row["Runner-up"] == f"{sorted(NAMES)[second]} ({seen.probabilities[worst, second]:.3f})"
+    shown = re.findall(r"r(\d+)", row["Nearest training rows"])
+    assert sorted(map(int, shown)) == sorted(naive.ranked(ROWS, QUERIES)[worst][:5])
+
+
+def test_only_a_page_or_a_plot_pays_for_it(monkeypatch, tmp_path, quick_maps):
+    result = mk.evaluate(*DATA, k=3)
+    with monkeypatch.context() as patch:
+        patch.setattr(mk.Model, "calibrate", None)
+        assert "Worst mistakes" not in result._repr_html_()
+    mk.report.write_report(result, tmp_path / "page.html")
+    page = (tmp_path / "page.html").read_text(encoding="utf-8")
+    for text in ("Worst mistakes", 'alt="Reliability"', 'alt="Accuracy against the share of rows answered"'):
+        assert text in page
+    assert "<z>" not in page
+
+
+def test_a_class_that_training_lacks_is_a_mistake():
+    with pytest.warns(UserWarning, match="absent"):
+        scores = ConfidenceScores.of(mk.evaluate(ROWS, LABELS, QUERIES[:2], [7, 8], k=3))
+    assert sorted(scores.worst_mistakes()) == [0, 1]
+    assert 2 < scores.log_loss < np.inf
+
+
+def test_a_metric_learned_from_every_row_says_why_there_is_none():
+    projection = mk.learn(ROWS, NAMES[LABELS], "lda", holdout=0, ridge=0.1, norm="none")
+    section = section_of(mk.evaluate(*DATA, k=3, projection=projection))
+    assert section.charts == []
+    assert "No training rows were held out" in section.make_page_tables(RowNames())[0].html()
