@@ -68,6 +68,8 @@ def is_frame(rows: Any) -> bool:
 
 def column_names(rows: Any) -> tuple[str, ...] | None:
     """The names of a frame's columns; None for an array, or for a frame whose columns are not named in text."""
+    if hasattr(rows, "table_names") and not is_frame(rows):
+        return rows.table_names
     named = is_frame(rows) and all(isinstance(name, str) for name in rows.columns)
     return tuple(map(str, rows.columns)) if named else None
 

@@ -11,9 +11,12 @@ from metricknn.data.files import FilePath
 from metricknn.data.labels import Labels
 from metricknn.data.names import fold, listing
 from metricknn.data.readers import FileRows, ReadOptions, read_table, read_vector
+from metricknn.data.readers.awa2 import SPLITS
 from metricknn.data.readers.options import FileOptions
 from metricknn.data.rows import Rows, Selected
+from metricknn.data.sparse import SparseRows
 from metricknn.data.splits import hold_out
+from metricknn.data.tables import TableRows
 
 _TEST_SIZE = 0.4
 
@@ -84,6 +87,8 @@ def load_dataset(
     if test_size is not None and not 0 <= test_size < 1:
         raise ValueError(f"`test_size` must be at least 0 and below 1, but is {test_size}")
     options = ReadOptions(**layout)
+    if path and test and Path(test).name == SPLITS and Path(test).resolve().parent == Path(path).resolve().parent:
+        path, test = test, None  # that file picks the training rows too
     if groups and not Path(groups).is_file():
         options = replace(options, group_column=str(groups))
     table = _digits(labels, options) if path is None else read_labelled(path, labels, options)
@@ -123,7 +128,7 @@ def read_labelled(path: FilePath, labels: FilePath | None, options: ReadOptions)
 def _with_test(table: FileRows, path: FilePath | None, labels: FilePath | None, options: ReadOptions) -> FileRows:
     test = table.test
     if path:
-        test = read_labelled(path, labels, options.for_queries(table.features.shape[1], table.feature_names))
+        test = read_labelled(path, labels, table.options_for_queries(options))
     elif labels:
         if not test:
             raise ValueError("`test_labels` needs test rows; give them with `test`")
@@ -157,10 +162,9 @@ def _split(table: FileRows, share: float, seed: int, options: ReadOptions) -> Fi
     kept, held = hold_out(labels.codes, share, seed=seed, groups=groups and groups.codes)
 
     def part(numbers: np.ndarray) -> FileRows:
-        copied = isinstance(table.features, np.ndarray) and options.memory is None
         return replace(
             table,
-            features=table.features[numbers] if copied else Selected(table.features, numbers),
+            features=_some_rows(table.features, numbers, options),
             labels=np.asarray(table.labels)[numbers],
             ids=numbers if table.ids is None else table.ids[numbers],
             groups=groups and groups.codes[numbers],
@@ -169,6 +173,12 @@ def _split(table: FileRows, share: float, seed: int, options: ReadOptions) -> Fi
     whole = ", in whole groups" if groups else ""
     note = f"Held out {len(held) / table.count:.0%} of the rows for testing (stratified{whole}, seed {seed})."
     return replace(part(kept), test=part(held)).noting(note)
+
+
+def _some_rows(rows: Rows, numbers: np.ndarray, options: ReadOptions) -> Rows:
+    if isinstance(rows, TableRows | SparseRows):
+        return replace(rows, source=rows.source[numbers])
+    return rows[numbers] if isinstance(rows, np.ndarray) and options.memory is None else Selected(rows, numbers)
 
 
 def _groups(table: FileRows) -> Any:

@@ -16,9 +16,23 @@ def counters(sample: np.ndarray, least_rows: int = _ROWS_FOR_COUNTER) -> list[in
 
 
 def suspects(sample: np.ndarray) -> list[int]:
-    """The counters, and columns of whole numbers that never repeat where that sets them apart from the rest."""
-    distinct = _distinct_whole(sample) if len(sample) >= _ROWS_FOR_DISTINCT else []
-    return distinct if 0 < len(distinct) <= min(_MOST_SUSPECTS, sample.shape[1] - 1) else counters(sample)
+    """The counters, and columns of whole numbers that hardly ever repeat where that sets them apart from the rest."""
+    if len(sample) < _ROWS_FOR_DISTINCT:
+        return counters(sample)
+    distinct = _distinct_whole(sample)
+    if 0 < len(distinct) <= min(_MOST_SUSPECTS, sample.shape[1] - 1):
+        return distinct
+    return counters(sample) or _serial_numbers(sample.astype(float))
+
+
+def _serial_numbers(sample: np.ndarray) -> list[int]:
+    """A column of large whole numbers, few of which repeat, that is far wider than any other."""
+    low, high = np.percentile(sample, [25, 75], axis=0, method="nearest") / 2
+    spreads = high - low
+    widest = int(spreads.argmax())
+    values = sample[:, widest]
+    serial = values.min() >= 1000 and not (values % 1).any() and len(np.unique(values)) >= 0.8 * len(values)
+    return [widest] if serial and len(spreads) > 1 and spreads[widest] / 100 > np.sort(spreads)[-2] else []
 
 
 def _distinct_whole(sample: np.ndarray) -> list[int]:

@@ -10,10 +10,12 @@ from typing import Any
 import numpy as np
 
 from metricknn.data.arrays import column_names, is_frame, on_gpu, readable, to_numpy
+from metricknn.data.cell_values import is_gap
 from metricknn.data.identifiers import suspects
 from metricknn.data.names import is_identifier, match_columns
 from metricknn.data.rows import Rows, View, blocks, read
 from metricknn.data.sparse import SparseRows
+from metricknn.data.tables import FILL_REMEDY, ColumnTypes, TableRows, coded_cells, column_types, with_gaps_coded
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,11 +30,21 @@ class Checked(View):
         return block
 
 
-def check_rows(rows: Any, name: str, *, width: int | None = None, names: Sequence[str] | None = None) -> Rows:
+def check_rows(
+    rows: Any,
+    name: str,
+    *,
+    width: int | None = None,
+    names: Sequence[str] | None = None,
+    types: ColumnTypes | None = None,
+) -> Rows:
     """A non-empty table of finite real numbers, ``width`` wide if that is given. Nothing large is copied.
 
     Where the references' columns have ``names`` and the rows are a frame, its columns are matched by name.
+    With ``types``, the rows may hold text and gaps as those allow, and come back as `TableRows`.
     """
+    if types or column_types(rows):
+        return _check_table(rows, name, width, names, types)
     if is_frame(rows):
         return _check_frame(rows, name, width, names)
     if hasattr(rows, "tocsr"):
@@ -81,6 +93,45 @@ def _check_frame(frame: Any, name: str, width: int | None, names: Sequence[str] 
     return rows
 
 
+def _check_table(
+    rows: Any, name: str, width: int | None, names: Sequence[str] | None, types: ColumnTypes | None
+) -> Rows:
+    if own := column_types(rows):
+        if not types or own.text != types.text:
+            raise ValueError(
+                f"{name} is a table whose text or gaps are not encoded yet; fit a Pipeline to it, "
+                "or read it with the same `categorical` and `missing` as the training rows"
+            )
+        _check_shape(rows.shape, name, width)
+        return rows
+    assert types is not None
+    given = column_names(rows)
+    if names is not None and given is not None:
+        rows = rows.iloc[:, match_columns(given, names, name)]
+    if not is_frame(rows):
+        rows = read(rows) if isinstance(rows, View) else to_numpy(rows)
+    _check_shape(rows.shape, name, width)
+    if is_frame(rows) or rows.dtype.kind not in "biuf":
+        import pandas as pd
+
+        rows = pd.DataFrame(rows)
+        codes = coded_cells(rows, types.text, bool(types.missing))
+        for row, place in np.argwhere(~np.isfinite(codes))[:1]:
+            raise _bad_cell(name, rows.iat[row, place], row, repr(rows.columns[place]))
+    else:
+        codes = with_gaps_coded(rows) if types.missing else rows
+        check_finite(codes, name, range(len(codes)))
+    return TableRows(codes.astype(np.float64, copy=False), types, tuple(names) if names else given)
+
+
+def _bad_cell(name: str, value: Any, row: int, column: object) -> TypeError:
+    remedy = FILL_REMEDY if is_gap(str(value)) else "encode a column of text by training with `categorical=True`"
+    return TypeError(
+        f"{name} must hold real numbers, but has {value!r} at row {row} (counted from 0), column {column}; "
+        f"correct it, drop the column, or {remedy}"
+    )
+
+
 def _as_table(rows: Any, name: str) -> np.ndarray:
     """An array from a list of rows, a column of lists or objects that are numbers."""
     if isinstance(rows, list | tuple) and not all(isinstance(row, list | tuple | Number) for row in rows):
@@ -95,10 +146,7 @@ def _as_table(rows: Any, name: str) -> np.ndarray:
     for (row, *place), value in np.ndenumerate(table):
         if place and not isinstance(value, Real | Decimal | np.bool_):
             column = repr(rows.columns[place[0]]) if is_frame(rows) else place[0]
-            raise TypeError(
-                f"{name} must hold real numbers, but has {value!r} at row {row} (counted from 0), column {column}; "
-                "fill in the value or drop the column"
-            )
+            raise _bad_cell(name, value, row, column)
     return table.astype(np.float64) if table.ndim == 2 else table
 
 
@@ -116,9 +164,10 @@ def check_finite(block: np.ndarray, name: str, row_numbers: range | np.ndarray) 
     if block.dtype.kind == "f" and not np.isfinite(block).all():
         row, column = np.argwhere(~np.isfinite(block))[0]
         value = "NaN" if np.isnan(block[row, column]) else "infinity"
+        filling = f", or {FILL_REMEDY}" if value == "NaN" else ""
         raise ValueError(
             f"{name} holds {value} at row {row_numbers[row]}, column {column} (counted from 0); "
-            "fill in the value or drop the row"
+            f"fill in the value or drop the row{filling}"
         )
 
 

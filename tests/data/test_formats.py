@@ -215,7 +215,7 @@ def test_columns_of_a_bare_array_by_number(tmp_path):
     np.save(tmp_path / "a.npy", np.c_[np.arange(60), X, y])
     with pytest.raises(ValueError, match="`labels`"):
         load_dataset(tmp_path / "a.npy")
-    with pytest.warns(UserWarning, match="feature 1 of a.npy .* identifier"):
+    with pytest.warns(UserWarning, match="column 1 of a.npy .* identifier"):
         load_dataset(tmp_path / "a.npy", label_column="-1")
     dataset = whole(tmp_path / "a.npy", label_column="6", id_column="1")
     assert_array_equal(dataset.references, X)

@@ -204,7 +204,7 @@ def test_keeping_one_column_hides_no_other_identifier(file, tmp_path):
     features = np.c_[features, np.arange(40) ** 2, np.arange(40) ** 3]
     frame(features, labels).to_csv(tmp_path / "a.csv", index=False)
     np.savez(tmp_path / "a.npz", X=features, y=labels)
-    with pytest.warns(UserWarning, match=r"'f4'|feature 4") as caught:
+    with pytest.warns(UserWarning, match=r"'f4'|column 5") as caught:
         dataset = load_dataset(tmp_path / file, keep=("4",), drop=("1",), test_size=0)
     assert len(caught) == 1
     assert_array_equal(dataset.references, features[:, 1:])

@@ -1,21 +1,17 @@
-"""Lines of text as records of cells, and cells as numbers."""
+"""Lines of text as records of cells, for judging how a file is written and for naming the line of a fault."""
 
 import csv
 import re
-import unicodedata
 from collections.abc import Iterable, Iterator
-from math import nan
 from typing import NamedTuple
+
+from metricknn.data.cell_values import is_number, parse_number
+from metricknn.data.readers.embeddings import is_embedding
 
 WHITESPACE = " "
 LONGEST_LINE = 1 << 26
 
-_NUMBER = re.compile(r"[+\-\u2212]?(\d+([.,]\d+|\.)?|\.\d+)([eE][+\-\u2212]?\d+)?|[+-]?(nan|inf)|true|false", re.I)
-_GROUPED = {
-    ".": re.compile(r"[+-]?[1-9]\d{0,2}([, ']\d{3})+(\.\d*)?"),
-    ",": re.compile(r"[+-]?[1-9]\d{0,2}([. ']\d{3})+(,\d*)?"),
-}
-_TRUTHS = {"true": 1.0, "false": 0.0}
+_DRESSED_NUMBER = re.compile(r"[^\w\[]{0,2}\d([\d.,'\s]*\d)?([^\w\s]{0,2}|\s\D{1,6}|[^\W\d]{1,3})")
 
 csv.field_size_limit(max(csv.field_size_limit(), LONGEST_LINE))
 
@@ -57,37 +53,13 @@ def closed_records(file: str, lines: list[str], separator: str, skipped: int = 0
         yield record
 
 
-def is_number(cell: str) -> bool:
-    """Whether it is a number under either decimal mark."""
-    return bool(_NUMBER.fullmatch(cell))
-
-
-def parse_number(cell: str, decimal: str = ".", mark_is_certain: bool = False) -> float:
-    """The cell's value, or NaN. ``1,234`` has a thousands mark only if the decimal mark is certain."""
-    text = unicodedata.normalize("NFKC", cell).replace("\u2212", "-")
-    other = "," if decimal == "." else "."
-    if _GROUPED[decimal].fullmatch(text) and (mark_is_certain or decimal in text or text.count(other) != 1):
-        text = re.sub(f"[{other} ']", "", text)
-    try:
-        return nan if other in text or "_" in text else float(text.replace(",", "."))
-    except ValueError:
-        return _TRUTHS.get(text.lower(), nan)
-
-
-def list_items(cell: str) -> list[str]:
-    """The items of a cell such as ``[0.1, 0.2]`` or ``[0.1 0.2]``. Any other cell is its only item."""
-    return cell[1:-1].replace(",", " ").split() if cell.startswith("[") and cell.endswith("]") else [cell]
-
-
 def is_list(cell: str) -> bool:
-    items = list_items(cell)
-    return len(items) > 1 and is_number(items[0])
+    return len(cell) > 4 and not is_number(cell) and is_embedding("", [cell])
 
 
 def is_numeric(cell: str) -> bool:
     """Whether it is a number, a list of them, or a number with a unit, a currency, brackets or thousands marks."""
-    dressed = r"[^\w\[]{0,2}\d([\d.,'\s]*\d)?([^\w\s]{0,2}|\s\D{1,6}|[^\W\d]{1,3})"
-    return is_number(cell) or is_list(cell) or bool(re.fullmatch(dressed, cell))
+    return is_number(cell) or bool(_DRESSED_NUMBER.fullmatch(cell)) or is_list(cell)
 
 
 def has_fraction(cell: str) -> bool:

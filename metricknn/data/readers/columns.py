@@ -1,30 +1,49 @@
 """Which column of a table holds the labels, which the identifiers, and which are features."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from metricknn.data.identifiers import counters
 from metricknn.data.names import LABEL_NAMES, fold, is_identifier, listing, match_columns, places_of
+from metricknn.data.readers.embeddings import has_embedding_name
 from metricknn.data.readers.options import KEYWORDS, FileRows, ReadOptions
+from metricknn.data.tables import WIDEST_TABLE, are_categories
 
 Kind = Literal["real", "whole", "text", "list", "index", "empty"]
+
+_FEWEST_SURE_FEATURES = 16
+_REMEDIES = {
+    **dict.fromkeys(("identifiers", "row numbers", "labels"), "; `keep` makes one a feature"),
+    "text": "; `categorical=True` encodes such columns",
+}
 
 
 @dataclass(eq=False)
 class Column:
     """A column as its first rows show it. ``place`` counts from 0, and ``name`` is empty where there is none.
 
-    ``kept``: the user has said that it is a feature, whatever it looks like.
+    Attributes:
+        repeats: Whether any of its values recurs; ``categories`` is whether most do.
+        kept: The user has said that it is a feature, whatever it looks like.
+        usual_label: Its format keeps the labels here; ``usual_id`` says the same of the identifiers.
     """
 
     place: int
     name: str
     kind: Kind
     repeats: bool = False
+    categories: bool = False
     kept: bool = False
+    usual_label: bool = False
+    usual_id: bool = False
+
+    @classmethod
+    def of(cls, place: int, name: str, kind: Kind, cells: list[Any]) -> "Column":
+        """The column whose first cells, blanks aside, are these."""
+        return cls(place, name, kind, len(set(cells)) < len(cells), are_categories(cells))
 
     @property
     def holds_numbers(self) -> bool:
@@ -41,7 +60,7 @@ class Roles(NamedTuple):
     vectors: dict[str, Column]
     notes: list[str]
 
-    def table(self, file: str, features: np.ndarray, vectors: dict[str, Any], options: ReadOptions) -> FileRows:
+    def table(self, file: str, features: Any, vectors: dict[str, Any], options: ReadOptions) -> FileRows:
         """The table of these columns' values, less any column that turns out to number the rows."""
         columns = self.features
         notes = self.notes
@@ -51,11 +70,18 @@ class Roles(NamedTuple):
                 notes = notes + _left_out(file, [columns[place] for place in dropped], "row numbers")
                 columns = [column for place, column in enumerate(columns) if place not in dropped]
                 features = np.delete(features, dropped, axis=1)
-        return FileRows(features, feature_names=_names(columns), notes=notes, kept=kept_places(columns), **vectors)
+        table = FileRows(features, feature_names=_names(columns), notes=notes, **vectors)
+        return table if columns[0].kind == "list" else with_columns(table, columns)
 
 
-def kept_places(columns: list[Column]) -> list[int]:
-    return [place for place, column in enumerate(columns) if column.kept]
+def with_columns(table: FileRows, columns: list[Column]) -> FileRows:
+    """The same rows, knowing which of the file's columns their features are."""
+    return replace(
+        table,
+        kept=[place for place, column in enumerate(columns) if column.kept],
+        text=[place for place, column in enumerate(columns) if column.kind == "text"],
+        file_places=[column.place for column in columns],
+    )
 
 
 def assign_roles(file: str, columns: list[Column], options: ReadOptions, notes: Sequence[str] = ()) -> Roles:
@@ -74,6 +100,8 @@ def assign_roles(file: str, columns: list[Column], options: ReadOptions, notes: 
         for role, name in options.vector_names.items()
         if role != "groups" or named([name], "`groups`")
     }
+    if usual := [column for column in columns if column.usual_id]:
+        vectors.setdefault("ids", usual[0])
     taken = [*vectors.values(), *named(options.drop, "`drop`")]
     free = [column for column in columns if column not in taken]
     notes = list(notes)
@@ -86,7 +114,21 @@ def assign_roles(file: str, columns: list[Column], options: ReadOptions, notes: 
     if not options.width:
         notes += _left_out(file, [column for column in like_labels if column in free], "labels")
     free = [column for column in free if column not in like_labels]
-    return Roles(_feature_columns(file, free, options, notes), vectors, notes)
+    features = _feature_columns(file, free, options, notes)
+    for column in vectors.values():
+        column.kind = "text"  # to be read as written
+    if options.width and features[0].kind != "list":
+        _match_kinds(features, options.types.text if options.types else ())
+    return Roles(features, vectors, notes)
+
+
+def _match_kinds(features: list[Column], text: Sequence[int]) -> None:
+    """A query's column holds what the references' does, whatever its few cells look like."""
+    for place, column in enumerate(features):
+        if place in text:
+            column.kind = "text"
+        elif not column.holds_numbers:
+            column.kind = "real"
 
 
 def find_column(file: str, columns: list[Column], name: str, keyword: str) -> Column:
@@ -130,10 +172,11 @@ def _label_column(
         return named[0]
     possible = [c for c in columns if c.kind in ("text", "whole") and not is_identifier(c.name)]
     candidates = named or [column for column in possible if column.repeats] or possible
+    candidates = [column for column in columns if column.usual_label] or candidates
     if not headed:
         candidates = [column for column in candidates if column.kind == "text"] or candidates
     match candidates:
-        case [only] if only.kind == "text" or (only.repeats and not headed):
+        case [only] if only.kind == "text" or only.usual_label or (only.repeats and not headed):
             notes.append(f"{file}: took {only} for the labels; `label_column` picks another.")
             return only
     if options.labelled:
@@ -146,36 +189,83 @@ def _label_column(
 
 def _feature_columns(file: str, columns: list[Column], options: ReadOptions, notes: list[str]) -> list[Column]:
     lists = [column for column in columns if column.kind == "list"]
-    if options.names and not lists and _names([column for column in columns if column.kind != "index"]):
-        return [columns[place] for place in match_columns([column.name for column in columns], options.names, file)]
+    names = [column.name for column in columns]
+    named = _names([column for column in columns if column.kind != "index"])
+    if options.names and named and not lists and (set(options.names) <= set(names) or not _are_indices(options.names)):
+        return [columns[place] for place in match_columns(names, options.names, file)]
     if lists or options.features:
-        asked = options.features
-        chosen = [c for c in lists if not asked or fold(asked) in (fold(c.name), str(c.place + 1))]
-        if len(chosen) != 1:
-            raise ValueError(
-                f"cannot tell which list column of {file} holds the features; give `features` one of: {listing(lists)}"
-            )
-        notes += _left_out(file, [c for c in columns if c not in chosen], f"the features are the lists of {chosen[0]}")
-        return chosen
+        chosen = _list_column(file, columns, options.features)
+        others = [column for column in columns if column is not chosen]
+        notes += _left_out(file, others, f"the features are the lists of {chosen}")
+        return [chosen]
     identifiers = [
         c for c in columns if not c.kept and (c.kind == "index" or (c.kind != "real" and is_identifier(c.name)))
     ]
     rest = [column for column in columns if column not in identifiers]
+    numbers = [column for column in rest if column.kind not in ("text", "empty")]
+    encoded = _categories(rest, len(numbers), options)
+    taken = {*numbers, *encoded}
+    unread = [column for column in rest if column not in taken and (column.kind == "text" or column.name)]
+    for column in unread:
+        if len(numbers) < _FEWEST_SURE_FEATURES and has_embedding_name(column.name, surely=column.repeats):
+            raise ValueError(
+                f"the column {column} of {file} is named as an embedding is, but holds no numbers that can be read; "
+                f'export it again as lists of numbers, or leave it out with `drop=["{column.name}"]`'
+            )
     notes += _left_out(file, identifiers, "identifiers")
-    notes += _left_out(file, [c for c in rest if c.kind == "text" or (c.kind == "empty" and c.name)], "not numbers")
-    features = [column for column in rest if column.kind not in ("text", "empty")]
-    if not features:
-        raise ValueError(f"{file} has no column of numbers to use as features; check its separators and its columns")
-    return features
+    offered = [column for column in unread if column.kind == "text" and column.categories and not options.width]
+    notes += _left_out(file, offered, "text")
+    notes += _left_out(file, [column for column in unread if column not in offered], "not numbers")
+    if not taken:
+        remedy = "encode its text with `categorical=True`" if offered else "check its separators and its columns"
+        raise ValueError(f"{file} has no column of numbers to use as features; {remedy}")
+    if encoded and options.categorical is True and not options.width:
+        notes.append(f"{file}: encoded the categories of {listing(encoded)}.")
+    return [column for column in rest if column in taken]
+
+
+def _are_indices(names: Sequence[str]) -> bool:
+    """Whether they only count the features, as a LIBSVM file's do."""
+    return names[0] in ("0", "1") and names[-1] == str(int(names[0]) + len(names) - 1)
+
+
+def _categories(columns: list[Column], numbers: int, options: ReadOptions) -> list[Column]:
+    """The text columns to encode."""
+    text = [column for column in columns if column.kind == "text"]
+    recurring = [column for column in text if column.categories or column.kept]
+    if options.width:
+        if not (options.types and options.types.text):
+            return []
+        return columns if len(columns) == options.width else recurring
+    if options.categorical == "auto" and numbers > WIDEST_TABLE:
+        return []
+    return recurring if options.categorical else []
+
+
+def _list_column(file: str, columns: list[Column], asked: str | None) -> Column:
+    """The user may also name a text column, which then has to hold lists."""
+    lists = [column for column in columns if column.kind == "list"]
+    chosen = lists
+    if asked:
+        chosen = [c for c in columns if not c.holds_numbers and fold(asked) in (fold(c.name), str(c.place + 1))]
+    if len(chosen) != 1:
+        raise ValueError(
+            f"cannot tell which list column of {file} holds the features; give `features` one of: {listing(lists)}"
+        )
+    chosen[0].kind = "list"
+    return chosen[0]
 
 
 def _left_out(file: str, columns: list[Column], reason: str) -> list[str]:
-    remedy = "; `keep` makes one a feature" if reason in ("identifiers", "row numbers", "labels") else ""
-    return [f"{file}: left out {listing(columns)} ({reason}){remedy}."] if columns else []
+    return [f"{file}: left out {listing(columns)} ({reason}){_REMEDIES.get(reason, '')}."] if columns else []
 
 
 def _names(columns: list[Column]) -> tuple[str, ...] | None:
     """The columns' names, unless they have none or only count them, as pandas does for an array."""
-    names = [column.name for column in columns if column.holds_numbers]
-    counting = names == list(map(str, range(len(names))))
-    return None if counting or not any(names) else tuple(column.name for column in columns)
+    numbers = [column.name for column in columns if column.holds_numbers]
+    names = numbers or [column.name for column in columns if column.kind == "text"]
+    return (
+        None
+        if names == list(map(str, range(len(names)))) or not any(names)
+        else tuple(column.name for column in columns)
+    )

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from metricknn.data.names import LABEL_NAMES, fold, is_identifier, listing
-from metricknn.data.readers.columns import Column, assign_roles, kept_places
+from metricknn.data.readers.columns import Column, assign_roles, with_columns
 from metricknn.data.readers.options import KEYWORDS, FileRows, ReadOptions
 from metricknn.data.readers.stored import Stored, plain_values
 from metricknn.data.rows import View, blocks, read
+from metricknn.data.sparse import SparseRows
 
 _FEATURE_NAMES = ("features", "feature", "embeddings", "embedding", "data")
 _PART = re.compile(r"(?:(?<![a-z])|(?<=^[xy]))(?:(train)(?:ing)?|(test)|val(?:id|idation)?|dev)(?:(?![a-z])|(?=[xy]$))")
@@ -20,7 +21,7 @@ def choose_table(file: str, arrays: dict[str, Stored], options: ReadOptions) -> 
     """The features and labels among a file's arrays, with the test part where their names mark one."""
     parts: dict[str, dict[str, Stored]] = {"train": {}, "test": {}, "other": {}}
     for name, array in arrays.items():
-        parts[_part_name(name)][name] = array
+        parts[part_name(name)][name] = array
     filled = [part for part in parts if any(array.is_matrix for array in parts[part].values())]
     if len(filled) < 2:  # with no second part, the names' marks mean nothing
         return _Arrays(file, arrays, options).table()
@@ -32,7 +33,7 @@ def choose_table(file: str, arrays: dict[str, Stored], options: ReadOptions) -> 
     if main == "test" or options.width:
         return table.noting(f"{file}: took the {main} rows.")
     if "test" in filled:
-        test_options = options.for_queries(table.features.shape[-1], None)
+        test_options = table.options_for_queries(options)
         table = replace(table, test=_Arrays(file, parts["test"], test_options).table())
     return table.noting(f"{file}: did not use {listing(map(repr, parts['other']))}.") if "other" in filled else table
 
@@ -49,7 +50,8 @@ def _words(name: str) -> str:
     return fold(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name))
 
 
-def _part_name(name: str) -> str:
+def part_name(name: str) -> str:
+    """The part of a split that a name marks: ``train``, ``test``, or ``other`` for validation."""
     match = _PART.search(_words(name))
     return (match[1] or match[2] or "other") if match else "train"
 
@@ -89,7 +91,8 @@ class _Arrays:
         return replace(_split_columns(self.file, table, by_number), **vectors)
 
     def find(self, name: str) -> list[str]:
-        return [name.lstrip("/")] if name.lstrip("/") in self.arrays else self.called(_base_name(name))
+        paths = [path for path in (name.lstrip("/"), name.replace(".", "/")) if path in self.arrays]
+        return paths[:1] or self.called(_base_name(name))
 
     def called(self, *base_names: str) -> list[str]:
         return [name for name in self.arrays if _base_name(name) in base_names]
@@ -131,7 +134,8 @@ class _Arrays:
         if len(matrix.shape) != 2 or (self.options.samples or self.samples(matrix, rows)) == "rows":
             return FileRows(matrix.rows(self.options))
         features: Any = matrix.rows(self.options)
-        return FileRows(features.T).noting(f"{self.file}: each of the {matrix.shape[1]:,} columns is a sample.")
+        features = SparseRows.of(features.source.T) if isinstance(features, SparseRows) else features.T
+        return FileRows(features).noting(f"{self.file}: each of the {matrix.shape[1]:,} columns is a sample.")
 
     def samples(self, matrix: Stored, rows: int | None) -> str:
         ways = {"rows": matrix.shape, "columns": matrix.shape[::-1]}
@@ -151,15 +155,18 @@ def _split_columns(file: str, table: FileRows, options: ReadOptions) -> FileRows
     if len(rows.shape) != 2 or not (options.drop or options.keep or options.vector_names):
         return table
     columns = [Column(place, "", "real") for place in range(rows.shape[1])]
-    roles = assign_roles(file, columns, replace(options, labelled=False, features=None))
+    roles = assign_roles(file, columns, replace(options, labelled=False, features=None, types=None, names=None))
     vectors: dict[str, Any] = {
         role: plain_values(np.concatenate([block[:, column.place].copy() for _, block in blocks(rows)]))
         for role, column in roles.vectors.items()
     }
     if len(roles.features) < len(columns):
         narrowed = _Narrowed(rows, [column.place for column in roles.features])
-        rows = read(narrowed) if type(rows) is np.ndarray else narrowed
-    return replace(table, features=rows, kept=kept_places(roles.features), **vectors)
+        if isinstance(rows, SparseRows):
+            rows = SparseRows.of(rows.source[:, narrowed.places])
+        else:
+            rows = read(narrowed) if type(rows) is np.ndarray else narrowed
+    return with_columns(replace(table, features=rows, **vectors), roles.features)
 
 
 @dataclass(frozen=True, eq=False)

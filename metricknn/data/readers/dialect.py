@@ -4,23 +4,15 @@ import re
 from statistics import mode
 from typing import NamedTuple
 
+from metricknn.data.cell_values import is_gap, is_number
 from metricknn.data.names import LABEL_NAMES, fold
-from metricknn.data.readers.cells import (
-    WHITESPACE,
-    Record,
-    has_fraction,
-    is_list,
-    is_number,
-    is_numeric,
-    list_items,
-    records,
-)
+from metricknn.data.readers.cells import WHITESPACE, Record, has_fraction, is_list, is_numeric, records
 from metricknn.data.readers.columns import Column, Kind
+from metricknn.data.readers.embeddings import is_bracketed, is_embedding, printed_items
 from metricknn.data.readers.header import find_header, header_names, usual_width
 from metricknn.data.readers.options import ReadOptions
 
 _SEPARATORS = ("\t", ";", ",", "|", WHITESPACE)
-_MISSING = ("", "na", "n/a", "#n/a", "null", "none", "-", "?")
 _THOUSANDS_OR_DECIMALS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 # The last mark of a number is its decimal mark, unless the mark before it is the same.
 _DECIMAL_MARK = re.compile(r"(?:^|([.,]))[^.,]*(?!\1)([.,])[^.,]*$")
@@ -39,7 +31,7 @@ class Dialect(NamedTuple):
 def find_dialect(file: str, lines: list[str], options: ReadOptions) -> Dialect:
     """The dialect of a file that starts with these lines."""
     splits = {separator: list(records(lines, separator)) for separator in _SEPARATORS}
-    separator = max(splits, key=lambda separator: _merit(splits[separator][-5:]))
+    separator = max(splits, key=lambda separator: _merit(splits[separator]))
     rows = splits[separator]
     if not rows:
         raise ValueError(f"{file} is empty; copy or export it again")
@@ -53,8 +45,8 @@ def find_dialect(file: str, lines: list[str], options: ReadOptions) -> Dialect:
     columns = []
     for place, name in enumerate(names):
         cells = [cell for row in body if (cell := row.cell(place))]
-        kind = "index" if header and cells and place == 0 and not name else _kind(name, cells)
-        columns.append(Column(place, name, kind, repeats=len(set(cells)) < len(cells)))
+        kind = "index" if header and cells and place == 0 and not name else column_kind(name, cells)
+        columns.append(Column.of(place, name, kind, cells))
     top = (header or body[0]).line
     notes = [f"{file}: skipped the text above line {top}."] if top > rows[0].line else []
     decimal = options.decimal or _decimal_mark(file, body, columns)
@@ -62,20 +54,30 @@ def find_dialect(file: str, lines: list[str], options: ReadOptions) -> Dialect:
 
 
 def _merit(rows: list[Record]) -> tuple[float, ...]:
-    """The best separator gives several columns, and the largest share of numbers among their cells."""
-    items = [item for row in rows for cell in row.cells if cell for item in list_items(cell)]
-    share = sum(map(is_number, items)) / max(len(items), 1)
-    several = bool(rows) and usual_width(rows) > 1
-    return several and share > 0, share, several
+    """The best separator keeps embeddings whole, and gives several columns with the largest share of numbers."""
+    tail = rows[-5:]
+    if not tail:
+        return ()
+    several = usual_width(tail) > 1
+    cells = [cell for row in tail for cell in row.cells if cell]
+    lists = set(filter(is_list, cells))
+    # Without brackets, a list is told from the rest of a row only by a header that has one name for it.
+    under_header = several and rows[0].width == usual_width(tail) and not any(map(is_numeric, rows[0].cells[1:]))
+    whole = {cell for cell in lists if under_header or is_bracketed(cell)}
+    items = [item for cell in cells for item in (printed_items(cell) if cell in whole else [cell])]
+    share = sum(map(is_number, items)) / len(items)
+    return bool(whole) and several, several and share > 0, share, several
 
 
-def _kind(name: str, cells: list[str]) -> Kind:
+def column_kind(name: str, cells: list[str]) -> Kind:
+    """What a column holds, judged from its first cells that are not blank."""
+    present = [cell for cell in cells if not is_gap(cell)]
     if not cells:
         return "real" if name and fold(name) not in LABEL_NAMES else "empty"
-    if is_list(cells[0]):
+    if present and not is_number(present[0]) and is_embedding(name, present):
         return "list"
-    present = [cell for cell in cells if cell.lower() not in _MISSING]
-    if 2 * sum(map(is_numeric, present)) < max(len(present), 1):
+    numbers = sum(map(is_numeric, present)) if present else sum(map(is_number, cells))
+    if 2 * numbers < max(len(present), 1):
         return "text"
     return "real" if any(map(has_fraction, cells)) else "whole"
 

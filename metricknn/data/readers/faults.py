@@ -1,9 +1,12 @@
 """One error for every way in which a file cannot be read."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+
+_NOT_DAMAGE = r"encrypt|unable to lock|plugin|required filter|open directory"
 
 
 class Refusal(ValueError):
@@ -21,6 +24,9 @@ def reading(name: object, faults: Any = Exception) -> Iterator[None]:
         raise Refusal(f"cannot read {name}: permission denied") from error
     except faults as error:
         reason = " ".join(str(error).split())[:120] or type(error).__name__
+        if isinstance(error, NotImplementedError) or re.search(_NOT_DAMAGE, str(error)):
+            remedy = "close any program that has it open, or save it without encryption or an unusual compression"
+            raise Refusal(f"cannot read {name} ({reason}); {remedy}") from error
         raise Refusal(
             f"cannot read {name}: it is truncated, damaged or of another format ({reason}); copy or export it again"
         ) from error

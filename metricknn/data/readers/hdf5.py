@@ -1,12 +1,14 @@
 """HDF5 files, which MATLAB 7.3 files are too."""
 
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from metricknn.data.extras import import_extra
+from metricknn.data.labels import as_text
 from metricknn.data.memory import budget, format_size
 from metricknn.data.readers.faults import Refusal, reading
 from metricknn.data.readers.stored import Stored, map_file
@@ -16,8 +18,39 @@ _CHUNK_CACHE = 1 << 25
 
 
 def open_hdf5(path: Path) -> dict[str, Stored]:
-    """The file's datasets by their paths, such as ``train/X``."""
-    return {name: stored_dataset(path, name, dataset) for name, dataset in datasets(path).items()}
+    """The file's arrays by their paths, such as ``train/X``. A sparse or categorical group of AnnData's is one."""
+    found = {}
+    for name, dataset in datasets(path).items():
+        group = dataset.parent
+        encoding = as_text(group.attrs.get("encoding-type"))
+        folder = name.rpartition("/")[0]
+        title = f"{folder!r} in {path.name}"
+        if encoding in ("csr_matrix", "csc_matrix"):
+            found[folder] = Stored.of_sparse(title, group.attrs["shape"], partial(_sparse, group, encoding))
+        elif encoding == "categorical" or encoding.startswith("nullable-"):
+            values = group["codes" if encoding == "categorical" else "values"]
+            found[folder] = Stored(title, values.shape, np.dtype(object), partial(_annotation, group, title))
+        else:
+            found[name] = stored_dataset(path, name, dataset)
+    return found
+
+
+def _sparse(group: Any, encoding: str) -> Any:
+    from scipy import sparse
+
+    parts = (group["data"][()], group["indices"][()], group["indptr"][()])
+    return getattr(sparse, encoding)(parts, shape=tuple(group.attrs["shape"]))
+
+
+def _annotation(group: Any, title: str) -> np.ndarray:
+    """A categorical column, or one that may have gaps."""
+    gaps = group["codes"][()] < 0 if "codes" in group else group["mask"][()]
+    if gaps.any():
+        raise Refusal(f"{title} has no value at row {gaps.argmax()} (counted from 0); fill it in or drop the row")
+    if "codes" not in group:
+        return group["values"][()]
+    categories = group["categories"]
+    return (categories if hasattr(categories, "shape") else categories["values"])[()][group["codes"][()]]
 
 
 def datasets(path: Path) -> dict[str, Any]:

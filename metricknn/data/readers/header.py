@@ -6,8 +6,9 @@ from statistics import mode
 
 import numpy as np
 
+from metricknn.data.cell_values import is_gap, is_number
 from metricknn.data.names import LABEL_NAMES, fold
-from metricknn.data.readers.cells import Record, has_fraction, is_number, is_numeric
+from metricknn.data.readers.cells import Record, has_fraction, is_numeric
 from metricknn.data.readers.options import ReadOptions
 
 
@@ -20,12 +21,12 @@ def find_header(file: str, rows: list[Record], options: ReadOptions) -> tuple[Re
     tail = rows[len(rows) // 2 :][-9:]
     width = usual_width(tail)
     numeric = [place for place in range(width) if _most(is_numeric(row.cell(place)) for row in tail)]
-    body = list(dropwhile(lambda row: not _is_data(row, numeric), rows))
-    if not body:
-        raise ValueError(f"{file} has no rows of numbers; check that it is a table of features")
+    body = list(dropwhile(lambda row: not _is_data(row, numeric, width), rows))
+    known = {fold(name) for name in (*LABEL_NAMES, *options.column_names)}
+    if not body or (not numeric and options.categorical is True):
+        return _header_of_text(file, list(dropwhile(lambda row: row.width < min(width, 2), rows)), known, options)
     if options.header is False:
         return None, body
-    known = {fold(name) for name in (*LABEL_NAMES, *options.column_names)}
 
     def merit(row: Record) -> tuple[bool, ...]:
         several = row.width >= min(width, 2)
@@ -64,13 +65,29 @@ def _is_known(cells: Iterable[str], known: set[str]) -> bool:
     return not known.isdisjoint(map(fold, cells))
 
 
-def _is_data(row: Record, numeric: list[int]) -> bool:
+def _header_of_text(
+    file: str, rows: list[Record], known: set[str], options: ReadOptions
+) -> tuple[Record | None, list[Record]]:
+    """In a table without numbers, the first row is a header if most of its cells never recur in their columns."""
+    first, *below = rows
+    recurring = [any(row.cell(place) == cell for row in below) for place, cell in enumerate(first.cells)]
+    new_cells = [cell for cell, recurs in zip(first.cells, recurring, strict=True) if not recurs]
+    headed = options.header
+    if headed is None:
+        headed = _is_known(new_cells, known) or (len(below) >= 9 and not _most(recurring))
+    if not below and (headed or not options.types):
+        raise ValueError(f"{file} has no rows of numbers; check that it is a table of features")
+    return (first, below) if headed else (None, rows)
+
+
+def _is_data(row: Record, numeric: list[int], width: int) -> bool:
     if row.cells[0].startswith("#") and 0 in numeric and not row.cells[0][1:2].isupper():  # a comment, but not #N/A
         return False
+    cells = [row.cell(place) for place in numeric]
+    if row.width == width and any(cells) and all(is_number(cell) or is_gap(cell) for cell in cells):
+        return True
     filled = list(filter(None, row.cells))
-    return _most(is_numeric(row.cell(place)) for place in numeric) or (
-        len(filled) > 1 and _most(map(is_number, filled))
-    )
+    return _most(map(is_numeric, cells)) or (len(filled) > 1 and _most(map(is_number, filled)))
 
 
 def _has_row_names(body: list[Record]) -> bool:
@@ -86,7 +103,11 @@ def _starts_with_names(
     if options.header:
         return not text_above
     first, *below = body
-    texts = {place: cell for place, cell in enumerate(first.cells) if cell and not is_numeric(cell)}
+    texts = {
+        place: cell
+        for place, cell in enumerate(first.cells)
+        if not (is_numeric(cell) or (is_gap(cell) and (options.missing or not cell)))
+    }
     if any(row.cell(place) == cell for place, cell in texts.items() for row in below):
         return False
     if _is_known(texts.values(), known):

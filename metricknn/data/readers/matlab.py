@@ -2,6 +2,7 @@
 
 import os
 import struct
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -9,14 +10,13 @@ from typing import IO, Any
 
 import numpy as np
 
-from metricknn.data.arrays import to_numpy
 from metricknn.data.labels import as_text
-from metricknn.data.readers.faults import reading
+from metricknn.data.readers.faults import Refusal, reading
 from metricknn.data.readers.hdf5 import datasets, stored_dataset
 from metricknn.data.readers.stored import Stored
 
 _HEADER_BYTES = 128
-_TYPES = {"double": "f8", "single": "f4", "sparse": "f8", "logical": "u1", "char": "O", "cell": "O"}
+_TYPES = {"double": "f8", "single": "f4", "logical": "u1", "char": "O", "cell": "O"}
 
 
 def open_matlab(path: Path) -> dict[str, Stored]:
@@ -29,12 +29,38 @@ def open_matlab(path: Path) -> dict[str, Stored]:
         if version == 1:
             _check_complete(file, path.stat().st_size)
     if variables is None:
-        return {name: _stored_73(path, name, item) for name, item in datasets(path).items() if name[0] != "#"}
-    return {
-        name: Stored(f"{name!r} in {path.name}", shape, np.dtype(_TYPES.get(kind, kind)), partial(_load_5, path, name))
-        for name, shape, kind in variables
-        if kind in _TYPES or "int" in kind
-    }
+        return _open_73(path)
+    arrays = {}
+    for name, shape, kind in variables:
+        title = f"{name!r} in {path.name}"
+        load = partial(_load_5, path, name)
+        if kind == "sparse":
+            arrays[name] = Stored.of_sparse(title, shape, load)
+        elif kind in _TYPES or "int" in kind:
+            arrays[name] = Stored(title, shape, np.dtype(_TYPES.get(kind, kind)), partial(_plain_5, load))
+    # Beside a matrix and a vector, a struct is likely to hold settings.
+    if {array.is_vector for array in arrays.values() if max(array.shape) > 1} != {True, False}:
+        for name in (name for name, _, kind in variables if kind == "struct"):
+            with reading(path):
+                arrays |= _fields(path, name, _load_5(path, name))
+    return arrays
+
+
+def _fields(path: Path, name: str, value: Any) -> dict[str, Stored]:
+    """A struct's arrays, with names such as ``data/X``. An array of structs has a sample in each element."""
+    title = f"{name!r} in {path.name}"
+    if hasattr(value, "tocsr"):
+        return {name: Stored.of_sparse(title, value.shape, lambda: value)}
+    if value.dtype.names is None:
+        return {name: Stored(title, value.shape, value.dtype, partial(_plain_5, lambda: value))}
+    found: dict[str, Stored] = {}
+    for field in value.dtype.names:
+        items = list(value[field].ravel(order="F"))
+        if len(items) == 1:
+            found |= _fields(path, f"{name}/{field}", items[0])
+        elif len({item.shape for item in items}) == 1 and items[0].dtype.kind in "biufU":
+            found |= _fields(path, f"{name}/{field}", np.array([item.ravel(order="F") for item in items]))
+    return found
 
 
 def _check_complete(file: IO[bytes], size: int) -> None:
@@ -47,13 +73,36 @@ def _check_complete(file: IO[bytes], size: int) -> None:
         raise EOFError(f"{file.tell() - size:,} bytes are missing")
 
 
-def _load_5(path: Path, name: str) -> np.ndarray:
+def _load_5(path: Path, name: str) -> Any:
     from scipy.io import loadmat
 
-    array = loadmat(path, variable_names=[name])[name]
+    return loadmat(path, variable_names=[name])[name]
+
+
+def _plain_5(load: Callable[[], np.ndarray]) -> np.ndarray:
+    array = load()
     if array.dtype == object:
         return np.array([cell.item() if cell.size else "" for cell in array.flat]).reshape(array.shape)
-    return np.char.rstrip(array) if array.dtype.kind == "U" else to_numpy(array)
+    return np.char.rstrip(array) if array.dtype.kind == "U" else array
+
+
+def _open_73(path: Path) -> dict[str, Stored]:
+    arrays = {}
+    for name, dataset in datasets(path).items():
+        group = dataset.parent
+        if "MATLAB_sparse" in group.attrs:
+            name = name.rpartition("/")[0]
+            shape = (int(group.attrs["MATLAB_sparse"]), len(group["jc"]) - 1)
+            arrays[name] = Stored.of_sparse(f"{name!r} in {path.name}", shape, partial(_sparse_73, group, shape))
+        elif not name.startswith("#"):
+            arrays[name] = _stored_73(path, name, dataset)
+    return arrays
+
+
+def _sparse_73(group: Any, shape: tuple[int, int]) -> Any:
+    from scipy.sparse import csc_array
+
+    return csc_array((group["data"][()], group["ir"][()].astype(int), group["jc"][()].astype(int)), shape=shape)
 
 
 def _stored_73(path: Path, name: str, dataset: Any) -> Stored:
@@ -62,14 +111,19 @@ def _stored_73(path: Path, name: str, dataset: Any) -> Stored:
     shape = stored.shape[::-1]
 
     def load() -> np.ndarray:
+        if "MATLAB_object_decode" in dataset.attrs:
+            raise Refusal(f"{stored.title} is a MATLAB {_class(dataset)}; save it through cellstr or table2array")
         items = stored.load().T
         if _class(dataset) == "char":
             return np.array([_characters(row).rstrip() for row in items])
-        if _class(dataset) == "cell":
-            return np.array([_cell(dataset.file[reference]) for reference in items.flat]).reshape(shape)
+        if items.dtype == object:  # a cell array, or a field of an array of structs
+            return np.array([_cell(dataset.file[reference]) for reference in items.flat]).reshape(len(items.flat), -1)
         return items
 
     shown = shape[:1] if _class(dataset) == "char" else shape
+    if dataset.dtype == object and stored.is_vector and dataset.size:
+        first = _cell(dataset.file[dataset[()].flat[0]])
+        return replace(stored, shape=(dataset.size, np.size(first)), load=load, stream=None)
     return replace(stored, shape=shown, load=load, stream=lambda: stored.stream().T)
 
 
@@ -78,7 +132,7 @@ def _class(dataset: Any) -> str:
 
 
 def _cell(dataset: Any) -> Any:
-    return _characters(dataset[()]) if _class(dataset) == "char" else dataset[()].item()
+    return _characters(dataset[()]) if _class(dataset) == "char" else dataset[()].ravel()
 
 
 def _characters(units: np.ndarray) -> str:

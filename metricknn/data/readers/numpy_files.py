@@ -1,7 +1,11 @@
-"""NumPy's .npy and .npz files. Headers are read first, so that nothing is unpickled and no false size is allocated."""
+"""NumPy's .npy and .npz files, SciPy's sparse .npz, and .fvecs.
+
+Headers are read first, so that nothing is unpickled and no false size is allocated.
+"""
 
 import struct
 import zipfile
+from functools import partial
 from math import prod
 from pathlib import Path
 from typing import IO
@@ -11,9 +15,12 @@ from numpy.lib import format as npy
 
 from metricknn.data.memory import format_size
 from metricknn.data.readers.faults import pickle_refusal, reading
+from metricknn.data.readers.options import ReadOptions
 from metricknn.data.readers.stored import Stored, map_file
 from metricknn.data.rows import Rows
 
+_SPARSE_PARTS = ("format", "shape", "data", "indices", "indptr", "row", "col", "coords", "offsets", "_is_array")
+_VECS = {".fvecs": "<f4", ".bvecs": "u1", ".ivecs": "<i4"}
 _NPY = (
     "import numpy as np; a = np.load({!r}, allow_pickle=True).tolist(); "
     "np.savez('plain.npz', **a) if isinstance(a, dict) else np.save('plain.npy', a)"
@@ -34,7 +41,28 @@ def open_npz(path: Path) -> dict[str, Stored]:
     """The archive's arrays by name. Those that are not compressed can stay on disk."""
     with reading(path), zipfile.ZipFile(path) as archive:
         members = {member.filename[:-4]: member for member in archive.infolist() if member.filename.endswith(".npy")}
-    return {name: _stored(f"{name!r} in {path.name}", path, member) for name, member in members.items()}
+    arrays = {name: _stored(f"{name!r} in {path.name}", path, member) for name, member in members.items()}
+    if not {"format", "shape", "data"} <= set(arrays) or set(arrays).isdisjoint(("indptr", "row", "coords", "offsets")):
+        return arrays
+    from scipy.sparse import load_npz
+
+    matrix = Stored.of_sparse(path.name, arrays["shape"].whole(ReadOptions()), partial(load_npz, path))
+    others = {name: array for name, array in arrays.items() if name not in _SPARSE_PARTS}
+    return {"X" if others else "": matrix} | others
+
+
+def open_vecs(path: Path) -> dict[str, Stored]:
+    """The one array of a .fvecs, .bvecs or .ivecs file, in which each row follows its length."""
+    dtype = np.dtype(_VECS[path.suffix.lower()])
+    with reading(path):
+        width = int(np.fromfile(path, "<i4", 1)[0])
+        if not 0 < width * dtype.itemsize < path.stat().st_size:
+            raise EOFError(f"its first row claims {width:,} values")
+        records = np.memmap(path, [("width", "<i4"), ("values", dtype, (width,))], "r")
+    if (records["width"] != width).any():
+        raise ValueError(f"the rows of {path.name} differ in length; check that its suffix names the right type")
+    rows = records["values"]
+    return {"": Stored(path.name, rows.shape, dtype, lambda: np.array(rows), lambda: rows)}
 
 
 def _stored(title: str, path: Path, member: zipfile.ZipInfo | None) -> Stored:

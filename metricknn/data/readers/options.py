@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TypedDict
+from typing import Literal, TypedDict
 
 import numpy as np
 
 from metricknn.data.memory import require_memory
 from metricknn.data.rows import Rows
+from metricknn.data.tables import ColumnTypes
 from metricknn.data.validation import check_choice
 
 KEYWORDS = {"labels": "`label_column`", "ids": "`id_column`", "groups": "`groups`"}
@@ -26,6 +27,8 @@ class FileOptions(TypedDict, total=False):
     decimal: str | None
     encoding: str
     memory: int | str | None
+    categorical: bool | Literal["auto"]
+    missing: str | None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,10 +47,13 @@ class ReadOptions:
         decimal: A text file's decimal mark.
         encoding: A text file's encoding.
         memory: The bound on what is read into memory.
+        categorical: Whether text columns are read as categories. ``auto`` reads them only for `tune` to try.
+        missing: ``median`` if gaps are to be filled.
         labelled: Whether the file must hold labels. Either way, a column of labels is not a feature.
         rows: How many rows are expected, from labels in another file.
         width: How many features are expected, from the references. A split file then gives only its test part.
         names: The references' feature names.
+        types: The types of the references' columns, if they are a table with text or gaps.
     """
 
     label_column: str | None = None
@@ -61,10 +67,13 @@ class ReadOptions:
     decimal: str | None = None
     encoding: str = "utf-8"
     memory: int | str | None = None
+    categorical: bool | Literal["auto"] = False
+    missing: str | None = None
     labelled: bool = False
     rows: int | None = None
     width: int | None = None
     names: tuple[str, ...] | None = None
+    types: ColumnTypes | None = None
 
     def __post_init__(self) -> None:
         if self.samples is not None:
@@ -89,9 +98,10 @@ class ReadOptions:
             filter(None, [*self.vector_names.values(), self.features, *self.drop, *self.keep, *(self.names or ())])
         )
 
-    def for_queries(self, width: int, names: tuple[str, ...] | None) -> "ReadOptions":
-        """The options for rows to compare with references of this width and these feature names."""
-        return replace(self, rows=None, width=width, names=names)
+    def for_queries(self, width: int, names: tuple[str, ...] | None, types: ColumnTypes | None = None) -> "ReadOptions":
+        """The options for rows to compare with references of this width, these feature names and these types."""
+        missing = types.missing if types else None
+        return replace(self, rows=None, width=width, names=names, types=types, missing=missing)
 
     def require_room(self, size: float, what: str) -> None:
         """Refuse to read into memory something that cannot fit."""
@@ -104,7 +114,8 @@ class FileRows:
     """The rows of a file. ``labels``, ``ids`` and ``groups`` are shaped (rows,) where the file has them.
 
     ``notes`` says in sentences what was inferred. ``test`` is the test part of a file that is already split.
-    ``kept`` has the places of the features that the user has confirmed.
+    ``kept`` has the places of the features that the user has confirmed, and ``text`` of those that hold categories.
+    ``file_places`` has each feature's place among the file's columns, where that may differ.
     """
 
     features: Rows
@@ -115,6 +126,8 @@ class FileRows:
     notes: Sequence[str] = ()
     test: "FileRows | None" = None
     kept: Sequence[int] = ()
+    text: Sequence[int] = ()
+    file_places: Sequence[int] = ()
 
     def noting(self, *notes: str) -> "FileRows":
         """The same rows, with further notes."""
@@ -124,3 +137,20 @@ class FileRows:
     def count(self) -> int:
         """The number of rows."""
         return self.features.shape[0]
+
+    def column_title(self, place: int) -> str:
+        """What messages call a feature: its name, or else the number by which the user can name it."""
+        if self.feature_names:
+            return f"the column {self.feature_names[place]!r}"
+        return f"column {(self.file_places[place] if self.file_places else place) + 1}"
+
+    def column_types(self, options: ReadOptions) -> ColumnTypes | None:
+        """The types of training rows that were read under these options; None if they are features as they stand."""
+        if not (self.text or options.missing):
+            return None
+        optional = options.categorical == "auto" and 0 < len(self.text) < self.features.shape[-1]
+        return ColumnTypes(tuple(self.text), options.missing, optional)
+
+    def options_for_queries(self, options: ReadOptions) -> ReadOptions:
+        """The options for rows that are to be compared with these."""
+        return options.for_queries(self.features.shape[-1], self.feature_names, self.column_types(options))

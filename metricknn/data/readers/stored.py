@@ -13,6 +13,7 @@ from metricknn.data.memory import budget
 from metricknn.data.readers.faults import reading
 from metricknn.data.readers.options import ReadOptions
 from metricknn.data.rows import Rows, View, read
+from metricknn.data.sparse import SparseRows
 
 # A larger share of the budget would leave too little for the split's copy and for the search.
 _SHARE_READ_WHOLE = 1 / 8
@@ -28,6 +29,7 @@ class Stored:
         dtype: Its type; that of objects for text of no fixed length.
         load: Reads all of it.
         stream: Opens it as rows that stay on disk, where the format allows that.
+        sparse: Reads it as a SciPy matrix, if it is stored as one.
     """
 
     title: str
@@ -35,6 +37,11 @@ class Stored:
     dtype: np.dtype
     load: Callable[[], np.ndarray]
     stream: Callable[[], Rows] | None = None
+    sparse: Callable[[], Any] | None = None
+
+    @classmethod
+    def of_sparse(cls, title: str, shape: Any, read_matrix: Callable[[], Any]) -> "Stored":
+        return cls(title, tuple(map(int, shape)), np.dtype(float), lambda: read_matrix().toarray(), sparse=read_matrix)
 
     @property
     def size(self) -> int:
@@ -57,6 +64,10 @@ class Stored:
 
     def rows(self, options: ReadOptions) -> Rows:
         """The array in memory if it is small beside the budget, and otherwise on disk if it can stay there."""
+        if self.sparse:
+            with reading(self.title):
+                matrix = self.sparse()
+            return SparseRows.of(matrix, self.title)
         if self.stream and len(self.shape) == 2 and self.size > _SHARE_READ_WHOLE * budget(options.memory):
             with reading(self.title):
                 return self.stream()

@@ -4,6 +4,7 @@ import bz2
 import gzip
 import io
 import lzma
+import re
 import unicodedata
 import zipfile
 import zlib
@@ -14,21 +15,22 @@ from pathlib import Path
 from typing import Any
 
 from metricknn.data.memory import budget
-from metricknn.data.readers.batches import Batch, join_batches
+from metricknn.data.readers.batches import Batch, ColumnFile
 from metricknn.data.readers.cells import LONGEST_LINE, WHITESPACE, closed_records
-from metricknn.data.readers.columns import Roles, assign_roles
+from metricknn.data.readers.columns import Column
 from metricknn.data.readers.dialect import Dialect, find_dialect
 from metricknn.data.readers.faults import reading
-from metricknn.data.readers.options import FileRows, ReadOptions
+from metricknn.data.readers.options import ReadOptions
 
 TextPath = Path | zipfile.Path
 COMPRESSIONS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 
 _BLOCK_CHARACTERS = 1 << 25
-_SAMPLE_LINES = 200
-_LEAST_SAMPLE_LINES = 20
+_SAMPLE_ROWS = 200
+_LEAST_SAMPLE_ROWS = 20
 _SAMPLE_CHARACTERS = 1 << 18
 _NUL = "\uffff"  # stands in for NUL, at which pandas would end a cell
+_OPENING_QUOTE = re.compile(r'(?:^|[\t;,| ])"')
 _FAULTS = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, NotImplementedError)
 
 
@@ -48,21 +50,20 @@ def text_lines(path: TextPath, options: ReadOptions) -> Iterator[str]:
         ) from error
 
 
-def read_text(path: TextPath, options: ReadOptions) -> FileRows:
+def open_text(path: TextPath, options: ReadOptions) -> ColumnFile:
     """The table in a text file."""
     lines = text_lines(path, options)
     sample = _sample(lines)
     dialect = find_dialect(path.name, sample, options)
-    roles = assign_roles(path.name, dialect.columns, options, dialect.notes)
 
-    def batches() -> Iterator[Batch]:
+    def batches(wanted: list[Column]) -> Iterator[Batch]:
         skipped = dialect.skipped
         size = min(_BLOCK_CHARACTERS, budget(options.memory) // 16)  # parsing a block takes several times its size
         for block in _blocks(chain(sample[skipped:], lines), size):
-            yield _parse(path.name, block, skipped, dialect, roles)
+            yield _parse(path.name, block, skipped, dialect, wanted)
             skipped += len(block)
 
-    return join_batches(path.name, batches(), roles, options, dialect.decimal)
+    return ColumnFile(path.name, dialect.columns, batches, dialect.notes, dialect.decimal)
 
 
 def as_written(cell: str) -> str:
@@ -70,14 +71,25 @@ def as_written(cell: str) -> str:
     return unicodedata.normalize("NFC", cell.strip())
 
 
+def _ends_in_quotes(line: str, starts_in_quotes: bool) -> bool:
+    """Whether a cell goes on in the next line. A quote in the middle of a word, as in 5", opens none."""
+    if line.count('"') % 2 == 0:
+        return starts_in_quotes
+    return not starts_in_quotes and bool(_OPENING_QUOTE.search(line))
+
+
 def _sample(lines: Iterator[str]) -> list[str]:
+    """The lines of the first rows."""
     sample = []
-    filled = size = 0
+    rows = size = 0
+    in_quotes = False
     for line in lines:
         sample.append(line)
-        filled += bool(line.strip(",; \t\n"))
+        in_quotes = _ends_in_quotes(line, in_quotes)
+        rows += not in_quotes and bool(line.strip(",; \t\n"))
         size += len(line)
-        if filled >= _SAMPLE_LINES or (filled >= _LEAST_SAMPLE_LINES and size > _SAMPLE_CHARACTERS):
+        enough = rows >= _SAMPLE_ROWS or (rows >= _LEAST_SAMPLE_ROWS and size > _SAMPLE_CHARACTERS)
+        if (enough and not in_quotes) or (in_quotes and size > 32 * _SAMPLE_CHARACTERS):
             break
     return sample
 
@@ -85,26 +97,28 @@ def _sample(lines: Iterator[str]) -> list[str]:
 def _blocks(lines: Iterable[str], characters: int) -> Iterator[list[str]]:
     """Runs of lines that do not end inside quotes."""
     block = []
-    size = quotes = 0
+    size = 0
+    in_quotes = False
     for line in lines:
         block.append(line)
         size += len(line)
-        quotes += '"' in line and line.count('"')
-        if size >= characters and quotes % 2 == 0:
+        if '"' in line:
+            in_quotes = _ends_in_quotes(line, in_quotes)
+        if size >= characters and not in_quotes:
             yield block
             block = []
             size = 0
     yield block
 
 
-def _parse(file: str, lines: list[str], skipped: int, dialect: Dialect, roles: Roles) -> Batch:
+def _parse(file: str, lines: list[str], skipped: int, dialect: Dialect, wanted: list[Column]) -> Batch:
     import pandas as pd
 
     count = len(dialect.columns)
     separator = dialect.separator
     # A first row of empty cells sets the width. Its last column is a spare, which shows the rows that are too long.
     text = "".join([separator.join(['""'] * (count + 1)), "\n", *lines])
-    numbers = {column.place for column in roles.features if column.kind != "list"}
+    numbers = {column.place for column in wanted if column.holds_numbers}
     # pandas reads numbers to the last bit since 3.1, and before that on request.
     exact = {"float_precision": "round_trip"} if pd.__version__ < "3.1" else {}
     check_lines = partial(_row_lines, file, lines, skipped, dialect)
@@ -137,7 +151,7 @@ def _parse(file: str, lines: list[str], skipped: int, dialect: Dialect, roles: R
     beyond = any("".join(line.split('"')[::2]).count(separator) > count for line in crowded)
     if beyond or frame[count].notna().any() or frame[count - 1].hasnans:
         check_lines()
-    return Batch(frame, lambda row: f"line {check_lines()[row]}")
+    return Batch(file, frame, lambda row: f"line {check_lines()[row]}")
 
 
 def _row_lines(file: str, lines: list[str], skipped: int, dialect: Dialect) -> list[int]:

@@ -1,0 +1,153 @@
+"""The numbers of an embedding that lies in one cell, however it was printed or nested."""
+
+import ast
+import json
+import re
+from contextlib import suppress
+from numbers import Number
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from metricknn.data.cell_values import is_gap, is_number
+
+_NAME = re.compile(r"(?:^|[^a-z])(?:(emb(?:ed|edding)?)|vec(?:tor)?|feat(?:ure)?)s?[ _.]?\d*$")
+_OPENING = re.compile(r"(<?[A-Za-z][\w.]*(: .*=\s*array)?\s?)?[\[({]")
+# What a library prints around the numbers: dtype=float32, device='cuda:0', tensor(, np.float32(, Float32[, <tf.Tensor:
+_TRIMMINGS = re.compile(r"""[a-z_]+=(?:\([^)]*\)|<[^>]*>|'[^']*'|[\w.]+)?|[A-Za-z][\w.]*(?:\s?(?=[\[({])|:(?= ))""")
+_PUNCTUATION = str.maketrans("[](){}<>,;|'\"\u2212", " " * 13 + "-")
+_DECIMAL_COMMAS = re.compile(r"[^.]*?\d,\d[\deE+-]*(?:[;|]\s*|\s+)-?\d[^.]*")
+_SPARK_SPARSE = re.compile(r"\((\d+),\s*(\[[\d,\s]*\]),\s*(\[[^\]]*\])\)|SparseVector\((\d+), (\{[^}]*\})\)")
+_FEWEST_FRACTIONS = 5  # fewer may be a place, a colour or a box
+_FEWEST_WHOLE = 16
+
+
+class SparseVector(NamedTuple):
+    size: int
+    indices: Any
+    values: Any
+
+
+def embedding_in(cell: Any) -> np.ndarray | SparseVector:
+    """The cell's numbers, flattened. A ValueError says what the cell holds in their place."""
+    if isinstance(cell, np.ndarray) and cell.dtype != object:
+        return cell.ravel()
+    if isinstance(cell, str):
+        return _printed(cell.strip())
+    if isinstance(cell, dict):
+        return _in_record(cell)
+    if not isinstance(cell, list | np.ndarray):
+        raise ValueError(f"holds {str(cell)[:40]!r} in place of a list of numbers")
+    if len(cell) == 1 and isinstance(cell[0], dict | list | np.ndarray):
+        return embedding_in(cell[0])
+    if len(cell) and isinstance(cell[0], dict | list | np.ndarray):
+        return np.concatenate([_dense(embedding_in(item)) for item in cell])
+    return _floats(cell)
+
+
+def _dense(numbers: np.ndarray | SparseVector) -> np.ndarray:
+    if isinstance(numbers, SparseVector):
+        raise ValueError("holds several sparse vectors")
+    return numbers
+
+
+def _floats(items: Any) -> np.ndarray:
+    try:
+        return np.array(items, float)
+    except (TypeError, ValueError):
+        stray = next((item for item in items if not is_number(str(item))), items)
+        raise ValueError(f"holds {str(stray)[:40]!r}, which is not a number") from None
+
+
+def _in_record(record: dict[Any, Any]) -> np.ndarray | SparseVector:
+    if {"size", "indices", "values"} <= set(record):  # Spark's vector, which has no indices when it is dense
+        if record["indices"] is None:
+            return embedding_in(record["values"])
+        return SparseVector(int(record["size"]), record["indices"], record["values"])
+    if list(map(str, record)) == list(map(str, range(len(record)))):  # JavaScript writes a typed array so
+        return _floats(list(record.values()))
+    if list(record) in (["element"], ["item"]):  # Parquet's own wrapping of a list's items, which some writers expose
+        return embedding_in(list(record.values()))
+    found = [value for value in record.values() if isinstance(value, dict | list | np.ndarray) and _sampled(value).size]
+    if len(found) != 1:
+        raise ValueError(f"holds a record with {len(found)} lists of numbers")
+    return embedding_in(found[0])
+
+
+def _printed(text: str) -> np.ndarray | SparseVector:
+    if "..." in text or "\u2026" in text:
+        raise ValueError("was printed with '...' in place of most of its numbers")
+    if sum(map(text.count, "[({")) != sum(map(text.count, "])}")):
+        raise ValueError("is cut short, and its last numbers are lost")
+    if spark := _SPARK_SPARSE.fullmatch(text):
+        pairs = _literal(spark[5]) if spark[5] else dict(zip(_literal(spark[2]), _literal(spark[3]), strict=True))
+        return SparseVector(int(spark[1] or spark[4]), list(pairs), list(pairs.values()))
+    if "{" in text and ":" in text:
+        return embedding_in(_literal(text))
+    return _floats(printed_items(text))
+
+
+def _literal(text: str) -> Any:
+    """A record as JSON or Python writes it. Neither parser runs code."""
+    with suppress(ValueError, RecursionError):
+        return json.loads(text)
+    try:
+        return ast.literal_eval(re.sub(r"array\(|(?<=\])(,\s*dtype=\w+)?\)", "", text))
+    except (SyntaxError, ValueError, TypeError, RecursionError):
+        raise ValueError(f"holds {text[:40]!r}, which is not a list of numbers") from None
+
+
+def printed_items(text: str) -> list[str]:
+    """The words between the brackets and separators of a printed list."""
+    if "(" in text or text[:1].isalpha():
+        text = _TRIMMINGS.sub("", text)
+    if "." not in text and _DECIMAL_COMMAS.fullmatch(text):
+        text = text.replace(", ", " ").replace(",", ".")
+    return text.lower().replace("true", "1").replace("false", "0").translate(_PUNCTUATION).split()
+
+
+def is_bracketed(cell: str) -> bool:
+    """Whether it opens and closes as a printed list does."""
+    return bool(_OPENING.match(cell)) and cell.endswith((*"])}>", "...", "\u2026"))
+
+
+def _sampled(cell: Any) -> np.ndarray:
+    """The numbers that a cell shows, even if others are lost; none if it is not a list of numbers."""
+    with suppress(ValueError):
+        numbers = embedding_in(cell)
+        # A sparse vector is an embedding whatever it stores.
+        return np.full(_FEWEST_FRACTIONS, 0.5) if isinstance(numbers, SparseVector) else numbers
+    items = printed_items(re.sub(r"\.\.\.|\u2026", " ", cell)) if isinstance(cell, str) else []
+    shown = [item for item in items if is_number(item)]
+    return _floats(shown) if len(shown) >= 0.9 * len(items) else np.empty(0)
+
+
+def is_embedding(name: str, cells: list[Any]) -> bool:
+    """Whether a column with these first cells holds embeddings, as opposed to dates, places, boxes or offsets."""
+    cells = [cell for cell in cells if not (isinstance(cell, str) and is_gap(cell))][:9]
+    if not cells or _is_plain_list(cells[0]):
+        return bool(cells)
+    lists = [numbers for numbers in map(_sampled, cells) if len(numbers) > 1]
+    if 2 * len(lists) <= len(cells):
+        return False
+    sizes = set(map(len, lists))
+    printed = [cell for cell in cells if isinstance(cell, str)]
+    if has_embedding_name(name) and (min(sizes) > 2 or all(map(is_bracketed, printed))):
+        return True
+    if any((np.nan_to_num(numbers) % 1).any() for numbers in lists):
+        return max(sizes) >= _FEWEST_FRACTIONS
+    return len(sizes) == 1 and min(sizes) >= _FEWEST_WHOLE
+
+
+def _is_plain_list(cell: Any) -> bool:
+    """As ``[1, 2]``: such a list is taken for features whatever its name and length."""
+    if isinstance(cell, list):
+        return len(cell) > 1 and isinstance(cell[0], Number)
+    items = cell[1:-1].replace(",", " ").split() if isinstance(cell, str) and cell[0] + cell[-1] == "[]" else []
+    return len(items) > 1 and is_number(items[0])
+
+
+def has_embedding_name(name: str, *, surely: bool = False) -> bool:
+    """Whether it ends as ``text_embedding`` does or, unless ``surely``, as ``vector`` and ``features`` do."""
+    match = _NAME.search(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower())
+    return bool(match and (match[1] or not surely))
