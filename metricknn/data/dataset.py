@@ -16,7 +16,8 @@ from metricknn.data.readers.options import FileOptions
 from metricknn.data.rows import Rows, Selected
 from metricknn.data.sparse import SparseRows
 from metricknn.data.splits import hold_out
-from metricknn.data.tables import TableRows
+from metricknn.data.tables import WIDEST_TABLE, TableRows
+from metricknn.data.targets import encode_targets, looks_measured
 
 _TEST_SIZE = 0.4
 
@@ -37,6 +38,8 @@ class Dataset:
         ids: Each reference's identifier, or else its row number in a file that was split; or None.
         notes: How the files were understood, as sentences.
         query_ids: The same as ``ids``, for the test rows.
+        task: What the labels were read for, if that was said.
+        column_titles: What messages call each feature, for the narrow tables of which they may speak.
     """
 
     name: str
@@ -50,14 +53,16 @@ class Dataset:
     ids: np.ndarray | None = None
     notes: tuple[str, ...] = ()
     query_ids: np.ndarray | None = None
+    task: str | None = None
+    column_titles: tuple[str, ...] = ()
 
     @property
     def summary(self) -> str:
         """One line that says what was read: rows, features and classes."""
         rows, features = self.references.shape
         test = "no" if self.queries is None else f"{self.queries.shape[0]:,}"
-        classes = len(Labels.encode(self.labels).classes)
-        return f"{self.name}: {rows:,} training rows, {test} test rows, {features:,} features, {classes:,} classes"
+        labels = encode_targets(self.labels, self.task or "classification").summary
+        return f"{self.name}: {rows:,} training rows, {test} test rows, {features:,} features, {labels}"
 
 
 def load_dataset(
@@ -88,21 +93,23 @@ def load_dataset(
         raise ValueError(f"`test_size` must be at least 0 and below 1, but is {test_size}")
     options = ReadOptions(**layout)
     if path and test and Path(test).name == SPLITS and Path(test).resolve().parent == Path(path).resolve().parent:
-        path, test = test, None  # that file picks the training rows too
+        path = test  # that file picks the training rows too
+        test = None
     if groups and not Path(groups).is_file():
         options = replace(options, group_column=str(groups))
     table = _digits(labels, options) if path is None else read_labelled(path, labels, options)
     table = _with_test(table, test, test_labels, options)
     if groups and not options.group_column:
         table = _with_groups(table, groups, options)
-    _warn_of_near_twins(table)
+    if options.has_classes:
+        _warn_of_near_twins(table)
     if test_size == 0:
         table = replace(table, test=None)
     elif table.test is None and split:
         table = _split(table, test_size or _TEST_SIZE, seed, options)
     elif test_size and table.test:
         warnings.warn("the files give the test rows, so `test_size` is not used", stacklevel=2)
-    return _dataset("digits" if path is None else Path(path).resolve().name, table)
+    return _dataset("digits" if path is None else Path(path).resolve().name, table, options.task)
 
 
 def _digits(labels: FilePath | None, options: ReadOptions) -> FileRows:
@@ -121,7 +128,7 @@ def read_labelled(path: FilePath, labels: FilePath | None, options: ReadOptions)
         vector = read_vector(labels, options.label_column, options)
         table = read_table(path, replace(options, label_column=None, rows=len(vector.values)))
         table = replace(table, labels=vector.for_rows(table.count, table.ids))
-    Labels.encode(table.labels, f"the array of labels in {Path(labels or path).name}", rows=table.count)
+    _labels(table, options, f"the array of labels in {Path(labels or path).name}")
     return table
 
 
@@ -137,7 +144,7 @@ def _with_test(table: FileRows, path: FilePath | None, labels: FilePath | None, 
         return table
     if test.labels is None:
         raise ValueError("the test rows have no labels; give a file of them with `test_labels`")
-    Labels.encode(test.labels, "the array of test labels", rows=test.count)
+    _labels(test, options, "the array of test labels")
     return replace(table, test=test).noting(*test.notes)
 
 
@@ -151,15 +158,11 @@ def _with_groups(table: FileRows, path: FilePath, options: ReadOptions) -> FileR
 
 
 def _split(table: FileRows, share: float, seed: int, options: ReadOptions) -> FileRows:
-    labels = Labels.encode(table.labels)
-    single = labels.classes[np.bincount(labels.codes) == 1].tolist()
-    if len(single) == table.count:
-        raise ValueError("every row has a label of its own, so none can be tested; check `label_column` or `labels`")
-    if single:
-        names = listing(map(repr, single))
-        warnings.warn(f"classes of one row are too small to split, and are not tested: {names}", stacklevel=3)
+    labels = _labels(table, options)
+    if options.has_classes:
+        _check_class_sizes(labels)
     groups = _groups(table)
-    kept, held = hold_out(labels.codes, share, seed=seed, groups=groups and groups.codes)
+    kept, held = hold_out(labels.strata, share, seed=seed, groups=groups and groups.codes)
 
     def part(numbers: np.ndarray) -> FileRows:
         return replace(
@@ -175,6 +178,22 @@ def _split(table: FileRows, share: float, seed: int, options: ReadOptions) -> Fi
     return replace(part(kept), test=part(held)).noting(note)
 
 
+def _labels(table: FileRows, options: ReadOptions, name: str = "labels") -> Labels:
+    return encode_targets(table.labels, options.task or "classification", name, rows=table.count)
+
+
+def _check_class_sizes(labels: Labels) -> None:
+    single = labels.classes[np.bincount(labels.codes) == 1].tolist()
+    if len(single) == len(labels.codes):
+        raise ValueError(
+            "every row has a label of its own, so none can be tested; check `label_column` or `labels`, "
+            'or predict numbers with `task="regression"`'
+        )
+    if single and not looks_measured(labels):  # scoring warns of labels that look measured
+        names = listing(map(repr, single))
+        warnings.warn(f"classes of one row are too small to split, and are not tested: {names}", stacklevel=4)
+
+
 def _some_rows(rows: Rows, numbers: np.ndarray, options: ReadOptions) -> Rows:
     if isinstance(rows, TableRows | SparseRows):
         return replace(rows, source=rows.source[numbers])
@@ -185,7 +204,7 @@ def _groups(table: FileRows) -> Any:
     return None if table.groups is None else Labels.encode(table.groups, "the array of groups", rows=table.count)
 
 
-def _dataset(name: str, table: FileRows) -> Dataset:
+def _dataset(name: str, table: FileRows, task: str | None) -> Dataset:
     groups = _groups(table)
     test: Any = table.test
     query_groups = None
@@ -206,6 +225,8 @@ def _dataset(name: str, table: FileRows) -> Dataset:
         table.ids,
         tuple(dict.fromkeys(table.notes)),
         test and test.ids,
+        task,
+        tuple(map(table.column_title, range(min(table.features.shape[1], WIDEST_TABLE)))),
     )
 
 

@@ -17,8 +17,8 @@ from metricknn.data.files import FilePath, atomic_output
 from metricknn.data.labels import Labels
 from metricknn.data.npy_output import write_npy
 from metricknn.data.readers import ReadOptions
-from metricknn.data.readers.faults import check_input
 from metricknn.data.readers.numpy_files import open_npz
+from metricknn.data.readers.signatures import file_format
 from metricknn.data.rows import Rows
 from metricknn.data.targets import Targets
 from metricknn.data.validation import check_rows
@@ -49,10 +49,11 @@ def write_model(path: FilePath, references: Rows, labels: Labels, **parts: Any) 
 
 def read_model(path: FilePath, memory: int | str | None, build: Callable[..., Built]) -> Built:
     """What ``build`` makes of the rows and parts, given as keywords. It checks them against each other."""
-    check_input(Path(path))
-    stored = open_npz(Path(path))
+    stored = open_npz(Path(path)) if file_format(Path(path)) == "npz" else {}
     if "format_version" not in stored:
-        raise ValueError(f"{path} is not a metricknn model; save one that evaluate, learn or tune has made")
+        raise ValueError(
+            f"{path} is not a metricknn model, but data; give a model that evaluate, learn or tune has saved"
+        )
     version = stored["format_version"].whole(ReadOptions()).tolist()
     if isinstance(version, int) and version > FORMAT_VERSION:
         raise ValueError(

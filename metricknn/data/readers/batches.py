@@ -1,6 +1,8 @@
 """The features, labels, identifiers and groups of a table that is read a batch of rows at a time."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -50,7 +52,7 @@ class ColumnFile(NamedTuple):
         """The checked rows."""
         roles = assign_roles(self.name, self.columns, options, self.notes)
         options.require_room(8 * (options.rows or 0) * len(roles.features), f"the table in {self.name}")
-        vectors: dict[str, list[Any]] = {role: [] for role in roles.vectors}
+        vectors: dict[str, list[Any]] = defaultdict(list)
         features = _joined(self.name, self._blocks(roles, vectors, options), options)
         return roles.table(self.name, features, {role: _vector(cells) for role, cells in vectors.items()}, options)
 
@@ -69,7 +71,7 @@ class ColumnFile(NamedTuple):
     def _blocks(self, roles: Roles, vectors: dict[str, list[Any]], options: ReadOptions) -> Iterator[Any]:
         """Each batch's features. Its labels, identifiers and groups are added to ``vectors``."""
         width = 0
-        for batch in self.batches([*roles.features, *roles.vectors.values()]):
+        for batch in self.batches([*roles.features, *roles.vectors.values(), *roles.outputs]):
             if batch.frame.empty:
                 continue
             if roles.features[0].kind == "list":
@@ -78,7 +80,10 @@ class ColumnFile(NamedTuple):
                 block = _numbers(batch, roles.features, self.decimal, options)
             width = block.shape[1]
             for role, column in roles.vectors.items():
-                vectors[role] += batch.values(column, may_be_blank=role == "ids")
+                may_be_blank = role == "ids" or (role == "labels" and options.task == "multilabel")
+                vectors[role] += batch.values(column, may_be_blank)
+            if roles.outputs:
+                vectors["labels"] += _outputs(batch, roles.outputs, self.decimal, options)
             yield block
         if not width:
             raise ValueError(f"{self.name} has no rows; copy or export it again")
@@ -127,6 +132,19 @@ def _numbers(batch: Batch, columns: list[Column], decimal: str, options: ReadOpt
     elif any(np.isfinite(parse_number(cell, mark, True)) for mark in ".,"):
         remedy = "give the decimal mark with `decimal`"
     raise batch.refusal(row, column, f"{fault}; correct it, or {remedy}")
+
+
+def _outputs(batch: Batch, columns: list[Column], decimal: str, options: ReadOptions) -> list[Any]:
+    """Each row's number or numbers; under ``multilabel``, the names of the columns in which it has a 1."""
+    for column in columns:
+        batch.values(column)
+    block = _numbers(batch, columns, decimal, replace(options, missing=None))
+    if options.task == "regression":
+        return list(block[:, 0] if len(columns) == 1 else map(tuple, block))
+    for row, place in np.argwhere(~np.isin(block, (0, 1))):
+        raise batch.refusal(row, columns[place], "must hold 0 or 1, since it stands for one label; mend it")
+    names = np.array([column.name or str(column.place + 1) for column in columns])
+    return [names[marks].tolist() for marks in block == 1]
 
 
 def _embeddings(batch: Batch, column: Column, width: int) -> Any:

@@ -54,10 +54,14 @@ class Column:
 
 
 class Roles(NamedTuple):
-    """The columns to read. ``vectors`` has those that give the ``labels``, ``ids`` and ``groups`` of `FileRows`."""
+    """The columns to read. ``vectors`` has those that give the ``labels``, ``ids`` and ``groups`` of `FileRows`.
+
+    ``outputs`` takes the place of ``vectors["labels"]`` where the labels are numbers, in one column or several.
+    """
 
     features: list[Column]
     vectors: dict[str, Column]
+    outputs: list[Column]
     notes: list[str]
 
     def table(self, file: str, features: Any, vectors: dict[str, Any], options: ReadOptions) -> FileRows:
@@ -95,18 +99,25 @@ def assign_roles(file: str, columns: list[Column], options: ReadOptions, notes: 
 
     for column in named(options.keep, "`keep`"):
         column.kept = True
+    outputs = []
+    if (
+        not options.has_classes
+        and "," in (options.label_column or "")
+        and not _places(columns, str(options.label_column))
+    ):
+        outputs = [find_column(file, columns, name, "`label_column`") for name in str(options.label_column).split(",")]
     vectors = {
         role: find_column(file, columns, name, KEYWORDS[role])
         for role, name in options.vector_names.items()
-        if role != "groups" or named([name], "`groups`")
+        if (role != "groups" or named([name], "`groups`")) and not (role == "labels" and outputs)
     }
     if usual := [column for column in columns if column.usual_id]:
         vectors.setdefault("ids", usual[0])
-    taken = [*vectors.values(), *named(options.drop, "`drop`")]
+    taken = [*vectors.values(), *outputs, *named(options.drop, "`drop`")]
     free = [column for column in columns if column not in taken]
     notes = list(notes)
     like_labels = _named_as_labels(free, options)
-    if "labels" not in vectors and (label := _label_column(file, free, like_labels, options, notes)):
+    if not options.label_column and (label := _label_column(file, free, like_labels, options, notes)):
         free.remove(label)
         if options.labelled:
             vectors["labels"] = label
@@ -115,11 +126,15 @@ def assign_roles(file: str, columns: list[Column], options: ReadOptions, notes: 
         notes += _left_out(file, [column for column in like_labels if column in free], "labels")
     free = [column for column in free if column not in like_labels]
     features = _feature_columns(file, free, options, notes)
+    if options.task == "regression" and "labels" in vectors:
+        outputs = [vectors.pop("labels")]
+    for column in outputs:
+        column.kind = "real"
     for column in vectors.values():
         column.kind = "text"  # to be read as written
     if options.width and features[0].kind != "list":
         _match_kinds(features, options.types.text if options.types else ())
-    return Roles(features, vectors, notes)
+    return Roles(features, vectors, outputs, notes)
 
 
 def _match_kinds(features: list[Column], text: Sequence[int]) -> None:
@@ -154,7 +169,10 @@ def _places(columns: list[Column], name: str) -> list[int]:
 
 def _named_as_labels(columns: list[Column], options: ReadOptions) -> list[Column]:
     names = set(LABEL_NAMES) - set(map(fold, options.names or ()))
-    named = [c for c in columns if fold(c.name) in names and not c.kept and c.kind != "list"]
+    named = [c for c in columns if fold(c.name) in names and not c.kept]
+    if not options.has_classes:
+        return named
+    named = [column for column in named if column.kind != "list"]
     # A column y of fractions is a coordinate, unless it repeats and nothing else can be the labels.
     alone = len(named) == 1 and options.labelled and options.label_column is None
     return [c for c in named if fold(c.name) != "y" or c.kind != "real" or (c.repeats and alone)]
@@ -172,6 +190,8 @@ def _label_column(
         return named[0]
     possible = [c for c in columns if c.kind in ("text", "whole") and not is_identifier(c.name)]
     candidates = named or [column for column in possible if column.repeats] or possible
+    if options.task == "regression":
+        candidates = named or [column for column in columns if column.holds_numbers]
     candidates = [column for column in columns if column.usual_label] or candidates
     if not headed:
         candidates = [column for column in candidates if column.kind == "text"] or candidates

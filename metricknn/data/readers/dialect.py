@@ -54,7 +54,7 @@ def find_dialect(file: str, lines: list[str], options: ReadOptions) -> Dialect:
 
 
 def _merit(rows: list[Record]) -> tuple[float, ...]:
-    """The best separator keeps embeddings whole, and gives several columns with the largest share of numbers."""
+    """The best separator fits a header, keeps embeddings whole, and gives columns that are mostly numbers."""
     tail = rows[-5:]
     if not tail:
         return ()
@@ -62,11 +62,15 @@ def _merit(rows: list[Record]) -> tuple[float, ...]:
     cells = [cell for row in tail for cell in row.cells if cell]
     lists = set(filter(is_list, cells))
     # Without brackets, a list is told from the rest of a row only by a header that has one name for it.
-    under_header = several and rows[0].width == usual_width(tail) and not any(map(is_numeric, rows[0].cells[1:]))
+    first = rows[0]
+    under_header = (
+        several and all(row.width == first.width for row in tail) and not any(map(is_numeric, first.cells[1:]))
+    )
     whole = {cell for cell in lists if under_header or is_bracketed(cell)}
     items = [item for cell in cells for item in (printed_items(cell) if cell in whole else [cell])]
     share = sum(map(is_number, items)) / len(items)
-    return bool(whole) and several, several and share > 0, share, several
+    known_names = any(fold(cell) in (*LABEL_NAMES, "embedding") for cell in first.cells)
+    return under_header and known_names, bool(whole) and several, several and share > 0, share, several
 
 
 def column_kind(name: str, cells: list[str]) -> Kind:

@@ -6,6 +6,8 @@ import warnings
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from metricknn.data.readers.options import FileRows, ReadOptions
 from metricknn.data.readers.stored import plain_values
 from metricknn.data.readers.text import text_lines
@@ -28,12 +30,16 @@ def read_libsvm(path: Path, options: ReadOptions) -> FileRows:
         raise ValueError(f"{path.name} is a LIBSVM file, which has no columns to name; give `groups` as a file")
     text = "".join(text_lines(path, options)).encode()
     try:
-        matrix, labels = load_svmlight_file(io.BytesIO(text), zero_based=True)
+        matrix, labels = load_svmlight_file(io.BytesIO(text), zero_based=True, multilabel=options.task == "multilabel")
     except (ValueError, OverflowError) as error:
         raise ValueError(
-            f"{path.name} is not valid LIBSVM ({error}); a line holds one number as its label, "
-            "and then index:value in rising order"
+            f"{path.name} is not valid LIBSVM ({error}); a line holds one number as its label, or "
+            'several under `task="multilabel"`, and then index:value in rising order'
         ) from None
+    if options.task == "multilabel":
+        labels = np.fromiter((plain_values(np.array(row)).tolist() for row in labels), object)
+    else:
+        labels = plain_values(labels)
     first = _first_index(path.name, matrix, options)
     width = options.width or matrix.shape[1] - first
     options.require_room(64 * width, f"a row of {width:,} features in {path.name}")
@@ -42,7 +48,7 @@ def read_libsvm(path: Path, options: ReadOptions) -> FileRows:
     matrix = matrix[:, first:]
     table = FileRows(
         SparseRows.of(matrix, path.name),
-        plain_values(labels) if options.labelled else None,
+        labels if options.labelled else None,
         feature_names=tuple(map(str, range(first, first + width))),
     )
     if unknown := stored - matrix.nnz:

@@ -9,6 +9,7 @@ import numpy as np
 from metricknn.data.memory import require_memory
 from metricknn.data.rows import Rows
 from metricknn.data.tables import ColumnTypes
+from metricknn.data.targets import TASKS
 from metricknn.data.validation import check_choice
 
 KEYWORDS = {"labels": "`label_column`", "ids": "`id_column`", "groups": "`groups`"}
@@ -29,6 +30,7 @@ class FileOptions(TypedDict, total=False):
     memory: int | str | None
     categorical: bool | Literal["auto"]
     missing: str | None
+    task: str | None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,6 +51,7 @@ class ReadOptions:
         memory: The bound on what is read into memory.
         categorical: Whether text columns are read as categories. ``auto`` reads them only for `tune` to try.
         missing: ``median`` if gaps are to be filled.
+        task: ``regression`` or ``multilabel``, under which ``label_column`` may name several, as ``a,b,c``.
         labelled: Whether the file must hold labels. Either way, a column of labels is not a feature.
         rows: How many rows are expected, from labels in another file.
         width: How many features are expected, from the references. A split file then gives only its test part.
@@ -69,6 +72,7 @@ class ReadOptions:
     memory: int | str | None = None
     categorical: bool | Literal["auto"] = False
     missing: str | None = None
+    task: str | None = None
     labelled: bool = False
     rows: int | None = None
     width: int | None = None
@@ -78,12 +82,18 @@ class ReadOptions:
     def __post_init__(self) -> None:
         if self.samples is not None:
             check_choice("samples", self.samples, ("rows", "columns"))
+        if self.task is not None:
+            check_choice("task", self.task, TASKS)
         if self.decimal not in (None, ".", ","):
             raise ValueError(f"the decimal mark must be '.' or ',', but is {self.decimal!r}")
         try:
             "a".encode(self.encoding)
         except LookupError:
             raise ValueError(f"unknown encoding {self.encoding!r}; give one such as utf-8, utf-16 or cp1252") from None
+
+    @property
+    def has_classes(self) -> bool:
+        return self.task in (None, "classification")
 
     @property
     def vector_names(self) -> dict[str, str]:

@@ -119,7 +119,7 @@ def open_arff(path: Path, options: ReadOptions) -> ColumnFile:
             kind = "text"
         columns.append(Column.of(place, name, kind, cells))
     named = any(fold(column.name) in LABEL_NAMES for column in columns)
-    columns[-1].usual_label = isinstance(attributes[-1][1], list) and not named
+    columns[-1].usual_label = not named and (isinstance(attributes[-1][1], list) or options.task == "regression")
     return ColumnFile(path.name, columns, partial(_batches, path.name, lambda: _arff(path, options)[1]))
 
 

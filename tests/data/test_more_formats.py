@@ -1,0 +1,374 @@
+"""JSON lines, ARFF, LIBSVM, word vectors, .fvecs, sparse matrices, .h5ad, structs and Parquet parts."""
+
+import bz2
+import gzip
+import json
+import pickle
+import zipfile
+
+import h5py
+import ml_dtypes
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from forms import frame, sample, write_matlab73
+from numpy.testing import assert_array_equal
+from safetensors.numpy import save_file
+from scipy import sparse
+from scipy.io import savemat
+from sklearn.datasets import dump_svmlight_file
+
+import metricknn as mk
+from metricknn.data.sparse import is_sparse
+
+X, codes = sample(rows=24)
+X = X.round(6)
+y = np.array(["elk", "red fox", "café"])[codes - 1]
+HOLES = np.where(np.arange(X.size).reshape(X.shape) % 3, X, 0)
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    np.save("y.npy", y)
+
+
+def write(name, lines):
+    with {"gz": gzip.open, "z2": bz2.open}.get(name[-2:], open)(name, "wt", encoding="utf-8") as file:
+        file.writelines(f"{line}\n" for line in lines)
+    return name
+
+
+def reads(path, rows=X, labels=y, **options):
+    dataset = mk.load_dataset(path, test_size=0, **options)
+    assert_array_equal(dataset.references, rows)
+    assert dataset.labels.tolist() == labels.tolist()
+    return dataset
+
+
+def joined(values, separator):
+    return separator.join(map(str, values))
+
+
+@pytest.mark.parametrize("name", ["a.jsonl", "a.ndjson.gz", "a.json", "a.txt"])
+def test_json_lines(name):
+    records = [{"id": row, "meta": {"label": y[row]}, "vector": X[row].tolist()} for row in range(24)]
+    assert reads(write(name, ["", *map(json.dumps, records)]), id_column="id").ids.tolist() == list(range(24))
+
+
+@pytest.mark.parametrize("orient", ["records", "columns"])
+@pytest.mark.parametrize("indent", [None, 2])
+def test_a_json_document(orient, indent):
+    frame(X, y).to_json("a.json", orient=orient, indent=indent)
+    assert reads("a.json").feature_names == ("f0", "f1", "f2", "f3")
+
+
+def test_a_bad_json_line_is_named():
+    lines = frame(X, y).to_json(orient="records", lines=True).splitlines()
+    with pytest.raises(ValueError, match=r"line 26 of a\.jsonl is not JSON"):
+        mk.load_dataset(write("a.jsonl", [*lines, "", lines[0][:-9]]))
+    with pytest.raises(ValueError, match=r"line 25, column 2 \('f1'\) .* is empty"):
+        mk.load_dataset(write("a.jsonl", [*lines, '{"f0": 1, "f2": 1, "f3": 1, "label": "elk"}']))
+
+
+def test_labels_from_json_lines():
+    np.save("X.npy", X)
+    path = write("y.jsonl", [json.dumps({"text": "words", "label": label}) for label in y])
+    assert mk.load_dataset("X.npy", labels=path, test_size=0).labels.tolist() == y.tolist()
+
+
+ARFF = [
+    "% a comment",
+    "@Relation 'the trees'",
+    "@attribute name string",
+    "@attribute seen date 'yyyy-MM-dd HH:mm'",
+    "@attribute 'trunk width'\tREAL",
+    "@attribute b real [0.0, 9.0]",
+    "@attribute c INTEGER",
+    "@attribute d numeric",
+    "@attribute kind{elk, 'red fox', café}",
+    "@data",
+]
+
+
+@pytest.mark.parametrize("name", ["a.arff", "a.dat.gz"])
+def test_arff(name):
+    dense = [f"'tree, {row}','2024-03-05 10:00', {joined(X[row], ', ')},'{y[row]}'" for row in range(24)]
+    assert reads(write(name, [*ARFF, *dense, "%"])).feature_names == ("trunk width", "b", "c", "d")
+    with pytest.raises(ValueError, match="line 35"):
+        mk.load_dataset(write(name, [*ARFF, *dense, "a,b,1,2,3,elk"]))
+    with pytest.raises(ValueError, match=r"line 35, column 4 .*`missing"):
+        mk.load_dataset(write(name, [*ARFF, *dense, "a,b,1,?,3,4,elk"]))
+
+
+def test_sparse_arff():
+    cells = [[f"{place} {value}" for place, value in enumerate(row) if value] for row in HOLES]
+    # The first class is the one that a sparse row leaves out.
+    lines = [
+        "{" + joined(row + [f"4 '{label}'"] * (label != "elk"), ", ") + "}" for row, label in zip(cells, y, strict=True)
+    ]
+    reads(write("a.arff", [*ARFF[:2], *ARFF[4:], *lines]), HOLES)
+
+
+@pytest.mark.parametrize("zero_based", [False, True])
+@pytest.mark.parametrize("name", ["a.libsvm", "a9a", "a.txt"])
+def test_libsvm_keeps_its_columns_across_files(name, zero_based):
+    dump_svmlight_file(HOLES, codes, name, zero_based=zero_based, comment="made today")
+    assert is_sparse(reads(name, HOLES, codes).references)
+    inner = HOLES * [0, 1, 1, 0]
+    dump_svmlight_file(inner, codes, "inner.svm", zero_based=zero_based)
+    assert_array_equal(mk.load_dataset(name, test="inner.svm").queries, inner)
+    dump_svmlight_file(np.c_[HOLES, X], codes, "wider.svm", zero_based=zero_based)
+    wider = mk.load_dataset(name, test="wider.svm")
+    assert_array_equal(wider.queries, HOLES)
+    assert "left out 96 values" in wider.notes[0]
+    frame(X, codes).to_csv("named.csv", index=False)
+    assert_array_equal(mk.load_dataset(name, test="named.csv").queries, X)
+
+
+def test_libsvm_queries_whose_first_index_is_unknown():
+    np.savez("a.npz", X=X, y=codes)
+    dump_svmlight_file(X * [0, 1, 1, 1], codes, "b.svm", zero_based=True)
+    with pytest.warns(UserWarning, match="start at 0 or at 1"):
+        mk.load_dataset("a.npz", test="b.svm")
+
+
+@pytest.mark.parametrize("counts", [["24 4"], []])
+def test_word_vectors(counts):
+    words = ["</s>", '"', ",", "#", "2024", "nan", "NA", ". . .", "a\u00a0b", *(f"w{row}" for row in range(15))]
+    lines = [f"{word} {joined(row, ' ')} " for word, row in zip(words, X, strict=True)]
+    dataset = mk.load_dataset(write("a.txt", counts + lines), labels="y.npy", test_size=0)
+    assert_array_equal(dataset.references, X)
+    assert dataset.ids.tolist() == words
+    for last in ("w 1.5 2.5", "w 1.5 2.5 3.5 4.5 5.5"):
+        with pytest.raises(ValueError, match=rf"line {24 + len(counts)}, .* but other rows hold 4"):
+            mk.load_dataset(write("a.txt", [*counts, *lines[:-1], last]), labels="y.npy")
+
+
+def test_word_vectors_cut_short():
+    with pytest.raises(ValueError, match="24 vectors, but its first line says 30"):
+        mk.load_dataset(
+            write("a.vec", ["30 4", *(f"{row} {joined(X[row], ' ')}" for row in range(24))]), labels="y.npy"
+        )
+
+
+@pytest.mark.parametrize(("name", "dtype"), [("a.fvecs", "<f4"), ("a.bvecs", "u1"), ("a.ivecs", "<i4")])
+@pytest.mark.parametrize("memory", [None, 500])
+def test_vecs(name, dtype, memory, tmp_path):
+    rows = np.abs(X * 2).astype(dtype)
+    content = b"".join(np.int32(4).tobytes() + row.tobytes() for row in rows)
+    (tmp_path / name).write_bytes(content)
+    np.save("y.npy", codes)
+    assert_array_equal(mk.load_dataset(name, labels="y.npy", test_size=0, memory=memory).references, rows)
+    (tmp_path / name).write_bytes(content[:-1])
+    with pytest.raises(ValueError, match="truncated"):
+        mk.load_dataset(name, labels="y.npy")
+
+
+@pytest.mark.parametrize("kind", [sparse.csr_matrix, sparse.csc_array, sparse.coo_array])
+def test_save_npz(kind):
+    sparse.save_npz("a.npz", kind(HOLES))
+    dataset = mk.load_dataset("a.npz", labels="y.npy")
+    assert is_sparse(dataset.references)
+    assert_array_equal(dataset.references, HOLES[dataset.ids])
+
+
+def test_a_wide_sparse_file_is_never_made_dense():
+    wide = sparse.random_array((24, 10**6), density=1e-5, rng=0, format="csr")
+    sparse.save_npz("a.npz", wide)
+    savemat("a.mat", {"X": wide})
+    for name in ("a.npz", "a.mat"):
+        assert mk.load_dataset(name, labels="y.npy", memory="10MB").references.shape == (14, 10**6)
+
+
+def write_h5ad(name, genes="abcd"):
+    """The layout of anndata 0.8 and later."""
+    with h5py.File(name, "w") as file:
+        matrix = sparse.csr_array(HOLES)
+        for part in ("data", "indices", "indptr"):
+            file[f"X/{part}"] = getattr(matrix, part)
+        file["X"].attrs.update({"encoding-type": "csr_matrix", "shape": matrix.shape})
+        categories, file["obs/cell_type/codes"] = np.unique(y, return_inverse=True)
+        file["obs/cell_type/categories"] = categories.astype(object)
+        file["obs/cell_type"].attrs["encoding-type"] = "categorical"
+        file["obs/counts"] = X[:, 0]
+        file["obs/barcode"] = np.array([f"c{row}" for row in range(24)], object)
+        file["var/_index"] = np.array(list(genes), object)
+        file["obs"].attrs["_index"] = "barcode"
+        file["var"].attrs["_index"] = "_index"
+        file["obsm/X_pca"] = X[:, :2]
+        file["obsp/distances"] = np.eye(24)
+    return name
+
+
+def test_h5ad():
+    dataset = reads(write_h5ad("a.h5ad"), HOLES)
+    assert is_sparse(dataset.references)
+    assert (dataset.ids[1], dataset.feature_names) == ("c1", tuple("abcd"))
+    reads("a.h5ad", X[:, :2], features="X_pca", label_column="cell_type")
+    with pytest.raises(ValueError, match="another order"):
+        mk.load_dataset("a.h5ad", test=write_h5ad("b.h5ad", "abdc"))
+
+
+def test_matlab_structs():
+    savemat("one.mat", {"data": {"X": X, "y": y.astype(object), "settings": {"seed": 1}}})
+    savemat("array.mat", {"samples": np.array(list(zip(X, y, strict=True)), [("features", "O"), ("label", "O")])})
+    savemat("beside.mat", {"X": X, "y": y, "settings": {"X": np.eye(3)}})
+    write_matlab73("new.mat", {"data/X": X, "data/y": y.tolist()})
+    for name in ("one.mat", "array.mat", "beside.mat", "new.mat"):
+        reads(name)
+    reads("one.mat", features="data.X")
+    savemat("split.mat", {"train": {"X": X[:15], "y": codes[:15]}, "test": {"X": X[15:], "y": codes[15:]}})
+    assert_array_equal(mk.load_dataset("split.mat").queries, X[15:])
+
+
+@pytest.mark.parametrize("dtype", [ml_dtypes.float8_e4m3fn, ml_dtypes.float8_e5m2])
+def test_float8_tensors(dtype):
+    save_file({"X": X.astype(dtype), "y": codes}, "a.safetensors")
+    reads("a.safetensors", X.astype(dtype).astype(np.float32), codes)
+
+
+@pytest.mark.parametrize("pattern", ["part.{}.parquet", "part-{:05}-c000.snappy.parquet", "{}.parq", "{:06}_0"])
+def test_parquet_parts_in_their_order(pattern, tmp_path):
+    (tmp_path / "out").mkdir()
+    rows = np.r_[X[:2].round(), X[2:]]
+    table = frame(rows, y)
+    parts = [table[:0], table[:2].astype(dict.fromkeys(table.columns[:4], int))]
+    for number, part in enumerate(parts + [table[start : start + 2] for start in range(2, 24, 2)]):
+        part.to_parquet(f"out/{pattern.format(number)}", index=False)
+    table.to_parquet("out/_metadata")
+    write("out/_SUCCESS", [])
+    write("out/README.md", ["words"])
+    for path in ("out", "out/*", "o*"):
+        reads(path, rows)
+
+
+def test_parquet_under_other_suffixes():
+    for name in ("a.parquet.gzip", "a.parquet.gz", "a.dat"):
+        frame(X, y).to_parquet(name, compression="gzip")
+        reads(name)
+
+
+def test_parquet_partitioned_by_label():
+    frame(X, y).to_parquet("out", partition_cols=["label"])
+    order = np.argsort(y, kind="stable")
+    reads("out", X[order], y[order])
+
+
+def test_parts_that_do_not_fit_are_refused(tmp_path):
+    (tmp_path / "out").mkdir()
+    frame(X, y).to_parquet("out/0.parquet")
+    frame(X[:, :3], y).to_parquet("out/1.parquet")
+    with pytest.raises(ValueError, match=r"1\.parquet lacks 'f3'"):
+        mk.load_dataset("out")
+    write("out/1.parquet", [])
+    with pytest.raises(ValueError, match=r"1\.parquet: it is truncated"):
+        mk.load_dataset("out")
+    with pytest.raises(ValueError, match="no Parquet file matches"):
+        mk.load_dataset("out/*.pq")
+
+
+def write_hugging_face(path, rows, labels, names=("elk", "red fox", "café")):
+    features = {"label": {"names": names, "_type": "ClassLabel"}}
+    metadata = {"huggingface": json.dumps({"info": {"features": features}})}
+    pq.write_table(pa.table({"embedding": rows.tolist(), "label": labels}, metadata=metadata), path)
+    return path
+
+
+def test_hugging_face_splits_and_class_names(tmp_path):
+    (tmp_path / "set/data").mkdir(parents=True)
+    for name, span in {
+        "train-0": slice(9),
+        "train-1": slice(9, 15),
+        "validation-0": slice(15, 18),
+        "test-0": slice(18, 24),
+    }.items():
+        write_hugging_face(f"set/data/{name}-of-2.parquet", X[span], codes[span] - 1)
+    dataset = mk.load_dataset("set")
+    assert_array_equal(dataset.references, X[:15])
+    assert dataset.query_labels.tolist() == y[18:].tolist()
+    assert "did not use 'data/validation-0-of-2.parquet'" in dataset.notes[-1]
+    with pytest.warns(UserWarning, match="-1, which marks a hidden label"):
+        mk.load_dataset("set/data/train-*", test=write_hugging_face("hidden.parquet", X, np.full(24, -1)))
+    twice = write_hugging_face("twice.parquet", X, codes - 1, ["crane", "elk", "crane"])
+    reads(twice, labels=np.array(["crane (0)", "elk", "crane (2)"] * 8))
+
+
+def test_the_unseen_classes_of_awa2():
+    savemat("res101.mat", {"features": X.T, "labels": codes[:, None].astype("u1")})
+    places = {"trainval_loc": np.flatnonzero(codes < 3)[:12], "test_unseen_loc": np.flatnonzero(codes == 3)}
+    names = {"allclasses_names": y[:3, None].astype(object), "att": np.ones((85, 3))}
+    savemat("att_splits.mat", names | {name: numbers[:, None].astype("u2") + 1 for name, numbers in places.items()})
+    for dataset in (mk.load_dataset("att_splits.mat"), mk.load_dataset("res101.mat", test="att_splits.mat")):
+        assert_array_equal(dataset.references, X[places["trainval_loc"]])
+        assert_array_equal(dataset.queries, X[codes == 3])
+        assert (set(dataset.labels), set(dataset.query_labels)) == ({"elk", "red fox"}, {"café"})
+
+
+@pytest.mark.parametrize("name", ["a.npy", "a.csv", "a.h5", "a"])
+def test_a_file_under_another_suffix_is_read(name):
+    with open(name, "wb") as file:
+        np.savez(file, X=X, y=y)
+    reads(name)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("a.csv", gzip.compress(b"1,2\n"), r"end its name with \.gz"),
+        ("a.csv.zst", b"\x28\xb5\x2f\xfd\xff", "zstd"),
+        ("a.npy", pickle.dumps(X), "pickled"),
+        ("a.npz", b"1.5,2.5,elk\n" * 9, "it is text"),
+        ("a.parquet", b"version https://git-lfs.github.com/spec/v1\n", "Git LFS pointer"),
+        ("a.h5", b"<!DOCTYPE html><html>", "web page"),
+        ("a.mat", b"# Created by Octave 9\n", "Octave"),
+        ("a.bin", b"24 4\nthe " + np.ones(4, "f4").tobytes(), "word2vec's binary"),
+        ("a.bin", X.astype("f4").tobytes(), "binary"),
+        ("a.db", b"SQLite format 3\0\xff", "SQLite"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_sound_file_gets_its_true_cause(name, content, cause, tmp_path):
+    (tmp_path / name).write_bytes(content)
+    with pytest.raises(ValueError, match=cause) as error:
+        mk.load_dataset(name)
+    assert "truncated" not in str(error.value)
+    assert "utf-8" not in str(error.value)
+
+
+def test_a_spreadsheet_under_another_name():
+    with zipfile.ZipFile("a.csv", "w") as archive:
+        archive.writestr("[Content_Types].xml", "")
+    with pytest.raises(ValueError, match="a spreadsheet"):
+        mk.load_dataset("a.csv")
+
+
+def test_data_and_a_model_in_each_other_s_place():
+    mk.Pipeline(k=1).fit(X, y).save("model.npz")
+    with pytest.raises(ValueError, match="is a metricknn model, not data"):
+        mk.load_dataset("model.npz")
+    frame(X, y).to_csv("a.csv")
+    frame(X, y).to_parquet("a.parquet")
+    np.savez("a.npz", X=X, y=y)
+    for name in ("a.csv", "a.parquet", "a.npz", "y.npy"):
+        with pytest.raises(ValueError, match="not a metricknn model, but data"):
+            mk.load(name)
+
+
+def test_numbers_and_several_labels():
+    table = frame(X, y).drop(columns="label")
+    table.assign(y=X[:, 0] * 2).to_csv("a.csv", sep=";", decimal=",")
+    assert "numbers from" in reads("a.csv", labels=X[:, 0] * 2, task="regression").summary
+    with pytest.raises(ValueError, match='`task="regression"`'):
+        mk.load_dataset("a.csv", label_column="y")
+    table.to_csv("a.csv", index=False)
+    reads("a.csv", X[:, 2:], X[:, :2], task="regression", label_column="f0,f1")
+    sets = [["a", "b"], [], ["b"]] * 8
+    table.assign(a=codes == 1, b=(codes != 2) * 1).to_csv("marks.csv")
+    table.assign(labels=[";".join(labels) for labels in sets]).to_csv("joined.csv")
+    table.assign(labels=sets).to_parquet("lists.parquet")
+    for name, column in {"marks.csv": "a,b", "joined.csv": None, "lists.parquet": None}.items():
+        dataset = mk.load_dataset(name, task="multilabel", label_column=column, test_size=0)
+        assert dataset.summary.endswith("4 features, 2 labels, 1 a row")
+        assert mk.load_dataset(name, task="multilabel", label_column=column).queries.shape == (10, 4)
