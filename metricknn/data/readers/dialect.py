@@ -31,7 +31,7 @@ class Dialect(NamedTuple):
 def find_dialect(file: str, lines: list[str], options: ReadOptions) -> Dialect:
     """The dialect of a file that starts with these lines."""
     splits = {separator: list(records(lines, separator)) for separator in _SEPARATORS}
-    separator = max(splits, key=lambda separator: _merit(splits[separator]))
+    separator = max(splits, key=lambda separator: _merit(splits[separator], separator))
     rows = splits[separator]
     if not rows:
         raise ValueError(f"{file} is empty; copy or export it again")
@@ -53,7 +53,7 @@ def find_dialect(file: str, lines: list[str], options: ReadOptions) -> Dialect:
     return Dialect(separator, decimal, columns, header.last_line if header else top - 1, notes)
 
 
-def _merit(rows: list[Record]) -> tuple[float, ...]:
+def _merit(rows: list[Record], separator: str) -> tuple[float, ...]:
     """The best separator fits a header, keeps embeddings whole, and gives columns that are mostly numbers."""
     tail = rows[-5:]
     if not tail:
@@ -69,7 +69,7 @@ def _merit(rows: list[Record]) -> tuple[float, ...]:
     whole = {cell for cell in lists if under_header or is_bracketed(cell)}
     items = [item for cell in cells for item in (printed_items(cell) if cell in whole else [cell])]
     share = sum(map(is_number, items)) / len(items)
-    known_names = any(fold(cell) in (*LABEL_NAMES, "embedding") for cell in first.cells)
+    known_names = separator != WHITESPACE and any(fold(cell) in (*LABEL_NAMES, "embedding") for cell in first.cells)
     return under_header and known_names, bool(whole) and several, several and share > 0, share, several
 
 
