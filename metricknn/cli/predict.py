@@ -80,7 +80,7 @@ def _check_calibration(model: "mk.Model", model_path: str, reject: float | None)
     if model.calibration is None:
         remedy = calibrating_command(model_path, fresh=not len(not_learned_from(model)))
         raise ValueError(f"{model_path} is not calibrated, which --coverage and --reject need; run: {remedy}")
-    rows = len(model.calibration.nearest)
+    rows = len(model.calibration.remoteness)
     if reject and reject <= 1 / (rows + 1):
         warnings.warn(
             f"{rows:,} calibrating rows are too few to find any row less familiar than {reject:g}; "

@@ -26,7 +26,7 @@ class Assessment(NamedTuple):
         labels: The likeliest label, shaped (n,), and ``confidence`` its probability.
         probabilities: Shaped (n, classes). None is 0, and each row sums to 1.
         sets: Booleans shaped (n, classes), which hold the true class at the coverage asked for. A set may be empty.
-        familiarity: In (0, 1]: the share of calibrating rows that lay at least as far from their nearest reference.
+        familiarity: In (0, 1]: the share of calibrating rows that were at least as remote from the references.
     """
 
     labels: np.ndarray
@@ -43,7 +43,8 @@ class Calibration:
     Attributes:
         depth: How many neighbours the softmax weighs.
         true_shares: The share that each of those rows gave to its true class, in rising order.
-        nearest: Their distances to their nearest references, in rising order.
+        remoteness: Each one's distance to its nearest reference, less half of its lead; in rising order. The lead is
+            how much farther the nearest reference of another class lies, up to ``longest_lead``.
         source: Which rows they were, as it reads in a sentence.
         changes: How many references have been added or removed since.
     """
@@ -51,16 +52,19 @@ class Calibration:
     softmax: Softmax
     depth: int
     true_shares: np.ndarray
-    nearest: np.ndarray
+    remoteness: np.ndarray
+    longest_lead: float
     source: str
     changes: int = 0
 
     def __post_init__(self) -> None:
-        for scores in (self.true_shares, self.nearest):
+        for scores in (self.true_shares, self.remoteness):
             if scores.ndim != 1 or not len(scores) or not np.isfinite(scores).all() or (np.diff(scores) < 0).any():
                 raise ValueError("a calibration's scores must be finite and in rising order")
         if not isinstance(self.softmax, Softmax) or not isinstance(self.depth, int) or self.depth < 1:
             raise ValueError("a calibration needs a softmax, and a depth of at least 1")
+        if not 0 <= self.longest_lead < math.inf:
+            raise ValueError("a calibration's longest lead must be a number from 0 up")
 
     def __repr__(self) -> str:
         return f"Calibration({self.source}; {self.depth} neighbours)"
@@ -83,15 +87,18 @@ class Calibration:
         losses = np.average(softmax.losses(evidence, classes), axis=0, weights=importance)
         enough = int(np.argmax(losses <= losses.min() + _NEGLIGIBLE_LOSS)) + 1
         depth = max(enough, min(SPREAD_RANK, len(losses)))
+        # Without a limit, the gaps between classes that lie far apart would drown the distance itself.
+        lower, upper = np.percentile(evidence.distances[:, 0], [25, 75])
+        longest_lead = 2 * float(upper - lower)
         true_shares = []
-        nearest = []
+        remoteness = []
         for part in [evidence] if scored is None else scored:
             for span in spans(0, len(part.truth), block_rows(classes)):
                 distances, codes, truth = part.select(span)
                 shares = softmax.shares(distances[:, :depth], codes[:, :depth], classes)
                 true_shares.append(shares[np.arange(len(truth)), truth])
-                nearest.append(distances[:, 0].copy())
-        return cls(softmax, depth, np.sort(np.concatenate(true_shares)), np.sort(np.concatenate(nearest)), source)
+                remoteness.append(_remoteness(distances[:, :depth], codes[:, :depth], longest_lead))
+        return cls(softmax, depth, _sorted(true_shares), _sorted(remoteness), longest_lead, source)
 
     def least_share(self, coverage: float) -> float:
         """The share that a class needs to be in a set: the split conformal quantile of `true_shares`."""
@@ -131,8 +138,9 @@ class Calibration:
         tied = (probabilities == confidence[:, None]).sum(axis=1) > 1
         confidence[tied] = np.nextafter(confidence[tied], 2)
         probabilities[rows, winners] = confidence
-        farther = len(self.nearest) - np.searchsorted(self.nearest, distances[:, 0])
-        familiarity = (farther + 1) / (len(self.nearest) + 1)
+        count = len(self.remoteness)
+        less_remote = np.searchsorted(self.remoteness, _remoteness(distances, codes, self.longest_lead))
+        familiarity = (count - less_remote + 1) / (count + 1)
         sets = shares >= least_share
         return Assessment(labels.classes[winners], confidence, probabilities[:, order], sets[:, order], familiarity)
 
@@ -140,3 +148,14 @@ class Calibration:
 def rows_needed(rarest: float) -> int:
     """Fresh rows enough to measure an event this rare, given that a third of them fit the softmax."""
     return math.ceil(1.5 / rarest - _ROUNDING)
+
+
+def _remoteness(distances: np.ndarray, codes: np.ndarray, longest_lead: float) -> np.ndarray:
+    """A row of an unknown class tends to lie far from the references, and also between two classes."""
+    nearest = distances[:, 0]
+    rival = np.where(codes == codes[:, :1], distances[:, -1:], distances).min(axis=1)
+    return nearest - np.minimum(rival - nearest, longest_lead) / 2
+
+
+def _sorted(parts: list[np.ndarray]) -> np.ndarray:
+    return np.sort(np.concatenate(parts))

@@ -52,8 +52,10 @@ def test_probabilities_are_the_documented_formula():
     assert_allclose(seen.probabilities, expected, rtol=1e-9)
     assert_array_equal(seen.labels, model.classes[expected.argmax(axis=1)])
     assert_array_equal(seen.confidence, seen.probabilities.max(axis=1))
-    nearest = naive.without_own_group(naive.distances(X, X)).min(axis=1)
-    assert_allclose(seen.familiarity, [(np.sum(nearest >= row.min()) + 1) / 601 for row in table])
+    others = naive.without_own_group(naive.distances(X, X))
+    longest_lead = 2 * np.subtract(*np.percentile(others.min(axis=1), [75, 25]))
+    own, asked = (naive_confidence.remoteness(each, y, longest_lead) for each in (others, table))
+    assert_allclose(seen.familiarity, [(np.sum(own >= value) + 1) / 601 for value in asked], atol=0.01)
 
 
 def test_probabilities_come_close_to_the_true_ones(model):
@@ -120,6 +122,12 @@ def test_leave_one_out_covers_and_higher_coverage_gives_larger_sets(model):
 def test_familiarity_is_uniform_on_like_rows_and_low_on_strangers(model):
     assert np.mean(model.assess(Q).familiarity < 0.05) == pytest.approx(0.05, abs=0.025)
     assert np.mean(model.assess(Q[:200] + 5).familiarity < 0.05) > 0.95
+
+
+def test_a_stranger_beside_an_isolated_class_is_still_a_stranger():
+    labels = np.arange(120) % 4
+    rows = X[:120] - WORLD.centres[y[:120]] + np.array([0, 10, 20, 1000])[labels, None]
+    assert fit(rows, labels).calibrate().assess([1005.0] * 4).familiarity[0] < 0.01
 
 
 def test_too_few_rows_for_the_coverage_are_named_and_give_full_sets(model):
@@ -272,7 +280,7 @@ def test_a_calibration_is_stored_and_not_fitted_again(model, tmp_path, monkeypat
 
 def test_a_damaged_calibration_is_refused(model):
     calibration = model.calibration
-    for changes in ({"nearest": calibration.nearest[::-1]}, {"true_shares": np.empty(0)}, {"depth": 0}):
+    for changes in ({"remoteness": calibration.remoteness[::-1]}, {"true_shares": np.empty(0)}, {"depth": 0}):
         with pytest.raises(ValueError, match="calibration"):
             replace(calibration, **changes)
     with pytest.raises(ValueError, match="outside its range"):
