@@ -1,5 +1,6 @@
 """scikit-learn estimators over `Model` and `learn`."""
 
+import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, Self
@@ -125,7 +126,6 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
 
     Attributes:
         projection_: The fitted `Projection`.
-        components_: Its matrix L, shaped (dim, features).
     """
 
     def __init__(
@@ -193,9 +193,22 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         given = {name: value for name, value in self.get_params(deep=False).items() if value is not None}
         given["pca"] = self.pca  # here None is a choice: no PCA
         self.projection_ = learn(X, y, groups=groups, **given)
-        self.components_ = self.projection_.matrix
         self._n_features_out = self.projection_.dim
         return self
+
+    @property
+    def components_(self) -> np.ndarray:
+        """The matrix L, shaped (dim, features). It warns where ``X @ L.T`` lacks the distances of `transform`."""
+        projection = self.projection_
+        if projection.matrix is None:
+            raise AttributeError("a network has no components_; use transform(X)")
+        if steps := projection.beside_matrix:
+            warnings.warn(
+                f"X @ components_.T does not have the learned distances, since rows also go through {steps}; "
+                'use transform(X), or learn with `norm="none"` and `cosine=False`',
+                stacklevel=2,
+            )
+        return projection.matrix
 
     def transform(self, X: Any) -> np.ndarray:
         """The rows in the learned space: float64, shaped (n, dim)."""

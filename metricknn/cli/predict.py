@@ -1,5 +1,7 @@
 """``metricknn predict``."""
 
+import csv
+import io
 import warnings
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -151,7 +153,10 @@ class Columns:
 
         members = seen.sets[row].nonzero()[0]
         members = members[(-seen.probabilities[row, members]).argsort(kind="stable")]
-        return [_SEPARATOR.join(map(as_text, self.model.classes[members].tolist())), len(members)]
+        cell = io.StringIO()
+        names = map(as_text, self.model.classes[members].tolist())
+        csv.writer(cell, delimiter=_SEPARATOR).writerow(names)  # it quotes a label that holds the separator
+        return [cell.getvalue().removesuffix("\r\n"), len(members)]
 
     def _neighbors(self, found: "mk.Neighbors", row: int) -> list[Any]:
         model = self.model

@@ -15,7 +15,7 @@ from metricknn.data.rows import Rows, block_rows, blocks, read, spans
 from metricknn.data.targets import Targets
 from metricknn.data.validation import check_count, check_rows
 from metricknn.model import updates
-from metricknn.model.calibrating import Calibrator
+from metricknn.model.calibrating import Calibrator, not_learned_from
 from metricknn.model.calibration import Assessment, Calibration
 from metricknn.model.file import read_model, write_model
 from metricknn.model.pipeline import Pipeline
@@ -233,10 +233,8 @@ class Model:
         self._require_classes()
         calibration = self.calibration
         if calibration is None:
-            raise ValueError(
-                "this model is not calibrated; take model = model.calibrate(rows, labels) with fresh labelled rows, "
-                "or model = model.calibrate() to use its own references"
-            )
+            own = ", or model.calibrate() on its own references" if len(not_learned_from(self)) else ""
+            raise ValueError(f"this model is not calibrated; take model.calibrate(rows, labels) on fresh rows{own}")
         count = len(self.labels.codes)
         calibration.warn_if_stale(count)
         least_share = np.inf if coverage is None else calibration.least_share(coverage)
@@ -261,7 +259,7 @@ class Model:
         all_ids = updates.ids_with(self.reference_ids, ids, count, self._next_id)
         for start, block in blocks(self.projection.view(rows)):
             self.fitted_metric.check_range(block, "rows", start)
-        segments = self.segments.with_rows(rows.copy() if isinstance(rows, np.ndarray) else rows)
+        segments = self.segments.with_rows(rows)
         return self._updated(segments, all_labels, all_ids, (self.added or 0) + count)
 
     def remove(self, ids: Any) -> "Model":

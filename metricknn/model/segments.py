@@ -8,6 +8,7 @@ import numpy as np
 
 from metricknn.data.memory import require_memory
 from metricknn.data.rows import Rows, Selected, View, block_rows, read, spans
+from metricknn.data.sparse import SparseRows, is_sparse, read_sparse
 from metricknn.data.validation import check_count
 from metricknn.progress import Progress, silent
 from metricknn.search import Engine, Index, Neighbors
@@ -71,7 +72,11 @@ class Segments:
         return _joined(self.parts)
 
     def with_rows(self, rows: Rows) -> "Segments":
-        """The same and these. Additions of like size are joined, so that there are never many segments."""
+        """The same and a copy of these. Additions of like size are joined, so that there are never many segments."""
+        if is_sparse(self.parts[0].rows):
+            rows = SparseRows(read_sparse(rows).copy())
+        elif isinstance(rows, np.ndarray):
+            rows = rows.copy()
         parts = [*self.parts, Segment(rows)]
         while len(parts) > 2 and len(parts[-2].kept) <= 2 * len(parts[-1].kept):
             parts[-2:] = [Segment(_joined(tuple(parts[-2:])))]
@@ -150,6 +155,11 @@ def _concatenated(slabs: Iterator[tuple[int, Neighbors]]) -> Neighbors:
 
 def _joined(parts: tuple[Segment, ...]) -> Rows:
     first, *others = (part.rows if part.removed is None else Selected(part.rows, part.kept) for part in parts)
+    if is_sparse(first):
+        from scipy.sparse import vstack
+
+        matrices = [read_sparse(part) for part in (first, *others)]
+        return SparseRows(vstack(matrices, format="csr") if others else matrices[0])
     if isinstance(first, Stacked):
         others = [*first.others, *others]
         first = first.source

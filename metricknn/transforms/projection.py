@@ -63,6 +63,14 @@ class Projection(Transform):
     def name(self) -> str:
         return chain_name(self.steps) if self.method is None else self.before.name
 
+    @property
+    def beside_matrix(self) -> str:
+        """In words, the steps other than the matrix that change distances. It is empty if there are none."""
+        sides = {"before": self.before.name, "after": self.after.name}
+        return " and ".join(
+            f"{name} {side} the matrix" for side, name in sides.items() if name not in ("none", "center")
+        )
+
     @cached_property
     def dim(self) -> int:
         """The width of the rows that it gives. Each step checks that it fits the one before."""

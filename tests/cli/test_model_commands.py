@@ -65,6 +65,13 @@ def test_predict_adds_confidence_and_sets_and_keeps_its_labels(model):
         assert (row["set"][0], int(row["set_size"])) == (likeliest, members.sum())
 
 
+def test_a_set_quotes_labels_that_hold_its_separator():
+    names = np.array(["a;b", 'say "c"', "d"])
+    mk.Pipeline(k=3).fit(X, names[y - 1]).calibrate().save("model.npz")
+    cells = [row["set"] for row in table(run("predict", "model.npz", "fresh.csv", "--coverage", 0.99))]
+    assert {label for members in csv.reader(cells, delimiter=";") for label in members} == set(names)
+
+
 def test_strangers_get_no_label(model):
     frame(np.r_[Q[:20], Q[:6] + 30], 0).to_csv("mixed.csv", index=False)
     result = run("predict", "model.npz", "mixed.csv", "--reject", 0.01, "--coverage", 0.9)

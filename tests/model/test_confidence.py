@@ -231,7 +231,7 @@ def test_an_uncalibrated_model_says_how_to_become_calibrated():
     with pytest.raises(ValueError, match=r"not calibrated.*model\.calibrate\(\)"):
         fit().assess(Q)
     old = mk.load(Path(__file__).parent / "stored" / "model-v1.npz")
-    with pytest.raises(ValueError, match=r"not calibrated.*model\.calibrate\(rows, labels\)"):
+    with pytest.raises(ValueError, match=r"not calibrated.*model\.calibrate\(rows, labels\) on fresh rows$"):
         old.assess(old.references)
     with pytest.raises(ValueError, match="fresh labelled rows"):
         old.calibrate()

@@ -71,3 +71,13 @@ def test_n_neighbors_and_the_vote_apply_at_once():
 def test_the_learner_passes_on_the_engines_settings(setting):
     with pytest.raises(ValueError, match=next(iter(setting))):
         mk.MetricLearner("lda", **setting).fit(X, y)
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_components_warn_unless_they_give_the_learned_distances():
+    plain = mk.MetricLearner("whiten", norm="none", cosine=False).fit(X, codes)
+    assert_allclose(np.diff(Q @ plain.components_.T, axis=0), np.diff(plain.transform(Q), axis=0), atol=1e-9)
+    for settings, step in (({"norm": "l2"}, "l2 before"), ({"norm": "none", "cosine": True}, "l2 after")):
+        learner = mk.MetricLearner("whiten", **settings).fit(X, codes)
+        with pytest.warns(UserWarning, match=f"{step} the matrix; use transform"):
+            assert learner.components_ is learner.projection_.matrix

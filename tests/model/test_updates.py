@@ -6,8 +6,10 @@ import pandas as pd
 import pytest
 from forms import sample
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.sparse import random_array
 
 import metricknn as mk
+from metricknn.data.sparse import is_sparse
 
 X, y = sample(rows=90)
 Q = sample(rows=25, seed=1)[0]
@@ -187,6 +189,16 @@ def test_references_on_disk_stay_there(tmp_path):
     expected = fit(rows[5:], labels[5:]).nearest(rows[::100] + 0.1).indices
     assert_array_equal(model.nearest(rows[::100] + 0.1, memory="1MB").indices, expected)
     assert_array_equal(reloaded(model, tmp_path).references, rows[5:])
+
+
+def test_sparse_references_stay_sparse(tmp_path):
+    rows = random_array((62, 5000), density=0.01, format="csr", rng=0)
+    model = fit(rows[:58], y[:58], metric="cosine").calibrate()
+    model = model.add(rows[58:60], y[58:60]).add(rows[60:].toarray(), y[60:62]).remove([0, 59])
+    kept = np.delete(rows.toarray(), [0, 59], axis=0)
+    assert is_sparse(model.references)
+    for updated in (model, reloaded(model, tmp_path)):
+        naive.assert_same_answer(updated.nearest(rows), naive.distances(kept, rows.toarray(), "cosine"), atol=1e-15)
 
 
 def test_numbers_and_several_labels_can_be_updated():
