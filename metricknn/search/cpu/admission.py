@@ -10,8 +10,8 @@ from metricknn.search.compiling.jit import cpu_kernel, kernel_helper
 from metricknn.search.cpu.lanes import bits_set, load, not_above, splat
 from metricknn.search.cpu.ordering import Scratch
 from metricknn.search.cpu.panels import STRIPE
-from metricknn.search.cpu.pool import SPARE, Pool, crowded_size, prune_one
-from metricknn.search.precision.bounds import BLANK, Conversion, interval, limit
+from metricknn.search.cpu.pool import SPARE, Pool, crowded_size, lower_ceiling, prune_one
+from metricknn.search.precision.bounds import BLANK, Conversion, interval, limit, strict_limit
 
 _AT_ONCE = 32  # totals in one comparison; a tile's width is a multiple of it
 
@@ -24,17 +24,18 @@ class TileRows(NamedTuple):
 
 
 class TileColumns(NamedTuple):
-    """The references along a tile's top. ``worst`` has a row for each stripe of them."""
+    """The references along a tile's top. ``worst`` and ``lowest_numbers`` have an entry for each stripe of them."""
 
     errors: np.ndarray
     groups: np.ndarray
     worst: np.ndarray
     numbers: np.ndarray
+    lowest_numbers: np.ndarray
 
     def part(self, span: slice) -> "TileColumns":
         """Those of a span that starts on a stripe."""
         stripes = slice(span.start // STRIPE, math.ceil(span.stop / STRIPE))
-        return TileColumns(self.errors[span], self.groups[span], self.worst[stripes], self.numbers[span])
+        return TileColumns(self.errors[span], self.groups[span], self.worst[stripes], self.numbers[span], self.lowest_numbers[stripes])
 
 
 @cpu_kernel
@@ -84,7 +85,11 @@ def _admit_row(
     due = pool.due[i]
     ceiling = pool.ceiling[i]
     for stripe in range(start // STRIPE, len(references.worst)):
-        largest_total = splat(limit(ceiling, errors, references.worst[stripe], conversion), _AT_ONCE)
+        worst = references.worst[stripe]
+        if references.lowest_numbers[stripe] > pool.last_row[i]:
+            largest_total = splat(strict_limit(ceiling, errors, worst, conversion), _AT_ONCE)
+        else:
+            largest_total = splat(limit(ceiling, errors, worst, conversion), _AT_ONCE)
         first = max(stripe * STRIPE, start - start % _AT_ONCE)
         last = min((stripe + 1) * STRIPE, count)
         for base in range(first, last, _AT_ONCE):
@@ -110,7 +115,7 @@ def _admit_row(
 @cpu_kernel
 def lower_ceilings(
     totals: np.ndarray,
-    ceilings: np.ndarray,
+    pool: Pool,
     queries: TileRows,
     references: TileColumns,
     worst: np.ndarray,
@@ -125,7 +130,7 @@ def lower_ceilings(
     if worst[BLANK]:  # such a reference's total says nothing of its distance
         return
     count = len(references.groups)
-    for i in range(len(ceilings)):
+    for i in range(len(pool.size)):
         row = totals[i]
         group = queries.groups[i]
         for j in range(count):
@@ -136,7 +141,7 @@ def lower_ceilings(
         total = _total_above_k(room, k)
         if total < math.inf:
             _, upper = interval(total, queries.errors[i], worst, conversion)
-            ceilings[i] = min(ceilings[i], upper)
+            lower_ceiling(pool, i, upper)
 
 
 @kernel_helper

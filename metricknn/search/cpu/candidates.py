@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from metricknn.data.rows import Rows, Selected
 from metricknn.search.cpu import pool as pools
 from metricknn.search.cpu.admission import TileColumns, TileRows, admit, lower_ceilings
 from metricknn.search.cpu.ordering import Scratch
-from metricknn.search.cpu.panels import ALIGNMENT
+from metricknn.search.cpu.panels import ALIGNMENT, STRIPE
 from metricknn.search.cpu.scoring import rescore_kernel
 from metricknn.search.cpu.workers import Workers
 from metricknn.search.distances.definitions import Distance
@@ -21,8 +22,19 @@ _SCORED_VALUES = 1 << 22  # in one kernel call, which keeps it short enough for 
 class SweepSide(NamedTuple):
     """The queries or the references, as prepared and as packed."""
 
-    rows: np.ndarray
+    rows: Rows
     packed: Packed
+
+
+def _columns(references: SweepSide, groups: np.ndarray) -> tuple[Rows, TileColumns]:
+    """The rows that candidates' numbers refer to, and the columns. A selection's rows keep their own numbers."""
+    rows, packed = references
+    if isinstance(rows, Selected):
+        numbers = rows.indices
+        lowest_numbers = np.minimum.reduceat(numbers, np.arange(0, len(numbers), STRIPE))
+        return rows.source, TileColumns(packed.errors, groups[numbers], packed.worst, numbers, lowest_numbers)
+    numbers = np.arange(len(packed.errors), dtype=np.int32)
+    return rows, TileColumns(packed.errors, groups, packed.worst, numbers, numbers[::STRIPE].copy())
 
 
 class Candidates:
@@ -41,14 +53,11 @@ class Candidates:
         self._distance = distance
         self._plan = plan
         self._queries = queries
-        self._references = references
         self._request = request
         self._allowance = allowance
         self._workers = workers
         self._rescore = rescore_kernel(distance)
-        packed = references.packed
-        numbers = np.arange(len(packed.errors), dtype=np.int32)
-        self._columns = TileColumns(packed.errors, request.reference_groups, packed.worst, numbers)
+        self._references, self._columns = _columns(references, request.reference_groups)
         self._pool = pools.Pool.empty(len(queries.rows), request.k)
         if request.ceilings is not None:
             self._pool.ceiling[:] = request.ceilings
@@ -63,9 +72,9 @@ class Candidates:
         references = self._columns.part(columns)
         worst = references.worst.max(axis=0)
         room = np.empty_like(totals[0])
-        ceilings = self._pool.ceiling[rows]
+        pool = self._pool.part(rows)
         conversion = self._plan.conversion
-        lower_ceilings(totals, ceilings, self._tile_rows(rows), references, worst, conversion, self._request.k, room)
+        lower_ceilings(totals, pool, self._tile_rows(rows), references, worst, conversion, self._request.k, room)
 
     def admit(self, totals: np.ndarray, rows: slice, columns: slice, scratch: Scratch) -> None:
         """Add the candidates of a tile, scoring some early where a pool runs out of room."""
@@ -115,7 +124,7 @@ class Candidates:
         quota = _SCORED_VALUES // self._plan.features + 1
         while pending:
             self._workers.check()
-            scored = self._rescore(queries, self._references.rows, pool, quota)
+            scored = self._rescore(queries, self._references, pool, quota)
             if scored < 0:
                 raise undefined_distance(self._distance)
             pending -= scored

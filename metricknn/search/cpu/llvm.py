@@ -16,7 +16,7 @@ def call(builder: Any, name: str, result: Any, *operands: Any) -> Any:
 
 
 def elementwise(builder: Any, name: str, *operands: Any) -> Any:
-    """Call ``llvm.<name>`` on vectors of floats."""
+    """Call ``llvm.<name>`` on vectors of one type."""
     kind = operands[0].type
     return call(builder, f"llvm.{name}.v{kind.count}{kind.element.intrinsic_name}", kind, *operands)
 

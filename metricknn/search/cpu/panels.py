@@ -38,7 +38,7 @@ def panel_shape(format: Format) -> PanelShape:
 def _word(format: Format) -> np.dtype:
     if format.dtype.kind == "f":
         return format.dtype
-    return np.dtype(np.int64 if format is Format.LEVELS else np.int32)
+    return np.dtype(np.int64 if format is Format.LEVELS and not processor.NEON else np.int32)
 
 
 def words_in_row(format: Format, features: int) -> int:

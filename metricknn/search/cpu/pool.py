@@ -12,6 +12,7 @@ from metricknn.search.precision.bounds import estimate, in_doubt, is_likeliest
 BYTES_PER_CANDIDATE = 20
 SPARE = 32
 """Up to one candidate too many in so many is not worth ruling out."""
+_ANY_ROW = 2**31
 
 
 class Pool(NamedTuple):
@@ -26,6 +27,8 @@ class Pool(NamedTuple):
     """The size at which the candidates are next pruned."""
     ceiling: np.ndarray
     """No neighbour is farther than this."""
+    last_row: np.ndarray
+    """No neighbour at exactly the ceiling has a higher number than this."""
 
     @classmethod
     def empty(cls, queries: int, k: int) -> "Pool":
@@ -38,6 +41,7 @@ class Pool(NamedTuple):
             pending=np.zeros(queries, np.int64),
             due=np.full(queries, 2 * k + 16),
             ceiling=np.full(queries, math.inf),
+            last_row=np.full(queries, _ANY_ROW),
         )
 
     def part(self, span: slice) -> "Pool":
@@ -56,6 +60,13 @@ def crowded_size(k: int) -> int:
 
 
 @kernel_helper
+def lower_ceiling(pool: Pool, i: int, ceiling: float) -> None:
+    if ceiling < pool.ceiling[i]:
+        pool.ceiling[i] = ceiling
+        pool.last_row[i] = _ANY_ROW
+
+
+@kernel_helper
 def prune_one(pool: Pool, i: int, k: int, scratch: Scratch) -> None:
     """Drop the candidates of query i that are surely beyond the k-th."""
     lowers = pool.lower[i]
@@ -70,7 +81,7 @@ def prune_one(pool: Pool, i: int, k: int, scratch: Scratch) -> None:
         rows[kept] = rows[at]
         kept += lower <= ceiling
     pool.size[i] = kept
-    pool.ceiling[i] = ceiling
+    lower_ceiling(pool, i, ceiling)
     pool.due[i] = min(2 * kept + 16, len(rows))
 
 
@@ -131,5 +142,7 @@ def order(pool: Pool, least_size: int, k: int, scratch: Scratch) -> None:
         for at in range(k):
             uppers[at] = distances[at]
         pool.size[i] = kept
-        pool.ceiling[i] = min(distances[k - 1], pool.ceiling[i])
+        if kept == k and distances[k - 1] <= pool.ceiling[i]:
+            pool.ceiling[i] = distances[k - 1]
+            pool.last_row[i] = rows[k - 1]
         pool.due[i] = 2 * k + 16

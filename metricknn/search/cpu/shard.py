@@ -137,14 +137,7 @@ class CpuShard(Shard):
         return self.rows[::stride]
 
     def _fast_formats(self) -> frozenset[Format]:
-        precision = self.engine.precision
-        if precision == "integer" or (precision == "auto" and processor.VNNI):
-            return frozenset({Format.BYTES, Format.WORDS, Format.LEVELS})
-        if not processor.AVX2:
-            return frozenset({Format.BLAS})  # it may reach matrix units that no tile of ours can
-        if precision == "auto":
-            return frozenset({Format.WORDS, Format.LEVELS})
-        return frozenset()
+        return fast_formats(self.engine.precision)
 
     def _roundings(self, format: Format) -> float:
         return tiles.roundings(format, self.features)
@@ -185,6 +178,23 @@ class CpuShard(Shard):
         side = SweepSide(rows, packed)
         sweep = Sweep(self.distance, plan, side, side, request, allowance, Workers(self.engine.threads))
         return sweep.search_symmetrically(advance)
+
+
+def fast_formats(precision: str) -> frozenset[Format]:
+    """The optional formats that suit this processor, or all those of integers if the user asks for them."""
+    gaps = {Format.LEVELS, Format.LARGEST_LEVEL}
+    if precision == "integer":
+        return frozenset({Format.BYTES, Format.WORDS, *gaps})
+    # Without AVX2, BLAS may reach matrix units that no tile of ours can.
+    formats = set() if processor.AVX2 else {Format.BLAS}
+    if precision == "auto":
+        if processor.VNNI or processor.DOT:
+            formats.add(Format.BYTES)
+        if processor.AVX2:
+            formats.add(Format.WORDS)
+        if processor.AVX2 or processor.NEON:
+            formats |= gaps
+    return frozenset(formats)
 
 
 def _is_ready(rows: Rows) -> bool:

@@ -25,6 +25,7 @@ _FIXED_STEPS = {
     Format.BYTES: integers.byte_product_step,
     Format.WORDS: integers.word_product_step,
     Format.LEVELS: integers.byte_gap_step,
+    Format.LARGEST_LEVEL: integers.largest_byte_gap_step,
     Format.FLOATS: product_step,
 }
 
@@ -51,11 +52,17 @@ def tile_kernel(format: Format, distance: Distance) -> Function:
     step = _FIXED_STEPS.get(format) or gap_step(p)
     merge = larger if p == math.inf else add
     shape = panel_shape(format)
-    return register_kernel(step, merge, shape.rows, shape.word, float32)
+    finish = integers.largest_byte if format is Format.LARGEST_LEVEL else _as_it_is
+    return register_kernel(step, merge, shape.rows, shape.word, float32, finish)
+
+
+@kernel_helper
+def _as_it_is(total: Any) -> Any:
+    return total
 
 
 @cache
-def register_kernel(step: Function, merge: Function, width: int, word: np.dtype, result: type) -> Function:
+def register_kernel(step: Function, merge: Function, width: int, word: np.dtype, result: type, finish: Function = _as_it_is) -> Function:
     """A tile kernel for panels of ``width`` rows. A few queries at a time meet a panel, with all sums in registers."""
     height = max(rows for rows in range(1, processor.REGISTERS // 4 + 1) if width % rows == 0)
     lanes = processor.REGISTER_BYTES // word.itemsize
@@ -77,7 +84,7 @@ def register_kernel(step: Function, merge: Function, width: int, word: np.dtype,
     @kernel_helper
     def write(s: int, sums: Any, out: np.ndarray, corner: int, begun: bool) -> None:
         place = corner + s // vectors * out.shape[1] + s % vectors * lanes
-        total = convert(sums[s], result)
+        total = convert(finish(sums[s]), result)
         if begun:
             total = merge(load(out, place, lanes), total)
         store(out, place, total)

@@ -11,7 +11,8 @@ from metricknn.search.compiling.jit import kernel_helper
 
 RADIUS, NOISE, LENGTH, BLANK = range(4)
 """Columns of a row's errors: how far rounding moved it; its share of the total's absolute error; its length; and 1 if
-it is at distance 1 from everything. A bound never tightens as one of them grows."""
+it is at distance 1 from everything. A bound never tightens as one of them grows. Two rows with neither radius nor
+noise are whole numbers, and their total is exact."""
 
 TOLERANCE = 9e-4
 """The widest interval, relative to its lower end, whose middle may stand for a distance beyond ``exact_ranks``."""
@@ -60,6 +61,8 @@ def interval(total: float, query: np.ndarray, reference: np.ndarray, conversion:
     if total <= -_HUGE:
         return floor, -_HUGE / 2
     radius, noise = _pair_errors(query, reference, conversion)
+    if radius + noise == 0:
+        return total * conversion.unit, total * conversion.unit
 
     low = min(total, _HUGE)
     low = max(low - abs(low) * conversion.relative - noise, floor)
@@ -84,6 +87,17 @@ def limit(ceiling: float, query: np.ndarray, worst: np.ndarray, conversion: Conv
     relative = conversion.relative / (1 - conversion.relative) + 2.0**-22
     total += abs(total) * relative + 2.0**-126
     return float32(max(total, -_HUGE) if total < _HUGE else math.inf)
+
+
+@kernel_helper
+def strict_limit(ceiling: float, query: np.ndarray, worst: np.ndarray, conversion: Conversion) -> float32:
+    """Like `limit`, where a distance that equals the ceiling is ruled out too. Only exact distances allow that."""
+    if query[BLANK] and ceiling <= 1:
+        return float32(-math.inf)
+    radius, noise = _pair_errors(query, worst, conversion)
+    if radius + noise == 0:
+        return float32(np.ceil(ceiling / conversion.unit) - 1)
+    return limit(ceiling, query, worst, conversion)
 
 
 @kernel_helper

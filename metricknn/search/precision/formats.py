@@ -19,6 +19,7 @@ class Format(Enum):
     BLAS = "float32 products by BLAS", np.float32, 1 / 100
     FLOATS = "float32 products", np.float32, 1 / 25
     LEVELS = "8-bit gaps", np.uint8, 1 / 16
+    LARGEST_LEVEL = "7-bit largest gaps", np.uint8, 1 / 16
     GAPS = "float32 gaps", np.float32, 1 / 4
     LARGEST_GAP = "float32 largest gaps", np.float32, 1.0
     STEPS = "float64 steps", np.float64, 1.0
@@ -35,14 +36,14 @@ class Format(Enum):
     @property
     def is_coarse(self) -> bool:
         """Whether its totals are too rough to stand for any distance, so that all k neighbours are scored."""
-        return self in (Format.BYTES, Format.LEVELS, Format.LARGEST_GAP)
+        return self in (Format.BYTES, Format.LEVELS, Format.LARGEST_LEVEL, Format.LARGEST_GAP)
 
     def p(self, distance: Norm) -> float:
         """The norm that its kernel measures. For a large p the largest gap is within ``features ** (1 / p)`` of it."""
         return math.inf if self is Format.LARGEST_GAP else distance.p
 
 
-_OPTIONAL = frozenset({Format.BYTES, Format.WORDS, Format.BLAS, Format.LEVELS})
+_OPTIONAL = frozenset({Format.BYTES, Format.WORDS, Format.BLAS, Format.LEVELS, Format.LARGEST_LEVEL})
 
 
 def formats_to_try(distance: Distance, features: int, count: int, k: int, fast: frozenset[Format]) -> list[Format]:
@@ -72,7 +73,9 @@ def _formats_for(distance: Distance, features: int) -> list[Format]:
         return [Format.BYTES, Format.WORDS, Format.BLAS, Format.FLOATS, Format.GAPS]
     if distance.p == 1:
         return [Format.LEVELS, Format.GAPS]
-    if distance.p <= 16 or distance.p == math.inf:
+    if distance.p == math.inf:
+        return [Format.LARGEST_LEVEL, Format.GAPS]
+    if distance.p <= 16:
         return [Format.GAPS]
     if distance.p <= 100:
         return [Format.GAPS, Format.LARGEST_GAP]

@@ -17,6 +17,7 @@ from metricknn.search.precision.rounding import EPSILON
 
 SAMPLE_ROWS = 256
 _LARGEST = {Format.BYTES: 127, Format.WORDS: 127 * 256 + 127}  # a word is to split into two signed bytes
+_TOP_LEVEL = {Format.LEVELS: 255, Format.LARGEST_LEVEL: 127}
 
 
 class SideRounding(NamedTuple):
@@ -52,15 +53,7 @@ def make_plan(format: Format, distance: Distance, sample: np.ndarray, roundings:
 def _norm_plan(format: Format, distance: Norm, sample: np.ndarray, roundings: float) -> RoundingPlan:
     features = sample.shape[1]
     p = format.p(distance)
-    is_float32 = sample.dtype != np.float64
-    sample = sample.astype(np.float64)
-    if format is Format.LEVELS:
-        centre, scale = scales.levels(sample)
-    else:
-        centre = scales.centre(sample)
-        scale = scales.power_of_two(sample - centre, 1000)
-        if p < 1 and is_float32:
-            centre[:] = 0  # a small power would magnify the rounding that centring brings
+    centre, scale, whole = _centre_and_scale(format, distance, sample)
     # Below p = 1 the sum itself is the metric, and its root is not.
     bend = min(p, 1)
     root = 1 / p if 1 < p < math.inf else 1.0
@@ -69,6 +62,7 @@ def _norm_plan(format: Format, distance: Norm, sample: np.ndarray, roundings: fl
         rounding.ANGULAR: distance.angular,
         rounding.REACH: features ** min(1 / p, 1),
         rounding.BEND: bend,
+        rounding.WHOLE: whole,
     }
     side = SideRounding(_norm_packer(format), _scaling(centre, scale, constants))
     conversion = Conversion(
@@ -85,7 +79,29 @@ def _norm_plan(format: Format, distance: Norm, sample: np.ndarray, roundings: fl
     return RoundingPlan(format, features, side, side, conversion)
 
 
+def _centre_and_scale(format: Format, distance: Norm, sample: np.ndarray) -> tuple[np.ndarray, float, float]:
+    """And the size under which whole numbers have exact totals, or 0. Only exact totals can tell ties apart."""
+    features = sample.shape[1]
+    is_float32 = sample.dtype != np.float64
+    sample = sample.astype(np.float64)
+    if format in _TOP_LEVEL:
+        top = _TOP_LEVEL[format]
+        if exact := scales.whole_levels(sample, top):
+            return *exact, top + 1
+        chosen = scales.levels(sample) if format is Format.LEVELS else scales.covering_levels(sample, top)
+        return *chosen, 0
+    if distance.p in (1, math.inf) and (grid := scales.grid(sample)):
+        return np.zeros(features), grid, 2**23 // (features if distance.p == 1 else 1)
+    centre = scales.centre(sample)
+    scale = scales.power_of_two(sample - centre, 1000)
+    if distance.p < 1 and is_float32:
+        centre[:] = 0  # a small power would magnify the rounding that centring brings
+    return centre, scale, 0
+
+
 def _norm_packer(format: Format) -> Function:
+    if format is Format.LARGEST_LEVEL:
+        return rounding.pack_half_levels
     if format is Format.LEVELS:
         return rounding.pack_levels
     if format.is_product:

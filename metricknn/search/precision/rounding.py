@@ -20,8 +20,8 @@ from metricknn.search.precision.bounds import BLANK, LENGTH, NOISE, RADIUS
 
 CENTRE, SCALE, OTHER_CENTRE, CONSTANTS = range(4)
 """Rows of a scaling. Feature f is rounded as ``(row[f] - scaling[CENTRE, f]) * scaling[SCALE, f]``."""
-ROUNDINGS, ANGULAR, REACH, BEND, HEIGHT, WEIGHT = range(6)
-"""Columns of ``scaling[CONSTANTS]``."""
+ROUNDINGS, ANGULAR, REACH, BEND, HEIGHT, WEIGHT, WHOLE = range(7)
+"""Columns of ``scaling[CONSTANTS]``. Scaled rows of whole numbers under ``WHOLE`` in size have exact totals."""
 BIAS, GAIN = range(2)
 
 EPSILON = 2.0**-24
@@ -182,6 +182,23 @@ def tangent_packer(largest: int, is_query: bool) -> Function:
 
 
 @kernel_helper
+def _is_whole(row: np.ndarray, scaling: np.ndarray, out: np.ndarray) -> bool:
+    """Whether ``out`` holds the row as small whole numbers, with no rounding at all.
+
+    The scale is then a power of two and the centre a small multiple of its inverse, so undoing them is exact.
+    """
+    bound = scaling[CONSTANTS, WHOLE]
+    if not bound:
+        return False
+    step = 1 / scaling[SCALE, 0]
+    stray = 0.0
+    for f in own_share(0, len(row)):
+        whole = nearest_whole(min(max(float64(out[f]), 1 - bound), bound - 1))
+        stray = max_in_any_order(stray, abs(scaling[CENTRE, f] + whole * step - float64(row[f])))
+    return team_max(stray) == 0
+
+
+@kernel_helper
 def pack_floats(row: np.ndarray, scaling: np.ndarray, out: np.ndarray, errors: np.ndarray, terms: np.ndarray) -> None:
     """For sums of powers of float32 gaps."""
     _start(row, scaling, errors)
@@ -197,6 +214,8 @@ def pack_floats(row: np.ndarray, scaling: np.ndarray, out: np.ndarray, errors: n
     if not team_max(top) < _FARTHEST:
         _give_up(out, len(row), errors)
         return
+    if _is_whole(row, scaling, out):
+        return
     errors[RADIUS] = _MARGIN * scaling[CONSTANTS, REACH] * raised(moved, scaling[CONSTANTS, BEND])
     errors[NOISE] = 2 * len(row) * raised(2.0**-126, scaling[CONSTANTS, BEND])
 
@@ -211,7 +230,24 @@ def pack_levels(row: np.ndarray, scaling: np.ndarray, out: np.ndarray, errors: n
         rounded = nearest_whole(min(max(value, 0.0), 255.0))
         out[f] = int32(rounded)
         moved = add_in_any_order(moved, abs(value - rounded))
-    errors[RADIUS] = _MARGIN * team_sum(moved) + len(row) * 2.0**-42
+    if not _is_whole(row, scaling, out):
+        errors[RADIUS] = _MARGIN * team_sum(moved) + len(row) * 2.0**-42
+
+
+@kernel_helper
+def pack_half_levels(
+    row: np.ndarray, scaling: np.ndarray, out: np.ndarray, errors: np.ndarray, terms: np.ndarray
+) -> None:
+    """For the largest gap between bytes under 128."""
+    _start(row, scaling, errors)
+    moved = 0.0
+    for f in own_share(0, len(row)):
+        value = _scaled(row, scaling, f)
+        rounded = nearest_whole(min(max(value, 0.0), 127.0))
+        out[f] = int32(rounded)
+        moved = max_in_any_order(moved, abs(value - rounded))
+    if not _is_whole(row, scaling, out):
+        errors[RADIUS] = _MARGIN * team_max(moved) + 2.0**-42
 
 
 @kernel_helper

@@ -39,6 +39,36 @@ def balance(values: np.ndarray, gradients: np.ndarray) -> np.ndarray:
     return 2.0 ** np.rint(log_ratio / 2).clip(-700, 700)
 
 
+def grid(sample: np.ndarray) -> float:
+    """The least power of two, up to 16, that makes all of the sample small whole numbers; or 0 if none does."""
+    for scale in (1.0, 2.0, 4.0, 8.0, 16.0):
+        # One row settles it for most data.
+        if not (sample[-1] * scale % 1).any() and not (sample * scale % 1).any():
+            return scale if np.abs(sample).max() < 2**18 else 0.0
+    return 0.0
+
+
+def whole_levels(sample: np.ndarray, top: int) -> tuple[np.ndarray, float] | None:
+    """The start and scale of levels from 0 to ``top`` that hold the sample without rounding, if there are any."""
+    scale = grid(sample)
+    span = np.ptp(sample) or 1.0
+    if not 0 < scale * span <= top:
+        return None
+    while 4 * scale * span <= top:  # finer levels, for values that the sample lacks
+        scale *= 2
+    start = sample.min() - (top - scale * span) // 2 / scale
+    return np.full(sample.shape[1], start), scale
+
+
+def covering_levels(sample: np.ndarray, top: int) -> tuple[np.ndarray, float]:
+    """The start and scale of levels that clip almost nothing, since a largest gap comes from the extreme values."""
+    sample = usual_rows(sample)
+    low = sample.min(axis=0)
+    spans = sample.max(axis=0) - low
+    covered = 1.25 * float(np.clip(spans.max() or 1.0, 1e-300, 1e300))
+    return np.nan_to_num(low - (covered - spans) / 2, posinf=0, neginf=0), top / covered
+
+
 def levels(sample: np.ndarray) -> tuple[np.ndarray, float]:
     """Where each column's 256 levels start, and the levels per unit: the choice that moves the sample least."""
     sample = usual_rows(sample)
