@@ -64,7 +64,14 @@ def extreme_signs(rng, n, d):
     return rng.choice([-1.0, 1.0], size=(n, 1)) * np.ones(d)
 
 
+def ratings(rng, n, d):
+    """Whole numbers, which some formats hold exactly; a few of the last rows are not, or only nearly."""
+    rows = rng.integers(1, 6, size=(n, d)).astype(float)
+    rows[-4:, 0] += [1e-9, 0.5, 300, 2**24]
+    return rows
+
+
 KINDS = [
     *(plain, offset, outliers, heavy_tails, huge, tiny, mixed_scales, near_ties),
-    *(tight_clusters, duplicates, constant_columns, on_a_line, extreme_signs),
+    *(tight_clusters, duplicates, constant_columns, on_a_line, extreme_signs, ratings),
 ]

@@ -113,6 +113,13 @@ def read_in_runs(rows: Rows, numbers: np.ndarray) -> np.ndarray:
     return taken
 
 
+def frozen(block: np.ndarray) -> np.ndarray:
+    """A read-only view in C order. One compiled kernel then serves read-only and writeable input alike."""
+    view = np.require(block, requirements=["C", "A"]).view()
+    view.flags.writeable = False
+    return view
+
+
 def spans(start: int, stop: int, size: int) -> list[slice]:
     """Consecutive slices of ``size`` rows, the last perhaps shorter."""
     return [slice(first, min(first + size, stop)) for first in range(start, stop, size)]

@@ -26,6 +26,10 @@ def describe_devices() -> dict[str, str]:
         path = "8-bit and 16-bit integer tiles, since the processor has VNNI"
     elif processor.AVX2:
         path = f"16-bit products and 8-bit gaps, since the processor has {processor.INSTRUCTIONS} but no VNNI"
+    elif processor.DOT:
+        path = "8-bit tiles and BLAS products, since the processor has NEON's dot product"
+    elif processor.NEON:
+        path = "BLAS products and 8-bit gaps, since the processor has NEON but not its dot product"
     else:
         path = "BLAS products and float32 tiles, since the processor has neither AVX2 nor AVX-512"
     return {

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from metricknn.data.rows import frozen
 from metricknn.data.sparse import SparseMatrix
 from metricknn.search.cpu.linear import LinearMap
 from metricknn.search.cpu.scoring import preparer
@@ -24,8 +25,7 @@ class UnitNorm:
 
     def __call__(self, rows: np.ndarray) -> np.ndarray:
         dtype = np.float32 if np.can_cast(rows.dtype, np.float32) else np.float64
-        given = np.require(rows, dtype, ["C", "A"]).view()
-        given.flags.writeable = False  # one compiled kernel then serves read-only and writeable input alike
+        given = frozen(np.asarray(rows, dtype))
         scaled = np.empty(rows.shape)
         preparer(unit_rows(float(self.p)), rows.size)(given, scaled, 0.0, np.zeros(1))
         self._check(scaled[:, 0])

@@ -22,6 +22,7 @@ KERNELS = [
     (Format.WORDS, "euclidean", None),
     (Format.GAPS, "euclidean", None),
     (Format.LEVELS, "manhattan", None),
+    (Format.LARGEST_LEVEL, "chebyshev", None),
     slow(Format.BLAS, "euclidean", None),
     slow(Format.FLOATS, "euclidean", None),
     slow(Format.WORDS, "cosine", None),
@@ -56,7 +57,8 @@ def escapes(format, name, p, kind, features, tighten=lambda errors, conversion: 
         for (i, j), true in np.ndenumerate(naive.distances(references, queries, name, p=p)):
             lower, upper = bounds.interval(np.float64(totals[i, j]), asking.errors[i], packed.errors[j], conversion)
             bar = bounds.limit(true, asking.errors[i], packed.errors[j], conversion)
-            count += not lower <= true <= upper or totals[i, j] > bar
+            strict_bar = bounds.strict_limit(np.nextafter(true, np.inf), asking.errors[i], packed.errors[j], conversion)
+            count += not lower <= true <= upper or totals[i, j] > min(bar, strict_bar)
     return count
 
 
@@ -86,6 +88,7 @@ def shrunk(column, factor):
         (Format.WORDS, "inner-product", None, shrunk(bounds.NOISE, 0.01)),
         (Format.WORDS, "jensen-shannon", None, lambda errors, conversion: conversion._replace(stretch=1.19)),
         (Format.LEVELS, "manhattan", None, shrunk(bounds.RADIUS, 0.9)),
+        (Format.LARGEST_LEVEL, "chebyshev", None, shrunk(bounds.RADIUS, 0.9)),
         (Format.GAPS, "chebyshev", None, shrunk(bounds.RADIUS, 0.5)),
         slow(Format.GAPS, "minkowski", 40, shrunk(bounds.NOISE, 0)),
         (
@@ -104,6 +107,15 @@ def shrunk(column, factor):
 )
 def test_a_bound_made_too_tight_is_caught(format, name, p, tighten):
     assert any(escapes(format, name, p, kind, d, tighten) for kind in hostile.KINDS for d in (3, 600))
+
+
+@pytest.mark.parametrize(("format", "name"), [(Format.LEVELS, "manhattan"), (Format.LARGEST_LEVEL, "chebyshev")])
+def test_a_row_that_is_only_nearly_whole_may_not_count_as_exact(format, name):
+    def tighten(errors, conversion):
+        errors[errors < 1e-6] = 0
+        return conversion
+
+    assert escapes(format, name, None, hostile.ratings, 3, tighten)
 
 
 def test_a_run_of_words_cannot_overflow_32_bits():

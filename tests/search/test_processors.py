@@ -19,13 +19,11 @@ WIDE = {"FLOATS": "24 vfmadd zmm", "WORDS": "24 vpmaddwd zmm", "LEVELS": "24 vps
 WIDE_VNNI = WIDE | {"BYTES": "24 vpdpbusd zmm", "WORDS": "24 vpdpwssd zmm"}
 ASSEMBLE = """
 import json, numba, numpy as np
-from metricknn.search import Engine
-from metricknn.search.cpu import panels, shard, tiles
+from metricknn.search.cpu import panels, sweep_shard, tiles
 from metricknn.search.distances.definitions import DISTANCES
 from metricknn.search.precision.formats import Format
-own = object.__new__(shard.CpuShard)
-own.engine, used = Engine(), {}
-for format in own._fast_formats() - {Format.BLAS} | {Format.FLOATS}:
+used = {}
+for format in sweep_shard.fast_formats("auto") - {Format.BLAS, Format.LARGEST_LEVEL} | {Format.FLOATS}:
     packed = np.zeros((1, 1, 1), panels.panel_shape(format).word)
     kernel = tiles.tile_kernel(format, DISTANCES["euclidean"])
     kernel.compile(tuple(map(numba.typeof, (packed, 1, packed, np.zeros((1, 1), np.float32)))))

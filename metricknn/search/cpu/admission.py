@@ -35,7 +35,9 @@ class TileColumns(NamedTuple):
     def part(self, span: slice) -> "TileColumns":
         """Those of a span that starts on a stripe."""
         stripes = slice(span.start // STRIPE, math.ceil(span.stop / STRIPE))
-        return TileColumns(self.errors[span], self.groups[span], self.worst[stripes], self.numbers[span], self.lowest_numbers[stripes])
+        return TileColumns(
+            self.errors[span], self.groups[span], self.worst[stripes], self.numbers[span], self.lowest_numbers[stripes]
+        )
 
 
 @cpu_kernel

@@ -1,16 +1,18 @@
 """The candidates of a slab of queries, from their admission to their float64 scores and their final order."""
 
 import threading
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from metricknn.data.rows import Rows, Selected
+from metricknn.data.rows import Rows, Selected, frozen
 from metricknn.search.cpu import pool as pools
 from metricknn.search.cpu.admission import TileColumns, TileRows, admit, lower_ceilings
 from metricknn.search.cpu.ordering import Scratch
 from metricknn.search.cpu.panels import ALIGNMENT, STRIPE
-from metricknn.search.cpu.scoring import rescore_kernel
+from metricknn.search.cpu.scoring import rescore_kernel, stored_rows
+from metricknn.search.cpu.unit_rows import UnitRows, divided_rows
 from metricknn.search.cpu.workers import Workers
 from metricknn.search.distances.definitions import Distance
 from metricknn.search.precision.plan import RoundingPlan
@@ -37,6 +39,16 @@ def _columns(references: SweepSide, groups: np.ndarray) -> tuple[Rows, TileColum
     return rows, TileColumns(packed.errors, groups, packed.worst, numbers, numbers[::STRIPE].copy())
 
 
+def _rescorer(distance: Distance, references: Rows) -> Callable[[np.ndarray, pools.Pool, int], int]:
+    """`rescore_kernel` for these references."""
+    parts: tuple = (references,)
+    kernel = rescore_kernel(distance, stored_rows)
+    if isinstance(references, UnitRows):
+        parts = (references.source, references.divisors)
+        kernel = rescore_kernel(distance, divided_rows)
+    return lambda queries, pool, quota: kernel(queries, parts, pool, quota, np.empty(references.shape[1]))
+
+
 class Candidates:
     """Every query's pool. Any thread may admit a tile, and no more than ``allowance`` pairs are scored in all."""
 
@@ -56,12 +68,12 @@ class Candidates:
         self._request = request
         self._allowance = allowance
         self._workers = workers
-        self._rescore = rescore_kernel(distance)
-        self._references, self._columns = _columns(references, request.reference_groups)
-        self._pool = pools.Pool.empty(len(queries.rows), request.k)
+        rows, self._columns = _columns(references, request.reference_groups)
+        self._rescore = _rescorer(distance, rows)
+        self._pool = pools.Pool.empty(queries.rows.shape[0], request.k)
         if request.ceilings is not None:
             self._pool.ceiling[:] = request.ceilings
-        self._locks = [threading.Lock() for _ in range(0, len(queries.rows), ALIGNMENT)]
+        self._locks = [threading.Lock() for _ in range(0, queries.rows.shape[0], ALIGNMENT)]
 
     def scratch(self) -> Scratch:
         """The room that one thread needs."""
@@ -89,7 +101,7 @@ class Candidates:
 
     def neighbors(self) -> Neighbors:
         """The answer, once all tiles are admitted."""
-        count = len(self._queries.rows)
+        count = self._queries.rows.shape[0]
         k = self._request.k
         found = Neighbors(np.empty((count, k)), np.empty((count, k), np.int32))
 
@@ -112,19 +124,20 @@ class Candidates:
         """Score what is in doubt and keep the k nearest, for those queries whose pools have at least that size."""
         pool = self._pool.part(rows)
         k = self._request.k
+        queries = frozen(self._queries.rows[rows])
         for likeliest in (True, False):
             pending = pools.mark(pool, least_size, k, self._request.exact_ranks, likeliest, scratch)
             self._allowance -= pending
             if self._allowance < 0:
                 raise TooManyInDoubt
-            self._score(self._queries.rows[rows], pool, pending)
+            self._score(queries, pool, pending)
         pools.order(pool, least_size, k, scratch)
 
     def _score(self, queries: np.ndarray, pool: pools.Pool, pending: int) -> None:
         quota = _SCORED_VALUES // self._plan.features + 1
         while pending:
             self._workers.check()
-            scored = self._rescore(queries, self._references, pool, quota)
+            scored = self._rescore(queries, pool, quota)
             if scored < 0:
                 raise undefined_distance(self._distance)
             pending -= scored

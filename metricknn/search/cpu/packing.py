@@ -5,6 +5,7 @@ from functools import cache
 
 import numpy as np
 
+from metricknn.data.rows import Rows, frozen
 from metricknn.search.compiling.jit import Function, cpu_kernel
 from metricknn.search.cpu.panels import ALIGNMENT, STRIPE, SUM, aligned_zeros, panel_shape, rounded_up, words_in_row
 from metricknn.search.cpu.workers import Workers
@@ -40,22 +41,23 @@ def _pack_kernel(pack_row: Function, with_sums: bool) -> Function:
     return pack_rows
 
 
-def pack(rows: np.ndarray, plan: RoundingPlan, side: SideRounding, workers: Workers) -> Packed:
+def pack(rows: Rows, plan: RoundingPlan, side: SideRounding, workers: Workers) -> Packed:
     """The rows in the plan's format, padded with zeros to whole words and to a multiple of `ALIGNMENT` rows."""
     shape = panel_shape(plan.format)
     words = words_in_row(plan.format, plan.features)
-    padded = rounded_up(len(rows), ALIGNMENT)
+    count = rows.shape[0]
+    padded = rounded_up(count, ALIGNMENT)
     packed = Packed(
         values=aligned_zeros((padded // shape.rows, words, shape.rows), shape.word),
-        errors=np.empty((len(rows), 4)),
+        errors=np.empty((count, 4)),
         terms=np.zeros((3, padded), np.float32),
-        worst=np.zeros((math.ceil(len(rows) / STRIPE), 4)),
+        worst=np.zeros((math.ceil(count / STRIPE), 4)),
     )
     kernel = _pack_kernel(side.pack, plan.format is Format.BYTES)
 
     def pack_span(span: slice) -> None:
         room = np.zeros(words, shape.word)
-        kernel(rows[span], span.start, side.scaling, room.view(plan.format.dtype), room, packed)
+        kernel(frozen(rows[span]), span.start, side.scaling, room.view(plan.format.dtype), room, packed)
 
-    workers.split(pack_span, len(rows), plan.features + 16, STRIPE)
+    workers.split(pack_span, count, plan.features + 16, STRIPE)
     return packed

@@ -1,5 +1,6 @@
 """Float64 on the CPU: preparing rows, and scoring the candidates in doubt."""
 
+from collections.abc import Callable
 from functools import cache
 from typing import Any
 
@@ -39,16 +40,23 @@ def simd_fold(step: Function, merge: Function) -> Function:
     return total_of
 
 
+def stored_rows(score: Function) -> Function:
+    """A score of a query and a reference's number, for references that are stored as they are scored."""
+    return kernel_helper(lambda query, parts, number, room: score(query, parts[0][number]))
+
+
 @cache
-def rescore_kernel(distance: Distance) -> Function:
-    """``kernel(queries, references, pool, quota)`` settles up to ``quota`` of the pool's marked candidates.
+def rescore_kernel(distance: Distance, by_number: Callable[[Function], Function]) -> Function:
+    """``kernel(queries, parts, pool, quota, room)`` settles up to ``quota`` of the pool's marked candidates.
 
     It returns how many it settled, or -1 if a distance is NaN.
+    ``by_number`` knows the references' parts, the first of which holds their values.
     """
-    score = scorer(distance, simd_fold)
+    score = by_number(scorer(distance, simd_fold))
 
     @cpu_kernel
-    def rescore(queries: np.ndarray, references: np.ndarray, pool: Any, quota: int) -> int:
+    def rescore(queries: np.ndarray, parts: Any, pool: Any, quota: int, room: np.ndarray) -> int:
+        references = parts[0]
         done = 0
         for i in range(len(queries)):
             while pool.pending[i] and done < quota:
@@ -57,7 +65,7 @@ def rescore_kernel(distance: Distance) -> Function:
                 if at:  # the processor fetches the rest of a row ahead, once it is being read
                     for f in range(0, 128, 16):
                         prefetch(references, pool.rows[i, at - 1] * references.shape[1] + f)
-                distance = score(queries[i], references[pool.rows[i, at]])
+                distance = score(queries[i], parts, pool.rows[i, at], room)
                 if distance != distance:
                     return -1
                 pool.lower[i, at] = pool.upper[i, at] = distance

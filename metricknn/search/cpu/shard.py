@@ -1,202 +1,161 @@
-"""References in the CPU's memory."""
+"""The CPU's planner: it picks the route that does the least work, from the job's size and a sample of the references.
 
+Every route gives the same answer. What a route must build is built once the queries so far would have paid for it.
+"""
+
+import copy
 import math
 from collections.abc import Callable, Iterator
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
 
-from metricknn.data.limits import cores
-from metricknn.data.rows import Rows, read, read_ahead
+from metricknn.data.rows import Rows, Selected, blocks, read
 from metricknn.search.compiling import interpreting
-from metricknn.search.cpu import pool, processor, schedule, tiles, uncompiled
-from metricknn.search.cpu.candidates import SweepSide
-from metricknn.search.cpu.linear import LinearMap
-from metricknn.search.cpu.packing import pack
-from metricknn.search.cpu.scoring import preparer, rescore_kernel
-from metricknn.search.cpu.sweep import Sweep
-from metricknn.search.cpu.voting import Count
-from metricknn.search.cpu.workers import Workers
-from metricknn.search.distances.definitions import Norm
-from metricknn.search.precision.formats import Format
-from metricknn.search.precision.plan import RoundingPlan, SideRounding
-from metricknn.search.shards.shard import FIRST_SLAB, Neighbors, Packed, Request, Shard, exact_dtype
+from metricknn.search.cpu import surplus, tree, tree_search, uncompiled
+from metricknn.search.cpu.cells import Cells
+from metricknn.search.cpu.scoring import rescore_kernel, stored_rows
+from metricknn.search.cpu.survey import Survey, survey
+from metricknn.search.cpu.sweep_shard import SweepShard
+from metricknn.search.distances.definitions import Bracketed, Norm
+from metricknn.search.shards.shard import FIRST_SLAB, Neighbors, Request, Route, TooManyInDoubt
 
-_SLAB_BYTES = 3 << 27
-_SYMMETRIC_BYTES = 1 << 30
+_CALL_COST = 8  # each search costs about as much as this many more queries
+_SURVEY_PAIRS = 1 << 23
+_CELLS_PAIRS = 1 << 26
+_LEAST_QUERIES = 64  # fewer would not pay for reading the references once more
+_TREE_REFERENCES = 2048
+_TREE_QUERIES = {4: 500, 8: 1500, 16: 8000}
+"""For up to so many features, the queries that pay for a tree. With more features, it is likelier to be given up."""
 
 
-class CpuShard(Shard):
-    """Proposes in SIMD register tiles and decides in float64, on all threads."""
+class CpuShard(SweepShard):
+    """The routes are a search by NumPy, a k-d tree, cells and a plain sweep, each over the needed references alone."""
 
-    count_votes = Count
-
-    @staticmethod
-    def device(threads: int | None) -> str:
-        threads = threads or cores()
-        unit = "thread" if threads == 1 else "threads"
-        return f"CPU ({processor.INSTRUCTIONS}, {threads} {unit})"
-
-    @staticmethod
-    def to_host(array: np.ndarray) -> np.ndarray:
-        return array
-
-    @staticmethod
-    def column(array: np.ndarray, at: int) -> np.ndarray:
-        return array[:, at]
+    _queries_so_far = 0
+    _largest_tree_k = math.inf
+    _thinned: "tuple[int, np.ndarray, CpuShard] | None" = None
+    """The last search's k and groups, and the shard without the copies that were surplus to it."""
 
     def search(
         self, queries: Rows | None, span: slice, request: Request, advance: Callable[[float], None]
     ) -> Iterator[tuple[int, Neighbors]]:
-        nanoseconds = uncompiled.nanoseconds(self.distance, span.stop - span.start, self.count, self.features)
+        count = span.stop - span.start
+        nanoseconds = uncompiled.nanoseconds(self.distance, count, self.count, self.features)
         if nanoseconds <= interpreting.LONGEST_JOB and self.engine.memory is None:
             # All ranks of a small job are exact, so that its answer does not depend on what has been compiled.
             request = request._replace(exact_ranks=request.k)
-            found = self._search_uncompiled(queries, span, request, nanoseconds)
-            if found is not None:
+            if found := self._search_uncompiled(queries, span, request, nanoseconds):
                 yield span.start, found
-                advance(span.stop - span.start)
+                advance(count)
                 return
-        if queries is not None or not self._symmetry_pays(request.k):
-            yield from super().search(queries, span, request, advance)
-            return
-        # A trial on a few rows finds the format, since the symmetric sweep scores nothing until its end.
-        trial = np.linspace(0, self.count - 1, FIRST_SLAB // 2).astype(int)
-        rows = self.rows[trial]
-        rows.flags.writeable = False
-        self._descend(self._attempt, rows, request.of(trial))
-        yield 0, self._descend(partial(self._attempt_symmetrically, advance), self.rows, request)
+        self._queries_so_far += count + _CALL_COST
+        with self.log.timing("prepare"):
+            route, first_slab = self._without_surplus(request)._route(request.k)
+        if queries is None and route == self._sweep and self._symmetry_pays(request.k):
+            yield 0, self._sweep_symmetrically(request, advance)
+        else:
+            yield from self._slabs(route, first_slab, queries, span, request, advance)
 
     def _search_uncompiled(
         self, queries: Rows | None, span: slice, request: Request, nanoseconds: float
     ) -> Neighbors | None:
         """The answer by NumPy, or None if the kernels are to give it."""
-        if not interpreting.skips_compiling(rescore_kernel(self.distance), nanoseconds):
+        if not interpreting.skips_compiling(rescore_kernel(self.distance, stored_rows), nanoseconds):
             return None
         with self.log.timing("prepare"):
-            rows = self.rows[span] if queries is None else self._load(queries, span, "queries")
+            rows = self.rows[span] if queries is None else read(self._load(queries, span, "queries"))
         if not (uncompiled.is_in_range(rows) and uncompiled.is_in_range(self.rows)):
             return None
         self.log.formats[uncompiled.LABEL] = None
         with self.log.timing("search"):
             return uncompiled.search(self.distance, rows, self.rows, request.of(span))
 
-    def _symmetry_pays(self, k: int) -> bool:
-        """Whether to compute each pair of own rows once. That takes a pool for every row at the same time."""
-        fits = self.count * self._bytes_per_query(k, 0) <= min(self.room, _SYMMETRIC_BYTES)
-        return isinstance(self.distance, Norm) and self.features >= 64 and self.count >= 8 * FIRST_SLAB and fits
+    def _route(self, k: int) -> tuple[Route, int]:
+        """And the queries in its first slab."""
+        if self._tree_pays(k):
+            return self._search_tree, FIRST_SLAB
+        if self._has_done(_CELLS_PAIRS) and self._cells is not None:
+            self.log.formats[f"{len(self._cells.cells)} cells"] = None
+            return self._cells.search, self._slab_rows(k)  # each slab pays for a sweep of every cell
+        return self._sweep, FIRST_SLAB
 
-    def _load(self, rows: Rows, span: slice, name: str) -> np.ndarray:
-        source = self.metric.on_host(rows)
-        if self._is_used_as_given and _is_ready(source) and not self.metric.domains:
-            loaded = np.require(source[span], requirements=["A"]).view()
-        else:
-            loaded = self._prepared_copy(rows, span, name)
-        loaded.flags.writeable = False  # one compiled kernel then serves read-only and writeable input alike
-        return loaded
-
-    @property
-    def _is_used_as_given(self) -> bool:
-        return self.distance.prepare is None and self.metric.factor is None
-
-    def _prepared_copy(self, rows: Rows, span: slice, name: str) -> np.ndarray:
-        metric = self.metric
-        source = metric.on_host(rows)
-        dtype = exact_dtype(source)
-        count = span.stop - span.start
-        width = metric.width(rows.shape[1])
-        copy = np.empty((count, width), dtype if self._is_used_as_given else np.float64)
-        # Python's logarithms raise errors where compiled ones give infinity, so only a norm's rows may do without.
-        values = copy.size if isinstance(self.distance, Norm) else math.inf
-        prepare_rows = self.distance.prepare and preparer(self.distance.prepare, values)
-
-        def copy_part(part: slice) -> None:
-            first = span.start + part.start
-            block = read(source, slice(first, span.start + part.stop))
-            block = np.require(block, dtype, ["C", "A"]).view()
-            block.flags.writeable = False
-            metric.check_range(block, name, first)
-            if prepare_rows is not None:
-                prepare_rows(block, copy[part], metric.shift, metric.mean)
-            elif metric.factor is not None:
-                copy[part] = self._whiten(block)
-            else:
-                copy[part] = block
-
-        # A user's Python functions need not be safe in threads.
-        workers = Workers(1 if metric.metric.custom else self.engine.threads)
-        workers.split(copy_part, count, width / read_ahead(rows), 96)
-        return copy
+    def _has_done(self, pairs: int) -> bool:
+        """Whether the searches so far, with this one, come to so many pairs."""
+        return self._queries_so_far >= _LEAST_QUERIES and self._queries_so_far * self.count >= pairs
 
     @cached_property
-    def _whiten(self) -> LinearMap:
-        assert self.metric.factor is not None
-        return LinearMap(self.metric.factor, self.metric.mean)
+    def _survey(self) -> Survey:
+        return survey(self.rows)
 
-    def _sample(self, stride: int) -> np.ndarray:
-        return self.rows[::stride]
+    def _part(self, places: np.ndarray) -> "CpuShard":
+        """A shard of some of these references. They keep their numbers, and are not copied."""
+        part = copy.copy(self)
+        for built in ("_survey", "_first_copies", "_thinned", "_tree", "_cells"):
+            vars(part).pop(built, None)
+        if isinstance(self.rows, Selected):
+            part._hold(Selected(self.rows.source, self.rows.indices[places]))
+        else:
+            part._hold(Selected(self.rows, places.astype(np.int32)))
+        return part
 
-    def _fast_formats(self) -> frozenset[Format]:
-        return fast_formats(self.engine.precision)
+    def _without_surplus(self, request: Request) -> "CpuShard":
+        # A user's step may tell 0.0 from -0.0.
+        if self.metric.metric.custom or not self._has_done(_SURVEY_PAIRS) or not self._survey.has_copies:
+            return self
+        groups = request.reference_groups
+        thinned = self._thinned
+        if thinned is None or thinned[0] != request.k or not np.array_equal(thinned[1], groups):
+            needed = surplus.needed_rows(self._first_copies, groups, request.k)
+            if len(needed) == self.count:
+                return self
+            thinned = self._thinned = request.k, groups, self._part(needed)
+        self.log.formats["surplus copies left out"] = None
+        part = thinned[2]
+        part._queries_so_far = self._queries_so_far
+        return part
 
-    def _roundings(self, format: Format) -> float:
-        return tiles.roundings(format, self.features)
+    @cached_property
+    def _first_copies(self) -> np.ndarray:
+        return surplus.first_copies(self.rows)
 
-    def _pack(self, rows: np.ndarray, plan: RoundingPlan, side: SideRounding) -> Packed:
-        return pack(rows, plan, side, Workers(self.engine.threads))
+    @cached_property
+    def _cells(self) -> Cells | None:
+        distance = self.distance
+        is_metric = isinstance(distance, Norm) and not isinstance(distance, Bracketed) and distance.p >= 1
+        if not is_metric or not len(self._survey.centres):
+            return None
+        assert isinstance(distance, Norm)
+        centres = self._survey.centres
+        return Cells(self.rows, centres, distance, self.engine.threads, lambda places: self._part(places)._sweep)
 
-    def _bytes_per_query(self, k: int, width: int) -> int:
-        candidates = pool.capacity(k) * pool.BYTES_PER_CANDIDATE
-        wide_tile = 4 * schedule.wide_tile_columns(k, self.count)
-        return candidates + wide_tile + 32 * k + 16 * width
+    def _tree_pays(self, k: int) -> bool:
+        needed = next((queries for most, queries in _TREE_QUERIES.items() if self.features <= most), math.inf)
+        is_large = self._queries_so_far >= needed and self.count >= max(_TREE_REFERENCES, 32 * k)
+        return isinstance(self.distance, Norm) and is_large and k <= self._largest_tree_k and self._tree is not None
 
-    def _slab_rows(self, k: int) -> int:
-        size = self._bytes_per_query(k, self.rows.shape[1])
-        wanted = max(_SLAB_BYTES // size, 192 * (self.engine.threads or cores()))
-        rows = max(min(wanted, self.room // size), 1)
-        if rows < schedule.BLOCK:
-            return rows
-        return rows - rows % schedule.BLOCK
+    @cached_property
+    def _tree(self) -> tree.Tree | None:
+        return None if self._has_blank_rows(self.rows) else tree.build(self.rows, self.engine.threads)
 
-    def _attempt(
-        self, rows: np.ndarray, plan: RoundingPlan, references: Packed, request: Request, allowance: float
-    ) -> Neighbors:
-        queries = SweepSide(rows, self._pack(rows, plan, plan.queries))
-        workers = Workers(self.engine.threads)
-        sweep = Sweep(self.distance, plan, queries, SweepSide(self.rows, references), request, allowance, workers)
-        return sweep.search()
+    def _has_blank_rows(self, rows: Rows) -> bool:
+        """Their distances are set by rule, which only the sweep knows."""
+        is_angular = isinstance(self.distance, Norm) and self.distance.angular
+        return is_angular and not all(block.any(axis=1).all() for _, block in blocks(rows))
 
-    def _attempt_symmetrically(
-        self,
-        advance: Callable[[float], None],
-        rows: np.ndarray,
-        plan: RoundingPlan,
-        packed: Packed,
-        request: Request,
-        allowance: float,
-    ) -> Neighbors:
-        side = SweepSide(rows, packed)
-        sweep = Sweep(self.distance, plan, side, side, request, allowance, Workers(self.engine.threads))
-        return sweep.search_symmetrically(advance)
-
-
-def fast_formats(precision: str) -> frozenset[Format]:
-    """The optional formats that suit this processor, or all those of integers if the user asks for them."""
-    gaps = {Format.LEVELS, Format.LARGEST_LEVEL}
-    if precision == "integer":
-        return frozenset({Format.BYTES, Format.WORDS, *gaps})
-    # Without AVX2, BLAS may reach matrix units that no tile of ours can.
-    formats = set() if processor.AVX2 else {Format.BLAS}
-    if precision == "auto":
-        if processor.VNNI or processor.DOT:
-            formats.add(Format.BYTES)
-        if processor.AVX2:
-            formats.add(Format.WORDS)
-        if processor.AVX2 or processor.NEON:
-            formats |= gaps
-    return frozenset(formats)
-
-
-def _is_ready(rows: Rows) -> bool:
-    """Whether kernels can read these rows where they lie."""
-    return isinstance(rows, np.ndarray) and rows.dtype == exact_dtype(rows) and rows.flags.c_contiguous
+    def _search_tree(self, rows: Rows, request: Request) -> Neighbors:
+        """By a sweep instead, from the moment that the tree proves slower than one."""
+        assert isinstance(self.distance, Norm) and self._tree is not None
+        if request.k > self._largest_tree_k or self._has_blank_rows(rows):
+            return self._sweep(rows, request)
+        sweep_nanoseconds = self.count * (0.3 + 0.03 * self.features) + 300 * request.k + 3000
+        try:
+            with self.log.timing("search"):
+                found = tree_search.search(
+                    self._tree, self.distance, rows, request, sweep_nanoseconds, self.engine.threads
+                )
+        except TooManyInDoubt:
+            self._largest_tree_k = request.k - 1
+            return self._sweep(rows, request)
+        self.log.formats[tree_search.LABEL] = None
+        return found

@@ -62,7 +62,9 @@ def _as_it_is(total: Any) -> Any:
 
 
 @cache
-def register_kernel(step: Function, merge: Function, width: int, word: np.dtype, result: type, finish: Function = _as_it_is) -> Function:
+def register_kernel(
+    step: Function, merge: Function, width: int, word: np.dtype, result: type, finish: Function = _as_it_is
+) -> Function:
     """A tile kernel for panels of ``width`` rows. A few queries at a time meet a panel, with all sums in registers."""
     height = max(rows for rows in range(1, processor.REGISTERS // 4 + 1) if width % rows == 0)
     lanes = processor.REGISTER_BYTES // word.itemsize

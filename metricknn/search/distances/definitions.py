@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, field
 from functools import cache, lru_cache
+from typing import Any
 
 import numpy as np
 from numpy import complex128, float64
@@ -27,6 +28,10 @@ class Norm:
     prepare: Preparation | None = None
     angular: bool = False
     """Whether it is 1 less the cosine of unit rows. A prepared row of zeros is then at distance 1 from everything."""
+
+    def least(self, norm: Any) -> Any:
+        """The least that the distance can be, before rounding, where the difference has this p-norm."""
+        return norm if self.p == math.inf else self.weight**self.outer * norm ** (self.p * self.outer)
 
 
 @dataclass(frozen=True)
@@ -61,6 +66,9 @@ class Bracketed(Norm):
     exact: Stepwise = field(kw_only=True)
     low: float = 1.0
     high: float = 1.0
+
+    def least(self, norm: Any) -> Any:
+        return self.low * super().least(norm)
 
 
 Distance = Norm | Product | Divergence | Stepwise

@@ -17,8 +17,8 @@ noise are whole numbers, and their total is exact."""
 TOLERANCE = 9e-4
 """The widest interval, relative to its lower end, whose middle may stand for a distance beyond ``exact_ranks``."""
 
-_SLACK = 2.0**-30  # all float64 rounding, here and in the deciding score, for up to 2**22 features
-_TINY = 1e-300  # float64 underflow
+SLACK = 2.0**-30  # all float64 rounding, here and in the deciding score, for up to 2**22 features
+TINY = 1e-300  # float64 underflow
 _HUGE = 2.0**127  # a total that overflowed float32 was at least this
 
 
@@ -67,13 +67,13 @@ def interval(total: float, query: np.ndarray, reference: np.ndarray, conversion:
     low = min(total, _HUGE)
     low = max(low - abs(low) * conversion.relative - noise, floor)
     low = raised(low, conversion.root)
-    low = max(low - abs(low) * _SLACK - radius, floor) * conversion.unit
-    lower = max(conversion.factor * raised(low, conversion.exponent) - _TINY, floor)
+    low = max(low - abs(low) * SLACK - radius, floor) * conversion.unit
+    lower = max(conversion.factor * raised(low, conversion.exponent) - TINY, floor)
 
     high = max(total + abs(total) * conversion.relative + noise, floor)
     high = raised(high, conversion.root)
-    high = (high + abs(high) * _SLACK + radius) * conversion.stretch * conversion.unit
-    upper = conversion.factor * raised(high, conversion.exponent) + _TINY
+    high = (high + abs(high) * SLACK + radius) * conversion.stretch * conversion.unit
+    upper = conversion.factor * raised(high, conversion.exponent) + TINY
     return lower, min(upper, conversion.cap)
 
 
@@ -81,9 +81,9 @@ def interval(total: float, query: np.ndarray, reference: np.ndarray, conversion:
 def limit(ceiling: float, query: np.ndarray, worst: np.ndarray, conversion: Conversion) -> float32:
     """A total above which the distance exceeds ``ceiling``, for any reference with errors no larger than ``worst``."""
     radius, noise = _pair_errors(query, worst, conversion)
-    norm = raised((ceiling + 2 * _TINY) / conversion.factor, 1 / conversion.exponent)
+    norm = raised((ceiling + 2 * TINY) / conversion.factor, 1 / conversion.exponent)
     norm = norm / conversion.unit + radius
-    total = raised(norm + abs(norm) * 4 * _SLACK, 1 / conversion.root) + noise
+    total = raised(norm + abs(norm) * 4 * SLACK, 1 / conversion.root) + noise
     relative = conversion.relative / (1 - conversion.relative) + 2.0**-22
     total += abs(total) * relative + 2.0**-126
     return float32(max(total, -_HUGE) if total < _HUGE else math.inf)

@@ -30,6 +30,13 @@ def _sift_down(values: np.ndarray, rows: np.ndarray, start: int, size: int, at: 
 
 
 @kernel_helper
+def offer(values: np.ndarray, rows: np.ndarray, value: float, row: int) -> None:
+    """Let an entry take the place of the last in a full max-heap, if it precedes that one."""
+    if _precedes(value, row, values[0], rows[0]):
+        _sift_down(values, rows, 0, len(values), 0, value, row)
+
+
+@kernel_helper
 def select(values: np.ndarray, rows: np.ndarray, start: int, stop: int, k: int) -> None:
     """Leave the k first entries of ``[start:stop]`` at its front, with the k-th at ``start``. The rest are lost."""
     for at in range(k // 2 - 1, -1, -1):

@@ -7,6 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -44,6 +45,10 @@ class Request(NamedTuple):
         """The same search for some of the queries."""
         ceilings = None if self.ceilings is None else self.ceilings[queries]
         return self._replace(query_groups=self.query_groups[queries], ceilings=ceilings)
+
+
+Route = Callable[[Any, Request], Neighbors]
+"""A way to search one slab of prepared queries."""
 
 
 class Packed(NamedTuple):
@@ -113,7 +118,11 @@ class Shard(ABC):
         self.room = room
         self.log = log
         with log.timing("prepare"):
-            self.rows = self._load(references, span, "references")
+            self._hold(self._load(references, span, "references"))
+
+    def _hold(self, rows: Any) -> None:
+        """Take these prepared rows as the references."""
+        self.rows = rows
         self.count, width = self.rows.shape
         self.features = width // 2 if isinstance(self.distance, Divergence) else width
         self._packed: dict[Format, tuple[RoundingPlan, Packed]] = {}
@@ -128,14 +137,25 @@ class Shard(ABC):
         Where a query has fewer than k references to list, its list ends in infinite distances.
         ``advance`` is told of each number of queries done.
         """
+        return self._slabs(partial(self._descend, self._attempt), FIRST_SLAB, queries, span, request, advance)
+
+    def _slabs(
+        self,
+        route: Route,
+        size: int,
+        queries: Rows | None,
+        span: slice,
+        request: Request,
+        advance: Callable[[float], None],
+    ) -> Iterator[tuple[int, Neighbors]]:
+        """`search` by that route, in slabs that grow from ``size`` queries."""
         start = span.start
-        size = FIRST_SLAB
         while start < span.stop:
             size = min(size, self._slab_rows(request.k))
             slab = slice(start, min(start + size, span.stop))
             with self.log.timing("prepare"):
                 rows = self.rows[slab] if queries is None else self._load(queries, slab, "queries")
-            yield start, self._descend(self._attempt, rows, request.of(slab))
+            yield start, route(rows, request.of(slab))
             advance(slab.stop - start)
             start = slab.stop
             size *= 4

@@ -1,0 +1,178 @@
+"""The routes that skip work give the sweep's answer, and their bounds are no tighter than they may be."""
+
+import hostile
+import naive
+import numpy as np
+import pytest
+
+import metricknn as mk
+from metricknn.data.rows import frozen
+from metricknn.search.cpu import cells, shard, surplus, sweep_shard, tree_search
+from metricknn.search.cpu.candidates import Candidates
+from metricknn.search.cpu.unit_rows import UnitRows
+from metricknn.search.distances.definitions import DISTANCES
+from metricknn.search.row_maps import UnitNorm
+from metricknn.search.shards.shard import Request
+
+
+def slow(*values):
+    return [pytest.param(value, marks=pytest.mark.slow) for value in values]
+
+
+@pytest.fixture
+def both_ways(monkeypatch):
+    """``both_ways(**search)`` checks that a planner eager for every route gives a sweep's bits; it returns the path."""
+
+    def compare(references, queries, k, metric="euclidean", memory=None, **groups):
+        with monkeypatch.context() as patch:
+            patch.setattr(shard, "_LEAST_QUERIES", np.inf)
+            patch.setattr(shard, "_TREE_QUERIES", {})
+            expected = mk.nearest(references, queries, k=k, metric=metric, backend="cpu", **groups)
+        with monkeypatch.context() as patch:
+            for name in ("_LEAST_QUERIES", "_SURVEY_PAIRS", "_CELLS_PAIRS", "_TREE_REFERENCES"):
+                patch.setattr(shard, name, 0)
+            patch.setattr(shard, "_TREE_QUERIES", {16: 0})
+            index = mk.Index(references, metric, backend="cpu", memory=memory)
+            found = index.nearest(queries, k=k, **groups)
+        assert np.array_equal(found.indices, expected.indices)
+        assert np.array_equal(found.distances, expected.distances)
+        return index.path
+
+    return compare
+
+
+@pytest.fixture
+def scored(monkeypatch):
+    """A list of the numbers of pairs that sweeps score in float64."""
+    counts = []
+    score = Candidates._score
+    monkeypatch.setattr(Candidates, "_score", lambda *arguments: (counts.append(arguments[-1]), score(*arguments)))
+    return counts
+
+
+@pytest.mark.parametrize("kind", hostile.KINDS)
+@pytest.mark.parametrize("metric", ["euclidean", *slow("cosine", "chebyshev", "manhattan")])
+def test_every_route_on_hostile_rows(kind, metric, both_ways, rng):
+    for features in (1, 3, 33):
+        rows = kind(rng, 1240, features)
+        both_ways(rows[:1200], rows[1190:], 5, metric)
+        both_ways(rows[:1200], rows[1190:], 5, metric, memory="100KB")
+        both_ways(rows[:700], None, 9, metric, groups=rng.integers(3, size=700))
+
+
+@pytest.mark.parametrize("count", [33, 64, 65, 257, 2500])
+@pytest.mark.parametrize("metric", ["euclidean", *slow("haversine")])
+def test_a_tree_of_any_depth(count, metric, both_ways, rng):
+    rows = rng.uniform(-1.5, 1.5, size=(count, 2))
+    k = count // 32
+    assert "tree" in both_ways(rows, None, min(k, 64), metric)
+
+
+def test_a_tree_gives_ties_to_the_lower_row(rng):
+    rows = rng.permutation(np.indices((14, 14, 14)).reshape(3, -1).T) / 10
+    index = mk.Index(rows, backend="cpu")
+    found = index.nearest(rows[:600], k=4)
+    assert index.path.startswith("k-d tree")
+    assert np.array_equal(found.indices, naive.ranking(naive.distances(rows, rows[:600]), 4))
+
+
+@pytest.mark.slow
+def test_a_trees_limit_made_too_tight_is_caught(both_ways, monkeypatch, rng):
+    limit_for = tree_search.total_limit
+    monkeypatch.setattr(tree_search, "_search_kernel", tree_search._search_kernel.__wrapped__)
+    monkeypatch.setattr(tree_search, "total_limit", lambda _: limit_for(type(_)(2.0, outer=0.5, weight=1 + 1e-8)))
+    rows = rng.permutation(np.indices((9, 9, 9)).reshape(3, -1).T) / 10
+    with pytest.raises(AssertionError):
+        both_ways(rows, None, 3)
+
+
+def test_a_tree_that_visits_too_much_is_given_up(both_ways, rng):
+    rows = rng.normal(size=(20_100, 16))
+    assert "tree" not in both_ways(rows[:20_000], rows[20_000:], 5)
+
+
+@pytest.mark.parametrize("folds", [None, 2, 40])
+def test_copies_are_not_scored_beyond_those_that_can_be_neighbours(folds, both_ways, scored, rng):
+    rows = hostile.duplicates(rng, 1500, 33)
+    groups = folds and np.sort(rng.integers(folds, size=1500))
+    assert "surplus copies" in both_ways(rows, None, 6, groups=groups)
+    scored.clear()
+    many = np.tile(rows, (4, 1))
+    mk.nearest(many, rows, k=6, backend="cpu")
+    assert sum(scored) <= 7 * len(rows)
+
+
+def test_rows_that_only_share_a_hash_are_not_copies(monkeypatch):
+    monkeypatch.setattr(surplus, "copy_groups", lambda rows: np.zeros(4, int))
+    assert surplus.first_copies(np.array([[1.0], [2], [1], [3]])).tolist() == [0, 1, 0, 3]
+
+
+@pytest.mark.parametrize("features", [12, 40])
+def test_ties_between_whole_numbers_are_settled_without_a_score(features, scored, rng):
+    rows = rng.integers(2, 11, size=(3100, features)) / 2
+    found = mk.nearest(rows[:3000], rows[3000:], k=7, metric="chebyshev", threads=3, backend="cpu")
+    assert np.array_equal(found.indices, naive.ranking(naive.distances(rows[:3000], rows[3000:], "chebyshev"), 7))
+    assert sum(scored) == 0
+
+
+def test_a_blank_query_finds_the_first_rows(rng):
+    found = mk.nearest(rng.normal(size=(3000, 20)), np.zeros((2, 20)), k=4, metric="cosine", backend="cpu")
+    assert found.indices.tolist() == [[0, 1, 2, 3]] * 2
+
+
+def wide_scales(rng, n, d):
+    return rng.normal(size=(n, d)) * 10 ** rng.uniform(-20, 20, size=(n, 1))
+
+
+@pytest.mark.parametrize("kind", [hostile.tight_clusters, wide_scales])
+def test_cells_keep_low_precision_where_one_rounding_would_lose_it(kind, both_ways, rng):
+    rows = kind(rng, 6200, 40)
+    path = both_ways(rows[:6000], rows[6000:], 3)
+    assert "cells" in path
+    assert "float32 gaps" not in path
+
+
+def cell_escapes(kind, name):
+    """How many references are nearer to a query than their cell's bound says."""
+    rows = kind(np.random.default_rng(1), 90, 5)
+    references, queries = rows[:70], rows[60:]
+    cut = cells.Cells(references, np.arange(3), DISTANCES[name], 1, lambda places: None)
+    least = cut.least_distances(queries)
+    table = naive.distances(references, queries, name)
+    return sum((table[:, cell.places] < least[:, [at]]).sum() for at, cell in enumerate(cut.cells))
+
+
+@pytest.mark.parametrize("name", ["euclidean", "sqeuclidean", *slow("manhattan", "chebyshev")])
+def test_a_cells_bound_holds_and_one_without_its_slack_is_caught(name, monkeypatch):
+    assert not any(cell_escapes(kind, name) for kind in hostile.KINDS)
+    monkeypatch.setattr(cells, "SLACK", 0)
+    assert any(cell_escapes(kind, name) for kind in hostile.KINDS)
+
+
+def test_cells_honour_a_ceiling(rng):
+    rows = hostile.tight_clusters(rng, 300, 5)
+    whole = mk.Index(rows, backend="cpu")
+    expected = whole.nearest(rows, k=3)
+    cut = cells.Cells(
+        frozen(rows), np.arange(9), DISTANCES["euclidean"], 1, lambda at: whole._searcher._resident._part(at)._sweep
+    )
+    found = cut.search(rows, Request(3, 3, np.ones(300, int), np.zeros(300, int), expected.distances[:, 1].copy()))
+    assert np.array_equal(found.indices[:, :2], expected.indices[:, :2])
+
+
+def test_rows_divided_late_have_the_bits_of_unit_rows(rng):
+    sizes = 10.0 ** rng.uniform(-44, 37, size=(4000, 1)) * np.where(rng.random((4000, 250)) < 0.1, 1e-30, 1)
+    rows = frozen((rng.normal(size=(4000, 250)) * sizes).astype(np.float32))
+    assert not rows.any(axis=1).all() or np.abs(rows).max(axis=1).min() < 1e-38
+    assert np.array_equal(UnitRows.of(rows, 1)[:], UnitNorm(2)(rows))
+
+
+@pytest.mark.parametrize("kind", [hostile.plain, hostile.duplicates, hostile.tight_clusters])
+def test_cosine_is_the_same_without_a_float64_copy(kind, both_ways, monkeypatch, rng):
+    rows = kind(rng, 1600, 64).astype(np.float32)
+    expected = mk.nearest(rows, k=5, metric="cosine", backend="cpu")
+    monkeypatch.setattr(sweep_shard, "_CACHED_VALUES", 0)
+    index = mk.Index(rows, "cosine", backend="cpu")
+    assert all(map(np.array_equal, index.nearest(k=5), expected))
+    assert isinstance(index._searcher._resident.rows, UnitRows) or not sweep_shard.processor.AVX2
+    both_ways(rows[:1500], rows[1500:], 5, "cosine")
