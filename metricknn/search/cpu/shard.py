@@ -24,6 +24,7 @@ _CALL_COST = 8  # each search costs about as much as this many more queries
 _SURVEY_PAIRS = 1 << 23
 _CELLS_PAIRS = 1 << 26
 _LEAST_QUERIES = 64  # fewer would not pay for reading the references once more
+_LEAST_REFERENCES = 256
 _TREE_REFERENCES = 2048
 _TREE_QUERIES = {4: 500, 8: 1500, 16: 8000}
 """For up to so many features, the queries that pay for a tree. With more features, it is likelier to be given up."""
@@ -82,7 +83,8 @@ class CpuShard(SweepShard):
 
     def _has_done(self, pairs: int) -> bool:
         """Whether the searches so far, with this one, come to so many pairs."""
-        return self._queries_so_far >= _LEAST_QUERIES and self._queries_so_far * self.count >= pairs
+        has_both_sides = self._queries_so_far >= _LEAST_QUERIES and self.count >= _LEAST_REFERENCES
+        return has_both_sides and self._queries_so_far * self.count >= pairs
 
     @cached_property
     def _survey(self) -> Survey:
