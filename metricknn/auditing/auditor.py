@@ -79,6 +79,9 @@ def audit(
     checker = LabelChecker(problem.labels, finder)
     nearest = Collector(count, min(depth, SCALE_RANK))
     index.reduce([finder, checker, nearest], k=depth, groups=problem.groups, progress=named(progress, "checking rows"))
+    if finder.nearest.min() < 0:
+        message = f"no copies or leaks can be found under {index.metric.label}; choose another `metric`"
+        warnings.warn(message, stacklevel=2)
     duplicates = _duplicates(*_copies(finder, nearest.neighbors), problem.labels.codes)
 
     leaks = (np.empty((0, 2), np.int64), np.empty(0))

@@ -28,6 +28,7 @@ class LabelChecker:
     def __init__(self, labels: Labels, copies: CopyFinder) -> None:
         self._labels = labels
         self._copies = copies
+        self._class_sizes = np.bincount(labels.codes)
         self.suggested = np.empty(len(labels.codes), np.int32)
         self.suspicion = np.empty(len(labels.codes))
 
@@ -35,21 +36,24 @@ class LabelChecker:
         distances, indices = slab.on_host
         for span in spans(0, len(indices), block_rows(max(len(self._labels.classes), DEPTH))):
             rows = np.arange(span.start, span.stop) + slab.span.start
-            votes = shares(self._voters(distances[span], indices[span]), self._labels, _VOTE)
             given = self._labels.codes[rows]
+            votes = shares(self._voters(distances[span], indices[span], given), self._labels, _VOTE)
             own = votes[np.arange(len(rows)), given]
             votes[np.arange(len(rows)), given] = 0
             rival = votes.max(axis=1)
             self.suggested[rows] = np.where(rival > own, votes.argmax(axis=1), given)
             self.suspicion[rows] = rival / (rival + own + _DOUBT)
 
-    def _voters(self, distances: np.ndarray, indices: np.ndarray) -> Neighbors:
+    def _voters(self, distances: np.ndarray, indices: np.ndarray, given: np.ndarray) -> Neighbors:
         """The lists with scaled distances, and with each row's copies last and weightless: they share its mistakes.
 
-        Where copies reach the rank that sets the scale, as in a table of a few discrete columns, they vote.
+        Where copies reach the rank that sets the scale, as in a table of a few discrete columns, they vote. So they
+        do where they are the row's whole class, which may just be small and tight.
         """
         scale = distances[:, [self._copies.rank - 1]]
         is_copy = (distances >= 0) & (distances < self._copies.nearness * scale)
+        alike = is_copy & (self._labels.codes[indices] == given[:, None])
+        is_copy[alike.any(axis=1) & (alike.sum(axis=1) + 1 == self._class_sizes[given])] = False
         gaps = distances - np.where(is_copy, np.inf, distances).min(axis=1, keepdims=True)
         widest = gaps[:, -1:]
         scaled = np.where(is_copy, _NO_WEIGHT, gaps / np.where(widest > 0, widest, 1))

@@ -38,7 +38,7 @@ class Table:
 
     def is_numeric(self, column: str) -> bool:
         """Whether the column holds figures, which align to the right. The first column names the rows."""
-        figures = (re.match(r"[-+<]?\d", row[column]) for row in self.rows if row.get(column))
+        figures = (re.match(r"[-+<]?\d[^:]*$", row[column]) for row in self.rows if row.get(column))
         return column != self.columns[0] and all(figures)
 
     def html(self) -> str:

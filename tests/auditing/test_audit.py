@@ -50,6 +50,10 @@ def test_a_group_does_not_vouch_for_itself():
     assert mk.audit(rows, labels, groups=np.r_[:300, [0] * 30]).suspicion[300:].min() > 0.8
 
 
+def test_small_tight_classes_are_not_suspect():
+    assert len(mk.audit(jittered(np.repeat(ROWS[:20], 5, axis=0), 0.01), np.repeat(np.arange(20), 5)).suspects) == 0
+
+
 def test_a_discrete_tables_copies_are_its_evidence():
     rows = np.random.default_rng(0).integers(2, size=(200, 2))
     labels = rows[:, 0] ^ rows[:, 1]
@@ -143,5 +147,7 @@ def test_what_cannot_be_audited():
         mk.audit(ROWS[:1], LABELS[:1])
     with pytest.raises(ValueError, match="k must"):
         mk.audit(ROWS, LABELS, k=0)
+    with pytest.warns(UserWarning, match="no copies or leaks can be found under inner-product"):
+        mk.audit(ROWS, LABELS, metric="inner-product")
     with pytest.warns(UserWarning, match="hides their mistakes"):
         mk.audit(ROWS, LABELS, projection=mk.learn(ROWS, LABELS, "lda"))

@@ -160,7 +160,7 @@ def _leaks(audit: Audit) -> Section:
     scores = {"All": audit.accuracy, "Without leaks": audit.accuracy_without_leaks}
     cells = [{"Test rows": name, "Accuracy (95% interval)": found.percent()} for name, found in scores.items() if found]
     tables = _listing("Test rows that copy a training row", rows, len(audit.leaks))
-    return Section("Leaks", (), [*tables, Table(f"Accuracy at K={audit.k}, %", cells)])
+    return Section("Leaks", (), [*tables, Table(f"Accuracy at K={min(audit.k, len(audit.suspicion))}, %", cells)])
 
 
 def _values(audit: Audit) -> Section:
