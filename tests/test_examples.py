@@ -68,3 +68,14 @@ def test_the_audit():
 def test_comparing_embeddings():
     names, _ = run_page("compare.md")
     assert names["ranking"].order == ["whole", "upper half"]
+
+
+@pytest.mark.slow
+def test_the_tutorial():
+    names, (audited, tuned, *_) = run_page("tutorial.md")
+    shown = re.search(r"```text\n(.*?)```", (DOCS / "tutorial.md").read_text("utf-8"), re.DOTALL)[1]
+    assert " ".join(shown.split()) in audited
+    assert names["train"].label.tolist()[:12] == names["known"].label.tolist()[:12]
+    assert "400 test rows" in tuned
+    assert "Warning" not in tuned
+    assert names["strangers"].mean() > 0.6
