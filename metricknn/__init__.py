@@ -20,7 +20,7 @@ _NAMES_BY_MODULE = {
     "model": "Assessment Calibration Model Pipeline Predictions load",
     "search": "Engine EngineOptions Index Metric Neighbors Reducer Slab Tally Vote bregman distance nearest",
     "studies": "Study study",
-    "transforms": "PCA TRANSFORMS Projection TrainingRows Transform",
+    "transforms": "PCA TRANSFORMS Projection TableEncoding TrainingRows Transform",
     "tuning": "Candidate LeaderboardRow ProbeScores Tuning tune",
 }
 
@@ -69,6 +69,7 @@ if TYPE_CHECKING:
         PCA as PCA,
         TRANSFORMS as TRANSFORMS,
         Projection as Projection,
+        TableEncoding as TableEncoding,
         TrainingRows as TrainingRows,
         Transform as Transform,
     )

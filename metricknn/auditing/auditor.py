@@ -17,6 +17,7 @@ from metricknn.search import Engine, EngineOptions, Index, Metric, Neighbors
 from metricknn.search.reducers.copies import SCALE_RANK, CopyFinder
 from metricknn.search.reducers.stream import Collector
 from metricknn.transforms import Projection, TrainingRows
+from metricknn.transforms.encoding import as_table
 from metricknn.transforms.projection import fit_transforms
 
 _FALSE_COPIES = 0.05
@@ -37,6 +38,8 @@ def audit(
     norm: str = "none",
     pca: int | None = None,
     projection: Projection | None = None,
+    categorical: bool = False,
+    missing: str | None = None,
     groups: Any = None,
     query_groups: Any = None,
     progress: Progress = silent,
@@ -48,7 +51,7 @@ def audit(
         references: Training rows, shaped (n, features), with their ``labels``, shaped (n,).
         queries: Test rows, with their ``query_labels``. Without them there are no leaks to find.
         k: The K of the test accuracy and of the Shapley values.
-        metric: The distance. It and the keywords up to ``projection`` are those of `evaluate`.
+        metric: The distance. It and the keywords up to ``missing`` are those of `evaluate`.
         groups: Each reference's group. Rows of one group neither vouch for each other nor count as copies.
         query_groups: Each query's group, for the intervals.
         engine: The fields of `Engine`, such as ``backend`` and ``memory``.
@@ -64,6 +67,7 @@ def audit(
     )
     k = check_count("k", k)
     settings = Engine(**engine)
+    references = as_table(references, "references", pipeline.transforms, categorical, missing)
     problem = Problem.of(references, labels, queries, query_labels, groups, query_groups)
     count = len(problem.labels.codes)
     if (problem.validation_groups == problem.validation_groups[0]).all():

@@ -90,7 +90,8 @@ def calibrating_command(model_path: str, *, fresh: bool) -> str:
 def _options_for(model: "mk.Model", layout: dict[str, Any], memory: str | None) -> "ReadOptions":
     from metricknn.data.readers import ReadOptions
 
-    return ReadOptions(**layout, memory=memory).for_queries(model.projection.features, model.feature_names)
+    options = ReadOptions(**layout, memory=memory)
+    return options.for_queries(model.projection.features, model.feature_names, model.projection.column_types)
 
 
 def _told(path: str, table: "FileRows") -> "FileRows":

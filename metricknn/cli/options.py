@@ -55,6 +55,8 @@ _SPLIT_FLAGS = (
     flag("--test-labels", metavar="FILE", help="The labels of --test, where it does not hold them."),
     flag("--test-size", type=float, help="The share of each class to test on; 0 for none.  [default: 0.4]"),
     flag("--groups", metavar="NAME|FILE", help="A column, array or file of groups that no split may divide."),
+    flag("--categorical", is_flag=True, help="Give each category of the text columns a column of 0 and 1."),
+    flag("--missing", metavar="median", help="Fill gaps, such as empty cells, ? and NA, from the training rows."),
     flag("--seed", default=0, help="Seeds every split, fold and batch."),
     *_LAYOUT_FLAGS,
 )

@@ -42,10 +42,12 @@ class Outputs:
 
     def save_model(self, result: "mk.Result", dataset: "mk.Dataset") -> None:
         """Write the result's pipeline, calibrated where it can be, if ``-o`` asks for it."""
+        from metricknn.model.tables import without_unused_text
+
         if self.model is None:
             return
         model = result.calibrated_model or result.model
-        replace(model, feature_names=dataset.feature_names, ids=dataset.ids).save(self.model)
+        without_unused_text(replace(model, feature_names=dataset.feature_names, ids=dataset.ids)).save(self.model)
         calibrated = f", calibrated on {model.calibration.source}" if model.calibration else ""
         tell(f"Wrote {self.model}: {result.name}, K={result.k}{calibrated}")
         if not calibrated and model.task == "classification":

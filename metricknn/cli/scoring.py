@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import click
+
 import metricknn as mk
 from metricknn.cli.progress import show_progress
 from metricknn.cli.spelling import with_flags
@@ -15,6 +17,7 @@ _ROWS = ("references", "labels", "queries", "query_labels", "groups", "query_gro
 def read_data(data: dict[str, Any], engine: dict[str, Any]) -> "mk.Dataset":
     """Load what `data_options` gathered, and say on standard error what was read."""
     dataset = mk.load_dataset(**data, memory=engine["memory"])
+    click.get_current_context().meta["column_titles"] = dataset.column_titles
     tell(f"Read {dataset.summary}")
     for note in dataset.notes:
         tell(with_flags(note))

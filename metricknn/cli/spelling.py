@@ -21,6 +21,7 @@ def with_flags(message: str) -> str:
     running = context and context.meta.get("running")
     if not running:
         return message
+    message = _with_column_title(message, running.meta.get("column_titles", ()))
     flags = {}
     for option in running.command.params:
         if isinstance(option, click.Option):
@@ -34,6 +35,14 @@ def with_flags(message: str) -> str:
 
     typed = [re.escape(text) for text in running.params.values() if "`" in str(text) and isinstance(text, str)]
     return re.sub("|".join([*typed, _QUOTED, _KEYWORD]), respell, message)
+
+
+def _with_column_title(message: str, titles: tuple[str, ...]) -> str:
+    """The library counts the columns of an array. The user knows them as their file has them."""
+    match = re.match(r"column (\d+) of the features", message)
+    if match and int(match[1]) <= len(titles):
+        return titles[int(match[1]) - 1] + message[match.end() :]
+    return message
 
 
 def _as_typed(option: click.Option, source: str | None) -> str:

@@ -1,5 +1,6 @@
 """Labelled references and test rows, from the files that a user names."""
 
+import re
 import warnings
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -235,6 +236,6 @@ def _warn_of_near_twins(table: FileRows) -> None:
     spellings: dict[str, list[str]] = {}
     for label in Labels.encode(table.labels).classes.tolist():
         if isinstance(label, str):
-            spellings.setdefault(fold(label).rstrip("."), []).append(repr(label))
+            spellings.setdefault(re.sub(r"\.+0*$", "", fold(label)), []).append(repr(label))
     if twins := [" and ".join(found) for found in spellings.values() if len(found) > 1]:
         warnings.warn(f"these labels look alike, but count as different classes: {listing(twins)}", stacklevel=3)

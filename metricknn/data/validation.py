@@ -86,11 +86,15 @@ def _check_frame(frame: Any, name: str, width: int | None, names: Sequence[str] 
         frame = frame.iloc[:, match_columns(given, names, name)]
     rows = check_rows(_as_table(frame, name), name, width=width)
     if names is None and rows.shape[1] == frame.shape[1]:
-        named = [place for place, column in enumerate(frame.columns) if is_identifier(str(column))]
-        for column in frame.columns[sorted({*named, *suspects(read(rows))})]:
-            message = f"the column {column!r} looks like an identifier, but is used as a feature; drop it if it is one"
-            warnings.warn(message, stacklevel=2)
+        _warn_of_identifiers(frame, read(rows))
     return rows
+
+
+def _warn_of_identifiers(frame: Any, values: np.ndarray, text: Sequence[int] = ()) -> None:
+    named = [place for place, column in enumerate(frame.columns) if is_identifier(str(column))]
+    for column in frame.columns[sorted({*named, *suspects(values)} - set(text))]:
+        message = f"the column {column!r} looks like an identifier, but is used as a feature; drop it if it is one"
+        warnings.warn(message, stacklevel=3)
 
 
 def _check_table(
@@ -118,6 +122,8 @@ def _check_table(
         codes = coded_cells(rows, types.text, bool(types.missing))
         for row, place in np.argwhere(~np.isfinite(codes))[:1]:
             raise _bad_cell(name, rows.iat[row, place], row, repr(rows.columns[place]))
+        if width is None:
+            _warn_of_identifiers(rows, codes, types.text)
     else:
         codes = with_gaps_coded(rows) if types.missing else rows
         check_finite(codes, name, range(len(codes)))

@@ -9,6 +9,7 @@ from typing import Any, Unpack
 
 from metricknn.data.rows import Selected
 from metricknn.data.validation import check_count
+from metricknn.evaluation.column_warnings import warn_dominant_column, warn_telling_text
 from metricknn.evaluation.curves import Curves, Question, curves, loss_curves
 from metricknn.evaluation.data_warnings import warn_absent_classes, warn_copies
 from metricknn.evaluation.intervals import mean_estimate
@@ -24,6 +25,7 @@ from metricknn.progress import Progress, silent
 from metricknn.search import Engine, EngineOptions, Index, Metric, Vote
 from metricknn.search.index import most_neighbors
 from metricknn.transforms import Projection, TrainingRows
+from metricknn.transforms.encoding import as_table
 from metricknn.transforms.projection import fit_transforms
 
 DEFAULT_K_MAX = 100
@@ -36,6 +38,8 @@ def evaluate(
     query_labels: Any = None,
     *,
     task: str | None = None,
+    categorical: bool = False,
+    missing: str | None = None,
     pipeline: Pipeline | None = None,
     k: int | None = None,
     k_max: int | None = None,
@@ -67,6 +71,8 @@ def evaluate(
         queries: Test rows, with their ``query_labels``. Without them, each reference is classified by the others.
         task: ``classification`` by default. Under ``regression`` the labels are numbers, shaped (n,) or (n, outputs);
             under ``multilabel``, a matrix of 0 and 1 or each row's list of labels.
+        categorical: Give each category of a frame's text columns a column of 0 and 1.
+        missing: ``median`` fills the gaps in each column of numbers. Both are fitted on the references.
         pipeline: What to score, in place of the keywords from ``metric`` to ``class_weight``.
         k: The K of the headline. It takes the place of ``cv``.
         k_max: By default 100, or fewer on a small set, and at least ``k``.
@@ -109,6 +115,7 @@ def evaluate(
     pipeline = _one_pipeline(pipeline, described, k)
     folds = count_folds(cv)
     cv = cv if pipeline.k is None else None
+    references = as_table(references, "references", pipeline.transforms, categorical, missing)
     problem = Problem.of(references, labels, queries, query_labels, groups, query_groups, task)
     k_max = None if k_max is None else check_count("k_max", k_max)
     if queries is None:
@@ -122,6 +129,8 @@ def evaluate(
     warn_absent_classes(problem)
     if queries is None and fitted.method is not None:
         warnings.warn("leave-one-out on rows that a metric was learned from flatters it; give test rows", stacklevel=2)
+    warn_dominant_column(problem, fitted, pipeline.metric)
+    warn_telling_text(problem, fitted)
     if copies is None:
         copies = bool(pipeline.k or split) and evaluator.engine.scheduler is None
     if copies:

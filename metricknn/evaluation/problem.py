@@ -10,6 +10,7 @@ from metricknn.data.arrays import column_names, to_numpy
 from metricknn.data.labels import Labels
 from metricknn.data.rows import Rows
 from metricknn.data.splits import joined_groups
+from metricknn.data.tables import column_types
 from metricknn.data.targets import Targets, encode_targets
 from metricknn.data.validation import check_rows
 from metricknn.search.index import most_neighbors
@@ -53,12 +54,13 @@ class Problem:
         if (queries is None) != (query_labels is None):
             raise ValueError("queries and query_labels go together: give both, or neither for leave-one-out")
         features = column_names(references)
-        references = check_rows(references, "references")
+        types = column_types(references)
+        references = check_rows(references, "references", types=types)
         known = encode_targets(labels, task, rows=references.shape[0])
         groups = _group_codes(groups, "groups", references)
         if queries is None:
             return cls(references, known, None, truth_of(known), _class_names(known), groups, groups, features)
-        queries = check_rows(queries, "queries", width=references.shape[1], names=features)
+        queries = check_rows(queries, "queries", width=references.shape[1], names=features, types=types)
         truth, names = _test_truth(known, query_labels, queries.shape[0])
         query_groups = _group_codes(query_groups, "query_groups", queries)
         return cls(references, known, queries, truth, names, groups, query_groups, features)

@@ -352,7 +352,8 @@ class Model:
                 yield Neighbors(slab.distances[span], slab.indices[span])
 
     def _checked(self, rows: Any, name: str = "queries") -> Rows:
-        return check_rows(_as_table(rows), name, width=self.projection.features, names=self.feature_names)
+        types = self.projection.column_types
+        return check_rows(_as_table(rows), name, width=self.projection.features, names=self.feature_names, types=types)
 
     def _require_classes(self) -> None:
         if self.task != "classification":

@@ -7,10 +7,12 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 from metricknn.data.arrays import column_names
 from metricknn.data.labels import Labels
+from metricknn.data.tables import column_types
 from metricknn.data.targets import encode_targets
 from metricknn.data.validation import check_count, check_rows
 from metricknn.progress import Progress, silent
 from metricknn.search import Engine, EngineOptions, Metric, Vote
+from metricknn.transforms.encoding import as_table
 from metricknn.transforms.normalization import chain_name, parse_chain
 from metricknn.transforms.projection import Projection, fit_transforms, norm_and_pca
 from metricknn.transforms.transform import TrainingRows, Transform
@@ -109,6 +111,8 @@ class Pipeline:
         labels: Any,
         *,
         task: str | None = None,
+        categorical: bool = False,
+        missing: str | None = None,
         groups: Any = None,
         seed: int = 0,
         progress: Progress = silent,
@@ -116,13 +120,14 @@ class Pipeline:
     ) -> "Model":
         """Fit the transforms on these rows, and keep the rows as the references.
 
-        ``task`` is as in `evaluate`. The other keywords are for a learner.
+        ``task``, ``categorical`` and ``missing`` are as in `evaluate`. The other keywords are for a learner.
         """
         from metricknn.model.model import Model
 
         if self.k is None:
             raise ValueError("a model needs a K; give the pipeline `k`, or let evaluate() or tune() choose one")
-        rows = check_rows(references, "references")
+        references = as_table(references, "references", self.transforms, categorical, missing)
+        rows = check_rows(references, "references", types=column_types(references))
         known = encode_targets(labels, task, rows=rows.shape[0])
         group_codes = None if groups is None else Labels.encode(groups, "groups", rows=rows.shape[0]).codes
         training = TrainingRows(rows, known, group_codes, seed, Engine(**engine), progress)

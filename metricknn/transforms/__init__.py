@@ -3,9 +3,10 @@
 To add one, subclass `Transform` in a file of its own and give it a line in `table.TRANSFORMS`.
 """
 
+from metricknn.transforms.encoding import TableEncoding
 from metricknn.transforms.linear import PCA
 from metricknn.transforms.projection import Projection
 from metricknn.transforms.table import TRANSFORMS
 from metricknn.transforms.transform import TrainingRows, Transform
 
-__all__ = ["PCA", "TRANSFORMS", "Projection", "TrainingRows", "Transform"]
+__all__ = ["PCA", "TRANSFORMS", "Projection", "TableEncoding", "TrainingRows", "Transform"]

@@ -9,7 +9,9 @@ import numpy as np
 
 from metricknn.data.copies import fingerprints
 from metricknn.data.rows import Rows, Selected, read
+from metricknn.data.tables import ColumnTypes
 from metricknn.data.validation import check_rows
+from metricknn.transforms.encoding import TableEncoding, encoding_of, with_encoding
 from metricknn.transforms.linear import PCA, Linear
 from metricknn.transforms.normalization import Normalization, chain_name, parse_chain
 from metricknn.transforms.transform import TrainingRows, Transform
@@ -84,9 +86,21 @@ class Projection(Transform):
             raise ValueError(f"the projection takes {self.features} features, but the references have {features}")
         return self.dim
 
+    @property
+    def encoding(self) -> TableEncoding | None:
+        """Its first step, if it takes a table with text or gaps."""
+        return encoding_of(self.steps)
+
+    @property
+    def column_types(self) -> ColumnTypes | None:
+        """How it takes the cells of such a table."""
+        return self.encoding.types if self.encoding else None
+
     def transform(self, rows: Any) -> np.ndarray:
         """Project rows shaped (n, features) to float64 rows shaped (n, dim)."""
-        return read(self.view(check_rows(rows, "rows", width=self.features))).astype(np.float64, copy=False)
+        names = self.encoding.names if self.encoding else None
+        rows = check_rows(rows, "rows", width=self.features, names=names, types=self.column_types)
+        return read(self.view(rows)).astype(np.float64, copy=False)
 
     def view(self, rows: Rows) -> Rows:
         """The projected rows, computed as they are read. Rows that nothing changes come back as they are."""
@@ -142,9 +156,9 @@ def norm_and_pca(norm: str, pca: int | None) -> tuple[Transform, ...]:
 
 
 def fit_transforms(transforms: Iterable[Transform], training: TrainingRows) -> Projection:
-    """Fit each transform on the training rows as they reach it."""
+    """Fit each transform on the training rows as they reach it. A table with text or gaps is encoded first."""
     projection = Projection(training.rows.shape[1])
-    for transform in transforms:
+    for transform in with_encoding(list(transforms), training.rows):
         step = transform.fitted_to(replace(training, rows=projection.view(training.rows)))
         step.width(projection.dim)
         projection = projection.then(step)

@@ -64,6 +64,12 @@ def test_a_json_document(orient, indent):
     assert reads("a.json").feature_names == ("f0", "f1", "f2", "f3")
 
 
+def test_json_text_is_evened_out_as_a_table_s_is():
+    spelled = [f" {label}".replace("é", "e\u0301") if row % 2 else label for row, label in enumerate(y)]
+    frame(X, spelled).to_json("a.jsonl", orient="records")
+    reads("a.jsonl")
+
+
 def test_a_bad_json_line_is_named():
     lines = frame(X, y).to_json(orient="records", lines=True).splitlines()
     with pytest.raises(ValueError, match=r"line 26 of a\.jsonl is not JSON"):

@@ -1,5 +1,6 @@
 """Which column of a table holds the labels, which the identifiers, and which are features."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple
@@ -199,6 +200,8 @@ def _label_column(
         case [only] if only.kind == "text" or only.usual_label or (only.repeats and not headed):
             notes.append(f"{file}: took {only} for the labels; `label_column` picks another.")
             return only
+    if options.labelled and all(column.kind == "list" for column in columns):
+        raise ValueError(f"{file} holds no labels; give a file of them with `labels`")
     if options.labelled:
         raise ValueError(
             f"cannot tell which column of {file} holds the labels; candidates: {listing(candidates or columns)}. "
@@ -239,8 +242,9 @@ def _feature_columns(file: str, columns: list[Column], options: ReadOptions, not
     if not taken:
         remedy = "encode its text with `categorical=True`" if offered else "check its separators and its columns"
         raise ValueError(f"{file} has no column of numbers to use as features; {remedy}")
-    if encoded and options.categorical is True and not options.width:
-        notes.append(f"{file}: encoded the categories of {listing(encoded)}.")
+    if encoded and not options.width:
+        done = "will try the rows with and without" if options.categorical == "auto" and numbers else "encoded"
+        notes.append(f"{file}: {done} the categories of {listing(encoded)}.")
     return [column for column in rest if column in taken]
 
 
@@ -257,8 +261,10 @@ def _categories(columns: list[Column], numbers: int, options: ReadOptions) -> li
         if not (options.types and options.types.text):
             return []
         return columns if len(columns) == options.width else recurring
-    if options.categorical == "auto" and numbers > WIDEST_TABLE:
-        return []
+    if options.categorical == "auto":
+        # A column such as label_text would give the answer away.
+        safe = [column for column in recurring if not re.search("label|target|^class", fold(column.name))]
+        return safe if numbers <= WIDEST_TABLE else []
     return recurring if options.categorical else []
 
 

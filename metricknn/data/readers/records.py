@@ -15,7 +15,7 @@ from metricknn.data.readers.columns import Column, Kind
 from metricknn.data.readers.dialect import column_kind
 from metricknn.data.readers.embeddings import is_embedding
 from metricknn.data.readers.options import ReadOptions
-from metricknn.data.readers.text import text_lines
+from metricknn.data.readers.text import as_written, text_lines
 
 NamedRow = tuple[str, list[Any]]
 """What errors call a row, such as ``line 12``, and its cells."""
@@ -60,8 +60,8 @@ def _json_kind(name: str, cells: list[Any]) -> Kind:
 def _json_records(path: Path, options: ReadOptions) -> Iterator[tuple[str, dict[str, Any]]]:
     lines = ((number, line) for number, line in enumerate(text_lines(path, options), 1) if line.strip())
     head = list(islice(lines, 2))
-    whole_lines = len(head) > 1 and all(re.fullmatch(r"[\[{].*[\]}]", line.strip()) for _, line in head)
-    if whole_lines or ".json" not in map(str.lower, path.suffixes):
+    starts_with_row = head and re.fullmatch(r"\{.*\}|\[[^{]*\]", head[0][1].strip())
+    if starts_with_row and (len(head) > 1 or ".json" not in map(str.lower, path.suffixes)):
         for number, line in chain(head, lines):
             yield f"line {number}", _flattened(_parse_json(line, path, number))
         return
@@ -99,7 +99,9 @@ def _flattened(record: Any, prefix: str = "") -> dict[str, Any]:
     cells: dict[str, Any] = {}
     for key, value in record.items():
         is_vector = isinstance(value, dict) and ("0" in value or "indices" in value)
-        if isinstance(value, dict) and not is_vector:
+        if isinstance(value, str):
+            cells[prefix + key] = as_written(value) or None
+        elif isinstance(value, dict) and not is_vector:
             cells |= _flattened(value, f"{prefix}{key}.")
         else:
             cells[prefix + key] = value
