@@ -107,7 +107,7 @@ class ScaledTableEncoding(TableEncoding):
 
     @property
     def name(self) -> str:
-        return "categorical-zscore"
+        return "categorical-zscore" if self.categorical else "zscore"
 
     def fitted_to(self, training: TrainingRows) -> TableEncoding:
         fitted: Any = super().fitted_to(training)

@@ -29,7 +29,8 @@ def open_hdf5(path: Path) -> dict[str, Stored]:
             found[folder] = Stored.of_sparse(title, group.attrs["shape"], partial(_sparse, group, encoding))
         elif encoding == "categorical" or encoding.startswith("nullable-"):
             values = group["codes" if encoding == "categorical" else "values"]
-            found[folder] = Stored(title, values.shape, np.dtype(object), partial(_annotation, group, title))
+            dtype = np.dtype(object) if encoding == "categorical" else values.dtype
+            found[folder] = Stored(title, values.shape, dtype, partial(_annotation, group, title))
         else:
             found[name] = stored_dataset(path, name, dataset)
     return found
