@@ -26,7 +26,10 @@ _MOST_CHARACTERS_PER_NUMBER = 26
 
 
 def awa2_files(path: Path) -> list[Path]:
-    """The files on disk that `read_awa2` would read, given the features file or a folder above it."""
+    """The files on disk that `read_awa2` would read."""
+    if path.name == SPLITS or (path / SPLITS).is_file():
+        top = path if path.is_dir() else path.parent
+        return [top / SPLITS, top / _MATLAB_FEATURES]
     folder = _find_folder(path)
     return [folder / name for name in (FEATURES, _LABELS, _FILENAMES, f"../../{_CLASSES}")] if folder else []
 

@@ -145,7 +145,9 @@ def _parse(file: str, lines: list[str], skipped: int, dialect: Dialect, wanted: 
         cells = frame[place].to_numpy(object, na_value="")
         tidied = {cell: as_written(str(cell)).replace(_NUL, "\0") or None for cell in set(cells)}
         frame[place] = pd.Series(list(map(tidied.get, cells)), dtype=object)
-    frame = frame.dropna(how="all")
+    frame = frame.iloc[1:]
+    if frame[count - 1].hasnans:
+        frame = frame.dropna(how="all")
     # pandas fills a short row with blanks, and does not look beyond the spare column.
     crowded = (line for line in lines if separator != WHITESPACE and line.count(separator) > count)
     beyond = any("".join(line.split('"')[::2]).count(separator) > count for line in crowded)
