@@ -16,15 +16,25 @@ from metricknn.cli.outputs import Outputs, output_options
 from metricknn.cli.paths import CheckedCommand
 from metricknn.cli.scoring import read_data, scoring
 
+_RIDGE_HELP = "lda, lfda, rca, whiten: in mean eigenvalues; auto needs no hold-out.  [default: validated]"
 
-def _parse_margin(context: click.Context, parameter: click.Parameter, value: Any) -> float | str | None:
-    return value if value in (None, "adaptive") else click.FLOAT.convert(value, parameter, context)
+
+def _number_or(word: str) -> Callable[..., Any]:
+    def parse(context: click.Context, parameter: click.Parameter, value: Any) -> float | str | None:
+        return value if value in (None, word) else click.FLOAT.convert(value, parameter, context)
+
+    return parse
+
+
+def _parse_widths(context: click.Context, parameter: click.Parameter, value: Any) -> tuple[int, ...] | None:
+    return value and tuple(click.INT.convert(width, parameter, context) for width in value.split(","))
 
 
 @click.command("learn", cls=CheckedCommand)
 @click.argument("method")
 @flag("--norm", metavar="NAME", help=f"auto (unit rows if they validate better), {options.NORM_HELP}")
 @flag("--dim", type=int, metavar="N", help="Learn an embedding this wide, starting from PCA.")
+@flag("--hidden", metavar="N,N", callback=_parse_widths, help="Train a network with these layers, as in 256,256.")
 @flag("--pca", type=int, metavar="N", help="Learn on N principal components.  [itml, mmc: at most 256]")
 @flag("--cosine", is_flag=True, default=None, help="Make the embeddings unit rows, as cosine-nca does.")
 @flag("--recipe", metavar="default|paper", help="paper: identity start, rate 1e-4, 10 epochs, no stopping.")
@@ -33,17 +43,19 @@ def _parse_margin(context: click.Context, parameter: click.Parameter, value: Any
 @flag("--learning-rate", type=float, help="RMSProp's rate.  [default: 0.25 / (features + 8)]")
 @flag("--holdout", type=float, help="The share of training rows that judge, not teach.  [default: 0.1 to 0.2]")
 @flag("--early-stopping/--no-early-stopping", default=None, help="Keep the step that held-out rows like best.")
-@flag("--margin", metavar="X|adaptive", callback=_parse_margin, help="lmnn, semihard, contrastive, binomial.")
+@flag("--margin", metavar="X|adaptive", callback=_number_or("adaptive"), help="The margin of a loss that has one.")
 @flag("--band", is_flag=True, default=None, help="semihard: only negatives farther than the positive.")
 @flag("--target-neighbors", type=int, help="lmnn: its k.")
 @flag("--mu", type=float, help="lmnn: the weight of the push term.")
 @flag("--positive-margin", type=float, help="contrastive: same-class pairs this near cost nothing.")
-@flag("--alpha", type=float, help="binomial: the steepness.")
+@flag("--alpha", type=float, help="binomial: the steepness.  multi-similarity: that of the pull.")
+@flag("--beta", type=float, help="multi-similarity: the steepness of the push.")
 @flag("--negative-cost", type=float, help="binomial: how much steeper for pairs of two classes.")
-@flag("--loss-temperature", type=float, help="nca, cosine-nca, mcml: the temperature of the softmax.")
+@flag("--loss-temperature", type=float, help="nca, cosine-nca, mcml, supcon, proxy-nca, mlkr: the temperature.")
 @flag("--pairs", type=int, help="itml, mmc: how many pairs are constrained.")
 @flag("--gamma", type=float, help="itml: the cost of slack.  [default: chosen on held-out rows]")
-@flag("--ridge", type=float, help="lda, whiten: in mean eigenvalues.  [default: chosen on held-out rows]")
+@flag("--ridge", metavar="X|auto", callback=_number_or("auto"), help=_RIDGE_HELP)
+@flag("--neighbors", type=int, help="lfda: the rank of the neighbour that sets a row's reach.")
 @options.evaluation_options
 @output_options
 @options.data_options
@@ -61,7 +73,9 @@ def command(
     \b
     METHOD is one of
       cosine-nca, nca, mcml, lmnn, semihard, semihard-lite, contrastive, binomial   trained on batches
-      itml, mmc, mmc-diagonal, lda, whiten                                          solved
+      supcon, multi-similarity, proxy-nca                                           likewise
+      mlkr                                                                          likewise, for numbers
+      itml, mmc, mmc-diagonal, lda, lfda, rca, whiten                               solved
       FILE.py:FUNCTION                                                              your own JAX loss
 
     Start with cosine-nca. K is chosen on training rows that were held out of learning. Without DATA it runs on

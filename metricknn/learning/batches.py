@@ -5,9 +5,9 @@ import numpy as np
 _RUN = 4
 
 
-def random_batches(codes: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarray:
-    """One epoch in random order: row numbers shaped (batches, size)."""
-    return _cut(rng.permutation(len(codes)), size)
+def random_batches(count: int, size: int, rng: np.random.Generator) -> np.ndarray:
+    """One epoch of ``count`` rows in random order: row numbers shaped (batches, size)."""
+    return _cut(rng.permutation(count), size)
 
 
 def paired_batches(codes: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarray:

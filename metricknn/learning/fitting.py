@@ -1,38 +1,47 @@
-"""`learn`: from rows and labels to a projection, by any learner."""
+"""`learn`: from rows and what is known about them to a projection, by any learner."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from numbers import Number
 from typing import Any, Unpack
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from metricknn.data.memory import require_memory, require_room_for_jax
+from metricknn.data.memory import require_room_for_jax
 from metricknn.data.rows import Selected
 from metricknn.data.validation import check_choice, check_count, check_number, check_rows
-from metricknn.learning.input_space import InputSpace, choose_space
-from metricknn.learning.methods import LearnOptions, Method, describe, is_built_in
+from metricknn.learning.input_space import WIDE, choose_space, table_space
+from metricknn.learning.methods import LearnOptions, check_supervision, describe, is_built_in
+from metricknn.learning.run import Run
 from metricknn.learning.schedule import Schedule
-from metricknn.learning.supervision import ClassSupervision
-from metricknn.learning.training_set import TrainingSet
-from metricknn.learning.validation import clearly_better, sample_size
+from metricknn.learning.shape import plan_shape
+from metricknn.learning.supervision import supervision_of
+from metricknn.learning.training_set import Solution, TrainingSet
+from metricknn.learning.validation import sample_size
 from metricknn.progress import Progress, silent
 from metricknn.search import Engine, EngineOptions
-from metricknn.transforms.normalization import Normalization
 from metricknn.transforms.projection import Projection
 
 
 def learn(
     features: Any,
-    labels: Any,
+    labels: Any = None,
     method: str | Callable[..., Any] = "cosine-nca",
     *,
+    pairs: Any = None,
+    similar: Any = None,
+    triplets: Any = None,
+    task: str | None = None,
     norm: str = "auto",
     dim: int | None = None,
+    hidden: int | Sequence[int] | None = None,
     pca: int | str | None = "auto",
     cosine: bool | None = None,
     groups: Any = None,
     holdout: float | None = None,
+    validate: str = "rows",
+    score: str | None = None,
     seed: int = 0,
     recipe: str = "default",
     epochs: int | None = None,
@@ -43,19 +52,26 @@ def learn(
     progress: Progress = silent,
     **options: Unpack[LearnOptions],
 ) -> Projection:
-    """Learn a linear map under which Euclidean k-NN classifies better.
+    """Learn a map under which Euclidean distance agrees better with labels, numbers, pairs or triplets.
 
     Args:
         features: Training rows, shaped (rows, features). Rows on disk are read a batch at a time.
-        labels: One for each row, of any type.
+        labels: One for each row, of any type; or for ``mlkr`` numbers, shaped (rows,) or (rows, outputs).
         method: A name in `METHODS`, or a function ``loss(embeddings, labels) -> scalar`` written in JAX.
+        pairs: In place of labels, row numbers shaped (m, 2). Beside labels, how many pairs ITML or MMC draws.
+        similar: Whether each pair is alike, shaped (m,). By default all are.
+        triplets: In place of labels, row numbers shaped (m, 3): an anchor, a nearer row and a farther one.
+        task: ``"regression"`` or ``"multilabel"`` gives your own loss the labels as numbers.
         norm: The normalisation that comes first. ``"auto"`` takes unit rows only if they validate better.
         dim: The width of the embedding. A smaller one starts from PCA.
+        hidden: The widths of the hidden layers of a residual network, which is trained in place of a matrix.
         pca: How many principal components to learn on. ``"auto"`` is 256 for ITML and MMC, and otherwise no PCA.
-        cosine: Whether embeddings are made unit rows, in training and afterwards. By default only for ``cosine-nca``.
+        cosine: Whether embeddings are made unit rows, in training and afterwards. By default for a loss on cosines.
         groups: One for each row. A group's rows are held out together, as are copies of a row.
         holdout: The share of rows that only judge the learning. By default a fifth of a small set, a tenth of a
             large one and at most 2,000 rows; none under the paper's recipe.
+        validate: ``"classes"`` holds whole classes out, and keeps what was learned only if it clearly helps them.
+        score: What held-out rows choose by: ``"accuracy"``, or ``"map-at-r"``, the default for held-out classes.
         recipe: ``"default"``, or ``"paper"`` for the first paper's training.
         epochs: The most passes over the rows; for ITML and MMC, over the pairs.
         optimizer: Any optax optimiser, in place of RMSProp and ``learning_rate``.
@@ -65,7 +81,7 @@ def learn(
 
     Returns:
         A projection whose ``notes`` say what was chosen and whether it helped. Its ``held_out`` rows are the only
-        training rows on which its accuracy can be measured.
+        training rows on which its accuracy can be measured. From pairs, it has a ``threshold`` and an ``auc``.
 
     Example:
         >>> rows = np.random.default_rng(0).normal(size=(200, 4))
@@ -76,111 +92,72 @@ def learn(
     engine = Engine(**{key: settings.pop(key) for key in options if key in EngineOptions.__annotations__})
     # Validation's searches are small, and no device may tip a choice.
     engine = replace(engine, scheduler=None, exact_ranks=Engine.exact_ranks)
+    if isinstance(pairs, Number):
+        settings["pairs"] = pairs
+        pairs = None
     name, learner, settings = describe(method, settings)
+    layers = _check_hidden(hidden)
     paper = check_choice("recipe", recipe, ("default", "paper")) == "paper" and learner.trained
-    schedule = Schedule(paper, epochs, batch_size, learning_rate, optimizer, early_stopping)
+    schedule = Schedule(paper, epochs, batch_size, learning_rate, optimizer, early_stopping, bool(layers))
     if not learner.trained:
         schedule.check_solver(name, iterative=learner.widest is not None)
     features = check_rows(features, "features")
-    count, width = features.shape
-    supervision = ClassSupervision.of(features, labels, groups)
-    components, dim = _widths(name, learner, width, supervision.codes.max() + 1, pca, dim)
-    _require_memory(learner, features.shape, components or width, dim, engine.memory)
-    if learner.trained:
-        size = schedule.batch_rows(count)
-        require_memory(32 * size * (size + width), f"a batch of {size:,} rows", "lower `batch_size`", engine.memory)
+    if task is None and "classes" not in learner.takes:
+        task = "regression"
+    supervision = supervision_of(
+        features,
+        labels,
+        pairs=pairs,
+        similar=similar,
+        triplets=triplets,
+        groups=groups,
+        task=task,
+        validate=validate,
+        score=score,
+    )
+    check_supervision(name, learner, supervision.kind)
+    shape = plan_shape(name, learner, features.shape[1], supervision, pca=pca, dim=dim, hidden=layers)
+    shape.require_memory(learner, features.shape, schedule.batch_rows(supervision.size), engine.memory)
     if holdout is None:
-        holdout = 0 if paper and not early_stopping else min(0.2, max(0.1, 500 / count), 2000 / count)
-    rng = np.random.default_rng(check_count("seed", seed, 0))
-    kept, held = supervision.split(check_number("holdout", holdout, zero=True, most=0.9), seed)
+        holdout = 0 if paper and not early_stopping else supervision.usual_share
+    share = check_number("holdout", holdout, zero=True, most=0.9)
+    if labels is None:
+        settings = learner.unlabelled | settings
     if paper:
         settings = learner.paper | settings
         if norm == "auto":
             norm = "l2" if learner.softmax else "none"
-    if cosine is None:
-        cosine = learner.cosine
 
+    def solve(data: TrainingSet) -> Solution:
+        if learner.solver:
+            return learner.solver(data, **settings)
+        require_room_for_jax()
+        from metricknn.learning.training import train  # the first import of JAX
+
+        return train(data, name if is_built_in(method) else method, settings)
+
+    rng = np.random.default_rng(check_count("seed", seed, 0))
     with threadpool_limits(engine.threads, "blas"):
         progress("preparing", 0, 1)
-        survey = supervision.validation(held[:0], sample_size(width), engine, rng)
-        space, notes = choose_space(features, norm, survey, rescale=not paper)
-        if components is not None:
-            space = space.reduced(Selected(features, survey.rows), components)
-            notes.append(f"PCA first brought the {width:,} features down to {components:,}.")
+        survey = supervision.validation(np.arange(0), sample_size(features.shape[1]), engine, rng)
+        if layers and features.shape[1] < WIDE:
+            space = table_space(features, norm, survey)
+            notes: list[str] = []
+        else:
+            space, notes = choose_space(features, norm, survey, rescale=not paper)
+        if shape.components is not None:
+            space = space.reduced(Selected(features, survey.rows), shape.components)
+            notes.append(f"PCA first brought the {features.shape[1]:,} features down to {shape.components:,}.")
         if paper and not learner.softmax:
             space = space.unscaled()
-        validation = supervision.validation(held, sample_size(width), engine, rng) if len(held) else None
-        sample = Selected(features, (validation or survey).rows)
-        rows = space.view(Selected(features, kept))
-        codes = supervision.codes[kept]
-        data = TrainingSet(rows, codes, validation, space.read(sample), dim, cosine, schedule, engine, rng, progress)
-        progress("preparing", 1, 1)
-        if learner.solver:
-            solution = learner.solver(data, **settings)
-        else:
-            require_room_for_jax()
-            from metricknn.learning.training import train  # the first import of JAX
-
-            solution = train(data, name if is_built_in(method) else method, settings)
-        notes += solution.notes
-        if validation is None:
-            notes.append("No rows were held out, so only test rows can show whether learning helped.")
-        else:
-            plain = validation.scores(InputSpace.fit(space.before, sample).read(sample))
-            notes.append(_verdict(plain, data.scores(solution.matrix)))
-
-    if paper:  # a scale was only the temperature's unit: the paper starts from the identity
-        space = space.unscaled()
-    after = Normalization.fit("l2" if cosine else "none", data.sample)
-    matrix = space.fold(solution.matrix)
-    learned = Projection(width, space.before, space.mean, matrix, after, name, solution.history, tuple(notes), held)
-    return learned.learned_from(features)
+        cosine = learner.cosine if cosine is None else cosine
+        run = Run(features, space, survey, solve, shape, cosine, schedule, engine, rng, progress)
+        projection = run.projection(supervision, share, seed)
+    return replace(projection, method=name, notes=(*notes, *projection.notes)).learned_from(features)
 
 
-def _widths(
-    name: str, learner: Method, features: int, classes: int, pca: int | str | None, dim: int | None
-) -> tuple[int | None, int]:
-    """The number of principal components to take first, if any, and the width of the embedding."""
-    if dim is not None:
-        check_count("dim", dim)
-    if pca == "auto":
-        widest = max(learner.widest or features, dim or 0)
-        pca = widest if widest < features else None
-    components = None if pca is None else check_count("pca", pca)
-    width = components or features
-    if width > features:
-        raise ValueError(f"pca is {pca}, but there are only {features} features; lower `pca`")
-    is_lda = name == "lda" and not learner.trained
-    most = min(width, classes - 1) if is_lda else width
-    dim = dim or most
-    if dim > most:
-        where = f"in {width} features and {classes} classes"
-        raise ValueError(f"dim is {dim}, but {name} finds at most {most} {where}; lower `dim`")
-    if dim < width and not (learner.trained or is_lda):
-        components = dim
-    return components, dim
-
-
-def _require_memory(learner: Method, shape: tuple[int, ...], width: int, dim: int, memory: int | str | None) -> None:
-    """Refuse a matrix with its gradient and optimiser's state, or a PCA, that cannot fit."""
-    rows, features = shape
-    height = dim if learner.trained else width
-    remedy = "set `dim` or `pca` to a smaller width" if learner.trained else "set `pca` to a smaller width"
-    require_memory(40 * height * width, f"learning a {height:,} by {width:,} matrix", remedy, memory)
-    if height < features:
-        size = 32 * features * min(features, rows, sample_size(features))
-        require_memory(size, f"a PCA of {features:,} features", "raise `memory` or use fewer features", memory)
-
-
-def _verdict(plain: np.ndarray, learned: np.ndarray) -> str:
-    """Whether the held-out rows do better than under the same normalisation alone."""
-    change = (
-        f"soft accuracy on {len(plain):,} held-out training row{'s' * (len(plain) > 1)} "
-        f"went from {plain.mean():.1%} to {learned.mean():.1%}"
-    )
-    # These rows chose the best of several steps or settings, so two standard errors would be too easily met.
-    if clearly_better(learned, plain, errors=2.5):
-        return f"Learning helped in validation: {change}."
-    if learned.mean() > plain.mean():
-        return f"Learning did not help beyond noise: {change}."
-    return f"Learning did not help: {change}."
+def _check_hidden(hidden: int | Sequence[int] | None) -> tuple[int, ...]:
+    if hidden is None:
+        return ()
+    widths = hidden if isinstance(hidden, Sequence | np.ndarray) and not isinstance(hidden, str) else [hidden]
+    return tuple(check_count("each width in `hidden`", width) for width in widths)

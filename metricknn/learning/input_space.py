@@ -6,10 +6,10 @@ import numpy as np
 
 from metricknn.data.rows import Mapped, Rows, blocks, read
 from metricknn.data.statistics import column_deviation, column_mean, principal_axes
-from metricknn.learning.validation import SoftAccuracy, clearly_better
+from metricknn.learning.validation import Criterion, clearly_better
 from metricknn.transforms.normalization import Normalization
 
-_WIDE = 128
+WIDE = 128
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +59,7 @@ class InputSpace:
         return rows if self.axes is None else rows @ self.axes.T
 
 
-def choose_space(features: Rows, norm: str, survey: SoftAccuracy, *, rescale: bool) -> tuple[InputSpace, list[str]]:
+def choose_space(features: Rows, norm: str, survey: Criterion, *, rescale: bool) -> tuple[InputSpace, list[str]]:
     """The space in which plain k-NN does best, and notes on the choice.
 
     ``norm="auto"`` tries unit rows, and ``rescale`` tries one spread for all columns where theirs differ. Either must
@@ -82,7 +82,7 @@ def choose_space(features: Rows, norm: str, survey: SoftAccuracy, *, rescale: bo
     best = to_beat.mean()
     for name, space in rivals.items():
         scores = survey.scores(space.read(sample))
-        any_gain_counts = name == "unit" and features.shape[1] >= _WIDE
+        any_gain_counts = name == "unit" and features.shape[1] >= WIDE
         if scores.mean() > best and (any_gain_counts or clearly_better(scores, to_beat)):
             winner = name
             best = scores.mean()
@@ -94,6 +94,12 @@ def choose_space(features: Rows, norm: str, survey: SoftAccuracy, *, rescale: bo
     if winner == "columns":
         notes.append("Learning started from columns scaled to one spread, which validated better than their own units.")
     return rivals.get(winner, plain), notes
+
+
+def table_space(features: Rows, norm: str, survey: Criterion) -> InputSpace:
+    """A network's space on narrow rows: columns of one spread. Unit rows would hide a length that it may need."""
+    before = Normalization.fit("none" if norm == "auto" else norm, features)
+    return InputSpace.fit(before, read(features, survey.rows), by_column=True)
 
 
 def median_distance(rows: Rows) -> float:

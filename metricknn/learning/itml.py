@@ -4,7 +4,6 @@ import numpy as np
 from scipy.linalg import blas
 from threadpoolctl import threadpool_limits
 
-from metricknn.learning.constraints import differences, draw_pairs, require_room
 from metricknn.learning.training_set import Solution, TrainingSet, choose_setting
 from metricknn.progress import Progress, silent
 
@@ -13,12 +12,12 @@ _TOLERANCE = 1e-2
 
 
 def itml(data: TrainingSet, *, pairs: int = 10_000, gamma: float | None = None) -> Solution:
-    """Bring same-class pairs within the lower quartile of the pairs' distances, and other pairs beyond the upper."""
-    require_room(data, pairs)
-    near = draw_pairs(data.codes, pairs // 2, data.rng, same=True)
-    far = draw_pairs(data.codes, len(near), data.rng, same=False)
+    """Bring alike pairs within the lower quartile of the pairs' distances, and unlike pairs beyond the upper."""
+    data.require_room(pairs)
+    near = data.supervision.alike_pairs(pairs // 2, data.rng)
+    far = data.supervision.unlike_pairs(len(near), data.rng)
     order = data.rng.permutation(len(near) + len(far))
-    gaps = differences(data.rows, np.concatenate([near, far])[order])
+    gaps = data.gaps(np.concatenate([near, far])[order])
     squares = np.einsum("ij,ij->i", gaps, gaps)
     # No matrix moves a pair of equal rows.
     movable = squares > 1e-12

@@ -1,8 +1,9 @@
 """The built-in losses, and the pieces for writing your own.
 
 A loss is a pure function ``loss(embeddings, labels) -> scalar`` of float32 embeddings shaped (batch, dim) and int32
-class codes shaped (batch,). Below, D is the Euclidean distance and d its square. Training starts with a median d of
-1, and the default margins and temperatures are in those units.
+class codes shaped (batch,). One that reads the labels only through `pair_masks` learns from pairs and triplets too.
+Below, D is the Euclidean distance and d its square. Training starts with a median d of 1, and the default margins and
+temperatures are in those units.
 """
 
 from typing import Literal
@@ -32,11 +33,15 @@ __all__ = [
     "masked_logsumexp",
     "masked_mean",
     "mcml",
+    "mlkr",
+    "multi_similarity",
     "nca",
     "pair_masks",
+    "proxy_nca",
     "semihard",
     "semihard_lite",
     "squared_distances",
+    "supcon",
     "triplet_hinge",
     "unit_rows",
 ]
@@ -54,7 +59,7 @@ def lmnn(
     """
     positives, negatives = pair_masks(labels)
     closeness = jnp.where(positives, -squared_distances(inputs), -jnp.inf)
-    _, nearest = jax.lax.top_k(closeness, min(target_neighbors, len(labels)))
+    _, nearest = jax.lax.top_k(closeness, min(target_neighbors, len(embeddings)))
     targets = positives & jnp.put_along_axis(jnp.zeros_like(positives), nearest, True, axis=1, inplace=False)
     squares = _held_open(squared_distances(embeddings), margin)
     push, _ = triplet_hinge(squares, targets, negatives, margin)
@@ -141,11 +146,64 @@ def mcml(embeddings: Array, labels: Array, *, loss_temperature: float = 0.05) ->
 
     t_i is uniform over the other rows of i's class, and p_i is `nca`'s softmax.
     """
-    positives, negatives = pair_masks(labels)
-    logits = -squared_distances(embeddings) / loss_temperature
-    cross_entropy = masked_logsumexp(logits, positives | negatives) - masked_mean(logits, positives, axis=1)
-    partners = positives.sum(axis=1)
+    cross_entropy, partners = _cross_entropy(-squared_distances(embeddings) / loss_temperature, labels)
     return masked_mean(cross_entropy - jnp.log(jnp.maximum(partners, 1)), partners > 0)
+
+
+def supcon(embeddings: Array, labels: Array, *, loss_temperature: float = 0.07) -> Array:
+    """Supervised contrastive loss (Khosla et al.): the mean over rows i of the mean of ``-log p_ij`` over positives j.
+
+    p is `cosine_nca`'s softmax.
+    """
+    cross_entropy, partners = _cross_entropy(inner_products(unit_rows(embeddings)) / loss_temperature, labels)
+    return masked_mean(cross_entropy, partners > 0)
+
+
+def multi_similarity(
+    embeddings: Array, labels: Array, *, alpha: float = 2.0, beta: float = 50.0, margin: float = 0.5
+) -> Array:
+    """Multi-similarity loss (Wang et al.): the mean over rows of a pull and a push, on the cosines s.
+
+    ``pull = log(1 + sum exp(alpha (margin - s))) / alpha`` over the row's positives, and
+    ``push = log(1 + sum exp(beta (s - margin))) / beta`` over its negatives.
+    """
+    positives, negatives = pair_masks(labels)
+    excess = inner_products(unit_rows(embeddings)) - margin
+    pull = _log_one_plus_sum(-alpha * excess, positives) / alpha
+    push = _log_one_plus_sum(beta * excess, negatives) / beta
+    return (pull + push).mean()
+
+
+def proxy_nca(embeddings: Array, labels: Array, *, proxies: Array, loss_temperature: float = 0.07) -> Array:
+    """Proxy NCA (Movshovitz-Attias et al.): the mean of ``-log p_i``, where a row picks among the classes' proxies.
+
+    p_i is its own class's share of the softmax of ``cos(row, proxy) / loss_temperature``. ``proxies`` is shaped
+    (classes, dim) and is learned too, so a row meets every class, however few of them fit in a batch.
+    """
+    cosines = jnp.matmul(unit_rows(embeddings), unit_rows(proxies).T, precision="highest")
+    log_shares = jax.nn.log_softmax(cosines / loss_temperature)
+    return -jnp.take_along_axis(log_shares, labels[:, None], axis=1).mean()
+
+
+def mlkr(embeddings: Array, values: Array, *, loss_temperature: float = 0.07) -> Array:
+    """Metric learning for kernel regression (Weinberger and Tesauro): the mean squared error of leave-one-out.
+
+    ``values`` is shaped (batch, outputs). Row i's are predicted as the mean of the others', weighted by `nca`'s p_ij.
+    """
+    others = ~jnp.eye(len(embeddings), dtype=bool)
+    shares = jax.nn.softmax(-squared_distances(embeddings) / loss_temperature, where=others)
+    return jnp.square(jnp.matmul(shares, values, precision="highest") - values).mean()
+
+
+def _cross_entropy(logits: Array, labels: Array) -> tuple[Array, Array]:
+    """Each row's mean of ``-log p_ij`` over its positives j, and their number."""
+    positives, negatives = pair_masks(labels)
+    cross_entropy = masked_logsumexp(logits, positives | negatives) - masked_mean(logits, positives, axis=1)
+    return cross_entropy, positives.sum(axis=1)
+
+
+def _log_one_plus_sum(exponents: Array, mask: Array) -> Array:
+    return jnp.where(mask.any(axis=1), jax.nn.softplus(masked_logsumexp(exponents, mask)), 0)
 
 
 def _log_right(logits: Array, labels: Array) -> tuple[Array, Array]:

@@ -10,9 +10,15 @@ from typing import Any
 from metricknn.data.validation import check_choice, check_count, check_number
 from metricknn.learning.itml import itml
 from metricknn.learning.mmc import mmc
-from metricknn.learning.scatter import lda, whiten
+from metricknn.learning.scatter import lda, lfda, rca, whiten
 from metricknn.learning.training_set import Solution
 from metricknn.search import EngineOptions
+
+_RELATIONS = frozenset({"classes", "pairs", "triplets"})
+_CLASSES = frozenset({"classes"})
+_NUMBERS = frozenset({"numbers"})
+_SOFTER = {"loss_temperature": 0.15}
+"""Without labels, a row's nearest negatives are often alike in truth, so they must not outweigh the rest."""
 
 
 class LearnOptions(EngineOptions, total=False):
@@ -26,9 +32,10 @@ class LearnOptions(EngineOptions, total=False):
     mu: float
     alpha: float
     negative_cost: float
-    pairs: int
+    beta: float
+    neighbors: int
     gamma: float
-    ridge: float
+    ridge: float | str
 
 
 @dataclass(frozen=True)
@@ -41,7 +48,11 @@ class Method:
         cosine: Whether its output is unit rows.
         widest: For an iterative solver, the width to which PCA first brings wider rows.
         paper: The settings that differ under ``recipe="paper"``.
+        unlabelled: The settings that differ for pairs and triplets.
+        smoother: Settings under which single rows weigh less. A `TrainingSet` that ``is_tiny`` tries them first.
         softmax: Whether the paper runs it on unit rows, with a temperature that needs a scale from the data.
+        takes: The kinds of supervision that it can learn from.
+        reduces: Whether a solver finds the ``dim`` best axes itself. The others get that many principal components.
     """
 
     settings: tuple[str, ...]
@@ -49,7 +60,11 @@ class Method:
     cosine: bool = False
     widest: int | None = None
     paper: dict[str, Any] = field(default_factory=dict)
+    unlabelled: dict[str, Any] = field(default_factory=dict)
+    smoother: dict[str, Any] = field(default_factory=dict)
     softmax: bool = False
+    takes: frozenset[str] = _RELATIONS
+    reduces: bool = False
 
     @property
     def trained(self) -> bool:
@@ -58,20 +73,26 @@ class Method:
 
 
 METHODS = {
-    "cosine-nca": Method(("loss_temperature",), cosine=True),
-    "nca": Method(("loss_temperature",), softmax=True),
+    "cosine-nca": Method(("loss_temperature",), cosine=True, unlabelled=_SOFTER),
+    "nca": Method(("loss_temperature",), softmax=True, smoother={"loss_temperature": 1.0}),
     "mcml": Method(("loss_temperature",), softmax=True),
     "semihard": Method(("margin", "band")),
     "semihard-lite": Method(("margin",)),
-    "lmnn": Method(("target_neighbors", "mu", "margin"), paper={"margin": 1.0}),
+    "lmnn": Method(("target_neighbors", "mu", "margin"), paper={"margin": 1.0}, smoother={"mu": 0.2}),
     "contrastive": Method(("margin", "positive_margin"), paper={"margin": "adaptive"}),
     "binomial": Method(
         ("margin", "alpha", "negative_cost"), paper={"margin": "adaptive", "alpha": 2.0, "negative_cost": 1.0}
     ),
+    "supcon": Method(("loss_temperature",), cosine=True, unlabelled=_SOFTER),
+    "multi-similarity": Method(("alpha", "beta", "margin"), cosine=True),
+    "proxy-nca": Method(("loss_temperature",), cosine=True, takes=_CLASSES),
+    "mlkr": Method(("loss_temperature",), takes=_NUMBERS, smoother={"loss_temperature": 1.0}),
     "itml": Method(("pairs", "gamma"), itml, widest=256),
     "mmc": Method(("pairs",), mmc, widest=256),
     "mmc-diagonal": Method(("pairs",), partial(mmc, diagonal=True), widest=256),
-    "lda": Method(("ridge",), lda),
+    "lda": Method(("ridge",), lda, takes=_CLASSES, reduces=True),
+    "lfda": Method(("neighbors", "ridge"), lfda, takes=_CLASSES, reduces=True),
+    "rca": Method(("ridge",), rca, reduces=True),
     "whiten": Method(("ridge",), whiten),
 }
 
@@ -87,7 +108,7 @@ def describe(method: str | Callable[..., Any], settings: dict[str, Any]) -> tupl
             inspect.signature(method).bind_partial("embeddings", "labels", **settings)
         except TypeError as error:
             raise TypeError(f"the loss {name} cannot be called as loss(embeddings, labels, ...): {error}") from None
-        return name, Method(tuple(settings)), settings
+        return name, Method(tuple(settings), takes=_RELATIONS | _NUMBERS), settings
     row = METHODS[check_choice("method", method, METHODS)]
     for key in settings:
         if key not in row.settings:
@@ -96,6 +117,13 @@ def describe(method: str | Callable[..., Any], settings: dict[str, Any]) -> tupl
     if settings.get("band") and settings.get("margin") == 0:
         raise ValueError("at margin 0 the band holds no triplets; raise `margin` or leave out `band`")
     return method, row, {key: _check_setting(row, key, value) for key, value in settings.items()}
+
+
+def check_supervision(name: str, learner: Method, kind: str) -> None:
+    """Refuse a kind of supervision that the learner cannot use, and name the learners that can."""
+    if kind not in learner.takes:
+        able = ", ".join(other for other, row in METHODS.items() if kind in row.takes)
+        raise ValueError(f"{name} cannot learn from {kind}; choose from {able}")
 
 
 def is_built_in(loss: Any) -> bool:
@@ -111,8 +139,10 @@ def name_of(loss: Any) -> str:
 def _check_setting(row: Method, key: str, value: Any) -> Any:
     if key == "band":
         return bool(value)
-    if key in ("target_neighbors", "pairs"):
+    if key in ("target_neighbors", "neighbors", "pairs"):
         return check_count(key, value, 2 if key == "pairs" else 1)
+    if key == "ridge" and value == "auto":
+        return value
     if key == "margin" and isinstance(value, str):
         if value == row.paper.get("margin"):
             return value

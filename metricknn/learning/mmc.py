@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from metricknn.learning.constraints import differences, draw_pairs, require_room
 from metricknn.learning.scatter import class_means, within_scatter
+from metricknn.learning.supervision import Classes
 from metricknn.learning.training_set import Solution, TrainingSet
 from metricknn.progress import Progress, silent
 
@@ -12,17 +12,26 @@ _RIDGE = 1e-6
 
 
 def mmc(data: TrainingSet, *, diagonal: bool = False, pairs: int = 10_000) -> Solution:
-    """Draw all same-class pairs together, while a sample of the other pairs stays apart."""
-    require_room(data, pairs)
-    gaps = differences(data.rows, draw_pairs(data.codes, pairs, data.rng, same=False))
+    """Draw all alike pairs together, while the unlike pairs, or a sample of them, stay apart."""
+    data.require_room(pairs)
+    gaps = data.gaps(data.supervision.unlike_pairs(pairs, data.rng))
     if not gaps.any():
         return Solution(np.eye(gaps.shape[1]))
-    # A class's pairs scatter as much as its rows do about their mean, times their number.
-    counts = np.bincount(data.codes)
-    weights = counts / (counts * (counts - 1) / 2).sum()
-    scatter = within_scatter(data.rows, data.codes, class_means(data.rows, data.codes), weights)
+    scatter = _alike_scatter(data)
     scatter += _RIDGE * np.square(gaps).mean() * np.eye(len(scatter))
     return solve_mmc(scatter, gaps, diagonal, data.schedule.epochs or 300, _TOLERANCE, data.progress)
+
+
+def _alike_scatter(data: TrainingSet) -> np.ndarray:
+    """The mean of ``v v.T`` over the gaps v of all alike pairs."""
+    if not isinstance(data.supervision, Classes):
+        gaps = data.gaps(data.supervision.alike_pairs(data.supervision.size, data.rng))
+        return gaps.T @ gaps / len(gaps)
+    # A class's pairs scatter as much as its rows do about their mean, times their number.
+    codes = data.supervision.codes
+    counts = np.bincount(codes)
+    weights = counts / (counts * (counts - 1) / 2).sum()
+    return within_scatter(data.rows, codes, class_means(data.rows, codes), weights)
 
 
 def solve_mmc(

@@ -5,6 +5,8 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
+from metricknn.learning.supervision import Relations
+
 
 @jax.custom_jvp
 def inner_products(embeddings: Array) -> Array:
@@ -38,8 +40,13 @@ def unit_rows(embeddings: Array) -> Array:
     return embeddings / jnp.sqrt(jnp.where(squares == 0, 1, squares))
 
 
-def pair_masks(labels: Array) -> tuple[Array, Array]:
-    """The positive pairs (one class, two rows) and the negative pairs (two classes), each shaped (batch, batch)."""
+def pair_masks(labels: Array | Relations) -> tuple[Array, Array]:
+    """The positive pairs (one class, two rows) and the negative pairs (two classes), each shaped (batch, batch).
+
+    In learning from pairs or triplets, ``labels`` is these two masks already.
+    """
+    if isinstance(labels, Relations):
+        return labels
     same = labels[:, None] == labels
     return same & ~jnp.eye(len(labels), dtype=bool), ~same
 

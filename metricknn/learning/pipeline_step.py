@@ -1,6 +1,6 @@
 """A learner as a step of a pipeline."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Unpack
 
@@ -16,9 +16,13 @@ class LearnerSettings(LearnOptions, total=False):
 
     norm: str
     dim: int | None
+    hidden: int | Sequence[int] | None
     pca: int | str | None
     cosine: bool | None
     holdout: float | None
+    validate: str
+    score: str | None
+    task: str | None
     seed: int
     recipe: str
     epochs: int | None
@@ -43,6 +47,8 @@ class Learner(Transform):
         name = name_of(method) if callable(method) else check_choice("method", method, METHODS)
         object.__setattr__(self, "method", name)
         object.__setattr__(self, "loss", method)
+        if isinstance(settings.get("hidden"), list):  # a pipeline must be hashable
+            settings["hidden"] = tuple(settings["hidden"])  # type: ignore[arg-type]
         object.__setattr__(self, "settings", tuple(sorted(settings.items())))
 
     @property
@@ -57,5 +63,6 @@ class Learner(Transform):
         keywords |= training.engine.options
         keywords.update(self.settings)
         labels = training.labels
-        supervision = labels.values if isinstance(labels, Targets) and self.method == "mlkr" else labels.strata
+        on_numbers = self.method == "mlkr" or keywords.get("task") in ("regression", "multilabel")
+        supervision = labels.values if isinstance(labels, Targets) and on_numbers else labels.strata
         return learning.learn(training.rows, supervision, self.loss, **keywords)

@@ -8,11 +8,15 @@ from metricknn.data.validation import check_count, check_number
 
 _FEWEST_STEPS_BETWEEN_CHECKS = 10
 _MOST_STEPS_BETWEEN_CHECKS = 200
+_NETWORK_STEPS = 1500
+_NETWORK_STEPS_BETWEEN_CHECKS = 50
+_NETWORK_RATE = 1e-3
+_WARM_UP_STEPS = 50
 
 
 @dataclass(frozen=True)
 class Schedule:
-    """The caller's choices; None leaves one to the recipe."""
+    """The caller's choices; None leaves one to the recipe. ``network`` is whether there are hidden layers."""
 
     paper: bool = False
     epochs: int | None = None
@@ -20,6 +24,7 @@ class Schedule:
     learning_rate: float | None = None
     optimizer: Any = None
     early_stopping: bool | None = None
+    network: bool = False
 
     def __post_init__(self) -> None:
         if self.epochs is not None:
@@ -33,6 +38,8 @@ class Schedule:
 
     def check_solver(self, name: str, *, iterative: bool) -> None:
         """Refuse the choices that a solver would ignore."""
+        if self.network:
+            raise ValueError(f"{name} solves for a matrix; leave `hidden` out, or train on a loss such as cosine-nca")
         unused = ["batch_size", "learning_rate", "optimizer", "early_stopping"]
         for option in unused if iterative else [*unused, "epochs"]:
             if getattr(self, option) is not None:
@@ -56,20 +63,27 @@ class Schedule:
         if self.epochs or self.paper:
             return self.epochs or 10
         steps = 300 if width <= 256 else 150
+        if self.network:
+            steps = _NETWORK_STEPS
         return max(10, ceil(steps / self.steps_per_epoch(rows)))
 
     def check_interval(self, rows: int) -> int:
         """The steps from one check on the held-out rows to the next: whole epochs, or parts of a very long one."""
         steps = self.steps_per_epoch(rows)
         if self.stops_early:
-            steps *= ceil(_FEWEST_STEPS_BETWEEN_CHECKS / steps)
+            fewest = _NETWORK_STEPS_BETWEEN_CHECKS if self.network else _FEWEST_STEPS_BETWEEN_CHECKS
+            steps *= ceil(fewest / steps)
         return min(steps, _MOST_STEPS_BETWEEN_CHECKS)
 
-    def rate(self, width: int) -> float:
-        """What the optimiser's update is multiplied by.
+    def rate(self, width: int, done: int) -> float:
+        """What the optimiser's update is multiplied by, after ``done`` steps.
 
         RMSProp moves every entry of the matrix by about the rate, and an embedding sums ``width`` of those moves.
+        Its first moves are ten times as large, which a network does not survive, so there the rate starts low.
         """
         if self.optimizer is not None:
             return 1.0
-        return self.learning_rate or (1e-4 if self.paper else 0.25 / (width + 8))
+        usual = 1e-4 if self.paper else 0.25 / (width + 8)
+        if not self.network:
+            return self.learning_rate or usual
+        return (self.learning_rate or min(usual, _NETWORK_RATE)) * min(1, (done + 1) / _WARM_UP_STEPS)

@@ -12,13 +12,18 @@ from jax import Array
 
 from metricknn.learning import losses
 from metricknn.learning.methods import name_of
+from metricknn.learning.supervision import Relations
+from metricknn.learning.weights import embed
 
 # With these arguments it takes the same steps as PyTorch's RMSprop. The step multiplies in the learning rate.
 _RMSPROP = optax.rmsprop(1.0, decay=0.99, eps=1e-8, eps_in_sqrt=False)
 
 
 class Stepper:
-    """A loss, bound to its settings and an optimiser, as functions of the matrix."""
+    """A loss, bound to its settings and an optimiser, as functions of what is trained.
+
+    That is the `Weights`, or for a loss that declares ``proxies``, the pair of the weights and the proxies.
+    """
 
     def __init__(self, loss: Callable[..., Array], cosine: bool, optimizer: Any, settings: dict[str, Any]) -> None:
         if optimizer is None:
@@ -26,30 +31,35 @@ class Stepper:
         if not isinstance(optimizer, optax.GradientTransformation):
             raise TypeError(f"`optimizer` must be an optax optimiser such as optax.adam(1e-3), but is {optimizer!r}")
         self.name = name_of(loss)
-        self._loss = partial(loss, **settings)
-        self._wants_inputs = "inputs" in inspect.signature(loss).parameters
+        self.loss = partial(loss, **settings)
+        declared = set(inspect.signature(loss).parameters)
+        self.wants_proxies = "proxies" in declared
+        self._wants_inputs = "inputs" in declared
         self._cosine = cosine
         self._optimizer = optax.with_extra_args_support(optimizer)
         self.start = jax.jit(self._optimizer.init)
         self.step = jax.jit(self._step)
 
-    def _step(self, matrix: Array, state: Any, inputs: Array, labels: Array, rate: Array) -> tuple[Array, Any, Array]:
-        """The next matrix, the optimiser's next state, and the loss beside a sum that is finite if the matrix is."""
+    def _step(self, trained: Any, state: Any, inputs: Array, labels: Any, rate: Array) -> tuple[Any, Any, Array]:
+        """The next weights, the optimiser's next state, and the loss beside a sum that is finite if the weights are."""
         objective = partial(self._objective, inputs=inputs, labels=labels)
-        value, gradient = jax.value_and_grad(objective)(matrix)
-        updates, state = self._optimizer.update(gradient, state, matrix, value=value, grad=gradient, value_fn=objective)
-        matrix = matrix + rate * jnp.asarray(updates)
-        return matrix, state, jnp.stack([value, matrix.sum()])
+        value, gradient = jax.value_and_grad(objective)(trained)
+        extras = {"value": value, "grad": gradient, "value_fn": objective}
+        updates, state = self._optimizer.update(gradient, state, trained, **extras)
+        trained = jax.tree.map(lambda array, update: array + rate * update, trained, updates)
+        return trained, state, jnp.stack([value, sum(array.sum() for array in jax.tree.leaves(trained))])
 
-    def _objective(self, matrix: Array, inputs: Array, labels: Array) -> Array:
-        embeddings = jnp.matmul(inputs, matrix.T, precision="highest")  # a GPU would otherwise use TF32
+    def _objective(self, trained: Any, inputs: Array, labels: Any) -> Array:
+        extras = {"inputs": inputs} if self._wants_inputs else {}
+        if self.wants_proxies:
+            trained, extras["proxies"] = trained
+        embeddings = embed(trained, inputs)
         if self._cosine:
             embeddings = losses.unit_rows(embeddings)
-        extras = {"inputs": inputs} if self._wants_inputs else {}
         try:
-            value = self._loss(embeddings, labels, **extras)
+            value = self.loss(embeddings, labels, **extras)
         except Exception as error:
-            raise TypeError(self._explain(error, embeddings.shape)) from error
+            raise TypeError(self._explain(error, embeddings.shape, labels)) from error
         if not isinstance(value, Array) or value.shape != () or not jnp.issubdtype(value.dtype, jnp.floating):
             got = f"{value.dtype} of shape {value.shape}" if isinstance(value, Array) else type(value).__name__
             raise TypeError(
@@ -58,7 +68,7 @@ class Stepper:
             )
         return value
 
-    def _explain(self, error: Exception, shape: tuple[int, ...]) -> str:
+    def _explain(self, error: Exception, shape: tuple[int, ...], labels: Any) -> str:
         """The error's first line, and the line of the user's own code that it came from."""
         frames = inspect.getinnerframes(error.__traceback__) if error.__traceback__ else []
         libraries = ("jax.", "numpy.", "metricknn.")
@@ -67,6 +77,8 @@ class Stepper:
         advice = ""
         if isinstance(error, jax.errors.JAXTypeError | jax.errors.JAXIndexError):
             advice = " A loss runs under jax.jit: use jax.numpy, and jnp.where in place of `if` and boolean indexing."
+        elif isinstance(labels, Relations):
+            advice = " From pairs or triplets, `labels` is two masks: read it with metricknn.losses.pair_masks."
         cause = f"{type(error).__name__}: " + str(error).partition("\n")[0].rstrip(".")
         return f"the loss {self.name} failed{place}, on embeddings of shape {shape}. {cause}.{advice}"
 

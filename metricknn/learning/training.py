@@ -1,105 +1,194 @@
 """The one mini-batch loop, for built-in losses and users' alike."""
 
+import inspect
 from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import islice
 from statistics import fmean
 from typing import Any
 
 import jax
 import numpy as np
+import optax
 from jax import Array
 
 from metricknn.data.rows import read
 from metricknn.learning import losses
-from metricknn.learning.batches import paired_batches, random_batches
-from metricknn.learning.input_space import leading_axes, median_distance
-from metricknn.learning.methods import is_built_in
+from metricknn.learning.methods import METHODS, is_built_in
+from metricknn.learning.scatter import class_means
 from metricknn.learning.step import Stepper, built_in_stepper
+from metricknn.learning.supervision import Batch
+from metricknn.learning.targets import rows_per_anchor, target_batches
 from metricknn.learning.training_set import Solution, TrainingSet
+from metricknn.learning.weights import Weights, as_solution, feature_spread, first_weights
 
 _PATIENCE = 5
+_NOISE = 0.1
+_FEW_STEPS = 50
+_running_mean = jax.jit(optax.incremental_update)
+
+
+@dataclass(frozen=True)
+class _Check:
+    """The state of training at one look at the held-out rows."""
+
+    epoch: float
+    loss: float
+    scores: np.ndarray
+
+
+@dataclass(frozen=True)
+class _Variant:
+    """One way to train. With ``target_neighbors``, the batches are LMNN's own."""
+
+    data: TrainingSet
+    stepper: Stepper
+    target_neighbors: int = 0
+    notes: tuple[str, ...] = ()
 
 
 def train(data: TrainingSet, loss: Any, settings: dict[str, Any]) -> Solution:
-    """Minimise a loss, given as a function or by name. Keep the step that held-out rows like best, or the last."""
-    schedule = data.schedule
+    """Minimise a loss, given as a function or by name. Where there are several ways, held-out rows choose."""
+    usual, *others = _variants(data, loss, settings)
+    best = _minimize(usual)
+    for variant in others if data.validation else ():
+        solution = _minimize(variant)
+        if data.prefers(data.scores(solution), data.scores(best)):
+            best = solution
+    return best
+
+
+def _variants(data: TrainingSet, loss: Any, settings: dict[str, Any]) -> Iterator[_Variant]:
+    """The usual one comes first."""
+    stepper = _stepper(data, loss, settings)
+    if isinstance(loss, str) and data.supervision.kind in ("classes", "numbers") and not data.schedule.paper:
+        smoother = METHODS[loss].smoother
+        if data.is_tiny and data.validation and not smoother.keys() <= settings.keys():
+            changes = ", ".join(f"{key} {value:g}" for key, value in smoother.items())
+            note = f"With so few rows and features, {changes} took the default's place."
+            yield _Variant(data, _stepper(data, loss, smoother | settings), notes=(note,))
+        if loss == "lmnn":
+            count = inspect.signature(stepper.loss).parameters["target_neighbors"].default
+            # A batch of all the rows holds the whole set's targets already.
+            if rows_per_anchor(count) <= data.schedule.batch_rows(data.supervision.size) < data.supervision.size:
+                yield _Variant(data, stepper, count, ("The targets were the nearest rows of the whole set.",))
+    for reading in data.supervision.readings():
+        yield _Variant(replace(data, supervision=reading), stepper, notes=reading.notes)
+
+
+def _stepper(data: TrainingSet, loss: Any, settings: dict[str, Any]) -> Stepper:
     if isinstance(loss, str):
         loss = getattr(losses, loss.replace("-", "_"))
-    if is_built_in(loss) and schedule.optimizer is None:
-        stepper = built_in_stepper(loss, data.cosine, **settings)
-    else:
-        stepper = Stepper(loss, data.cosine, schedule.optimizer, settings)
-    rows, width = data.rows.shape
+    if is_built_in(loss) and data.schedule.optimizer is None:
+        return built_in_stepper(loss, data.cosine, **settings)
+    return Stepper(loss, data.cosine, data.schedule.optimizer, settings)
+
+
+def _minimize(variant: _Variant) -> Solution:
+    """Keep the step that held-out rows like best, or the last."""
+    data = variant.data
+    schedule = data.schedule
+    rows = data.supervision.size
     per_epoch = schedule.steps_per_epoch(rows)
-    total = schedule.epoch_count(rows, width) * per_epoch
+    total = schedule.epoch_count(rows, data.rows.shape[1]) * per_epoch
     interval = schedule.check_interval(rows)
     stops_early = schedule.stops_early and data.validation is not None
-    kept = _start(data)
+    start = first_weights(data)
+    kept = as_solution(start)
     data.progress("compiling", 0, 1)
     device = _device(data.engine.backend)
     values = []
-    checks = [(0.0, np.nan, data.scores(kept).mean())]  # the epoch, the loss and the score
-    best = 0
-    for done, (matrix, value) in enumerate(_steps(data, jax.device_put(kept, device), stepper), 1):
-        values.append(_finite(value, stepper.name, done, per_epoch))
+    checks = [_Check(0.0, np.nan, data.scores(kept))]
+    kept_at = 0
+    for done, (weights, value) in enumerate(_steps(variant, start, total, device), 1):
+        values.append(_finite(value, variant.stepper.name, done, per_epoch))
         if done == 1:
             data.progress("compiling", 1, 1)
         recent = fmean(values[(len(checks) - 1) * interval :])
         data.progress(f"training: epoch {(done - 1) // per_epoch + 1}, loss {recent:.4g}", done, total)
         if done % interval and done < total:
             continue
-        score = data.scores(np.asarray(matrix)).mean()
-        checks.append((done / per_epoch, recent, score))
-        if not stops_early or score >= checks[best][2]:
-            kept = np.asarray(matrix)
-            best = len(checks) - 1
-        if len(checks) - best > _PATIENCE:
+        solution = as_solution(weights)
+        checks.append(_Check(done / per_epoch, recent, data.scores(solution)))
+        best = max((check.scores for check in checks), key=np.mean)
+        if not (stops_early and data.prefers(best, checks[-1].scores)):
+            kept = solution
+            kept_at = len(checks) - 1
+        if len(checks) - kept_at > _PATIENCE:
             break
     data.progress("training", done, done)
-    epochs, curve, scores = np.array(checks).T
-    curve[0] = values[0]
-    history = {"epoch": epochs, "loss": curve}
-    if data.validation:
-        history["validation"] = scores
-    note = f"Trained for {epochs[-1]:.3g} epoch{'s' * (done != per_epoch)} on the {device.platform.upper()}"
+    note = f"Trained for {checks[-1].epoch:.3g} epoch{'s' * (done != per_epoch)} on the {device.platform.upper()}"
     if stops_early:
-        step = f"epoch {epochs[best]:.3g}" if best else "the start"
-        note += f" and kept {step}, the best on held-out rows"
-    return Solution(kept.astype(np.float64), history, (f"{note}.",))
+        step = f"epoch {checks[kept_at].epoch:.3g}" if kept_at else "the start"
+        note += f" and kept {step}, as held-out rows chose"
+    notes = (*variant.notes, f"{note}.")
+    if total < _FEW_STEPS:
+        notes += (f"That is only {total} step{'s' * (total > 1)}, which may be too few to learn much; raise `epochs`.",)
+    return replace(kept, history=_history(checks, values[0]), notes=notes)
 
 
-def _start(data: TrainingSet) -> np.ndarray:
-    """The identity, or for a smaller embedding the leading principal axes."""
-    if data.dim == data.rows.shape[1]:
-        return np.eye(data.dim, dtype=np.float32)
-    axes = leading_axes(data.sample, data.dim)
-    if not data.schedule.paper:
-        axes /= median_distance(data.sample[:1000] @ axes.T)
-    return axes.astype(np.float32)
+def _history(checks: list[_Check], first_loss: float) -> dict[str, np.ndarray]:
+    history = {
+        "epoch": np.array([check.epoch for check in checks]),
+        "loss": np.array([first_loss] + [check.loss for check in checks[1:]]),
+    }
+    scores = np.array([check.scores.mean() for check in checks])
+    return history if np.isnan(scores).all() else history | {"validation": scores}
 
 
-def _steps(data: TrainingSet, matrix: Array, stepper: Stepper) -> Iterator[tuple[Array, Array]]:
-    """The matrix after each step, and that step's loss."""
+def _steps(variant: _Variant, start: Weights, total: int, device: jax.Device) -> Iterator[tuple[Weights, Array]]:
+    """The weights after each step, and that step's loss.
+
+    The steps of a network, and those on LMNN's few anchors, are noisy. There it gives the weights' running mean.
+    """
+    data = variant.data
+    stepper = variant.stepper
+    targets = variant.target_neighbors
+    trained = jax.device_put((start, _first_proxies(data, start)) if stepper.wants_proxies else start, device)
     # Left on no device, the first state would differ in kind from the second, and the step would compile twice.
-    state = jax.device_put(stepper.start(matrix), matrix.device)
-    rate = np.float32(data.schedule.rate(matrix.shape[1]))
-    batches = _batches(data)
+    state = jax.device_put(stepper.start(trained), device)
+    mean = jax.device_put(start, device)
+    batches = ((_inputs(data, rows), labels) for rows, labels in islice(_batches(data, targets), total))
     batch = next(batches)
-    while batch:
-        matrix, state, value = stepper.step(matrix, state, *batch, rate)
-        batch = next(batches, ())  # read while the device works
-        yield matrix, value
+    for done in range(total):
+        rate = np.float32(data.schedule.rate(data.rows.shape[1], done))
+        trained, state, value = stepper.step(trained, state, *batch, rate)
+        batch = next(batches, batch)  # read while the device works
+        weights = trained[0] if stepper.wants_proxies else trained
+        if data.hidden or targets:
+            mean = _running_mean(weights, mean, np.float32(8 / (done + 8)))
+            weights = mean
+        yield weights, value
 
 
-def _batches(data: TrainingSet) -> Iterator[tuple[np.ndarray, ...]]:
-    draw = random_batches if data.schedule.paper else paired_batches
-    for _ in range(data.schedule.epoch_count(*data.rows.shape)):
-        for batch in draw(data.codes, data.schedule.batch_rows(len(data.codes)), data.rng):
-            yield read(data.rows, batch).astype(np.float32), data.codes[batch]
+def _inputs(data: TrainingSet, rows: np.ndarray) -> np.ndarray:
+    """A batch in float32. A network's is blurred a little, so that it cannot learn the rows by heart."""
+    inputs = read(data.rows, rows).astype(np.float32)
+    if data.hidden:
+        inputs += _NOISE * feature_spread(inputs.shape[1]) * data.rng.standard_normal(inputs.shape, np.float32)
+    return inputs
+
+
+def _batches(data: TrainingSet, target_neighbors: int) -> Iterator[Batch]:
+    """Batches without end."""
+    size = data.schedule.batch_rows(data.supervision.size)
+    if target_neighbors:
+        yield from target_batches(data, size, target_neighbors)
+    while True:
+        yield from data.supervision.batches(size, data.rng, paper=data.schedule.paper)
+
+
+def _first_proxies(data: TrainingSet, start: Weights) -> np.ndarray:
+    """Each class's mean embedding."""
+    if data.supervision.kind != "classes":
+        raise ValueError(f"a loss that takes proxies needs class labels, but was given {data.supervision.kind}")
+    _, codes = data.supervision.chunks()
+    return as_solution(start).embed(class_means(data.rows, codes).astype(np.float32))
 
 
 def _finite(value: Array, name: str, step: int, per_epoch: int) -> float:
-    loss, matrix_sum = np.asarray(value)
-    if np.isfinite(loss) and np.isfinite(matrix_sum):
+    loss, weight_sum = np.asarray(value)
+    if np.isfinite(loss) and np.isfinite(weight_sum):
         return float(loss)
     epoch, batch = divmod(step - 1, per_epoch)
     where = f"at epoch {epoch + 1}, batch {batch + 1}"

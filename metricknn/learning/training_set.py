@@ -5,59 +5,101 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from metricknn.data.rows import Rows
+from metricknn.data.memory import require_memory
+from metricknn.data.rows import Rows, read
 from metricknn.learning.schedule import Schedule
-from metricknn.learning.validation import SoftAccuracy, clearly_better
+from metricknn.learning.supervision import Supervision
+from metricknn.learning.validation import Criterion, clearly_better
 from metricknn.progress import Progress
 from metricknn.search import Engine
+from metricknn.transforms.network import Network
+
+_FEW_ROWS = 400
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    """A matrix shaped (dim, width) that acts on a training set's rows, and how it came about.
+
+    With ``layers`` and ``biases`` it is a `Network`.
+    """
+
+    matrix: np.ndarray
+    history: dict[str, np.ndarray] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+    layers: tuple[np.ndarray, ...] = ()
+    biases: tuple[np.ndarray, ...] = ()
+
+    @classmethod
+    def iterated(cls, matrix: np.ndarray, losses: list[float], note: str) -> "Solution":
+        """An iterative solver's, with its loss at the start and after each pass."""
+        return cls(matrix, {"epoch": np.arange(len(losses), dtype=float), "loss": np.array(losses)}, (note,))
+
+    def embed(self, rows: np.ndarray) -> np.ndarray:
+        """The embeddings of float32 rows."""
+        if not self.layers:
+            return rows @ self.matrix.T.astype(np.float32)
+        return Network(np.zeros(rows.shape[1]), self.matrix, self.layers, self.biases).apply(rows).astype(np.float32)
 
 
 @dataclass(frozen=True, eq=False)
 class TrainingSet:
-    """The rows to learn from, and the held-out rows by which to judge a matrix.
+    """The rows to learn from, and the held-out rows by which to judge a solution.
 
     Attributes:
         rows: Normalised, centred and scaled, computed as they are read.
-        codes: Their classes.
-        validation: Its queries are held-out rows; None if there are none.
-        sample: The validation's rows, or some others, in the same space as ``rows`` and in float32.
+        supervision: What is known about them.
+        validation: It scores held-out rows; None if there are none.
+        sample: The validation's rows, in the same space as ``rows`` and in float32.
+        overview: A sample of all rows, held out or not, in that space. Its principal axes are a start.
         dim: The width of the embeddings.
+        hidden: The widths of a network's hidden layers; none for a matrix.
         cosine: Whether the embeddings are made unit rows.
     """
 
     rows: Rows
-    codes: np.ndarray
-    validation: SoftAccuracy | None
+    supervision: Supervision
+    validation: Criterion | None
     sample: np.ndarray
+    overview: Rows
     dim: int
+    hidden: tuple[int, ...]
     cosine: bool
     schedule: Schedule
     engine: Engine
     rng: np.random.Generator
     progress: Progress
 
-    def scores(self, matrix: np.ndarray) -> np.ndarray:
-        """Each held-out row's score under a matrix shaped (dim, width); one NaN if no row is held out."""
+    def scores(self, solution: Solution) -> np.ndarray:
+        """The held-out rows' scores; one NaN if no row is held out."""
         if self.validation is None:
             return np.full(1, np.nan)
-        embeddings = self.sample @ matrix.T.astype(np.float32)
+        embeddings = solution.embed(self.sample)
         if self.cosine:
             embeddings /= np.linalg.norm(embeddings, axis=1, keepdims=True).clip(1e-30)
         return self.validation.scores(embeddings)
 
+    @property
+    def is_tiny(self) -> bool:
+        """Whether the rows are few and the matrix's entries far fewer, so that stopping by chance is the main risk."""
+        rows, width = self.rows.shape
+        return not self.hidden and 4 * self.dim * width <= rows <= _FEW_ROWS
 
-@dataclass(frozen=True, eq=False)
-class Solution:
-    """A matrix shaped (dim, width) that acts on a training set's rows, and how it came about."""
+    def prefers(self, scores: np.ndarray, usual: np.ndarray) -> bool:
+        """Whether these scores overrule the usual choice. On a tiny set they must be clearly better."""
+        return clearly_better(scores, usual) if self.is_tiny else bool(scores.mean() > usual.mean())
 
-    matrix: np.ndarray
-    history: dict[str, np.ndarray] = field(default_factory=dict)
-    notes: tuple[str, ...] = ()
+    def require_room(self, pairs: int) -> None:
+        """Refuse more pairs than fit in memory."""
+        size = 32 * pairs * self.rows.shape[1]
+        require_memory(size, f"{pairs:,} pairs", "lower `pairs` or `pca`", self.engine.memory)
 
-    @classmethod
-    def iterated(cls, matrix: np.ndarray, losses: list[float], note: str) -> "Solution":
-        """An iterative solver's, with its loss at the start and after each pass."""
-        return cls(matrix, {"epoch": np.arange(len(losses), dtype=float), "loss": np.array(losses)}, (note,))
+    def gaps(self, pairs: np.ndarray) -> np.ndarray:
+        """Each pair's first row minus its second, shaped (pairs, width)."""
+        self.require_room(len(pairs))
+        gaps = read(self.rows, pairs[:, 0])
+        gaps -= read(self.rows, pairs[:, 1])
+        return gaps
 
 
 def choose_setting(
@@ -68,7 +110,7 @@ def choose_setting(
     for done, candidate in enumerate(candidates):
         data.progress(f"choosing {name}: {candidate:g}", done, len(candidates))
         solution = solve(candidate)
-        scores = data.scores(solution.matrix)
+        scores = data.scores(solution)
         if scores.mean() > best_scores.mean():
             best = replace(solution, notes=(*solution.notes, f"Held-out rows chose {name} {candidate:g}."))
             best_scores = scores

@@ -1,6 +1,6 @@
 """The table of transforms."""
 
-from metricknn.transforms import encoding, linear, scaling
+from metricknn.transforms import encoding, linear, network, scaling
 from metricknn.transforms.transform import Transform
 
 TRANSFORMS: dict[str, type[Transform]] = {
@@ -10,5 +10,6 @@ TRANSFORMS: dict[str, type[Transform]] = {
     "categorical": encoding.TableEncoding,
     "categorical-zscore": encoding.ScaledTableEncoding,
     "linear": linear.Linear,
+    "network": network.Network,
 }
 """Each by its name in a model file. One that needs no settings can also be named so in a ``norm`` chain."""

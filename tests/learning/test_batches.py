@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from metricknn.learning.batches import paired_batches, random_batches
-from metricknn.learning.supervision import ClassSupervision
+from metricknn.learning.supervision import Classes
 from metricknn.learning.validation import clearly_better
 from metricknn.search import Engine
 
@@ -18,7 +18,7 @@ def codes_of(sizes):
     return np.random.default_rng(0).permutation(np.repeat(np.arange(len(sizes)), sizes))
 
 
-@pytest.mark.parametrize("draw", [paired_batches, random_batches])
+@pytest.mark.parametrize("draw", [paired_batches, lambda codes, *rest: random_batches(len(codes), *rest)])
 @pytest.mark.parametrize("seed", range(5))
 def test_an_epoch_covers_every_row_in_full_batches_without_repeats(draw, seed):
     rng = np.random.default_rng(seed)
@@ -49,7 +49,7 @@ def test_epochs_pair_different_rows():
 def test_soft_accuracy_agrees_with_a_loop_and_leaves_a_rows_group_and_the_held_out_rows_out(held):
     rng = np.random.default_rng(0)
     rows, codes, groups = rng.normal(size=(300, 3)).astype(np.float32), rng.integers(4, size=300), np.arange(300) // 3
-    sample = ClassSupervision(codes, groups, None).validation(np.arange(held), 300, Engine(), rng)
+    sample = Classes(codes, groups, None).validation(np.arange(held), 300, Engine(), rng)
     expected = []
     for row in sample.rows[: held or None]:
         order = ((rows - rows[row]) ** 2).sum(axis=1).argsort()
@@ -62,7 +62,7 @@ def test_soft_accuracy_agrees_with_a_loop_and_leaves_a_rows_group_and_the_held_o
 @pytest.mark.parametrize("held", [0, 1000])
 def test_a_sample_of_a_large_set_gives_queries_a_row_of_their_class(held):
     codes = np.tile(np.arange(20_000), 3)
-    sample = ClassSupervision(codes, None, None).validation(np.arange(held), 10_000, Engine(), np.random.default_rng(0))
+    sample = Classes(codes, None, None).validation(np.arange(held), 10_000, Engine(), np.random.default_rng(0))
     assert len(set(sample.rows)) == len(sample.rows) == 10_000
     assert np.bincount(codes[sample.rows])[codes[sample.rows[: held or 5000]]].min() > 1
 

@@ -12,19 +12,20 @@ from metricknn.learning import METHODS
 # Most tests share these shapes, so that each loss compiles once.
 ROWS, LABELS = naive.noisy_blobs()
 QUERIES, TRUTH = naive.noisy_blobs(seed=1)
+ON_COSINES = ("cosine-nca", "supcon", "multi-similarity", "proxy-nca")
 
 
 def accuracy(projection, rows=ROWS, queries=QUERIES):
     return naive.one_nn(projection.transform(rows), LABELS, projection.transform(queries), TRUTH)
 
 
-@pytest.mark.parametrize("method", [name for name in METHODS if name != "mmc-diagonal"])
+@pytest.mark.parametrize("method", [name for name in METHODS if name not in ("mmc-diagonal", "mlkr")])
 def test_each_learner_finds_classes_that_plain_knn_misses(method):
     projection = learn(ROWS, LABELS, method, **({"pairs": 1000} if method == "itml" else {}))
     assert naive.one_nn(ROWS, LABELS, QUERIES, TRUTH) < 0.6
     assert accuracy(projection) > 0.85
     assert projection.method == method and projection.notes[-1].startswith("Learning helped")
-    assert projection.after.name == ("l2" if method == "cosine-nca" else "none")
+    assert projection.after.name == ("l2" if method in ON_COSINES else "none")
 
 
 @pytest.mark.parametrize("unit", [1e-150, 1e-3, 1000, 1e150])

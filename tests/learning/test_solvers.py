@@ -8,8 +8,8 @@ import pytest
 from scipy import linalg, optimize
 
 from metricknn import learn
-from metricknn.learning.constraints import draw_pairs
 from metricknn.learning.itml import solve_itml
+from metricknn.learning.supervision.classes import draw_pairs
 
 ROWS, LABELS = naive.blobs(24, d=3)
 PAIRS = np.array(list(combinations(range(24), 2)))

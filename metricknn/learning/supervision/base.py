@@ -1,0 +1,74 @@
+"""What every kind of supervision provides."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+
+from metricknn.learning.validation import Criterion
+from metricknn.search import Engine
+
+
+class Relations(NamedTuple):
+    """A loss's ``labels`` where rows have no classes: two boolean masks shaped (batch, batch)."""
+
+    positives: Any
+    negatives: Any
+
+
+Batch = tuple[np.ndarray, np.ndarray | Relations]
+"""Row numbers, and what a loss gets as their ``labels``."""
+
+
+class Supervision(ABC):
+    """What is known about the rows. It decides which are held out, how they score an embedding, and the batches."""
+
+    kind: ClassVar[str]
+
+    @property
+    @abstractmethod
+    def size(self) -> int:
+        """The rows in one pass. A row counts once for each pair or triplet that it is in."""
+
+    @property
+    def usual_share(self) -> float:
+        """The share to hold out: a fifth of a small set, a tenth of a large one, and at most 2,000 rows."""
+        return min(0.2, max(0.1, 500 / self.size), 2000 / self.size)
+
+    @abstractmethod
+    def split(self, share: float, seed: int) -> tuple[np.ndarray, np.ndarray]:
+        """The rows to learn from and those held out. None are held out if that would leave nothing to learn."""
+
+    @abstractmethod
+    def select(self, kept: np.ndarray) -> Self:
+        """What is known about these rows alone, with them numbered from 0."""
+
+    @abstractmethod
+    def validation(self, held: np.ndarray, size: int, engine: Engine, rng: np.random.Generator) -> Criterion:
+        """A score of the held-out rows, on a sample of about ``size`` rows. With none held out, a score of all."""
+
+    @abstractmethod
+    def batches(self, size: int, rng: np.random.Generator, *, paper: bool) -> Iterator[Batch]:
+        """One pass, in batches of one shape and at most ``size`` rows."""
+
+    def readings(self) -> list[Self]:
+        """The ways to train on it, between which validation chooses. The usual one is first."""
+        return [self]
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What a user should know about how a loss reads it."""
+        return ()
+
+    def alike_pairs(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        """The pairs that were given as alike, or else a draw of ``count``; shaped (pairs, 2)."""
+        raise NotImplementedError
+
+    def unlike_pairs(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        """The pairs that were given as unlike, or else a draw of ``count``; shaped (pairs, 2)."""
+        raise NotImplementedError
+
+    def chunks(self) -> tuple[np.ndarray, np.ndarray]:
+        """Row numbers, and a code for each. Rows that share a code are known to be alike."""
+        raise NotImplementedError

@@ -1,0 +1,153 @@
+"""What pairs and triplets share: their checks, their split and their batches."""
+
+from abc import abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from metricknn.data.arrays import to_numpy
+from metricknn.learning.batches import random_batches
+from metricknn.learning.supervision.base import Batch, Relations, Supervision
+
+_FEWEST_HELD_BUNDLES = 8
+
+
+@dataclass(frozen=True, eq=False)
+class Constraints(Supervision):
+    """Statements about two or three rows each.
+
+    Attributes:
+        members: The row numbers of each, shaped (constraints, 2 or 3).
+        bundles: A code for each row. Rows that share one, as a group's or as copies, are never parted.
+        strangers_unlike: Whether rows of a batch about which nothing was said count as unlike.
+    """
+
+    members: np.ndarray
+    bundles: np.ndarray
+    strangers_unlike: bool
+
+    @property
+    def size(self) -> int:
+        return self.members.size
+
+    @property
+    def usual_share(self) -> float:
+        return min(0.2, max(0.1, 300 / len(self.members)))
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        if self.strangers_unlike:
+            return ("Rows that nothing relates counted as unlike.",)
+        return (f"Only the stated {self.kind} counted.",)
+
+    def split(self, share: float, seed: int) -> tuple[np.ndarray, np.ndarray]:
+        """Rows are held out, and the constraints that cross the split are lost; so linked rows go together."""
+        named = np.unique(self.members)
+        rng = np.random.default_rng(seed)
+        if share:
+            largest = max(self.members.shape[1], share * len(named) / _FEWEST_HELD_BUNDLES)
+            bundles = _link(self.bundles, self.members[self._by_priority(rng)], largest)
+            order = rng.permutation(np.unique(bundles[named]))
+            totals = np.bincount(bundles[named])[order].cumsum()
+            is_held = np.isin(bundles, order[: np.searchsorted(totals, share * len(named)) + 1])
+            kept = np.flatnonzero(~is_held)
+            held = np.flatnonzero(is_held)
+            if self.select(kept).usable and self.select(held).usable:
+                return kept, held
+        return np.arange(len(self.bundles)), np.arange(0)
+
+    @property
+    def usable(self) -> bool:
+        """Whether there is anything to learn from, or to score."""
+        return len(self.members) > 0
+
+    def select(self, kept: np.ndarray) -> Self:
+        some = self._subset(self._within(kept))
+        return replace(some, members=np.searchsorted(kept, some.members), bundles=self.bundles[kept])
+
+    def batches(self, size: int, rng: np.random.Generator, *, paper: bool) -> Iterator[Batch]:
+        for chosen in random_batches(len(self.members), size // self.members.shape[1], rng):
+            rows = self.members[chosen].ravel()
+            yield rows, self._relations(rows)
+
+    def _scored(self, held: np.ndarray, size: int, rng: np.random.Generator) -> tuple[np.ndarray, Self]:
+        """At most ``size`` rows in random order, and a sample of the held-out constraints, which is on those rows."""
+        inside = self._within(held if len(held) else self.members)
+        order = self._by_priority(rng)
+        order = order[inside[order]]
+        # Evenly along that order, so that each sort of constraint keeps its share.
+        count = min(len(order), size // self.members.shape[1])
+        sample = self._subset(order[np.arange(count) * len(order) // count])
+        named, places = np.unique(sample.members, return_inverse=True)
+        shuffled = rng.permutation(len(named))
+        rows = named[shuffled]
+        members = np.argsort(shuffled)[places].reshape(sample.members.shape)
+        return rows, replace(sample, members=members, bundles=self.bundles[rows])
+
+    def _within(self, rows: np.ndarray) -> np.ndarray:
+        """Whether each constraint names only these rows."""
+        return np.asarray(np.isin(self.members, rows).all(axis=1))
+
+    def _by_priority(self, rng: np.random.Generator) -> np.ndarray:
+        """The constraints' numbers, with those that should stay whole first."""
+        return rng.permutation(len(self.members))
+
+    def _subset(self, chosen: np.ndarray) -> Self:
+        return replace(self, members=self.members[chosen])
+
+    def _graph(self, pairs: np.ndarray) -> csr_array:
+        """Which rows these pairs join, both ways round."""
+        ends = np.concatenate([pairs, pairs[:, ::-1]]).T
+        return csr_array((np.ones(ends.shape[1], bool), tuple(ends)), shape=(len(self.bundles),) * 2)
+
+    @abstractmethod
+    def _relations(self, rows: np.ndarray) -> Relations:
+        """The masks of a batch that holds each constraint's rows in turn."""
+
+
+def check_members(name: str, given: Any, arity: int, count: int) -> np.ndarray:
+    """Row numbers shaped (constraints, arity)."""
+    members = to_numpy(given)
+    if members.ndim != 2 or members.shape[1] != arity or not len(members):
+        raise ValueError(f"`{name}` must be row numbers shaped (m, {arity}), but has shape {members.shape}")
+    if members.dtype.kind not in "iuf" or (members != np.round(members)).any():
+        raise TypeError(f"`{name}` must hold whole row numbers, counted from 0, but has dtype {members.dtype}")
+    outside = (members < 0) | (members >= count)
+    if outside.any():
+        raise ValueError(
+            f"`{name}` names row {members[outside][0]:.0f}, but the rows are numbered 0 to {count - 1}; count from 0"
+        )
+    return members.astype(np.int64)
+
+
+def bundles_of(count: int, groups: np.ndarray | None, copies: np.ndarray | None) -> np.ndarray:
+    """A code for each row, shared by the rows of a group and by copies."""
+    rows = np.arange(count)
+    bundles = rows if groups is None else groups
+    if copies is None:
+        return bundles
+    return _link(bundles, np.column_stack([rows, copies])[rows != copies], count)
+
+
+def _link(bundles: np.ndarray, members: np.ndarray, largest: float) -> np.ndarray:
+    """Merge the bundles of each constraint's rows in turn, unless that makes one of more than ``largest`` rows."""
+    sizes = np.bincount(bundles).tolist()
+    parents = list(range(len(sizes)))
+
+    def root(bundle: int) -> int:
+        while parents[bundle] != bundle:
+            bundle = parents[bundle]
+        return bundle
+
+    for constraint in bundles[members].tolist():
+        roots = set(map(root, constraint))
+        total = sum(sizes[bundle] for bundle in roots)
+        if total <= largest:
+            leader = max(roots, key=sizes.__getitem__)
+            sizes[leader] = total
+            for bundle in roots:
+                parents[bundle] = leader
+    return np.array([root(bundle) for bundle in range(len(sizes))])[bundles]

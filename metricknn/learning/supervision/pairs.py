@@ -1,0 +1,111 @@
+"""Pairs of rows that are alike or unlike, as supervision."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from scipy.sparse import csgraph, csr_array
+
+from metricknn.data.arrays import to_numpy
+from metricknn.learning.supervision.base import Relations
+from metricknn.learning.supervision.classes import draw_pairs
+from metricknn.learning.supervision.constraints import Constraints, bundles_of, check_members
+from metricknn.learning.validation import PairAuc
+from metricknn.search import Engine
+
+_RANDOM_PAIRS = 20_000
+
+
+@dataclass(frozen=True, eq=False)
+class Pairs(Constraints):
+    """``similar`` says of each pair whether it is alike."""
+
+    similar: np.ndarray
+    kind = "pairs"
+
+    @classmethod
+    def of(cls, pairs: Any, similar: Any, count: int, groups: np.ndarray | None, copies: np.ndarray | None) -> Self:
+        members = check_members("pairs", pairs, 2, count)
+        alike = np.ones(len(members), bool) if similar is None else _check_similar(similar, len(members))
+        given = cls(members, bundles_of(count, groups, copies), True, alike)._subset(members[:, 0] != members[:, 1])
+        if not given.usable:
+            raise ValueError("learning needs a pair of two rows that are alike, and a third row; add some to `pairs`")
+        return given
+
+    @property
+    def usable(self) -> bool:
+        return bool(self.similar.any()) and len(self.bundles) > 2
+
+    @cached_property
+    def clusters(self) -> np.ndarray:
+        """A code for each row, shared by those that a chain of alike pairs joins.
+
+        A few wrong or loose pairs chain everything together. So a chain is not believed if it holds an unlike pair
+        or most of the rows, and its rows then keep codes of their own.
+        """
+        count = len(self.bundles)
+        _, chains = csgraph.connected_components(self._alike)
+        ends = chains[self.members[~self.similar]]
+        doubted = np.bincount(chains) > 0.6 * len(np.unique(self.members))
+        doubted[ends[ends[:, 0] == ends[:, 1], 0]] = True
+        codes = np.where(doubted[chains], count + np.arange(count), chains)
+        return np.unique(codes, return_inverse=True)[1]
+
+    def readings(self) -> list[Self]:
+        return [self] if self.similar.all() else [self, replace(self, strangers_unlike=False)]
+
+    def validation(self, held: np.ndarray, size: int, engine: Engine, rng: np.random.Generator) -> PairAuc:
+        rows, sample = self._scored(held, size, rng)
+        alike = sample.members[sample.similar]
+        return PairAuc(rows, alike, sample.unlike_pairs(_RANDOM_PAIRS, rng), drawn=bool(sample.similar.all()))
+
+    def alike_pairs(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        return self.members[self.similar]
+
+    def unlike_pairs(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        if not self.similar.all():
+            return self.members[~self.similar]
+        drawn = draw_pairs(self.clusters, count, rng, same=False)
+        unrelated = ~self._alike[drawn[:, 0], drawn[:, 1]]
+        return drawn[unrelated] if unrelated.any() else drawn
+
+    def chunks(self) -> tuple[np.ndarray, np.ndarray]:
+        """The believed chains, and each other alike pair as a chunk of its own."""
+        chained = np.flatnonzero(np.bincount(self.clusters)[self.clusters] > 1)
+        loose = self.members[self.similar & ~np.isin(self.members[:, 0], chained)]
+        codes = np.concatenate([self.clusters[chained], len(self.clusters) + np.arange(loose.size) // 2])
+        return np.concatenate([chained, loose.ravel()]), np.unique(codes, return_inverse=True)[1]
+
+    @cached_property
+    def _alike(self) -> csr_array:
+        return self._graph(self.members[self.similar])
+
+    @cached_property
+    def _unlike(self) -> csr_array:
+        return self._graph(self.members[~self.similar])
+
+    def _relations(self, rows: np.ndarray) -> Relations:
+        distinct = rows[:, None] != rows
+        clusters = self.clusters[rows]
+        positives = self._alike[rows][:, rows].toarray()
+        positives |= distinct & (clusters[:, None] == clusters)
+        if self.strangers_unlike:
+            return Relations(positives, distinct & ~positives)
+        return Relations(positives, self._unlike[rows][:, rows].toarray())
+
+    def _by_priority(self, rng: np.random.Generator) -> np.ndarray:
+        return np.argsort(rng.random(len(self.members)) - self.similar)
+
+    def _subset(self, chosen: np.ndarray) -> Self:
+        return replace(self, members=self.members[chosen], similar=self.similar[chosen])
+
+
+def _check_similar(similar: Any, count: int) -> np.ndarray:
+    values = to_numpy(similar)
+    if values.shape != (count,):
+        raise ValueError(f"`similar` must hold one value for each of the {count} pairs, but has shape {values.shape}")
+    known = np.isin(values, (1, 0, -1))
+    if not known.all():
+        raise ValueError(f"`similar` must hold True or 1, and False, 0 or -1, but holds {values[~known].tolist()[0]!r}")
+    return values == 1
