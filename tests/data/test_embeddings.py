@@ -34,6 +34,9 @@ PRINTED = {
     "torch": lambda row: f"tensor([[{joined(row)}]], device='cuda:0',\n       grad_fn=<AddmmBackward0>)",
     "tensorflow": lambda row: f"tf.Tensor(\n{row}, shape=({len(row)},), dtype=float32)",
     "tensorflow's repr": lambda row: f"<tf.Tensor: shape=({len(row)},), dtype=float32, numpy=\n{row!r}>",
+    "escaped line ends": lambda row: str(row).replace("\n", "\\n"),
+    "bytes": lambda row: str(str(row.tolist()).encode()),
+    "pgvector's sparse form": lambda row: f"{dict(enumerate(row.tolist(), 1))}/{len(row)}".replace(" ", ""),
     "tuple": lambda row: f"({joined(row)})",
     "postgres": lambda row: "{" + joined(row, ",") + "}",
     "R": lambda row: f"c({joined(row)})",
@@ -54,6 +57,8 @@ LOST = {
     "torch": lambda row: f"tensor([{joined(row[:3])},  ..., {joined(row[-3:])}])",
     "pandas": lambda row: f"[{joined(row)}"[:70] + "...",
     "a spreadsheet's limit": lambda row: f"[{joined(row)}"[:200],
+    "whole numbers": lambda row: np.array2string((row * 256).astype(int), threshold=10),
+    "a series": lambda row: str(pd.Series(row)),
     "an address": lambda row: f"[F@{hash(row[0]) % 2**32:x}",
     "base64": lambda row: base64.b64encode(row.tobytes()).decode(),
 }
@@ -123,6 +128,18 @@ def test_a_nested_embedding(form, tmp_path):
         assert is_sparse(found) == ("sparse" in form)
 
 
+def test_bytes_of_one_length_are_refused(tmp_path):
+    with pytest.raises(ValueError, match=r"'out'.* in place of a list of numbers"):
+        whole(table(tmp_path / "a.parquet", [row.tobytes() for row in rows(64)], "out"))
+
+
+def test_many_columns_of_numbers_outrank_what_only_looks_like_an_embedding(tmp_path):
+    shares = [str(tuple(row)) for row in rows(5).tolist()]
+    pd.DataFrame(rows(16)).add_prefix("f").assign(label=LABELS, shares=shares).to_csv(tmp_path / "a.csv")
+    assert_array_equal(whole(tmp_path / "a.csv").references, rows(16))
+    assert_array_equal(whole(tmp_path / "a.csv", features="shares").references, rows(5))
+
+
 def test_arrow_tensors(tmp_path):
     tensors = pa.FixedShapeTensorArray.from_numpy_ndarray(rows(8).reshape(12, 2, 4))
     pq.write_table(pa.table({"label": LABELS, "out": tensors}), tmp_path / "a.parquet")
@@ -135,6 +152,18 @@ def test_a_vector_for_each_token_is_refused(tmp_path):
         whole(table(tmp_path / "a.parquet", cells, "out"))
 
 
-@pytest.mark.parametrize("cell", ["(51.5, -0.12)", "2024-03-05 10:00", "[[0, 3], [4, 9], [10, 12]]", "1;2;3", "['a']"])
+@pytest.mark.parametrize(
+    "cell",
+    [
+        "(51.5, -0.12)",
+        "2024-03-05 10:00",
+        "[[0, 3], [4, 9], [10, 12]]",
+        "1;2;3",
+        "['a']",
+        "POLYGON ((0.5 1.5, 2.5 3.5, 4.5 0.5))",
+        "[1] see...",
+        "2, 4, 6...",
+    ],
+)
 def test_other_cells_of_numbers_are_no_embedding(cell, tmp_path):
     assert whole(table(tmp_path / "a.csv", [cell] * 12, "remark")).feature_names == ("tokens",)

@@ -222,7 +222,8 @@ def test_matlab_structs():
     savemat("array.mat", {"samples": np.array(list(zip(X, y, strict=True)), [("features", "O"), ("label", "O")])})
     savemat("beside.mat", {"X": X, "y": y, "settings": {"X": np.eye(3)}})
     write_matlab73("new.mat", {"data/X": X, "data/y": y.tolist()})
-    for name in ("one.mat", "array.mat", "beside.mat", "new.mat"):
+    savemat("cells.mat", {"X": np.fromiter(X, object), "y": y})
+    for name in ("one.mat", "array.mat", "cells.mat", "beside.mat", "new.mat"):
         reads(name)
     reads("one.mat", features="data.X")
     savemat("split.mat", {"train": {"X": X[:15], "y": codes[:15]}, "test": {"X": X[15:], "y": codes[15:]}})
@@ -331,6 +332,7 @@ def test_a_file_under_another_suffix_is_read(name):
         ("a.mat", b"# Created by Octave 9\n", "Octave"),
         ("a.bin", b"24 4\nthe " + np.ones(4, "f4").tobytes(), "word2vec's binary"),
         ("a.bin", X.astype("f4").tobytes(), "binary"),
+        ("a.csv", "1.5,2.5,elk\n".encode("utf-16-le"), "utf-16-le"),
         ("a.db", b"SQLite format 3\0\xff", "SQLite"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

@@ -4,7 +4,10 @@ Formats with columns share `batches.ColumnFile` and `columns.assign_roles`, and 
 `containers.choose_table`, so that each question about a file is answered in one place.
 """
 
+import json
+import re
 import warnings
+from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -87,14 +90,20 @@ def _read(path: Path, options: ReadOptions) -> FileRows:
 def _text_format(path: Path, options: ReadOptions) -> str:
     """Several text formats are often saved as .txt or .dat, or with no suffix."""
     lines = list(islice(text_lines(path, options), 20))
-    start = next((line.strip().lower() for line in lines if line.strip() and not line.startswith("%")), "%")
-    if start.startswith("@relation"):
+    start = next((line.strip() for line in lines if line.strip() and not line.startswith("%")), "%")
+    if start.lower().startswith("@relation"):
         return "arff"
-    if start.startswith('{"') and start.endswith("}"):
+    if re.fullmatch(r'\{".*\}|\[[^][]*,[^][]*\]', start) and _is_json(start):
         return "json"
     if is_libsvm(lines):
         return "libsvm"
     return "words" if are_word_vectors(lines, options) else "text"
+
+
+def _is_json(text: str) -> bool:
+    with suppress(ValueError):
+        return bool(json.loads(text))
+    return False
 
 
 def read_vector(path: FilePath, name: str | None, options: ReadOptions) -> Vector:

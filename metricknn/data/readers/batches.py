@@ -65,7 +65,7 @@ class ColumnFile(NamedTuple):
         return {
             column.name: Stored(f"{column} in {self.name}", (1,), np.dtype(object), partial(load, column))
             for column in self.columns
-            if column.kind not in ("index", "list", "empty")
+            if column.kind not in ("index", "list", "probable", "empty")
         }
 
     def _blocks(self, roles: Roles, vectors: dict[str, list[Any]], options: ReadOptions) -> Iterator[Any]:

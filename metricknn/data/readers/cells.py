@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from metricknn.data.cell_values import is_number, parse_number
-from metricknn.data.readers.embeddings import is_embedding
+from metricknn.data.readers.embeddings import list_kind
 
 WHITESPACE = " "
 LONGEST_LINE = 1 << 26
@@ -54,7 +54,7 @@ def closed_records(file: str, lines: list[str], separator: str, skipped: int = 0
 
 
 def is_list(cell: str) -> bool:
-    return len(cell) > 4 and not is_number(cell) and is_embedding("", [cell])
+    return len(cell) > 4 and not is_number(cell) and bool(list_kind("", [cell]))
 
 
 def is_numeric(cell: str) -> bool:

@@ -13,7 +13,8 @@ from metricknn.data.readers.embeddings import has_embedding_name
 from metricknn.data.readers.options import KEYWORDS, FileRows, ReadOptions
 from metricknn.data.tables import WIDEST_TABLE, are_categories
 
-Kind = Literal["real", "whole", "text", "list", "index", "empty"]
+Kind = Literal["real", "whole", "text", "list", "probable", "index", "empty"]
+"""``probable`` is for cells that look like embeddings without being plain lists."""
 
 _FEWEST_SURE_FEATURES = 16
 _REMEDIES = {
@@ -98,6 +99,11 @@ def assign_roles(file: str, columns: list[Column], options: ReadOptions, notes: 
             find_column(file, columns, name, keyword) for name in names if not options.width or _places(columns, name)
         ]
 
+    # Beside many columns of numbers, what merely looks like an embedding is more likely a remark on them.
+    few_numbers = sum(column.holds_numbers for column in columns) < _FEWEST_SURE_FEATURES
+    for column in columns:
+        if column.kind == "probable":
+            column.kind = "list" if few_numbers or has_embedding_name(column.name, surely=True) else "empty"
     for column in named(options.keep, "`keep`"):
         column.kept = True
     outputs = []
@@ -233,7 +239,7 @@ def _feature_columns(file: str, columns: list[Column], options: ReadOptions, not
         if len(numbers) < _FEWEST_SURE_FEATURES and has_embedding_name(column.name, surely=column.repeats):
             raise ValueError(
                 f"the column {column} of {file} is named as an embedding is, but holds no numbers that can be read; "
-                f'export it again as lists of numbers, or leave it out with `drop=["{column.name}"]`'
+                f'export it again as quoted lists of numbers, or leave it out with `drop=["{column.name}"]`'
             )
     notes += _left_out(file, identifiers, "identifiers")
     offered = [column for column in unread if column.kind == "text" and column.categories and not options.width]

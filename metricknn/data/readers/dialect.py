@@ -8,7 +8,7 @@ from metricknn.data.cell_values import is_gap, is_number
 from metricknn.data.names import LABEL_NAMES, fold
 from metricknn.data.readers.cells import WHITESPACE, Record, has_fraction, is_list, is_numeric, records
 from metricknn.data.readers.columns import Column, Kind
-from metricknn.data.readers.embeddings import is_bracketed, is_embedding, printed_items
+from metricknn.data.readers.embeddings import is_bracketed, list_kind, printed_items
 from metricknn.data.readers.header import find_header, header_names, usual_width
 from metricknn.data.readers.options import ReadOptions
 
@@ -78,8 +78,8 @@ def column_kind(name: str, cells: list[str]) -> Kind:
     present = [cell for cell in cells if not is_gap(cell)]
     if not cells:
         return "real" if name and fold(name) not in LABEL_NAMES else "empty"
-    if present and not is_number(present[0]) and is_embedding(name, present):
-        return "list"
+    if present and not is_number(present[0]) and (kind := list_kind(name, present)):
+        return kind
     numbers = sum(map(is_numeric, present)) if present else sum(map(is_number, cells))
     if 2 * numbers < max(len(present), 1):
         return "text"

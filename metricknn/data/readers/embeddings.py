@@ -5,7 +5,7 @@ import json
 import re
 from contextlib import suppress
 from numbers import Number
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -18,8 +18,16 @@ _TRIMMINGS = re.compile(r"""[a-z_]+=(?:\([^)]*\)|<[^>]*>|'[^']*'|[\w.]+)?|[A-Za-
 _PUNCTUATION = str.maketrans("[](){}<>,;|'\"\u2212", " " * 13 + "-")
 _DECIMAL_COMMAS = re.compile(r"[^.]*?\d,\d[\deE+-]*(?:[;|]\s*|\s+)-?\d[^.]*")
 _SPARK_SPARSE = re.compile(r"\((\d+),\s*(\[[\d,\s]*\]),\s*(\[[^\]]*\])\)|SparseVector\((\d+), (\{[^}]*\})\)")
+_PGVECTOR_SPARSE = re.compile(r"\{((?:\d+:[^,}]+,?)*)\}/(\d+)")
+_FRACTION = re.compile(r"-?\d+\.\d+(?:e[-+]?\d+)?")
+# An ellipsis after several numbers, or what Python, Java and C# print for an object in place of its values.
+_WITHOUT_NUMBERS = re.compile(
+    r"\[\s*(?:-?[\d.e+-]+[,\s]+){2,}[\d.e+-]*(?:\.\.\.|\u2026)|^<.*sparse (?:matrix|array)|^\[[FD]@|^System\.\w+\[\]$"
+)
+_GEOMETRY = re.compile(r"geom|polygon|POLYGON|LINESTRING|MULTIPOINT|coordinates|bbox|boxes|segmentation|offsets")
 _FEWEST_FRACTIONS = 5  # fewer may be a place, a colour or a box
 _FEWEST_WHOLE = 16
+_FEWEST_BYTES = 128
 
 
 class SparseVector(NamedTuple):
@@ -38,6 +46,8 @@ def embedding_in(cell: Any) -> np.ndarray | SparseVector:
         return _in_record(cell)
     if not isinstance(cell, list | np.ndarray):
         raise ValueError(f"holds {str(cell)[:40]!r} in place of a list of numbers")
+    if len(cell) and isinstance(cell[0], tuple):  # Arrow's map
+        return _in_record(dict(cell))
     if len(cell) == 1 and isinstance(cell[0], dict | list | np.ndarray):
         return embedding_in(cell[0])
     if len(cell) and isinstance(cell[0], dict | list | np.ndarray):
@@ -82,6 +92,9 @@ def _printed(text: str) -> np.ndarray | SparseVector:
     if spark := _SPARK_SPARSE.fullmatch(text):
         pairs = _literal(spark[5]) if spark[5] else dict(zip(_literal(spark[2]), _literal(spark[3]), strict=True))
         return SparseVector(int(spark[1] or spark[4]), list(pairs), list(pairs.values()))
+    if sparse := _PGVECTOR_SPARSE.fullmatch(text):
+        pairs = _literal(f"{{{sparse[1]}}}")
+        return SparseVector(int(sparse[2]), [place - 1 for place in pairs], list(pairs.values()))
     if "{" in text and ":" in text:
         return embedding_in(_literal(text))
     return _floats(printed_items(text))
@@ -99,6 +112,7 @@ def _literal(text: str) -> Any:
 
 def printed_items(text: str) -> list[str]:
     """The words between the brackets and separators of a printed list."""
+    text = text.replace("\\n", " ").removeprefix("b'")
     if "(" in text or text[:1].isalpha():
         text = _TRIMMINGS.sub("", text)
     if "." not in text and _DECIMAL_COMMAS.fullmatch(text):
@@ -112,21 +126,40 @@ def is_bracketed(cell: str) -> bool:
 
 
 def _sampled(cell: Any) -> np.ndarray:
-    """The numbers that a cell shows, even if others are lost; none if it is not a list of numbers."""
+    """The numbers of a cell that is a list of them, and none otherwise."""
     with suppress(ValueError):
         numbers = embedding_in(cell)
-        # A sparse vector is an embedding whatever it stores.
-        return np.full(_FEWEST_FRACTIONS, 0.5) if isinstance(numbers, SparseVector) else numbers
-    items = printed_items(re.sub(r"\.\.\.|\u2026", " ", cell)) if isinstance(cell, str) else []
-    shown = [item for item in items if is_number(item)]
-    return _floats(shown) if len(shown) >= 0.9 * len(items) else np.empty(0)
+        return numbers if isinstance(numbers, np.ndarray) else np.ones(1)
+    return np.empty(0)
 
 
-def is_embedding(name: str, cells: list[Any]) -> bool:
-    """Whether a column with these first cells holds embeddings, as opposed to dates, places, boxes or offsets."""
+def _gives_itself_away(cell: Any) -> bool:
+    """Whether it is an embedding although it may show few of its numbers: a sparse one, or one that cannot be read."""
+    try:
+        return isinstance(embedding_in(cell), SparseVector)
+    except ValueError:
+        if not isinstance(cell, str):
+            return False
+    fractions = _FRACTION.findall(cell)
+    mostly_fractions = len(fractions) >= _FEWEST_FRACTIONS and 2 * len("".join(fractions)) > len("".join(cell.split()))
+    return mostly_fractions or bool(_WITHOUT_NUMBERS.search(cell))
+
+
+def list_kind(name: str, cells: list[Any]) -> Literal["list", "probable"] | None:
+    """Whether a column with these first cells holds embeddings, as opposed to dates, places, shapes or offsets."""
     cells = [cell for cell in cells if not (isinstance(cell, str) and is_gap(cell))][:9]
-    if not cells or _is_plain_list(cells[0]):
-        return bool(cells)
+    if not cells:
+        return None
+    if _is_plain_list(cells[0]):
+        return "list"
+    if _GEOMETRY.search(f"{name.lower()} {cells[0][:12] if isinstance(cells[0], str) else ''}"):
+        return None
+    if isinstance(cells[0], bytes):
+        return "probable" if len(set(map(len, cells))) == 1 and len(cells[0]) >= _FEWEST_BYTES else None
+    return "probable" if 2 * sum(map(_gives_itself_away, cells)) > len(cells) or _are_long(name, cells) else None
+
+
+def _are_long(name: str, cells: list[Any]) -> bool:
     lists = [numbers for numbers in map(_sampled, cells) if len(numbers) > 1]
     if 2 * len(lists) <= len(cells):
         return False

@@ -82,8 +82,18 @@ def _load_5(path: Path, name: str) -> Any:
 def _plain_5(load: Callable[[], np.ndarray]) -> np.ndarray:
     array = load()
     if array.dtype == object:
-        return np.array([cell.item() if cell.size else "" for cell in array.flat]).reshape(array.shape)
+        rows = _stacked([cell.ravel(order="F") if cell.size else "" for cell in array.flat])
+        if rows.shape[1] == 1:
+            return rows.reshape(array.shape)
+        return rows.T if len(array) == 1 else rows
     return np.char.rstrip(array) if array.dtype.kind == "U" else array
+
+
+def _stacked(cells: list[Any]) -> np.ndarray:
+    """The contents of a cell array, a row for each cell."""
+    if len(set(map(np.size, cells))) > 1:
+        raise Refusal("the cells of a MATLAB cell array differ in length; save one matrix, as cell2mat gives")
+    return np.array(list(map(np.ravel, cells)))
 
 
 def _open_73(path: Path) -> dict[str, Stored]:
@@ -117,7 +127,7 @@ def _stored_73(path: Path, name: str, dataset: Any) -> Stored:
         if _class(dataset) == "char":
             return np.array([_characters(row).rstrip() for row in items])
         if items.dtype == object:  # a cell array, or a field of an array of structs
-            return np.array([_cell(dataset.file[reference]) for reference in items.flat]).reshape(len(items.flat), -1)
+            return _stacked([_cell(dataset.file[reference]) for reference in items.flat])
         return items
 
     shown = shape[:1] if _class(dataset) == "char" else shape

@@ -16,7 +16,7 @@ from metricknn.data.names import listing
 from metricknn.data.readers.batches import BATCH_ROWS, SAMPLE_ROWS, Batch, ColumnFile
 from metricknn.data.readers.columns import Column, Kind
 from metricknn.data.readers.containers import part_name
-from metricknn.data.readers.embeddings import is_embedding
+from metricknn.data.readers.embeddings import list_kind
 from metricknn.data.readers.faults import Refusal, reading
 from metricknn.data.readers.options import FileRows, ReadOptions
 from metricknn.data.readers.signatures import parquet_parts
@@ -61,7 +61,7 @@ def _open(path: Path, parts: dict[Path, str]) -> ColumnFile:
     for place, name in enumerate(sample.column_names):
         values = getattr(sample[name], "storage", sample[name]).drop_null()  # Arrow's tensor type wraps a list
         kind = "text" if name in classes else _kind(name, values)
-        cells = values.to_pylist() if kind not in ("list", "empty") else []
+        cells = values.to_pylist() if kind not in ("list", "probable", "empty") else []
         columns.append(Column.of(place, name, "index" if name in index else kind, cells))
     notes = (
         [f"{path.name}: joined {len(parts):,} parts, from {next(iter(parts.values()))!r}."] if len(parts) > 1 else []
@@ -116,9 +116,7 @@ def _kind(name: str, values: Any) -> Kind:
         return "real" if any(value % 1 for value in values.to_pylist()) else "whole"
     if hasattr(values.type, "value_field") and _is_numeric(values.type.value_type):
         return "list"
-    if is_embedding(name, values[:20].to_pylist()):
-        return "list"
-    return "empty" if values.type.num_fields else "text"
+    return list_kind(name, values[:20].to_pylist()) or ("empty" if values.type.num_fields else "text")
 
 
 def _is_numeric(arrow_type: Any) -> bool:

@@ -13,7 +13,7 @@ from metricknn.data.names import LABEL_NAMES, fold
 from metricknn.data.readers.batches import SAMPLE_ROWS, Batch, ColumnFile
 from metricknn.data.readers.columns import Column, Kind
 from metricknn.data.readers.dialect import column_kind
-from metricknn.data.readers.embeddings import is_embedding
+from metricknn.data.readers.embeddings import list_kind
 from metricknn.data.readers.options import ReadOptions
 from metricknn.data.readers.text import as_written, text_lines
 
@@ -53,7 +53,7 @@ def open_json(path: Path, options: ReadOptions) -> ColumnFile:
 
 def _json_kind(name: str, cells: list[Any]) -> Kind:
     if any(isinstance(cell, list | dict) for cell in cells):
-        return "list" if is_embedding(name, cells) else "empty"
+        return list_kind(name, cells) or "empty"
     return column_kind(name, list(map(str, cells))) if cells else "empty"
 
 

@@ -54,6 +54,8 @@ def open_text(path: TextPath, options: ReadOptions) -> ColumnFile:
     """The table in a text file."""
     lines = text_lines(path, options)
     sample = _sample(lines)
+    if sample and 4 * sample[0].count("\0") > len(sample[0]):
+        raise ValueError(f"{path} is full of zero bytes; if it is UTF-16 text, give `encoding`, such as utf-16-le")
     dialect = find_dialect(path.name, sample, options)
 
     def batches(wanted: list[Column]) -> Iterator[Batch]:
