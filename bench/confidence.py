@@ -2,8 +2,8 @@
 
     python bench/confidence.py DATA.npz [PART ...] [--model MODEL.npz]
 
-DATA.npz holds X_train, y_train, X_test and y_test. The parts are probabilities, strangers, few, balanced, updates
-and export; by default, all. They use the default learner, or for probabilities and export the model given.
+DATA.npz holds X_train, y_train, X_test and y_test. The parts are probabilities, strangers, few, balanced, updates,
+latency and export; by default, all. They use the default learner; probabilities, latency and export can take a model.
 """
 
 import argparse
@@ -21,7 +21,7 @@ from sklearn.metrics import roc_auc_score
 import metricknn as mk
 
 BINS = 15
-DRAWS = 3
+DRAWS = 5
 
 
 class Data:
@@ -37,10 +37,16 @@ class Data:
     def model(self) -> mk.Model:
         return mk.load(self.model_path) if self.model_path else learned(self.rows, self.labels)
 
-    def some_classes(self, seed: int) -> np.ndarray:
-        """A fifth of them."""
+    @cached_property
+    def partial_models(self) -> list[mk.Model]:
+        """For each draw, a model that has met all but a fifth of the classes."""
         classes = np.unique(self.labels)
-        return np.random.default_rng(seed).choice(classes, len(classes) // 5, replace=False)
+        models = []
+        for seed in range(DRAWS):
+            left_out = np.random.default_rng(seed).choice(classes, len(classes) // 5, replace=False)
+            kept = ~np.isin(self.labels, left_out)
+            models.append(learned(self.rows[kept], self.labels[kept]))
+        return models
 
 
 def learned(rows: np.ndarray, labels: np.ndarray) -> mk.Model:
@@ -105,21 +111,26 @@ def probabilities(data: Data) -> None:
             line(each.calibration.source, f"{coverage:.0%}", *figures)
 
 
+def spread_line(name: str, draws: list[list[float]], form: str) -> None:
+    """Each figure's mean over the draws, and its range."""
+    columns = np.transpose(draws)
+    line(name, *(f"{column.mean():{form}} ({column.min():{form}} to {column.max():{form}})" for column in columns))
+
+
 def strangers(data: Data) -> None:
-    table(
-        "A fifth of the classes left out", "AUROC", "AUROC of shares", "Known rows under 0.05", "Strangers under 0.05"
-    )
-    for seed in range(DRAWS):
-        left_out = data.some_classes(seed)
-        kept = ~np.isin(data.labels, left_out)
-        known = ~np.isin(data.truth, left_out)
-        plain = mk.evaluate(data.rows[kept], data.labels[kept], metric="cosine", cv="loo").model.calibrate()
-        for name, model in (("learned", learned(data.rows[kept], data.labels[kept])), ("cosine", plain)):
-            familiarity = model.assess(data.queries).familiarity
-            shares = model.predict_proba(data.queries).max(axis=1)
-            areas = [f"{roc_auc_score(known, values):.3f}" for values in (familiarity, shares)]
-            rejected = familiarity < 0.05
-            line(f"draw {seed}, {name}", *areas, f"{rejected[known].mean():.1%}", f"{rejected[~known].mean():.1%}")
+    areas = []
+    rejections = []
+    for model in data.partial_models:
+        known = np.isin(data.truth, model.classes)
+        familiarity = model.assess(data.queries).familiarity
+        nearness = -model.nearest(data.queries, k=1).distances[:, 0]
+        shares = model.predict_proba(data.queries).max(axis=1)
+        areas.append([roc_auc_score(known, values) for values in (familiarity, nearness, shares)])
+        rejections.append([np.mean(familiarity[known] < 0.05), np.mean(familiarity[~known] < 0.05)])
+    table("A fifth of the classes left out", "Familiarity", "The nearest distance", "The vote's share")
+    spread_line("AUROC", areas, ".3f")
+    table("", "Rows of known classes", "Strangers")
+    spread_line("Familiarity under 0.05", rejections, ".1%")
 
 
 def few(data: Data) -> None:
@@ -153,24 +164,29 @@ def seconds(work: Callable[[], object]) -> float:
 
 
 def updates(data: Data) -> None:
-    table("A fifth of the classes added", "Their accuracy", "The others', before", "After", "Covered at 95%", "Renewed")
-    for seed in range(DRAWS):
-        late = data.some_classes(seed)
-        added = np.isin(data.labels, late)
-        new = np.isin(data.truth, late)
-        before = learned(data.rows[~added], data.labels[~added])
+    draws = []
+    for before in data.partial_models:
+        added = ~np.isin(data.labels, before.classes)
+        new = ~np.isin(data.truth, before.classes)
         after = before.add(data.rows[added], data.labels[added])
         was_right = before.predict(data.queries) == data.truth
         right = after.predict(data.queries) == data.truth
         is_true = data.truth[:, None] == after.classes
-        covered = [(each.assess(data.queries).sets & is_true).any(axis=1) for each in (after, after.calibrate())]
-        line(f"draw {seed}", *(f"{part.mean():.1%}" for part in (right[new], was_right[~new], right[~new], *covered)))
+        with warnings.catch_warnings(action="ignore"):  # the kept calibration is out of date, on purpose
+            covered = [(each.assess(data.queries).sets & is_true).any(axis=1) for each in (after, after.calibrate())]
+        draws.append([part.mean() for part in (right[new], was_right[~new], right[~new], *covered)])
+    table("", "Accuracy on them", "On the others, before", "After", "Sets at 95% cover", "Once calibrated again")
+    spread_line("A fifth of the classes added", draws, ".1%")
 
+
+def latency(data: Data) -> None:
+    """The references are ten noisy copies of the training rows."""
     rng = np.random.default_rng(0)
     rows = np.tile(data.rows.astype(np.float32), (10, 1))
     rows += rng.normal(scale=0.1 * rows.std(), size=rows.shape).astype(np.float32)
-    large = mk.Pipeline(after.projection, k=10).fit(rows, np.tile(data.labels, 10))
+    large = mk.Pipeline(data.model.projection, k=10).fit(rows, np.tile(data.labels, 10))
     row = data.queries[0]
+    data.model.predict(data.queries)  # loads the kernels
     table(f"{len(rows):,} references", "Seconds")
     line("first query", f"{seconds(lambda: large.predict(row)):.3f}")
     for name, work in {
@@ -203,7 +219,7 @@ def export(data: Data) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (probabilities, strangers, few, balanced, updates, export)}
+    parts = {part.__name__: part for part in (probabilities, strangers, few, balanced, updates, latency, export)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data")
     parser.add_argument("parts", nargs="*", default=list(parts))
