@@ -61,6 +61,18 @@ def to_numpy(array: Any) -> np.ndarray:
     return np.asarray(array)
 
 
+def vector_as_row(rows: Any) -> Any:
+    """One row that is given as a vector, as a table of one row. Anything else is returned as it is."""
+    if isinstance(rows, list | tuple):
+        return [rows] if len(rows) and np.ndim(rows[0]) == 0 else rows
+    if len(getattr(rows, "shape", ())) != 1 or not rows.shape[0]:
+        return rows
+    vector = to_numpy(rows)
+    if np.ndim(vector[0]):  # a column whose cells are whole rows
+        return rows
+    return rows.to_frame().T.infer_objects() if hasattr(rows, "to_frame") else vector[None]
+
+
 def is_frame(rows: Any) -> bool:
     """Whether it is a pandas frame."""
     return hasattr(type(rows), "iloc") and hasattr(type(rows), "columns")

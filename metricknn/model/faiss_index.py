@@ -10,6 +10,7 @@ from metricknn.data.extras import import_extra
 from metricknn.data.files import FilePath, atomic_output
 from metricknn.data.rows import blocks, read
 from metricknn.search import Metric
+from metricknn.transforms.encoding import TableEncoding
 from metricknn.transforms.linear import Linear
 from metricknn.transforms.scaling import Center, UnitRows
 from metricknn.transforms.transform import Transform
@@ -95,8 +96,9 @@ def _faiss_steps(faiss: Any, step: Transform, width: int) -> Iterator[Any]:
     elif isinstance(step, UnitRows) and step.p == 2:
         yield faiss.NormalizationTransform(width, 2.0)
     else:
+        what = "a table's encoding" if isinstance(step, TableEncoding) else f"the step {step.name}"
         raise ValueError(
-            f"Faiss cannot apply the step {step.name}; map references and queries with the model's transform, "
+            f"Faiss cannot apply {what}; map references and queries with the model's transform, "
             "and build a plain index of those"
         )
     # The shift is a step of its own, since as the matrix's bias it would cancel in float32.

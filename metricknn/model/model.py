@@ -7,11 +7,11 @@ from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 
-from metricknn.data.arrays import to_numpy
+from metricknn.data.arrays import vector_as_row
 from metricknn.data.files import FilePath
 from metricknn.data.labels import Labels
 from metricknn.data.memory import require_memory
-from metricknn.data.rows import Rows, block_rows, blocks, read, spans
+from metricknn.data.rows import Rows, block_rows, read, spans
 from metricknn.data.targets import Targets
 from metricknn.data.validation import check_count, check_rows
 from metricknn.model import updates
@@ -118,9 +118,15 @@ class Model:
         """The references as they are searched."""
         return Segments((Segment(self.references),), self.projection, self.fitted_metric)
 
+    def with_parts(self, segments: Segments, **parts: Any) -> "Model":
+        """The model with other parts, its frozen statistics, and segments that may have been packed already."""
+        model = replace(self, statistics=self._statistics, **parts)
+        vars(model)["segments"] = segments
+        return model
+
     def with_vote(self, vote: Vote, k: int) -> "Model":
         """The same model under another vote and K. The two share their packed references."""
-        return self._changed(self.segments, vote=vote, k=k)
+        return self.with_parts(self.segments, vote=vote, k=k)
 
     @cached_property
     def classes(self) -> np.ndarray:
@@ -199,7 +205,7 @@ class Model:
 
     def with_calibration(self, calibration: Calibration) -> "Model":
         """The same model with this calibration. The two share their packed references."""
-        return self._changed(self.segments, calibration=calibration)
+        return self.with_parts(self.segments, calibration=calibration)
 
     def assess(
         self, queries: Any, *, coverage: float = 0.95, progress: Progress = silent, **engine: Unpack[EngineOptions]
@@ -253,24 +259,11 @@ class Model:
         Without ``ids`` they are numbered on from the largest id that the model has ever had.
         The calibration is kept, and `assess` warns once a tenth of the references have changed.
         """
-        rows = self._checked(rows, "rows")
-        count = rows.shape[0]
-        all_labels = updates.labels_with(self.labels, labels, count)
-        all_ids = updates.ids_with(self.reference_ids, ids, count, self._next_id)
-        for start, block in blocks(self.projection.view(rows)):
-            self.fitted_metric.check_range(block, "rows", start)
-        segments = self.segments.with_rows(rows)
-        return self._updated(segments, all_labels, all_ids, (self.added or 0) + count)
+        return updates.added(self, self._checked(rows, "rows"), labels, ids)
 
     def remove(self, ids: Any) -> "Model":
         """The same model without the references that have these `ids`. A class with no reference left is dropped."""
-        gone = updates.marked(self.reference_ids, ids)
-        left = int(np.sum(~gone))
-        if left < self.k:
-            raise ValueError(f"that would leave {left} references, but the model's K is {self.k}; remove fewer")
-        added = int(np.sum(~gone[len(gone) - (self.added or 0) :]))
-        labels = updates.labels_without(self.labels, gone)
-        return self._updated(self.segments.without(gone), labels, self.reference_ids[~gone], added)
+        return updates.removed(self, ids)
 
     def transform(self, rows: Any) -> np.ndarray:
         """Rows for a vector index that uses `index_metric`: float64, shaped (n, dim)."""
@@ -353,52 +346,13 @@ class Model:
 
     def _checked(self, rows: Any, name: str = "queries") -> Rows:
         types = self.projection.column_types
-        return check_rows(_as_table(rows), name, width=self.projection.features, names=self.feature_names, types=types)
+        return check_rows(
+            vector_as_row(rows), name, width=self.projection.features, names=self.feature_names, types=types
+        )
 
     def _require_classes(self) -> None:
         if self.task != "classification":
             raise ValueError(f"only a model of one class a row can be calibrated, but this one's task is {self.task}")
-
-    @property
-    def _next_id(self) -> int:
-        return max(self.next_id or 0, updates.next_number(self.reference_ids))
-
-    def _updated(self, segments: Segments, labels: Labels, ids: np.ndarray, added: int) -> "Model":
-        calibration = self.calibration
-        if calibration is not None:
-            changes = abs(len(ids) - len(self.labels.codes))
-            calibration = replace(calibration, changes=calibration.changes + changes)
-        projection = self.projection
-        if projection.held_out_fingerprints is None and len(projection.held_out_among(self.references)):
-            projection = projection.learned_from(self.references)  # row numbers would not outlast a removal
-        return self._changed(
-            segments,
-            references=segments.rows(),
-            labels=labels,
-            projection=projection,
-            ids=ids,
-            calibration=calibration,
-            next_id=self._next_id,
-            added=added or None,
-        )
-
-    def _changed(self, segments: Segments, **parts: Any) -> "Model":
-        """The model with other parts, its frozen statistics, and segments that may have been packed already."""
-        model = replace(self, statistics=self._statistics, **parts)
-        vars(model)["segments"] = segments
-        return model
-
-
-def _as_table(rows: Any) -> Any:
-    """One row that is given as a vector, as a table of one row. Anything else is returned as it is."""
-    if isinstance(rows, list | tuple):
-        return [rows] if len(rows) and np.ndim(rows[0]) == 0 else rows
-    if len(getattr(rows, "shape", ())) != 1 or not rows.shape[0]:
-        return rows
-    vector = to_numpy(rows)
-    if np.ndim(vector[0]):  # a column whose cells are whole rows
-        return rows
-    return rows.to_frame().T.infer_objects() if hasattr(rows, "to_frame") else vector[None]
 
 
 def load(path: FilePath, *, memory: int | str | None = None) -> Model:

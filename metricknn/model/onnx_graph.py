@@ -11,6 +11,7 @@ from metricknn import __version__
 from metricknn.data.extras import import_extra
 from metricknn.data.files import FilePath, atomic_output
 from metricknn.data.validation import check_choice
+from metricknn.transforms.encoding import ScaledTableEncoding, TableEncoding
 from metricknn.transforms.linear import Linear
 from metricknn.transforms.scaling import Center, UnitRows, ZScore
 
@@ -78,11 +79,26 @@ def _linear(graph: Graph, rows: str, step: Linear) -> str:
     return graph("MatMul", centred, step.matrix.T)
 
 
+def _filled(graph: Graph, rows: str, step: TableEncoding) -> str:
+    """A gap is given as NaN."""
+    if step.text:
+        raise ValueError(
+            "the model takes a table with text columns, and ONNX rows hold only numbers; "
+            "map rows with the model's transform instead"
+        )
+    filled = graph("Where", graph("IsNaN", rows), step.medians, rows)
+    if isinstance(step, ScaledTableEncoding):
+        return graph("Div", graph("Sub", filled, step.mean), step.deviation)
+    return filled
+
+
 WRITERS: dict[type, Callable[[Graph, str, Any], str]] = {
     UnitRows: _unit_rows,
     Center: _center,
     ZScore: _center,
     Linear: _linear,
+    TableEncoding: _filled,
+    ScaledTableEncoding: _filled,
 }
 
 

@@ -1,19 +1,69 @@
-"""The labels and ids of a model's references, as rows are added and removed."""
+"""Adding and removing a model's references, with their labels and ids."""
 
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from metricknn.data.arrays import to_numpy
 from metricknn.data.labels import Labels, as_text
+from metricknn.data.rows import Rows, blocks
 from metricknn.data.targets import Targets
+from metricknn.model.segments import Segments
+
+if TYPE_CHECKING:
+    from metricknn.model.model import Model
 
 _MOST_DIGITS = 18
 
 
-def labels_with(known: Labels, labels: Any, rows: int) -> Labels:
+def added(model: "Model", rows: Rows, labels: Any, ids: Any) -> "Model":
+    """The model with these checked rows after its own."""
+    count = rows.shape[0]
+    all_labels = _labels_with(model.labels, labels, count)
+    all_ids = _ids_with(model.reference_ids, ids, count, _next_id(model))
+    for start, block in blocks(model.projection.view(rows)):
+        model.fitted_metric.check_range(block, "rows", start)
+    return _updated(model, model.segments.with_rows(rows), all_labels, all_ids, (model.added or 0) + count)
+
+
+def removed(model: "Model", ids: Any) -> "Model":
+    """The model without the references that have these ids."""
+    gone = _marked(model.reference_ids, ids)
+    left = int(np.sum(~gone))
+    if left < model.k:
+        raise ValueError(f"that would leave {left} references, but the model's K is {model.k}; remove fewer")
+    still_added = int(np.sum(~gone[len(gone) - (model.added or 0) :]))
+    labels = _labels_without(model.labels, gone)
+    return _updated(model, model.segments.without(gone), labels, model.reference_ids[~gone], still_added)
+
+
+def _updated(model: "Model", segments: Segments, labels: Labels, ids: np.ndarray, added: int) -> "Model":
+    calibration = model.calibration
+    if calibration is not None:
+        changes = abs(len(ids) - len(model.labels.codes))
+        calibration = replace(calibration, changes=calibration.changes + changes)
+    projection = model.projection
+    if projection.held_out_fingerprints is None and len(projection.held_out_among(model.references)):
+        projection = projection.learned_from(model.references)  # row numbers would not outlast a removal
+    return model.with_parts(
+        segments,
+        references=segments.rows(),
+        labels=labels,
+        projection=projection,
+        ids=ids,
+        calibration=calibration,
+        next_id=_next_id(model),
+        added=added or None,
+    )
+
+
+def _next_id(model: "Model") -> int:
+    return max(model.next_id or 0, _next_number(model.reference_ids))
+
+
+def _labels_with(known: Labels, labels: Any, rows: int) -> Labels:
     """The known labels and then these, of which there must be ``rows``. New classes get the next codes."""
     if isinstance(known, Targets):
         return _targets_with(known, known.align(labels, "labels", rows=rows))
@@ -21,16 +71,16 @@ def labels_with(known: Labels, labels: Any, rows: int) -> Labels:
     codes = known.codes_of(given.classes, "labels")
     distinct, firsts = np.unique(codes, return_index=True)
     new_classes = given.classes[firsts[distinct >= len(known.classes)]]
-    return Labels(np.concatenate([known.codes, codes[given.codes]]), appended(known.classes, new_classes))
+    return Labels(np.concatenate([known.codes, codes[given.codes]]), _appended(known.classes, new_classes))
 
 
-def labels_without(known: Labels, gone: np.ndarray) -> Labels:
+def _labels_without(known: Labels, gone: np.ndarray) -> Labels:
     """The labels of the rows that are not marked. A class with no row left is dropped."""
     renumbered = Labels.encode(known.codes[~gone])
     return replace(known, codes=renumbered.codes, classes=known.classes[renumbered.classes])
 
 
-def next_number(ids: np.ndarray) -> int:
+def _next_number(ids: np.ndarray) -> int:
     """One more than the largest of the ids that are whole numbers, or that read as such."""
     if ids.dtype.kind in "iuf":
         return max(int(ids.max()) + 1, 0)
@@ -38,10 +88,10 @@ def next_number(ids: np.ndarray) -> int:
     return max((int(text) for text in texts if text.isdecimal() and len(text) <= _MOST_DIGITS), default=-1) + 1
 
 
-def ids_with(known: np.ndarray, ids: Any, rows: int, next_id: int) -> np.ndarray:
+def _ids_with(known: np.ndarray, ids: Any, rows: int, next_id: int) -> np.ndarray:
     """The known ids and then these, which must be new; for None, the numbers from ``next_id``."""
     if ids is None:
-        return appended(known, np.array(range(next_id, next_id + rows)))
+        return _appended(known, np.array(range(next_id, next_id + rows)))
     given = _checked(ids, rows)
     if len(given.classes) < rows:
         repeated = given.classes[np.bincount(given.codes) > 1]
@@ -49,10 +99,10 @@ def ids_with(known: np.ndarray, ids: Any, rows: int, next_id: int) -> np.ndarray
     _, taken = _match(known, given.classes)
     if taken.any():
         raise ValueError(f"the model already has {_some(given.classes[taken])}; remove first, or give other ids")
-    return appended(known, given.classes)
+    return _appended(known, given.classes)
 
 
-def marked(known: np.ndarray, ids: Any) -> np.ndarray:
+def _marked(known: np.ndarray, ids: Any) -> np.ndarray:
     """Whether each of the known ids is among these, all of which must be known."""
     given = _checked(ids, None).classes
     marks, found = _match(known, given)
@@ -61,7 +111,7 @@ def marked(known: np.ndarray, ids: Any) -> np.ndarray:
     return marks
 
 
-def appended(known: np.ndarray, new: np.ndarray) -> np.ndarray:
+def _appended(known: np.ndarray, new: np.ndarray) -> np.ndarray:
     """Both vectors as one. The known values keep their type, and the new ones take it if they can without loss."""
     if not len(new):
         return known

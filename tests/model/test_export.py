@@ -6,6 +6,7 @@ import naive
 import numpy as np
 import onnx
 import onnxruntime
+import pandas as pd
 import pytest
 from forms import sample
 from numpy.testing import assert_allclose, assert_array_equal
@@ -58,6 +59,21 @@ def test_onnx_names_the_distance_and_the_features(tmp_path):
     facts = run_onnx(replace(fit(metric="mahalanobis"), feature_names=tuple("abcdeé")), tmp_path)[1]
     assert (facts["distance"], json.loads(facts["feature_names"])) == ("euclidean", list("abcdeé"))
     assert "after adding" in run_onnx(fit(metric="kl", rows=abs(X)), tmp_path)[1]["distance"]
+
+
+@pytest.mark.parametrize("transforms", ["zscore", "categorical-zscore"])
+def test_onnx_fills_gaps_that_are_given_as_nan(transforms, tmp_path):
+    gappy = np.where(X > 3, np.nan, X)
+    model = mk.Pipeline(transforms, k=5).fit(gappy, y, missing="median")
+    assert_allclose(run_onnx(model, tmp_path, gappy)[0], model.transform(gappy), atol=1e-5)
+    with pytest.raises(ValueError, match="a table's encoding"):
+        model.to_faiss()
+
+
+def test_a_table_with_text_is_refused(tmp_path):
+    table = pd.DataFrame({"size": X[:, 0], "colour": np.array(["red", "blue"])[y % 2]})
+    with pytest.raises(ValueError, match="text columns"):
+        mk.Pipeline(k=5).fit(table, y, categorical=True).export(tmp_path / "model.onnx")
 
 
 def test_numbers_beyond_float32_are_refused_with_a_remedy_that_works(tmp_path):

@@ -201,6 +201,16 @@ def test_sparse_references_stay_sparse(tmp_path):
         naive.assert_same_answer(updated.nearest(rows), naive.distances(kept, rows.toarray(), "cosine"), atol=1e-15)
 
 
+def test_a_table_takes_rows_with_gaps_and_new_categories_under_its_frozen_encoding(tmp_path):
+    table = pd.DataFrame({"size": X[:, 0], "colour": np.array(["red", "blue"])[y % 2]})
+    more = pd.DataFrame({"colour": ["green", "red"], "size": [40.0, np.nan]})
+    old = mk.Pipeline("zscore", k=1).fit(table, y, categorical=True, missing="median").calibrate()
+    for model in (old.add(more, [8, 9]), reloaded(old.add(more, [8, 9]).remove([0]), tmp_path).calibrate()):
+        assert_array_equal(model.transform(more), old.transform(more))
+        assert model.predict(more).tolist() == [8, 9]
+        assert model.predict(more.iloc[0]).tolist() == model.predict([40.0, "green"]).tolist() == [8]
+
+
 def test_numbers_and_several_labels_can_be_updated():
     numbers = mk.Pipeline(k=1).fit(X, X[:, 0], task="regression").add(Q[:2], [50.0, 60.0]).remove([90])
     assert_allclose(numbers.predict(np.r_[Q[1:2], X[:2]]), [60, *X[:2, 0]])
