@@ -76,7 +76,7 @@ class BitShard(DirectShard):
         self._words = aligned_zeros((panels, words_in_a_row, PANEL), np.int64)
         self._ones = np.zeros(panels * PANEL, np.float32)
         for start, block in _stretches(self.references, span):
-            words = self._pack(block, "references", start)
+            words = self._as_words(block, "references", start)
             words = np.pad(words, ((0, -len(words) % PANEL), (0, 0)))
             first = start - span.start
             by_panel = words.reshape(-1, PANEL, words_in_a_row).transpose(0, 2, 1)
@@ -84,7 +84,7 @@ class BitShard(DirectShard):
             if self._divisor.union:
                 self._ones[first : first + len(words)] = _ones(words)
 
-    def _pack(self, block: np.ndarray, name: str, first_row: int) -> np.ndarray:
+    def _as_words(self, block: np.ndarray, name: str, first_row: int) -> np.ndarray:
         self.metric.check_range(block, name, first_row)
         if self.metric.metric.name == "packed-hamming":
             return _words(block if block.dtype.itemsize == 1 else block.astype(np.int16))
@@ -97,7 +97,7 @@ class BitShard(DirectShard):
 
     def _query_parts(self, block: np.ndarray, first_row: int) -> tuple[np.ndarray, ...]:
         """The first four fields of `Queries`."""
-        words = self._pack(block, "queries", first_row)
+        words = self._as_words(block, "queries", first_row)
         unknown = np.zeros_like(words)
         if self._values is not None:
             unknown = _words(np.packbits((block != self._values[0]) & (block != self._values[1]), axis=1))
