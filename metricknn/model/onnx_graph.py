@@ -13,6 +13,7 @@ from metricknn.data.files import FilePath, atomic_output
 from metricknn.data.validation import check_choice
 from metricknn.transforms.encoding import ScaledTableEncoding, TableEncoding
 from metricknn.transforms.linear import Linear
+from metricknn.transforms.network import Network
 from metricknn.transforms.scaling import Center, UnitRows, ZScore
 
 if TYPE_CHECKING:
@@ -79,6 +80,16 @@ def _linear(graph: Graph, rows: str, step: Linear) -> str:
     return graph("MatMul", centred, step.matrix.T)
 
 
+def _network(graph: Graph, rows: str, step: Network) -> str:
+    centred = graph("Sub", rows, step.mean)
+    units = centred
+    for layer, bias in zip(step.layers[:-1], step.biases, strict=True):
+        sums = graph("Add", graph("MatMul", units, layer.T), bias)
+        gates = graph("Min", graph("Max", graph("Add", graph("Mul", sums, 0.25), 0.5), 0), 1)
+        units = graph("Mul", sums, gates)
+    return graph("Add", graph("MatMul", centred, step.matrix.T), graph("MatMul", units, step.layers[-1].T))
+
+
 def _filled(graph: Graph, rows: str, step: TableEncoding) -> str:
     """A gap is given as NaN."""
     if step.text:
@@ -97,6 +108,7 @@ WRITERS: dict[type, Callable[[Graph, str, Any], str]] = {
     Center: _center,
     ZScore: _center,
     Linear: _linear,
+    Network: _network,
     TableEncoding: _filled,
     ScaledTableEncoding: _filled,
 }

@@ -12,6 +12,7 @@ from forms import sample
 from numpy.testing import assert_allclose, assert_array_equal
 
 import metricknn as mk
+from metricknn.transforms.network import Network
 
 X, y = sample(rows=80, width=6)
 Q = sample(rows=30, width=6, seed=1)[0]
@@ -20,6 +21,8 @@ Q = Q.astype(np.float32)
 Q[0] = 0
 Q[1] = 2.5
 LEARNED = mk.Projection(6, mean=np.ones(6), matrix=np.random.default_rng(0).normal(size=(4, 6)), method="nca")
+WEIGHTS = [np.random.default_rng(1).normal(size=shape) for shape in ((4, 6), (9, 6), (7, 9), (4, 7), 9, 7)]
+NETWORK = Network(np.ones(6), WEIGHTS[0], tuple(WEIGHTS[1:4]), tuple(WEIGHTS[4:]))
 
 
 def fit(transforms=(), metric="euclidean", rows=X):
@@ -42,6 +45,7 @@ def run_onnx(model, folder, rows=Q, dtype="float32"):
         (["l2", mk.PCA(3)], "cosine"),
         (["zscore", LEARNED, "l2"], "euclidean"),
         ("l2", "mahalanobis"),
+        (["zscore", NETWORK, "l2"], "euclidean"),
     ],
 )
 def test_onnx_maps_rows_as_the_model_does(transforms, metric, tmp_path):
@@ -132,6 +136,7 @@ def test_packed_bits_give_a_binary_index():
     ("transforms", "metric", "message"),
     [
         ("l1", "euclidean", "cannot apply the step l1"),
+        (NETWORK, "euclidean", "cannot apply the step network"),
         ("max+center", "cosine", "cannot apply the step max"),
         *(("none", name, f"no {name} distance") for name in ("hellinger", "kl", "itakura-saito", "hamming")),
         ("none", mk.bregman(np.sum, np.ones_like), "no bregman distance"),
