@@ -46,6 +46,8 @@ class Outputs:
 
         if self.model is None:
             return
+        if result.task == "classification":
+            tell("Calibrating the model")
         model = result.calibrated_model or result.model
         without_unused_text(replace(model, feature_names=dataset.feature_names, ids=dataset.ids)).save(self.model)
         calibrated = f", calibrated on {model.calibration.source}" if model.calibration else ""

@@ -84,7 +84,7 @@ class Calibration:
         Sets have their coverage guaranteed only if the scored rows took no part in the fit.
         """
         softmax = Softmax.fit(evidence, classes, importance)
-        losses = np.average(softmax.losses(evidence, classes), axis=0, weights=importance)
+        losses = _mean_losses(softmax, evidence, classes, importance)
         enough = int(np.argmax(losses <= losses.min() + _NEGLIGIBLE_LOSS)) + 1
         depth = max(enough, min(SPREAD_RANK, len(losses)))
         # Without a limit, the gaps between classes that lie far apart would drown the distance itself.
@@ -148,6 +148,16 @@ class Calibration:
 def rows_needed(rarest: float) -> int:
     """Fresh rows enough to measure an event this rare, given that a third of them fit the softmax."""
     return math.ceil(1.5 / rarest - _ROUNDING)
+
+
+def _mean_losses(softmax: Softmax, evidence: Evidence, classes: int, importance: np.ndarray | None) -> np.ndarray:
+    """The mean log loss at each depth."""
+    count, depth = evidence.codes.shape
+    counted = np.ones(count) if importance is None else importance
+    totals = np.zeros(depth)
+    for span in spans(0, count, block_rows(depth)):
+        totals += counted[span] @ softmax.losses(evidence.select(span), classes)
+    return totals / counted.sum()
 
 
 def _remoteness(distances: np.ndarray, codes: np.ndarray, longest_lead: float) -> np.ndarray:

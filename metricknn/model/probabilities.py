@@ -74,6 +74,7 @@ class Softmax:
         distances, codes, truth = evidence.select(taken)
         spreads = _spreads(distances)
         spread = float(np.median(spreads[spreads > 0])) if spreads.any() else 1.0
+        spread = min(max(spread, 1e-300), 1e300)  # so that every temperature within the bounds is a float64
         # Only the classes that a row meets need a column, however many there are in all.
         columns = _number_within_rows(np.column_stack([truth, codes]))
         true_cells = (np.arange(len(truth)), columns[:, 0])

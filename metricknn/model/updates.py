@@ -107,7 +107,7 @@ def _marked(known: np.ndarray, ids: Any) -> np.ndarray:
     given = _checked(ids, None).classes
     marks, found = _match(known, given)
     if not found.all():
-        raise ValueError(f"the model lacks {_some(given[~found])}; give ids that it has, such as {_some(known[:3])}")
+        raise ValueError(f"the model lacks {_some(given[~found])}; it has, for example, {_some(known[:3])}")
     return marks
 
 
