@@ -18,9 +18,9 @@ _NAMES_BY_MODULE = {
     "learning": "learn losses",
     "learning.pipeline_step": "Learner",
     "model": "Assessment Calibration Model Pipeline Predictions load",
-    "search": "Engine EngineOptions Index Metric Neighbors Reducer Slab Tally Vote bregman distance nearest",
+    "search": "Engine EngineOptions Index Metric Neighbors Reducer Slab Tally Vote bregman distance nearest within",
     "studies": "Study study",
-    "transforms": "PCA TRANSFORMS Projection TableEncoding TrainingRows Transform",
+    "transforms": "PCA TRANSFORMS Projection TableEncoding TrainingRows Transform TruncatedSVD",
     "tuning": "Candidate LeaderboardRow ProbeScores Tuning tune",
 }
 
@@ -63,6 +63,7 @@ if TYPE_CHECKING:
         bregman as bregman,
         distance as distance,
         nearest as nearest,
+        within as within,
     )
     from metricknn.studies import Study as Study, study as study
     from metricknn.transforms import (
@@ -72,6 +73,7 @@ if TYPE_CHECKING:
         TableEncoding as TableEncoding,
         TrainingRows as TrainingRows,
         Transform as Transform,
+        TruncatedSVD as TruncatedSVD,
     )
     from metricknn.tuning import (
         Candidate as Candidate,

@@ -19,6 +19,7 @@ _COMMANDS = (
     "compare",
     "study",
     "predict", "update", "calibrate",
+    "neighbors",
     "transform", "export",
     "info",
 )  # fmt: skip

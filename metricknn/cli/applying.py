@@ -4,7 +4,7 @@ import shlex
 import sys
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, nullcontext
-from itertools import chain
+from itertools import chain, islice
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -69,7 +69,7 @@ def read_rows(model: "mk.Model", path: str, layout: dict[str, Any], memory: str 
     """A file's rows, with its columns matched to the model's. It says what was read."""
     from metricknn.data.readers import read_table
 
-    return _told(path, read_table(path, _options_for(model, layout, memory)))
+    return told(path, read_table(path, _options_for(model, layout, memory)))
 
 
 def read_labelled_rows(
@@ -78,7 +78,7 @@ def read_labelled_rows(
     """The same with their labels, which are the file's own or those of the file ``labels``."""
     from metricknn.data.dataset import read_labelled
 
-    return _told(path, read_labelled(path, labels, _options_for(model, layout, memory)))
+    return told(path, read_labelled(path, labels, _options_for(model, layout, memory)))
 
 
 def calibrating_command(model_path: str, *, fresh: bool) -> str:
@@ -94,7 +94,8 @@ def _options_for(model: "mk.Model", layout: dict[str, Any], memory: str | None) 
     return options.for_queries(model.projection.features, model.feature_names, model.projection.column_types)
 
 
-def _told(path: str, table: "FileRows") -> "FileRows":
+def told(path: str, table: "FileRows") -> "FileRows":
+    """The table, once it has been said what was read."""
     rows, features = table.features.shape
     tell(f"Read {path}: {rows:,} rows, {features:,} features")
     for note in table.notes:
@@ -127,6 +128,6 @@ def deliver_csv(output: str, header: list[str], rows: Iterable[Iterable[Any]]) -
     # Redirected lines are UTF-8, as a file is, so that no label is lost.
     redirected = not sys.stdout.isatty()
     # A search that fails at once should not leave a header behind.
-    for line in chain([next(lines), next(lines)], lines):
+    for line in chain(list(islice(lines, 2)), lines):
         text = printable(line)
         click.echo(text.encode() if redirected else text)

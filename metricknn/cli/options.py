@@ -103,7 +103,8 @@ metric_options = gathered(
         multiple=True,
         default=["euclidean"],
         help="euclidean, sqeuclidean, manhattan, chebyshev, minkowski, cosine, correlation, hellinger, mahalanobis, "
-        "kl or itakura-saito. Repeatable.",
+        "kl, itakura-saito, inner-product, hamming, packed-hamming, jaccard, canberra, bray-curtis, jensen-shannon or "
+        "haversine. Repeatable.",
     ),
     flag("--p", type=float, help="The power of minkowski."),
     flag("--matrix", metavar="FILE", help="The matrix M of mahalanobis.  [default: the inverse covariance]"),
@@ -111,7 +112,7 @@ metric_options = gathered(
 )
 """Passes ``distances``: ``metrics`` (a tuple), ``p``, ``matrix`` (a path, for `read_matrix`) and ``smoothing``."""
 
-NORM_HELP = "none, l1, l2, lP, max, center, zscore, or a chain such as l2+center."
+NORM_HELP = "none, l1, l2, lP, max, center, zscore, svdN, or a chain such as l2+center."
 k_max_option = flag("--k-max", type=int, help="Score every K up to this.  [default: 100, or fewer on a small set]")
 cv_option = flag("--cv", metavar="loo|N|none", default="loo", callback=_parse_cv, help="How K is chosen.")
 score_options = _together(

@@ -5,6 +5,7 @@ from math import ceil
 import numpy as np
 
 from metricknn.data.rows import Rows, Selected, blocks
+from metricknn.data.sparse import SparseMatrix, read_sparse, stays_sparse
 
 _SAMPLED_COLUMNS = 32
 
@@ -15,16 +16,31 @@ def fingerprints(rows: Rows, column_step: int = 1) -> np.ndarray:
     The hash is the same on every machine, and model files store it, so it must never change.
     With a ``column_step``, only every such column counts.
     """
+    if stays_sparse(rows):
+        return _sparse_fingerprints(read_sparse(rows), column_step)
     keys = _column_keys(rows.shape[1])[::column_step]
     hashes = np.empty(rows.shape[0], np.uint64)
     for start, block in blocks(rows):
-        # Adding 0.0 gives -0.0 the bits of 0.0.
-        bits = np.add(block[:, ::column_step], 0.0, dtype=np.float64).view(np.uint64)
-        bits ^= bits >> 32
-        bits *= keys
-        bits ^= bits >> 29
+        bits = _mixed(block[:, ::column_step], keys)
         hashes[start : start + len(block)] = np.einsum("ij,j->i", bits, keys)
     return hashes
+
+
+def _sparse_fingerprints(rows: SparseMatrix, column_step: int) -> np.ndarray:
+    """The same hashes from the stored values alone, since a zero adds nothing to one."""
+    keys = _column_keys(rows.shape[1])[rows.indices]
+    terms = np.where(rows.indices % column_step, 0, _mixed(rows.data, keys) * keys)
+    running = np.insert(terms.cumsum(), 0, 0)
+    return np.diff(running[rows.indptr])
+
+
+def _mixed(values: np.ndarray, keys: np.ndarray) -> np.ndarray:
+    # Adding 0.0 gives -0.0 the bits of 0.0.
+    bits = np.add(values, 0.0, dtype=np.float64).view(np.uint64)
+    bits ^= bits >> 32
+    bits *= keys
+    bits ^= bits >> 29
+    return bits
 
 
 def copy_groups(rows: Rows) -> np.ndarray | None:

@@ -4,10 +4,12 @@ import numpy as np
 
 from metricknn.data.memory import require_memory
 from metricknn.data.rows import Rows, blocks, read
+from metricknn.data.sparse import announce_dense
 
 
 def column_mean(rows: Rows) -> np.ndarray:
     """Each column's mean; exactly its value where the column is constant."""
+    announce_dense(rows, "taking off the columns' means")
     first = read(rows, slice(0, 1))[0].astype(np.float64)
     return first + sum(((block - first) / rows.shape[0]).sum(axis=0) for _, block in blocks(rows))
 

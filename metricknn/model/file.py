@@ -20,12 +20,14 @@ from metricknn.data.readers import ReadOptions
 from metricknn.data.readers.numpy_files import open_npz
 from metricknn.data.readers.signatures import file_format
 from metricknn.data.rows import Rows
+from metricknn.data.sparse import is_sparse, read_sparse
 from metricknn.data.targets import Targets
 from metricknn.data.validation import check_rows
 from metricknn.model import format_1
 from metricknn.model.parts import UnknownPart, describe, restore, restored_array, stored_array
 
 FORMAT_VERSION = 2
+_SPARSE_PARTS = ("data", "indices", "indptr", "shape")
 Built = TypeVar("Built")
 
 
@@ -37,23 +39,32 @@ def write_model(path: FilePath, references: Rows, labels: Labels, **parts: Any) 
         parts["targets"] = {"task": labels.task, "names": labels.names}
     described = {name: describe(part, name, arrays) for name, part in parts.items() if part is not None}
     settings = {"written_by": f"metricknn {__version__}", "parts": described}
+    if is_sparse(references):
+        matrix = read_sparse(references)
+        arrays |= {f"references.{part}": np.asarray(getattr(matrix, part)) for part in _SPARSE_PARTS}
     arrays["settings"] = np.array(json.dumps(settings).encode())
     with atomic_output(path) as draft, zipfile.ZipFile(draft, "w") as archive:
         # A bare ZipInfo has a fixed date, so that one model always gives the same bytes.
         for name, array in arrays.items():
             with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as file:
                 np.lib.format.write_array(file, np.asarray(array), allow_pickle=False)
-        with archive.open(zipfile.ZipInfo("references.npy"), "w", force_zip64=True) as file:
-            write_npy(file, references)
+        if not is_sparse(references):
+            with archive.open(zipfile.ZipInfo("references.npy"), "w", force_zip64=True) as file:
+                write_npy(file, references)
+
+
+def is_model(path: FilePath) -> bool:
+    """Whether the file is a saved model, and not data."""
+    return file_format(Path(path)) == "npz" and "format_version" in open_npz(Path(path))
 
 
 def read_model(path: FilePath, memory: int | str | None, build: Callable[..., Built]) -> Built:
     """What ``build`` makes of the rows and parts, given as keywords. It checks them against each other."""
-    stored = open_npz(Path(path)) if file_format(Path(path)) == "npz" else {}
-    if "format_version" not in stored:
+    if not is_model(path):
         raise ValueError(
             f"{path} is not a metricknn model, but data; give a model that evaluate, learn or tune has saved"
         )
+    stored = open_npz(Path(path))
     version = stored["format_version"].whole(ReadOptions()).tolist()
     if isinstance(version, int) and version > FORMAT_VERSION:
         raise ValueError(
@@ -70,7 +81,7 @@ def read_model(path: FilePath, memory: int | str | None, build: Callable[..., Bu
         labels = _labels(arrays, parts.pop("targets", None))
         if unknown := set(parts) - set(signature(build).parameters):
             raise UnknownPart(repr(min(unknown)))
-        return build(references=check_rows(arrays["references"], "references"), labels=labels, **parts)
+        return build(references=_references(arrays), labels=labels, **parts)
     except UnknownPart as part:
         raise ValueError(
             f"{path} needs the part {part}, which metricknn {__version__} does not have; upgrade metricknn or, "
@@ -88,6 +99,15 @@ def _parts(version: object, arrays: dict[str, Any]) -> dict[str, Any]:
     if version == 2:
         return restore({"fields": settings["parts"]}, arrays)
     raise ValueError(f"there is no format version {version!r}")
+
+
+def _references(arrays: dict[str, Any]) -> Rows:
+    if "references.data" not in arrays:
+        return check_rows(arrays["references"], "references")
+    from scipy.sparse import csr_array
+
+    *entries, shape = (arrays[f"references.{part}"] for part in _SPARSE_PARTS)
+    return check_rows(csr_array(tuple(entries), shape=tuple(shape)), "references")
 
 
 def _labels(arrays: dict[str, Any], targets: dict[str, Any] | None) -> Labels:

@@ -12,6 +12,7 @@ from metricknn.data.files import FilePath
 from metricknn.data.labels import Labels
 from metricknn.data.memory import require_memory
 from metricknn.data.rows import Rows, block_rows, read, spans
+from metricknn.data.sparse import SparseMatrix
 from metricknn.data.targets import Targets
 from metricknn.data.validation import check_count, check_rows
 from metricknn.model import updates
@@ -171,6 +172,11 @@ class Model:
         exact_ranks = max(self.k, settings.exact_ranks)
         rows = None if queries is None else self.projection.view(self._checked(queries))
         return self.segments.nearest(rows, k, exact_ranks, settings)
+
+    def within(self, queries: Any = None, *, radius: float, **engine: Unpack[EngineOptions]) -> SparseMatrix:
+        """The references up to ``radius`` away, as `metricknn.within` gives them."""
+        rows = None if queries is None else self.projection.view(self._checked(queries))
+        return self.segments.whole(Engine(**engine)).within(rows, radius=radius)
 
     def stream(
         self, queries: Any, *, progress: Progress = silent, **engine: Unpack[EngineOptions]

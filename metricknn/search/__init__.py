@@ -11,7 +11,7 @@ from metricknn.search.cpu.voting import shares, winners
 from metricknn.search.devices import describe_devices
 from metricknn.search.distances.metric import METRICS, Metric, bregman, distance
 from metricknn.search.engine import BACKENDS, PRECISIONS, Engine, EngineOptions
-from metricknn.search.index import Index, nearest
+from metricknn.search.index import Index, nearest, within
 from metricknn.search.reducers.mean import means
 from metricknn.search.reducers.stream import Reducer, Slab
 from metricknn.search.reducers.vote import TIES, VOTES, Tally, Vote
@@ -39,4 +39,5 @@ __all__ = [
     "nearest",
     "shares",
     "winners",
+    "within",
 ]

@@ -9,13 +9,14 @@ import numpy as np
 from metricknn.data.arrays import column_names, on_gpu
 from metricknn.data.labels import Labels
 from metricknn.data.memory import require_memory
-from metricknn.data.rows import Rows, read
-from metricknn.data.sparse import announce_dense
+from metricknn.data.rows import Rows, Selected, read
+from metricknn.data.sparse import SparseMatrix, announce_dense
 from metricknn.data.validation import check_count, check_rows
 from metricknn.progress import Progress, silent
 from metricknn.search.direct import is_searched_sparse
 from metricknn.search.distances.metric import FittedMetric, Metric
 from metricknn.search.engine import Engine, EngineOptions
+from metricknn.search.radius import RadiusSearch, check_radius
 from metricknn.search.reducers.stream import Collector, Reducer, Slab
 from metricknn.search.reducers.tally import VoteCounter
 from metricknn.search.reducers.vote import Tally, Vote
@@ -96,6 +97,32 @@ class Index:
         for slab in self._slabs(queries, request, progress):
             collector.add(slab)
         return collector.neighbors
+
+    def within(
+        self,
+        queries: Any = None,
+        *,
+        radius: float,
+        groups: Any = None,
+        query_groups: Any = None,
+        progress: Progress = silent,
+    ) -> SparseMatrix:
+        """The distances up to ``radius`` as a SciPy CSR array, shaped (queries, references); see `within`."""
+        count, width = self.references.shape
+        radius = check_radius(radius, self.metric.is_signed)
+        if queries is not None:
+            queries = check_rows(queries, "queries", width=width, names=self._names)
+        query_codes, codes = _group_codes(count, queries, groups, query_groups)
+
+        def nearest(numbers: np.ndarray, k: int) -> Iterator[tuple[int, Neighbors]]:
+            rows = queries
+            if len(numbers) < len(query_codes):
+                rows = Selected(self.references if queries is None else queries, numbers)
+            request = Request(k, k, query_codes[numbers], codes, np.full(len(numbers), radius))
+            for start, found in self._searcher.search(rows, request, lambda done: None):
+                yield start, Neighbors(*map(self._searcher.arrives_on.to_host, found))
+
+        return RadiusSearch(nearest, len(query_codes), count, radius, self.engine.memory).run(progress)
 
     def stream(
         self,
@@ -257,3 +284,31 @@ def nearest(
     """
     index = Index(references, metric, p=p, matrix=matrix, smoothing=smoothing, **engine)
     return index.nearest(queries, k=k, groups=groups, query_groups=query_groups, progress=progress)
+
+
+def within(
+    references: Any,
+    queries: Any = None,
+    *,
+    radius: float,
+    metric: str | Metric = "euclidean",
+    p: float | None = None,
+    matrix: Any = None,
+    smoothing: float | None = None,
+    groups: Any = None,
+    query_groups: Any = None,
+    progress: Progress = silent,
+    **engine: Unpack[EngineOptions],
+) -> SparseMatrix:
+    """Every reference at most ``radius`` from each query, exactly as float64 decides. The rest is as in `nearest`.
+
+    Returns:
+        A SciPy CSR array of distances, shaped (queries, references). Each row is stored nearest first, and a distance
+        of 0 is stored. An answer that would not fit in memory is refused.
+
+    >>> found = within([[0.0], [4.0], [5.0]], [[5.0]], radius=1)
+    >>> found.indices.tolist(), found.data.tolist()
+    ([2, 1], [0.0, 1.0])
+    """
+    index = Index(references, metric, p=p, matrix=matrix, smoothing=smoothing, **engine)
+    return index.within(queries, radius=radius, groups=groups, query_groups=query_groups, progress=progress)

@@ -4,9 +4,9 @@ To add one, subclass `Transform` in a file of its own and give it a line in `tab
 """
 
 from metricknn.transforms.encoding import TableEncoding
-from metricknn.transforms.linear import PCA
+from metricknn.transforms.linear import PCA, TruncatedSVD
 from metricknn.transforms.projection import Projection
 from metricknn.transforms.table import TRANSFORMS
 from metricknn.transforms.transform import TrainingRows, Transform
 
-__all__ = ["PCA", "TRANSFORMS", "Projection", "TableEncoding", "TrainingRows", "Transform"]
+__all__ = ["PCA", "TRANSFORMS", "Projection", "TableEncoding", "TrainingRows", "Transform", "TruncatedSVD"]

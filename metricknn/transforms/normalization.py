@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from metricknn.data.rows import Rows, read
+from metricknn.transforms.linear import TruncatedSVD
 from metricknn.transforms.scaling import UnitRows
 from metricknn.transforms.table import TRANSFORMS
 from metricknn.transforms.transform import TrainingRows, Transform
@@ -61,11 +62,13 @@ def _named(name: str) -> Transform:
         return UnitRows(np.inf)
     if re.fullmatch(r"l\d*\.?\d+", name) and float(name[1:]) > 0:
         return UnitRows(float(name[1:]))
+    if re.fullmatch(r"svd\d+", name):
+        return TruncatedSVD(int(name[3:]))
     choices = [choice for choice, kind in TRANSFORMS.items() if kind is not UnitRows and _needs_no_settings(kind)]
     if name not in choices:
         raise ValueError(
             f"unknown norm {name!r}; choose from none, l1, l2, lP for any P above 0 (as in l3 or l0.5), "
-            f"max, {', '.join(choices)}, or a chain such as l2+center"
+            f"max, svdN (as in svd256), {', '.join(choices)}, or a chain such as l2+center"
         )
     return TRANSFORMS[name]()
 

@@ -137,12 +137,12 @@ class Projection(Transform):
     def _leading_to(self, later: "Projection") -> "Projection":
         if not self.steps:
             return later
-        pca = self.matrix
+        pca = None if self.mean is None else self.matrix  # an SVD stays apart, since no mean may reach sparse rows
         adjacent = not self.after.steps and not later.before.steps
         if pca is None or later.matrix is None or not adjacent or not np.allclose(pca @ pca.T, np.eye(len(pca))):
             return replace(later, features=self.features, before=Normalization((*self.steps, *later.before.steps)))
         # Two matrices become one. Principal axes are orthonormal, so the later mean can be carried back through them.
-        mean = np.zeros(pca.shape[1]) if self.mean is None else self.mean
+        mean = self.mean
         if later.mean is not None:
             mean = mean + later.mean @ pca
         notes = (f"PCA first brought the {self.features:,} features down to {self.dim}.", *later.notes)

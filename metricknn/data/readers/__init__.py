@@ -82,7 +82,7 @@ def _read(path: Path, options: ReadOptions) -> FileRows:
     if name in _WITH_COLUMNS:
         return _WITH_COLUMNS[name](path, options).table(options)
     arrays = _WITH_ARRAYS[name](path)
-    if {"format_version", "references", "codes"} <= set(arrays) and not options.features:
+    if {"format_version", "settings", "codes"} <= set(arrays) and not options.features:
         raise ValueError(f"{path} is a metricknn model, not data; give a file of rows in its place")
     return choose_table(path.name, arrays, options)
 

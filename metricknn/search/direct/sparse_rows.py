@@ -4,12 +4,14 @@ Two rows are spread over short dense ones, in which each value keeps its order a
 to a sum, so a function of the short rows gives the very bits that it gives for the whole ones.
 """
 
+from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
-from metricknn.data.sparse import SparseMatrix
+from metricknn.data.rows import View
+from metricknn.data.sparse import SparseMatrix, read_sparse
 from metricknn.search.compiling.jit import Function, cpu_kernel, kernel_helper
 from metricknn.search.cpu.scoring import simd_fold
 from metricknn.search.distances.definitions import Bracketed, Distance, Stepwise, scorer
@@ -134,8 +136,29 @@ def _prepare_kernel(preparation: Preparation) -> Function:
     return prepare_in_place
 
 
+@dataclass(frozen=True, eq=False)
+class SparseProduct(View):
+    """Sparse rows times a matrix shaped (features, width), at the cost of their stored values."""
+
+    transposed: np.ndarray
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.source.shape[0], self.transposed.shape[1]
+
+    @property
+    def dtype(self) -> np.dtype:
+        return np.dtype(np.float64)
+
+    def __getitem__(self, index: slice | np.ndarray) -> np.ndarray:
+        rows = read_sparse(self.source, index)
+        product = np.zeros((rows.shape[0], self.shape[1]))
+        _multiply(Compressed.of(rows), self.transposed, product, np.zeros(self.shape[1]))
+        return product
+
+
 @cpu_kernel
-def multiply(rows: Compressed, transposed: np.ndarray, out: np.ndarray, run: np.ndarray) -> None:
+def _multiply(rows: Compressed, transposed: np.ndarray, out: np.ndarray, run: np.ndarray) -> None:
     """Add ``rows @ transposed`` to ``out``, in the order of a dense `LinearMap`. ``run`` is a row of zeros."""
     for i in range(len(out)):
         sums = out[i]

@@ -88,6 +88,8 @@ class LocalSearch:
             # Earlier shards spare this one most of its scoring. A late rank's distance is only an estimate.
             last = best.distances[:, -1]
             ceilings[span] = last * (1 + np.copysign(TOLERANCE, last))
+            if request.ceilings is not None:
+                ceilings[span] = np.minimum(ceilings[span], request.ceilings[span])
             k, groups = min(request.k, rows.stop - rows.start), request.reference_groups[rows]
             part = request._replace(k=k, reference_groups=groups, ceilings=ceilings)
             for start, found in self._shard(rows).search(
