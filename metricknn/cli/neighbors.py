@@ -1,7 +1,7 @@
 """``metricknn neighbors``."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
@@ -70,7 +70,7 @@ def command(
 
     The rows are those of QUERIES; or else the test rows, if DATA is split; or else DATA's own, each without itself.
     Writes CSV with a line for each pair: the row, the rank from 1, the neighbour, the distance and any label.
-    Rows go by their identifiers, or else by their numbers from 0.
+    In a table, --id-column and --label-column name those columns. Rows without identifiers go by their numbers from 0.
     """
     from metricknn.model.file import is_model
 
@@ -148,6 +148,8 @@ def _search_of_data(
     data = told(path, read_table(path, reading))
     table = data.test
     if queries_path is not None:
+        if data.feature_names:  # the queries' features are then found by name, and they need have no labels
+            reading = replace(reading, label_column=None)
         table = told(queries_path, read_table(queries_path, data.options_for_queries(reading)))
     elif table is not None:
         tell(f"{path} is split, so its {table.count:,} test rows are the queries.")

@@ -44,11 +44,29 @@ def test_rows_without_labels_among_themselves():
 def test_a_table_gives_its_identifiers_and_labels_as_text(folder):
     lines = [f"doc{row},{LABELS[row]},{','.join(map(str, values))}" for row, values in enumerate(ROWS)]
     (folder / "rows.csv").write_text("\n".join(["id,label,a,b,c,d", *lines]))
-    run("rows.csv", "queries.npy", "--k", 2, "--metric", "l1", "--norm", "l2", "-o", "out.csv")
+    run(
+        "rows.csv",
+        "--id-column",
+        "id",
+        "--label-column",
+        "label",
+        "--k",
+        2,
+        "--metric",
+        "l1",
+        "--norm",
+        "l2",
+        "-o",
+        "out.csv",
+    )
     text = (folder / "out.csv").read_text()
-    order = naive.ranking(naive.distances(naive.unit(ROWS), naive.unit(QUERIES), "manhattan"), 2).ravel()
+    order = naive.ranking(
+        naive.without_own_group(naive.distances(naive.unit(ROWS), naive.unit(ROWS), "manhattan")), 2
+    ).ravel()
     assert column(text, "neighbor") == [f"doc{row}" for row in order]
     assert column(text, "label") == [label.replace("=", "'=") for label in LABELS[order]]
+    (folder / "queries.csv").write_text("d,c,b,a\n" + ",".join(map(str, ROWS[4, ::-1])))
+    assert column(run("rows.csv", "queries.csv", "--label-column", "label", "--k", 1).stdout, "label") == ["birch"]
 
 
 def test_a_radius_and_a_split_file():
