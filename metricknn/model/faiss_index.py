@@ -8,11 +8,12 @@ import numpy as np
 
 from metricknn.data.extras import import_extra
 from metricknn.data.files import FilePath, atomic_output
-from metricknn.data.rows import blocks, read
+from metricknn.data.memory import require_memory
+from metricknn.data.rows import block_rows, blocks, read
 from metricknn.search import Metric
 from metricknn.transforms.encoding import TableEncoding
 from metricknn.transforms.linear import Linear
-from metricknn.transforms.scaling import Center, UnitRows
+from metricknn.transforms.scaling import Center, UnitRows, ZScore
 from metricknn.transforms.transform import Transform
 
 if TYPE_CHECKING:
@@ -45,6 +46,7 @@ def build_index(model: "Model") -> Any:
             f"Faiss has no {metric.label} distance that ranks as the model's does; search with the model itself, "
             f"or make one under {', '.join(_METRICS)} or mahalanobis"
         )
+    _check_size(model, name)
     _check_zeros(model, name)
     width = model.projection.features
     chain: list[Any] = []
@@ -68,11 +70,12 @@ def write_index(path: FilePath, index: Any) -> None:
 def _steps(model: "Model", name: str) -> list[Transform]:
     """The model's steps, and then those that bring its metric to one that Faiss has."""
     steps = list(model.steps)
-    sample = read(model.view(model.references), slice(0, 1000)).astype(np.float64)
-    dim = sample.shape[1]
+    mapped = model.view(model.references)
+    dim = mapped.shape[1]
     if _METRICS[name] == "METRIC_L2":
         # Faiss expands the square, which in float32 loses rows that lie close together and far from the origin.
-        steps.append(Center(sample.mean(axis=0), np.ones(dim)))
+        middle = read(mapped, slice(0, block_rows(dim))).mean(axis=0, dtype=np.float64)
+        steps.append(Center(middle, np.ones(dim)))
     if name == "correlation":
         # Taking off the first entry before the mean leaves a constant row at exactly zero.
         steps.append(Linear(np.eye(dim) - np.eye(1, dim)))
@@ -119,6 +122,16 @@ def _flat(faiss: Any, width: int, name: str, metric: Metric) -> Any:
     if name == "minkowski":
         index.metric_arg = metric.p
     return index
+
+
+def _check_size(model: "Model", name: str) -> None:
+    """Faiss holds every row dense, and scales or centres a row only by a square matrix."""
+    count, dim = model.view(model.references).shape
+    size = 4 * count * dim
+    if name == "correlation" or any(isinstance(step, ZScore) for step in model.steps):
+        size += 24 * model.projection.features**2
+    what = f"a Faiss index of {count:,} rows by {dim:,} features"
+    require_memory(size, what, "make a model of fewer features, or search with the model itself")
 
 
 def _check_zeros(model: "Model", name: str) -> None:

@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 from forms import sample
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.sparse import eye_array
 
 import metricknn as mk
 from metricknn.transforms.network import Network
@@ -146,6 +147,11 @@ def test_packed_bits_give_a_binary_index():
 def test_what_faiss_cannot_do_is_refused(transforms, metric, message):
     with pytest.raises(ValueError, match=message):
         fit(transforms, metric, X.clip(0)).to_faiss()
+
+
+def test_an_index_that_cannot_fit_is_refused_before_it_is_made():
+    with pytest.raises(ValueError, match="Faiss index of 80 rows by 3,000,000 features needs"):
+        fit(metric="correlation", rows=eye_array(80, 3_000_000)).to_faiss()
 
 
 def test_a_transform_of_ones_own_is_refused_and_leaves_no_file(tmp_path):

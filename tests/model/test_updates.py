@@ -196,8 +196,8 @@ def test_sparse_references_stay_sparse(tmp_path):
     model = fit(rows[:58], y[:58], metric="cosine").calibrate()
     model = model.add(rows[58:60], y[58:60]).add(rows[60:].toarray(), y[60:62]).remove([0, 59])
     kept = np.delete(rows.toarray(), [0, 59], axis=0)
-    assert is_sparse(model.references)
     for updated in (model, reloaded(model, tmp_path)):
+        assert is_sparse(updated.references)
         naive.assert_same_answer(updated.nearest(rows), naive.distances(kept, rows.toarray(), "cosine"), atol=1e-15)
 
 
