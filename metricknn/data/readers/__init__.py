@@ -1,6 +1,6 @@
 """Files of every format, as tables of features and labels. `signatures` tells a file's format.
 
-Formats with columns share `batches.ColumnFile` and `columns.assign_roles`, and formats with named arrays share
+Formats with columns share `batches.ColumnFile` and `roles.assign_roles`, and formats with named arrays share
 `containers.choose_table`, so that each question about a file is answered in one place.
 """
 
@@ -17,19 +17,21 @@ import numpy as np
 from metricknn.data.files import FilePath
 from metricknn.data.identifiers import suspects
 from metricknn.data.readers import awa2
+from metricknn.data.readers.arff import open_arff
 from metricknn.data.readers.containers import choose_table, choose_vector
 from metricknn.data.readers.h5ad import read_h5ad
 from metricknn.data.readers.hdf5 import open_hdf5
+from metricknn.data.readers.json_records import open_json
 from metricknn.data.readers.libsvm import is_libsvm, read_libsvm
 from metricknn.data.readers.matlab import open_matlab
 from metricknn.data.readers.numpy_files import open_npy, open_npz, open_vecs
 from metricknn.data.readers.options import FileRows, ReadOptions
 from metricknn.data.readers.parquet import open_parquet, read_parquet
-from metricknn.data.readers.records import are_word_vectors, open_arff, open_json, open_word_vectors
 from metricknn.data.readers.signatures import file_format
 from metricknn.data.readers.tensors import open_safetensors
 from metricknn.data.readers.text import open_text, text_lines
 from metricknn.data.readers.vectors import Vector, read_text_vector
+from metricknn.data.readers.word_vectors import are_word_vectors, open_word_vectors
 from metricknn.data.rows import View, block_rows, read
 from metricknn.data.sparse import SparseRows
 from metricknn.data.validation import Checked, check_rows

@@ -4,21 +4,27 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from metricknn.data.cell_values import is_gap, parse_number
-from metricknn.data.readers.columns import Column, Roles, assign_roles
+from metricknn.data.readers.columns import Column
 from metricknn.data.readers.embeddings import SparseVector, embedding_in
 from metricknn.data.readers.faults import Refusal
 from metricknn.data.readers.options import FileRows, ReadOptions
+from metricknn.data.readers.roles import Roles, assign_roles
 from metricknn.data.readers.stored import Stored
 from metricknn.data.sparse import SparseRows
 from metricknn.data.tables import FILL_REMEDY, coded_cells
 
 SAMPLE_ROWS = 200
 BATCH_ROWS = 4096
+_PYTHON_BATCH_ROWS = 512
+
+NamedRow = tuple[str, list[Any]]
+"""What errors call a row, such as ``line 12``, and its cells."""
 
 
 class Batch(NamedTuple):
@@ -87,6 +93,17 @@ class ColumnFile(NamedTuple):
             yield block
         if not width:
             raise ValueError(f"{self.name} has no rows; copy or export it again")
+
+
+def batches_of(file: str, rows: Callable[[], Iterator[NamedRow]], _: list[Column]) -> Iterator[Batch]:
+    """The batches of a format whose rows come as Python values."""
+    import pandas as pd
+
+    remaining = rows()
+    while batch := list(islice(remaining, _PYTHON_BATCH_ROWS)):
+        names, cells = zip(*batch, strict=True)
+        frame = pd.DataFrame(list(cells), dtype=object)
+        yield Batch(file, frame, names.__getitem__)
 
 
 def _vector(cells: list[Any]) -> np.ndarray:

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from metricknn.data.names import LABEL_NAMES, fold, is_identifier, listing
-from metricknn.data.readers.columns import Column, assign_roles, with_columns
+from metricknn.data.readers.columns import Column, with_columns
 from metricknn.data.readers.options import KEYWORDS, FileRows, ReadOptions
+from metricknn.data.readers.roles import assign_roles
 from metricknn.data.readers.stored import Stored, plain_values
 from metricknn.data.rows import View, blocks, read
 from metricknn.data.sparse import SparseRows
