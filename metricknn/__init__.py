@@ -12,7 +12,7 @@ __version__ = "0.1.0"
 _NAMES_BY_MODULE = {
     "auditing": "Audit audit",
     "data.dataset": "Dataset load_dataset",
-    "estimators": "KNNClassifier MetricLearner",
+    "estimators": "KNNClassifier KNNRegressor MetricLearner NeighborsTransformer",
     "evaluation": "Comparison Estimate Outcome Result Summary Validation compare evaluate",
     "evaluation.ranking": "Ranking",
     "learning": "learn losses",
@@ -28,7 +28,12 @@ if TYPE_CHECKING:
     from metricknn import report as report
     from metricknn.auditing import Audit as Audit, audit as audit
     from metricknn.data.dataset import Dataset as Dataset, load_dataset as load_dataset
-    from metricknn.estimators import KNNClassifier as KNNClassifier, MetricLearner as MetricLearner
+    from metricknn.estimators import (
+        KNNClassifier as KNNClassifier,
+        KNNRegressor as KNNRegressor,
+        MetricLearner as MetricLearner,
+        NeighborsTransformer as NeighborsTransformer,
+    )
     from metricknn.evaluation import (
         Comparison as Comparison,
         Estimate as Estimate,

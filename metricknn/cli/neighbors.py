@@ -141,7 +141,7 @@ def _search_of_data(
     from metricknn.data.readers import ReadOptions, read_matrix, read_table
     from metricknn.transforms.projection import fit_transforms
 
-    settings = dict(space, matrix=space["matrix"] and read_matrix(space["matrix"]))
+    settings: dict[str, Any] = space | {"matrix": space["matrix"] and read_matrix(space["matrix"])}
     for_tables = {name: settings.pop(name) for name in ("categorical", "missing")}
     pipeline = mk.Pipeline.of(**settings)
     reading = ReadOptions(**layout, **for_tables, memory=engine["memory"])

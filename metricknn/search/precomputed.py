@@ -8,7 +8,7 @@ import numpy as np
 
 from metricknn.data.rows import Rows, block_rows, read, spans
 from metricknn.data.sparse import SparseMatrix, SparseRows
-from metricknn.data.validation import check_count, check_rows
+from metricknn.data.validation import check_count, check_finite, check_rows
 from metricknn.progress import silent
 from metricknn.search.radius import RadiusSearch, check_radius
 from metricknn.search.shards.shard import Neighbors
@@ -67,12 +67,13 @@ class DistanceTable:
 
 def _checked(table: Any, width: int | None) -> Rows:
     rows = check_rows(table, "the precomputed distances", width=width)
-    values = rows.source.data if isinstance(rows, SparseRows) else np.asarray(rows)
-    if values.min(initial=0) < 0:
-        raise ValueError(
-            f"Negative values in data: the precomputed distances go down to {values.min():g}; "
-            "give distances, not similarities"
-        )
+    if isinstance(rows, SparseRows | np.ndarray):
+        least = np.min(rows.source.data if isinstance(rows, SparseRows) else rows, initial=0)
+        if least < 0:
+            raise ValueError(
+                f"Negative values in data passed to precomputed distance matrix, down to {least:g}; "
+                "give distances, not similarities"
+            )
     return rows
 
 
@@ -80,6 +81,7 @@ def _padded(table: Rows, numbers: np.ndarray, width: int) -> tuple[np.ndarray, n
     """Those rows' distances and the rising columns that they stand in. A sparse row is filled up with infinity."""
     if not isinstance(table, SparseRows):
         distances = read(table, numbers).astype(np.float64)
+        check_finite(distances, "the table of distances", numbers)
         return distances, np.broadcast_to(np.arange(width), distances.shape)
     block = table.source[numbers]
     is_stored = np.arange(width) < np.diff(block.indptr)[:, None]
@@ -96,7 +98,7 @@ def _first_in_order(distances: np.ndarray, k: int) -> np.ndarray:
     is_nearer = distances < kth
     is_tied = distances == kth
     room_for_ties = k - is_nearer.sum(axis=1, keepdims=True)
-    _, places = np.nonzero(is_nearer | (is_tied & (is_tied.cumsum(axis=1) <= room_for_ties)))
-    places = places.reshape(-1, k)
+    is_kept = is_nearer | (is_tied & (is_tied.cumsum(axis=1) <= room_for_ties))
+    places = is_kept.nonzero()[1].reshape(-1, k)
     order = np.take_along_axis(distances, places, axis=1).argsort(axis=1, kind="stable")
     return np.take_along_axis(places, order, axis=1)

@@ -122,6 +122,15 @@ class RadiusSearch:
         return as_graph(joined, starts, self.references)
 
 
+def cut_to(graph: SparseMatrix, radii: np.ndarray) -> SparseMatrix:
+    """The same answer with each query's pairs only up to a radius of its own."""
+    if radii.shape != graph.shape[:1]:
+        raise ValueError(f"`radius` must be a number, or one for each of {graph.shape[0]} queries, not {radii.shape}")
+    inside = graph.data <= np.repeat(radii, np.diff(graph.indptr))
+    starts = np.concatenate([[0], inside.cumsum()])[graph.indptr]
+    return as_graph(Neighbors(graph.data[inside], graph.indices[inside]), starts, graph.shape[1])
+
+
 def as_graph(neighbors: Neighbors, starts: np.ndarray, references: int) -> SparseMatrix:
     """A CSR array that stores every distance, zeros too, in the order given. Query i's begin at ``starts[i]``."""
     from scipy.sparse import csr_array

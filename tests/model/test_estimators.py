@@ -15,7 +15,17 @@ Q = sample(rows=30, seed=1)[0]
 y = np.array(["9", "10", "2"])[codes - 1]
 
 
-@pytest.mark.parametrize("estimator", [mk.KNNClassifier(), mk.MetricLearner("whiten")], ids=repr)
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        mk.KNNClassifier(),
+        mk.KNNRegressor(),
+        mk.NeighborsTransformer(),
+        mk.MetricLearner("whiten"),
+        pytest.param(mk.KNNClassifier(metric="precomputed"), marks=pytest.mark.slow),
+    ],
+    ids=repr,
+)
 def test_scikit_learn_accepts_it(estimator):
     results = check_estimator(estimator, on_fail=None, on_skip=None)
     assert {result["check_name"]: result["exception"] for result in results if result["status"] == "failed"} == {}
@@ -81,3 +91,12 @@ def test_components_warn_unless_they_give_the_learned_distances():
         learner = mk.MetricLearner("whiten", **settings).fit(X, codes)
         with pytest.warns(UserWarning, match=f"{step} the matrix; use transform"):
             assert learner.components_ is learner.projection_.matrix
+
+
+def test_the_learner_takes_numbers_and_pairs():
+    values = X[:, 0] + X[:, 1]
+    learned = mk.MetricLearner("mlkr", epochs=1).fit(X, values)
+    assert_array_equal(learned.transform(Q), mk.learn(X, values, "mlkr", epochs=1).transform(Q))
+    pairs = np.c_[np.arange(87), np.arange(3, 90)]
+    learned = mk.MetricLearner("whiten").fit(X, pairs=pairs)
+    assert_array_equal(learned.transform(Q), mk.learn(X, method="whiten", pairs=pairs).transform(Q))

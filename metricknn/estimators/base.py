@@ -1,0 +1,46 @@
+"""What scikit-learn asks of every estimator: stored parameters, tags, and checks that record the features' names."""
+
+from typing import Any
+
+from sklearn.base import BaseEstimator
+from sklearn.utils import Tags, get_tags
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from metricknn.data.arrays import to_numpy
+
+
+class Estimator(BaseEstimator):
+    """An estimator that takes sparse rows."""
+
+    def _keep_parameters(self, given: dict[str, Any]) -> None:
+        """Store a constructor's arguments under their own names, as scikit-learn requires."""
+        for name in self._get_param_names():
+            setattr(self, name, given[name])
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+
+def validate_input(estimator: BaseEstimator, *given: Any, **checks: Any) -> Any:
+    """X, or X and y, as arrays; a sparse X stays sparse."""
+    tags = get_tags(estimator).input_tags
+    if tags.pairwise and getattr(given[0], "format", None) in ("bsr", "dia", "dok"):
+        raise TypeError(
+            f"Sparse matrix in {given[0].format!r} format is not supported due to its handling of explicit zeros, "
+            "which are distances here; build the graph as CSR"
+        )
+    finite = "allow-nan" if tags.allow_nan else True
+    return validate_data(estimator, *map(_from_tensor, given), accept_sparse="csr", ensure_all_finite=finite, **checks)
+
+
+def validate_queries(estimator: BaseEstimator, X: Any) -> Any:
+    """X for a fitted estimator."""
+    check_is_fitted(estimator)
+    return validate_input(estimator, X, reset=False)
+
+
+def _from_tensor(array: Any) -> Any:
+    """scikit-learn takes frames and lists, but not a tensor with a gradient, in bfloat16 or on a GPU."""
+    return to_numpy(array) if hasattr(array, "__dlpack__") else array

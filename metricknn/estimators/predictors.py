@@ -1,0 +1,194 @@
+"""The classifier and the regressor."""
+
+import warnings
+from collections.abc import Iterator
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
+from sklearn.exceptions import DataConversionWarning
+from sklearn.utils import Tags
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted
+
+from metricknn.data.arrays import to_numpy
+from metricknn.data.labels import Labels
+from metricknn.data.rows import block_rows, spans
+from metricknn.data.validation import check_choice
+from metricknn.estimators.base import validate_input
+from metricknn.estimators.neighbors import NeighborsEstimator
+from metricknn.model import Model
+from metricknn.search import VOTES, Neighbors, Vote, means, shares
+from metricknn.search.reducers.weighted import VoteByClass, Weights, weighted_means, weighted_shares
+
+
+class _Predictor(MultiOutputMixin, NeighborsEstimator):
+    @property
+    def model_(self) -> Model:
+        """The fitted `Model` at the present ``n_neighbors`` and vote. It can be saved."""
+        check_is_fitted(self)
+        model = self._references
+        has_own_weights = callable(self.weights) or isinstance(self._vote, VoteByClass)
+        if not isinstance(model, Model) or has_own_weights or getattr(self, "outputs_2d_", False):
+            raise AttributeError(
+                "there is no model_ with precomputed distances, a metric of scikit-learn's, weights of your own "
+                "or several outputs of classes; pickle the estimator instead"
+            )
+        k = self._checked_k()
+        return model if (k, self._vote) == (model.k, model.vote) else model.with_vote(self._vote, k)
+
+    @property
+    def _vote(self) -> Vote:
+        return Vote(self._vote_name, self.temperature)
+
+    @property
+    def _vote_name(self) -> str:
+        """scikit-learn's ``weights`` is our ``vote``."""
+        if self.weights in (None, "uniform", self.vote):
+            return self.vote
+        if self.vote != "uniform":
+            raise ValueError("`weights` and `vote` both say how much a neighbour counts; give one of them")
+        return self.vote if callable(self.weights) else check_choice("`weights`", self.weights, VOTES)
+
+
+class KNNClassifier(ClassifierMixin, _Predictor):
+    """Exact k-NN. It takes the parameters of `evaluate` and those of scikit-learn's ``KNeighborsClassifier``.
+
+    ``ties="lowest"`` breaks tied votes as scikit-learn's own classifier does. As there, a change to
+    ``n_neighbors`` or the vote applies at once, and one to the metric or the normalisation at the next `fit`.
+
+    Attributes:
+        classes_: The distinct labels, sorted; for several outputs, a list of them.
+
+    >>> KNNClassifier(n_neighbors=1).fit([[0.0], [1.0]], ["low", "high"]).predict([[0.2]]).tolist()
+    ['low']
+    """
+
+    def __init__(
+        self,
+        n_neighbors: int = 5,
+        *,
+        metric: Any = "euclidean",
+        p: float | None = None,
+        metric_params: dict[str, Any] | None = None,
+        matrix: Any = None,
+        smoothing: float | None = None,
+        norm: str = "none",
+        pca: int | None = None,
+        vote: str = "uniform",
+        weights: str | Weights | None = "uniform",
+        temperature: float = 0.07,
+        ties: str = "first",
+        class_weight: str | dict[Any, float] | None = None,
+        backend: str = "auto",
+        exact_ranks: int = 64,
+        threads: int | None = None,
+        precision: str = "auto",
+        memory: int | str | None = None,
+        n_jobs: int | None = None,
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+    ) -> None:
+        self._keep_parameters(locals())
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Keep X, shaped (rows, features), as the references. y holds a label, or several, for each."""
+        X, y = validate_input(self, X, y, multi_output=True)
+        y = to_numpy(y)
+        check_classification_targets(y)
+        if y.shape[1:] == (1,):
+            message = "A column-vector y was passed when a 1d array was expected. Change its shape with ravel()."
+            warnings.warn(message, DataConversionWarning, stacklevel=2)
+        outputs = y.reshape(len(y), -1).T
+        self._labels = [Labels.encode(output) for output in outputs]
+        self._fit_references(X, self._vote, outputs[0])
+        self.outputs_2d_ = len(outputs) > 1
+        classes = [np.unique(output) for output in outputs]
+        self.classes_ = classes if self.outputs_2d_ else classes[0]
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Each row's label, shaped as y was. With X of None, each reference's by the others."""
+        runs = [
+            np.stack([labels.classes[table.argmax(axis=1)] for labels, table in zip(self._labels, tables, strict=True)])
+            for tables in self._shares(X)
+        ]
+        predicted = np.concatenate(runs, axis=1)
+        return predicted.T if self.outputs_2d_ else predicted[0]
+
+    def predict_proba(self, X: Any) -> np.ndarray | list[np.ndarray]:
+        """Each of ``classes_``' share of the vote, shaped (n, classes); for several outputs, a list of such tables."""
+        by_output = zip(*self._shares(X), strict=True)
+        tables = [
+            np.concatenate(runs)[:, np.argsort(labels.classes)]
+            for runs, labels in zip(by_output, self._labels, strict=True)
+        ]
+        return tables if self.outputs_2d_ else tables[0]
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
+
+    @property
+    def _vote(self) -> Vote:
+        if isinstance(self.class_weight, dict):
+            return VoteByClass(self._vote_name, self.temperature, self.ties, factors=self.class_weight)
+        return Vote(self._vote_name, self.temperature, self.ties, self.class_weight)
+
+    def _shares(self, X: Any) -> Iterator[list[np.ndarray]]:
+        """For one run of queries after another, each output's shares by class code."""
+        for found in self._runs(X):
+            classes = sum(len(labels.classes) for labels in self._labels)
+            for span in spans(0, len(found.indices), block_rows(classes)):
+                run = Neighbors(found.distances[span], found.indices[span])
+                if callable(self.weights):
+                    yield [weighted_shares(run, labels, self._vote, self.weights) for labels in self._labels]
+                else:
+                    yield [shares(run, labels, self._vote) for labels in self._labels]
+
+
+class KNNRegressor(RegressorMixin, _Predictor):
+    """The weighted mean of the nearest references' values. The parameters are those of `KNNClassifier`.
+
+    >>> KNNRegressor(n_neighbors=2).fit([[0.0], [1.0], [9.0]], [10.0, 20.0, 90.0]).predict([[0.2]]).tolist()
+    [15.0]
+    """
+
+    def __init__(
+        self,
+        n_neighbors: int = 5,
+        *,
+        metric: Any = "euclidean",
+        p: float | None = None,
+        metric_params: dict[str, Any] | None = None,
+        matrix: Any = None,
+        smoothing: float | None = None,
+        norm: str = "none",
+        pca: int | None = None,
+        vote: str = "uniform",
+        weights: str | Weights | None = "uniform",
+        temperature: float = 0.07,
+        backend: str = "auto",
+        exact_ranks: int = 64,
+        threads: int | None = None,
+        precision: str = "auto",
+        memory: int | str | None = None,
+        n_jobs: int | None = None,
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+    ) -> None:
+        self._keep_parameters(locals())
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Keep X, shaped (rows, features), as the references. y holds a number, or several, for each."""
+        X, y = validate_input(self, X, y, multi_output=True, y_numeric=True)
+        self._values = to_numpy(y).astype(np.float64)
+        self._fit_references(X, self._vote, self._values, "regression")
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Each row's value, shaped as y was. With X of None, each reference's by the others."""
+        if callable(self.weights):
+            return np.concatenate([weighted_means(run, self._values, self.weights) for run in self._runs(X)])
+        return np.concatenate([means(run, self._values, self._vote) for run in self._runs(X)])

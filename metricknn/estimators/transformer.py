@@ -1,0 +1,61 @@
+"""Neighbours as a sparse graph, for the estimators that take ``metric="precomputed"``."""
+
+from typing import Any, Self
+
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+
+from metricknn.data.validation import check_choice
+from metricknn.estimators.base import validate_input
+from metricknn.estimators.neighbors import MODES, NeighborsEstimator
+
+
+class NeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, NeighborsEstimator):
+    """Turns rows into the graph of their neighbours, as scikit-learn's ``KNeighborsTransformer`` does.
+
+    It also answers the queries of ``NearestNeighbors``. The other parameters are those of `KNNClassifier`.
+
+    Args:
+        n_neighbors: Under ``mode="distance"`` a row gets one more, since a training row finds itself.
+        mode: ``distance`` stores the distances, zeros too, and ``connectivity`` stores ones.
+        radius: If given, a row gets every neighbour up to this distance, as DBSCAN needs.
+
+    >>> NeighborsTransformer(1).fit_transform([[0.0], [1.0], [3.0]]).toarray().tolist()
+    [[0.0, 1.0, 0.0], [1.0, 0.0, 0.0], [0.0, 2.0, 0.0]]
+    """
+
+    def __init__(
+        self,
+        n_neighbors: int = 5,
+        *,
+        mode: str = "distance",
+        radius: float | None = None,
+        metric: Any = "euclidean",
+        p: float | None = None,
+        metric_params: dict[str, Any] | None = None,
+        matrix: Any = None,
+        smoothing: float | None = None,
+        norm: str = "none",
+        pca: int | None = None,
+        backend: str = "auto",
+        exact_ranks: int = 64,
+        threads: int | None = None,
+        precision: str = "auto",
+        memory: int | str | None = None,
+        n_jobs: int | None = None,
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+    ) -> None:
+        self._keep_parameters(locals())
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Keep X, shaped (rows, features), as the references. y is ignored."""
+        check_choice("mode", self.mode, MODES)
+        self._fit_references(validate_input(self, X))
+        self._n_features_out = self.n_samples_fit_
+        return self
+
+    def transform(self, X: Any) -> Any:
+        """A CSR matrix shaped (n, references), with each row stored nearest first."""
+        if self.radius is not None:
+            return self.radius_neighbors_graph(X, mode=self.mode, sort_results=True)
+        return self.kneighbors_graph(X, self.n_neighbors + (self.mode == "distance"), self.mode)
