@@ -106,6 +106,7 @@ def test_the_command_line_agrees_with_python(gap, header):
     TEST[:1].to_csv("one.csv", index=False, header=header, na_rep=gap)
     run("eval train.csv --label-column=-1 --test-size 0 --k 1 --categorical --missing median -o model.npz")
     assert predicted("predict model.npz queries.csv") == EXPECTED.tolist()
+    assert predicted("predict model.npz train.csv") == LABELS.tolist()
     assert predicted("predict model.npz one.csv") == EXPECTED[:1].tolist()
     assert_array_equal(mk.load("model.npz").predict(TEST), EXPECTED)
 

@@ -35,7 +35,7 @@ def feature_columns(file: str, columns: list[Column], options: ReadOptions, note
         return [chosen]
     else:
         features = _numbers_and_categories(file, columns, options, notes)
-    if options.width:
+    if len(features) == options.width:
         _match_kinds(features, options.types.text if options.types else ())
     return features
 
@@ -58,6 +58,9 @@ def _identifies_rows(column: Column) -> bool:
 def _numbers_and_categories(file: str, columns: list[Column], options: ReadOptions, notes: list[str]) -> list[Column]:
     identifiers = [column for column in columns if _identifies_rows(column) and not column.kept]
     rest = [column for column in columns if column not in identifiers]
+    if options.types and (fitting := _fitting_run(rest, options.width or 0, options.types.text)):
+        notes += left_out_note(file, [column for column in columns if column not in fitting], "not among the features")
+        return fitting
     numbers = [column for column in rest if column.kind not in ("text", "empty")]
     encoded = _categories(rest, len(numbers), options)
     taken = {*numbers, *encoded}
@@ -81,14 +84,21 @@ def _numbers_and_categories(file: str, columns: list[Column], options: ReadOptio
     return [column for column in rest if column in taken]
 
 
+def _fitting_run(columns: list[Column], width: int, text: Sequence[int]) -> list[Column]:
+    """Of queries without names: all the columns, or all but one at an end if only that fits the references' text."""
+    if len(columns) == width:
+        return columns
+    runs = [columns[:-1], columns[1:]] if text and len(columns) == width + 1 else []
+    fitting = [run for run in runs if {place for place, c in enumerate(run) if c.kind == "text"} == set(text)]
+    return fitting[0] if len(fitting) == 1 else []
+
+
 def _categories(columns: list[Column], numbers: int, options: ReadOptions) -> list[Column]:
     """The text columns to encode."""
     text = [column for column in columns if column.kind == "text"]
     recurring = [column for column in text if column.categories or column.kept]
     if options.width:
-        if not (options.types and options.types.text):
-            return []
-        return columns if len(columns) == options.width else recurring
+        return recurring if options.types and options.types.text else []
     if options.categorical == "auto":
         # A column such as label_text would give the answer away.
         safe = [column for column in recurring if not re.search("label|target|^class", fold(column.name))]
