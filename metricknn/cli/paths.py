@@ -34,6 +34,6 @@ class CheckedCommand(click.Command):
             elif isinstance(parameter, click.Argument) or "FILE" in str(parameter.metavar):
                 for name in names:
                     loss_file = name.rpartition(":")[0]
-                    inputs += [Path(name), Path(loss_file), *awa2_files(Path(name)), *parquet_parts(Path(name))]
+                    inputs += [Path(name), Path(loss_file), *(awa2_files(Path(name)) or parquet_parts(Path(name)))]
         check_outputs(outputs, inputs)
         return super().invoke(ctx)

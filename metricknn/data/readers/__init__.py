@@ -74,9 +74,9 @@ def read_table(path: FilePath, options: ReadOptions) -> FileRows:
 
 
 def _read(path: Path, options: ReadOptions) -> FileRows:
-    name = file_format(path)
-    if path.name in (awa2.FEATURES, awa2.SPLITS):
+    if path.exists() and awa2.awa2_files(path):
         return awa2.read_awa2(path, options)
+    name = file_format(path)
     if name == "text" and path.is_file():
         name = _text_format(path, options)
     if name in _OWN_READERS:

@@ -63,7 +63,7 @@ class ColumnFile(NamedTuple):
         return roles.table(self.name, features, {role: _vector(cells) for role, cells in vectors.items()}, options)
 
     def vectors(self) -> dict[str, Stored]:
-        """The columns of a file that is given for its labels or groups alone."""
+        """The columns of a file that is given for its labels or groups alone. Their length is not known yet."""
 
         def load(column: Column) -> np.ndarray:
             return _vector([cell for batch in self.batches([column]) for cell in batch.values(column)])
@@ -102,7 +102,7 @@ def batches_of(file: str, rows: Callable[[], Iterator[NamedRow]], _: list[Column
     remaining = rows()
     while batch := list(islice(remaining, _PYTHON_BATCH_ROWS)):
         names, cells = zip(*batch, strict=True)
-        frame = pd.DataFrame(list(cells), dtype=object)
+        frame = pd.DataFrame(list(cells), dtype=object).infer_objects()
         yield Batch(file, frame, names.__getitem__)
 
 

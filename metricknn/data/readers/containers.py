@@ -103,9 +103,13 @@ class _Arrays:
 
     def only(self, candidates: list[str], complaint: str) -> Stored:
         if len(candidates) != 1:
-            choices = listing(f"{name!r} {self.arrays[name].shape}" for name in candidates or self.arrays)
+            choices = listing(map(self.described, candidates or self.arrays))
             raise ValueError(f"{complaint} one of: {choices}")
         return self.arrays[candidates[0]]
+
+    def described(self, name: str) -> str:
+        shape = self.arrays[name].shape
+        return repr(name) if shape == (1,) else f"{name!r} {shape}"
 
     def features(self) -> Stored:
         matrices = [

@@ -95,21 +95,10 @@ def _format_name(path: Path) -> str:
         return _zip_format(path, by_suffix)
     if signed == "hdf5" and by_suffix == "h5ad":
         return by_suffix
-    if signed is None and path.is_file():
-        return _unsigned_format(path, by_suffix)
-    return signed or by_suffix
-
-
-def _unsigned_format(path: Path, by_suffix: str) -> str:
-    """The suffix's format, unless the file plainly is text in place of binary data, or the reverse."""
-    start = _first_bytes(path)
-    # UTF-16 and UTF-32 hold many zeros, but no more control bytes than other text.
-    controls = len(re.findall(rb"[\x01-\x08\x10-\x19\x1c-\x1f]", start))
-    if by_suffix in _TEXT and controls > 4 and not start.startswith((b"\xff\xfe", b"\xfe\xff")):
-        return "binary, in a form that its suffix does not name"
-    if by_suffix in _READ and by_suffix not in _TEXT and re.fullmatch(rb"[ -~\s]{64,}", start):
+    binary = by_suffix in _READ and by_suffix not in _TEXT
+    if binary and not signed and path.is_file() and re.fullmatch(rb"[ -~\s]{64,}", _first_bytes(path)):
         return "text, although its suffix says otherwise (end its name with .csv or .txt)"
-    return by_suffix
+    return signed or by_suffix
 
 
 def _first_bytes(path: Path) -> bytes:

@@ -30,6 +30,7 @@ _SAMPLE_ROWS = 200
 _LEAST_SAMPLE_ROWS = 20
 _SAMPLE_CHARACTERS = 1 << 18
 _NUL = "\uffff"  # stands in for NUL, at which pandas would end a cell
+_BINARY = re.compile(rb"(?!\xff\xfe|\xfe\xff)(?>.*?[\x01-\x08\x10-\x19]){5}", re.S)  # control bytes, and no UTF-16 mark
 _OPENING_QUOTE = re.compile(r'(?:^|[\t;,| ])"')
 _FAULTS = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, NotImplementedError)
 
@@ -45,6 +46,8 @@ def text_lines(path: TextPath, options: ReadOptions) -> Iterator[str]:
                     raise ValueError(f"{path} has a line of over {LONGEST_LINE:,} characters; check that it is a table")
                 yield line
     except UnicodeError as error:
+        if _BINARY.match(getattr(error, "object", b"")[:512]):
+            raise ValueError(f"{path} is binary, in a form that is not known; save it as .npy or Parquet") from error
         raise ValueError(
             f"{path} is not {options.encoding} text; save it as UTF-8, or give `encoding`, such as cp1252 or utf-16"
         ) from error
