@@ -32,6 +32,13 @@ class Question:
     groups: np.ndarray | None = None
     query_groups: np.ndarray | None = None
 
+    @property
+    def most_neighbors(self) -> int:
+        """The references that every row is sure to meet."""
+        if self.groups is None:
+            return len(self.labels.codes)
+        return most_neighbors(self.groups, self.groups if self.query_groups is None else self.query_groups)
+
 
 class Curves(NamedTuple):
     """The accuracy and the score at K = 1, 2, ...; and at one K, the predictions and the places of the true classes."""
@@ -67,20 +74,15 @@ def loss_curves(
 ) -> Curves:
     """The same where the score is the log loss under this softmax. The vote still gives the predictions."""
     index = question.index
-    groups = question.groups
-    query_groups = question.query_groups
-    most = len(question.labels.codes)
-    if groups is not None:
-        most = most_neighbors(groups, groups if query_groups is None else query_groups)
-    depth = max(k_max, min(SPREAD_RANK, most))
+    depth = max(k_max, min(SPREAD_RANK, question.most_neighbors))
     counter = VoteCounter(question.labels, question.truth, vote, depth, k, False, index.engine)
     scorer = LossScorer(softmax, question.labels, question.truth, k)
     index.reduce(
         [counter, scorer],
         question.queries,
         k=depth,
-        groups=groups,
-        query_groups=query_groups,
+        groups=question.groups,
+        query_groups=question.query_groups,
         exact_ranks=max(index.engine.exact_ranks, k or 0),
         progress=progress,
     )

@@ -7,23 +7,23 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any, Unpack
 
-from metricknn.data.rows import Selected
+import numpy as np
+
 from metricknn.data.validation import check_count
 from metricknn.evaluation.column_warnings import warn_dominant_column, warn_telling_text
 from metricknn.evaluation.curves import Curves, Question, curves, loss_curves
 from metricknn.evaluation.data_warnings import warn_absent_classes, warn_copies
 from metricknn.evaluation.intervals import mean_estimate
-from metricknn.evaluation.problem import Problem, truth_of
+from metricknn.evaluation.problem import Problem
 from metricknn.evaluation.result import Result, Validation
-from metricknn.evaluation.retrieval import retrieval_scores
-from metricknn.evaluation.scores import LOG_LOSS, Outcome, check_score, merit
+from metricknn.evaluation.retrieval import average_precisions, retrieval_mean, retrieve
+from metricknn.evaluation.scores import LOG_LOSS, MAP_AT_R, Outcome, check_score, merit
 from metricknn.evaluation.target_scores import TargetOutcome
-from metricknn.evaluation.validation import ValidationSplit, count_folds, keep_copies_together
+from metricknn.evaluation.validation import ValidationSplit, count_folds, keep_copies_together, unseen_classes
 from metricknn.model import Calibration, Model, Pipeline
 from metricknn.model.calibrating import Calibrator, NeedsFreshRows
 from metricknn.progress import Progress, silent
 from metricknn.search import Engine, EngineOptions, Index, Metric, Vote
-from metricknn.search.index import most_neighbors
 from metricknn.transforms import Projection, TrainingRows
 from metricknn.transforms.encoding import as_table
 from metricknn.transforms.projection import fit_transforms
@@ -56,6 +56,7 @@ def evaluate(
     class_weight: str | None = None,
     cv: str | int | None = None,
     score: str = "accuracy",
+    validate: str = "rows",
     groups: Any = None,
     query_groups: Any = None,
     seed: int = 0,
@@ -88,6 +89,9 @@ def evaluate(
             for several labels, ``accuracy`` (all of them right), ``micro-f1``, ``macro-f1`` or ``label-accuracy``.
             ``log-loss`` scores `Model.assess`'s probabilities, calibrated on the references, from K neighbours;
             a uniform vote then gives way to the softmax that they use.
+            ``map-at-r`` adds ``retrieval`` and compares pipelines by MAP@R; accuracy still chooses K.
+        validate: Under ``classes``, test rows that share no class with the references are scored among themselves.
+            Otherwise they are refused.
         groups: Each reference's group. Validation never pairs two rows of one group, nor two copies.
         query_groups: Each query's group. Intervals then allow for the likeness of a group's rows.
         retrieval: Also compute precision@1, R-precision and MAP@R, at the cost of one more search.
@@ -122,12 +126,14 @@ def evaluate(
         problem = keep_copies_together(problem, folds, k_max or pipeline.k or 1)
     elif cv is not None:
         problem = keep_copies_together(problem, folds, 1)
-    k_max = _check_k_max(problem, pipeline.k, k_max)
-    evaluator = Evaluator(problem, check_score(score, problem.labels.task), Engine(**engine), progress)
+    score = check_score(score, problem.labels.task)
+    unseen = unseen_classes(problem, validate, score)
+    k_max = _check_k_max(unseen or problem, pipeline.k, k_max)
+    evaluator = Evaluator(problem, score, Engine(**engine), progress, unseen)
     fitted = evaluator.fit(pipeline, seed)
     split = None if cv is None else ValidationSplit.of(cv, problem, fitted, seed)
-    warn_absent_classes(problem)
-    if queries is None and fitted.method is not None:
+    warn_absent_classes(unseen or problem)
+    if queries is None and fitted.may_have_seen(problem.references):
         warnings.warn("leave-one-out on rows that a metric was learned from flatters it; give test rows", stacklevel=2)
     warn_dominant_column(problem, fitted, pipeline.metric)
     warn_telling_text(problem, fitted)
@@ -140,13 +146,24 @@ def evaluate(
 
 @dataclass(frozen=True, eq=False)
 class Evaluator:
-    """Makes one `Result` from checked input, and times its stages."""
+    """Makes one `Result` from checked input, and times its stages.
+
+    Attributes:
+        goal: The score that was asked for.
+        unseen: The test rows on their own, if they are to be scored among themselves.
+    """
 
     problem: Problem
-    score: str
+    goal: str
     engine: Engine
     progress: Progress
+    unseen: Problem | None = None
     seconds: dict[str, float] = field(default_factory=dict)
+
+    @property
+    def score(self) -> str:
+        """The score that is taken at every K."""
+        return "accuracy" if self.goal == MAP_AT_R else self.goal
 
     def fit(self, pipeline: Pipeline, seed: int) -> Projection:
         """The pipeline's transforms, fitted on the references."""
@@ -179,29 +196,37 @@ class Evaluator:
             vote = calibration.softmax.vote(vote) if vote.name == "uniform" else vote
             pipeline = replace(pipeline, vote=vote)
         index = Index(projection.view(problem.references), pipeline.metric, self.engine)
-        validation = None
+        result = Result(problem, pipeline, projection, self.score, np.empty(0), np.empty(0))
+        result = replace(result, calibration=calibration, engine=self.engine, goal=self.goal)
         if split is not None:
-            made = index if split.projection is projection else None
-            validation = self._validate(split, made, pipeline, k_max, calibration)
-            pipeline = replace(pipeline, k=int(merit(self.score, validation.curve).argmax()) + 1)
-        queries = None if problem.queries is None else projection.view(problem.queries)
-        groups = problem.validation_groups if queries is None else None
-        question = Question(index, problem.labels, queries, problem.truth, groups)
+            result = self._validated(result, split, index if split.projection is projection else None, k_max)
+        if self.unseen is not None:
+            index = Index(projection.view(self.unseen.references), pipeline.metric, self.engine)
+            result = replace(result, problem=self.unseen, training=problem)
+        return self._tested(result, index, k_max, retrieval or self.goal == MAP_AT_R)
+
+    def _tested(self, result: Result, index: Index, k_max: int, retrieval: bool) -> Result:
+        problem = result.problem
+        if problem.queries is None:
+            question = Question(index, problem.labels, None, problem.truth, problem.validation_groups)
+        else:
+            question = Question(index, problem.labels, result.projection.view(problem.queries), problem.truth)
         with self._stage("testing") as progress:
-            found = self._curves(question, vote, calibration, k_max, pipeline.k, progress)
-        result = Result(problem, pipeline, projection, self.score, found.accuracy, found.score, validation)
-        result = replace(result, calibration=calibration, engine=self.engine)
+            found = self._curves(question, result.vote, result.calibration, k_max, result.k, progress)
+        result = replace(result, accuracy=found.accuracy, curve=found.score)
+        groups = problem.sampling_groups
         # Rows that chose K cannot also give the headline.
-        if found.predictions is not None and (queries is not None or not validation):
-            answers = (problem.truth, found.predictions, problem.sampling_groups)
+        if found.predictions is not None and (self.problem.queries is not None or not result.validation):
             if found.truth_rank is None:
-                result = replace(result, outcome=TargetOutcome(*answers))
+                result = replace(result, outcome=TargetOutcome(problem.truth, found.predictions, groups))
             else:
-                top5 = mean_estimate(found.truth_rank < 5, problem.sampling_groups)
-                result = replace(result, outcome=Outcome(*answers, found.losses), top5=top5)
+                outcome = Outcome(problem.truth, found.predictions, groups, found.losses)
+                result = replace(result, outcome=outcome, top5=mean_estimate(found.truth_rank < 5, groups))
         if retrieval:
             with self._stage("retrieving") as progress:
-                result = replace(result, retrieval=retrieval_scores(index, problem, queries, progress))
+                by_query = retrieve(question, progress)
+            estimates = {name: retrieval_mean(values, groups) for name, values in by_query.items()}
+            result = replace(result, retrieval=estimates, average_precisions=by_query["map_at_r"])
         return replace(
             result, device=index.device, path=index.path, seconds=self.seconds, search_seconds=dict(index.seconds)
         )
@@ -229,34 +254,16 @@ class Evaluator:
             return loss_curves(question, calibration.softmax, vote, k_max, k, progress)
         return curves(question, self.score, vote, k_max, k, progress)
 
-    def _validate(
-        self,
-        split: ValidationSplit,
-        index: Index | None,
-        pipeline: Pipeline,
-        k_max: int,
-        calibration: Calibration | None,
-    ) -> Validation:
-        """``index`` holds all references under the split's projection, if that has been made already."""
-        references = split.projection.view(self.problem.references)
-        labels = self.problem.labels
-        truth = truth_of(labels)
-        groups = split.groups
-        queries = query_groups = None
-        if split.queries is not None and split.references is not None:
-            queries = Selected(references, split.queries)
-            truth = truth[split.queries]
-            query_groups = groups[split.queries]
-            references = Selected(references, split.references)
-            labels = replace(labels, codes=labels.codes[split.references])
-            groups = groups[split.references]
-            index = None
-        index = index or Index(references, pipeline.metric, self.engine)
-        question = Question(index, labels, queries, truth, groups, query_groups)
-        k_max = min(k_max, most_neighbors(groups, groups if query_groups is None else query_groups))
+    def _validated(self, result: Result, split: ValidationSplit, index: Index | None, k_max: int) -> Result:
+        """With its K. ``index`` holds all references under the split's projection, if that has been made already."""
+        question = split.question(self.problem, result.metric, self.engine, index)
         with self._stage("choosing K") as progress:
-            found = self._curves(question, pipeline.vote or Vote(), calibration, k_max, None, progress)
-        return Validation(split.name, found.score)
+            k_max = min(k_max, question.most_neighbors)
+            curve = self._curves(question, result.vote, result.calibration, k_max, None, progress).score
+            if self.goal == MAP_AT_R:
+                result = replace(result, validation_map_at_r=float(np.nanmean(average_precisions(question, progress))))
+        pipeline = replace(result.pipeline, k=int(merit(self.score, curve).argmax()) + 1)
+        return replace(result, pipeline=pipeline, validation=Validation(split.name, curve))
 
     @contextmanager
     def _stage(self, name: str) -> Iterator[Progress]:

@@ -127,6 +127,14 @@ def paired(
     return Comparison(score, _spanning(gain, middles, half, lowest=-1), wins, losses, p_value)
 
 
+def paired_means(score: str, baseline: np.ndarray, challenger: np.ndarray, groups: np.ndarray | None) -> Comparison:
+    """Student's paired test of a score that is a mean over the rows. Rows whose value is NaN are left out."""
+    counted = ~np.isnan(baseline)
+    gains = (challenger - baseline)[counted]
+    units = np.flatnonzero(counted) if groups is None else groups[counted]
+    return _student(score, float(gains.mean()), _variance(gains / len(gains), units) ** 0.5, units, gains)
+
+
 def standard_error(first: Outcome, second: Outcome, score: str) -> float:
     """Of the difference in a score; never below that of the difference in accuracy on independent rows."""
     if score == LOG_LOSS:

@@ -40,6 +40,9 @@ class Result(Findings):
         seconds: The time of each stage; ``search_seconds`` divides the searches' time by kernel.
         calibration: That of `model`, if the evaluation made one.
         engine: How it searched.
+        goal: What pipelines are compared by. It is ``score``, except under ``map-at-r``, where ``score`` is accuracy.
+        average_precisions: Each scored row's part in MAP@R, and ``validation_map_at_r`` that score on training rows.
+        training: The training rows, where ``problem`` holds test rows of unseen classes, scored among themselves.
     """
 
     view_name = "result"
@@ -60,6 +63,10 @@ class Result(Findings):
     search_seconds: dict[str, float] = field(default_factory=dict)
     calibration: Calibration | None = None
     engine: Engine = field(default_factory=Engine)
+    goal: str = ""
+    average_precisions: np.ndarray | None = None
+    validation_map_at_r: float | None = None
+    training: Problem | None = None
 
     @property
     def name(self) -> str:
@@ -129,7 +136,7 @@ class Result(Findings):
         """The pipeline at ``k``, ready to predict and to be saved."""
         if self.k is None:
             raise ValueError("a model needs a K; give `k`, or let `cv` choose one")
-        problem = self.problem
+        problem = self.training or self.problem
         parts = (problem.references, problem.labels, self.projection, self.metric, self.k, self.vote)
         return Model(*parts, problem.feature_names, calibration=self.calibration)
 
@@ -142,13 +149,15 @@ class Result(Findings):
         if self.task != "classification":
             return None
         try:
-            return model.calibrate(groups=self.problem.groups, **self.engine.options)
+            return model.calibrate(groups=(self.training or self.problem).groups, **self.engine.options)
         except NeedsFreshRows:
             return None
 
     @property
     def rows_name(self) -> str:
         """What the scores were measured on."""
+        if self.training is not None:
+            return "unseen-class"
         return "leave-one-out" if self.problem.queries is None else "test"
 
     def entry(self) -> dict[str, Any]:

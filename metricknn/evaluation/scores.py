@@ -17,6 +17,7 @@ SCORES = {
     "micro-f1": "micro-F1",
     "label-accuracy": "accuracy by label",
     "log-loss": "log loss",
+    "map-at-r": "MAP@R",
     "r2": "R²",
     "rmse": "RMSE",
     "mae": "MAE",
@@ -36,6 +37,9 @@ ERRORS = ("rmse", "mae")
 LOG_LOSS = "log-loss"
 """Of calibrated probabilities, in nats. It is reported only where it is the score, and lower is better."""
 
+MAP_AT_R = "map-at-r"
+"""A score of retrieval. It depends on no vote or K, so accuracy still chooses them."""
+
 
 def merit(score: str, values: Figures) -> Figures:
     """Values of a score, turned so that higher is better."""
@@ -46,7 +50,7 @@ def check_score(score: str, task: str) -> str:
     """The score to choose for. ``accuracy``, being the default, stands for each task's own."""
     choices = [name for name in TASK_SCORES[task] if name not in ERRORS]
     if task == "classification":
-        choices.append(LOG_LOSS)
+        choices += [LOG_LOSS, MAP_AT_R]
     return choices[0] if score == "accuracy" else check_choice("score", score, choices)
 
 

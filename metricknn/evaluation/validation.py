@@ -7,9 +7,14 @@ from numbers import Integral
 import numpy as np
 
 from metricknn.data.copies import copy_groups
+from metricknn.data.rows import Selected
 from metricknn.data.splits import fold_numbers
+from metricknn.data.validation import check_choice
+from metricknn.evaluation.curves import Question
 from metricknn.evaluation.data_warnings import warn_small_classes
-from metricknn.evaluation.problem import Problem
+from metricknn.evaluation.problem import Problem, truth_of
+from metricknn.evaluation.scores import LOG_LOSS
+from metricknn.search import Engine, Index, Metric
 from metricknn.search.index import most_neighbors
 from metricknn.transforms.projection import Projection
 
@@ -60,6 +65,41 @@ class ValidationSplit:
             name += f" before learning, as {'none of these' if some_held else 'no'} rows were held out"
             projection = Projection(projection.features, projection.before)
         return cls(name, projection, groups)
+
+    def question(self, problem: Problem, metric: Metric, engine: Engine, index: Index | None) -> Question:
+        """The search itself. ``index`` holds all references under the projection, if that has been made already."""
+        rows = self.projection.view(problem.references)
+        labels = problem.labels
+        truth = truth_of(labels)
+        if self.queries is None or self.references is None:
+            return Question(index or Index(rows, metric, engine), labels, None, truth, self.groups)
+        return Question(
+            Index(Selected(rows, self.references), metric, engine),
+            replace(labels, codes=labels.codes[self.references]),
+            Selected(rows, self.queries),
+            truth[self.queries],
+            self.groups[self.references],
+            self.groups[self.queries],
+        )
+
+
+def unseen_classes(problem: Problem, validate: str, score: str) -> Problem | None:
+    """The test rows as a problem of their own, if none of their classes is among the references'."""
+    labels = problem.labels
+    by_class = check_choice("`validate`", validate, ("rows", "classes")) == "classes"
+    if by_class and (labels.task != "classification" or score == LOG_LOSS):
+        raise ValueError('`validate="classes"` needs one class a row, and a `score` other than log-loss')
+    if problem.queries is None or labels.task != "classification" or problem.truth.min() < len(labels.classes):
+        return None
+    names = problem.class_names
+    if not by_class:
+        raise ValueError(
+            f"the test rows share no class with the training rows: they have {names[-1]!r}, and the training rows "
+            f'{names[0]!r}; check that both write their labels alike, or give `validate="classes"` to score the '
+            "test rows among themselves"
+        )
+    own = Problem.of(problem.queries, np.array(names)[problem.truth], groups=problem.truth_groups)
+    return keep_copies_together(own, 2, 1)
 
 
 def count_folds(cv: object) -> int:

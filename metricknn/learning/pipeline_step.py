@@ -56,6 +56,10 @@ class Learner(Transform):
         norm = dict(self.settings).get("norm", "auto")
         return "none" if norm == "auto" else norm
 
+    @property
+    def has_network(self) -> bool:
+        return bool(dict(self.settings).get("hidden"))
+
     def fitted_to(self, training: TrainingRows) -> Transform:
         if training.labels is None:
             raise ValueError(f"{self.method} learns from labels, but there are none")

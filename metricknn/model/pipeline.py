@@ -85,6 +85,11 @@ class Pipeline:
         return next((transform.method for transform in self.transforms if transform.method), None)
 
     @property
+    def has_network(self) -> bool:
+        """Whether its learner trains a network in place of a matrix."""
+        return any(transform.has_network for transform in self.transforms)
+
+    @property
     def norm(self) -> str:
         """Its other transforms as a chain, such as ``l2+center``, less any PCA at the end."""
         return _LAST_PCA.sub("", chain_name(self.transforms)) or "none"
@@ -92,7 +97,9 @@ class Pipeline:
     @property
     def name(self) -> str:
         """As ``nca, norm l2, softmax vote``. What is at its default is left out."""
-        words = [self.method] if self.method else []
+        words = []
+        if self.method:
+            words.append(f"{self.method} network" if self.has_network else self.method)
         if not self.method or self.metric.name != "euclidean":
             words.append(self.metric.label)
         if self.norm != "none":

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from math import ceil
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,8 @@ from metricknn.transforms.encoding import TableEncoding, encoding_of, with_encod
 from metricknn.transforms.linear import PCA, Linear
 from metricknn.transforms.normalization import Normalization, chain_name, parse_chain
 from metricknn.transforms.transform import TrainingRows, Transform
+
+_MOST_REMEMBERED = 2000
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +37,7 @@ class Projection(Transform):
         notes: What a user should know about how it was made, as sentences.
         held_out: The training rows, by number, that a learner did not learn from; None if nothing was learned.
         held_out_fingerprints: The same rows by content, which is how later calls know them.
+        seen_fingerprints: An even sample of all its training rows, by content.
         threshold: If it was learned from pairs, the distance under which two rows are alike; ``auc`` is that test's.
     """
 
@@ -49,6 +53,7 @@ class Projection(Transform):
     held_out_fingerprints: np.ndarray | None = None
     threshold: float | None = None
     auc: float | None = None
+    seen_fingerprints: np.ndarray | None = None
 
     @classmethod
     def fit(cls, references: Rows, *, norm: str = "none", pca: int | None = None) -> "Projection":
@@ -72,6 +77,10 @@ class Projection(Transform):
         return " and ".join(
             f"{name} {side} the matrix" for side, name in sides.items() if name not in ("none", "center")
         )
+
+    @property
+    def has_network(self) -> bool:
+        return any(step.has_network for step in self.steps)
 
     @cached_property
     def dim(self) -> int:
@@ -123,7 +132,15 @@ class Projection(Transform):
         """The same, remembering by content its ``held_out`` rows, which are numbered as in these raw rows."""
         if self.held_out is None:
             return self
-        return replace(self, held_out_fingerprints=fingerprints(Selected(rows, self.held_out)))
+        held = fingerprints(Selected(rows, self.held_out))
+        sample = Selected(rows, np.arange(0, rows.shape[0], ceil(rows.shape[0] / _MOST_REMEMBERED)))
+        return replace(self, held_out_fingerprints=held, seen_fingerprints=fingerprints(sample))
+
+    def may_have_seen(self, rows: Rows) -> bool:
+        """Whether it may have been learned from these raw rows."""
+        if self.seen_fingerprints is None:
+            return self.method is not None
+        return bool(np.isin(self.seen_fingerprints, fingerprints(rows)).any())
 
     def held_out_among(self, rows: Rows) -> np.ndarray:
         """The numbers of those of these raw rows that were held out of learning, wherever they now stand."""

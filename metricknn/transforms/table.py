@@ -1,6 +1,6 @@
 """The table of transforms."""
 
-from metricknn.transforms import encoding, linear, network, scaling
+from metricknn.transforms import encoding, linear, network, roots, scaling
 from metricknn.transforms.transform import Transform
 
 TRANSFORMS: dict[str, type[Transform]] = {
@@ -9,6 +9,7 @@ TRANSFORMS: dict[str, type[Transform]] = {
     "zscore": scaling.ZScore,
     "categorical": encoding.TableEncoding,
     "categorical-zscore": encoding.ScaledTableEncoding,
+    "sqrt": roots.Sqrt,
     "linear": linear.Linear,
     "network": network.Network,
 }

@@ -39,6 +39,11 @@ class Transform:
     """The learner's name, if it learns from labels."""
 
     @property
+    def has_network(self) -> bool:
+        """Whether it is, holds or learns a network."""
+        return False
+
+    @property
     def name(self) -> str:
         """One word for it, as in the chain ``l2+center``: its key in `TRANSFORMS`, or else its class's name."""
         from metricknn.transforms.table import TRANSFORMS

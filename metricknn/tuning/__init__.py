@@ -1,7 +1,8 @@
 """`tune`: the best pipeline, chosen on the training rows alone.
 
-`candidates` lists what is worth trying, a `trial` scores candidates on one of the `folds`, and the `race` drops the
-weak ones between folds. `tuner` refits the winner and only then scores test rows, and returns the `leaderboard`.
+`candidates`, `learners` and `votes` list what is worth trying. A `trial` runs candidates on one of the `folds`, and the
+`race` drops those that the `scoring` finds weak. `tuner` checks the input, takes it through the `stages`, of which only
+the last see test rows, and returns the `leaderboard`.
 """
 
 from metricknn.tuning.candidates import Candidate

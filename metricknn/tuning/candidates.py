@@ -8,22 +8,20 @@ import numpy as np
 
 from metricknn.data.rows import Rows, blocks
 from metricknn.learning import METHODS
-from metricknn.learning.pipeline_step import Learner
 from metricknn.model import Pipeline
-from metricknn.search import Metric, Vote
+from metricknn.search import Metric
 from metricknn.transforms import Transform
 from metricknn.transforms.normalization import chain_name
 from metricknn.transforms.scaling import Center, UnitRows
 
-DEFAULT_METHODS = ("whiten", "lda", "cosine-nca", "nca", "semihard", "contrastive")
 _METRICS = ("euclidean", "cosine", "manhattan")
 _NORMS = ("none", "l2", "center", "zscore")
 _OTHERS = (("l1", "manhattan"), ("none", "correlation"), ("none", "chebyshev"), ("none", "hellinger"))
+_NON_NEGATIVE = (("sqrt", "cosine"), ("sqrt+zscore", "euclidean"), ("sqrt+zscore", "manhattan"))
 _SHIFT_FREE = ("euclidean", "manhattan", "chebyshev", "minkowski", "mahalanobis")
 _LENGTH_FREE = ("cosine", "correlation")
 _EUCLIDEAN = Metric("euclidean")
 _COSINE = Metric("cosine")
-_TEMPERATURES = (1.0, 0.5, 0.25)
 
 
 @dataclass(frozen=True)
@@ -60,7 +58,9 @@ class Candidate:
 
     @property
     def complexity(self) -> int:
-        """0 for plain Euclidean, 1 for another distance, 2 with a normalisation, 3 if solved, 4 if trained."""
+        """From 0: plain Euclidean, another distance, a normalisation, a solved learner, a trained one, a network."""
+        if self.pipeline.has_network:
+            return 5
         if self.method is not None:
             return 4 if self.trained else 3
         return 2 if self.pipeline.transforms else int(self.metric != "euclidean")
@@ -79,13 +79,6 @@ class Candidate:
     def euclidean_norm(self) -> str:
         """The same as a chain."""
         return chain_name(self.euclidean_transforms)
-
-    def votes(self, spread: float = 1.0, ties: str = "first") -> list[Vote]:
-        """The votes to try, the simplest first. Temperatures are shares of `neighbor_spread`, to two digits."""
-        if self.pipeline.vote is not None:
-            return [self.pipeline.vote]
-        softmax = [Vote("softmax", float(f"{share * spread:.2g}"), ties) for share in _TEMPERATURES]
-        return [Vote("uniform", ties=ties), Vote("distance", ties=ties), *softmax]
 
     def canonical(self, unit_rows: bool) -> "Candidate":
         """The plainest fixed pipeline that finds the same neighbours, zero rows aside."""
@@ -116,18 +109,11 @@ def fixed_candidates(
     pairs = list(product(norms or _NORMS, metrics or _METRICS))
     if not (metrics or norms):
         pairs += _OTHERS
+        if all(block.min() >= 0 for _, block in blocks(references)):
+            pairs += _NON_NEGATIVE
     unit_rows = _all_unit_rows(references)
     candidates = [Candidate(Pipeline(norm, metric)) for norm, metric in pairs]
     return {candidate: candidate.canonical(unit_rows) for candidate in candidates}
-
-
-def learned_candidates(learners: Sequence[Learner], start: Sequence[Transform]) -> list[Candidate]:
-    """Each learner after ``start``. One fit serves two candidates: its embeddings as they are, and by angle."""
-    return [
-        Candidate(Pipeline([*start, learner], metric))
-        for learner in learners
-        for metric in ([_EUCLIDEAN] if METHODS[str(learner.method)].cosine else [_EUCLIDEAN, _COSINE])
-    ]
 
 
 def _all_unit_rows(rows: Rows) -> bool:

@@ -19,7 +19,7 @@ class LeaderboardRow(NamedTuple):
     Attributes:
         status: ``winner``, ``finished``, or why it stopped or never ran.
         validation: Its score on the ``rows`` training rows that it got to predict, at its best ``vote`` and ``k``.
-        gap: That score minus the winner's, on the rows that both predicted.
+        gap: How much better than the winner it is, on the rows that both predicted; below 0 where it is worse.
     """
 
     candidate: Candidate
@@ -51,11 +51,10 @@ def _row(entry: Entry, race: Race, winner: Standing) -> LeaderboardRow:
     else:
         own = race.standing(candidate)
         status = entry.stopped or ("finished" if entry.folds == len(race.folds.splits) else "cut short")
-        shared = min(winner.folds, entry.folds)
-        rival = race.standing(winner.candidate, shared, first_vote=winner.vote == 0)
-        gap = race.standing(candidate, shared).value - rival.value
-    vote = candidate.votes()[own.vote].name
-    return LeaderboardRow(candidate, status, vote, own.k, own.value, gap, len(own.outcome.truth), entry.seconds)
+        gap = race.gap(candidate, winner.candidate, first_vote=winner.choice.vote == 0)
+    vote = race.rules.votes_of(candidate)[own.choice.vote]
+    vote_name = vote.name if vote.class_weight is None else f"{vote.name}, {vote.class_weight}"
+    return LeaderboardRow(candidate, status, vote_name, own.choice.k, own.choice.value, gap, own.rows, entry.seconds)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

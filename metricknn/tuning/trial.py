@@ -1,17 +1,16 @@
 """One fit and search on one fold: the unit of work, here or on a Dask worker."""
 
 import time
-from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-import numpy as np
-
-from metricknn.data.rows import Rows, Selected
+from metricknn.data.rows import Rows
 from metricknn.progress import Progress, silent
-from metricknn.search import Index, winners
+from metricknn.search import Index, Vote
 from metricknn.transforms import Projection
 from metricknn.tuning.candidates import Candidate
 from metricknn.tuning.folds import Folds
+from metricknn.tuning.scoring import Scoring
+from metricknn.tuning.votes import at_spread, neighbor_spread
 
 _DOES_NOT_APPLY = (ValueError, MemoryError, RuntimeError)
 """A refusal of these rows, or a lack of memory, which JAX raises as RuntimeError. Any other error is a bug."""
@@ -33,36 +32,51 @@ def until(deadline: float, progress: Progress, stage: str) -> Progress:
     return report
 
 
+class Rules(NamedTuple):
+    """What is the same for every trial. ``votes`` are for the candidates that name none."""
+
+    scoring: Scoring
+    votes: tuple[Vote, ...]
+    k_max: int
+
+    def votes_of(self, candidate: Candidate, index: Index | None = None) -> list[Vote]:
+        """The votes to try. With the ``index`` that is searched, their temperatures are in its units."""
+        if candidate.pipeline.vote is not None:
+            return [candidate.pipeline.vote]
+        if index is None:
+            return list(self.votes)
+        spread = neighbor_spread(index)
+        return [at_spread(vote, spread) for vote in self.votes]
+
+
 class Trial(NamedTuple):
     """Candidates that share their transforms, to be run on one fold."""
 
     candidates: list[Candidate]
     fold: int
-    k_max: int
-    ties: str
     deadline: float
 
 
 class TrialResult(NamedTuple):
-    """For each candidate, its predictions shaped (votes, K, held rows), or else the reason that it has none."""
+    """For each candidate, its `Scoring.record`, or else the reason that it has none."""
 
-    answers: list[np.ndarray | str]
+    answers: list[Any]
     projection: Projection | None
     seconds: float
 
 
-def run_trial(trial: Trial, folds: Folds, progress: Progress = silent) -> TrialResult | None:
+def run_trial(trial: Trial, folds: Folds, rules: Rules, progress: Progress = silent) -> TrialResult | None:
     """Fit on the fold's kept rows, and predict its held rows under every vote and K. None if time runs out."""
     start = time.perf_counter()
     first = trial.candidates[0]
-    answers: list[np.ndarray | str] = []
+    answers: list[Any] = []
     projection = None
     try:
         progress = until(trial.deadline, progress, f"trying: {first.method or first.name}")
         projection, rows = folds.fit(first.pipeline.transforms, trial.fold, progress)
         rows = folds.loaded(rows) if first.method else rows
         for candidate in trial.candidates:
-            answers.append(_predict(candidate, rows, trial, folds, progress))
+            answers.append(_predict(candidate, rows, trial.fold, folds, rules, progress))
     except OutOfTime:
         return None
     except _DOES_NOT_APPLY as error:
@@ -70,25 +84,11 @@ def run_trial(trial: Trial, folds: Folds, progress: Progress = silent) -> TrialR
     return TrialResult(answers, projection, time.perf_counter() - start)
 
 
-def neighbor_spread(index: Index) -> float:
-    """How much farther the tenth neighbour typically is than the first: a temperature's unit under any metric."""
-    count = index.references.shape[0]
-    sample = Selected(index.references, np.arange(0, count, -(-count // 200)))
-    distances = index.nearest(sample, k=min(11, count)).distances
-    gaps = distances[:, -1] - distances[:, min(1, count - 1)]  # the first is the row itself
-    return float(np.median(gaps[gaps > 0])) if gaps.any() else 1.0
-
-
-def _predict(candidate: Candidate, rows: Rows, trial: Trial, folds: Folds, progress: Progress) -> np.ndarray:
-    kept, held = folds.splits[trial.fold]
-    labels = folds.training.select(kept).labels
-    assert labels is not None
-    # Every rank is exact, so that no device or cluster can tip a choice.
-    engine = replace(folds.training.engine, exact_ranks=max(trial.k_max, 11))
-    index = Index(Selected(rows, kept), candidate.pipeline.metric, engine)
-    found = index.nearest(Selected(rows, held), k=trial.k_max, progress=progress)
-    votes = candidate.votes(neighbor_spread(index), trial.ties)
+def _predict(candidate: Candidate, rows: Rows, fold: int, folds: Folds, rules: Rules, progress: Progress) -> Any:
+    question = folds.question(rows, candidate.pipeline.metric, fold, rules.k_max)
+    found = question.index.nearest(question.queries, k=rules.k_max, groups=question.groups, progress=progress)
+    votes = rules.votes_of(candidate, question.index)
     if found.distances.min() < 0:
-        # A user's distance can be negative, and then has no inverse to weigh by. The simplest vote stands in, and wins.
+        # A negative distance has no inverse to weigh by. The simplest vote stands in, and wins.
         votes = [votes[0] if vote.name == "distance" else vote for vote in votes]
-    return np.array([winners(found, labels, vote).T for vote in votes], np.min_scalar_type(len(labels.classes)))
+    return rules.scoring.record(question, found, votes)

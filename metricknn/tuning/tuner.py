@@ -1,43 +1,38 @@
 """`tune`: race the candidates, refit the winner, and only then score the test rows."""
 
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
 from math import inf
 from numbers import Integral
 from typing import Any, TypeVar, Unpack, cast
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
-from metricknn.data.validation import check_choice, check_count, check_number
+from metricknn.data.validation import check_count, check_number
 from metricknn.evaluation.data_warnings import warn_absent_classes, warn_copies, warn_small_classes
 from metricknn.evaluation.evaluator import DEFAULT_K_MAX, Evaluator
 from metricknn.evaluation.problem import Problem
-from metricknn.evaluation.result import Result, Validation
-from metricknn.evaluation.scores import SCORES
-from metricknn.evaluation.validation import keep_copies_together
-from metricknn.learning import METHODS
-from metricknn.learning.pipeline_step import Learner
+from metricknn.evaluation.scores import check_score
+from metricknn.evaluation.validation import keep_copies_together, unseen_classes
 from metricknn.model import Pipeline
 from metricknn.progress import Progress, silent
-from metricknn.search import Engine, EngineOptions, Index, Metric, Vote
-from metricknn.transforms import PCA, Projection, Transform
-from metricknn.tuning.candidates import BASELINE, DEFAULT_METHODS, Candidate, fixed_candidates, learned_candidates
+from metricknn.search import Engine, EngineOptions, Metric
+from metricknn.transforms import Projection
+from metricknn.tuning.candidates import BASELINE, Candidate, fixed_candidates
 from metricknn.tuning.folds import Folds
 from metricknn.tuning.leaderboard import Tuning, leaderboard
-from metricknn.tuning.probe import ProbeScores, score_probe
-from metricknn.tuning.race import Race, Standing
-from metricknn.tuning.trial import OutOfTime, neighbor_spread, until
-
-WIDEST = 768
-COMPONENTS = 384
-"""Learners see rows wider than `WIDEST` through this many principal components."""
+from metricknn.tuning.learners import DEFAULT_METHODS, learners_for
+from metricknn.tuning.race import Race
+from metricknn.tuning.scoring import scoring_for
+from metricknn.tuning.stages import Stages
+from metricknn.tuning.trial import Rules
+from metricknn.tuning.votes import open_votes
 
 _RACE_SHARE = 0.7
 _REFIT_SHARE = 0.9
 """The shares of a time limit at which the race and the refit must end."""
+
+_BALANCED_SCORES = ("balanced-accuracy", "macro-f1")
 
 Item = TypeVar("Item")
 
@@ -48,13 +43,16 @@ def tune(
     queries: Any = None,
     query_labels: Any = None,
     *,
+    task: str | None = None,
     pipelines: Sequence[Pipeline] = (),
     metrics: Sequence[str | Metric] | None = None,
     norms: Sequence[str] | None = None,
     methods: Sequence[str] = DEFAULT_METHODS,
     k_max: int | None = None,
     ties: str = "first",
+    class_weight: str | None = None,
     cv: int = 5,
+    validate: str = "rows",
     score: str = "accuracy",
     groups: Any = None,
     query_groups: Any = None,
@@ -72,9 +70,12 @@ def tune(
         queries: Test rows, with their ``query_labels``, on which the winner then meets plain Euclidean k-NN.
         pipelines: Your own. Only they, and any ``metrics``, ``norms`` or ``methods`` that you name, are then tried.
         metrics: Names or `Metric` values, each tried under each of ``norms``. Plain Euclidean is always tried.
-        methods: The learners to try; ``()`` for none.
-        cv: The number of folds.
-        score: ``accuracy``, ``balanced-accuracy`` or ``macro-f1``.
+        methods: The learners to try, and ``network`` for one with hidden layers; ``()`` for none.
+        task, score: As in `evaluate`.
+        class_weight: ``balanced`` weighs every vote so. By default that is tried under a balanced score.
+        cv: The number of folds. They run until 4,000 rows have been predicted, and at least two.
+        validate: ``classes`` gives each fold whole classes, whose rows are scored among themselves. So are test rows
+            that share no class with the training rows.
         groups: Each reference's group, which no fold divides; ``query_groups`` widen the test intervals.
         time_limit: Seconds. The baseline's first fold and the scoring of test rows run whatever it is.
         probe: Whether to fit a linear probe for reference.
@@ -92,138 +93,48 @@ def tune(
     given = [_own_candidate(pipeline) for pipeline in _listed(pipelines)]
     if given and methods is DEFAULT_METHODS:
         methods = ()
-    learners = [Learner(check_choice("method", method, METHODS), norm="none") for method in _listed(methods)]
-    problem = Problem.of(references, labels, queries, query_labels, groups, query_groups)
+    problem = Problem.of(references, labels, queries, query_labels, groups, query_groups, task)
+    score = check_score(score, problem.labels.task)
+    unseen = unseen_classes(problem, validate, score)
+    learners = learners_for(methods if methods is DEFAULT_METHODS else _listed(methods), problem, validate, score)
     fixed = {}
     if metrics or norms or not given:
         fixed = fixed_candidates(problem.references, _listed(metrics), _listed(norms))
     count = problem.folds(check_count("cv", cv, 2))
     problem = keep_copies_together(problem, count, 1)
     settings = Engine(**engine)
-    folds = Folds.of(problem, count, seed, settings)
-    race = Race(
-        folds,
-        truth=problem.labels.codes,
-        groups=problem.groups if problem.copies is None else problem.validation_groups,
-        score=check_choice("score", score, SCORES),
-        k_max=_check_k_max(k_max, given, folds),
-        ties=Vote(ties=ties).ties,
-        deadline=start + _RACE_SHARE * limit,
-        scheduler=settings.scheduler,
-        progress=progress,
-    )
-    warn_small_classes(problem, count)
-    warn_absent_classes(problem)
+    folds = Folds.of(problem, count, validate, seed, settings)
+    votes = open_votes(ties, _class_weights(class_weight, problem, score))
+    votes[0].check_task(problem.labels.task)
+    most = folds.most_neighbors if unseen is None else min(folds.most_neighbors, unseen.most_neighbors())
+    scoring = scoring_for(score, problem.labels, _sampling_groups(problem, validate))
+    rules = Rules(scoring, votes, _check_k_max(k_max, given, most))
+    race = Race(folds, rules, start + _RACE_SHARE * limit, settings.scheduler, progress)
+    warn_small_classes(problem, count if validate == "rows" else 2)
+    warn_absent_classes(unseen or problem)
     warn_copies(problem)
-    tuner = _Tuner(problem, race, settings, retrieval)
-    tuner.run_races([BASELINE, *fixed.values(), *given], learners)
+    stages = Stages(problem, race, Evaluator(problem, score, settings, progress, unseen), retrieval)
+    stages.run_races([BASELINE, *fixed.values(), *given], learners)
     winner = race.winner()
-    results = tuner.finish(winner, start + _REFIT_SHARE * limit)
-    probe_scores = tuner.score_probe(start + limit) if probe else None
+    results = stages.finish(winner, start + _REFIT_SHARE * limit)
+    probe_scores = stages.score_probe(start + limit) if probe else None
     rows = leaderboard(race, winner, fixed)
-    return Tuning(results[0], results[-1], rows, probe_scores, tuple(tuner.notes), time.time() - start)
+    return Tuning(results[0], results[-1], rows, probe_scores, tuple(stages.notes), time.time() - start)
 
 
-@dataclass(eq=False)
-class _Tuner:
-    """The stages of a run. Each can be cut short, and then leaves a note."""
+def _class_weights(class_weight: str | None, problem: Problem, score: str) -> list[str | None]:
+    """Weights are tried beside none where every class counts alike, but the classes differ in size."""
+    if class_weight is None and problem.labels.task == "classification" and score in _BALANCED_SCORES:
+        uneven = np.ptp(np.bincount(problem.labels.codes)) > 0
+        return [None, "balanced"] if uneven else [None]
+    return [class_weight]
 
-    problem: Problem
-    race: Race
-    engine: Engine
-    retrieval: bool
-    best_start: tuple[Transform, ...] = ()
-    interrupted: bool = False
-    notes: list[str] = field(default_factory=list)
 
-    @contextmanager
-    def _stoppable(self, consequence: str) -> Iterator[None]:
-        try:
-            yield
-        except OutOfTime:
-            self.notes.append(f"The time limit was reached, so {consequence}.")
-        except KeyboardInterrupt:
-            if self.interrupted or not self.race.entries[BASELINE].folds:
-                raise
-            self.interrupted = True
-            self.notes.append(f"Interrupted, so {consequence}.")
-
-    def run_races(self, candidates: Sequence[Candidate], learners: Sequence[Learner]) -> None:
-        """The fixed distances first: they are cheap, and they settle how the learners' rows are normalised."""
-        with self._stoppable("the winner is the best so far"):
-            self.race.run([candidate for candidate in candidates if not candidate.method], "distances")
-            self.best_start = self.race.winner(lambda other: other.starts_learning).candidate.euclidean_transforms
-            learned = [candidate for candidate in candidates if candidate.method]
-            if learners:
-                learned += learned_candidates(learners, self._prepare_to_learn())
-            if learned:
-                self.race.run(learned, "learners")
-
-    def _prepare_to_learn(self) -> tuple[Transform, ...]:
-        """The transforms before each learner. Wide rows are reduced once, for every learner and fold."""
-        race = self.race
-        until(race.deadline, race.progress, "preparing to learn")
-        count, width = self.problem.references.shape
-        if width > WIDEST and count > COMPONENTS:
-            reducing = (*self.best_start, PCA(COMPONENTS))
-            with suppress(ValueError):  # too wide even for that; each learner will give its own reason
-                race.folds = race.folds.sharing(reducing)
-                return reducing
-        return self.best_start
-
-    def finish(self, winner: Standing, deadline: float) -> list[Result]:
-        """The winner refitted on all training rows and then, unless that is the winner, plain Euclidean k-NN."""
-        finalists = [(winner, self._refit(winner.candidate, deadline))]
-        if winner.candidate != BASELINE or winner.vote > 0:
-            finalists.append((self.race.standing(BASELINE, first_vote=True), self._refit(BASELINE, inf)))
-        with self._stoppable("only the test rows were still scored"):
-            return [self._result(*finalist) for finalist in finalists]
-        return [self._result(*finalist) for finalist in finalists]
-
-    def score_probe(self, deadline: float) -> ProbeScores | None:
-        """The probe's scores, unless there is no time or memory for it."""
-        race = self.race
-        if self.interrupted:
-            return None
-        with self._stoppable("there is no linear probe"), threadpool_limits(self.engine.threads, "blas"):
-            progress = until(deadline, race.progress, "linear probe")
-            try:
-                return score_probe(self.problem, race.folds, self.best_start, race.score, progress)
-            except ValueError as error:
-                self.notes.append(f"There is no linear probe: {error}.")
-        return None
-
-    def _refit(self, candidate: Candidate, deadline: float) -> Projection:
-        race = self.race
-        transforms = candidate.pipeline.transforms
-        if candidate.method is None:
-            return race.folds.fit(transforms, None, silent)[0]
-        kept = "the winner keeps the metric learned on its last fold, with all training rows as references"
-        if self.interrupted:
-            self.notes.append(f"To save time, {kept}.")
-        else:
-            with self._stoppable(kept):
-                progress = until(deadline, race.progress, f"refitting: {candidate.method}")
-                return race.folds.fit(transforms, None, progress)[0]
-        projection = race.entries[candidate].projection
-        assert projection is not None
-        return projection
-
-    def _result(self, standing: Standing, projection: Projection) -> Result:
-        problem = self.problem
-        race = self.race
-        candidate = standing.candidate
-        spread = 1.0
-        if candidate.votes()[standing.vote].name == "softmax":
-            references = projection.view(problem.references)
-            spread = neighbor_spread(Index(references, candidate.pipeline.metric, race.folds.training.engine))
-        pipeline = replace(candidate.pipeline, vote=candidate.votes(spread, race.ties)[standing.vote], k=standing.k)
-        validation = Validation(f"validation on {len(standing.outcome.truth):,} training rows", standing.curve)
-        if problem.queries is None:
-            return Result(problem, pipeline, projection, race.score, np.empty(0), np.empty(0), validation)
-        evaluator = Evaluator(problem, race.score, self.engine, race.progress)
-        result = evaluator.result(pipeline, projection, race.k_max, retrieval=self.retrieval)
-        return replace(result, validation=validation)
+def _sampling_groups(problem: Problem, validate: str) -> np.ndarray | None:
+    """The rows that are not independent of each other, for standard errors."""
+    if validate == "classes":
+        return problem.labels.codes
+    return problem.groups if problem.copies is None else problem.validation_groups
 
 
 def _own_candidate(pipeline: Pipeline) -> Candidate:
@@ -237,8 +148,9 @@ def _own_candidate(pipeline: Pipeline) -> Candidate:
     return Candidate(pipeline)
 
 
-def _check_k_max(k_max: int | None, given: Sequence[Candidate], folds: Folds) -> int:
-    most = min(len(fold.kept) for fold in folds.splits)
+def _check_k_max(k_max: int | None, given: Sequence[Candidate], most: int) -> int:
+    if most < 1:
+        raise ValueError("a fold's rows are all one row or one group, so they have no neighbours; lower `cv`")
     largest_k = max((candidate.pipeline.k or 1 for candidate in given), default=1)
     k_max = max(min(DEFAULT_K_MAX, most), largest_k) if k_max is None else check_count("k_max", k_max)
     if largest_k > min(k_max, most):

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import metricknn as mk
-from metricknn.tuning import trial, tuner
+from metricknn.tuning import stages, trial
 from metricknn.tuning.candidates import Candidate, fixed_candidates
 from metricknn.tuning.folds import Folds
 
@@ -119,8 +119,8 @@ def test_no_fit_is_made_twice_and_no_group_is_divided(monkeypatch):
 
 
 def test_wide_rows_share_one_pca_that_folds_into_the_model(monkeypatch):
-    monkeypatch.setattr(tuner, "WIDEST", 5)
-    monkeypatch.setattr(tuner, "COMPONENTS", 6)
+    monkeypatch.setattr(stages, "WIDEST", 5)
+    monkeypatch.setattr(stages, "COMPONENTS", 6)
     tuning = mk.tune(*DATA, **QUICK | {"norms": ["none"], "metrics": ["euclidean"]}, probe=False)
     reduced = mk.Projection.fit(DATA[0], pca=6)
     second = mk.learn(reduced.transform(DATA[0]), DATA[1], tuning.winner.projection.method, norm="none")
@@ -234,7 +234,7 @@ def test_rows_on_a_gpu_are_tuned_as_those_on_the_host(tuning):
     ("options", "message"),
     [
         ({"methods": ["svm"]}, "unknown method"),
-        ({"metrics": ["hamming"]}, "unknown metric"),
+        ({"metrics": ["levenshtein"]}, "unknown metric"),
         ({"cv": "loo"}, "number of folds"),
         ({"time_limit": 0}, "above 0"),
         ({"k_max": 240}, "lower `k_max`"),

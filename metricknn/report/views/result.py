@@ -4,11 +4,19 @@ from collections.abc import Sequence
 from typing import Any
 
 from metricknn.evaluation import Result
+from metricknn.evaluation.scores import MAP_AT_R
 from metricknn.report import Section, Table, confidence, result_charts, result_tables as tables
 from metricknn.report.text import Scale
 
 
 def verdict(result: Result) -> str:
+    if result.goal != MAP_AT_R or not result.retrieval:
+        return _verdict_at_k(result)
+    value, low, high = map(Scale().figure, result.retrieval["map_at_r"])
+    return f"{_verdict_at_k(result)} Its {result.rows_name} MAP@R is {value}% (95% interval {low} to {high})."
+
+
+def _verdict_at_k(result: Result) -> str:
     if result.k is None:
         return f"{result.name}: no K was chosen, so there is no headline; give `k`, or let `cv` choose one."
     origin = f"chosen by {result.validation.name}" if result.validation else "as given"

@@ -10,7 +10,7 @@ from metricknn.evaluation.target_scores import TargetOutcome
 from metricknn.report import Section, Table
 from metricknn.report.result_charts import validation_by_k
 from metricknn.report.result_tables import by_name
-from metricknn.report.text import percent
+from metricknn.report.text import Scale, heading
 from metricknn.report.views.result import evidence
 from metricknn.tuning import Tuning
 
@@ -49,11 +49,21 @@ def record(tuning: Tuning) -> dict[str, Any]:
     for row in tuning.leaderboard:
         figures = row._asdict()
         candidate = figures.pop("candidate")
-        rows.append({"metric": candidate.metric, "norm": candidate.norm, "method": candidate.method, **figures})
+        rows.append(
+            {
+                "metric": candidate.metric,
+                "norm": candidate.norm,
+                "method": candidate.method,
+                "name": candidate.name,
+                **figures,
+            }
+        )
+    has_accuracy = tuning.winner.task != "regression"
     probe = tuning.probe and {
         "C": tuning.probe.strength,
         "validation": tuning.probe.validation.score(tuning.winner.score),
-        "test_accuracy": tuning.probe.test and tuning.probe.test.score(),
+        "test_accuracy": tuning.probe.test.score() if tuning.probe.test and has_accuracy else None,
+        "test_score": tuning.probe.test and tuning.probe.test.score(tuning.winner.score),
     }
     return summary | {
         "verdict": tuning.verdict,
@@ -70,14 +80,15 @@ def _results(tuning: Tuning) -> list[Result]:
 
 
 def _leaderboard(tuning: Tuning) -> Table:
-    score = tuning.winner.score
+    score = tuning.winner.goal
+    scale = Scale.of(score)
     rows = [
         {
             "Pipeline": row.candidate.name,
             "Vote": str(row.vote),
             "K": str(row.k),
-            "Score": percent(row.validation),
-            "Gap": f"{100 * row.gap:+.2f}",
+            "Score": scale.figure(row.validation),
+            "Gap": scale.figure(row.gap, "+"),
             "Rows": f"{row.rows:,}",
             "Status": row.status.partition(":")[0],
         }
@@ -86,21 +97,27 @@ def _leaderboard(tuning: Tuning) -> Table:
     ]
     if tuning.probe:
         outcome = tuning.probe.validation
-        figures = {"Score": percent(outcome.score(score)), "Rows": f"{len(outcome.truth):,}"}
+        figures = {"Score": scale.figure(outcome.score(score)), "Rows": f"{len(outcome.truth):,}"}
         rows.append({"Pipeline": "linear probe", **figures, "Status": "reference"})
-    note = "Gap: points against the winner on the same rows. Within one standard error of the best, the simplest wins."
-    return Table(f"Validation {SCORES[score]} on the training rows, %", rows, note)
+    note = (
+        f"Gap: {scale.gains} gained on the winner, on the same rows. "
+        "The best wins, unless plain Euclidean k-NN is within one standard error of it."
+    )
+    return Table(f"Validation {SCORES[score]} on the training rows, {scale.unit}", rows, note)
 
 
 def _test_table(tuning: Tuning) -> Table:
     """The winner against plain Euclidean k-NN and the probe."""
     winner = tuning.winner
+    scale = Scale.of(winner.score)
 
     def row(name: str, outcome: Outcome | TargetOutcome, k: int | None = None) -> dict[str, str]:
-        cells = {"Pipeline": name, "K": str(k or ""), "Test (95% interval)": estimate(outcome, winner.score).percent()}
+        interval = scale.interval(estimate(outcome, winner.score))
+        cells = {"Pipeline": name, "K": str(k or ""), "Test (95% interval)": interval}
         if outcome is not winner.outcome:
             comparison = paired(outcome, winner.answers, winner.score)
-            cells |= {"Winner's gain": comparison.gain.points(), "McNemar p": comparison.p_text}
+            cells["Winner's gain"] = scale.interval(comparison.gain, "+")
+            cells[heading(f"{comparison.test} p")] = comparison.p_text
         return cells
 
     rows = [row(winner.name, winner.answers, winner.k)]
@@ -108,4 +125,4 @@ def _test_table(tuning: Tuning) -> Table:
         rows.append(row("plain Euclidean", tuning.baseline.answers, tuning.baseline.k))
     if tuning.probe and tuning.probe.test:
         rows.append(row("linear probe", tuning.probe.test))
-    return Table(f"Headline {SCORES[winner.score]}, %", rows)
+    return Table(f"Headline {SCORES[winner.score]}, {scale.unit}", rows)

@@ -1,0 +1,77 @@
+"""The learners that `tune` tries, with settings that suit the rows, and the transforms that they start from."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from metricknn.data.validation import check_choice
+from metricknn.evaluation.problem import Problem
+from metricknn.evaluation.scores import MAP_AT_R
+from metricknn.learning import METHODS
+from metricknn.learning.pipeline_step import Learner
+from metricknn.model import Pipeline
+from metricknn.transforms import Transform
+from metricknn.tuning.candidates import Candidate
+from metricknn.tuning.race import Race
+
+NETWORK = "network"
+DEFAULT_METHODS = ("whiten", "lda", "cosine-nca", "nca", NETWORK)
+_FOR_TARGETS = ("mlkr", NETWORK)
+_HIDDEN = (256, 256)
+_WIDEST_TABLE = 128
+"""Wider rows are taken for embeddings. There angles matter more than lengths, and a network gets a short try."""
+_SHORT_EPOCHS = 10
+_FEW_IN_A_CLASS = 10
+_FEWEST_FOR_A_NETWORK = 400
+
+
+def learners_for(methods: Sequence[str], problem: Problem, validate: str, score: str) -> list[Learner]:
+    """A learner for each method. The defaults leave out those that cannot pay on these rows."""
+    count, width = problem.references.shape
+    by_class = problem.labels.task == "classification"
+    few = by_class and np.median(np.bincount(problem.labels.codes)) <= _FEW_IN_A_CLASS
+    if methods is DEFAULT_METHODS:
+        needless = {NETWORK: few or count < _FEWEST_FOR_A_NETWORK, "nca": width > _WIDEST_TABLE}
+        methods = [method for method in (methods if by_class else _FOR_TARGETS) if not needless.get(method)]
+    learners = []
+    for method in methods:
+        settings: dict[str, Any] = {"norm": "none"}
+        if validate == "classes":
+            settings["validate"] = validate
+        if score == MAP_AT_R:
+            settings["score"] = score
+        if check_choice("method", method, [*METHODS, NETWORK]) == NETWORK:
+            method = "cosine-nca" if by_class else "mlkr"
+            settings["hidden"] = _HIDDEN
+            if width > _WIDEST_TABLE:
+                settings |= {"hidden": _HIDDEN[:1], "epochs": _SHORT_EPOCHS}
+        elif few and validate == "rows" and "ridge" in METHODS[method].settings:
+            settings |= {"ridge": "auto", "holdout": 0}  # a class cannot spare a row to choose the ridge
+        learners.append(Learner(method, **settings))
+    return learners
+
+
+def best_start(race: Race) -> tuple[Transform, ...]:
+    """The transforms that served Euclidean distance best."""
+    entries = [entry for entry in race.entries.values() if not entry.stopped]
+    return race.best([entry.candidate for entry in entries if entry.candidate.starts_learning]).euclidean_transforms
+
+
+def table_start(race: Race) -> tuple[Transform, ...] | None:
+    """A network's start on a table: standard columns, after roots if those clearly help. None if they were not tried.
+
+    What suits Euclidean distance may not suit a network: unit rows, say, lose the lengths for good.
+    """
+    plain = Candidate(Pipeline("zscore"))
+    roots = Candidate(Pipeline("sqrt+zscore"))
+    tried = [entry.candidate for entry in race.entries.values() if entry.folds]
+    if race.folds.training.rows.shape[1] > _WIDEST_TABLE or plain not in tried:
+        return None
+    return (roots if roots in tried and race.leads(roots, plain) else plain).pipeline.transforms
+
+
+def learned_candidates(learner: Learner, start: Sequence[Transform]) -> list[Candidate]:
+    """The learner after ``start``. One fit serves two candidates: its embeddings as they are, and by angle."""
+    metrics = ["euclidean"] if METHODS[str(learner.method)].cosine else ["euclidean", "cosine"]
+    return [Candidate(Pipeline([*start, learner], metric)) for metric in metrics]

@@ -1,0 +1,160 @@
+"""The stages of a run: the two races, the refit, the test and the probe."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from math import inf
+from typing import Any
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from metricknn.evaluation.evaluator import DEFAULT_K_MAX, Evaluator
+from metricknn.evaluation.problem import Problem
+from metricknn.evaluation.result import Result, Validation
+from metricknn.evaluation.scores import MAP_AT_R
+from metricknn.learning.pipeline_step import Learner
+from metricknn.model import Calibration
+from metricknn.model.probabilities import Evidence
+from metricknn.progress import silent
+from metricknn.search import Index
+from metricknn.transforms import PCA, Projection, Transform
+from metricknn.tuning.candidates import BASELINE, Candidate
+from metricknn.tuning.learners import best_start, learned_candidates, table_start
+from metricknn.tuning.probe import ProbeScores, score_probe
+from metricknn.tuning.race import Race, Standing
+from metricknn.tuning.trial import OutOfTime, until
+
+WIDEST = 768
+COMPONENTS = 384
+"""Learners see rows wider than `WIDEST` through this many principal components."""
+
+
+@dataclass(eq=False)
+class Stages:
+    """The stages of a run. Each can be cut short, and then leaves a note."""
+
+    problem: Problem
+    race: Race
+    evaluator: Evaluator
+    retrieval: bool
+    start: tuple[Transform, ...] = ()
+    interrupted: bool = False
+    notes: list[str] = field(default_factory=list)
+
+    @contextmanager
+    def _stoppable(self, consequence: str) -> Iterator[None]:
+        try:
+            yield
+        except OutOfTime:
+            self.notes.append(f"The time limit was reached, so {consequence}.")
+        except KeyboardInterrupt:
+            if self.interrupted or not self.race.entries[BASELINE].folds:
+                raise
+            self.interrupted = True
+            self.notes.append(f"Interrupted, so {consequence}.")
+
+    def run_races(self, candidates: Sequence[Candidate], learners: Sequence[Learner]) -> None:
+        """The fixed distances first: they are cheap, and they settle how the learners' rows are normalised."""
+        with self._stoppable("the winner is the best so far"):
+            self.race.run([candidate for candidate in candidates if not candidate.method], "distances")
+            self.start = best_start(self.race)
+            learned = [candidate for candidate in candidates if candidate.method]
+            start = self._prepare_to_learn() if learners else ()
+            for learner in learners:
+                own_start = table_start(self.race) if learner.has_network else None
+                learned += learned_candidates(learner, own_start or start)
+            if learned:
+                self.race.run(learned, "learners")
+
+    def _prepare_to_learn(self) -> tuple[Transform, ...]:
+        """The transforms before each learner. Wide rows are reduced once, for every learner and fold."""
+        race = self.race
+        until(race.deadline, race.progress, "preparing to learn")
+        count, width = self.problem.references.shape
+        if width > WIDEST and count > COMPONENTS:
+            reducing = (*self.start, PCA(COMPONENTS))
+            with suppress(ValueError):  # too wide even for that; each learner will give its own reason
+                race.folds = race.folds.sharing(reducing)
+                return reducing
+        return self.start
+
+    def finish(self, winner: Standing, deadline: float) -> list[Result]:
+        """The winner refitted on all training rows and then, unless that is the winner, plain Euclidean k-NN."""
+        finalists = [(winner, self._refit(winner.candidate, deadline))]
+        if winner.candidate != BASELINE or winner.choice.vote > 0:
+            finalists.append((self.race.standing(BASELINE, first_vote=True), self._refit(BASELINE, inf)))
+        with self._stoppable("only the test rows were still scored"):
+            return [self._result(*finalist) for finalist in finalists]
+        return [self._result(*finalist) for finalist in finalists]
+
+    def score_probe(self, deadline: float) -> ProbeScores | None:
+        """The probe's scores, unless there is no time or memory for it. It cannot retrieve, or meet new classes."""
+        race = self.race
+        if self.interrupted or race.folds.apart is not None or self.evaluator.goal == MAP_AT_R:
+            return None
+        with self._stoppable("there is no linear probe"), threadpool_limits(self.evaluator.engine.threads, "blas"):
+            progress = until(deadline, race.progress, "linear probe")
+            try:
+                return score_probe(self.problem, race.folds, self.start, self.evaluator.score, progress)
+            except ValueError as error:
+                self.notes.append(f"There is no linear probe: {error}.")
+        return None
+
+    def _refit(self, candidate: Candidate, deadline: float) -> Projection:
+        race = self.race
+        transforms = candidate.pipeline.transforms
+        if candidate.method is None:
+            return race.folds.fit(transforms, None, silent)[0]
+        kept = "the winner keeps the metric learned on its last fold, with all training rows as references"
+        if self.interrupted:
+            self.notes.append(f"To save time, {kept}.")
+        else:
+            with self._stoppable(kept):
+                progress = until(deadline, race.progress, f"refitting: {candidate.method}")
+                return race.folds.fit(transforms, None, progress)[0]
+        projection = race.entries[candidate].projection
+        assert projection is not None
+        return projection
+
+    def _result(self, standing: Standing, projection: Projection) -> Result:
+        problem = self.problem
+        rules = self.race.rules
+        evaluator = replace(self.evaluator, seconds={})
+        candidate = standing.candidate
+        choice = standing.choice
+        vote = rules.votes_of(candidate)[choice.vote]
+        if vote.name == "softmax":
+            engine = self.race.folds.training.engine
+            index = Index(projection.view(problem.references), candidate.pipeline.metric, engine)
+            vote = rules.votes_of(candidate, index)[choice.vote]
+        pipeline = replace(candidate.pipeline, vote=vote, k=choice.k)
+        calibration = self._calibration(standing, projection)
+        if problem.queries is None:
+            result = Result(problem, pipeline, projection, evaluator.score, np.empty(0), np.empty(0))
+            result = replace(result, calibration=calibration, engine=evaluator.engine, goal=evaluator.goal)
+        else:
+            options: dict[str, Any] = {"retrieval": self.retrieval, "calibration": calibration}
+            result = evaluator.result(pipeline, projection, rules.k_max, **options)
+        rows = "training rows" if self.race.folds.apart is None else "rows of held-out classes"
+        result = replace(result, validation=Validation(f"validation on {standing.rows:,} {rows}", choice.curve))
+        return replace(result, validation_map_at_r=choice.value) if evaluator.goal == MAP_AT_R else result
+
+    def _calibration(self, standing: Standing, projection: Projection) -> Calibration | None:
+        """From the folds, for a metric that was learned from every row. Any other model calibrates itself."""
+        folds = self.race.folds
+        labels = self.problem.labels
+        if projection.held_out is None or len(projection.held_out) or labels.task != "classification":
+            return None
+        if folds.apart is not None or standing.candidate.trained:  # each training run has a scale of its own
+            return None
+        pipeline = standing.candidate.pipeline
+        depth = min(DEFAULT_K_MAX, folds.most_neighbors)
+        parts = []
+        for fold in range(standing.folds):
+            _, rows = folds.fit(pipeline.transforms, fold, silent)
+            question = folds.question(rows, pipeline.metric, fold, depth)
+            found = question.index.nearest(question.queries, k=depth)
+            parts.append(Evidence.of(found, question.labels.codes, question.truth))
+        source = f"{standing.rows:,} references, each under the metric that was learned without its fold"
+        return Calibration.fit(Evidence.joined(*parts), len(labels.classes), source)
