@@ -19,6 +19,8 @@ _OWNERS = {"p": ("minkowski",), "matrix": ("mahalanobis",), "smoothing": ("kl", 
 @options.metric_options
 @flag("--norm", "norms", metavar="NAME", multiple=True, default=["none"], help=f"{options.NORM_HELP} Repeatable.")
 @flag("--pca", type=int, metavar="N", help="Keep the N leading principal components.")
+@options.task_option
+@options.validate_option
 @options.evaluation_options
 @output_options
 @options.data_options
@@ -27,6 +29,8 @@ def command(
     distances: dict[str, Any],
     norms: tuple[str, ...],
     pca: int | None,
+    task: str | None,
+    validate: str,
     evaluation: dict[str, Any],
     outputs: Outputs,
     data: dict[str, Any],
@@ -44,7 +48,8 @@ def command(
     outputs.check_k(evaluation["k"], evaluation["cv"])
     if outputs.model and evaluation["k"] is not None and len(grid) > 1:
         raise ValueError("under --k nothing is validated, so -o cannot choose from a grid; give one metric and norm")
-    dataset = read_data(data, engine)
+    dataset = read_data(data | {"task": task}, engine)
+    evaluation |= {"task": task, "validate": validate}
     results = []
     with scoring(dataset, data, engine) as shared:
         for done, (metric, norm) in enumerate(grid):

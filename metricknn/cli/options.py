@@ -112,13 +112,22 @@ metric_options = gathered(
 )
 """Passes ``distances``: ``metrics`` (a tuple), ``p``, ``matrix`` (a path, for `read_matrix`) and ``smoothing``."""
 
-NORM_HELP = "none, l1, l2, lP, max, center, zscore, svdN, or a chain such as l2+center."
+NORM_HELP = "none, l1, l2, lP, max, center, zscore, sqrt, svdN, or a chain such as l2+center."
 k_max_option = flag("--k-max", type=int, help="Score every K up to this.  [default: 100, or fewer on a small set]")
 cv_option = flag("--cv", metavar="loo|N|none", default="loo", callback=_parse_cv, help="How K is chosen.")
+_SCORE_HELP = (
+    "What is optimised: accuracy, balanced-accuracy, macro-f1, log-loss or map-at-r. For numbers it is r2; "
+    "for several labels, accuracy, micro-f1, macro-f1 or label-accuracy."
+)
+task_option = flag("--task", metavar="regression|multilabel", help="Predict numbers, or several labels a row.")
+validate_option = flag(
+    "--validate", metavar="rows|classes", default="rows", help="With classes, judge by classes unseen in training."
+)
+class_weight_option = flag(
+    "--class-weight", metavar="balanced", help="Divide each class's votes by its number of training rows."
+)
 score_options = _together(
-    flag(
-        "--score", metavar="accuracy|balanced-accuracy|macro-f1|log-loss", default="accuracy", help="What is optimised."
-    ),
+    flag("--score", metavar="NAME", default="accuracy", help=_SCORE_HELP),
     flag("--retrieval", is_flag=True, help="Add precision@1, R-precision and MAP@R."),
 )
 evaluation_options = gathered(
@@ -129,7 +138,7 @@ evaluation_options = gathered(
     flag("--vote", metavar="uniform|distance|softmax", default="uniform", help="How neighbours are weighted."),
     flag("--temperature", default=0.07, help="The temperature of the softmax vote."),
     ties_option,
-    flag("--class-weight", metavar="balanced", help="Divide each class's votes by its number of training rows."),
+    class_weight_option,
     score_options,
 )
 """Passes ``evaluation``: the keywords of `evaluate` that choose K, the vote and the score."""

@@ -48,7 +48,8 @@ def command(
     """Classify new rows with a saved model.
 
     Writes CSV: each row's number or identifier, its label, and that label's share of the vote. With --coverage or
-    --reject it adds the label's calibrated probability and the row's familiarity.
+    --reject it adds the label's calibrated probability and the row's familiarity. A model of numbers gives its
+    prediction, and one of several labels gives them joined by semicolons.
     Of a file that is split into training and test rows, it takes the test rows.
     """
     model = read_model(model_path, engine["memory"])
@@ -111,7 +112,7 @@ class Columns:
         from metricknn.data.labels import as_text
 
         classes = list(map(as_text, self.model.classes.tolist()))
-        header = ["label", "share"]
+        header = self._answer_header()
         if self.assessed:
             header += ["confidence", "familiarity"]
         if self.coverage is not None:
@@ -128,9 +129,9 @@ class Columns:
     def cells(self, run: "mk.Predictions", seen: "mk.Assessment | None") -> Iterator[list[Any]]:
         """Each row of a run, in the order of the `header`."""
         for row, label in enumerate(run.labels.tolist()):
-            winner = run.shares[row].argmax()
-            cells = [label, run.shares[row, winner].item()]
+            cells = self._answer(label, run.shares[row].max(initial=0).item())
             if seen is not None:
+                winner = run.shares[row].argmax()
                 familiarity = seen.familiarity[row].item()
                 cells += [seen.probabilities[row, winner].item(), familiarity]
                 stranger = familiarity < (self.reject or 0)
@@ -147,6 +148,30 @@ class Columns:
                 cells += self._neighbors(run.neighbors, row)
             yield cells
 
+    def _answer_header(self) -> list[str]:
+        if self.model.task == "classification":
+            return ["label", "share"]
+        if self.model.task == "multilabel":
+            return ["labels"]
+        outputs = self.model.labels.classes[0].size
+        return ["prediction"] if outputs == 1 else [f"prediction_{output + 1}" for output in range(outputs)]
+
+    def _answer(self, label: Any, share: float) -> list[Any]:
+        if self.model.task == "classification":
+            return [label, share]
+        if self.model.task == "multilabel":
+            return [self._in_one_cell(label)]
+        return label if isinstance(label, list) else [label]
+
+    def _in_one_cell(self, label: Any) -> Any:
+        """A row of numbers, or the labels that a row of booleans marks, as text. Any other label as it is."""
+        from metricknn.data.labels import as_text
+
+        if not isinstance(label, list):
+            return label
+        items = self.model.classes[label].tolist() if self.model.task == "multilabel" else label
+        return _SEPARATOR.join(map(as_text, items))
+
     def _set(self, seen: "mk.Assessment", row: int) -> list[Any]:
         """Its labels in one cell, the likeliest first, and their number."""
         from metricknn.data.labels import as_text
@@ -162,6 +187,6 @@ class Columns:
         model = self.model
         indices = found.indices[row]
         names = indices if model.ids is None else model.ids[indices]
-        labels = model.labels.classes[model.labels.codes[indices]]
-        triples = zip(names.tolist(), labels.tolist(), found.distances[row].tolist(), strict=True)
+        labels = map(self._in_one_cell, model.labels.classes[model.labels.codes[indices]].tolist())
+        triples = zip(names.tolist(), labels, found.distances[row].tolist(), strict=True)
         return [cell for triple in triples for cell in triple]

@@ -16,10 +16,19 @@ from metricknn.cli.scoring import read_data, scoring
 @flag("--time-limit", type=float, metavar="SECONDS", help="Stop searching in time to end by then.")
 @flag("--metric", "metrics", metavar="NAME", multiple=True, help="Try these distances only. Repeatable.")
 @flag("--norm", "norms", metavar="NAME", multiple=True, help="Try these normalisations only. Repeatable.")
-@flag("--method", "methods", metavar="NAME", multiple=True, help="Try these learners only, or none. Repeatable.")
+@flag(
+    "--method",
+    "methods",
+    metavar="NAME",
+    multiple=True,
+    help="Try these learners only; or network, or none. Repeatable.",
+)
 @flag("--cv", metavar="N", default=5, help="The number of folds.")
 @options.k_max_option
 @options.ties_option
+@options.class_weight_option
+@options.task_option
+@options.validate_option
 @flag("--probe/--no-probe", default=True, help="Fit a linear probe for reference.")
 @options.score_options
 @output_options
@@ -33,7 +42,7 @@ def command(
     Every choice is made on the training rows. The winner then meets plain Euclidean k-NN on the test rows.
     Ctrl-C gives the best so far. Without DATA it runs on scikit-learn's digits.
     """
-    dataset = read_data(data, engine)
+    dataset = read_data(data | {"task": settings["task"]}, engine)
     if methods:
         settings["methods"] = [method for method in methods if method != "none"]
     with scoring(dataset, data, engine) as shared:

@@ -13,7 +13,6 @@ from metricknn.data.labels import Labels, as_text
 from metricknn.data.validation import check_choice
 
 TASKS = ("classification", "regression", "multilabel")
-SEPARATOR = ";"
 _SEPARATORS = re.compile("[;|,]")
 _MOST_BANDS = 10
 _SMALLEST_STRATUM = 5
