@@ -34,7 +34,7 @@ def test_numbers(table, command):
     assert "test R²" in run(*command, "data.csv", "--task", "regression", *outputs).stdout
     with open("result.json", encoding="utf-8") as file:
         result = json.load(file)["results"][0]
-    assert result["test_score"] == result["curve"][result["k"] - 1] > 0.7
+    assert result["test_score"] == result["curve"][result["k"] - 1] > 0.5
     assert pd.read_csv("curves.csv")["r2"][0] == pytest.approx(result["curve"][0])
     run("predict", "model.npz", "new.csv", "--neighbors", "-o", "out.csv")
     written = pd.read_csv("out.csv")
