@@ -34,6 +34,10 @@ class Network(Transform):
     layers: tuple[np.ndarray, ...]
     biases: tuple[np.ndarray, ...]
 
+    @property
+    def has_network(self) -> bool:
+        return True
+
     def width(self, features: int) -> int:
         dim = max(len(self.matrix), 1)
         check_array("the network's mean", self.mean, (features,))
