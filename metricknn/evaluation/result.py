@@ -1,6 +1,6 @@
 """The record of one evaluation."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -148,8 +148,9 @@ class Result(Findings):
             return model
         if self.task != "classification":
             return None
+        here = replace(self.engine, scheduler=None)  # the cluster may be gone by now
         try:
-            return model.calibrate(groups=(self.training or self.problem).groups, **self.engine.options)
+            return model.calibrate(groups=(self.training or self.problem).groups, **here.options)
         except NeedsFreshRows:
             return None
 
