@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from math import inf
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from metricknn.transforms import Projection
 from metricknn.tuning.candidates import BASELINE, Candidate
 from metricknn.tuning.folds import Folds
 from metricknn.tuning.scoring import Choice
-from metricknn.tuning.trial import OutOfTime, Rules, Trial, TrialResult, run_trial
+from metricknn.tuning.trial import Answer, OutOfTime, Rules, Trial, TrialResult, run_trial
 
 _PLACES = ((4000, 1, 2), (2000, 2, 4), (0, 3, inf))
 """Once this many rows have been predicted: how many trained learners go on, and how many other fits."""
@@ -31,10 +31,10 @@ class Standing(NamedTuple):
 
 @dataclass(eq=False)
 class Entry:
-    """A candidate's run so far: a record for each fold, its latest projection, and why it stopped, if it did."""
+    """A candidate's run so far: an answer for each fold, its latest projection, and why it stopped, if it did."""
 
     candidate: Candidate
-    records: list[Any] = field(default_factory=list)
+    answers: list[Answer] = field(default_factory=list)
     projection: Projection | None = None
     seconds: float = 0.0
     stopped: str = ""
@@ -42,7 +42,7 @@ class Entry:
 
     @property
     def folds(self) -> int:
-        return len(self.records)
+        return len(self.answers)
 
 
 @dataclass(eq=False)
@@ -77,7 +77,7 @@ class Race:
     def standing(self, candidate: Candidate, folds: int | None = None, *, first_vote: bool = False) -> Standing:
         """The candidate on the first ``folds`` folds, or on all that it ran; ``first_vote`` allows no other."""
         entry = self.entries[candidate]
-        records = entry.records[:folds]
+        records = [answer.record for answer in entry.answers[:folds]]
         key = (len(records), first_vote)
         if key not in entry.standings:
             held = np.concatenate([fold.held for fold in self.folds.splits[: len(records)]])
@@ -136,7 +136,7 @@ class Race:
             entry.seconds += result.seconds
             if not isinstance(answer, str):
                 entry.projection = result.projection
-                entry.records.append(answer)
+                entry.answers.append(answer)
             elif candidate == BASELINE:
                 raise ValueError(answer)
             else:

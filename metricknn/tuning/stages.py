@@ -9,16 +9,16 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from metricknn.evaluation.evaluator import DEFAULT_K_MAX, Evaluator
+from metricknn.evaluation.evaluator import Evaluator
 from metricknn.evaluation.problem import Problem
 from metricknn.evaluation.result import Result, Validation
 from metricknn.evaluation.scores import MAP_AT_R
 from metricknn.learning.pipeline_step import Learner
 from metricknn.model import Calibration
-from metricknn.model.probabilities import Evidence
 from metricknn.progress import silent
 from metricknn.search import Index
 from metricknn.transforms import PCA, Projection, Transform
+from metricknn.tuning.calibration import from_folds, holds_none_out
 from metricknn.tuning.candidates import BASELINE, Candidate
 from metricknn.tuning.learners import best_start, learned_candidates, table_start
 from metricknn.tuning.probe import ProbeScores, score_probe
@@ -142,19 +142,10 @@ class Stages:
 
     def _calibration(self, standing: Standing, projection: Projection) -> Calibration | None:
         """From the folds, for a metric that was learned from every row. Any other model calibrates itself."""
-        folds = self.race.folds
-        labels = self.problem.labels
-        if projection.held_out is None or len(projection.held_out) or labels.task != "classification":
+        answers = self.race.entries[standing.candidate].answers
+        parts = [answer.evidence for answer in answers if answer.evidence is not None]
+        if not parts or not holds_none_out(projection):
             return None
-        if folds.apart is not None or standing.candidate.trained:  # each training run has a scale of its own
-            return None
-        pipeline = standing.candidate.pipeline
-        depth = min(DEFAULT_K_MAX, folds.most_neighbors)
-        parts = []
-        for fold in range(standing.folds):
-            _, rows = folds.fit(pipeline.transforms, fold, silent)
-            question = folds.question(rows, pipeline.metric, fold, depth)
-            found = question.index.nearest(question.queries, k=depth)
-            parts.append(Evidence.of(found, question.labels.codes, question.truth))
-        source = f"{standing.rows:,} references, each under the metric that was learned without its fold"
-        return Calibration.fit(Evidence.joined(*parts), len(labels.classes), source)
+        rows = projection.view(self.problem.references)
+        classes = len(self.problem.labels.classes)
+        return from_folds(parts, rows, standing.candidate.pipeline.metric, classes, self.race.folds.training.engine)

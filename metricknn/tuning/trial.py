@@ -3,10 +3,13 @@
 import time
 from typing import Any, NamedTuple
 
-from metricknn.data.rows import Rows
+from metricknn.evaluation.curves import Question
+from metricknn.model.probabilities import SPREAD_RANK, Evidence
 from metricknn.progress import Progress, silent
-from metricknn.search import Index, Vote
+from metricknn.search import Index, Neighbors, Vote
+from metricknn.search.reducers.stream import first_neighbors
 from metricknn.transforms import Projection
+from metricknn.tuning.calibration import fold_evidence, holds_none_out
 from metricknn.tuning.candidates import Candidate
 from metricknn.tuning.folds import Folds
 from metricknn.tuning.scoring import Scoring
@@ -57,10 +60,17 @@ class Trial(NamedTuple):
     deadline: float
 
 
-class TrialResult(NamedTuple):
-    """For each candidate, its `Scoring.record`, or else the reason that it has none."""
+class Answer(NamedTuple):
+    """A candidate's `Scoring.record` on a fold, and its `fold_evidence` if it will need that to be calibrated."""
 
-    answers: list[Any]
+    record: Any
+    evidence: Evidence | None
+
+
+class TrialResult(NamedTuple):
+    """For each candidate its answer, or else the reason that it has none."""
+
+    answers: list[Answer | str]
     projection: Projection | None
     seconds: float
 
@@ -69,14 +79,20 @@ def run_trial(trial: Trial, folds: Folds, rules: Rules, progress: Progress = sil
     """Fit on the fold's kept rows, and predict its held rows under every vote and K. None if time runs out."""
     start = time.perf_counter()
     first = trial.candidates[0]
-    answers: list[Any] = []
+    answers: list[Answer | str] = []
     projection = None
     try:
         progress = until(trial.deadline, progress, f"trying: {first.method or first.name}")
         projection, rows = folds.fit(first.pipeline.transforms, trial.fold, progress)
         rows = folds.loaded(rows) if first.method else rows
+        classifies = folds.apart is None and rules.scoring.labels.task == "classification"
+        calibrates = classifies and holds_none_out(projection)
+        depth = max(rules.k_max, min(SPREAD_RANK, folds.most_neighbors)) if calibrates else rules.k_max
         for candidate in trial.candidates:
-            answers.append(_predict(candidate, rows, trial.fold, folds, rules, progress))
+            question = folds.question(rows, candidate.pipeline.metric, trial.fold, depth)
+            found = question.index.nearest(question.queries, k=depth, groups=question.groups, progress=progress)
+            record = _record(candidate, question, first_neighbors(found, rules.k_max), rules)
+            answers.append(Answer(record, fold_evidence(question, found, rows) if calibrates else None))
     except OutOfTime:
         return None
     except _DOES_NOT_APPLY as error:
@@ -84,9 +100,7 @@ def run_trial(trial: Trial, folds: Folds, rules: Rules, progress: Progress = sil
     return TrialResult(answers, projection, time.perf_counter() - start)
 
 
-def _predict(candidate: Candidate, rows: Rows, fold: int, folds: Folds, rules: Rules, progress: Progress) -> Any:
-    question = folds.question(rows, candidate.pipeline.metric, fold, rules.k_max)
-    found = question.index.nearest(question.queries, k=rules.k_max, groups=question.groups, progress=progress)
+def _record(candidate: Candidate, question: Question, found: Neighbors, rules: Rules) -> Any:
     votes = rules.votes_of(candidate, question.index)
     if found.distances.min() < 0:
         # A negative distance has no inverse to weigh by. The simplest vote stands in, and wins.

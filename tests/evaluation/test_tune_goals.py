@@ -127,16 +127,20 @@ def test_map_at_r_on_held_out_classes():
 
 
 def test_few_rows_a_class_are_all_learned_from_and_the_folds_calibrate():
-    random = np.random.default_rng(0)
     labels = np.arange(600) % 30
-    rows = random.normal(size=(30, 20))[labels] + random.normal(size=(600, 20))
-    rows += 5 * random.normal(size=(600, 3)) @ random.normal(size=(3, 20))
-    tuning = mk.tune(*cut(rows, labels, 150), **FIXED | {"methods": ["whiten", "lda"]})
-    assert len(tuning.model.projection.held_out) == 0
-    assert tuning.winner.test_accuracy > tuning.baseline.test_accuracy + 0.3
-    seen = tuning.model.assess(rows[150:], coverage=0.9)
-    assert 0.85 < seen.sets[np.arange(450), labels[150:]].mean() < 0.99
-    assert 0.01 < (seen.familiarity < 0.05).mean() < 0.1
+    covered, strangers = [], []
+    for seed in range(6):  # 150 calibrating rows leave either share uncertain by a few points
+        random = np.random.default_rng(seed)
+        rows = random.normal(size=(30, 20))[labels] + random.normal(size=(600, 20))
+        rows += 5 * random.normal(size=(600, 3)) @ random.normal(size=(3, 20))
+        tuning = mk.tune(*cut(rows, labels, 150), **FIXED | {"methods": ["whiten"]}, probe=False)
+        assert len(tuning.model.projection.held_out) == 0
+        assert tuning.winner.test_accuracy > tuning.baseline.test_accuracy + 0.3
+        seen = tuning.model.assess(rows[150:], coverage=0.9)
+        covered.append(seen.sets[np.arange(450), labels[150:]])
+        strangers.append(seen.familiarity < 0.05)
+    assert 0.87 < np.mean(covered) < 0.96
+    assert 0.02 < np.mean(strangers) < 0.08
 
 
 def test_roots_tame_skewed_columns():
