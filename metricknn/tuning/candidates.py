@@ -8,6 +8,7 @@ import numpy as np
 
 from metricknn.data.rows import Rows, blocks
 from metricknn.learning import METHODS
+from metricknn.learning.pipeline_step import Learner
 from metricknn.model import Pipeline
 from metricknn.search import Metric
 from metricknn.transforms import Transform
@@ -32,7 +33,9 @@ class Candidate:
 
     @property
     def name(self) -> str:
-        return self.pipeline.name
+        learners = [step for step in self.pipeline.transforms if isinstance(step, Learner)]
+        ridge = dict(learners[0].settings).get("ridge") if learners else None
+        return self.pipeline.name if ridge is None else f"{self.pipeline.name}, ridge {ridge}"
 
     @property
     def metric(self) -> str:

@@ -19,6 +19,9 @@ from metricknn.tuning.trial import Answer, OutOfTime, Rules, Trial, TrialResult,
 _PLACES = ((4000, 1, 2), (2000, 2, 4), (0, 3, inf))
 """Once this many rows have been predicted: how many trained learners go on, and how many other fits."""
 
+_ROWS_TO_BE_STRICT = 1000
+"""From this many rows on, a trained learner goes on only within one standard error of the leader, not two."""
+
 
 class Standing(NamedTuple):
     """A candidate at its best vote and K on the first ``folds``, which hold this many ``rows``."""
@@ -87,11 +90,20 @@ class Race:
         return entry.standings[key]
 
     def winner(self) -> Standing:
-        """The best pipeline still in; or plain Euclidean k-NN, unless that is over one standard error behind it."""
-        best = self.best([entry.candidate for entry in self.entries.values() if entry.folds and not entry.stopped])
+        """The best pipeline still in; or plain Euclidean k-NN, unless that is over one standard error behind it.
+
+        Where the scoring has a finer loss, that picks among those within one standard error of the best.
+        """
+        running = [entry.candidate for entry in self.entries.values() if entry.folds and not entry.stopped]
+        best = self.best(running)
         if not self.leads(best, BASELINE, first_vote=True):
             return self.standing(BASELINE, first_vote=True)
-        return self.standing(best)
+        folds = self.entries[best].folds
+        if self.standing(best).choice.loss == inf:
+            return self.standing(best)
+        level = [one for one in running if not any(self.leads(other, one) for other in running)]
+        level = [one for one in level if self.entries[one].folds == folds]
+        return min(map(self.standing, [best, *level]), key=lambda standing: standing.choice.loss)
 
     def best(self, candidates: Sequence[Candidate]) -> Candidate:
         """The one that no other beats on the folds that both ran; of equals, the simplest.
@@ -152,7 +164,8 @@ class Race:
         leader = ranked[0]
         best_start = next(standing.candidate for standing in ranked if standing.candidate.starts_learning)
         _, trained_places, other_places = next(row for row in _PLACES if leader.rows >= row[0])
-        for trained, places, errors in ((True, trained_places, 1), (False, other_places, 2)):
+        for trained, places in ((True, trained_places), (False, other_places)):
+            errors = 1 if trained and leader.rows >= _ROWS_TO_BE_STRICT else 2
             fits: dict[Hashable, int] = {}
             for standing in ranked:
                 candidate = standing.candidate

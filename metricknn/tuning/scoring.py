@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from math import inf
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,21 +18,29 @@ from metricknn.evaluation.target_scores import TargetOutcome, as_columns, ratio,
 from metricknn.model.probabilities import Evidence, Softmax
 from metricknn.progress import silent
 from metricknn.search import Neighbors, Vote, means, winners
-from metricknn.search.reducers.mean import decide
+from metricknn.search.reducers.mean import decide, neighbor_weights
 from metricknn.search.reducers.stream import first_neighbors
 from metricknn.tuning.votes import peak
 
 _ERRORS_IN_HALF_AN_INTERVAL = 1.96
+_FEW_ROWS = 1000
+_FLOOR = 0.02
+"""The share of a vote that is spread over all classes, so that one surprise cannot outweigh every other row."""
 
 
 class Choice(NamedTuple):
-    """The best vote, by its place, and K; the score there, and at every K; and the answers that gave it."""
+    """The best vote, by its place, and K; the score there, and at every K; and the answers that gave it.
+
+    Attributes:
+        loss: A finer measure, lower where better, for candidates that the score cannot tell apart; or infinity.
+    """
 
     vote: int
     k: int
     value: float
     curve: np.ndarray
     outcome: Any
+    loss: float = inf
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,6 +79,33 @@ class Scoring:
     @property
     def _by_accuracy(self) -> "Scoring":
         return Scoring("accuracy", self.labels, self.groups)
+
+
+class _FewRowsScoring(Scoring):
+    """Accuracy on few rows is coarse. Within its noise, the log loss of the softmax votes' shares decides."""
+
+    def record(self, question: Question, found: Neighbors, votes: Sequence[Vote]) -> Any:
+        hits = question.labels.codes[found.indices] == question.truth[:, None]
+        losses = np.full(len(votes), inf)
+        for place, vote in enumerate(votes):
+            if vote.name == "softmax" and vote.class_weight is None:
+                weights = neighbor_weights(found, vote).T
+                shares = (weights * hits).sum(axis=1) / weights.sum(axis=1)
+                losses[place] = -np.log((1 - _FLOOR) * shares + _FLOOR / len(self.labels.classes)).sum()
+        return super().record(question, found, votes), losses
+
+    def choose(self, records: Sequence[Any], held: np.ndarray, votes: Sequence[Vote], k: int | None) -> Choice:
+        predictions, parts = zip(*records, strict=True)
+        best = super().choose(predictions, held, votes, k)
+        losses = np.sum(parts, axis=0)[: len(votes)] / len(held)
+        vote = int(losses.argmin())
+        if losses[vote] == inf:
+            return best
+        alone = [part[vote : vote + 1] for part in predictions]
+        surest = super().choose(alone, held, [votes[vote]], k or len(best.curve))._replace(vote=vote)
+        if best.value - surest.value > self.standard_error(best.outcome, surest.outcome):
+            return best._replace(loss=float(losses[vote]))
+        return surest._replace(loss=float(losses[vote]))
 
 
 class _LossScoring(Scoring):
@@ -147,5 +183,7 @@ def scoring_for(score: str, labels: Labels, groups: np.ndarray | None) -> Scorin
     """The kind that serves this score."""
     if isinstance(labels, Targets):
         return _TargetScoring(score, labels, groups)
+    if score == "accuracy" and len(labels.codes) < _FEW_ROWS:
+        return _FewRowsScoring(score, labels, groups)
     kinds = {LOG_LOSS: _LossScoring, MAP_AT_R: _RetrievalScoring}
     return kinds.get(score, Scoring)(score, labels, groups)

@@ -103,6 +103,9 @@ def _leaderboard(tuning: Tuning) -> Table:
         f"Gap: {scale.gains} gained on the winner, on the same rows. "
         "The best wins, unless plain Euclidean k-NN is within one standard error of it."
     )
+    outscored = any(row.status == "finished" and (row.gap or 0) > 0 for row in tuning.leaderboard)
+    if outscored and tuning.winner is not tuning.baseline:
+        note += " On so few rows, log loss picks among those within one standard error of the best."
     return Table(f"Validation {SCORES[score]} on the training rows, {scale.unit}", rows, note)
 
 

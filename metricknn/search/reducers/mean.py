@@ -19,13 +19,19 @@ def _weigh(distances: np.ndarray, rule: VoteRule, out: np.ndarray) -> None:
             out[rank, query] = neighbor_weight(distances[query, rank], distances[query, 0], rule)
 
 
+def neighbor_weights(neighbors: Neighbors, vote: Vote) -> np.ndarray:
+    """What each neighbour counts beside its query's nearest, shaped (k, queries)."""
+    vote.check(neighbors.distances[:, 0])
+    weights = np.empty(neighbors.distances.shape[::-1])
+    _weigh(np.require(neighbors.distances, np.float64, ["C", "W"]), vote.rule(_NO_LABELS), weights)
+    return weights
+
+
 def running_means(neighbors: Neighbors, values: np.ndarray, vote: Vote) -> Iterator[np.ndarray]:
     """For K = 1, 2, ..., each query's mean of the references' ``values``, which are shaped (n,) or (n, outputs)."""
     if vote.class_weight is not None:
         raise ValueError("`class_weight` is for one class a row; leave it out for numbers or several labels")
-    vote.check(neighbors.distances[:, 0])
-    weights = np.empty(neighbors.distances.shape[::-1])
-    _weigh(np.require(neighbors.distances, np.float64, ["C", "W"]), vote.rule(_NO_LABELS), weights)
+    weights = neighbor_weights(neighbors, vote)
     sums = np.zeros((len(neighbors.indices), *values.shape[1:]))
     totals = np.zeros(len(neighbors.indices))
     for rows, weight in zip(neighbors.indices.T, weights, strict=True):
