@@ -58,6 +58,15 @@ def test_hostile_sparse_rows(kind, metric, rng):
         assert "shared features" in index.path
 
 
+@pytest.mark.parametrize("metric", QUICK)
+def test_unit_rows_that_mostly_share_no_feature(metric, rng):
+    rows = naive.unit(rng.random((900, 500)) * (rng.random((900, 500)) < 0.01))
+    found = mk.nearest(sparse.csr_array(rows), rows[:60], k=80, metric=metric, exact_ranks=40)
+    naive.assert_same_answer(found, naive.distances(rows, rows[:60], metric), 40, atol=1e-15)
+    expected = mk.nearest(rows, rows[:60], k=40, metric=metric)
+    assert_identical(mk.Neighbors(found.distances[:, :40], found.indices[:, :40]), expected)
+
+
 def test_unit_rows_stay_sparse_with_the_dense_bits(rng):
     rows = thinned(rng.normal(size=(50, 203)), rng).astype(np.float32)
     picked = rng.integers(50, size=30)

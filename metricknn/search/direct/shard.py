@@ -43,7 +43,7 @@ class DirectShard(CpuShard):
         for slab in spans(span.start, span.stop, max(min(wanted, fitting), 1)):
             count = slab.stop - slab.start
             part = request.of(slab)
-            # Kernels admit what is under a ceiling, and a request also wants what is at it.
+            # A kernel may drop what is at a ceiling, and a request wants that too.
             ceilings = np.full(count, np.inf) if part.ceilings is None else np.nextafter(part.ceilings, np.inf)
             found = Neighbors(np.full((count, part.k), np.inf), np.zeros((count, part.k), np.int32))
             with self.log.timing("prepare"):

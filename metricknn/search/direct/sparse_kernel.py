@@ -17,6 +17,8 @@ from metricknn.search.precision.bounds import Conversion, estimate, in_doubt, in
 from metricknn.search.reducers.heap import partial_sort, select
 from metricknn.search.shards.shard import Neighbors
 
+_NEAR_TIE = 1e-5  # far within the tolerance of the later ranks
+
 
 class Side(NamedTuple):
     """Prepared queries or references."""
@@ -124,56 +126,81 @@ def search_kernel(distance: Distance, step: Function) -> Function:
 @kernel_helper
 def _propose(queries: Side, i: int, references: Side, goal: Goal, scratch: Scratch) -> int:
     """List the references that may be among the k nearest, with their intervals, and return how many there are."""
-    k = goal.k
-    errors = queries.errors[i]
-    own = queries.own[i]
-    apart = goal.apart[i]
-    ceiling = goal.ceilings[i]
-    largest = limit(ceiling, errors, goal.no_errors, goal.conversion) - own
+    ceiling, largest = _ceiling(queries, i, references, goal, scratch)
     size = 0
-    among_best = 0
+    apart = 0
     for j in range(len(scratch.shared)):
-        shared = scratch.shared[j]
-        if references.least[j] + shared > largest:
+        if references.least[j] + scratch.shared[j] > largest or references.groups[j] == queries.groups[i]:
             continue
-        lower = upper = apart
-        if math.isnan(apart) or shared != 0 or math.copysign(1.0, shared) > 0:
-            lower, upper = interval(own + references.own[j] + shared, errors, references.errors[j], goal.conversion)
-        # A reference at the ceiling would lose the tie to the earlier ones that set it.
-        if lower >= ceiling or references.groups[j] == queries.groups[i]:
-            continue
+        if _is_apart(goal.apart[i], scratch.shared[j]):
+            apart += 1
+            if apart > goal.k:  # it would lose the tie to the earlier ones
+                continue
+        lower, upper = _interval(queries, i, references, j, goal, scratch)
         scratch.lower[size] = lower
         scratch.upper[size] = upper
         scratch.rows[size] = j
-        size += 1
-        scratch.best[among_best] = upper
-        among_best += 1
-        if among_best == 2 * k:
-            select(scratch.best, scratch.best_rows, 0, among_best, k)
-            among_best = k
-            ceiling = min(ceiling, scratch.best[0])
-            largest = limit(ceiling, errors, goal.no_errors, goal.conversion) - own
-    if among_best > k:
-        select(scratch.best, scratch.best_rows, 0, among_best, k)
-        ceiling = min(ceiling, scratch.best[0])
-    return _keep_under(ceiling, size, scratch)
+        size += lower <= ceiling
+    return size
 
 
 @kernel_helper
-def _keep_under(ceiling: float, size: int, scratch: Scratch) -> int:
-    kept = 0
-    for at in range(size):
-        lower = scratch.lower[at]
-        scratch.lower[kept] = lower
-        scratch.upper[kept] = scratch.upper[at]
-        scratch.rows[kept] = scratch.rows[at]
-        kept += lower <= ceiling
-    return kept
+def _ceiling(queries: Side, i: int, references: Side, goal: Goal, scratch: Scratch) -> tuple[float, float]:
+    """A distance that no neighbour exceeds, and the largest ``least + shared`` of a reference that must be listed."""
+    errors = queries.errors[i]
+    ceiling = goal.ceilings[i]
+    largest = limit(ceiling, errors, goal.no_errors, goal.conversion) - queries.own[i]
+    if not _find_smallest_totals(queries.groups[i], references, goal.k, largest, scratch):
+        return ceiling, largest
+    kth_total = scratch.best[0]
+    for at in range(goal.k):
+        _, scratch.upper[at] = _interval(queries, i, references, scratch.best_rows[at], goal, scratch)
+    ceiling = min(ceiling, _kth_upper_end(goal.k, goal.k, scratch))
+    needed = ceiling
+    if math.isnan(goal.apart[i]) and ceiling < math.inf:
+        # Unit rows with no feature in common all but tie. Beyond the exact ranks, any k of them will do.
+        needed = max(
+            ceiling - _NEAR_TIE * abs(ceiling), min(ceiling, _kth_upper_end(goal.k, goal.exact_ranks, scratch))
+        )
+    return ceiling, max(kth_total, limit(needed, errors, goal.no_errors, goal.conversion) - queries.own[i])
+
+
+@kernel_helper
+def _find_smallest_totals(group: int, references: Side, k: int, bar: float, scratch: Scratch) -> bool:
+    """Whether k totals are under ``bar``. If so, the smallest are left at the front of ``best``, the k-th first."""
+    size = 0
+    for j in range(len(scratch.shared)):
+        total = references.least[j] + scratch.shared[j]
+        if total < bar and references.groups[j] != group:
+            scratch.best[size] = total
+            scratch.best_rows[size] = j
+            size += 1
+            if size == 2 * k:
+                select(scratch.best, scratch.best_rows, 0, size, k)
+                size = k
+                bar = scratch.best[0]
+    if size >= k:
+        select(scratch.best, scratch.best_rows, 0, size, k)
+    return size >= k
+
+
+@kernel_helper
+def _is_apart(distance: float, shared: float) -> bool:
+    """Whether a pair shares no feature, and is therefore known to be at that distance."""
+    return shared == 0 and math.copysign(1.0, shared) < 0 and not math.isnan(distance)
+
+
+@kernel_helper
+def _interval(queries: Side, i: int, references: Side, j: int, goal: Goal, scratch: Scratch) -> tuple[float, float]:
+    if _is_apart(goal.apart[i], scratch.shared[j]):
+        return goal.apart[i], goal.apart[i]
+    total = queries.own[i] + references.own[j] + scratch.shared[j]
+    return interval(total, queries.errors[i], references.errors[j], goal.conversion)
 
 
 @kernel_helper
 def _kth_upper_end(size: int, k: int, scratch: Scratch) -> float:
-    if size <= k:
+    if size < k:
         return math.inf
     for at in range(size):
         scratch.best[at] = scratch.upper[at]

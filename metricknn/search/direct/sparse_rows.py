@@ -9,6 +9,7 @@ from functools import cache
 from typing import NamedTuple
 
 import numpy as np
+from numpy import uint64
 
 from metricknn.data.rows import View
 from metricknn.data.sparse import SparseMatrix, read_sparse
@@ -53,32 +54,42 @@ def _spread(first: Compressed, i: int, second: Compressed, j: int, group: int, r
 
     A value keeps its place within a ``group`` of features, and the features after the last full group come last.
     """
-    width = first.width
-    whole = width - width % group
+    whole = first.width - first.width % group
     at_first = first.starts[i]
     at_second = second.starts[j]
     stop_first = first.starts[i + 1]
     stop_second = second.starts[j + 1]
-    start = 0
     last = -1
-    last_lane = -1
-    while at_first < stop_first or at_second < stop_second:
-        next_first = first.places[at_first] if at_first < stop_first else width
-        next_second = second.places[at_second] if at_second < stop_second else width
+    place = -1
+    while at_first < stop_first and at_second < stop_second:
+        next_first = first.places[uint64(at_first)]
+        next_second = second.places[uint64(at_second)]
         feature = min(next_first, next_second)
-        lane = feature & (group - 1)
-        opens_group = (lane <= last_lane) | ((last >= 0) & (last < whole) & (whole <= feature))
-        start += group * opens_group
-        # Writing a value or a zero, always, spares branches that are hard to predict.
-        in_first = next_first == feature
-        in_second = next_second == feature
-        room[0, start + lane] = first.values[at_first] if in_first else 0.0
-        room[1, start + lane] = second.values[at_second] if in_second else 0.0
+        place = _next_place(place, last, feature, group, whole)
+        # Writing to both rows, a zero if need be, spares branches that are hard to predict.
+        in_first = next_first <= next_second
+        in_second = next_second <= next_first
+        room[0, uint64(place)] = first.values[uint64(at_first)] * in_first
+        room[1, uint64(place)] = second.values[uint64(at_second)] * in_second
         at_first += in_first
         at_second += in_second
         last = feature
-        last_lane = lane
-    return start + (group if last < whole else width - whole)
+    for side, rest, start, stop in ((0, first, at_first, stop_first), (1, second, at_second, stop_second)):
+        for at in range(start, stop):
+            place = _next_place(place, last, rest.places[at], group, whole)
+            room[side, place] = rest.values[at]
+            last = rest.places[at]
+    groups = place // group + 1
+    return groups * group if last < whole else (groups - 1) * group + first.width - whole
+
+
+@kernel_helper
+def _next_place(place: int, last: int, feature: int, group: int, whole: int) -> int:
+    """Where a feature goes, after the feature ``last`` went to ``place``. A group's size is a power of two."""
+    lanes = group - 1
+    begins_the_rest = (last < whole) & (whole <= feature)
+    earliest = (place | lanes if begins_the_rest else place) + 1
+    return earliest + ((feature - earliest) & lanes)
 
 
 @kernel_helper
