@@ -1,5 +1,6 @@
 """``metricknn tune``."""
 
+from contextlib import suppress
 from typing import Any
 
 import click
@@ -42,10 +43,20 @@ def command(
     Every choice is made on the training rows. The winner then meets plain Euclidean k-NN on the test rows.
     Ctrl-C gives the best so far. Without DATA it runs on scikit-learn's digits.
     """
-    dataset = read_data(data | {"task": settings["task"]}, engine)
+    dataset = _read_with_text(data | {"task": settings["task"]}, engine)
     if methods:
         settings["methods"] = [method for method in methods if method != "none"]
     with scoring(dataset, data, engine) as shared:
         tuning = mk.tune(**settings, **shared)
     outputs.save_model(tuning.winner, dataset)
     outputs.deliver(tuning, dataset)
+
+
+def _read_with_text(data: dict[str, Any], engine: dict[str, Any]) -> "mk.Dataset":
+    """With any text columns on offer, unless a file of test rows lacks them."""
+    offering = data | {"categorical": data["categorical"] or "auto"}
+    if data["test"] is None:
+        return read_data(offering, engine)
+    with suppress(ValueError):
+        return read_data(offering, engine)
+    return read_data(data, engine)

@@ -7,6 +7,7 @@ from itertools import product
 import numpy as np
 
 from metricknn.data.rows import Rows, blocks
+from metricknn.data.tables import column_types
 from metricknn.learning import METHODS
 from metricknn.learning.pipeline_step import Learner
 from metricknn.model import Pipeline
@@ -114,6 +115,11 @@ def fixed_candidates(
         pairs += _OTHERS
         if all(block.min() >= 0 for _, block in blocks(references)):
             pairs += _NON_NEGATIVE
+    if (types := column_types(references)) and types.text:
+        if types.optional:
+            pairs += [(f"categorical+{norm}", metric) for norm, metric in pairs if "categorical" not in norm]
+        if not norms:
+            pairs += product(["categorical-zscore"], metrics or _METRICS)
     unit_rows = _all_unit_rows(references)
     candidates = [Candidate(Pipeline(norm, metric)) for norm, metric in pairs]
     return {candidate: candidate.canonical(unit_rows) for candidate in candidates}

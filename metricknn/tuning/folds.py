@@ -9,6 +9,7 @@ from metricknn.data.labels import Labels
 from metricknn.data.memory import require_memory
 from metricknn.data.rows import Rows, Selected, read
 from metricknn.data.splits import fold_numbers
+from metricknn.data.tables import column_types
 from metricknn.evaluation.curves import Question
 from metricknn.evaluation.problem import Problem, truth_of
 from metricknn.progress import Progress
@@ -66,7 +67,7 @@ class Folds:
             held = random.permutation(np.flatnonzero(numbers == fold))[:_ENOUGH_ROWS]
             splits.append(Fold(np.flatnonzero(numbers != fold), np.sort(held)))
         rows = problem.references
-        if engine.scheduler is not None:
+        if engine.scheduler is not None and not column_types(rows):  # a table is in memory, and keeps its types
             size = rows.shape[0] * read(rows, slice(0, 1)).nbytes
             require_memory(size, "sending the training rows to each worker", "tune without `scheduler`", engine.memory)
             rows = read(rows)

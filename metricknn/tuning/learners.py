@@ -12,6 +12,7 @@ from metricknn.learning import METHODS
 from metricknn.learning.pipeline_step import Learner
 from metricknn.model import Pipeline
 from metricknn.transforms import Transform
+from metricknn.transforms.encoding import encoding_of
 from metricknn.tuning.candidates import Candidate
 from metricknn.tuning.race import Race
 
@@ -77,6 +78,8 @@ def table_start(race: Race) -> tuple[Transform, ...] | None:
 
     What suits Euclidean distance may not suit a network: unit rows, say, lose the lengths for good.
     """
+    if encoding_of(best_start(race)):
+        return Pipeline("categorical-zscore").transforms
     plain = Candidate(Pipeline("zscore"))
     roots = Candidate(Pipeline("sqrt+zscore"))
     tried = [entry.candidate for entry in race.entries.values() if entry.folds]

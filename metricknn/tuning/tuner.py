@@ -9,6 +9,7 @@ from typing import Any, TypeVar, Unpack, cast
 import numpy as np
 
 from metricknn.data.validation import check_count, check_number
+from metricknn.evaluation.column_warnings import warn_telling_text
 from metricknn.evaluation.data_warnings import warn_absent_classes, warn_copies, warn_small_classes
 from metricknn.evaluation.evaluator import DEFAULT_K_MAX, Evaluator
 from metricknn.evaluation.problem import Problem
@@ -18,6 +19,7 @@ from metricknn.model import Pipeline
 from metricknn.progress import Progress, silent
 from metricknn.search import Engine, EngineOptions, Metric
 from metricknn.transforms import Projection
+from metricknn.transforms.encoding import as_table
 from metricknn.tuning.candidates import BASELINE, Candidate, fixed_candidates
 from metricknn.tuning.folds import Folds
 from metricknn.tuning.leaderboard import Tuning, leaderboard
@@ -44,6 +46,8 @@ def tune(
     query_labels: Any = None,
     *,
     task: str | None = None,
+    categorical: bool = False,
+    missing: str | None = None,
     pipelines: Sequence[Pipeline] = (),
     metrics: Sequence[str | Metric] | None = None,
     norms: Sequence[str] | None = None,
@@ -71,7 +75,8 @@ def tune(
         pipelines: Your own. Only they, and any ``metrics``, ``norms`` or ``methods`` that you name, are then tried.
         metrics: Names or `Metric` values, each tried under each of ``norms``. Plain Euclidean is always tried.
         methods: The learners to try, and ``network`` for one with hidden layers; ``()`` for none.
-        task, score: As in `evaluate`.
+        task, score, missing: As in `evaluate`.
+        categorical: Encode a frame's text columns for every pipeline. Otherwise they are tried with and without.
         class_weight: ``balanced`` weighs every vote so. By default that is tried under a balanced score.
         cv: The number of folds. They run until 4,000 rows have been predicted, and at least two.
         validate: ``classes`` gives each fold whole classes, whose rows are scored among themselves. So are test rows
@@ -93,6 +98,7 @@ def tune(
     given = [_own_candidate(pipeline) for pipeline in _listed(pipelines)]
     if given and methods is DEFAULT_METHODS:
         methods = ()
+    references = as_table(references, "references", (), categorical or "auto", missing)
     problem = Problem.of(references, labels, queries, query_labels, groups, query_groups, task)
     score = check_score(score, problem.labels.task)
     unseen = unseen_classes(problem, validate, score)
@@ -117,6 +123,7 @@ def tune(
     stages.run_races([BASELINE, *fixed.values(), *given], learners)
     winner = race.winner()
     results = stages.finish(winner, start + _REFIT_SHARE * limit)
+    warn_telling_text(problem, results[0].projection)
     probe_scores = stages.score_probe(start + limit) if probe else None
     rows = leaderboard(race, winner, fixed)
     return Tuning(results[0], results[-1], rows, probe_scores, tuple(stages.notes), time.time() - start)

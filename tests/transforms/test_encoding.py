@@ -151,3 +151,23 @@ def test_columns_that_would_mislead():
         mk.evaluate(TRAIN.assign(name=[f"n{row}" for row in range(120)]), LABELS, **TABLE)
     with pytest.warns(UserWarning, match="'answer' gives the class of every training row"):
         mk.evaluate(TRAIN.assign(answer=np.char.upper(LABELS)), LABELS, **TABLE)
+
+
+def test_tune_tries_the_text_by_itself():
+    tuning = mk.tune(TRAIN, LABELS, TEST, TRUTH, missing="median", methods=["lda"], probe=False)
+    assert "categorical" in tuning.winner.name
+    assert tuning.winner.test_accuracy > 0.85 > tuning.baseline.test_accuracy
+
+
+def test_a_winner_without_text_needs_none_at_prediction():
+    frame = TRAIN.dropna().assign(
+        label=lambda rows: rows["mass"] > 0, label_text=lambda rows: rows["label"].map("is {}".format)
+    )
+    frame.to_csv("a.csv", index=False)
+    output = run("tune a.csv --method none --no-probe --metric euclidean --norm none -o model.npz").output
+    assert "with and without the categories of 'colour', 'shape'." in output
+    assert mk.load("model.npz").feature_names == ("size", "mass")
+    np.save("queries.npy", [[3, 1], [3, -1]])
+    assert predicted("predict model.npz queries.npy") == ["True", "False"]
+    frame[["size", "mass", "label"]].to_csv("test.csv", index=False)
+    assert "--categorical encodes" in run("tune a.csv --test test.csv --method none --no-probe --norm none").output
