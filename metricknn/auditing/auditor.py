@@ -7,6 +7,7 @@ import numpy as np
 
 from metricknn.auditing.labels import DEPTH, LabelChecker
 from metricknn.auditing.record import Audit
+from metricknn.data.targets import looks_measured
 from metricknn.data.validation import check_count
 from metricknn.evaluation import Outcome
 from metricknn.evaluation.data_warnings import warn_absent_classes
@@ -68,7 +69,9 @@ def audit(
     k = check_count("k", k)
     settings = Engine(**engine)
     references = as_table(references, "references", pipeline.transforms, categorical, missing)
-    problem = Problem.of(references, labels, queries, query_labels, groups, query_groups)
+    problem = Problem.of(references, labels, queries, query_labels, groups, query_groups, "classification")
+    if looks_measured(problem.labels):
+        warnings.warn("the labels look like measurements, but only classes can be checked; bin them", stacklevel=2)
     count = len(problem.labels.codes)
     if (problem.validation_groups == problem.validation_groups[0]).all():
         raise ValueError("an audit compares each row with others, so it needs two rows, or two of the `groups`")

@@ -18,6 +18,7 @@ from metricknn.cli.scoring import read_data, scoring
 @flag("--test", "tests", metavar="FILE", multiple=True, help="The test rows: give it once for each DATA, in order.")
 @flag("--metric", "metrics", metavar="NAME", multiple=True, default=["euclidean", "cosine"], help="Repeatable.")
 @flag("--norm", "norms", metavar="NAME", multiple=True, default=["none"], help=f"{options.NORM_HELP} Repeatable.")
+@options.task_option
 @options.k_max_option
 @options.cv_option
 @options.score_options
@@ -46,7 +47,7 @@ def command(
     if evaluation["cv"] is None or data["test_size"] == 0:
         raise ValueError("a comparison needs both validation and test rows; leave out --cv none and --test-size 0")
     datasets = {
-        path: read_data(data | {"path": path, "test": test}, engine)
+        path: read_data(data | {"path": path, "test": test, "task": evaluation["task"]}, engine)
         for path, test in zip(paths, tests or [None] * len(paths), strict=True)
     }
     _check_same_rows(datasets)
@@ -64,7 +65,7 @@ def command(
 
 def _check_same_rows(datasets: dict[str, "mk.Dataset"]) -> None:
     """By their labels, and by their identifiers and groups where both files have them."""
-    from metricknn.data.labels import Labels
+    from metricknn.data.labels import as_text
 
     (first_path, first), *others = datasets.items()
     for (path, other), part in product(others, ("labels", "query_labels", "ids", "query_ids", "groups")):
@@ -72,8 +73,8 @@ def _check_same_rows(datasets: dict[str, "mk.Dataset"]) -> None:
         theirs = getattr(other, part)
         if ours is None or theirs is None or (part.endswith("ids") and ours.dtype.kind != theirs.dtype.kind):
             continue
-        known = Labels.encode(ours)
-        if known.codes.tolist() != known.codes_of(theirs).tolist():
+        # Files differ in how they store a label: 7, 7.0 or "7".
+        if ours.tolist() != theirs.tolist() and list(map(as_text, ours.flat)) != list(map(as_text, theirs.flat)):
             differing = part.replace("query_", "test ")
             raise ValueError(
                 f"{path} does not hold the rows of {first_path}: their {differing} differ; "

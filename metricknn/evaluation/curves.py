@@ -13,7 +13,7 @@ from metricknn.evaluation.scores import score_by_k
 from metricknn.evaluation.target_scores import TargetScorer, as_columns
 from metricknn.model.probabilities import SPREAD_RANK, Softmax
 from metricknn.progress import Progress
-from metricknn.search import Index, Vote
+from metricknn.search import Index, Reducer, Vote
 from metricknn.search.index import most_neighbors
 from metricknn.search.reducers.tally import VoteCounter
 
@@ -23,6 +23,7 @@ class Question:
     """The references with their ``labels``, and the rows to predict from them with their ``truth``.
 
     Without ``queries`` the references are predicted from each other. No row meets one of its own group.
+    Any ``reducers`` are fed the search too.
     """
 
     index: Index
@@ -31,6 +32,7 @@ class Question:
     truth: np.ndarray
     groups: np.ndarray | None = None
     query_groups: np.ndarray | None = None
+    reducers: tuple[Reducer, ...] = ()
 
     @property
     def most_neighbors(self) -> int:
@@ -57,14 +59,14 @@ def curves(question: Question, score: str, vote: Vote, k_max: int, k: int | None
     truth = question.truth
     search: dict[str, Any] = {"groups": question.groups, "query_groups": question.query_groups, "progress": progress}
     if not isinstance(labels, Targets):
-        per_class = score != "accuracy"
-        tally = index.tally(labels, question.queries, truth, k_max=k_max, k=k, vote=vote, per_class=per_class, **search)
+        search |= {"per_class": score != "accuracy", "reducers": question.reducers}
+        tally = index.tally(labels, question.queries, truth, k_max=k_max, k=k, vote=vote, **search)
         return Curves(tally.right / len(truth), score_by_k(tally, truth, score), tally.predictions, tally.truth_rank)
     multilabel = labels.task == "multilabel"
     scores = [score, "accuracy"] if multilabel else [score]
     scorer = TargetScorer(as_columns(labels.values), as_columns(truth), vote, scores, k)
     exact_ranks = max(index.engine.exact_ranks, k or 0)
-    index.reduce([scorer], question.queries, k=k_max, exact_ranks=exact_ranks, **search)
+    index.reduce([scorer, *question.reducers], question.queries, k=k_max, exact_ranks=exact_ranks, **search)
     accuracy = scorer.curve("accuracy") if multilabel else np.empty(0)
     return Curves(accuracy, scorer.curve(score), None if k is None else scorer.predictions.reshape(truth.shape))
 
@@ -78,7 +80,7 @@ def loss_curves(
     counter = VoteCounter(question.labels, question.truth, vote, depth, k, False, index.engine)
     scorer = LossScorer(softmax, question.labels, question.truth, k)
     index.reduce(
-        [counter, scorer],
+        [counter, scorer, *question.reducers],
         question.queries,
         k=depth,
         groups=question.groups,

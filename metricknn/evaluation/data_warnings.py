@@ -9,9 +9,12 @@ import numpy as np
 from metricknn.data.copies import fingerprints
 from metricknn.data.rows import Rows, Selected
 from metricknn.evaluation.problem import Problem
+from metricknn.evaluation.scores import Outcome
+from metricknn.search.reducers.copies import CopyFinder
 
 _SAMPLED_COLUMNS = 32
 _MOST_NAMED = 5
+_FALSE_ALARMS = 0.001
 
 
 def warn_absent_classes(problem: Problem) -> None:
@@ -50,6 +53,24 @@ def warn_copies(problem: Problem) -> None:
             f"{len(copies):,} of {len(problem.truth):,} test rows are exact copies of training rows (the first is test "
             f"row {copies[0]}, counted from 0), which can flatter the score; drop them, or split with `groups`"
         )
+
+
+def warn_near_copies(problem: Problem, finder: CopyFinder, outcome: object) -> None:
+    """Warn of scored rows that nearly equal a reference which they meet, and give the accuracy without them."""
+    copied = finder.nearest <= finder.radii(_FALSE_ALARMS)
+    near = np.flatnonzero(copied & (finder.nearest > 0))
+    if not len(near):
+        return
+    rows = "rows" if problem.queries is None else "test rows"
+    originals = "other rows" if problem.queries is None else "training rows"
+    effect = "which can flatter the score"
+    if isinstance(outcome, Outcome) and not copied.all():
+        hits = outcome.hits
+        effect += f" (accuracy is {hits.mean():.2%} with all copies and {hits[~copied].mean():.2%} without)"
+    _warn(
+        f"{len(near):,} of {len(copied):,} {rows} are near copies of {originals}, {effect}; "
+        "audit lists them: drop them, or split with `groups`"
+    )
 
 
 def copied_rows(references: Rows, queries: Rows) -> np.ndarray:

@@ -12,7 +12,7 @@ import numpy as np
 from metricknn.data.validation import check_count
 from metricknn.evaluation.column_warnings import warn_dominant_column, warn_telling_text
 from metricknn.evaluation.curves import Curves, Question, curves, loss_curves
-from metricknn.evaluation.data_warnings import warn_absent_classes, warn_copies
+from metricknn.evaluation.data_warnings import warn_absent_classes, warn_copies, warn_near_copies
 from metricknn.evaluation.intervals import mean_estimate
 from metricknn.evaluation.problem import Problem
 from metricknn.evaluation.result import Result, Validation
@@ -24,6 +24,7 @@ from metricknn.model import Calibration, Model, Pipeline
 from metricknn.model.calibrating import Calibrator, NeedsFreshRows
 from metricknn.progress import Progress, silent
 from metricknn.search import Engine, EngineOptions, Index, Metric, Vote
+from metricknn.search.reducers.copies import CopyFinder
 from metricknn.transforms import Projection, TrainingRows
 from metricknn.transforms.encoding import as_table
 from metricknn.transforms.projection import fit_transforms
@@ -95,7 +96,7 @@ def evaluate(
         groups: Each reference's group. Validation never pairs two rows of one group, nor two copies.
         query_groups: Each query's group. Intervals then allow for the likeness of a group's rows.
         retrieval: Also compute precision@1, R-precision and MAP@R, at the cost of one more search.
-        copies: Warn of queries that copy a reference. By default, whenever there is a headline on one machine.
+        copies: Warn of exact and near copies. By default, whenever there is a headline on one machine.
         engine: The fields of `Engine`, such as ``backend``, ``exact_ranks`` and ``memory``.
 
     Example:
@@ -141,7 +142,7 @@ def evaluate(
         copies = bool(pipeline.k or split) and evaluator.engine.scheduler is None
     if copies:
         warn_copies(problem)
-    return evaluator.result(pipeline, fitted, k_max, split=split, retrieval=retrieval)
+    return evaluator.result(pipeline, fitted, k_max, split=split, retrieval=retrieval, copies=copies)
 
 
 @dataclass(frozen=True, eq=False)
@@ -181,11 +182,13 @@ class Evaluator:
         *,
         split: ValidationSplit | None = None,
         retrieval: bool = False,
+        copies: bool = False,
         calibration: Calibration | None = None,
     ) -> Result:
         """Choose K on the split, if there is one, and then score the test rows.
 
-        A ``calibration`` stands in for that on the references, where they cannot give one.
+        A ``calibration`` stands in for that on the references, where they cannot give one. With ``copies``, it
+        warns of near copies that the search of the test rows meets.
         """
         problem = self.problem
         vote = pipeline.vote or Vote()
@@ -203,16 +206,18 @@ class Evaluator:
         if self.unseen is not None:
             index = Index(projection.view(self.unseen.references), pipeline.metric, self.engine)
             result = replace(result, problem=self.unseen, training=problem)
-        return self._tested(result, index, k_max, retrieval or self.goal == MAP_AT_R)
+        return self._tested(result, index, k_max, retrieval or self.goal == MAP_AT_R, copies)
 
-    def _tested(self, result: Result, index: Index, k_max: int, retrieval: bool) -> Result:
+    def _tested(self, result: Result, index: Index, k_max: int, retrieval: bool, copies: bool) -> Result:
         problem = result.problem
         if problem.queries is None:
             question = Question(index, problem.labels, None, problem.truth, problem.validation_groups)
         else:
             question = Question(index, problem.labels, result.projection.view(problem.queries), problem.truth)
+        finder = CopyFinder(index.metric, len(problem.truth), len(problem.labels.codes), k_max)
+        watched = replace(question, reducers=(finder,)) if copies else question
         with self._stage("testing") as progress:
-            found = self._curves(question, result.vote, result.calibration, k_max, result.k, progress)
+            found = self._curves(watched, result.vote, result.calibration, k_max, result.k, progress)
         result = replace(result, accuracy=found.accuracy, curve=found.score)
         groups = problem.sampling_groups
         # Rows that chose K cannot also give the headline.
@@ -222,6 +227,8 @@ class Evaluator:
             else:
                 outcome = Outcome(problem.truth, found.predictions, groups, found.losses)
                 result = replace(result, outcome=outcome, top5=mean_estimate(found.truth_rank < 5, groups))
+        if copies:
+            warn_near_copies(problem, finder, result.outcome)
         if retrieval:
             with self._stage("retrieving") as progress:
                 by_query = retrieve(question, progress)

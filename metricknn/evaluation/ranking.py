@@ -30,7 +30,7 @@ class Ranking(Findings):
         for name, result in self.results.items():
             if result.validation is None or result.outcome is None:
                 raise ValueError(f"{name} needs test rows, and a K that `cv` chose")
-            if not np.array_equal(result.problem.truth, first.problem.truth) or result.score != first.score:
+            if not np.array_equal(result.problem.truth, first.problem.truth) or result.goal != first.goal:
                 raise ValueError(f"{name} has other test rows or another `score` than the first; give all the same")
 
     @property

@@ -88,7 +88,9 @@ class Result(Findings):
 
     @property
     def validation_score(self) -> float:
-        """The score on the training rows at the K that they chose; NaN if they chose none."""
+        """The ``goal`` on the training rows, at the K that they chose; NaN if they chose none."""
+        if self.validation_map_at_r is not None:
+            return self.validation_map_at_r
         return float(self.validation.curve[self.k - 1]) if self.validation and self.k else np.nan
 
     @property

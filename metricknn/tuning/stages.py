@@ -135,6 +135,7 @@ class Stages:
             result = replace(result, calibration=calibration, engine=evaluator.engine, goal=evaluator.goal)
         else:
             options: dict[str, Any] = {"retrieval": self.retrieval, "calibration": calibration}
+            options["copies"] = candidate == BASELINE and choice.vote == 0  # one finalist is always this
             result = evaluator.result(pipeline, projection, rules.k_max, **options)
         rows = "training rows" if self.race.folds.apart is None else "rows of held-out classes"
         result = replace(result, validation=Validation(f"validation on {standing.rows:,} {rows}", choice.curve))

@@ -149,5 +149,7 @@ def test_what_cannot_be_audited():
         mk.audit(ROWS, LABELS, k=0)
     with pytest.warns(UserWarning, match="no copies or leaks can be found under inner-product"):
         mk.audit(ROWS, LABELS, metric="inner-product")
+    with pytest.warns(UserWarning, match="only classes can be checked"):
+        mk.audit(ROWS, ROWS[:, 0])
     with pytest.warns(UserWarning, match="hides their mistakes"):
         mk.audit(ROWS, LABELS, projection=mk.learn(ROWS, LABELS, "lda"))

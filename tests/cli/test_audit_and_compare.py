@@ -91,8 +91,11 @@ def test_compare_picks_on_training_rows_and_tests_on_one_split(embeddings, quick
     assert "It is better than poor.npz" in Path("r.html").read_text(encoding="utf-8")
 
 
-def test_compare_prefers_the_lower_log_loss(embeddings):
-    assert "Best on the training rows is good.npz" in run("compare poor.npz good.npz --score log-loss").stdout
+@pytest.mark.parametrize(("score", "title"), [("log-loss", "Log loss"), ("map-at-r", "MAP@R")])
+def test_compare_by_another_score(embeddings, score, title):
+    output = run(f"compare poor.npz good.npz --score {score}").stdout
+    assert "Best on the training rows is good.npz" in output
+    assert f"{title} of each embedding" in output
 
 
 @pytest.mark.parametrize(
@@ -111,3 +114,9 @@ def test_refusals(embeddings, line, message):
     before = Path("poor.npz").read_bytes()
     assert message in run(line, 1).stderr
     assert Path("poor.npz").read_bytes() == before
+
+
+def test_compare_predicts_numbers():
+    np.savez("whole.npz", X=ROWS, y=ROWS[:, 0] + 0.5)
+    np.savez("noise.npz", X=ROWS[:, 2:], y=ROWS[:, 0] + 0.5)
+    assert "It is better than noise.npz" in run("compare noise.npz whole.npz --task regression --plot p.svg").stdout

@@ -68,9 +68,9 @@ def test_only_a_page_or_a_plot_pays_for_it(monkeypatch, tmp_path, quick_maps):
 
 def test_a_class_that_training_lacks_is_a_mistake():
     with pytest.warns(UserWarning, match="absent"):
-        scores = ConfidenceScores.of(mk.evaluate(ROWS, LABELS, QUERIES[:2], [7, 8], k=3))
-    assert sorted(scores.worst_mistakes()) == [0, 1]
-    assert 2 < scores.log_loss < np.inf
+        scores = ConfidenceScores.of(mk.evaluate(ROWS, LABELS, QUERIES[:3], [7, 8, 0], k=3))
+    assert {0, 1} <= set(scores.worst_mistakes())
+    assert 0 < scores.true_chances[0] == scores.true_chances[1] < 0.1
 
 
 def test_a_metric_learned_from_every_row_says_why_there_is_none():

@@ -4,6 +4,7 @@ from typing import Any
 
 from metricknn.evaluation.ranking import Ranking
 from metricknn.evaluation.sample import DistanceSample
+from metricknn.evaluation.scores import MAP_AT_R, SCORES
 from metricknn.report import Chart, Section, Table, result_charts, result_tables as tables
 from metricknn.report.text import Scale, heading
 
@@ -26,13 +27,15 @@ def sections(ranking: Ranking) -> list[Section]:
             "Pipeline": result.name,
             "K": str(result.k),
             "Validation": scale.figure(result.validation_score),
-            "Test (95% interval)": scale.interval(result.scores[result.score]),
+            "Test (95% interval)": scale.interval(
+                result.retrieval["map_at_r"] if best.goal == MAP_AT_R else result.scores[best.score]
+            ),
         }
         for name, result in results.items()
     ]
     gains = [{"Over": name, **found.cells()} for name, found in ranking.comparisons.items()]
     scores = [
-        Table(f"{heading(tables.score_name(best))} of each embedding, {scale.unit}", rows),
+        Table(f"{heading(SCORES[best.goal or best.score])} of each embedding, {scale.unit}", rows),
         Table(f"The gain of {ranking.best}, in {scale.gains}", gains, tables.note_on_many(len(gains))),
         tables.other_scores(results),
         tables.retrieval(results),

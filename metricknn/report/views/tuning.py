@@ -29,6 +29,7 @@ def sections(tuning: Tuning) -> list[Section]:
     sentences = [*tuning.notes, f"Tuned in {tuning.seconds:.0f} s."]
     if winner.vote.name == "softmax":
         sentences.append(f"The winner's softmax vote has a temperature of {winner.vote.temperature:g}.")
+    sentences += _runner_up(tuning)
     unscored = []
     for row in tuning.leaderboard:
         if row.status.startswith("failed"):
@@ -77,6 +78,17 @@ def record(tuning: Tuning) -> dict[str, Any]:
 
 def _results(tuning: Tuning) -> list[Result]:
     return [tuning.winner] if tuning.winner is tuning.baseline else [tuning.baseline, tuning.winner]
+
+
+def _runner_up(tuning: Tuning) -> list[str]:
+    """The next line of the leaderboard, if it was scored."""
+    scale = Scale.of(tuning.winner.goal)
+    return [
+        f"The runner-up is {row.candidate.name} ({row.vote} vote, K={row.k}): "
+        f"{scale.figure(row.gap, '+')} {scale.gains} against the winner on {row.rows:,} training rows."
+        for row in tuning.leaderboard[1:2]
+        if row.gap is not None
+    ]
 
 
 def _leaderboard(tuning: Tuning) -> Table:
