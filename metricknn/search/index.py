@@ -203,7 +203,7 @@ class Index:
         if queries is not None:
             queries = check_rows(queries, "queries", width=width, names=self._names)
         query_codes, codes = _group_codes(count, queries, groups, query_groups)
-        most = most_neighbors(codes, query_codes)
+        most = count if groups is None and queries is not None else most_neighbors(codes, query_codes)
         if k > most:
             left_out = "a row itself" if groups is None else "the largest group"
             without = f"without {left_out} " if most < count else ""

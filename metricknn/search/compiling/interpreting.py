@@ -18,7 +18,7 @@ _spent = 0.0
 def skips_compiling(kernel: Any, nanoseconds: float) -> bool:
     """Whether to do without ``kernel`` in a job that then takes so long. If so, the time counts as spent."""
     global _spent
-    if kernel.signatures or nanoseconds > LONGEST_JOB or has_entries(kernel.py_func.__qualname__):
+    if kernel.overloads or nanoseconds > LONGEST_JOB or has_entries(kernel.py_func.__qualname__):
         return False
     if nanoseconds > _SHORT_JOB:
         _spent += nanoseconds

@@ -7,13 +7,13 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from metricknn.search.compiling.jit import cpu_kernel, kernel_helper
-from metricknn.search.cpu.lanes import bits_set, load, not_above, splat
+from metricknn.search.cpu.lanes import load, not_above, splat
 from metricknn.search.cpu.ordering import Scratch
 from metricknn.search.cpu.panels import STRIPE
-from metricknn.search.cpu.pool import SPARE, Pool, crowded_size, lower_ceiling, prune_one
-from metricknn.search.precision.bounds import BLANK, Conversion, interval, limit, strict_limit
+from metricknn.search.cpu.pool import Pool, crowded_size, prune_one
+from metricknn.search.precision.bounds import Conversion, interval, limit, strict_limit
 
-_AT_ONCE = 32  # totals in one comparison; a tile's width is a multiple of it
+AT_ONCE = 32  # totals in one comparison; a tile's width is a multiple of it
 
 
 class TileRows(NamedTuple):
@@ -89,13 +89,13 @@ def _admit_row(
     for stripe in range(start // STRIPE, len(references.worst)):
         worst = references.worst[stripe]
         if references.lowest_numbers[stripe] > pool.last_row[i]:
-            largest_total = splat(strict_limit(ceiling, errors, worst, conversion), _AT_ONCE)
+            largest_total = splat(strict_limit(ceiling, errors, worst, conversion), AT_ONCE)
         else:
-            largest_total = splat(limit(ceiling, errors, worst, conversion), _AT_ONCE)
-        first = max(stripe * STRIPE, start - start % _AT_ONCE)
+            largest_total = splat(limit(ceiling, errors, worst, conversion), AT_ONCE)
+        first = max(stripe * STRIPE, start - start % AT_ONCE)
         last = min((stripe + 1) * STRIPE, count)
-        for base in range(first, last, _AT_ONCE):
-            passed = not_above(load(totals, base, _AT_ONCE), largest_total)
+        for base in range(first, last, AT_ONCE):
+            passed = not_above(load(totals, base, AT_ONCE), largest_total)
             while passed:
                 j = base + trailing_zeros(passed)
                 passed &= passed - 1
@@ -112,56 +112,3 @@ def _admit_row(
                     return j + 1
     pool.size[i] = size
     return count
-
-
-@cpu_kernel
-def lower_ceilings(
-    totals: np.ndarray,
-    pool: Pool,
-    queries: TileRows,
-    references: TileColumns,
-    worst: np.ndarray,
-    conversion: Conversion,
-    k: int,
-    room: np.ndarray,
-) -> None:
-    """Lower each ceiling to what k of a tile's totals prove, so that little else is admitted.
-
-    No reference's errors exceed ``worst``. ``room`` is as long as a row of totals.
-    """
-    if worst[BLANK]:  # such a reference's total says nothing of its distance
-        return
-    count = len(references.groups)
-    for i in range(len(pool.size)):
-        row = totals[i]
-        group = queries.groups[i]
-        for j in range(count):
-            counts = (references.groups[j] != group) & (not math.isnan(row[j]))
-            room[j] = row[j] if counts else np.float32(math.inf)
-        for j in range(count, len(room)):
-            room[j] = math.inf
-        total = _total_above_k(room, k)
-        if total < math.inf:
-            _, upper = interval(total, queries.errors[i], worst, conversion)
-            lower_ceiling(pool, i, upper)
-
-
-@kernel_helper
-def _total_above_k(totals: np.ndarray, k: int) -> float:
-    """A total that k or a few more do not exceed, found by bisection; infinite if there is none. None may be NaN."""
-    low = 2.0**-126
-    high = 2.0**127
-    found = math.inf
-    for _ in range(24):
-        middle = np.float32(math.sqrt(low * high))
-        middles = splat(middle, _AT_ONCE)
-        count = 0
-        for base in range(0, len(totals), _AT_ONCE):
-            count += bits_set(not_above(load(totals, base, _AT_ONCE), middles))
-        if count < k:
-            low = float(middle)
-            continue
-        high = found = float(middle)
-        if count <= k + k // (2 * SPARE):
-            break
-    return found

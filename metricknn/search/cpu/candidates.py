@@ -1,5 +1,6 @@
 """The candidates of a slab of queries, from their admission to their float64 scores and their final order."""
 
+import math
 import threading
 from collections.abc import Callable
 from typing import NamedTuple
@@ -7,18 +8,20 @@ from typing import NamedTuple
 import numpy as np
 
 from metricknn.data.rows import Rows, Selected, frozen
-from metricknn.search.cpu import pool as pools
-from metricknn.search.cpu.admission import TileColumns, TileRows, admit, lower_ceilings
+from metricknn.search.cpu import ceilings, pool as pools
+from metricknn.search.cpu.admission import AT_ONCE, TileColumns, TileRows, admit
 from metricknn.search.cpu.ordering import Scratch
-from metricknn.search.cpu.panels import ALIGNMENT, STRIPE
+from metricknn.search.cpu.panels import STRIPE
 from metricknn.search.cpu.scoring import rescore_kernel, stored_rows
 from metricknn.search.cpu.unit_rows import UnitRows, divided_rows
 from metricknn.search.cpu.workers import Workers
 from metricknn.search.distances.definitions import Distance
+from metricknn.search.precision.bounds import BLANK
 from metricknn.search.precision.plan import RoundingPlan
 from metricknn.search.shards.shard import Neighbors, Packed, Request, TooManyInDoubt, undefined_distance
 
 _SCORED_VALUES = 1 << 22  # in one kernel call, which keeps it short enough for Ctrl-C
+_MINIMA_COLUMNS = 1 << 15  # after so many, ceilings seldom fall
 
 
 class SweepSide(NamedTuple):
@@ -26,6 +29,22 @@ class SweepSide(NamedTuple):
 
     rows: Rows
     packed: Packed
+
+
+class _Block(NamedTuple):
+    """The queries that share a row of tiles. One thread at a time admits for them."""
+
+    pool: pools.Pool
+    queries: TileRows
+    minima: np.ndarray
+    lock: threading.Lock
+
+
+def _largest_own_group(request: Request) -> int:
+    """No query leaves out more references than this."""
+    if request.query_groups.min() > request.reference_groups.max():
+        return 0
+    return int(np.bincount(request.reference_groups).max())
 
 
 def _columns(references: SweepSide, groups: np.ndarray) -> tuple[Rows, TileColumns]:
@@ -73,7 +92,11 @@ class Candidates:
         self._pool = pools.Pool.empty(queries.rows.shape[0], request.k)
         if request.ceilings is not None:
             self._pool.ceiling[:] = request.ceilings
-        self._locks = [threading.Lock() for _ in range(0, queries.rows.shape[0], ALIGNMENT)]
+        self._blocks: dict[int, _Block] = {}
+        self._worst = self._columns.worst.max(axis=0)
+        # A query's own group may hold the least totals.
+        self._minima_rank = request.k + _largest_own_group(request)
+        self._uses_minima = self._minima_rank <= ceilings.MOST_MINIMA and not self._worst[BLANK]
 
     def scratch(self) -> Scratch:
         """The room that one thread needs."""
@@ -82,21 +105,29 @@ class Candidates:
     def lower_ceilings(self, totals: np.ndarray, rows: slice, columns: slice) -> None:
         """Lower the queries' ceilings to what a wide tile proves."""
         references = self._columns.part(columns)
-        worst = references.worst.max(axis=0)
         room = np.empty_like(totals[0])
         pool = self._pool.part(rows)
         conversion = self._plan.conversion
-        lower_ceilings(totals, pool, self._tile_rows(rows), references, worst, conversion, self._request.k, room)
+        worst = references.worst.max(axis=0)
+        if not worst[BLANK]:  # such a reference's total says nothing of its distance
+            ceilings.by_bisection(
+                totals, pool, self._tile_rows(rows), references, worst, conversion, self._request.k, room
+            )
 
     def admit(self, totals: np.ndarray, rows: slice, columns: slice, scratch: Scratch) -> None:
         """Add the candidates of a tile, scoring some early where a pool runs out of room."""
         k = self._request.k
-        pool = self._pool.part(rows)
-        queries = self._tile_rows(rows)
+        conversion = self._plan.conversion
+        pool, queries, minima, lock = self._block(rows)
         references = self._columns.part(columns)
         cursors = np.zeros(len(totals), np.int64)
-        with self._locks[rows.start // ALIGNMENT]:
-            while admit(totals, cursors, pool, queries, references, self._plan.conversion, k, scratch):
+        with lock:
+            if self._uses_minima and columns.start < _MINIMA_COLUMNS:
+                count = len(references.numbers)
+                ceilings.by_minima(
+                    totals, count, minima, pool, queries.errors, self._worst, conversion, self._minima_rank
+                )
+            while admit(totals, cursors, pool, queries, references, conversion, k, scratch):
                 self._decide(rows, pools.crowded_size(k), scratch)
 
     def neighbors(self) -> Neighbors:
@@ -116,6 +147,14 @@ class Candidates:
         nanoseconds_per_query = self._request.exact_ranks * self._plan.features / 32 + 5 * k
         self._workers.split(finish, count, nanoseconds_per_query)
         return found
+
+    def _block(self, rows: slice) -> _Block:
+        """Tiles that begin on the same query end on the same one."""
+        if rows.start not in self._blocks:
+            minima = np.full((rows.stop - rows.start, AT_ONCE + 1), math.inf, np.float32)
+            block = _Block(self._pool.part(rows), self._tile_rows(rows), minima, threading.Lock())
+            self._blocks.setdefault(rows.start, block)  # another thread may have been quicker
+        return self._blocks[rows.start]
 
     def _tile_rows(self, rows: slice) -> TileRows:
         return TileRows(self._queries.packed.errors[rows], self._request.query_groups[rows])

@@ -6,7 +6,7 @@ import numpy as np
 
 from metricknn.search.cpu import processor
 from metricknn.search.cpu.panels import aligned_zeros
-from metricknn.search.cpu.tiles import register_kernel
+from metricknn.search.cpu.tiles import TALLEST, register_kernel
 from metricknn.search.cpu.workers import Workers
 from metricknn.search.distances.steps import add, product_step
 
@@ -35,7 +35,8 @@ class LinearMap:
         return LinearMap, (self.matrix, self.mean)  # another processor has other panels
 
     def __call__(self, rows: np.ndarray) -> np.ndarray:
-        kernel = register_kernel(product_step, add, _WIDTH, self._panels.dtype, np.float64)
+        tallest = 1 if len(rows) == 1 and self.matrix.size > 1 << 15 else TALLEST
+        kernel = register_kernel(product_step, add, _WIDTH, self._panels.dtype, np.float64, tallest)
         mapped = np.empty((len(rows), len(self.matrix)))
 
         def map_span(span: slice) -> None:

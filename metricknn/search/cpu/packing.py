@@ -7,32 +7,44 @@ import numpy as np
 
 from metricknn.data.rows import Rows, frozen
 from metricknn.search.compiling.jit import Function, cpu_kernel
+from metricknn.search.cpu import mixing
 from metricknn.search.cpu.panels import ALIGNMENT, STRIPE, SUM, aligned_zeros, panel_shape, rounded_up, words_in_row
+from metricknn.search.cpu.processor import REGISTER_BYTES
 from metricknn.search.cpu.workers import Workers
 from metricknn.search.precision.formats import Format
 from metricknn.search.precision.plan import RoundingPlan, SideRounding
+from metricknn.search.precision.rounding import product_packer
 from metricknn.search.shards.shard import Packed
 
 
 @cache
-def _pack_kernel(pack_row: Function, with_sums: bool) -> Function:
+def _pack_kernel(pack: Function, with_sums: bool) -> Function:
+    is_euclidean_bytes = pack is product_packer(127)
+    pack_row = mixing.after_mixing(pack) if is_euclidean_bytes else mixing.without_mixing(pack)
+
     @cpu_kernel
     def pack_rows(
-        rows: np.ndarray, start: int, scaling: np.ndarray, values: np.ndarray, words: np.ndarray, packed: Packed
+        rows: np.ndarray,
+        start: int,
+        scaling: np.ndarray,
+        values: np.ndarray,
+        words: np.ndarray,
+        mixing_room: tuple,
+        packed: Packed,
     ) -> None:
         """``values`` and ``words`` are two views of room for one rounded row."""
         panel_rows = packed.values.shape[2]
         for i in range(start, start + len(rows)):
             errors = packed.errors[i]
-            pack_row(rows[i - start], scaling, values, errors, packed.terms[:, i])
+            pack_row(rows[i - start], scaling, values, errors, packed.terms[:, i], mixing_room)
             panel = packed.values[i // panel_rows]
             lane = i % panel_rows
             for w in range(len(words)):
                 panel[w, lane] = words[w]
             if with_sums:
-                total = 0
+                total = np.int32(0)
                 for f in range(len(values)):
-                    total += values[f]
+                    total = np.int32(total + values[f])
                 packed.terms[SUM, i] = total
             worst = packed.worst[i // STRIPE]
             for column in range(len(errors)):
@@ -41,23 +53,38 @@ def _pack_kernel(pack_row: Function, with_sums: bool) -> Function:
     return pack_rows
 
 
+class Packer:
+    """Fills `packed` with rows in the plan's format, padded with zeros to whole words and to `ALIGNMENT` rows.
+
+    With ``by_row``, each row is a panel of its own, and is padded to whole registers.
+    """
+
+    def __init__(self, count: int, plan: RoundingPlan, side: SideRounding, by_row: bool = False) -> None:
+        word, panel_rows = panel_shape(plan.format)
+        words = words_in_row(plan.format, plan.features)
+        if by_row:
+            panel_rows = 1
+            words = rounded_up(words, REGISTER_BYTES // word.itemsize)
+        padded = rounded_up(count, ALIGNMENT)
+        self.packed = Packed(
+            values=aligned_zeros((padded // panel_rows, words, panel_rows), word),
+            errors=np.empty((count, 4)),
+            terms=np.zeros((3, padded), np.float32),
+            worst=np.zeros((math.ceil(count / STRIPE), 4)),
+        )
+        self._plan = plan
+        self._scaling = side.scaling
+        self._kernel = _pack_kernel(side.pack, plan.format is Format.BYTES)
+
+    def add(self, rows: np.ndarray, start: int) -> None:
+        """Threads may add rows at once, if they share no stripe."""
+        words = np.zeros(self.packed.values.shape[1], self.packed.values.dtype)
+        values = words.view(self._plan.format.dtype)
+        room = mixing.mixing_room(self._scaling, self._plan.features)
+        self._kernel(frozen(rows), start, self._scaling, values, words, room, self.packed)
+
+
 def pack(rows: Rows, plan: RoundingPlan, side: SideRounding, workers: Workers) -> Packed:
-    """The rows in the plan's format, padded with zeros to whole words and to a multiple of `ALIGNMENT` rows."""
-    shape = panel_shape(plan.format)
-    words = words_in_row(plan.format, plan.features)
-    count = rows.shape[0]
-    padded = rounded_up(count, ALIGNMENT)
-    packed = Packed(
-        values=aligned_zeros((padded // shape.rows, words, shape.rows), shape.word),
-        errors=np.empty((count, 4)),
-        terms=np.zeros((3, padded), np.float32),
-        worst=np.zeros((math.ceil(count / STRIPE), 4)),
-    )
-    kernel = _pack_kernel(side.pack, plan.format is Format.BYTES)
-
-    def pack_span(span: slice) -> None:
-        room = np.zeros(words, shape.word)
-        kernel(frozen(rows[span]), span.start, side.scaling, room.view(plan.format.dtype), room, packed)
-
-    workers.split(pack_span, count, plan.features + 16, STRIPE)
-    return packed
+    packer = Packer(rows.shape[0], plan, side)
+    workers.split(lambda span: packer.add(rows[span], span.start), rows.shape[0], plan.features + 16, STRIPE)
+    return packer.packed

@@ -1,6 +1,7 @@
 """How rounded rows lie in memory: as panels, shaped (panel, word, row). A word is one float, or several integers."""
 
 import math
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -24,6 +25,7 @@ class PanelShape(NamedTuple):
     rows: int
 
 
+@cache
 def panel_shape(format: Format) -> PanelShape:
     if format is Format.BLAS:
         return PanelShape(format.dtype, 1)

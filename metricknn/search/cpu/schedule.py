@@ -14,7 +14,7 @@ _TILE_TOTALS = 1 << 18  # about what the second-level cache holds
 _TILE_STEPS = 1 << 29  # keeps a kernel call short enough for Ctrl-C
 _USER_STEP_COST = 64  # a user's own step, counted in built-in ones
 _LOAD_COST = 8  # reading a reference costs about as much as its steps with this many queries
-_TASK_STEPS = 1 << 25  # less work than this does not pay for a thread
+_TASK_STEPS = 1 << 27  # less work than this does not pay for a thread
 _TASKS_PER_THREAD = 8
 _TILES_PER_SYMMETRIC_TASK = 8
 

@@ -20,6 +20,8 @@ DEPTH = PRODUCT_RUN
 """Words that are summed in registers before the sum joins the total. Short sums keep the error bound tight."""
 HEIGHTS = 24
 """The height of every register tile divides this."""
+TALLEST = 8
+"""The most queries in a register tile. A lone query gets a tile of height 1, which only has to read the references."""
 
 _FIXED_STEPS = {
     Format.BYTES: integers.byte_product_step,
@@ -42,7 +44,7 @@ def roundings(format: Format, features: int) -> float:
 
 
 @cache
-def tile_kernel(format: Format, distance: Distance) -> Function:
+def tile_kernel(format: Format, distance: Distance, tallest: int = TALLEST) -> Function:
     """``kernel(queries, count, references, out)`` writes ``count`` rows of sums, a column for each packed row."""
     if isinstance(distance, Stepwise):
         return _stepwise_kernel(distance.step, distance.finish, distance.total_type)
@@ -53,7 +55,7 @@ def tile_kernel(format: Format, distance: Distance) -> Function:
     merge = larger if p == math.inf else add
     shape = panel_shape(format)
     finish = integers.largest_byte if format is Format.LARGEST_LEVEL else _as_it_is
-    return register_kernel(step, merge, shape.rows, shape.word, float32, finish)
+    return register_kernel(step, merge, shape.rows, shape.word, float32, tallest, finish)
 
 
 @kernel_helper
@@ -63,10 +65,16 @@ def _as_it_is(total: Any) -> Any:
 
 @cache
 def register_kernel(
-    step: Function, merge: Function, width: int, word: np.dtype, result: type, finish: Function = _as_it_is
+    step: Function,
+    merge: Function,
+    width: int,
+    word: np.dtype,
+    result: type,
+    tallest: int,
+    finish: Function = _as_it_is,
 ) -> Function:
     """A tile kernel for panels of ``width`` rows. A few queries at a time meet a panel, with all sums in registers."""
-    height = max(rows for rows in range(1, processor.REGISTERS // 4 + 1) if width % rows == 0)
+    height = max(rows for rows in range(1, min(tallest, processor.REGISTERS // 4) + 1) if width % rows == 0)
     lanes = processor.REGISTER_BYTES // word.itemsize
     vectors = width // lanes
     count_of_sums = height * vectors

@@ -18,7 +18,8 @@ class Totals:
     """The table of all packed queries by all packed references, computed a tile at a time."""
 
     def __init__(self, format: Format, distance: Distance, queries: Packed, references: Packed) -> None:
-        self._kernel = tiles.tile_kernel(format, distance)
+        is_lone = len(queries.errors) == 1 and references.values.nbytes > 1 << 20
+        self._kernel = tiles.tile_kernel(format, distance, 1 if is_lone else tiles.TALLEST)
         self._is_product = format.is_product
         self._offset = integers.BYTE_OFFSET if format is Format.BYTES else 0
         self._queries = queries

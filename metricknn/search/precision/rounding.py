@@ -45,18 +45,24 @@ def _scaled(row: np.ndarray, scaling: np.ndarray, f: int) -> float:
 
 
 @kernel_helper
+def is_blank(row: np.ndarray, scaling: np.ndarray) -> bool:
+    """Whether the distance is angular, and the row has no direction."""
+    if not scaling[CONSTANTS, ANGULAR]:
+        return False
+    non_zero = 0.0
+    for f in own_share(0, len(row)):
+        if row[f] != 0:
+            non_zero = 1.0
+            break
+    return team_max(non_zero) == 0
+
+
+@kernel_helper
 def _start(row: np.ndarray, scaling: np.ndarray, errors: np.ndarray) -> None:
     errors[RADIUS] = 0.0
     errors[NOISE] = 0.0
     errors[LENGTH] = 0.0
-    errors[BLANK] = 0.0
-    if scaling[CONSTANTS, ANGULAR]:
-        non_zero = 0.0
-        for f in own_share(0, len(row)):
-            if row[f] != 0:
-                non_zero = 1.0
-                break
-        errors[BLANK] = 1 - team_max(non_zero)
+    errors[BLANK] = is_blank(row, scaling)
 
 
 @kernel_helper
