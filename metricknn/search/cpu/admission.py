@@ -11,7 +11,7 @@ from metricknn.search.cpu.lanes import load, not_above, splat
 from metricknn.search.cpu.ordering import Scratch
 from metricknn.search.cpu.panels import STRIPE
 from metricknn.search.cpu.pool import Pool, crowded_size, prune_one
-from metricknn.search.precision.bounds import Conversion, interval, limit, strict_limit
+from metricknn.search.precision.bounds import BLANK, LENGTH, NOISE, RADIUS, Conversion, interval, limit, strict_limit
 
 AT_ONCE = 32  # totals in one comparison; a tile's width is a multiple of it
 
@@ -54,7 +54,10 @@ def admit(
     """Go through a tile, each query from its cursor on. If some pool is too crowded to go on, return True."""
     count = len(references.groups)
     is_crowded = False
+    worst = largest_errors(references.worst)
     for i in range(len(cursors)):
+        if cursors[i] == 0 and not _any_within(totals[i], limit(pool.ceiling[i], queries.errors[i], worst, conversion)):
+            cursors[i] = count
         while cursors[i] < count or pool.size[i] == pool.due[i]:
             if pool.size[i] == pool.due[i]:
                 prune_one(pool, i, k, scratch)
@@ -64,6 +67,27 @@ def admit(
             if cursors[i] < count:
                 cursors[i] = _admit_row(totals[i], cursors[i], pool, i, queries, references, conversion)
     return is_crowded
+
+
+@kernel_helper
+def largest_errors(worst: np.ndarray) -> tuple[float, float, float, float]:
+    """Over several stripes, in the order of `bounds`' columns."""
+    radius = noise = length = blank = 0.0
+    for errors in worst:
+        radius = max(radius, errors[RADIUS])
+        noise = max(noise, errors[NOISE])
+        length = max(length, errors[LENGTH])
+        blank = max(blank, errors[BLANK])
+    return radius, noise, length, blank
+
+
+@kernel_helper
+def _any_within(totals: np.ndarray, largest_total: float) -> bool:
+    """Among many references most rows of a tile have no candidate, and this finds that out without a branch."""
+    passed = 0
+    for base in range(0, len(totals), AT_ONCE):
+        passed |= not_above(load(totals, base, AT_ONCE), splat(largest_total, AT_ONCE))
+    return passed != 0
 
 
 @kernel_helper

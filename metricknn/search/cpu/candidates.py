@@ -144,7 +144,7 @@ class Candidates:
             found.distances[rows] = pool.lower[:, :k]
             found.indices[rows] = pool.rows[:, :k]
 
-        nanoseconds_per_query = self._request.exact_ranks * self._plan.features / 32 + 5 * k
+        nanoseconds_per_query = self._request.exact_ranks * self._plan.features / 8 + 2 * k
         self._workers.split(finish, count, nanoseconds_per_query)
         return found
 

@@ -50,7 +50,7 @@ class Pool(NamedTuple):
 
 @kernel_helper
 def capacity(k: int) -> int:
-    return 2 * k + 384
+    return 2 * k + 192
 
 
 @kernel_helper

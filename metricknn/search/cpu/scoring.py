@@ -42,7 +42,15 @@ def simd_fold(step: Function, merge: Function) -> Function:
 
 def stored_rows(score: Function) -> Function:
     """A score of a query and a reference's number, for references that are stored as they are scored."""
-    return kernel_helper(lambda query, parts, number, room: score(query, parts[0][number]))
+
+    @kernel_helper
+    def score_by_number(query: np.ndarray, parts: Any, number: int, upcoming: int, room: np.ndarray) -> float:
+        references = parts[0]
+        for f in range(0, 128, 16):  # the processor fetches the rest of a row ahead, once it is being read
+            prefetch(references, upcoming * references.shape[1] + f)
+        return score(query, references[number])
+
+    return score_by_number
 
 
 @cache
@@ -50,22 +58,19 @@ def rescore_kernel(distance: Distance, by_number: Callable[[Function], Function]
     """``kernel(queries, parts, pool, quota, room)`` settles up to ``quota`` of the pool's marked candidates.
 
     It returns how many it settled, or -1 if a distance is NaN.
-    ``by_number`` knows the references' parts, the first of which holds their values.
+    ``by_number`` knows what the references' parts are.
     """
     score = by_number(scorer(distance, simd_fold))
 
     @cpu_kernel
     def rescore(queries: np.ndarray, parts: Any, pool: Any, quota: int, room: np.ndarray) -> int:
-        references = parts[0]
         done = 0
         for i in range(len(queries)):
             while pool.pending[i] and done < quota:
                 pool.pending[i] -= 1
                 at = pool.pending[i]
-                if at:  # the processor fetches the rest of a row ahead, once it is being read
-                    for f in range(0, 128, 16):
-                        prefetch(references, pool.rows[i, at - 1] * references.shape[1] + f)
-                distance = score(queries[i], parts, pool.rows[i, at], room)
+                upcoming = pool.rows[i, max(at - 1, 0)]
+                distance = score(queries[i], parts, pool.rows[i, at], upcoming, room)
                 if distance != distance:
                     return -1
                 pool.lower[i, at] = pool.upper[i, at] = distance

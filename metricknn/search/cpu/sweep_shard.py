@@ -14,7 +14,7 @@ from metricknn.search.cpu.linear import LinearMap
 from metricknn.search.cpu.packing import pack
 from metricknn.search.cpu.scoring import preparer
 from metricknn.search.cpu.sweep import Sweep
-from metricknn.search.cpu.unit_rows import UnitRows
+from metricknn.search.cpu.unit_rows import NARROWEST, UnitRows
 from metricknn.search.cpu.voting import Count
 from metricknn.search.cpu.workers import Workers
 from metricknn.search.distances.definitions import Norm
@@ -75,7 +75,7 @@ class SweepShard(Shard):
 
     def _divides_late(self, rows: Rows, span: slice) -> bool:
         """Whether to keep `UnitRows`. A float64 copy is quicker only while it fits the cache."""
-        is_large = (span.stop - span.start) * rows.shape[1] > _CACHED_VALUES and rows.shape[1] >= 32
+        is_large = (span.stop - span.start) * rows.shape[1] > _CACHED_VALUES and rows.shape[1] >= NARROWEST
         can_fuse = processor.AVX2 or processor.NEON
         return self.distance.prepare is unit_rows(2.0) and is_large and can_fuse and exact_dtype(rows) == np.float32
 

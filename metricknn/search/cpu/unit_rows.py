@@ -8,24 +8,26 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numba import types
 from numba.extending import intrinsic
 from numpy import float64
 
 from metricknn.data.rows import View, frozen, read
 from metricknn.search.compiling.arithmetic import max_in_any_order
 from metricknn.search.compiling.jit import Function, cpu_kernel, kernel_helper
-from metricknn.search.cpu.llvm import call, lowering
+from metricknn.search.cpu.lanes import convert, load, prefetch, splat, store
+from metricknn.search.cpu.llvm import elementwise, lowering
 from metricknn.search.cpu.scoring import simd_fold
 from metricknn.search.cpu.workers import Workers
 from metricknn.search.distances.steps import add, product_step
 
+_LANES = 16
+NARROWEST = 2 * _LANES
 _dot = simd_fold(product_step, add)
 
 
 @dataclass(frozen=True, eq=False)
 class UnitRows(View):
-    """``divisors`` holds each row's two."""
+    """``divisors`` holds each row's two. A row has at least `NARROWEST` features."""
 
     divisors: np.ndarray
 
@@ -52,44 +54,49 @@ class UnitRows(View):
 
 @intrinsic
 def _fused(typing: Any, a: Any, b: Any, c: Any) -> Any:
-    """``a * b + c``, rounded once."""
-    signature = types.float64(types.float64, types.float64, types.float64)
-    return signature, lowering(lambda builder, a, b, c: call(builder, "llvm.fma.f64", a.type, a, b, c))
+    """``a * b + c`` in lanes, rounded once."""
+    return a(a, a, a), lowering(lambda builder, a, b, c: elementwise(builder, "fma", a, b, c))
 
 
 @kernel_helper
-def _inverted(divisor: float) -> tuple[float, float, float]:
-    """The divisor, its rounded inverse, and what that rounding lost."""
-    inverse = 1 / divisor
-    return divisor, inverse, _fused(-inverse, divisor, 1.0) * inverse
+def _inverted(divisor: float) -> tuple[Any, Any, Any]:
+    """In lanes: minus the divisor, its rounded inverse, and what that rounding lost."""
+    negated = splat(-divisor, _LANES)
+    inverse = splat(1 / divisor, _LANES)
+    return negated, inverse, _fused(inverse, negated, splat(1.0, _LANES)) * inverse
 
 
 @kernel_helper
-def _quotient(value: float, inverted: tuple[float, float, float]) -> float:
+def _quotient(value: Any, inverted: tuple[Any, Any, Any]) -> Any:
     """The bits of ``value / divisor`` in a fraction of the time (Markstein). Values from float32 cannot underflow."""
-    divisor, inverse, lost = inverted
+    negated, inverse, lost = inverted
     close = _fused(value, inverse, value * lost)
-    remainder = _fused(-close, divisor, value)
+    remainder = _fused(close, negated, value)
     return _fused(remainder, inverse, close)
 
 
 @kernel_helper
-def _divide_row(parts: tuple[np.ndarray, np.ndarray], number: int, out: np.ndarray) -> None:
-    """One unit row, written to ``out``. ``parts`` are the source and the divisors."""
+def _divide_row(parts: tuple[np.ndarray, np.ndarray], number: int, upcoming: int, out: np.ndarray) -> None:
+    """One unit row, written to ``out``. ``parts`` are the source and the divisors.
+
+    The ``upcoming`` row is fetched meanwhile, which hides most of the arithmetic.
+    """
     rows, divisors = parts
-    row = rows[number]
     largest = _inverted(divisors[number, 0])
     length = _inverted(divisors[number, 1])
-    for f in range(len(out)):
-        out[f] = _quotient(_quotient(float64(row[f]), largest), length)
+    for start in range(0, len(out), _LANES):
+        f = min(start, len(out) - _LANES)
+        prefetch(rows, upcoming * len(out) + f)
+        values = convert(load(rows, number * len(out) + f, _LANES), float64)
+        store(out, f, _quotient(_quotient(values, largest), length))
 
 
 def divided_rows(score: Function) -> Function:
     """A score of a query and the number of one of some `UnitRows`."""
 
     @kernel_helper
-    def score_by_number(query: np.ndarray, parts: Any, number: int, room: np.ndarray) -> float:
-        _divide_row(parts, number, room)
+    def score_by_number(query: np.ndarray, parts: Any, number: int, upcoming: int, room: np.ndarray) -> float:
+        _divide_row(parts, number, upcoming, room)
         return score(query, room)
 
     return score_by_number
@@ -98,7 +105,7 @@ def divided_rows(score: Function) -> Function:
 @cpu_kernel
 def _divide_rows(parts: tuple[np.ndarray, np.ndarray], out: np.ndarray) -> None:
     for i in range(len(out)):
-        _divide_row(parts, i, out[i])
+        _divide_row(parts, i, i + 1, out[i])
 
 
 @cpu_kernel
@@ -109,7 +116,6 @@ def _measure(rows: np.ndarray, divisors: np.ndarray, room: np.ndarray) -> None:
         for f in range(len(room)):
             largest = max_in_any_order(largest, abs(float64(rows[i, f])))
         divisors[i, 0] = largest if largest else 1.0
-        inverted = _inverted(divisors[i, 0])
-        for f in range(len(room)):
-            room[f] = _quotient(float64(rows[i, f]), inverted)
+        divisors[i, 1] = 1.0
+        _divide_row((rows, divisors), i, i + 1, room)
         divisors[i, 1] = math.sqrt(_dot(room, room)) if largest else 1.0
