@@ -28,12 +28,17 @@ def kernel_helper(function: Any) -> Any:
     return register_jitable(named(function))
 
 
+def copied(function: Any) -> Any:
+    """A new plain function with the code of a function or a kernel, to be compiled in another way."""
+    source = getattr(function, "py_func", function)
+    return FunctionType(source.__code__, source.__globals__, None, source.__defaults__, source.__closure__)
+
+
 def adopted(function: Function, role: str, arity: int) -> Function:
     """A user's function of floats, made callable from kernels. Nothing that calls it is cached on disk."""
-    source: Any = getattr(function, "py_func", function)
-    if not isinstance(source, FunctionType):
+    if not isinstance(getattr(function, "py_func", function), FunctionType):
         raise TypeError(f"{role} must be a plain Python function that Numba can compile, but is {function!r}")
-    copy: Any = FunctionType(source.__code__, source.__globals__, None, source.__defaults__, source.__closure__)
+    copy = copied(function)
     copy.__qualname__ = f"adopted_{uuid.uuid4().hex}"
     copy.cacheable = False
     try:

@@ -40,6 +40,14 @@ class TileColumns(NamedTuple):
         )
 
 
+class Listed(NamedTuple):
+    """Scattered pairs of a tile: the query's place in it, the reference's among all columns, and their total."""
+
+    queries: np.ndarray
+    columns: np.ndarray
+    totals: np.ndarray
+
+
 @cpu_kernel
 def admit(
     totals: np.ndarray,
@@ -136,3 +144,35 @@ def _admit_row(
                     return j + 1
     pool.size[i] = size
     return count
+
+
+@cpu_kernel
+def admit_listed(
+    listed: Listed,
+    start: int,
+    pool: Pool,
+    queries: TileRows,
+    references: TileColumns,
+    conversion: Conversion,
+    k: int,
+    scratch: Scratch,
+) -> int:
+    """Go through the pairs from ``start`` on. Return how far that got before a pool was too crowded, or -1."""
+    for at in range(start, len(listed.totals)):
+        i = listed.queries[at]
+        j = listed.columns[at]
+        if references.groups[j] == queries.groups[i]:
+            continue
+        lower, upper = interval(np.float64(listed.totals[at]), queries.errors[i], references.errors[j], conversion)
+        size = pool.size[i]
+        pool.lower[i, size] = lower
+        pool.upper[i, size] = upper
+        pool.rows[i, size] = references.numbers[j]
+        pool.size[i] += lower <= pool.ceiling[i]
+        if pool.size[i] == pool.due[i]:
+            prune_one(pool, i, k, scratch)
+            if pool.size[i] >= crowded_size(k):
+                return at + 1
+            # A lower ceiling spares whole totals, so here it pays to prune often.
+            pool.due[i] = min(pool.due[i], pool.size[i] * 5 // 4 + 4)
+    return -1

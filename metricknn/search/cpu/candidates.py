@@ -9,7 +9,7 @@ import numpy as np
 
 from metricknn.data.rows import Rows, Selected, frozen
 from metricknn.search.cpu import ceilings, pool as pools
-from metricknn.search.cpu.admission import AT_ONCE, TileColumns, TileRows, admit
+from metricknn.search.cpu.admission import AT_ONCE, Listed, TileColumns, TileRows, admit, admit_listed
 from metricknn.search.cpu.ordering import Scratch
 from metricknn.search.cpu.panels import STRIPE
 from metricknn.search.cpu.scoring import rescore_kernel, stored_rows
@@ -129,6 +129,20 @@ class Candidates:
                 )
             while admit(totals, cursors, pool, queries, references, conversion, k, scratch):
                 self._decide(rows, pools.crowded_size(k), scratch)
+
+    def admit_listed(self, listed: Listed, rows: slice, scratch: Scratch) -> None:
+        """`admit` for scattered pairs of those queries."""
+        k = self._request.k
+        pool, queries, _, lock = self._block(rows)
+        at = 0
+        with lock:
+            while (at := admit_listed(listed, at, pool, queries, self._columns, self._plan.conversion, k, scratch)) > 0:
+                self._decide(rows, pools.crowded_size(k), scratch)
+
+    @property
+    def ceilings(self) -> np.ndarray:
+        """No neighbour of a query is farther than its own."""
+        return self._pool.ceiling
 
     def neighbors(self) -> Neighbors:
         """The answer, once all tiles are admitted."""

@@ -11,9 +11,12 @@ from numba.extending import intrinsic
 from metricknn.search.compiling.jit import kernel_helper
 from metricknn.search.cpu import processor
 from metricknn.search.cpu.llvm import call, elementwise, lowering, pick
+from metricknn.search.precision.formats import Format
 
-BYTE_OFFSET = 0 if processor.DOT else 128
-"""VNNI's byte product takes one side unsigned, so it adds this to every value of the reference."""
+
+def offset(format: Format) -> int:
+    """What a product adds to every value of the reference: VNNI takes one side's bytes unsigned."""
+    return 128 if format is Format.BYTES and not processor.DOT else 0
 
 
 def _recast(builder: Any, value: Any, bits: int) -> Any:
@@ -125,7 +128,7 @@ def word_product_step(total: Any, a: Any, b: Any) -> Any:
 
 @kernel_helper
 def byte_product_step(total: Any, a: Any, b: Any) -> Any:
-    """Each 32-bit lane gains ``a * (b + BYTE_OFFSET)`` for its four pairs of int8."""
+    """Each 32-bit lane gains ``a * (b + offset)`` for its four pairs of int8."""
     return _bytes(total, a, b)
 
 

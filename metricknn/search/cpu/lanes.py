@@ -121,6 +121,19 @@ def halves(typing: Any, values: Any) -> Any:
 
 
 @intrinsic
+def lane_sum(typing: Any, values: Any) -> Any:
+    """The sum of the lanes' floats, added by halves."""
+
+    def emit(builder: Any, lanes: Any) -> Any:
+        while half := lanes.type.count // 2:
+            lower = pick(builder, lanes, lanes, range(half))
+            lanes = builder.fadd(lower, pick(builder, lanes, lanes, range(half, 2 * half)))
+        return builder.extract_element(lanes, I32(0))
+
+    return values.dtype(values), lowering(emit)
+
+
+@intrinsic
 def interleave(typing: Any, first: Any, second: Any) -> Any:
     """The lanes of two vectors taken in turn, as two vectors."""
     kind = types.UniTuple(first, 2)

@@ -10,14 +10,18 @@ from functools import cached_property
 
 import numpy as np
 
+from metricknn.data.limits import cores
 from metricknn.data.rows import Rows, Selected, blocks, read
 from metricknn.search.compiling import interpreting
-from metricknn.search.cpu import surplus, tree, tree_search, uncompiled
+from metricknn.search.cpu import sketch_choice, surplus, tree, tree_search, uncompiled
 from metricknn.search.cpu.cells import Cells
 from metricknn.search.cpu.scoring import rescore_kernel, stored_rows
-from metricknn.search.cpu.survey import Survey, survey
+from metricknn.search.cpu.sketch_choice import Job
+from metricknn.search.cpu.sketched_sweep import SketchedSweep
+from metricknn.search.cpu.survey import Survey, random_rows, survey
 from metricknn.search.cpu.sweep_shard import SweepShard
 from metricknn.search.distances.definitions import Bracketed, Norm
+from metricknn.search.precision.formats import Format, formats_to_try
 from metricknn.search.shards.shard import FIRST_SLAB, Neighbors, Request, Route, TooManyInDoubt
 
 _CALL_COST = 8  # each search costs about as much as this many more queries
@@ -31,10 +35,12 @@ _TREE_QUERIES = {4: 500, 8: 1500, 16: 8000}
 
 
 class CpuShard(SweepShard):
-    """The routes are a search by NumPy, a k-d tree, cells and a plain sweep, each over the needed references alone."""
+    """The routes are a search by NumPy, a k-d tree, cells, a sweep of sketches and a plain sweep."""
 
     _queries_so_far = 0
     _largest_tree_k = math.inf
+    _sketched: tuple[Job, SketchedSweep | None] | None = None
+    """The last job for which sketches were tried, and their sweep if they pay."""
     _thinned: "tuple[int, np.ndarray, CpuShard] | None" = None
     """The last search's k and groups, and the shard without the copies that were surplus to it."""
 
@@ -51,9 +57,10 @@ class CpuShard(SweepShard):
                 advance(count)
                 return
         self._queries_so_far += count + _CALL_COST
+        is_symmetric = queries is None and self._symmetry_pays(request.k)
         with self.log.timing("prepare"):
-            route, first_slab = self._without_surplus(request)._route(request.k)
-        if queries is None and route == self._sweep and self._symmetry_pays(request.k):
+            route, first_slab = self._without_surplus(request)._route(count, request.k, is_symmetric)
+        if is_symmetric and route == self._sweep:
             yield 0, self._sweep_symmetrically(request, advance)
         else:
             yield from self._slabs(route, first_slab, queries, span, request, advance)
@@ -72,13 +79,15 @@ class CpuShard(SweepShard):
         with self.log.timing("search"):
             return uncompiled.search(self.distance, rows, self.rows, request.of(span))
 
-    def _route(self, k: int) -> tuple[Route, int]:
+    def _route(self, queries: int, k: int, is_symmetric: bool) -> tuple[Route, int]:
         """And the queries in its first slab."""
         if self._tree_pays(k):
             return self._search_tree, FIRST_SLAB
         if self._has_done(_CELLS_PAIRS) and self._cells is not None:
             self.log.formats[f"{len(self._cells.cells)} cells"] = None
             return self._cells.search, self._slab_rows(k)  # each slab pays for a sweep of every cell
+        if self._sketches_pay(queries, k, is_symmetric):
+            return self._sweep_sketches, FIRST_SLAB
         return self._sweep, FIRST_SLAB
 
     def _has_done(self, pairs: int) -> bool:
@@ -93,7 +102,7 @@ class CpuShard(SweepShard):
     def _part(self, places: np.ndarray) -> "CpuShard":
         """A shard of some of these references. They keep their numbers, and are not copied."""
         part = copy.copy(self)
-        for built in ("_survey", "_first_copies", "_thinned", "_tree", "_cells"):
+        for built in ("_survey", "_first_copies", "_thinned", "_tree", "_cells", "_sketched"):
             vars(part).pop(built, None)
         if isinstance(self.rows, Selected):
             part._hold(Selected(self.rows.source, self.rows.indices[places]))
@@ -160,4 +169,40 @@ class CpuShard(SweepShard):
             self._largest_tree_k = request.k - 1
             return self._sweep(rows, request)
         self.log.formats[tree_search.LABEL] = None
+        return found
+
+    def _sketches_pay(self, queries: int, k: int, is_symmetric: bool) -> bool:
+        distance = self.distance
+        if queries < _LEAST_QUERIES or not isinstance(distance, Norm) or distance.p != 2:
+            return False
+        format = formats_to_try(distance, self.features, self.count, k, self._fast_formats())[0]
+        if format not in (Format.BYTES, Format.WORDS):
+            return False
+        job = Job(queries, self.count, self.features, k, format)
+        tried = self._sketched
+        if tried is None or tried[0].k != k or (tried[1] is None and queries > 2 * tried[0].queries):
+            self._sketched = None  # frees the old ones first
+            threads = self.engine.threads or cores()
+            sweep = None
+            if sketcher := sketch_choice.choose(self.rows, job, threads, 0.6 if is_symmetric else 1.0):
+                shuffled = self._part(random_rows(self.rows, self.count)).rows
+                sweep = SketchedSweep(shuffled, distance, format, sketcher, threads)
+            tried = self._sketched = job, sweep
+        return tried[1] is not None
+
+    def _sweep_sketches(self, rows: Rows, request: Request) -> Neighbors:
+        """By a plain sweep instead, from the moment that the sketches prove slower than one."""
+        job, sweep = self._sketched or (None, None)
+        if job is None or sweep is None or job.k != request.k:
+            return self._sweep(rows, request)
+        exact_ranks, allowance = self._terms(job.format, rows.shape[0], request)
+        try:
+            with self.log.timing("search"):
+                found, surviving = sweep.search(rows, request._replace(exact_ranks=exact_ranks), allowance)
+        except TooManyInDoubt:
+            self._sketched = job, None
+            return self._sweep(rows, request)
+        if job.sketched_pair(sweep.width, surviving) > 1.1 * job.plain_pair:
+            self._sketched = job, None
+        self.log.formats[f"{job.format.label} of sketches of {sweep.width} values"] = None
         return found

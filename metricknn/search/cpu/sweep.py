@@ -1,11 +1,8 @@
 """One slab of queries against all references, tile by tile on all threads."""
 
-import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from metricknn.data.rows import spans
 from metricknn.search.cpu import schedule
@@ -13,13 +10,11 @@ from metricknn.search.cpu.candidates import Candidates, SweepSide
 from metricknn.search.cpu.panels import ALIGNMENT, rounded_up
 from metricknn.search.cpu.schedule import TileTask
 from metricknn.search.cpu.totals import Totals, tile_room, transpose
-from metricknn.search.cpu.workers import Workers
+from metricknn.search.cpu.workers import Workers, one_blas_thread
 from metricknn.search.distances.definitions import Distance
 from metricknn.search.precision.formats import Format
 from metricknn.search.precision.plan import RoundingPlan
 from metricknn.search.shards.shard import Neighbors, Request
-
-_BLAS_LOCK = threading.Lock()  # the BLAS thread count belongs to the process
 
 
 class Sweep:
@@ -105,13 +100,6 @@ class Sweep:
                 wide[:, at : at + totals.shape[1]] = totals
             self._candidates.lower_ceilings(wide, task.rows, columns)
             self._candidates.admit(wide, task.rows, columns, scratch)
-
-
-@contextmanager
-def one_blas_thread() -> Iterator[None]:
-    """Let our own threads each call BLAS, without its threads."""
-    with _BLAS_LOCK, threadpool_limits(1, "blas"):
-        yield
 
 
 def _length(span: slice) -> int:

@@ -21,7 +21,7 @@ class Totals:
         is_lone = len(queries.errors) == 1 and references.values.nbytes > 1 << 20
         self._kernel = tiles.tile_kernel(format, distance, 1 if is_lone else tiles.TALLEST)
         self._is_product = format.is_product
-        self._offset = integers.BYTE_OFFSET if format is Format.BYTES else 0
+        self._offset = integers.offset(format)
         self._queries = queries
         self._references = references
 

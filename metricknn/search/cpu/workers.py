@@ -4,15 +4,20 @@ Each call makes its own, which is safe beside other callers and across a fork; N
 """
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
+from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import cache
 from typing import Any
+
+from threadpoolctl import ThreadpoolController
 
 from metricknn.data.limits import cores
 from metricknn.data.rows import spans
 
 _TASK_NANOSECONDS = 1 << 19
+_BLAS_LOCK = threading.Lock()  # the BLAS thread count belongs to the process
 _stays_on_one_thread = ContextVar("stays_on_one_thread", default=False)
 
 
@@ -62,3 +67,13 @@ class Workers:
         rows_per_task = int(_TASK_NANOSECONDS / cost)
         size = max(rows_per_task // multiple, 1) * multiple
         self.run(work, spans(0, count, size))
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """Let our own threads each call NumPy's BLAS, without its threads."""
+    with _BLAS_LOCK, _thread_pools().limit(limits=1, user_api="blas"):
+        yield
+
+
+_thread_pools = cache(ThreadpoolController)  # finding the libraries takes milliseconds

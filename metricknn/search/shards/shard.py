@@ -167,9 +167,7 @@ class Shard(ABC):
             key = (format, request.k, request.exact_ranks)
             if key in self._dropped:
                 continue
-            exact_ranks = request.k if format.is_coarse else min(max(request.exact_ranks, 1), request.k)
-            # Packing the references again costs about as much as scoring all of them for a query or two.
-            allowance = len(rows) * (exact_ranks + 16 + format.patience * self.count) + self.count
+            exact_ranks, allowance = self._terms(format, len(rows), request)
             if format is formats[-1]:
                 allowance = np.inf
             plan, packed = self._references_in(format)
@@ -184,6 +182,12 @@ class Shard(ABC):
                 self.log.formats[format.label] = None
                 return found
         raise AssertionError("the last format is never dropped")
+
+    def _terms(self, format: Format, queries: int, request: Request) -> tuple[int, float]:
+        """The ranks that an attempt in that format must score, and the most pairs that it may score."""
+        exact_ranks = request.k if format.is_coarse else min(max(request.exact_ranks, 1), request.k)
+        # Packing the references again costs about as much as scoring all of them for a query or two.
+        return exact_ranks, queries * (exact_ranks + 16 + format.patience * self.count) + self.count
 
     def _references_in(self, format: Format) -> tuple[RoundingPlan, Packed]:
         with self._lock, self.log.timing("prepare"):

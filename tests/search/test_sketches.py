@@ -1,0 +1,124 @@
+"""Sketches rule out no neighbour, with any axes and on hostile rows; and a tighter bound on them would."""
+
+import hostile
+import naive
+import numpy as np
+import pytest
+
+import metricknn as mk
+from metricknn.data.rows import Selected
+from metricknn.search.compiling.jit import cpu_kernel
+from metricknn.search.cpu import mixing, sketch_choice
+from metricknn.search.cpu.sketched_sweep import SketchedSweep
+from metricknn.search.cpu.totals import Totals, tile_room
+from metricknn.search.distances.definitions import DISTANCES
+from metricknn.search.precision import bounds
+from metricknn.search.precision.formats import Format
+from metricknn.search.precision.sketch import Sketcher
+from metricknn.search.shards.shard import Request
+
+EUCLIDEAN = DISTANCES["euclidean"]
+FORMATS = [Format.BYTES, pytest.param(Format.WORDS, marks=pytest.mark.slow)]
+
+
+def few_directions(rng, n, d):
+    """Like embeddings: most of the spread lies along a few axes."""
+    return (rng.normal(size=(n, d)) / np.arange(1, d + 1)) @ np.linalg.qr(rng.normal(size=(d, d)))[0]
+
+
+def random_sketcher(rng, rows, skew=0.0):
+    axes = np.linalg.qr(rng.normal(size=(rows.shape[1], 7)))[0].T * (1 + skew)
+    with np.errstate(over="ignore"):
+        return Sketcher.of(np.nan_to_num(rows[0].astype(np.float32)), axes.astype(np.float32))
+
+
+def exact_sketches(rows, sketcher):
+    """With the orthonormal axes that are nearest to the sketcher's."""
+    left, _, right = np.linalg.svd(sketcher.axes.astype(np.float64), full_matrices=False)
+    centred = rows - sketcher.centre
+    heads = centred @ (left @ right).T
+    return np.c_[heads, naive.p_norm(centred - heads @ left @ right, 2)]
+
+
+def strays(kind, skew, tighten=lambda sketcher: sketcher, factor=1.0):
+    """How many sketches are farther from an exact one than is claimed."""
+    rng = np.random.default_rng(0)
+    rows = kind(rng, 60, 40)
+    sketcher = random_sketcher(rng, rows, skew)
+    rows[-20:] = sketcher.centre + rng.normal(size=(20, 7)) @ sketcher.axes  # the tail's length cancels
+    sketches, errors = tighten(sketcher)(rows)
+    return (naive.p_norm(sketches - exact_sketches(rows, sketcher), 2) > factor * errors).sum()
+
+
+@pytest.mark.parametrize("skew", [0, 0.01, -0.01])
+def test_a_sketch_is_within_its_error_of_an_exact_one(skew):
+    assert not any(strays(kind, skew) for kind in hostile.KINDS)
+
+
+def test_a_sketchs_error_made_too_tight_is_caught():
+    assert strays(hostile.plain, -0.01, factor=0.3)
+    assert strays(hostile.plain, 0, factor=0.03)
+    assert strays(hostile.plain, 0.01, lambda sketcher: sketcher._replace(head_error=0.003))
+
+
+def sweep_of(rows, format, sketcher):
+    numbers = np.random.default_rng(0).permutation(len(rows)).astype(np.int32)
+    rows.flags.writeable = False
+    return SketchedSweep(Selected(rows, numbers), EUCLIDEAN, format, sketcher, 2), numbers
+
+
+def ruled_out(rows, format, sketcher):
+    """How many pairs' sketches have a total above the limit that the pair's own distance sets."""
+    sweep, numbers = sweep_of(rows, format, sketcher)
+    packed = sweep.packed.sketches
+    span = slice(0, len(rows))
+    totals = Totals(format, EUCLIDEAN, packed, packed).compute(span, span, tile_room(len(rows), len(rows)))
+    with np.errstate(all="ignore"):
+        return sum(
+            totals[i, j] > bounds.limit(true, packed.errors[i], packed.errors[j], sweep.sketch_plan.conversion)
+            for (i, j), true in np.ndenumerate(naive.distances(rows[numbers], rows[numbers]))
+        )
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_sketches_rule_out_no_pair_at_its_own_distance_unless_their_error_is_left_out(format, rng):
+    for kind in hostile.KINDS:
+        rows = kind(rng, 24, 40)
+        assert not ruled_out(rows, format, random_sketcher(rng, rows, 0.05))
+    stretching = random_sketcher(rng, np.zeros((1, 40)), 0.05)
+    rows = rng.normal(size=(24, 7)) @ stretching.axes
+    assert not ruled_out(rows, format, stretching)
+    assert ruled_out(rows, format, stretching._replace(head_error=0))
+
+
+@pytest.mark.parametrize("format", FORMATS)
+@pytest.mark.parametrize("kind", [few_directions, *hostile.KINDS])
+def test_a_sweep_of_sketches_gives_the_bits_of_a_plain_one(kind, format, rng):
+    rows = kind(rng, 1100, 600 if kind is hostile.extreme_signs else 70)
+    groups = rng.integers(9, size=1100)
+    sweep, _ = sweep_of(rows[:1000], format, random_sketcher(rng, rows))
+    found, _ = sweep.search(rows[990:], Request(6, 6, groups[990:], groups[:1000]), np.inf)
+    expected = mk.nearest(rows[:1000], rows[990:], k=6, groups=groups[:1000], query_groups=groups[990:], backend="cpu")
+    assert all(map(np.array_equal, found, expected))
+
+
+@pytest.mark.parametrize("metric", ["euclidean", pytest.param("cosine", marks=pytest.mark.slow)])
+def test_the_planner_takes_sketches_for_embeddings_and_not_for_noise(metric, monkeypatch, rng):
+    monkeypatch.setattr(sketch_choice, "_TRIAL_SHARE", np.inf)
+    monkeypatch.setattr(sketch_choice.Job, "sketching", lambda job, width: 0)
+    for kind in (few_directions, hostile.plain):
+        rows = kind(rng, 6070, 300).astype(np.float32)
+        rows[[5, -1]] = 0
+        index = mk.Index(rows[:6000], metric, backend="cpu", precision="integer")
+        found = index.nearest(rows[6000:], k=5)
+        assert ("sketches" in index.path) == (kind is few_directions)
+        assert all(map(np.array_equal, found, mk.nearest(rows[:6000], rows[6000:], metric=metric, precision="float32")))
+
+
+def test_mixing_is_a_rotation_that_spreads_a_large_value():
+    mix = cpu_kernel(lambda row: mixing.mix(row))
+    rows = np.eye(mixing.BLOCK + 9)
+    for row in rows:
+        mix(row)
+    assert np.array_equal(rows @ rows.T, np.eye(len(rows)))
+    assert np.abs(rows[:9]).max() <= 0.5
