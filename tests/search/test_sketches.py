@@ -58,7 +58,7 @@ def test_a_sketch_is_within_its_error_of_an_exact_one(skew):
 def test_a_sketchs_error_made_too_tight_is_caught():
     assert strays(hostile.plain, -0.01, factor=0.3)
     assert strays(hostile.plain, 0, factor=0.03)
-    assert strays(hostile.plain, 0.01, lambda sketcher: sketcher._replace(head_error=0.003))
+    assert strays(hostile.plain, -0.01, lambda sketcher: sketcher._replace(head_error=0.003))
 
 
 def sweep_of(rows, format, sketcher):

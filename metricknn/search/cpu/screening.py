@@ -71,7 +71,7 @@ def _survivors(
     out: np.ndarray,
     count: int,
 ) -> int:
-    """Add one query's pairs whose totals are not above the largest to the ``count`` in ``out``; return the new count."""
+    """List one query's pairs whose totals are not above the largest, after ``count`` others; return the count."""
     start, stop = columns
     own = sketches.queries.terms
     bias = splat(own[BIAS, row], AT_ONCE)
