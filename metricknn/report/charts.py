@@ -28,7 +28,7 @@ class Line(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Curves:
+class LineChart:
     """Lines over one axis, which is logarithmic under ``log_x``."""
 
     title: str
@@ -118,7 +118,7 @@ class Bars:
         axes.set_xlabel(self.x_label)
 
 
-Chart = Curves | Histograms | PointMap | Bars
+Chart = LineChart | Histograms | PointMap | Bars
 
 
 def _use_log_x(axes: "Axes") -> None:

@@ -8,7 +8,7 @@ from metricknn.data.rows import Selected
 from metricknn.evaluation import Result
 from metricknn.evaluation.confidence import NO_CLASS, ConfidenceScores
 from metricknn.evaluation.intervals import mean_estimate
-from metricknn.report.charts import Chart, Curves, Line
+from metricknn.report.charts import Chart, Line, LineChart
 from metricknn.report.section import RowNames, Section
 from metricknn.report.table import Table
 from metricknn.report.text import neighbors_text, percent, row_name
@@ -94,16 +94,16 @@ def _mistakes(result: Result, scores: ConfidenceScores, names: RowNames) -> Tabl
     )
 
 
-def _reliability(scores: ConfidenceScores) -> Curves:
+def _reliability(scores: ConfidenceScores) -> LineChart:
     bins = scores.bins()
     confidence = [100 * scores.confidence[rows].mean() for rows in bins]
     accuracy, *band = 100 * np.transpose([mean_estimate(scores.hits[rows], None) for rows in bins])
     lines = [Line("test rows, with 95% intervals", confidence, accuracy, band=band), Line("ideal", [0, 100], [0, 100])]
-    return Curves("Reliability", "confidence, %", "accuracy, %", lines)
+    return LineChart("Reliability", "confidence, %", "accuracy, %", lines)
 
 
-def _accuracy_by_share(scores: ConfidenceScores) -> Curves:
+def _accuracy_by_share(scores: ConfidenceScores) -> LineChart:
     _, shares, accuracy = scores.by_threshold()
     points = np.unique(np.linspace(0, len(shares) - 1, _MOST_POINTS).astype(int))
     line = Line("the surest rows first", 100 * shares[points], 100 * accuracy[points])
-    return Curves("Accuracy against the share of rows answered", "rows answered, %", "accuracy, %", [line])
+    return LineChart("Accuracy against the share of rows answered", "rows answered, %", "accuracy, %", [line])

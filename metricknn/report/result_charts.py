@@ -6,7 +6,7 @@ from metricknn.evaluation import Result
 from metricknn.evaluation.sample import DistanceSample
 from metricknn.evaluation.scores import SCORES, Outcome
 from metricknn.evaluation.target_scores import as_columns
-from metricknn.report.charts import COLORS, Bars, Chart, Curves, Histograms, Line, PointMap
+from metricknn.report.charts import COLORS, Bars, Chart, Histograms, Line, LineChart, PointMap
 from metricknn.report.result_tables import Named, first, score_name
 from metricknn.report.text import Scale, heading
 
@@ -24,15 +24,15 @@ def curves(results: Named, best: Result) -> list[Chart]:
     for name, (title, label) in _HISTORY.items():
         if name in history:
             line = Line(best.projection.method or "", history["epoch"], history[name])
-            charts.append(Curves(title, "epoch", label, [line]))
+            charts.append(LineChart(title, "epoch", label, [line]))
     return charts
 
 
-def validation_by_k(results: Named) -> Curves:
+def validation_by_k(results: Named) -> LineChart:
     """The curves on which K was chosen."""
     lines = [_by_k(name, result.validation.curve, result) for name, result in results.items() if result.validation]
     score = SCORES[first(results).score]
-    return Curves(
+    return LineChart(
         f"Validation {score} on the training rows",
         "K",
         f"{score}, {Scale.of(first(results).score).unit}",
@@ -41,11 +41,11 @@ def validation_by_k(results: Named) -> Curves:
     )
 
 
-def score_by_k(results: Named, title: str = "", *more: Line) -> Curves:
+def score_by_k(results: Named, title: str = "", *more: Line) -> LineChart:
     """Each result's score against K, with a dot at its own K."""
     lines = [_by_k(name, result.curve, result) for name, result in results.items()]
     score = score_name(first(results))
-    return Curves(
+    return LineChart(
         title or f"{heading(score)} against K",
         "K",
         f"{score}, {Scale.of(first(results).score).unit}",
@@ -116,7 +116,7 @@ def predicted_numbers(result: Result) -> list[Chart]:
             Line("perfect", predicted, predicted),
         ]
         which = f", output {output}" if truth.shape[1] > 1 else ""
-        charts.append(Curves(f"Truth against prediction{which}", "predicted", "true", lines))
+        charts.append(LineChart(f"Truth against prediction{which}", "predicted", "true", lines))
     return charts
 
 

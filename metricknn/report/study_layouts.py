@@ -7,7 +7,7 @@ import numpy as np
 from metricknn.evaluation import Result, compare
 from metricknn.evaluation.sample import DistanceSample
 from metricknn.report import result_charts
-from metricknn.report.charts import Chart, Curves, Histograms, Line
+from metricknn.report.charts import Chart, Histograms, Line, LineChart
 from metricknn.report.result_charts import score_by_k, tsne_map
 from metricknn.report.result_tables import by_k, first, gains, headlines
 from metricknn.report.table import Table
@@ -50,7 +50,9 @@ def dimension(chapter: Chapter) -> _Shown:
         estimates.append(comparison.gain)
     gain, *band = 100 * np.transpose(estimates)
     line = Line("gain from unit rows, with its 95% interval", list(chapter.series), gain, band=band)
-    chart = Curves("L2 normalisation on four synthetic clusters", "features", "points of accuracy", [line], log_x=True)
+    chart = LineChart(
+        "L2 normalisation on four synthetic clusters", "features", "points of accuracy", [line], log_x=True
+    )
     return [Table("Test accuracy at K=5, %", rows)], lambda: [chart]
 
 
@@ -61,7 +63,7 @@ def divergences(chapter: Chapter) -> _Shown:
         for name, by_smoothing in chapter.series.items()
     ]
     x_label = "smoothing, in mean feature values"
-    chart = Curves(f"Divergences at K={plain.k}", x_label, "test accuracy, %", lines, log_x=True)
+    chart = LineChart(f"Divergences at K={plain.k}", x_label, "test accuracy, %", lines, log_x=True)
     return [headlines(chapter.results), gains(chapter.results, plain)], lambda: [chart]
 
 
@@ -101,7 +103,7 @@ def semihard(chapter: Chapter) -> _Shown:
     return [by_k(results), gains(results, first(results))], lambda: [score_by_k(results, chapter.title)]
 
 
-def _series_by_k(chapter: Chapter, title: str) -> list[Curves]:
+def _series_by_k(chapter: Chapter, title: str) -> list[LineChart]:
     return [score_by_k(results, title.format(name)) for name, results in chapter.series.items()]
 
 

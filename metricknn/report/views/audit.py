@@ -12,7 +12,7 @@ from metricknn.data.csv_output import write_csv
 from metricknn.data.files import FilePath
 from metricknn.data.labels import as_text
 from metricknn.report import Chart, Section, Table
-from metricknn.report.charts import Bars, Curves, Line
+from metricknn.report.charts import Bars, Line, LineChart
 from metricknn.report.text import counted, neighbors_text, percent, row_name
 
 _SHOWN = 10
@@ -120,7 +120,9 @@ def _wrong_labels(audit: Audit) -> Section:
 def _label_charts(audit: Audit) -> list[Chart]:
     line = _by_rank("suspicion", audit.suspicion[audit.ranking])
     limit = Line("likely wrong", line.x, np.full(len(line.x), SUSPECT))
-    charts: list[Chart] = [Curves("Suspicion of each label", "rows, the most suspect first", "", [line, limit], True)]
+    charts: list[Chart] = [
+        LineChart("Suspicion of each label", "rows, the most suspect first", "", [line, limit], log_x=True)
+    ]
     changes = Counter((_label(audit, row), f"looks like {_suggestion(audit, row)}") for row in audit.suspects)
     if changes:
         names, counts = zip(*changes.most_common(_SHOWN), strict=True)
@@ -140,7 +142,9 @@ def _copies(audit: Audit) -> Section:
         for (row, copy), distance in zip(audit.duplicates[:_FOLDED], audit.duplicate_distances, strict=False)
     ]
     line = _by_rank(audit.metric.label, np.sort(audit.neighbors.distances[:, 0]))
-    chart = Curves("Distance from each row to its nearest other", "rows, the nearest first", "distance", [line], True)
+    chart = LineChart(
+        "Distance from each row to its nearest other", "rows, the nearest first", "distance", [line], log_x=True
+    )
     note = "Pairs with clashing labels come first. A distance of 0 is an exact copy."
     return Section("Copies", (), _listing("Copies among the rows", rows, len(audit.duplicates), note), lambda: [chart])
 
@@ -174,7 +178,7 @@ def _values(audit: Audit) -> Section:
         return Table(f"{title}, in points of the right class's share of the vote at K={audit.k}", rows)
 
     line = _by_rank("k-NN Shapley value", 100 * audit.values[order])
-    chart = Curves("Value of each row", "rows, the most harmful first", "points", [line], True)
+    chart = LineChart("Value of each row", "rows, the most harmful first", "points", [line], log_x=True)
     sentence = f"Rows that do more harm than good: {np.count_nonzero(audit.values < 0):,}."
     tables = [table("Least valuable rows", order), table("Most valuable rows", order[::-1])]
     return Section("Each row's value", [sentence], tables, lambda: [chart])
