@@ -18,7 +18,8 @@ _NAMES_BY_MODULE = {
     "learning": "learn losses",
     "learning.pipeline_step": "Learner",
     "model": "Assessment Calibration Model Pipeline Predictions load",
-    "search": "Engine EngineOptions Index Metric Neighbors Reducer Slab Tally Vote bregman distance nearest within",
+    "search": "DeviceCheck Engine EngineOptions Index Metric Neighbors Reducer Slab Tally Vote "
+    "bregman check_devices distance nearest within",
     "studies": "Study study",
     "transforms": "PCA TRANSFORMS Projection TableEncoding TrainingRows Transform TruncatedSVD",
     "tuning": "Candidate LeaderboardRow ProbeScores Tuning tune",
@@ -56,6 +57,7 @@ if TYPE_CHECKING:
         load as load,
     )
     from metricknn.search import (
+        DeviceCheck as DeviceCheck,
         Engine as Engine,
         EngineOptions as EngineOptions,
         Index as Index,
@@ -66,6 +68,7 @@ if TYPE_CHECKING:
         Tally as Tally,
         Vote as Vote,
         bregman as bregman,
+        check_devices as check_devices,
         distance as distance,
         nearest as nearest,
         within as within,

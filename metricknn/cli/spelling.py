@@ -17,6 +17,7 @@ def with_flags(message: str) -> str:
     Users' own text stays: whatever is in quotes, as labels and column names are, and whatever they typed.
     So does a keyword for which the command has no flag.
     """
+    message = message.replace("`check_devices()`", "metricknn info --check")
     context = click.get_current_context(silent=True)
     running = context and context.meta.get("running")
     if not running:

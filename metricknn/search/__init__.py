@@ -8,7 +8,7 @@ Every answer is then one of the `reducers` over that stream of neighbours.
 """
 
 from metricknn.search.cpu.voting import shares, winners
-from metricknn.search.devices import describe_devices
+from metricknn.search.devices import DeviceCheck, check_devices, describe_devices
 from metricknn.search.distances.metric import METRICS, Metric, bregman, distance
 from metricknn.search.engine import BACKENDS, PRECISIONS, Engine, EngineOptions
 from metricknn.search.index import Index, nearest, within
@@ -23,6 +23,7 @@ __all__ = [
     "PRECISIONS",
     "TIES",
     "VOTES",
+    "DeviceCheck",
     "Engine",
     "EngineOptions",
     "Index",
@@ -33,6 +34,7 @@ __all__ = [
     "Tally",
     "Vote",
     "bregman",
+    "check_devices",
     "describe_devices",
     "distance",
     "means",

@@ -1,40 +1,132 @@
-"""Choosing the device. Nothing probes for a GPU until a search or `describe_devices` needs to know."""
+"""What this machine's devices are, and whether their kernels give right answers."""
 
+import time
+from dataclasses import dataclass
+
+import numpy as np
+
+from metricknn.data.validation import check_choice
+from metricknn.progress import Progress, silent
 from metricknn.search.cpu import processor
 from metricknn.search.cpu.shard import CpuShard
+from metricknn.search.cpu.sweep_shard import fast_formats
 from metricknn.search.cuda import probe
-from metricknn.search.shards.shard import Shard
+from metricknn.search.distances.metric import Metric
+from metricknn.search.engine import BACKENDS
+from metricknn.search.index import Index
+from metricknn.search.selftest.verdict import NoVerdict, Verdict, checks_for, run_checks
 
-
-def choose(backend: str) -> type[Shard]:
-    """The kind of shard for a back end. ``auto`` never takes the simulator."""
-    if backend == "cpu" or (backend == "auto" and (probe.SIMULATED or probe.obstacle())):
-        return CpuShard
-    if obstacle := probe.obstacle():
-        raise ValueError(f"the cuda backend cannot run: {obstacle}; use `backend='cpu'`")
-    from metricknn.search.cuda.shard import CudaShard
-
-    return CudaShard
+_CHECKED_METRICS = ("euclidean", "manhattan")
+_TIMED_SHAPE = (20_000, 256)
+_TIMED_QUERIES = 1000
 
 
 def describe_devices() -> dict[str, str]:
     """The devices, and the code path that a search takes by default and why."""
-    obstacle, default = probe.obstacle(), choose("auto")
-    if default is not CpuShard:
-        path = "CUDA float32 tiles; `precision='integer'` uses the tensor cores, on sm_80 and later"
-    elif processor.VNNI:
-        path = "8-bit and 16-bit integer tiles, since the processor has VNNI"
-    elif processor.AVX2:
-        path = f"16-bit products and 8-bit gaps, since the processor has {processor.INSTRUCTIONS} but no VNNI"
-    elif processor.DOT:
-        path = "8-bit tiles and BLAS products, since the processor has NEON's dot product"
-    elif processor.NEON:
-        path = "BLAS products and 8-bit gaps, since the processor has NEON but not its dot product"
+    cpu = CpuShard.device(None)
+    obstacle = probe.obstacle()
+    facts = {"CPU": f"{processor.NAME}: {cpu}", "GPU": "", "Backend auto": cpu, "Code path": _cpu_path()}
+    if obstacle:
+        facts["GPU"] = f"none usable: {obstacle.reason}"
     else:
-        path = "BLAS products and float32 tiles, since the processor has neither AVX2 nor AVX-512"
-    return {
-        "CPU": f"{processor.NAME}: {CpuShard.device(None)}",
-        "GPU": f"none usable: {obstacle}" if obstacle else choose("cuda").device(None),
-        "Backend auto": default.device(None),
-        "Code path": f"{path}; float64 decides",
-    }
+        from metricknn.search.cuda.card import current_card
+
+        card = current_card()
+        facts["GPU"] = card.label
+        if not probe.SIMULATED:
+            facts["GPU"] += ", compute capability {}.{}, ".format(*card.capability)
+            facts["GPU"] += f"driver for CUDA {card.driver}, compiler of CUDA {card.compiler}"
+            facts["Backend auto"] = f"{card.label}; small jobs stay on the {cpu}"
+            facts["Code path"] = _gpu_path(card.capability)
+    facts["Code path"] += "; float64 decides"
+    return facts
+
+
+def _gpu_path(capability: tuple[int, int]) -> str:
+    if capability >= (7, 5):
+        return "8-bit and 16-bit products on the tensor cores"
+    if capability >= (6, 1):
+        return "8-bit products by dp4a, since the card has no integer tensor cores"
+    return "CUDA float32 tiles, since the card has no instructions for bytes"
+
+
+def _cpu_path() -> str:
+    if processor.VNNI:
+        return "8-bit and 16-bit integer tiles, since the processor has VNNI"
+    if processor.AVX2:
+        return f"16-bit products and 8-bit gaps, since the processor has {processor.INSTRUCTIONS} but no VNNI"
+    if processor.DOT:
+        return "8-bit tiles and BLAS products, since the processor has NEON's dot product"
+    if processor.NEON:
+        return "BLAS products and 8-bit gaps, since the processor has NEON but not its dot product"
+    return "BLAS products and float32 tiles, since the processor has neither AVX2 nor AVX-512"
+
+
+@dataclass(frozen=True)
+class DeviceCheck:
+    """One device's self-test. ``findings`` has a line for each kernel, and a timing if all passed."""
+
+    device: str
+    findings: dict[str, str]
+    passed: bool
+
+    def __str__(self) -> str:
+        return "\n".join([self.device, *(f"  {name}: {finding}" for name, finding in self.findings.items())])
+
+    __repr__ = __str__
+
+
+def check_devices(backend: str = "auto", *, progress: Progress = silent) -> list[DeviceCheck]:
+    """Test the kernels of Euclidean and Manhattan searches against float64, in a child process, and time a search.
+
+    ``auto`` tests the CPU and any usable GPU. A GPU's verdict replaces the one that was remembered.
+    """
+    check_choice("backend", backend, BACKENDS)
+    obstacle = None if backend == "cpu" else probe.obstacle()
+    if backend == "cuda" and (obstacle or probe.SIMULATED):
+        reason = obstacle.reason if obstacle else "the simulator is no device to test"
+        raise ValueError(f"the cuda backend cannot be tested: {reason}; use `backend='cpu'`")
+    backends = [backend]
+    if backend == "auto":
+        backends = ["cpu"] if obstacle or probe.SIMULATED else ["cpu", "cuda"]
+    return [_check(name, progress) for name in backends]
+
+
+def _check(backend: str, progress: Progress) -> DeviceCheck:
+    device = Index([[0.0]], backend=backend).device
+    findings = {}
+    for done, name in enumerate(_CHECKED_METRICS):
+        progress(f"testing the {device}", done, len(_CHECKED_METRICS))
+        try:
+            results = _verdict(backend, Metric(name)).results
+        except NoVerdict as error:
+            findings[name] = f"NOT TESTED: {error}"
+            continue
+        for check, failure in results.items():
+            findings[f"{name}, {check.label}"] = f"FAILED: {failure}" if failure else "right"
+    progress(f"testing the {device}", len(_CHECKED_METRICS), len(_CHECKED_METRICS))
+    passed = set(findings.values()) == {"right"}
+    if passed:
+        findings["timing"] = _timing(backend)
+    return DeviceCheck(device, findings, passed)
+
+
+def _verdict(backend: str, metric: Metric) -> Verdict:
+    if backend == "cpu":
+        return run_checks(metric, checks_for(metric, fast_formats("auto")), None)
+    from metricknn.search.cuda.card import current_card
+    from metricknn.search.cuda.trust import test_again
+
+    return test_again(current_card(), metric)
+
+
+def _timing(backend: str) -> str:
+    references = np.random.default_rng(0).standard_normal(_TIMED_SHAPE, np.float32)
+    queries = np.random.default_rng(1).standard_normal((_TIMED_QUERIES, _TIMED_SHAPE[1]), np.float32)
+    index = Index(references, backend=backend)
+    index.nearest(queries, k=10)
+    start = time.perf_counter()
+    index.nearest(queries, k=10)
+    milliseconds = 1000 * (time.perf_counter() - start)
+    work = "{:,} queries among {:,} references of {} features".format(_TIMED_QUERIES, *_TIMED_SHAPE)
+    return f"{milliseconds:,.1f} ms for a warm search of {work}, at k=10"

@@ -20,8 +20,8 @@ from metricknn.search.radius import RadiusSearch, check_radius
 from metricknn.search.reducers.stream import Collector, Reducer, Slab
 from metricknn.search.reducers.tally import VoteCounter
 from metricknn.search.reducers.vote import Tally, Vote
+from metricknn.search.shards.choice import DeviceChoice, device_of
 from metricknn.search.shards.cluster import ClusterSearch
-from metricknn.search.shards.local import LocalSearch
 from metricknn.search.shards.shard import Log, Neighbors, Request
 
 
@@ -57,7 +57,7 @@ class Index:
         with self._log.timing("prepare"):
             self._fitted = metric if isinstance(metric, FittedMetric) else self.metric.fit(self.references)
         self._fitted.check_width(self.references.shape[1])
-        searcher = LocalSearch if self.engine.scheduler is None else ClusterSearch
+        searcher = DeviceChoice if self.engine.scheduler is None else ClusterSearch
         self._searcher = searcher(self.references, self._fitted, self.engine, self._log)
 
     def __reduce__(self) -> tuple:
@@ -120,7 +120,7 @@ class Index:
                 rows = Selected(self.references if queries is None else queries, numbers)
             request = Request(k, k, query_codes[numbers], codes, np.full(len(numbers), radius))
             for start, found in self._searcher.search(rows, request, lambda done: None):
-                yield start, Neighbors(*map(self._searcher.arrives_on.to_host, found))
+                yield start, Neighbors(*map(device_of(found).to_host, found))
 
         return RadiusSearch(nearest, len(query_codes), count, radius, self.engine.memory).run(progress)
 
@@ -221,7 +221,7 @@ class Index:
 
         advance(0)
         for start, found in self._searcher.search(queries, request, advance):
-            device = self._searcher.arrives_on
+            device = device_of(found)
             overflowed = np.isinf(device.column(found.distances, request.k - 1))
             if overflowed.any():
                 raise ValueError(

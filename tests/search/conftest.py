@@ -21,13 +21,27 @@ def rng():
 
 @pytest.fixture
 def gpu(monkeypatch):
+    """The simulator or a card, whose kernels these tests check in place of its self-test."""
     if probe.obstacle():
-        pytest.skip(probe.obstacle())
+        pytest.skip(probe.obstacle().reason)
+    from metricknn.search.cuda import multipliers, trust
+
+    monkeypatch.setattr(trust, "_trusted_formats", lambda card, metric: (multipliers.fast_formats(card.capability), ""))
     if probe.SIMULATED:
         from numba.cuda.simulator.kernel import BlockThread
 
         # The simulator polls its threads in a loop that hogs the interpreter. Let them have it.
         monkeypatch.setattr(BlockThread, "is_alive", lambda thread: time.sleep(1e-6) or Thread.is_alive(thread))
+
+
+@pytest.fixture
+def card():
+    """A card, real or emulated, that runs compiled kernels."""
+    if probe.SIMULATED or probe.obstacle():
+        pytest.skip("it needs a card, and NUMBA_ENABLE_CUDASIM=0")
+    from metricknn.search.cuda.card import current_card
+
+    return current_card()
 
 
 @pytest.fixture(params=["cpu", "cuda"])

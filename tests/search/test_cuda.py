@@ -1,147 +1,139 @@
-"""What only the CUDA back end does."""
+"""What only the CUDA back end does, on the plain kernels. These run in the simulator too."""
 
-import hostile
 import naive
 import numpy as np
 import pytest
 
 import metricknn as mk
-from metricknn.search import Engine
+from metricknn.data.labels import Labels
+from metricknn.data.rows import Mapped, Selected, read
+from metricknn.search import Vote
 from metricknn.search.cuda import probe
+from metricknn.search.row_maps import LinearMap, Standardization, UnitNorm
 
 if probe.obstacle():
-    pytest.skip(probe.obstacle(), allow_module_level=True)
+    pytest.skip(probe.obstacle().reason, allow_module_level=True)
 
-from numba import cuda
-
-from metricknn.search.cuda import runtime, tensor
+from metricknn.search.cuda import buffers, ordering, packing, shard, slab, tiles, voting
+from metricknn.search.cuda.card import current_card
 
 pytestmark = pytest.mark.usefixtures("gpu")
 
 
-class OnGpu:
-    """Makes a simulated array look like another library's GPU array, which cannot be read on the host."""
-
-    def __init__(self, array):
-        self.array, self.shape, self.dtype = cuda.to_device(array), array.shape, "a dtype of its own library"
-        self.__cuda_array_interface__ = array.__array_interface__
-
-
-@pytest.fixture
-def on_gpu(monkeypatch):
-    if not probe.SIMULATED:
-        return cuda.to_device
-    monkeypatch.setattr(cuda, "as_cuda_array", lambda given: given.array, raising=False)
-    return OnGpu
+def check(references, queries, k, **options):
+    found = mk.nearest(references, queries, k=k, backend="cuda", **options)
+    table = naive.distances(references, queries, options.get("metric", "euclidean"))
+    naive.assert_same_answer(found, table)
+    assert np.array_equal(found.indices[:, :64], naive.ranking(table, min(k, 64)))
 
 
-@pytest.mark.parametrize(("metric", "dtype"), [("euclidean", np.uint8), ("cosine", np.float16)])
-def test_arrays_on_the_gpu_are_read_in_place(metric, dtype, on_gpu, monkeypatch, rng):
-    monkeypatch.setattr(runtime, "copy_in", None)
-    references, queries = rng.uniform(0, 255, (30, 5)).astype(dtype), rng.uniform(0, 255, (3, 5)).astype(dtype)
-    found = mk.nearest(on_gpu(references), on_gpu(queries), metric=metric, backend="cuda")
-    naive.assert_same_answer(found, naive.distances(references, queries, metric))
+@pytest.mark.parametrize("references", [1, 1024, 1536, 1537, 32768, 10**6, 2**28])
+@pytest.mark.parametrize("k", [1, 128, 129, 5000])
+def test_rounds_cover_the_references_and_the_first_fits_a_list(references, k):
+    rounds = slab.rounds(references, k)
+    assert [span.start for span in rounds] == [0, *(span.stop for span in rounds[:-1])]
+    assert rounds[-1].stop == references
+    assert all(0 < span.stop - span.start <= tiles.MOST_REFERENCES for span in rounds)
+    assert rounds[0].stop <= slab.usual_capacity(references, k, is_coarse=False)
 
 
-def test_arrays_on_the_gpu_in_column_order(on_gpu, rng):
-    references, queries = np.asfortranarray(rng.normal(size=(30, 5))), rng.normal(size=(3, 5))
-    found = mk.nearest(on_gpu(references), queries, backend="cuda")
-    naive.assert_same_answer(found, naive.distances(references, queries))
+@pytest.mark.parametrize("count", [1, 2, 6, 1000, 1024, 30030])
+def test_the_packed_order_visits_each_row_once(count):
+    assert len(set(np.arange(count) * packing._golden_stride(count) % count)) == count
 
 
-@pytest.mark.parametrize(("value", "message"), [(np.inf, "infinity at row 2, column 1"), (-1, "-1 at row 2, column 1")])
-def test_bad_values_on_the_gpu_are_named(value, message, on_gpu):
-    rows = np.ones((4, 3))
-    rows[2, 1] = rows[3, 0] = value
-    with pytest.raises(ValueError, match=message):
-        mk.nearest(on_gpu(rows), k=1, metric="hellinger", backend="cuda")
+def test_several_rounds_tiles_and_stages(monkeypatch, rng):
+    monkeypatch.setattr(slab, "_FIRST_ROUND", 128)
+    references = rng.normal(size=(261, 18))
+    check(references, references[[260, 7]] + 0.01, 5)
+
+
+def test_a_query_with_more_candidates_than_room_is_searched_again(monkeypatch, rng):
+    monkeypatch.setattr(slab, "_FIRST_ROUND", 128)
+    monkeypatch.setattr(shard, "usual_capacity", lambda references, k, is_coarse: 130)
+    references = rng.normal(size=(330, 2))
+    references[50:250] = 9
+    check(references, np.array([[0.0, 0], [9, 8], [1, 1]]), 3)
+
+
+def test_long_lists_are_sorted_in_batches_and_long_ties_in_place(rng):
+    room = ordering._ENTRIES_PER_THREAD * current_card().block_threads(256)
+    references = rng.normal(size=(3 * room + 150, 2))
+    references[20 : room + 60] = references[0]
+    check(references, references[:1] + 0.5, len(references) - 5)
+
+
+def test_slabs_follow_one_another(monkeypatch, rng):
+    monkeypatch.setattr(shard, "_FIRST_SLAB", 1)
+    references, queries = rng.normal(size=(20, 3)), rng.normal(size=(7, 3))
+    slabs = list(mk.Index(references, "cosine", backend="cuda").stream(queries, k=2))
+    assert [start for start, _ in slabs] == [0, 1, 5]
+    found = [np.concatenate(part) for part in zip(*(found for _, found in slabs), strict=True)]
+    naive.assert_same_answer(found, naive.distances(references, queries, "cosine"))
+
+
+def test_transforms_run_on_the_card_and_give_the_cpus_bits(monkeypatch, rng):
+    stored = rng.normal(size=(40, 150)).astype(np.float32)
+    standardization = Standardization(rng.normal(size=150), rng.uniform(1, 2, 150))
+    linear = LinearMap(rng.normal(size=(5, 150)), rng.normal(size=150))
+    rows = Mapped(Mapped(Selected(stored, rng.permutation(40)[:23]), UnitNorm(2.0), 150), standardization, 150)
+    rows = Selected(Mapped(Mapped(rows, linear, 5), UnitNorm(1.0), 5), np.arange(22, 2, -1))
+    on_cpu = read(rows)
+    for kind in (UnitNorm, Standardization, LinearMap):
+        monkeypatch.setattr(kind, "__call__", None)
+    found = mk.nearest(rows, on_cpu, k=1, backend="cuda")
+    assert found.indices[:, 0].tolist() == list(range(20))
+    assert not found.distances.any()
+
+
+@pytest.mark.parametrize("side", ["references", "queries"])
+def test_a_value_that_a_transform_makes_unfit_is_named(side):
+    good = np.ones((4, 3))
+    bad = good.copy()
+    bad[2, 1] = bad[3, 0] = -1
+    rows = {"references": good, "queries": good} | {side: Mapped(bad, UnitNorm(np.inf), 3)}
+    with pytest.raises(ValueError, match=f"{side} holds -1 at row 2, column 1"):
+        mk.nearest(rows["references"], rows["queries"], k=1, metric="hellinger", backend="cuda")
 
 
 def test_references_larger_than_free_memory_stream_through_it(monkeypatch, rng):
-    monkeypatch.setattr(runtime, "free_memory", lambda: 400_000.0)
+    monkeypatch.setattr(current_card(), "free_memory", lambda: 45_000.0)
     references, queries = rng.integers(0, 3, (150, 2)).astype(float), rng.integers(0, 3, (2, 2)).astype(float)
-    index = mk.Index(references, engine=Engine("cuda"))
-    assert not index._searcher.is_resident
+    index = mk.Index(references, backend="cuda")
     assert np.array_equal(index.nearest(queries, k=30).indices, naive.ranking(naive.distances(references, queries), 30))
+    assert not index._searcher._on_card.is_resident
 
 
-def test_several_tiles_sheets_and_runs(monkeypatch, rng):
-    from metricknn.search.cuda import tiles
-
-    monkeypatch.setattr(tiles, "_DEPTH", 16)
-    monkeypatch.setattr(runtime, "THREADS", 32)
-    monkeypatch.setattr(tiles, "_tile_kernel", tiles._tile_kernel.__wrapped__)
-    references, queries = rng.normal(size=(131, 18)), rng.normal(size=(2, 18))
-    queries[0] = references[130]
-    naive.assert_same_answer(mk.nearest(references, queries, backend="cuda"), naive.distances(references, queries))
+def test_a_full_card_is_named_as_the_cause(monkeypatch):
+    monkeypatch.setattr(current_card(), "free_memory", lambda: 100.0)
+    with pytest.raises(ValueError, match="too little memory is free on the GPU"):
+        mk.nearest(np.eye(3), k=1, backend="cuda")
 
 
-def mma_model(a, b):
-    """mma.m16n8k32 for int8, from the fragment figures of the PTX manual: each lane's words in, its four sums out."""
-    left, right = np.zeros((16, 32), int), np.zeros((32, 8), int)
-    for lane, (own_a, own_b) in enumerate(zip(a.view(np.int8), b.view(np.int8), strict=True)):
-        group, thread = lane >> 2, lane % 4
-        for i in range(16):
-            left[group + (0 if i < 4 or 8 <= i < 12 else 8), thread * 4 + (i & 3) + (16 if i >= 8 else 0)] = own_a[i]
-        for i in range(8):
-            right[thread * 4 + (i & 3) + (16 if i >= 4 else 0), group] = own_b[i]
-    product = left @ right
-    return [
-        [product[(lane >> 2) + (8 if i >= 2 else 0), lane % 4 * 2 + (i & 1)] for i in range(4)] for lane in range(32)
-    ]
+@pytest.mark.parametrize("vote", [Vote(ties="lowest"), Vote("distance", class_weight="balanced")], ids=str)
+def test_votes_in_several_launches_equal_the_cpus(vote, monkeypatch, rng):
+    monkeypatch.setattr(voting, "_MOST_VOTES", 20)
+    references, queries = rng.integers(0, 9, (90, 2)), rng.integers(0, 9, (5, 2))
+    labels = Labels.encode(rng.zipf(1.7, 90) % 11)
+    truth = np.array([0, 1, 2, 3, 99])
+    options = {"k_max": 70, "k": 41, "vote": vote, "per_class": True, "exact_ranks": 70}
+    on_cpu, on_gpu = (mk.Index(references, backend=b).tally(labels, queries, truth, **options) for b in ("cpu", "cuda"))
+    for name, expected in vars(on_cpu).items():
+        assert np.array_equal(getattr(on_gpu, name), expected), name
 
 
-@pytest.fixture
-def tensor_cores(monkeypatch):
-    """In the simulator, run the kernel's threads twice: to gather each warp's operands, and to hand out the sums."""
-    if not probe.SIMULATED:
-        if runtime.describe()[1] < (8, 0):
-            pytest.skip("the card has no 8-bit tensor cores")
-        return
-    launch = runtime.launch
-
-    def run_thread(arguments, block, thread, mma):
-        index = type("Index", (), {"x": block[0], "y": block[1]})
-        monkeypatch.setattr(
-            tensor, "cuda", type("Cuda", (), {"blockIdx": index, "threadIdx": type("T", (), {"x": thread})})
-        )
-        monkeypatch.setattr(tensor, "mma", mma)
-        tensor._tile.py_func(*arguments)
-        monkeypatch.setattr(tensor, "cuda", cuda)
-
-    def launch_with_model(kernel, blocks, threads, *arguments):
-        if kernel is not tensor._tile:
-            return launch(kernel, blocks, threads, *arguments)
-        *inputs, out = [part.copy_to_host() if hasattr(part, "copy_to_host") else part for part in arguments]
-        for block, warp in ((block, warp) for block in np.ndindex(blocks) for warp in range(0, threads, 32)):
-            seen = [[] for _ in range(32)]
-            for lane, own in enumerate(seen):
-                run_thread((*inputs, out.copy()), block, warp + lane, lambda s, a, b, own=own: own.append(a + b) or s)
-            steps = np.array(seen, np.int32).transpose(1, 0, 2)
-            sums = np.array([mma_model(step[:, :4].copy(), step[:, 4:].copy()) for step in steps], np.int32)
-            for lane in range(32):
-                own = iter(sums[:, lane])
-                run_thread((*inputs, out), block, warp + lane, lambda s, a, b, own=own: tuple(s + next(own)))
-        return runtime.copy_in(arguments[-1], out)
-
-    monkeypatch.setattr(runtime, "launch", launch_with_model)
-    monkeypatch.setattr(runtime, "describe", lambda: ("model", (8, 0)))
+def test_a_score_outside_its_bounds_on_the_plain_kernel_is_an_error(monkeypatch, rng):
+    pack = slab.pack
+    monkeypatch.setattr(slab, "pack", lambda card, rows, *rest: pack(card, card.zeros(rows.shape, rows.dtype), *rest))
+    with pytest.raises(ValueError, match="float32 gaps broke its error bound"):
+        mk.nearest(rng.normal(size=(9, 2)), k=2, backend="cuda")
 
 
-@pytest.mark.parametrize(("dtype", "largest", "shape"), [(np.int8, 127, (128, 256)), (np.int16, 32639, (64, 128))])
-def test_the_tensor_layout_gives_the_product(dtype, largest, shape, tensor_cores, rng):
-    queries, references = (rng.integers(-largest, largest + 1, shape).astype(dtype) for _ in range(2))
-    queries[:, 0], references[:, 0] = largest, -largest
-    out = runtime.empty(shape[1] ** 2, np.float32)
-    tensor.fill(tensor.arrange(cuda.to_device(queries)), tensor.arrange(cuda.to_device(references)), out)
-    lengths = np.outer(*(np.linalg.norm(side.astype(float), axis=0) for side in (queries, references)))
-    allowed = tensor.ROUNDINGS * 2.0**-24 * lengths if dtype is np.int16 else 0
-    assert (np.abs(out.copy_to_host().reshape(lengths.shape) - queries.T.astype(int) @ references) <= allowed).all()
-
-
-def test_tensor_cores_are_opt_in_and_give_the_same_answer(tensor_cores, rng):
-    rows = hostile.outliers(rng, 60, 6)
-    for precision, path in (("integer", "16-bit products"), ("auto", "float32 products")):
-        index = mk.Index(rows[:57], engine=Engine("cuda", precision=precision))
-        naive.assert_same_answer(index.nearest(rows[57:], k=20), naive.distances(rows[:57], rows[57:]))
-        assert index.path.startswith(path)
+def test_the_pool_reuses_blocks_and_keeps_only_so_many():
+    pool = buffers.BufferPool(lambda size: np.empty(size, np.uint8), most_idle=5000)
+    first, second, third = (pool.take(2000) for _ in range(3))
+    assert 2000 <= first.size < 2000 * 1.125
+    for block in (first, second, third, pool.take(9000)):
+        pool.give_back(block)
+    assert pool.idle_bytes == 2 * first.size
+    assert pool.take(1990) is second

@@ -18,7 +18,7 @@ ROWS = np.array([[1.0, 2.0], [0.0, 1.0], [3.0, 1.0]])
         ({"k": 0}, "k must be at least 1"),
         ({"k": 1.5}, "k must be a whole number"),
         ({"threads": 0}, "threads must be at least 1"),
-        ({"memory": "lots"}, "memory must be a positive size"),
+        ({"memory": "lots"}, "`memory` must be a positive size"),
         ({"memory": 100}, "need at least .* raise `memory`"),
         ({"p": 3}, "`p` applies only to the metric minkowski"),
         ({"metric": "minkowski", "p": 0}, "p must be a number above 0"),
@@ -50,7 +50,7 @@ def test_a_result_that_cannot_fit_is_refused_before_the_search():
 
 
 def test_without_a_gpu_cuda_says_why_and_auto_takes_the_cpu(monkeypatch):
-    monkeypatch.setattr(probe, "obstacle", lambda: "no driver")
+    monkeypatch.setattr(probe, "obstacle", lambda: probe.Obstacle("no driver"))
     with pytest.raises(ValueError, match="cuda backend cannot run: no driver"):
         mk.nearest(ROWS, k=1, backend="cuda")
     assert mk.Index(ROWS).device.startswith("CPU")

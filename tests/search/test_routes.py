@@ -154,7 +154,11 @@ def test_cells_honour_a_ceiling(rng):
     whole = mk.Index(rows, backend="cpu")
     expected = whole.nearest(rows, k=3)
     cut = cells.Cells(
-        frozen(rows), np.arange(9), DISTANCES["euclidean"], 1, lambda at: whole._searcher._resident._part(at)._sweep
+        frozen(rows),
+        np.arange(9),
+        DISTANCES["euclidean"],
+        1,
+        lambda at: whole._searcher.on_host._resident._part(at)._sweep,
     )
     found = cut.search(rows, Request(3, 3, np.ones(300, int), np.zeros(300, int), expected.distances[:, 1].copy()))
     assert np.array_equal(found.indices[:, :2], expected.indices[:, :2])
@@ -174,5 +178,5 @@ def test_cosine_is_the_same_without_a_float64_copy(kind, both_ways, monkeypatch,
     monkeypatch.setattr(sweep_shard, "_CACHED_VALUES", 0)
     index = mk.Index(rows, "cosine", backend="cpu")
     assert all(map(np.array_equal, index.nearest(k=5), expected))
-    assert isinstance(index._searcher._resident.rows, UnitRows) or not sweep_shard.processor.AVX2
+    assert isinstance(index._searcher.on_host._resident.rows, UnitRows) or not sweep_shard.processor.AVX2
     both_ways(rows[:1500], rows[1500:], 5, "cosine")

@@ -26,6 +26,16 @@ def has_entries(name: str) -> bool:
     return False
 
 
+def read_note(key: str) -> str | None:
+    """The text that `write_note` stored under ``key``, if it is still there."""
+    content = _read_entry(_kernel_folder(key) / "note")
+    return None if content is None else content.decode()
+
+
+def write_note(key: str, text: str) -> None:
+    _write_entry(_kernel_folder(key) / "note", text.encode())
+
+
 def _read_entry(path: Path) -> bytes | None:
     """What was stored there, or None if that is absent or damaged."""
     try:

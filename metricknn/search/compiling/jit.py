@@ -65,7 +65,7 @@ def named(function: Any) -> Any:
     """
     cells = [cell.cell_contents for cell in function.__closure__ or ()]
     parts = [
-        _source_digest(function.__module__),
+        source_digest(function.__module__),
         function.__code__.co_firstlineno,
         *(getattr(cell, "__qualname__", cell) for cell in cells),
     ]
@@ -77,7 +77,7 @@ def named(function: Any) -> Any:
 
 
 @cache
-def _source_digest(module: str) -> str:
+def source_digest(module: str) -> str:
     """A digest of a module and of all that it imports from the search, whose helpers are compiled into its kernels."""
     reached = [module]
     for name in reached:

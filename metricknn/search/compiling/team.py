@@ -19,6 +19,12 @@ WARP = 32
 _I32 = ir.IntType(32)
 _I64 = ir.IntType(64)
 _WHOLE_WARP = _I32(-1)
+_REGISTERS = {"i32": "r", "i64": "l", "float": "f", "double": "d"}
+_SHUFFLES = {
+    32: "shfl.sync.idx.b32 $0, $1, $2, 31, -1;",
+    64: "{ .reg .b32 low, high; mov.b64 {low, high}, $1; shfl.sync.idx.b32 low, low, $2, 31, -1; "
+    "shfl.sync.idx.b32 high, high, $2, 31, -1; mov.b64 $0, {low, high}; }",
+}
 
 
 def team_size() -> int:
@@ -76,13 +82,6 @@ def _nvvm(builder: Any, name: str, result: Any, *operands: Any) -> Any:
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, f"llvm.nvvm.{name}"), operands)
 
 
-def _shuffle_word(builder: Any, word: Any, source: Any) -> Any:
-    result = ir.LiteralStructType([_I32, ir.IntType(1)])
-    by_index = _I32(0)
-    shuffled = _nvvm(builder, "shfl.sync.i32", result, _WHOLE_WARP, by_index, word, source, _I32(WARP - 1))
-    return builder.extract_value(shuffled, 0)
-
-
 @intrinsic
 def _team_size(typing: Any) -> Any:
     return types.int64(), lambda context, builder, signature, operands: _I64(WARP if is_cuda(builder) else 1)
@@ -106,13 +105,11 @@ def _from_member(typing: Any, value: Any, source: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, operands: Any) -> Any:
         if not is_cuda(builder):
             return operands[0]
-        source = builder.trunc(operands[1], _I32)
-        words = builder.bitcast(operands[0], ir.VectorType(_I32, kind.bitwidth // 32))
-        for at in map(_I32, range(words.type.count)):
-            words = builder.insert_element(
-                words, _shuffle_word(builder, builder.extract_element(words, at), source), at
-            )
-        return builder.bitcast(words, operands[0].type)
+        value = operands[0]
+        register = _REGISTERS[str(value.type)]
+        function = ir.FunctionType(value.type, [value.type, _I32])
+        given = [value, builder.trunc(operands[1], _I32)]
+        return builder.asm(function, _SHUFFLES[kind.bitwidth], f"={register},{register},r", given, side_effect=True)
 
     return kind(kind, types.int64), emit
 

@@ -6,7 +6,7 @@ from metricknn.data.labels import Labels
 from metricknn.search.compiling.interpreting import quicker_form
 from metricknn.search.compiling.jit import cpu_kernel, kernel_helper
 from metricknn.search.cpu.workers import Workers
-from metricknn.search.reducers.vote import Vote, VoteRule, cast_votes, clear_votes, flip_counter
+from metricknn.search.reducers.vote import NO_WINNER, Vote, VoteRule, cast_votes, clear_votes, flip_counter
 from metricknn.search.shards.shard import Neighbors
 
 _VOTE_NANOSECONDS = 3000  # for one neighbour, in Python
@@ -39,7 +39,10 @@ def _weigh(found: Neighbors, rule: VoteRule, votes: np.ndarray, out: np.ndarray)
 @cpu_kernel
 def _count_flips(winners: np.ndarray, truth: np.ndarray, flips: np.ndarray) -> None:
     for i in range(len(winners)):
-        _count(winners[i], truth[i], flips)
+        last = NO_WINNER
+        for rank in range(winners.shape[1]):
+            _count(last, winners[i, rank], rank, truth[i], flips)
+            last = winners[i, rank]
 
 
 class Count:

@@ -1,33 +1,67 @@
-"""Whether CUDA kernels can run here."""
+"""Whether CUDA kernels can be compiled and run here."""
 
 import os
 from functools import cache
 from importlib.util import find_spec
+from typing import NamedTuple
 
 from numba import config
 
 SIMULATED = bool(config.ENABLE_CUDASIM)  # type: ignore[attr-defined, unused-ignore]
 
+_OLDEST_FOR_CUDA_13 = (7, 5)
+
+
+class Obstacle(NamedTuple):
+    reason: str
+    has_card: bool = False
+    """Whether there is a card that its owner would expect to be used."""
+
 
 @cache
-def obstacle() -> str | None:
+def obstacle() -> Obstacle | None:
     """Why no GPU can be used, or None if one can, or the simulator."""
     if find_spec("numba_cuda") is None:
-        return "numba-cuda is not installed (pip install 'metricknn[cuda13]', or cuda12)"
+        return Obstacle("numba-cuda is not installed (pip install 'metricknn[cuda13]', or cuda12 before the T4)")
     if SIMULATED:
         return None
     try:
         from numba import cuda
-        from numba.cuda.cudadrv import nvvm
 
         if not cuda.is_available():
-            return "no NVIDIA driver with a GPU was found"
-        if not nvvm.is_available():
-            return "the CUDA compiler library, NVVM, was not found"
-        cuda.current_context()
+            return Obstacle("no NVIDIA driver with a GPU was found")
+        capability = tuple(cuda.get_current_device().compute_capability)
+        driver = cuda.driver.get_version()
     except Exception as error:  # a driver can fail in any way, and none of them should stop a search on the CPU
-        return f"CUDA failed to start ({' '.join(str(error).split())})"
+        return Obstacle(f"CUDA failed to start ({' '.join(str(error).split())})", has_card=True)
+    if reason := _compiler_obstacle(capability, driver):
+        extra = "cuda13" if capability >= _OLDEST_FOR_CUDA_13 and driver >= (13, 0) else "cuda12"
+        advice = f"install 'metricknn[{extra}]' in an environment that has no other version of CUDA"
+        return Obstacle(f"{reason} ({advice})", has_card=True)
     return None
+
+
+def _compiler_obstacle(capability: tuple[int, ...], driver: tuple[int, int]) -> str | None:
+    from numba.cuda.cudadrv import nvrtc, nvvm
+
+    if not nvvm.is_available():
+        return "the CUDA compiler library NVVM was not found"
+    try:
+        oldest = min(nvrtc.get_supported_ccs())
+        compiler = compiler_version()
+    except Exception:  # each loader of libraries has its own error
+        return "the CUDA compiler library NVRTC was not found"
+    if capability < oldest:
+        return f"CUDA {compiler[0]} cannot compile for a card of compute capability {capability[0]}.{capability[1]}"
+    if compiler[0] > driver[0]:
+        return f"the driver is for CUDA {driver[0]}, and cannot run what CUDA {compiler[0]} compiles"
+    return None
+
+
+def compiler_version() -> tuple[int, int]:
+    from numba import cuda
+
+    return cuda.runtime.get_version()
 
 
 if hasattr(os, "register_at_fork"):  # CUDA cannot be used after a fork, so the child must ask again

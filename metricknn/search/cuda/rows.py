@@ -1,109 +1,119 @@
-"""Kernels that work row by row: checking, preparing, packing and, in float64, scoring."""
+"""Kernels that bring rows to the form that the deciding score reads. A warp shares a row, or a block a few."""
 
 import math
 from functools import cache
 from typing import Any
 
 from numba import cuda
-from numpy import float64
 
 from metricknn.search.compiling.jit import Function, kernel_helper
-from metricknn.search.cuda.runtime import kernel
-from metricknn.search.cuda.selection import Pool
-from metricknn.search.distances.definitions import Distance, scorer
-from metricknn.search.distances.steps import PARTIAL_SUMS, PRODUCT_RUN, product_step
+from metricknn.search.compiling.team import own_share
+from metricknn.search.cuda.block import natural, team_share, thread_share, wait_for_block
+from metricknn.search.cuda.casts import float64, int64
+from metricknn.search.cuda.fold import fold
+from metricknn.search.cuda.instructions import load4
+from metricknn.search.cuda.kernels import ALIGNMENT, kernel, unrolled
+from metricknn.search.cuda.strides import strides
+from metricknn.search.distances.preparing import Preparation
+from metricknn.search.distances.steps import PRODUCT_RUN, product_step
+
+MAPPED_TOGETHER = 16
+"""The rows that a block of `map_linearly` takes at a time."""
+_PITCH = MAPPED_TOGETHER + 2  # from one feature to the next in shared memory: it spreads them over the banks
+_RUN_VALUES = _PITCH * PRODUCT_RUN
 
 
 @kernel
-def find_fault(rows: Any, least: float, first: Any) -> None:
-    """Lower ``first[0]`` to the first row that holds NaN, infinity or a value below ``least``. A block takes a row."""
-    i = cuda.blockIdx.x
-    for f in range(cuda.threadIdx.x, rows.shape[1], cuda.blockDim.x):
-        value = float64(rows[i, f])
-        if not (value >= least and abs(value) < math.inf):
-            cuda.atomic.min(first, 0, i)
+def gather(source: Any, numbers: Any, out: Any) -> None:
+    """Copy the rows ``numbers`` of an array of any real type and layout."""
+    for i in team_share(len(out), cuda.blockIdx.x, cuda.gridDim.x):
+        row = numbers[i]
+        for f in own_share(0, out.shape[1]):
+            out[i, f] = source[row, f]
 
 
 @kernel
-def copy_rows(rows: Any, start: int, stride: int, column: int, out: Any) -> None:
-    """Copy every so-manyth row, from a column on, into a contiguous array. A thread takes a row."""
-    i = cuda.grid(1)
-    if i < len(out):
-        for f in range(out.shape[1]):
-            out[i, f] = rows[start + i * stride, column + f]
+def find_fault(rows: Any, least: float, first_row: int, fault: Any) -> None:
+    """Lower ``fault[0]`` to the number of the first row that holds NaN, infinity or a value below ``least``."""
+    for i in team_share(len(rows), cuda.blockIdx.x, cuda.gridDim.x):
+        for f in own_share(0, rows.shape[1]):
+            value = float64(rows[i, f])
+            if not (value >= least and abs(value) < math.inf):
+                cuda.atomic.min(fault, 0, first_row + i)
 
 
 @kernel
-def map_rows(rows: Any, mean: Any, transposed: Any, out: Any) -> None:
-    """``(rows - mean) @ transposed``, summed in the CPU's order. A block takes a row."""
-    i = cuda.blockIdx.x
-    for j in range(cuda.threadIdx.x, out.shape[1], cuda.blockDim.x):
-        total = float64(0)
-        for start in range(0, len(mean), PRODUCT_RUN):
-            run = float64(0)
-            for f in range(start, min(start + PRODUCT_RUN, len(mean))):
-                run = product_step(run, float64(rows[i, f]) - mean[f], transposed[f, j])
-            total += run
-        out[i, j] = total
+def standardize(rows: Any, shift: Any, scale: Any, out: Any) -> None:
+    for i in team_share(len(rows), cuda.blockIdx.x, cuda.gridDim.x):
+        for f in own_share(0, rows.shape[1]):
+            out[i, f] = (float64(rows[i, f]) - shift[f]) / scale[f]
 
 
 @cache
-def prepare_kernel(preparation: Function) -> Function:
-    prepare = preparation(_fold)
+def prepare_kernel(preparation: Preparation) -> Function:
+    prepare = preparation(fold)
 
     @kernel
-    def prepare_rows(rows: Any, out: Any, shift: float, mean: Any) -> None:
-        i = cuda.grid(1)
-        if i < len(rows):
+    def prepare_rows(rows: Any, shift: float, mean: Any, out: Any) -> None:
+        for i in team_share(len(rows), cuda.blockIdx.x, cuda.gridDim.x):
             prepare(rows[i], out[i], shift, mean)
 
     return prepare_rows
 
 
-@cache
-def pack_kernel(pack: Function) -> Function:
-    @kernel
-    def pack_rows(rows: Any, scaling: Any, values: Any, errors: Any, terms: Any) -> None:
-        i = cuda.grid(1)
-        if i < len(rows):
-            pack(rows[i], scaling, values[:, i], errors[i], terms[:, i])
-
-    return pack_rows
+@kernel_helper
+def _add_product(total: float, row: int, common: tuple) -> float:
+    values, weight = common
+    return product_step(total, values[row], weight)
 
 
-@cache
-def _fold(step: Function, merge: Function) -> Function:
-    @kernel_helper
-    def total_of(a: Any, b: Any) -> float:
-        sums, whole = cuda.local.array(PARTIAL_SUMS, float64), len(a) - len(a) % PARTIAL_SUMS
-        for lane in range(PARTIAL_SUMS):
-            sums[lane] = 0
-        for f in range(0, whole, PARTIAL_SUMS):
-            for lane in range(PARTIAL_SUMS):
-                sums[lane] = step(sums[lane], float64(a[f + lane]), float64(b[f + lane]))
-        for level in range(4):
-            for lane in range(8 >> level):
-                sums[lane] = merge(sums[lane], sums[lane + (8 >> level)])
-        total = sums[0]
-        for f in range(whole, len(a)):
-            total = step(total, float64(a[f]), float64(b[f]))
-        return total
-
-    return total_of
+_add_products = unrolled(_add_product, 4)
 
 
-@cache
-def rescore_kernel(distance: Distance) -> Function:
-    """Settles the pool's marked candidates, a block to a query, and sets ``undefined[0]`` if a distance is NaN."""
-    score = scorer(distance, _fold)
+@kernel_helper
+def _add_feature_to_four(totals: tuple, group: int, common: tuple) -> tuple:
+    centred, at, weight = common
+    return _add_products(totals, (load4(centred, at + 4 * group), weight))
 
-    @kernel
-    def rescore(queries: Any, references: Any, pool: Pool, undefined: Any) -> None:
-        i = cuda.blockIdx.x
-        for turn in range(cuda.threadIdx.x, pool.pending[i], cuda.blockDim.x):
-            at = pool.starts[i] + pool.places[pool.starts[i] + turn]
-            pool.lower[at] = pool.upper[at] = score(queries[i], references[pool.rows[at]])
-            if math.isnan(pool.lower[at]):
-                cuda.atomic.max(undefined, 0, 1)
 
-    return rescore
+@kernel_helper
+def _join(total: float, row: int, common: tuple) -> bool:
+    out, first_row, column, is_first_run = common
+    if first_row + row < len(out):
+        out[first_row + row, column] = total if is_first_run else out[first_row + row, column] + total
+    return True
+
+
+_join_four = unrolled(_join, 4)
+
+
+@kernel_helper
+def _join_group(totals: tuple, group: int, common: tuple) -> tuple:
+    out, first_row, column, is_first_run = common
+    return _join_four(totals, (out, first_row + 4 * group, column, is_first_run))
+
+
+_add_feature = unrolled(_add_feature_to_four, 4)
+_join_run = unrolled(_join_group, 4)
+
+
+@kernel
+def map_linearly(rows: Any, mean: Any, transposed: Any, out: Any) -> None:
+    """``(rows - mean) @ transposed``, summed in the CPU's order. A thread makes one column of its block's rows."""
+    centred = cuda.shared.array(_RUN_VALUES, float64, alignment=ALIGNMENT)
+    top = cuda.blockIdx.x * MAPPED_TOGETHER
+    zeros = (0.0, 0.0, 0.0, 0.0)
+    for start in range(0, len(mean), PRODUCT_RUN):
+        run = min(PRODUCT_RUN, len(mean) - start)
+        wait_for_block()
+        for row in team_share(MAPPED_TOGETHER, 0, 1):
+            given = rows[min(top + row, len(rows) - 1)]
+            for f in own_share(start, start + run):
+                centred[(int64(f) - start) * _PITCH + row] = float64(given[f]) - mean[f]
+        wait_for_block()
+        for column in thread_share(out.shape[1]):
+            totals = (zeros, zeros, zeros, zeros)
+            for f in strides(0, run, 1):
+                weight = transposed[natural(start + f), column]
+                totals = _add_feature(totals, (centred, f * _PITCH, weight))
+            _join_run(totals, (out, top, column, start == 0))

@@ -1,178 +1,200 @@
 """References in a GPU's memory. Distances stay there between the stages of a search."""
 
-from functools import cached_property
-from typing import Any
+import math
+import warnings
+from collections.abc import Callable, Iterator
+from functools import cache, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from metricknn.data.rows import Rows, block_rows, read
-from metricknn.data.validation import check_finite
-from metricknn.search.cuda import rows as by_row, runtime, selection, tensor, tiles
-from metricknn.search.cuda.selection import Pairs, Pool
+from metricknn.data.rows import Rows, spans
+from metricknn.search.cuda import multipliers, packing
+from metricknn.search.cuda.card import Card
+from metricknn.search.cuda.deciding import OUTSIDE, SCORED, UNDEFINED
+from metricknn.search.cuda.faults import PLEA, CardFull, OutsideBounds
+from metricknn.search.cuda.found import Found, ResultArray
+from metricknn.search.cuda.loading import Source, Transfer, gather, metric_steps, stored_rows
+from metricknn.search.cuda.ordering import Results
+from metricknn.search.cuda.slab import BYTES_PER_CANDIDATE, SlabSearch, usual_capacity
 from metricknn.search.cuda.voting import Count
 from metricknn.search.precision.formats import Format
-from metricknn.search.precision.plan import RoundingPlan, SideRounding
-from metricknn.search.shards.shard import (
-    Neighbors,
-    Packed,
-    Request,
-    Shard,
-    TooManyInDoubt,
-    exact_dtype,
-    undefined_distance,
-)
+from metricknn.search.precision.plan import SAMPLE_ROWS, RoundingPlan, SideRounding
+from metricknn.search.shards.shard import Neighbors, Packed, Request, Shard, TooManyInDoubt, undefined_distance
 
-_ON_TENSOR_CORES = frozenset({Format.BYTES, Format.WORDS})
-_BYTES_PER_PAIR = 4 + 24  # a total, and an entry of the pool if the pair is a candidate
-_MOST_QUERIES = 65535 * tiles.TILE  # the height of a grid
+_FIRST_SLAB = 1024
+_LARGEST_SLAB = 16384
+_SLAB_BYTES = 1 << 31
+_OWN_ROWS = np.zeros(0, np.int64)
+
+
+class _Context(NamedTuple):
+    """What an attempt needs beside the slab's own queries."""
+
+    groups: Any
+    source: Source | None
+    upcoming: Transfer | None
+
+
+@cache
+def shard_on(card: Card, formats: frozenset[Format]) -> type["CudaShard"]:
+    """The kind of shard that lies on that card, and may use those of the integer formats."""
+    members = {"card": card, "integer_formats": formats, "count_votes": staticmethod(partial(Count, card))}
+    return type("CudaShard", (CudaShard,), members)
 
 
 class CudaShard(Shard):
-    """Makes a slab's totals whole, in a buffer that follows the free memory, and reduces each row in a block."""
+    """Proposes in the tile kernel and decides in float64, without an array of all pairs. See `shard_on`."""
 
-    count_votes = Count
-    # Even one query takes a tile's height of totals for each reference, and a slab gets a third of a shard's room.
-    row_overhead = Shard.row_overhead + 4 * tensor.STRETCH + 3 * (4 * tiles.TILE + _BYTES_PER_PAIR)
+    card: Card
+    integer_formats: frozenset[Format]
+    most_rows = packing.MOST_ROWS
+    # A slab gets a third of a shard's room, which must hold one query that has every reference as a candidate.
+    row_overhead = Shard.row_overhead + packing.STAGE_BYTES + 3 * BYTES_PER_CANDIDATE
 
-    @staticmethod
-    def device(threads: int | None) -> str:
-        return f"GPU ({runtime.describe()[0]})"
-
-    @staticmethod
-    def to_host(array: Any) -> np.ndarray:
-        return runtime.to_host(array)
+    @classmethod
+    def device(cls, threads: int | None) -> str:
+        return cls.card.label
 
     @staticmethod
-    def column(array: Any, at: int) -> np.ndarray:
-        return _fetch(array, (len(array), 1), column=at)[:, 0]
+    def to_host(array: ResultArray) -> np.ndarray:
+        return array.to_host()
 
     @staticmethod
-    def free_memory() -> float:
-        return runtime.free_memory()
+    def column(array: ResultArray, at: int) -> np.ndarray:
+        return array.column(at)
+
+    @classmethod
+    def free_memory(cls) -> float:
+        return cls.card.free_memory()
+
+    @classmethod
+    def require_room(cls, size: float) -> None:
+        if cls.free_memory() < size:
+            raise CardFull(cls.card.name)
+
+    def search(
+        self, queries: Rows | None, span: slice, request: Request, advance: Callable[[float], None]
+    ) -> Iterator[tuple[int, Neighbors]]:
+        slabs = self._slab_spans(span, request.k)
+        with self.card.active(), self.log.timing("prepare"):
+            groups = self.card.upload(_groups_that_matter(request))
+            source = None if queries is None else Source(self.card, queries, "queries", self.metric, self._steps)
+            upcoming = source and Transfer(source, slabs[0])
+        for slab, after in zip(slabs, [*slabs[1:], None], strict=True):
+            # The card is not left active across a yield, since the caller may use another in between.
+            with self.card.active():
+                with self.log.timing("prepare"):
+                    rows = upcoming.ready() if upcoming else self.rows[slab]
+                    upcoming = source and after and Transfer(source, after)
+                found = self._within_bounds(_Context(groups, source, upcoming or None), rows, request.of(slab))
+            yield slab.start, found
+            advance(slab.stop - slab.start)
+
+    def _slab_spans(self, span: slice, k: int) -> list[slice]:
+        """The first of many slabs is small, so that a format that rules out too little is dropped early."""
+        most = self._slab_rows(k)
+        if span.stop - span.start <= 2 * _FIRST_SLAB or most <= _FIRST_SLAB:
+            return spans(span.start, span.stop, most)
+        second = span.start + _FIRST_SLAB
+        third = min(second + min(4 * _FIRST_SLAB, most), span.stop)
+        return [slice(span.start, second), slice(second, third), *spans(third, span.stop, most)]
+
+    def _within_bounds(self, context: _Context, rows: Any, request: Request) -> Neighbors:
+        """Search a slab. If an integer kernel breaks its bound, do so again, and from then on, without them."""
+        attempt = partial(self._attempt_with, context)
+        try:
+            return self._descend(attempt, rows, request)
+        except OutsideBounds as fault:
+            if fault.format not in self._fast_formats():
+                raise
+            warnings.warn(f"{fault.cause}, so the plain float32 kernel takes its place; {PLEA}", stacklevel=2)
+            self.integer_formats = frozenset()
+            return self._descend(attempt, rows, request)
 
     def _load(self, rows: Rows, span: slice, name: str) -> Any:
-        source, metric = self.metric.on_host(rows), self.metric
-        there = runtime.view(source)
-        given = (
-            self._upload(source, span, name) if there is None else self._checked(_part(there, span), span.start, name)
-        )
-        if self.distance.prepare is None and metric.factor is None:
-            return given
-        loaded = runtime.empty((len(given), metric.width(rows.shape[1])), np.float64)
-        if self.distance.prepare is None:
-            runtime.launch(by_row.map_rows, len(given), runtime.THREADS, given, *self._statistics, loaded)
-        else:
-            prepare = by_row.prepare_kernel(self.distance.prepare)
-            runtime.launch_over(prepare, len(given), given, loaded, metric.shift, self._statistics[0])
-        return loaded
-
-    @cached_property
-    def _statistics(self) -> list[Any]:
-        """The metric's mean and, for Mahalanobis, its transposed factor."""
-        factor = self.metric.factor
-        return [runtime.to_device(array) for array in (self.metric.mean, *(() if factor is None else (factor.T,)))]
-
-    def _upload(self, rows: Rows, span: slice, name: str) -> Any:
-        given = runtime.empty((span.stop - span.start, rows.shape[1]), exact_dtype(rows))
-        size = 16 * block_rows(rows.shape[1])
-        for start in range(span.start, span.stop, size):
-            block = np.require(read(rows, slice(start, min(start + size, span.stop))), given.dtype, ["C", "A", "W"])
-            self.metric.check_range(block, name, start)
-            runtime.copy_in(given[start - span.start : start - span.start + len(block)], block)
-        return given
-
-    def _checked(self, rows: Any, first_row: int, name: str) -> Any:
-        """The same rows, if all are fit to search. Otherwise the first bad one goes to the host for its message."""
-        first = runtime.to_device(np.array([len(rows)], np.int32))
-        runtime.launch(by_row.find_fault, len(rows), runtime.THREADS, rows, self.metric.least, first)
-        if (row := int(runtime.to_host(first)[0])) < len(rows):
-            block = _fetch(rows, (1, rows.shape[1]), start=row)
-            check_finite(block, name, range(first_row + row, first_row + row + 1))
-            self.metric.check_range(block, name, first_row + row)
-        return rows
+        with self.card.active():
+            self._given_width = stored_rows(rows)[0].shape[1]
+            self._steps = metric_steps(self.card, self.metric, rows.shape[1])
+            return Source(self.card, rows, name, self.metric, self._steps).all_of(span)
 
     def _sample(self, stride: int) -> np.ndarray:
-        return _fetch(self.rows, (-(-self.count // stride), self.rows.shape[1]), stride=stride)
+        return self.card.download(gather(self.card, self.rows, np.arange(0, self.count, stride)))[0]
 
     def _fast_formats(self) -> frozenset[Format]:
-        # The simulator cannot run these kernels and no card has yet, so they are never the default.
-        wanted = self.engine.precision == "integer" and runtime.describe()[1] >= (8, 0)
-        return _ON_TENSOR_CORES if wanted else frozenset()
+        return frozenset() if self.engine.precision == "float32" else self.integer_formats
 
     def _roundings(self, format: Format) -> float:
-        return tensor.ROUNDINGS if format in _ON_TENSOR_CORES else tiles.roundings(self.features)
+        return multipliers.roundings(format, self.features)
 
     def _pack(self, rows: Any, plan: RoundingPlan, side: SideRounding) -> Packed:
-        integers, count = plan.format in _ON_TENSOR_CORES, len(rows)
-        features = plan.features + -plan.features % (tensor.STRETCH if integers else tiles.SHEET)
-        values = runtime.zeros((features, count + -count % tiles.TILE), plan.format.dtype)
-        errors, terms = runtime.empty((count, 4), np.float64), runtime.empty((2, count), np.float32)
-        runtime.launch_over(
-            by_row.pack_kernel(side.pack), count, rows, runtime.to_device(side.scaling), values, errors, terms
-        )
-        worst = runtime.to_device(runtime.to_host(errors).max(axis=0))
-        return Packed(tensor.arrange(values) if integers else values, errors, terms, worst)
+        """Only references are packed here. Their error levels come from packing a sample first."""
+        card = self.card
+        side = side._replace(scaling=card.upload(side.scaling))
+        sample = gather(card, rows, np.arange(0, len(rows), math.ceil(len(rows) / SAMPLE_ROWS)))
+        no_levels = card.zeros((packing.UNBOUNDED, 4), np.float64)
+        sample_errors = card.download(packing.pack(card, sample, plan, side, no_levels).errors)[0]
+        return packing.pack(card, rows, plan, side, card.upload(packing.worst_errors(sample_errors)), spread=True)
 
     def _slab_rows(self, k: int) -> int:
-        rows = min(self.room // (self.count * _BYTES_PER_PAIR + 16 * k + 24 * self.rows.shape[1]), _MOST_QUERIES)
-        return rows - rows % tiles.TILE or max(rows, 1)
+        formats = self._formats(k)
+        capacity = usual_capacity(self.count, k, any(format.is_coarse for format in formats))
+        rows = min(self._queries_that_fit(k, capacity), _LARGEST_SLAB)
+        return rows - rows % 128 or rows
+
+    def _queries_that_fit(self, k: int, capacity: int) -> int:
+        row_bytes = 40 * max(self.rows.shape[1], self._given_width)  # as uploaded twice, mapped, prepared and packed
+        return max(min(self.room, _SLAB_BYTES) // (BYTES_PER_CANDIDATE * capacity + 24 * k + row_bytes), 1)
 
     def _attempt(
         self, rows: Any, plan: RoundingPlan, references: Packed, request: Request, allowance: float
     ) -> Neighbors:
-        count, threads = len(rows), runtime.THREADS
-        pool, undefined = self._propose(rows, plan, references, request), runtime.to_device(np.zeros(1, np.int32))
-        for likeliest in (True, False):
-            runtime.launch(selection.mark, count, threads, pool, request.k, request.exact_ranks, likeliest)
-            allowance -= runtime.to_host(pool.pending).sum()
-            if allowance < 0:
-                raise TooManyInDoubt
-            runtime.launch(
-                by_row.rescore_kernel(self.distance), count, min(threads, 64), rows, self.rows, pool, undefined
-            )
-            if runtime.to_host(undefined)[0]:
-                raise undefined_distance(self.distance)
-        found = Neighbors(runtime.empty((count, request.k), np.float64), runtime.empty((count, request.k), np.int32))
-        runtime.launch(selection.order, count, threads, pool, *found)
-        runtime.finish()
-        return found
+        context = _Context(self.card.upload(_groups_that_matter(request)), None, None)
+        return self._attempt_with(context, rows, plan, references, request, allowance)
 
-    def _propose(self, rows: Any, plan: RoundingPlan, references: Packed, request: Request) -> Pool:
-        """The candidates that the totals cannot rule out."""
-        queries, count, threads = self._pack(rows, plan, plan.queries), len(rows), runtime.THREADS
-        shape = count + -count % tiles.TILE, self.count + -self.count % tiles.TILE
-        totals = runtime.empty(shape[0] * shape[1], np.float32)
-        if plan.format in _ON_TENSOR_CORES:
-            tensor.fill(queries.values, references.values, totals)
-        else:
-            tiles.fill(plan.format, self.distance, plan.features, queries.values, references.values, totals)
-        groups = map(runtime.to_device, (request.query_groups, request.reference_groups))
-        pairs = Pairs(totals.reshape(shape), queries.errors, references.errors, references.worst, *groups)
-        ceilings, sizes = runtime.empty((count, 2), np.float64), runtime.empty(count, np.int32)
-        terms, products = (queries.terms, references.terms), plan.format.is_product
-        runtime.launch(
-            selection.bound, count, threads, pairs, terms, products, plan.conversion, request.k, ceilings, sizes
+    def _attempt_with(
+        self, context: _Context, rows: Any, plan: RoundingPlan, references: Packed, request: Request, allowance: float
+    ) -> Neighbors:
+        card = self.card
+        count = len(rows)
+        k = request.k
+        plan = plan._replace(queries=plan.queries._replace(scaling=card.upload(plan.queries.scaling)))
+        search = SlabSearch(card, self.distance, plan, self.rows, references, context.groups)
+        shape = (count, k)
+        results = Results(
+            card.empty(shape, np.float64), card.empty(shape, np.int32), card.empty((count, 2), np.float64)
         )
-        starts = np.concatenate([[0], runtime.to_host(sizes).cumsum(dtype=np.int64)])
-        entries = (runtime.empty(int(starts[-1]) + 1, dtype) for dtype in (np.float64, np.float64, np.int32, np.int32))
-        pool = Pool(runtime.to_device(starts), *entries, sizes)  # type: ignore[call-arg]
-        runtime.launch(selection.gather, count, threads, pairs, plan.conversion, ceilings, pool)
-        return pool
+        capacity = usual_capacity(self.count, k, plan.format.is_coarse)
+        report = search.launch(rows, request, capacity, _OWN_ROWS, results)
+        if context.upcoming:
+            context.upcoming.send()
+        faults = [context.source.fault] if context.source else []
+        counts, tallies, ends, *faults = card.download(*report, results.ends, *faults)
+        if context.source:
+            context.source.refuse_fault(*faults)
+        self._check(tallies, plan.format)
+
+        # These queries had more candidates than room, as when many references tie. They get room for all.
+        crowded = np.flatnonzero(counts > capacity)
+        if tallies[:, SCORED].sum() + len(crowded) * self.count / 4 > allowance:
+            raise TooManyInDoubt
+        for part in spans(0, len(crowded), self._queries_that_fit(k, self.count)):
+            targets = crowded[part]
+            _, on_card = search.launch(gather(card, rows, targets), request.of(targets), self.count, targets, results)
+            tallies, ends = card.download(on_card, results.ends)
+            self._check(tallies, plan.format)
+        found = Found(type(self), results, ends)
+        return Neighbors(ResultArray(found, is_distances=True), ResultArray(found, is_distances=False))  # type: ignore[arg-type]
+
+    def _check(self, tallies: np.ndarray, format: Format) -> None:
+        if tallies[:, UNDEFINED].any():
+            raise undefined_distance(self.distance)
+        # The compiler may fuse the products of a step differently in two kernels, so its rounding has no bound.
+        if tallies[:, OUTSIDE].any() and format is not Format.STEPS:
+            raise OutsideBounds(self.card.name, format)
 
 
-def _part(rows: Any, span: slice) -> Any:
-    """Those rows in place. Numba slices other layouts slowly, and reversed or broadcast ones wrongly: copy those."""
-    size = rows.dtype.itemsize
-    if tuple(rows.strides) == (rows.shape[1] * size, size):
-        return rows[span]
-    return _copy(rows, (span.stop - span.start, rows.shape[1]), start=span.start)
-
-
-def _copy(rows: Any, shape: tuple[int, int], *, start: int = 0, stride: int = 1, column: int = 0) -> Any:
-    out = runtime.empty(shape, exact_dtype(rows))
-    runtime.launch_over(by_row.copy_rows, shape[0], rows, start, stride, column, out)
-    return out
-
-
-def _fetch(rows: Any, shape: tuple[int, int], **where: int) -> np.ndarray:
-    return runtime.to_host(_copy(rows, shape, **where))
+def _groups_that_matter(request: Request) -> np.ndarray:
+    """The references' groups, or none if no query can share one."""
+    are_apart = request.query_groups.min() > request.reference_groups.max()
+    return np.zeros(0, np.int32) if are_apart else request.reference_groups.astype(np.int32)

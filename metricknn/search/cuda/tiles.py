@@ -1,6 +1,7 @@
-"""The GPU's tiled loop on the ordinary cores. A block makes 128 x 128 totals, and each of its 256 threads 8 x 8.
+"""The GPU's one tiled loop. A block takes up to 128 queries by 128 references, and adds candidates to their lists.
 
-Both sides are packed as (feature, row), with the features padded to `SHEET` and the rows to `TILE`.
+Its eight warps stand in two rows of four. Rows pass through shared memory a stage at a time, and the totals never
+leave the registers.
 """
 
 import math
@@ -9,102 +10,149 @@ from typing import Any
 
 import numpy as np
 from numba import cuda
-from numpy import float32
 
 from metricknn.search.compiling.jit import Function, kernel_helper
-from metricknn.search.cuda import runtime
-from metricknn.search.cuda.instructions import load4, store4
-from metricknn.search.cuda.probe import SIMULATED
-from metricknn.search.distances.definitions import Distance, Norm, Stepwise
-from metricknn.search.distances.steps import add, gap_step, larger, product_step
-from metricknn.search.precision.formats import Format
+from metricknn.search.cuda.admission import BAR_PITCH, TILE, Lists, Tile, admitter, stage_query, stage_reference
+from metricknn.search.cuda.block import natural
+from metricknn.search.cuda.card import Card
+from metricknn.search.cuda.casts import float32, int32
+from metricknn.search.cuda.instructions import finish_copies, load2, load4, start_copy, store
+from metricknn.search.cuda.kernels import ALIGNMENT, kernel, unrolled
+from metricknn.search.cuda.multipliers import PITCH_BYTES, Multiplier, multiplier_for
+from metricknn.search.cuda.packing import LEVELS, STAGE_BYTES
+from metricknn.search.cuda.strides import strides
+from metricknn.search.distances.definitions import Distance
+from metricknn.search.precision.plan import RoundingPlan
+from metricknn.search.shards.shard import Packed
 
-TILE, SHEET = 128, 16
-_SHEET_VALUES = TILE * SHEET
-_ALIGNMENT = None if SIMULATED else 16
-_DEPTH = 512  # features that are summed in registers before the sum joins the total, to keep the error bound tight
+MOST_REFERENCES = 65535 * TILE
+"""In one launch: the height of a grid."""
+
+_THREADS = 256
+_ROWS_IN_A_COPY = _THREADS // 4  # four threads copy a row's stage
+_BOTH_SIDES = 2 * TILE
+_BARS = LEVELS * BAR_PITCH
+_FOUR = (0, 0, 0, 0)
 
 
-def roundings(features: int) -> float:
-    """How many float32 roundings one term of a total can meet."""
-    return min(features, _DEPTH) + math.ceil(features / _DEPTH) + 1
+class Proposer:
+    """Launches the tile kernel for one slab of queries."""
 
+    def __init__(
+        self, card: Card, plan: RoundingPlan, distance: Distance, queries: Packed, references: Packed, groups: tuple
+    ) -> None:
+        """``groups`` holds the queries' and the references', on the card."""
+        multiplier = multiplier_for(plan.format, distance, card.capability)
+        copies_ahead = card.capability >= (8, 0) and multiplier.word is int32
+        self._card = card
+        self._kernel = _tile_kernel(multiplier, plan.format.is_product, copies_ahead)
+        self._query_tiles = math.ceil(len(queries.values) / (32 * multiplier.strips))
+        words = math.ceil(plan.features * plan.format.dtype.itemsize / np.dtype(multiplier.word).itemsize)
+        values = tuple(card.as_flat(side.values, multiplier.word) for side in (queries, references))
+        self._arguments = (values, words, (queries.terms, references.terms), groups)
 
-def fill(format: Format, distance: Distance, features: int, queries: Any, references: Any, out: Any) -> None:
-    """Write the sums of all packed rows to ``out``, which is flat."""
-    if isinstance(distance, Stepwise):
-        tile = _tile_kernel(distance.step, None, distance.finish, np.float64, distance.total_type)
-    else:
-        p = format.p(distance) if isinstance(distance, Norm) else 2.0
-        step = product_step if format.is_product else gap_step(p)
-        tile = _tile_kernel(step, larger if p == math.inf else add, _same, float32, float32)
-    height, width = queries.shape[1], references.shape[1]
-    flat = queries.reshape(queries.size), references.reshape(references.size)
-    runtime.launch(tile, (width // TILE, height // TILE), 256, *flat, features, height, width, out)
+    def add_candidates(self, span: slice, bars: Any, lists: Lists) -> None:
+        """Add those of the packed references ``span`` whose totals are not above their bars."""
+        # Blocks that start together then share their references in the cache.
+        blocks = (self._query_tiles, math.ceil((span.stop - span.start) / TILE))
+        self._card.launch(self._kernel, blocks, _THREADS, *self._arguments, span.start, span.stop, bars, lists)
 
 
 @kernel_helper
-def _same(total: Any) -> Any:
-    return total
+def _copy_four(shared: Any, to: int, source: Any, at: int) -> None:
+    store(shared, to, load4(source, at))
+
+
+@kernel_helper
+def _copy_two(shared: Any, to: int, source: Any, at: int) -> None:
+    store(shared, to, load2(source, at))
+
+
+@kernel_helper
+def _start_copy(shared: Any, to: int, source: Any, at: int) -> None:
+    start_copy(shared, to, source, at)
 
 
 @cache
-def _tile_kernel(step: Function, merge: Function | None, finish: Function, real: type, total_type: type) -> Function:
-    """Without a merge there is a single sum, in the order of the features. Sums are tuples, to stay in registers."""
-    depth, join = (_DEPTH, merge) if merge else (1 << 40, add)
+def _tile_kernel(multiplier: Multiplier, are_products: bool, copies_ahead: bool) -> Function:
+    """With ``copies_ahead``, the next stage arrives in a second buffer while this one is multiplied."""
+    word = multiplier.word
+    add_stage = multiplier.add_stage
+    empty_cell = multiplier.empty_cell
+    admit = admitter(multiplier.cell_totals, multiplier.strips, are_products)
+    empty_strip = unrolled(kernel_helper(lambda item, i, common: empty_cell()), 4)
+    empty_sums = unrolled(kernel_helper(lambda item, i, common: empty_strip(_FOUR, 0)), multiplier.strips)
+
+    word_bytes = np.dtype(word).itemsize
+    pitch = PITCH_BYTES // word_bytes
+    stage_words = STAGE_BYTES // word_bytes
+    height = 32 * multiplier.strips
+    buffer_words = 2 * TILE * pitch
+    shared_words = 2 * buffer_words if copies_ahead else buffer_words
+    copy = _copy_four if word_bytes == 4 else _copy_two
+    if copies_ahead:
+        copy = _start_copy
 
     @kernel_helper
-    def row(s: tuple, a: Any, b: tuple) -> tuple:
-        return (
-            total_type(step(s[0], a, b[0])),
-            total_type(step(s[1], a, b[1])),
-            total_type(step(s[2], a, b[2])),
-            total_type(step(s[3], a, b[3])),
+    def copy_rows(stage: Any, to: int, source: Any, at: int, row_words: int, count: int, t: int, second: bool) -> None:
+        """Copy one stage of 64 rows, or of 128. The last of the ``count`` rows stands in for those beyond it."""
+        row = t >> 2
+        to += row * pitch + (t & 3) * (stage_words // 4)
+        at += (t & 3) * (stage_words // 4)
+        copy(stage, to, source, at + min(row, count - 1) * row_words)
+        if second:
+            copy(stage, to + _ROWS_IN_A_COPY * pitch, source, at + min(row + _ROWS_IN_A_COPY, count - 1) * row_words)
+
+    def propose(
+        values: tuple, words: int, terms: tuple, groups: tuple, start: int, stop: int, bars: Any, lists: Lists
+    ) -> None:
+        stage = cuda.shared.array(shared_words, word, alignment=ALIGNMENT)
+        t = natural(cuda.threadIdx.x)
+        first_query = natural(cuda.blockIdx.x) * height
+        first_reference = start + natural(cuda.blockIdx.y) * TILE
+        queries = min(height, len(lists.counts) - first_query)
+        references = min(TILE, stop - first_reference)
+        tile = Tile(
+            biases=cuda.shared.array(_BOTH_SIDES, float32),
+            gains=cuda.shared.array(_BOTH_SIDES, float32),
+            groups=cuda.shared.array(_BOTH_SIDES, int32),
+            tags=cuda.shared.array(TILE, int32),
+            bars=cuda.shared.array(_BARS, float32),
+            first_query=first_query,
+            queries=queries,
+            references=references,
+            has_groups=len(groups[1]) > 0,
         )
+        if t < TILE:
+            stage_query(tile, t, terms[0], groups[0], bars)
+        else:
+            stage_reference(tile, natural(t - TILE), terms[1], groups[1], first_reference)
 
-    @kernel_helper
-    def square(s: tuple, a: tuple, b: tuple) -> tuple:
-        return row(s[0], a[0], b), row(s[1], a[1], b), row(s[2], a[2], b), row(s[3], a[3], b)
-
-    @kernel_helper
-    def write_row(out: Any, at: int, s: tuple, again: bool) -> None:
-        s = float32(finish(s[0])), float32(finish(s[1])), float32(finish(s[2])), float32(finish(s[3]))
-        if again:
-            old = load4(out, at)
-            s = join(old[0], s[0]), join(old[1], s[1]), join(old[2], s[2]), join(old[3], s[3])
-        store4(out, at, s)
-
-    @kernel_helper
-    def write(out: Any, at: int, width: int, s: tuple, again: bool) -> None:
-        write_row(out, at, s[0], again)
-        write_row(out, at + width, s[1], again)
-        write_row(out, at + 2 * width, s[2], again)
-        write_row(out, at + 3 * width, s[3], again)
-
-    def tile(queries: Any, references: Any, features: int, height: int, width: int, out: Any) -> None:
-        left = cuda.shared.array(_SHEET_VALUES, real, alignment=_ALIGNMENT)
-        right = cuda.shared.array(_SHEET_VALUES, real, alignment=_ALIGNMENT)
-        t, top, edge = cuda.threadIdx.x, cuda.blockIdx.y * TILE, cuda.blockIdx.x * TILE
-        i, j, z = (t >> 4) * 4, (t & 15) * 4, total_type(0)
-        for start in range(0, features, depth):
-            s00 = s01 = s10 = s11 = ((z, z, z, z), (z, z, z, z), (z, z, z, z), (z, z, z, z))
-            for sheet in range(start, min(start + depth, features), SHEET):
-                for half in range(2):
-                    f = sheet + 8 * half + (t >> 5)
-                    store4(left, 1024 * half + 4 * t, load4(queries, f * height + top + (t & 31) * 4))
-                    store4(right, 1024 * half + 4 * t, load4(references, f * width + edge + (t & 31) * 4))
+        top = (t >> 7) * (height // 2)
+        left = (t >> 5 & 3) * 32
+        has_pairs = top < queries and left < references
+        stages = int32(natural(words - 1) // stage_words + 1)
+        row_words = stages * stage_words
+        sums = empty_sums(_FOUR, 0)
+        for copied in strides(0, max(int32(stages + copies_ahead), int32(1)), 1):
+            if copies_ahead:
+                finish_copies()
+            cuda.syncthreads()
+            if copied < stages:
+                to = (copied & copies_ahead) * buffer_words
+                at = copied * stage_words
+                copy_rows(stage, to, values[0], first_query * row_words + at, row_words, queries, t, height == TILE)
+                at += first_reference * row_words
+                copy_rows(stage, to + TILE * pitch, values[1], at, row_words, references, t, True)
+            if not copies_ahead:
                 cuda.syncthreads()
-                for f in range(min(SHEET, features - sheet)):
-                    a0, a1 = load4(left, f * TILE + i), load4(left, f * TILE + i + 64)
-                    b0, b1 = load4(right, f * TILE + j), load4(right, f * TILE + j + 64)
-                    s00, s01 = square(s00, a0, b0), square(s01, a0, b1)
-                    s10, s11 = square(s10, a1, b0), square(s11, a1, b1)
-                cuda.syncthreads()
-            at = (top + i) * width + edge + j
-            write(out, at, width, s00, start > 0)
-            write(out, at + 64, width, s01, start > 0)
-            write(out, at + 64 * width, width, s10, start > 0)
-            write(out, at + 64 * width + 64, width, s11, start > 0)
+            ready = copied - copies_ahead
+            if has_pairs and ready >= 0:
+                at = (ready & copies_ahead) * buffer_words
+                query_at = at + top * pitch
+                reference_at = at + (TILE + left) * pitch
+                sums = add_stage(sums, stage, query_at, reference_at, t & 31, words - ready * stage_words)
+        if has_pairs:
+            admit(sums, tile, lists, top, left, t & 31)
 
-    # 128 registers a thread let two blocks share a multiprocessor.
-    return runtime.kernel(tile, max_registers=128 if real is float32 else 255)
+    return kernel(propose, max_registers=multiplier.registers)

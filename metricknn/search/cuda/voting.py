@@ -1,13 +1,30 @@
-"""Votes on the GPU, where the neighbours already lie. A thread takes a query."""
+"""Votes on the GPU, where the neighbours already lie. A warp takes a query, and each of its lanes a rank."""
 
+import math
 from typing import Any
 
 import numpy as np
 from numba import cuda
 
+from metricknn.data.rows import spans
 from metricknn.search.compiling.jit import kernel_helper
-from metricknn.search.cuda import runtime
-from metricknn.search.reducers.vote import VoteRule, cast_votes, clear_votes, flip_counter
+from metricknn.search.compiling.team import from_member, member, members_where, team_size, wait_for_team
+from metricknn.search.cuda.block import add_atomically, natural, team_share
+from metricknn.search.cuda.card import Card
+from metricknn.search.cuda.casts import float64, int32, uint32
+from metricknn.search.cuda.instructions import count_bits, highest_bit, shifted_down
+from metricknn.search.cuda.kernels import kernel
+from metricknn.search.cuda.strides import strides
+from metricknn.search.reducers.vote import (
+    NO_WINNER,
+    VoteRule,
+    flip_counter,
+    is_ahead,
+    neighbor_weight,
+    place_of,
+    standing,
+    takes_lead,
+)
 from metricknn.search.shards.shard import Neighbors
 
 _MOST_VOTES = 1 << 24  # queries times classes in one launch
@@ -15,54 +32,159 @@ _MOST_VOTES = 1 << 24  # queries times classes in one launch
 
 @kernel_helper
 def _add(array: Any, index: tuple[int, ...], amount: int) -> None:
-    cuda.atomic.add(array, index, amount)
+    add_atomically(array, index, amount)
 
 
-_count = flip_counter(_add)
+_count_flip = flip_counter(_add)
 
 
-@runtime.kernel
-def _vote(found: Neighbors, rule: VoteRule, truth: Any, votes: Any, out: Any, verdicts: Any) -> None:
-    thread = cuda.grid(1)
-    if thread < len(votes):
-        for i in range(thread, len(out), len(votes)):
-            cast_votes(found.distances[i], found.indices[i], rule, votes[thread], out[i])
-            verdicts[0, i] = out[i, out.shape[1] - 1]
-            verdicts[1, i] = clear_votes(found.indices[i], rule, votes[thread], out[i], truth[i])
+@kernel_helper
+def _classmates(code: int, is_present: bool, classes: int) -> int:
+    """An integer whose bit m is set if member m has a neighbour of this member's class."""
+    alike = uint32(members_where(is_present))
+    for bit in strides(0, highest_bit(classes - 1) + 1, 1):
+        has_bit = shifted_down(code, bit) & 1 != 0
+        with_bit = uint32(members_where(has_bit))
+        alike = uint32(alike & (with_bit if has_bit else ~with_bit))
+    return natural(alike) if is_present else 0
 
 
-@runtime.kernel
-def _count_flips(winners: Any, truth: Any, flips: Any) -> None:
-    i = cuda.grid(1)
-    if i < len(winners):
-        _count(winners[i], truth[i], flips)
+@kernel_helper
+def _running_total(weight: float, code: int, is_present: bool, votes: Any) -> float:
+    """Add the members' weights to ``votes`` in their order. Gives the total of this member's class after its own."""
+    classmates = _classmates(code, is_present, len(votes))
+    earlier = classmates & ((1 << member()) - 1)
+    turn = count_bits(earlier)
+    previous = highest_bit(earlier)
+    total = votes[code] + weight
+    done = 1
+    while members_where(turn >= done):
+        before = from_member(total, previous)
+        if turn == done:
+            total = before + weight
+        done += 1
+    wait_for_team()
+    if classmates >> member() == 1:
+        votes[code] = total
+    wait_for_team()
+    return total
+
+
+@kernel_helper
+def _leader(count: float, code: int, most: float, winner: int, rule: VoteRule) -> tuple[float, int]:
+    """The leader after each member's vote, where ``winner`` led with ``most`` before them all.
+
+    It comes with its standing, which is sure to be right only for the last member.
+    """
+    is_new_best = takes_lead(count, code, most, winner, rule)
+    if members_where(is_new_best and code != winner) == 0:
+        # Only the winner gained, and its last vote gives its standing.
+        gains = members_where(is_new_best)
+        return from_member(count, highest_bit(gains)) if gains else most, winner
+    if not is_new_best:
+        count = most
+        code = winner
+    distance = 1
+    while distance < team_size():
+        earlier_count = from_member(count, member() - distance)
+        earlier_code = from_member(code, member() - distance)
+        if member() >= distance and not takes_lead(count, code, earlier_count, earlier_code, rule):
+            count = earlier_count
+            code = earlier_code
+        distance *= 2
+    return count, code
+
+
+@kernel_helper
+def _cast_votes(distances: Any, rows: Any, k: int, rule: VoteRule, votes: Any, truth: int, flips: Any) -> int:
+    """The winner at K = k. The changes of winner on the way are counted in ``flips``, unless that is empty."""
+    nearest = distances[0]
+    winner = int32(0)
+    most = float64(0)
+    for start in strides(0, k, team_size()):
+        rank = natural(min(start + member(), k - 1))
+        is_present = start + member() < k
+        code = natural(rule.codes[natural(rows[rank])])
+        total = _running_total(neighbor_weight(distances[rank], nearest, rule), code, is_present, votes)
+        count = standing(total, code, rule) if is_present else -math.inf
+        count, leader = _leader(count, int32(code), most, winner, rule)
+        last = from_member(leader, member() - 1)
+        if member() == 0:
+            last = winner if start else int32(NO_WINNER)
+        if is_present and len(flips):
+            _count_flip(last, leader, rank, truth, flips)
+        most = from_member(count, team_size() - 1)
+        winner = from_member(leader, team_size() - 1)
+    return winner
+
+
+@kernel_helper
+def _true_place(rows: Any, k: int, rule: VoteRule, votes: Any, winner: int, truth: int) -> int:
+    """As `vote.clear_votes`. Each class is counted at its nearest neighbour, and its votes are then cleared."""
+    own = standing(votes[truth], truth, rule) if 0 <= truth < len(votes) else 0.0
+    ahead = 0
+    was_met = False
+    for start in strides(0, k, team_size()):
+        is_present = start + member() < k
+        code = rule.codes[rows[min(start + member(), k - 1)]]
+        earlier = (1 << member()) - 1
+        is_first = _classmates(code, is_present, len(votes)) & earlier == 0 and is_present
+        true_members = members_where(code == truth)
+        is_met = was_met or true_members & earlier != 0
+        count = standing(votes[code], code, rule)
+        is_counted = is_first and code != truth and is_ahead(count, own, code == winner or not is_met)
+        ahead += count_bits(members_where(is_counted))
+        was_met = was_met or true_members != 0
+        wait_for_team()
+        if is_first:
+            votes[code] = 0.0
+        wait_for_team()
+    return place_of(truth, own, winner, ahead, len(votes))
+
+
+@kernel
+def _vote(found: Neighbors, first: int, k: int, rule: VoteRule, truth: Any, votes: Any, flips: Any, out: Any) -> None:
+    """For the queries from ``first`` on, one for each row of ``votes``. ``out`` may be empty, as ``flips`` may."""
+    for row in team_share(len(votes), cuda.blockIdx.x, cuda.gridDim.x):
+        i = first + row
+        winner = _cast_votes(found.distances[i], found.indices[i], k, rule, votes[row], truth[i], flips)
+        if len(out):
+            place = _true_place(found.indices[i], k, rule, votes[row], winner, truth[i])
+            if member() == 0:
+                out[0, i] = winner
+                out[1, i] = place
 
 
 class Count:
     """Running totals of a vote at every K, fed one slab of neighbours at a time."""
 
-    def __init__(self, rule: VoteRule, shape: tuple[int, int, int], threads: int | None) -> None:
-        self._rule = rule._make(runtime.to_device(part) if isinstance(part, np.ndarray) else part for part in rule)
-        self._flips = runtime.zeros(shape, np.int64)
+    def __init__(self, card: Card, rule: VoteRule, shape: tuple[int, int, int], threads: int | None) -> None:
+        self._card = card
+        with card.active():
+            self._rule = rule._make(card.upload(part) if isinstance(part, np.ndarray) else part for part in rule)
+            self._flips = card.zeros(shape, np.int64)
 
     def add(self, found: Neighbors, truth: np.ndarray) -> None:
-        known = runtime.to_device(truth)
-        runtime.launch_over(
-            _count_flips, len(truth), self._elect(found, known, found.indices.shape[1])[0], known, self._flips
-        )
-        runtime.finish()
+        with self._card.active():
+            no_verdicts = self._card.empty((0, 1), np.int32)
+            self._launch(found, truth, self._flips.shape[2], self._flips, no_verdicts)
 
     def verdicts(self, found: Neighbors, truth: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
         """Each query's winner at K = k, and the place of its true class."""
-        elected, places = runtime.to_host(self._elect(found, runtime.to_device(truth), k)[1])
+        with self._card.active():
+            verdicts = self._card.empty((2, len(truth)), np.int32)
+            self._launch(found, truth, k, self._card.empty((0, 1, 1), np.int64), verdicts)
+        elected, places = self._card.download(verdicts)[0]
         return elected, places
 
     def flips(self) -> np.ndarray:
-        return runtime.to_host(self._flips)
+        return self._card.download(self._flips)[0]
 
-    def _elect(self, found: Neighbors, truth: Any, k: int) -> tuple[Any, Any]:
-        count, classes = len(truth), len(self._rule.priority)
-        votes = runtime.zeros((min(count, _MOST_VOTES // classes + 1), classes), np.float64)
-        elected, verdicts = runtime.empty((count, k), np.int32), runtime.empty((2, count), np.int32)
-        runtime.launch_over(_vote, len(votes), found, self._rule, truth, votes, elected, verdicts)
-        return elected, verdicts
+    def _launch(self, found: Any, truth: np.ndarray, k: int, flips: Any, verdicts: Any) -> None:
+        card = self._card
+        on_card = Neighbors(found.distances.on_card, found.indices.on_card)
+        known = card.upload(truth)
+        classes = len(self._rule.priority)
+        for span in spans(0, len(truth), _MOST_VOTES // classes + 1):
+            votes = card.zeros((span.stop - span.start, classes), np.float64)
+            card.launch_teams(_vote, len(votes), on_card, span.start, k, self._rule, known, votes, flips, verdicts)

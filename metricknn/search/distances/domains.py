@@ -17,6 +17,8 @@ class Domain(NamedTuple):
     remedy: str
     least: float
     outside: Callable[[np.ndarray], np.ndarray]
+    is_floor: bool = False
+    """Whether every value from ``least`` up is inside."""
 
     def check(self, block: np.ndarray | SparseRows, metric: str, name: str, first_row: int) -> None:
         """Refuse a block of rows, naming the first value outside."""
@@ -50,8 +52,11 @@ NOT_NEGATIVE = Domain(
     "choose another metric, and do not centre or project the rows",
     0.0,
     lambda block: block < 0,
+    is_floor=True,
 )
-NOT_ZERO = Domain("no zeros without smoothing", "raise `smoothing`", math.ulp(0), lambda block: block == 0)
+NOT_ZERO = Domain(
+    "no zeros without smoothing", "raise `smoothing`", math.ulp(0), lambda block: block == 0, is_floor=True
+)
 BYTES = Domain(
     "bytes, as numpy.packbits gives them",
     "for one bit or category in each feature, choose hamming",

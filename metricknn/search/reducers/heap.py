@@ -9,7 +9,7 @@ from metricknn.search.compiling.jit import kernel_helper
 
 
 @kernel_helper
-def _precedes(value: float, row: int, other_value: float, other_row: int) -> bool:
+def precedes(value: float, row: int, other_value: float, other_row: int) -> bool:
     return value < other_value or (value == other_value and row < other_row)
 
 
@@ -18,9 +18,9 @@ def _sift_down(values: np.ndarray, rows: np.ndarray, start: int, size: int, at: 
     """Put an entry in the hole ``at`` of the max-heap that begins at ``start``."""
     while 2 * at + 1 < size:
         child = start + 2 * at + 1
-        if 2 * at + 2 < size and _precedes(values[child], rows[child], values[child + 1], rows[child + 1]):
+        if 2 * at + 2 < size and precedes(values[child], rows[child], values[child + 1], rows[child + 1]):
             child += 1
-        if not _precedes(value, row, values[child], rows[child]):
+        if not precedes(value, row, values[child], rows[child]):
             break
         values[start + at] = values[child]
         rows[start + at] = rows[child]
@@ -32,7 +32,7 @@ def _sift_down(values: np.ndarray, rows: np.ndarray, start: int, size: int, at: 
 @kernel_helper
 def offer(values: np.ndarray, rows: np.ndarray, value: float, row: int) -> None:
     """Let an entry take the place of the last in a full max-heap, if it precedes that one."""
-    if _precedes(value, row, values[0], rows[0]):
+    if precedes(value, row, values[0], rows[0]):
         _sift_down(values, rows, 0, len(values), 0, value, row)
 
 
@@ -42,7 +42,7 @@ def select(values: np.ndarray, rows: np.ndarray, start: int, stop: int, k: int) 
     for at in range(k // 2 - 1, -1, -1):
         _sift_down(values, rows, start, k, at, values[start + at], rows[start + at])
     for at in range(start + k, stop):
-        if _precedes(values[at], rows[at], values[start], rows[start]):
+        if precedes(values[at], rows[at], values[start], rows[start]):
             _sift_down(values, rows, start, k, 0, values[at], rows[at])
 
 

@@ -7,6 +7,7 @@ from numbers import Real
 from typing import NamedTuple
 
 import numpy as np
+from numpy import uint32
 
 from metricknn.data.labels import Labels
 from metricknn.data.validation import check_choice
@@ -18,6 +19,8 @@ CLASS_WEIGHTS = ("balanced",)
 _DISTANCE = VOTES.index("distance")
 _SOFTMAX = VOTES.index("softmax")
 UNRANKED = np.iinfo(np.int32).max
+NO_WINNER = -2
+"""The winner before the first vote. It is no class's code, nor that of an unknown label."""
 
 
 class VoteRule(NamedTuple):
@@ -115,7 +118,7 @@ def standing(total: float, code: int, rule: VoteRule) -> float:
 @kernel_helper
 def takes_lead(count: float, code: int, most: float, winner: int, rule: VoteRule) -> bool:
     """Whether a class that has just reached the standing ``count`` displaces the winner, which stands at ``most``."""
-    return count > most or (count == most and rule.priority[code] < rule.priority[winner])
+    return count > most or (count == most and rule.priority[uint32(code)] < rule.priority[uint32(winner)])
 
 
 @kernel_helper
@@ -134,6 +137,22 @@ def cast_votes(distances: np.ndarray, rows: np.ndarray, rule: VoteRule, votes: n
 
 
 @kernel_helper
+def is_ahead(count: float, own: float, wins_ties: bool) -> bool:
+    """Whether a class that stands at ``count`` is placed before the true class, which stands at ``own``."""
+    return count > own or (count == own and wins_ties)
+
+
+@kernel_helper
+def place_of(truth: int, own: float, winner: int, ahead: int, classes: int) -> int:
+    """The true class's place, where ``ahead`` classes are before it: last if it got no vote."""
+    if winner == truth:
+        return 0
+    if not 0 <= truth < classes:
+        return UNRANKED
+    return ahead if own > 0 else classes - 1
+
+
+@kernel_helper
 def clear_votes(rows: np.ndarray, rule: VoteRule, votes: np.ndarray, winners: np.ndarray, truth: int) -> int:
     """Undo `cast_votes`, and return the true class's place. Losers that tie stand in the order of their nearest."""
     known = 0 <= truth < len(votes)
@@ -143,40 +162,32 @@ def clear_votes(rows: np.ndarray, rule: VoteRule, votes: np.ndarray, winners: np
     met = False
     for rank in range(len(winners)):
         code = rule.codes[rows[rank]]
-        count = standing(votes[code], code, rule)
         met = met or code == truth
-        if code != truth and (count > own or (count == own and (code == winner or not met))):
+        if code != truth and is_ahead(standing(votes[code], code, rule), own, code == winner or not met):
             ahead += 1
         votes[code] = 0.0
-    if winner == truth:
-        return 0
-    if not known:
-        return UNRANKED
-    return ahead if own > 0 else len(votes) - 1
+    return place_of(truth, own, winner, ahead, len(votes))
 
 
 @cache
 def flip_counter(add: Function) -> Function:
     """Count a query's verdicts where they change, so that a running sum along K gives the totals.
 
+    The result is ``count(last, winner, rank, truth, flips)``, where ``last`` won at the rank before.
     ``flips`` is shaped (2, classes, K), for right answers and for predictions, or (1, 1, K) for right answers alone.
     ``add(array, index, amount)`` is the device's way to add to an entry.
     """
 
     @kernel_helper
-    def count(winners: np.ndarray, truth: int, flips: np.ndarray) -> None:
+    def count(last: int, winner: int, rank: int, truth: int, flips: np.ndarray) -> None:
+        if winner == last:
+            return
         by_class = flips.shape[0] > 1
-        last = -1
-        for rank in range(len(winners)):
-            winner = winners[rank]
-            if winner == last:
-                continue
-            if (truth == winner) != (truth == last):
-                add(flips, (0, truth if by_class else 0, rank), 1 if truth == winner else -1)
-            if by_class:
-                add(flips, (1, winner, rank), 1)
-                if last >= 0:
-                    add(flips, (1, last, rank), -1)
-            last = winner
+        if (truth == winner) != (truth == last):
+            add(flips, (0, truth if by_class else 0, rank), 1 if truth == winner else -1)
+        if by_class:
+            add(flips, (1, winner, rank), 1)
+            if last != NO_WINNER:
+                add(flips, (1, last, rank), -1)
 
     return count

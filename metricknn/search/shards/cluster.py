@@ -15,13 +15,13 @@ from metricknn.data.extras import import_extra
 from metricknn.data.memory import budget
 from metricknn.data.rows import Rows
 from metricknn.data.sparse import stays_sparse, values_per_row
-from metricknn.search.cpu.shard import CpuShard
 from metricknn.search.direct import SparseShard, is_searched_sparse
 from metricknn.search.distances.metric import FittedMetric
 from metricknn.search.engine import Engine
-from metricknn.search.shards.local import LocalSearch, bytes_per_reference, even_spans
+from metricknn.search.shards.choice import DeviceChoice, device_of
+from metricknn.search.shards.local import bytes_per_reference, even_spans
 from metricknn.search.shards.merge import merge
-from metricknn.search.shards.shard import Log, Neighbors, Request, Shard
+from metricknn.search.shards.shard import Log, Neighbors, Request
 from metricknn.search.shards.shipping import Shipper
 
 _WAIT_SECONDS = 5  # for the scheduler, and again for its first worker
@@ -99,8 +99,6 @@ class ClusterSearch:
     All data reaches the workers as tasks, so Dask can make again whatever a lost worker held.
     """
 
-    arrives_on: type[Shard] = CpuShard
-
     def __init__(self, references: Rows, metric: FittedMetric, engine: Engine, log: Log) -> None:
         self.references = references
         self.metric = metric
@@ -177,13 +175,13 @@ def _search(queries: _Block, references: _Block, settings: tuple[FittedMetric, E
     # The search checks these too, but would count the rows from the start of the block.
     metric.check_range(references.rows, "references", references.first)
     metric.check_range(queries.rows, "queries", queries.first)
-    local = LocalSearch(references.rows, metric, engine, log)
+    local = DeviceChoice(references.rows, metric, engine, log)
     request = Request(min(k, len(references.rows)), exact_ranks, np.array(queries.groups), np.array(references.groups))
     distances = []
     indices = []
     for _, found in local.search(queries.rows, request, lambda done: None):
-        distances.append(local.arrives_on.to_host(found.distances))
-        indices.append(local.arrives_on.to_host(found.indices) + np.int64(references.first))
+        distances.append(device_of(found).to_host(found.distances))
+        indices.append(device_of(found).to_host(found.indices) + np.int64(references.first))
     neighbors = Neighbors(np.concatenate(distances), np.concatenate(indices))
     return _Found(neighbors, log.formats, {local.device})
 

@@ -7,9 +7,7 @@ import numpy as np
 
 from metricknn.data.memory import budget, format_size
 from metricknn.data.rows import Rows, spans
-from metricknn.search import direct
-from metricknn.search.cpu.shard import CpuShard
-from metricknn.search.devices import choose
+from metricknn.search.direct.shard import DirectShard
 from metricknn.search.distances.definitions import Stepwise
 from metricknn.search.distances.metric import FittedMetric
 from metricknn.search.engine import Engine
@@ -19,7 +17,6 @@ from metricknn.search.shards.shard import Log, Neighbors, Request, Shard, exact_
 
 # Shares of the memory budget: a shard, a slab of queries, and the lists that wait for the later shards.
 _SHARD_SHARE, _SLAB_SHARE, _LISTS_SHARE = 0.6, 0.2, 0.15
-_LARGEST_SHARD = 2**31 - 2**10  # a shard numbers its rows in 32 bits
 
 
 def bytes_per_reference(references: Rows, metric: FittedMetric, overhead: int = Shard.row_overhead) -> int:
@@ -38,25 +35,28 @@ def even_spans(count: int, most: int) -> list[slice]:
 class LocalSearch:
     """Keeps a resident shard between calls, so that its references are prepared and packed once."""
 
-    def __init__(self, references: Rows, metric: FittedMetric, engine: Engine, log: Log) -> None:
-        self.references, self.metric, self.engine, self.log = references, metric, engine, log
-        direct_kind = direct.kind_for(references, metric, engine)
-        self.kind = direct_kind or choose(engine.backend)
+    def __init__(self, references: Rows, metric: FittedMetric, engine: Engine, log: Log, kind: type[Shard]) -> None:
+        self.references = references
+        self.metric = metric
+        self.engine = engine
+        self.log = log
+        self.kind = kind
         self.device = self.kind.device(engine.threads)
         on_device = self.kind.free_memory()
         self._host = budget(engine.memory)
         self._memory = min(self._host if engine.memory or on_device == np.inf else np.inf, on_device)
         row = bytes_per_reference(references, metric, self.kind.row_overhead)
-        if direct_kind is not None:
-            row = direct_kind.bytes_per_row(references)
-        fitting, count = min(int(self._memory * _SHARD_SHARE // row), _LARGEST_SHARD), references.shape[0]
+        if issubclass(kind, DirectShard):
+            row = kind.bytes_per_row(references)
+        count = references.shape[0]
+        fitting = min(int(self._memory * _SHARD_SHARE // row), kind.most_rows)
         if fitting < min(count, 96):
-            least = format_size(min(count, 96) * row / _SHARD_SHARE)
-            raise ValueError(f"rows of {references.shape[1]:,} features need at least {least}; raise `memory`")
+            least = min(count, 96) * row / _SHARD_SHARE
+            kind.require_room(least)
+            features = references.shape[1]
+            raise ValueError(f"rows of {features:,} features need at least {format_size(least)}; raise `memory`")
         self._spans = even_spans(count, fitting)
         self.is_resident = len(self._spans) == 1
-        # The lists of several shards are merged on the host.
-        self.arrives_on = self.kind if self.is_resident else CpuShard
         self._resident: Shard | None = None
         self._lock = threading.Lock()
 

@@ -107,6 +107,8 @@ class Shard(ABC):
 
     count_votes: type
     """The device's `Count`, which takes the neighbours where they lie."""
+    most_rows = 2**31 - 2**10
+    """A shard numbers its rows in 32 bits."""
     row_overhead = 64
     """The bytes to allow for each reference beside its values."""
 
@@ -162,7 +164,7 @@ class Shard(ABC):
 
     def _descend(self, attempt: Callable[..., Neighbors], rows: Any, request: Request) -> Neighbors:
         """Try one format after another until ``attempt`` succeeds. The last format has no limit, so one does."""
-        formats = formats_to_try(self.distance, self.features, self.count, request.k, self._fast_formats())
+        formats = self._formats(request.k)
         for format in formats:
             key = (format, request.k, request.exact_ranks)
             if key in self._dropped:
@@ -188,6 +190,9 @@ class Shard(ABC):
         exact_ranks = request.k if format.is_coarse else min(max(request.exact_ranks, 1), request.k)
         # Packing the references again costs about as much as scoring all of them for a query or two.
         return exact_ranks, queries * (exact_ranks + 16 + format.patience * self.count) + self.count
+
+    def _formats(self, k: int) -> list[Format]:
+        return formats_to_try(self.distance, self.features, self.count, k, self._fast_formats())
 
     def _references_in(self, format: Format) -> tuple[RoundingPlan, Packed]:
         with self._lock, self.log.timing("prepare"):
@@ -215,6 +220,11 @@ class Shard(ABC):
     @abstractmethod
     def column(array: Any, at: int) -> np.ndarray:
         """One column of an array of the device, on the host."""
+
+    @classmethod
+    def require_room(cls, size: float) -> None:
+        """Raise an error if the device has memory of its own, and fewer bytes of it are free."""
+        return
 
     @staticmethod
     def free_memory() -> float:

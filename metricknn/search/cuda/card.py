@@ -1,0 +1,210 @@
+"""One GPU: its memory, its two streams, launches and copies. All contact with the driver goes through here."""
+
+import math
+import os
+import weakref
+from contextlib import AbstractContextManager, nullcontext
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numba import cuda
+
+from metricknn.data.arrays import on_gpu
+from metricknn.search.compiling.jit import Function
+from metricknn.search.cuda.block import MOST_TEAMS, MOST_THREADS
+from metricknn.search.cuda.buffers import BufferPool
+from metricknn.search.cuda.faults import CardFull
+from metricknn.search.cuda.probe import SIMULATED, compiler_version
+
+_IDLE_SHARE = 1 / 8  # of the card's memory
+_BLOCKS_PER_MULTIPROCESSOR = 6
+_OUT_OF_MEMORY = 2  # the driver's code
+
+
+class _Lease:
+    """Lives as long as any array over a block of the pool."""
+
+
+class Card:
+    """Kernels run in order on one stream, and rows are uploaded on another. Use it within `active`."""
+
+    def __init__(self, number: int) -> None:
+        self.number = number
+        with self.active():
+            device = cuda.get_current_device()
+            self.name: str = device.name.decode() if isinstance(device.name, bytes) else device.name
+            self.capability: tuple[int, int] = tuple(device.compute_capability)
+            self.driver: str = "{}.{}".format(*cuda.driver.get_version())
+            self.compiler: str = "{}.{}".format(*compiler_version())
+            self.most_blocks: int = _BLOCKS_PER_MULTIPROCESSOR * device.MULTIPROCESSOR_COUNT
+            self._kernels = cuda.stream()
+            self._uploads = cuda.stream()
+            total = cuda.current_context().get_memory_info().total
+        self._pool = BufferPool(self._allocate, int(_IDLE_SHARE * total))
+
+    @property
+    def label(self) -> str:
+        return f"GPU ({self.name})"
+
+    def active(self) -> AbstractContextManager:
+        """Make this the calling thread's card for a while."""
+        return cuda.gpus[self.number]
+
+    def free_memory(self) -> float:
+        with self.active():
+            context = cuda.current_context()
+            context.deallocations.clear()
+            return float(context.get_memory_info().free + self._pool.idle_bytes)
+
+    def block_threads(self, wanted: int) -> int:
+        """The size of a block for a kernel that works with any whole number of warps."""
+        return wanted
+
+    def launch(self, kernel: Function, blocks: Any, threads: int, *arguments: Any) -> None:
+        kernel[blocks, threads, self._kernels](*arguments)  # type: ignore[index]
+
+    def launch_teams(self, kernel: Function, count: int, *arguments: Any) -> None:
+        """Launch a kernel whose teams take their `team_share` of ``count`` rows."""
+        blocks = min(math.ceil(count / MOST_TEAMS), self.most_blocks)
+        self.launch(kernel, blocks, self.block_threads(MOST_THREADS), *arguments)
+
+    def empty(self, shape: int | tuple[int, ...], dtype: Any) -> Any:
+        """An array whose memory returns to the pool when nothing refers to it."""
+        shape = (shape,) if isinstance(shape, int) else tuple(shape)
+        block = self._pool.take(math.prod(shape) * np.dtype(dtype).itemsize)
+        lease = _Lease()
+        weakref.finalize(lease, self._pool.give_back, block).atexit = False
+        return _array_over(block, shape, dtype, lease)
+
+    def zeros(self, shape: tuple[int, ...], dtype: Any) -> Any:
+        array = self.empty(shape, dtype)
+        cuda.cudadrv.driver.device_memset(array, 0, array.nbytes, self._kernels)
+        return array
+
+    def as_flat(self, array: Any, dtype: Any) -> Any:
+        """The bytes of a contiguous array as a flat array of another type."""
+        return _array_over(array, (array.nbytes // np.dtype(dtype).itemsize,), dtype, array)
+
+    def upload(self, values: np.ndarray) -> Any:
+        """A copy of a small array, made in order with the kernels."""
+        array = self.empty(values.shape, values.dtype)
+        if values.size:
+            cuda.cudadrv.driver.host_to_device(array, np.ascontiguousarray(values), values.nbytes, self._kernels)
+        return array
+
+    def hold_uploads(self) -> None:
+        """Later uploads wait for the kernels launched so far, which may still use memory that has been reassigned."""
+        _order(self._kernels, self._uploads)
+
+    def upload_into(self, target: Any, values: np.ndarray) -> None:
+        """Copy contiguous values beside the kernels launched since `hold_uploads`. Later kernels wait for the copy."""
+        cuda.cudadrv.driver.host_to_device(target, values, values.nbytes, self._uploads)
+        _order(self._uploads, self._kernels)
+
+    def download(self, *arrays: Any) -> list[np.ndarray]:
+        """Copies on the host, after one wait for all kernels launched so far."""
+        with self.active():
+            copies = [array.copy_to_host(stream=self._kernels) for array in arrays]
+            self._kernels.synchronize()
+        return copies
+
+    def holds(self, array: Any) -> bool:
+        """Whether kernels can read another library's array where it lies."""
+        if not on_gpu(array):
+            return False
+        if hasattr(array, "gpu_data"):
+            return array.gpu_data.context.device.id == self.number
+        return not hasattr(array, "__dlpack_device__") or array.__dlpack_device__()[1] == self.number
+
+    def borrow(self, array: Any) -> Any:
+        """An array that the card `holds`, without a copy, once all that was being written on any stream is done."""
+        cuda.synchronize()
+        return cuda.as_cuda_array(array, sync=False)
+
+    def _allocate(self, size: int) -> Any:
+        try:
+            return cuda.device_array(size, np.uint8)
+        except cuda.cudadrv.driver.CudaAPIError as error:
+            if error.code != _OUT_OF_MEMORY:
+                raise
+        if not self._pool.idle_bytes:
+            raise CardFull(self.name)
+        self._pool.clear()
+        return self._allocate(size)
+
+
+def _array_over(memory: Any, shape: tuple[int, ...], dtype: Any, owner: Any) -> Any:
+    address = memory.gpu_data.device_pointer_value
+    interface = {"version": 3, "shape": shape, "typestr": np.dtype(dtype).str, "data": (address, False)}
+    return cuda.from_cuda_array_interface(interface, owner=owner)
+
+
+def _order(earlier: Any, later: Any) -> None:
+    """Make what is queued next on one stream wait for what is now queued on another. The host does not wait."""
+    event = cuda.event(timing=False)
+    event.record(earlier)
+    event.wait(later)
+
+
+class SimulatedCard(Card):
+    """Numba's simulator. Its arrays are NumPy's, and its threads are Python's, so a block gets as few as will do."""
+
+    def __init__(self) -> None:
+        self.number = 0
+        self.name = "CUDA simulator"
+        self.capability = (0, 0)
+        self.most_blocks = 1
+
+    def active(self) -> AbstractContextManager:
+        return nullcontext()
+
+    def free_memory(self) -> float:
+        return math.inf
+
+    def block_threads(self, wanted: int) -> int:
+        return 1
+
+    def launch(self, kernel: Function, blocks: Any, threads: int, *arguments: Any) -> None:
+        # The simulator would copy a bare NumPy array to and fro, and so undo what is written through another view.
+        in_place = cuda.devicearray.FakeCUDAArray
+        arguments = tuple(in_place(part) if isinstance(part, np.ndarray) else part for part in arguments)
+        kernel[blocks, threads](*arguments)  # type: ignore[index]
+
+    def empty(self, shape: int | tuple[int, ...], dtype: Any) -> Any:
+        return np.empty(shape, dtype)
+
+    def zeros(self, shape: tuple[int, ...], dtype: Any) -> Any:
+        return np.zeros(shape, dtype)
+
+    def as_flat(self, array: Any, dtype: Any) -> Any:
+        return array.reshape(-1).view(dtype)
+
+    def upload(self, values: np.ndarray) -> Any:
+        return values.copy()
+
+    def hold_uploads(self) -> None:
+        """Nothing is ever queued."""
+
+    def upload_into(self, target: Any, values: np.ndarray) -> None:
+        target[...] = values
+
+    def download(self, *arrays: Any) -> list[np.ndarray]:
+        return [array.copy() for array in arrays]
+
+    def holds(self, array: Any) -> bool:
+        return False
+
+
+def current_card() -> Card:
+    """The calling thread's card."""
+    return card_numbered(0 if SIMULATED else cuda.get_current_device().id)
+
+
+@cache
+def card_numbered(number: int) -> Card:
+    return SimulatedCard() if SIMULATED else Card(number)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=card_numbered.cache_clear)

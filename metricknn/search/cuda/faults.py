@@ -1,0 +1,36 @@
+"""The ways in which a card can let a search down. Importing this does not start CUDA."""
+
+from metricknn.search.precision.formats import Format
+
+PLEA = "please report this with the output of `check_devices()`"
+
+
+class CardFault(ValueError):
+    """The card cannot do this search, and the CPU can. ``cause`` says why."""
+
+    def __init__(self, cause: str, remedy: str = "use `backend='cpu'`") -> None:
+        super().__init__(f"{cause}; {remedy}")
+        self.cause = cause
+
+    def __reduce__(self) -> tuple:
+        return ValueError, self.args  # as it arrives from a worker of a cluster
+
+
+class CardFull(CardFault):
+    def __init__(self, name: str) -> None:
+        remedy = "stop other programs that use it, or use `backend='cpu'`"
+        super().__init__(f"too little memory is free on the GPU ({name})", remedy)
+
+
+class FailedSelfTest(CardFault):
+    def __init__(self, name: str, failures: str) -> None:
+        super().__init__(f"the GPU ({name}) failed its test ({failures})", f"use `backend='cpu'`, and {PLEA}")
+
+
+class OutsideBounds(CardFault):
+    """A deciding score lay outside the interval that proposed it, so the kernel that proposed it is wrong."""
+
+    def __init__(self, name: str, format: Format) -> None:
+        cause = f"the kernel for {format.label} broke its error bound on the GPU ({name})"
+        super().__init__(cause, f"use `backend='cpu'`, and {PLEA}")
+        self.format = format

@@ -1,0 +1,193 @@
+"""From candidates to neighbours: a block deals a query's into ordered buckets, and a thread heap-sorts each."""
+
+import math
+from functools import cache
+from typing import Any, NamedTuple
+
+from numba import cuda
+
+from metricknn.search.compiling.jit import Function, kernel_helper
+from metricknn.search.cuda.admission import Lists
+from metricknn.search.cuda.block import (
+    BUCKETS_PER_THREAD,
+    MOST_TEAMS,
+    add_atomically,
+    block_max,
+    bucket_count,
+    clear_buckets,
+    count_buckets,
+    natural,
+    thread,
+    thread_share,
+    threads,
+    wait_for_block,
+)
+from metricknn.search.cuda.casts import float64, int32
+from metricknn.search.cuda.deciding import Candidates, OwnList, own_list, row_of
+from metricknn.search.cuda.kernels import kernel
+from metricknn.search.cuda.strides import strides
+from metricknn.search.precision.bounds import estimate
+from metricknn.search.reducers.heap import bucket_of, bucket_scale, partial_sort, precedes
+
+_MOST_FOR_HEAPS = 128
+_MOST_COUNTED = 32
+_ENTRIES_PER_THREAD = 12  # in shared memory: with the buckets, that is 45 KB for 256 threads
+
+
+class Results(NamedTuple):
+    """A slab's neighbours on the card."""
+
+    distances: Any
+    indices: Any
+    ends: Any
+    """Each query's first and last distance, which is all that the host needs to check them."""
+
+
+class _Buckets(NamedTuple):
+    low: float
+    scale: float
+    starts: Any
+    """How many candidates come before each bucket, and after the last bucket how many there are."""
+
+
+@kernel_helper
+def _estimate_all(own: OwnList, ceiling: float, scratch: Any) -> tuple[float, float]:
+    """Replace each lower end by the distance to report. Gives the least, and the largest finite one that may count."""
+    low = math.inf
+    high = -math.inf
+    for at in thread_share(own.length):
+        value = estimate(own.lower[at], own.upper[at])
+        own.lower[at] = value
+        if abs(value) < math.inf:
+            low = min(low, value)
+            high = max(high, value)
+    return -block_max(-low, scratch), min(block_max(high, scratch), ceiling)
+
+
+@kernel_helper
+def _find_starts(own: OwnList, buckets: _Buckets, scratch: Any) -> None:
+    starts = buckets.starts
+    clear_buckets(starts)
+    for at in thread_share(own.length):
+        value = own.lower[at]
+        if value < math.inf:
+            add_atomically(starts, natural(bucket_of(value, buckets.low, buckets.scale, bucket_count())), 1)
+    start, _ = count_buckets(starts, scratch)
+    for offset in range(BUCKETS_PER_THREAD):
+        count = starts[BUCKETS_PER_THREAD * thread() + offset]
+        starts[BUCKETS_PER_THREAD * thread() + offset] = start
+        start = int32(start + count)
+    if thread() == threads() - 1:
+        starts[bucket_count()] = start
+    wait_for_block()
+
+
+@kernel_helper
+def _end_of_batch(starts: Any, first: int, most: int) -> int:
+    """The bucket after the longest run from ``first`` that ends at or before the place ``most``; one at least."""
+    low = first + 1
+    high = bucket_count()
+    if starts[high] <= most:
+        return high
+    while low < high:
+        middle = natural(low + high + 1) >> 1
+        if starts[middle] <= most:
+            low = middle
+        else:
+            high = middle - 1
+    return low
+
+
+@kernel_helper
+def _span_of(ends: Any, bucket: int, batch: tuple) -> tuple[int, int]:
+    """Where a bucket lies within its batch, once that has been dealt."""
+    first, _, done = batch
+    begin = ends[natural(bucket - 1)] - done if bucket > first else 0
+    return natural(begin), natural(ends[bucket] - done)
+
+
+@kernel_helper
+def _sort_batch(own: OwnList, buckets: _Buckets, batch: tuple, values: Any, rows: Any, out: tuple) -> None:
+    """Sort a run of buckets in ``values`` and ``rows``, and write out their ranks. Each one's start becomes its end.
+
+    ``batch`` holds the first bucket, the one after the last, and the number of candidates before them.
+    """
+    first, after, done = batch
+    distances, indices = out
+    starts = buckets.starts
+    for at in thread_share(own.length):
+        value = own.lower[at]
+        bucket = natural(bucket_of(value, buckets.low, buckets.scale, bucket_count()))
+        if value < math.inf and first <= bucket < after:
+            place = natural(add_atomically(starts, bucket, 1) - done)
+            values[place] = value
+            rows[place] = row_of(own, at)
+    wait_for_block()
+    wanted = min(starts[after - 1], len(distances)) - done
+    # A long list has many small buckets. Counting ranks keeps all lanes busy there, and a heap for each would not.
+    most_counted = _MOST_COUNTED if len(distances) > _MOST_FOR_HEAPS else 1
+    for bucket in strides(first + thread(), after, threads()):
+        begin, end = _span_of(starts, bucket, batch)
+        if begin < wanted and end - begin > most_counted:
+            partial_sort(values, rows, begin, end, min(end, wanted) - begin)
+    wait_for_block()
+    for place in thread_share(min(starts[after - 1] - done, wanted + most_counted)):
+        value = values[place]
+        row = rows[place]
+        begin, end = _span_of(starts, natural(bucket_of(value, buckets.low, buckets.scale, bucket_count())), batch)
+        rank = int32(place)
+        if end - begin <= most_counted:
+            rank = int32(begin)
+            for other in strides(begin, end, 1):
+                rank = int32(rank + precedes(values[other], rows[other], value, row))
+        if rank < wanted:
+            distances[natural(done + rank)] = value
+            indices[natural(done + rank)] = row
+    wait_for_block()
+
+
+@cache
+def order_kernel(block_threads: int) -> Function:
+    """A block takes a query, and fills its row of the results: the row ``targets[i]``, or i if there are none."""
+    bucket_entries = BUCKETS_PER_THREAD * block_threads + 1
+    room = _ENTRIES_PER_THREAD * block_threads
+
+    @kernel
+    def order(lists: Lists, candidates: Candidates, ceilings: Any, targets: Any, results: Results) -> None:
+        starts = cuda.shared.array(bucket_entries, int32)
+        float_scratch = cuda.shared.array(MOST_TEAMS, float64)
+        count_scratch = cuda.shared.array(MOST_TEAMS, int32)
+        near_values = cuda.shared.array(room, float64)
+        near_rows = cuda.shared.array(room, int32)
+        i = natural(cuda.blockIdx.x)
+        own = own_list(lists, candidates, i)
+        low, high = _estimate_all(own, ceilings[i], float_scratch)
+        buckets = _Buckets(low, bucket_scale(low, high, bucket_count()), starts)
+        _find_starts(own, buckets, count_scratch)
+
+        target = natural(targets[i] if len(targets) else i)
+        distances = results.distances[target]
+        indices = results.indices[target]
+        listed = min(starts[bucket_count()], len(distances))
+        first = 0
+        done = 0
+        while done < listed:
+            after = _end_of_batch(starts, first, done + room)
+            through = natural(starts[after])
+            wait_for_block()
+            if through - done <= room:
+                _sort_batch(own, buckets, (first, after, done), near_values, near_rows, (distances, indices))
+            else:  # one bucket holds more than shared memory does, as when many candidates tie
+                _sort_batch(own, buckets, (first, after, done), own.upper, own.places, (distances, indices))
+            first = after
+            done = through
+
+        for rank in strides(listed + thread(), len(distances), threads()):
+            distances[rank] = math.inf
+            indices[rank] = 0
+        wait_for_block()
+        if thread() == 0:
+            results.ends[target, 0] = distances[0]
+            results.ends[target, 1] = distances[len(distances) - 1]
+
+    return order

@@ -1,0 +1,105 @@
+"""The launches that search one slab of queries in one format. None of them makes the host wait."""
+
+import math
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from metricknn.search.cuda.admission import TILE, Lists
+from metricknn.search.cuda.block import MOST_THREADS
+from metricknn.search.cuda.card import Card
+from metricknn.search.cuda.deciding import Candidates, bracket, mark_kernel, score_kernel
+from metricknn.search.cuda.ordering import Results, order_kernel
+from metricknn.search.cuda.packing import LEVELS, pack
+from metricknn.search.cuda.tightening import Bounds, begin, tighten_kernel
+from metricknn.search.cuda.tiles import MOST_REFERENCES, Proposer
+from metricknn.search.distances.definitions import Distance
+from metricknn.search.precision.plan import RoundingPlan
+from metricknn.search.shards.shard import Packed, Request
+
+BYTES_PER_CANDIDATE = 32
+"""Two lists, between which the entries move, and both ends of an interval."""
+
+_SMALL_K = 128
+_SMALL_BLOCK = 64
+_FIRST_ROUND = 1024
+
+
+def _growth(k: int) -> int:
+    """How many times more references have been seen after each round. A round adds about that many times k."""
+    return 8 if k <= _SMALL_K else 4
+
+
+def _first_round(k: int) -> int:
+    return TILE * math.ceil(max(_FIRST_ROUND, 4 * k) / TILE)
+
+
+def rounds(references: int, k: int) -> list[slice]:
+    """The spans of packed references after each of which the bars are tightened."""
+    stops = [0]
+    stop = _first_round(k)
+    while 3 * stop < 2 * references:
+        stops.append(stop)
+        stop = min(stop * _growth(k), stop + MOST_REFERENCES // 2)
+    while references - stops[-1] > MOST_REFERENCES:
+        stops.append(stops[-1] + MOST_REFERENCES // 2)
+    return [slice(start, stop) for start, stop in pairwise([*stops, references])]
+
+
+def usual_capacity(references: int, k: int, is_coarse: bool) -> int:
+    """Room for the whole first round, and for the later ones of all but unusual queries."""
+    per_neighbor = _growth(k) * (12 if is_coarse else 2)
+    return min(references, max(3 * _first_round(k) // 2, per_neighbor * k) + 4096)
+
+
+@dataclass(frozen=True)
+class SlabSearch:
+    """``plan`` holds its scalings on the card, and ``groups`` is the references', or empty if none matters."""
+
+    card: Card
+    distance: Distance
+    plan: RoundingPlan
+    rows: Any
+    packed: Packed
+    groups: Any
+
+    def launch(self, queries: Any, request: Request, capacity: int, targets: np.ndarray, out: Results) -> tuple:
+        """Queue all kernels. Gives the lists' counts and the tallies, which lie on the card."""
+        card = self.card
+        count = len(queries)
+        k = request.k
+        threads = card.block_threads(_SMALL_BLOCK if k <= _SMALL_K else MOST_THREADS)
+        packed = pack(card, queries, self.plan, self.plan.queries, self.packed.worst)
+        ceilings = np.full(count, np.inf) if request.ceilings is None else request.ceilings.astype(np.float64)
+        bars = card.empty((LEVELS, count), np.float32)
+        bounds = Bounds(card.upload(ceilings), bars, packed.errors, packed.terms, packed.worst, self.plan.conversion)
+        lists = Lists(card.empty(2 * count * capacity, np.int32), card.empty(count, np.int32), capacity)
+        spare = card.empty(2 * count * capacity, np.int32)
+        groups = (card.upload(request.query_groups.astype(np.int32)), self.groups)
+
+        proposer = Proposer(card, self.plan, self.distance, packed, self.packed, groups)
+        small_block = card.block_threads(_SMALL_BLOCK)
+        card.launch(begin, math.ceil(count / small_block), small_block, lists, bounds)
+        for span in rounds(len(self.rows), k):
+            proposer.add_candidates(span, bars, lists)
+            card.launch(tighten_kernel(threads), count, threads, lists, bounds, k, spare)
+            used = lists.entries
+            lists = lists._replace(entries=spare)
+            spare = used
+
+        lower = card.empty(count * capacity, np.float64)
+        upper = card.empty(count * capacity, np.float64)
+        candidates = Candidates(lower, upper, spare, card.empty((count, 4), np.int32))
+        card.launch(bracket, count, threads, lists, bounds, self.packed.errors, candidates)
+        blocks_per_query = min(max(card.most_blocks // count, 1), 16)
+        # Narrow intervals leave few in doubt at once. Wide ones need the scores of the likeliest to do so.
+        for likeliest in (True, False) if self.plan.format.is_coarse else (False,):
+            card.launch(mark_kernel(threads), count, threads, lists, candidates, k, request.exact_ranks, likeliest)
+            score = score_kernel(self.distance)
+            card.launch(score, (count, blocks_per_query), threads, queries, self.rows, lists, candidates)
+        card.launch(
+            order_kernel(threads), count, threads, lists, candidates, bounds.ceilings, card.upload(targets), out
+        )
+        return lists.counts, candidates.tallies

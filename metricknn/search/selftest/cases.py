@@ -1,0 +1,115 @@
+"""The searches that the self-test runs. Each raises an error that says what was wrong."""
+
+from functools import cache, cached_property
+
+import numpy as np
+
+from metricknn.data.labels import Labels
+from metricknn.data.rows import Mapped, Rows, read
+from metricknn.search.cpu.shard import CpuShard
+from metricknn.search.cpu.voting import winners
+from metricknn.search.distances.metric import Metric
+from metricknn.search.engine import Engine
+from metricknn.search.precision.bounds import TOLERANCE
+from metricknn.search.precision.formats import Format
+from metricknn.search.reducers.vote import Vote
+from metricknn.search.row_maps import LinearMap, Standardization, UnitNorm
+from metricknn.search.shards.shard import Log, Neighbors, Request, Shard
+
+# Two rounds of references and two tiles of queries, with no size a multiple of anything.
+_REFERENCES = 1601
+_QUERIES = 139
+_FEATURES = 147
+_SMALL_K = 9
+_LARGE_K = 150
+_EXACT_RANKS = 64
+_ROOM = 1 << 28
+
+
+class WrongAnswer(Exception):
+    """A kernel's answer is not that of float64 on the CPU."""
+
+
+def seeded_rows(metric: Metric, count: int) -> np.ndarray:
+    """Rows that the metric is defined for."""
+    rows = np.random.default_rng(0).random((count, _FEATURES), np.float32)
+    if metric.name == "haversine":
+        return rows[:, :2].copy()
+    if metric.name in ("hamming", "jaccard", "packed-hamming"):
+        return np.floor(3 * rows)
+    return rows
+
+
+class Cases:
+    """Seeded rows with some copies, and their neighbours by the deciding score of every pair."""
+
+    def __init__(self, metric: Metric, kind: type[Shard]) -> None:
+        rows = seeded_rows(metric, _REFERENCES + _QUERIES)
+        rows[[5, 700, -1]] = rows[1500]
+        self._references = rows[:_REFERENCES]
+        self._queries = rows[_REFERENCES:]
+        self._metric = metric.fit(self._references)
+        self._kind = kind
+
+    def check_format(self, format: Format) -> None:
+        kind = _limited_to(self._kind, format)
+        for k in (_SMALL_K,) if format.is_coarse else (_SMALL_K, _LARGE_K):
+            found = self._search(kind, self._references, self._queries, k)
+            _compare(Neighbors(*map(kind.to_host, found)), self._expected)
+
+    def check_votes(self, format: Format) -> None:
+        labels = Labels.encode(np.arange(_REFERENCES) % 7)
+        truth = np.arange(_QUERIES, dtype=np.int32) % 7
+        vote = Vote() if self._metric.metric.is_signed else Vote("distance")
+        found = self._search(_limited_to(self._kind, format), self._references, self._queries, _LARGE_K)
+        elected = winners(Neighbors(*map(self._kind.to_host, found)), labels, vote)
+        count = self._kind.count_votes(vote.rule(labels), (1, 1, _LARGE_K), None)
+        count.add(found, truth)
+        if not np.array_equal(count.flips()[0, 0].cumsum(), (elected == truth[:, None]).sum(axis=0)):
+            raise WrongAnswer("wrong counts of votes")
+        if not np.array_equal(count.verdicts(found, truth, _SMALL_K)[0], elected[:, _SMALL_K - 1]):
+            raise WrongAnswer("wrong winners of votes")
+
+    def check_transforms(self, format: Format) -> None:
+        """For a Euclidean metric. The results must be those of the CPU, bit for bit."""
+        rng = np.random.default_rng(1)
+        rows: Rows = Mapped(self._references[:200], UnitNorm(2.0), _FEATURES)
+        rows = Mapped(rows, Standardization(*rng.random((2, _FEATURES)) + 0.5), _FEATURES)
+        rows = Mapped(rows, LinearMap(rng.normal(size=(37, _FEATURES)), rng.random(_FEATURES)), 37)
+        found = self._search(_limited_to(self._kind, format), rows, read(rows, slice(0, _QUERIES)), 1)
+        if self._kind.to_host(found.distances).any():
+            raise WrongAnswer("transformed rows differ from the CPU's")
+
+    @cached_property
+    def _expected(self) -> Neighbors:
+        """With every reference listed exactly, no bound can have ruled one out."""
+        return self._search(CpuShard, self._references, self._queries, _REFERENCES, _REFERENCES)
+
+    def _search(
+        self, kind: type[Shard], references: Rows, queries: Rows, k: int, exact_ranks: int = _EXACT_RANKS
+    ) -> Neighbors:
+        count = references.shape[0]
+        shard = kind(references, slice(0, count), self._metric, Engine(), _ROOM, Log())
+        # Most queries share a group with a fifth of the references, though none with its own row.
+        request = Request(k, exact_ranks, np.arange(_QUERIES) % 5 + 1, np.arange(count) % 5)
+        [(_, found)] = shard.search(queries, slice(0, _QUERIES), request, lambda done: None)
+        return found
+
+
+@cache
+def _limited_to(kind: type[Shard], format: Format) -> type[Shard]:
+    """A kind of shard that has no other format to fall back on."""
+    members = {"_formats": lambda self, k: [format], "_fast_formats": lambda self: frozenset()}
+    return type(kind.__name__, (kind,), members)
+
+
+def _compare(found: Neighbors, expected: Neighbors) -> None:
+    k = found.indices.shape[1]
+    exact = slice(0, min(k, _EXACT_RANKS))
+    is_wrong = (found.indices[:, exact] != expected.indices[:, exact]).any(axis=1)
+    if is_wrong.any():
+        raise WrongAnswer(f"wrong neighbours for {is_wrong.sum()} of {len(is_wrong)} queries")
+    # Devices differ in the last bits of pow and log.
+    tolerance = np.where(np.arange(k) < _EXACT_RANKS, 1e-9, TOLERANCE)
+    if not np.isclose(found.distances, expected.distances[:, :k], rtol=tolerance, atol=1e-12).all():
+        raise WrongAnswer("wrong distances")

@@ -1,0 +1,57 @@
+"""The child process of the self-test. It runs the checks that its argument names, and reports each on a line."""
+
+import json
+import sys
+
+from metricknn.search.compiling import interpreting
+from metricknn.search.cpu.sweep_shard import SweepShard
+from metricknn.search.cuda.faults import CardFull
+from metricknn.search.distances.metric import Metric
+from metricknn.search.precision.formats import Format
+from metricknn.search.selftest.cases import Cases
+from metricknn.search.selftest.verdict import FULL, REPORT
+from metricknn.search.shards.shard import Shard
+
+
+def main() -> None:
+    job = json.loads(sys.argv[1])
+    try:
+        kind = _kind(job["card"])
+        cases = Cases(Metric(job["metric"], job["p"]), kind)
+        _report("")
+        for name, format in job["checks"]:
+            _report(_failure(cases, Cases(Metric("euclidean"), kind), name, Format[format]))
+    except CardFull:
+        _report(FULL)
+
+
+def _kind(card_number: int | None) -> type[Shard]:
+    if card_number is None:
+        interpreting.LONGEST_JOB = -1  # the kernels are to be tested, so no job may do without them
+        return SweepShard
+    from metricknn.search.cuda.card import card_numbered
+    from metricknn.search.cuda.shard import shard_on
+
+    return shard_on(card_numbered(card_number), frozenset())
+
+
+def _failure(cases: Cases, euclidean_cases: Cases, name: str, format: Format) -> str:
+    """Why the check failed, or nothing."""
+    checks = {"search": cases.check_format, "votes": cases.check_votes, "transforms": euclidean_cases.check_transforms}
+    try:
+        checks[name](format)
+    except CardFull:
+        raise
+    except Exception as error:  # a compiler or a driver can fail in any way
+        cause = getattr(error, "cause", None) or str(error).strip().partition("\n")[0] or type(error).__name__
+        return cause[:300]
+    return ""
+
+
+def _report(failure: str) -> None:
+    sys.stdout.write(f"\n{REPORT}{json.dumps(failure)}\n")
+    sys.stdout.flush()
+
+
+if __name__ == "__main__":
+    main()
