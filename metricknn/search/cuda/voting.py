@@ -161,7 +161,8 @@ class Count:
     def __init__(self, card: Card, rule: VoteRule, shape: tuple[int, int, int], threads: int | None) -> None:
         self._card = card
         with card.active():
-            self._rule = rule._make(card.upload(part) if isinstance(part, np.ndarray) else part for part in rule)
+            parts: list[Any] = [card.upload(part) if isinstance(part, np.ndarray) else part for part in rule]
+            self._rule = VoteRule(*parts)
             self._flips = card.zeros(shape, np.int64)
 
     def add(self, found: Neighbors, truth: np.ndarray) -> None:
