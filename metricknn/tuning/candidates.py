@@ -19,7 +19,7 @@ from metricknn.transforms.scaling import Center, UnitRows
 _METRICS = ("euclidean", "cosine", "manhattan")
 _NORMS = ("none", "l2", "center", "zscore")
 _OTHERS = (("l1", "manhattan"), ("none", "correlation"), ("none", "chebyshev"), ("none", "hellinger"))
-_NON_NEGATIVE = (("sqrt", "cosine"), ("sqrt+zscore", "euclidean"), ("sqrt+zscore", "manhattan"))
+_NON_NEGATIVE = (("sqrt+center", "cosine"), ("sqrt+zscore", "euclidean"), ("sqrt+zscore", "manhattan"))
 _SHIFT_FREE = ("euclidean", "manhattan", "chebyshev", "minkowski", "mahalanobis")
 _LENGTH_FREE = ("cosine", "correlation")
 _EUCLIDEAN = Metric("euclidean")

@@ -10,6 +10,7 @@ from metricknn.evaluation.problem import Problem
 from metricknn.evaluation.scores import MAP_AT_R
 from metricknn.learning import METHODS
 from metricknn.learning.pipeline_step import Learner
+from metricknn.learning.schedule import Schedule
 from metricknn.model import Pipeline
 from metricknn.transforms import Transform
 from metricknn.transforms.encoding import encoding_of
@@ -19,11 +20,12 @@ from metricknn.tuning.race import Race
 NETWORK = "network"
 DEFAULT_METHODS = ("whiten", "lda", "cosine-nca", "nca", NETWORK)
 _FOR_TARGETS = ("mlkr", NETWORK)
-_NETWORK_LOSSES = {True: "cosine-nca", False: "mlkr"}
 _HIDDEN = (256, 256)
 _WIDEST_TABLE = 128
 """Wider rows are taken for embeddings. There angles matter more than lengths, and a network gets a short try."""
 _SHORT_EPOCHS = 10
+_NETWORK_EPOCHS = 80
+_NETWORK_STEPS = (600, 1800)
 _FEW_IN_A_CLASS = 10
 _FEWEST_FOR_A_NETWORK = 400
 _RIDGES = (3.0, 1.0, 0.03)
@@ -50,7 +52,8 @@ def learners_for(methods: Sequence[str], problem: Problem, validate: str, score:
     learners = []
     for method in methods:
         if check_choice("method", method, [*METHODS, NETWORK]) == NETWORK:
-            learners.append(Learner(_NETWORK_LOSSES[by_class], **trained, **_network(count, width)))
+            shape = _network(count, width, stops_early=not long_table)
+            learners.append(Learner("cosine-nca" if by_class else "mlkr", **trained, **shape))
         elif METHODS[method].trained:
             learners.append(Learner(method, **trained))
         elif few and validate == "rows" and "ridge" in METHODS[method].settings:
@@ -61,31 +64,35 @@ def learners_for(methods: Sequence[str], problem: Problem, validate: str, score:
     return learners
 
 
-def _network(count: int, width: int) -> dict[str, Any]:
+def _network(count: int, width: int, *, stops_early: bool) -> dict[str, Any]:
     if width > _WIDEST_TABLE:
         return {"hidden": _HIDDEN[:1], "epochs": _SHORT_EPOCHS}
-    return {"hidden": _HIDDEN}
+    if stops_early:
+        return {"hidden": _HIDDEN}
+    per_epoch = Schedule().steps_per_epoch(count)
+    steps = np.clip(_NETWORK_EPOCHS * per_epoch, *_NETWORK_STEPS)
+    return {"hidden": _HIDDEN, "epochs": max(_SHORT_EPOCHS, int(steps // per_epoch))}
 
 
-def best_start(race: Race) -> tuple[Transform, ...]:
-    """The transforms that served Euclidean distance best."""
-    entries = [entry for entry in race.entries.values() if not entry.stopped]
-    return race.best([entry.candidate for entry in entries if entry.candidate.starts_learning]).euclidean_transforms
+def starts(race: Race) -> tuple[Candidate, Candidate]:
+    """The fixed pipelines from which a matrix and a network are learned.
 
-
-def table_start(race: Race) -> tuple[Transform, ...] | None:
-    """A network's start on a table: standard columns, after roots if those clearly help. None if they were not tried.
-
-    What suits Euclidean distance may not suit a network: unit rows, say, lose the lengths for good.
+    That is the one that served Euclidean distance best. On a table, though, standard columns suit learning better than
+    they suit that distance. So a matrix takes them unless they are clearly worse, and a network always does: unit rows
+    would lose the lengths for good.
     """
-    if encoding_of(best_start(race)):
-        return Pipeline("categorical-zscore").transforms
-    plain = Candidate(Pipeline("zscore"))
-    roots = Candidate(Pipeline("sqrt+zscore"))
-    tried = [entry.candidate for entry in race.entries.values() if entry.folds]
-    if race.folds.training.rows.shape[1] > _WIDEST_TABLE or plain not in tried:
-        return None
-    return (roots if roots in tried and race.leads(roots, plain) else plain).pipeline.transforms
+    entries = race.entries.values()
+    best = race.best([entry.candidate for entry in entries if entry.candidate.starts_learning and not entry.stopped])
+    encoded = encoding_of(best.pipeline.transforms)
+    standard = Candidate(Pipeline("categorical-zscore" if encoded else "zscore"))
+    roots = Candidate(Pipeline("categorical+sqrt+zscore" if encoded else "sqrt+zscore"))
+    tried = [entry.candidate for entry in entries if entry.folds]
+    if race.folds.training.rows.shape[1] > _WIDEST_TABLE or standard not in tried:
+        return best, best
+    if roots in tried and race.leads(roots, standard):
+        standard = roots
+    for_matrix = best if race.leads(best, standard) else standard
+    return for_matrix, standard
 
 
 def learned_candidates(learner: Learner, start: Sequence[Transform]) -> list[Candidate]:

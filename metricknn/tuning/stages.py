@@ -20,7 +20,7 @@ from metricknn.search import Index
 from metricknn.transforms import PCA, Projection, Transform
 from metricknn.tuning.calibration import from_folds, holds_none_out
 from metricknn.tuning.candidates import BASELINE, Candidate
-from metricknn.tuning.learners import best_start, learned_candidates, table_start
+from metricknn.tuning.learners import learned_candidates, starts
 from metricknn.tuning.probe import ProbeScores, score_probe
 from metricknn.tuning.race import Race, Standing
 from metricknn.tuning.trial import OutOfTime, until
@@ -58,12 +58,13 @@ class Stages:
         """The fixed distances first: they are cheap, and they settle how the learners' rows are normalised."""
         with self._stoppable("the winner is the best so far"):
             self.race.run([candidate for candidate in candidates if not candidate.method], "distances")
-            self.start = best_start(self.race)
+            for_matrix, for_network = starts(self.race)
+            self.start = for_matrix.euclidean_transforms
             learned = [candidate for candidate in candidates if candidate.method]
             start = self._prepare_to_learn() if learners else ()
             for learner in learners:
-                own_start = table_start(self.race) if learner.has_network else None
-                learned += learned_candidates(learner, own_start or start)
+                apart = learner.has_network and for_network != for_matrix
+                learned += learned_candidates(learner, for_network.euclidean_transforms if apart else start)
             if learned:
                 self.race.run(learned, "learners")
 
