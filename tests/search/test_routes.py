@@ -8,7 +8,7 @@ import pytest
 import metricknn as mk
 from metricknn.data.rows import frozen
 from metricknn.search.cpu import cells, shard, surplus, sweep_shard, tree_search
-from metricknn.search.cpu.candidates import Candidates
+from metricknn.search.cpu.candidates import Scorer
 from metricknn.search.cpu.unit_rows import UnitRows
 from metricknn.search.distances.definitions import DISTANCES
 from metricknn.search.row_maps import UnitNorm
@@ -45,8 +45,8 @@ def both_ways(monkeypatch):
 def scored(monkeypatch):
     """A list of the numbers of pairs that sweeps score in float64."""
     counts = []
-    score = Candidates._score
-    monkeypatch.setattr(Candidates, "_score", lambda *arguments: (counts.append(arguments[-1]), score(*arguments)))
+    score = Scorer.score
+    monkeypatch.setattr(Scorer, "score", lambda *arguments: (counts.append(arguments[-1]), score(*arguments)))
     return counts
 
 

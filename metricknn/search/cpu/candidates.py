@@ -2,7 +2,6 @@
 
 import math
 import threading
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -40,14 +39,14 @@ class _Block(NamedTuple):
     lock: threading.Lock
 
 
-def _largest_own_group(request: Request) -> int:
+def largest_own_group(request: Request) -> int:
     """No query leaves out more references than this."""
     if request.query_groups.min() > request.reference_groups.max():
         return 0
     return int(np.bincount(request.reference_groups).max())
 
 
-def _columns(references: SweepSide, groups: np.ndarray) -> tuple[Rows, TileColumns]:
+def columns_of(references: SweepSide, groups: np.ndarray) -> tuple[Rows, TileColumns]:
     """The rows that candidates' numbers refer to, and the columns. A selection's rows keep their own numbers."""
     rows, packed = references
     if isinstance(rows, Selected):
@@ -58,14 +57,27 @@ def _columns(references: SweepSide, groups: np.ndarray) -> tuple[Rows, TileColum
     return rows, TileColumns(packed.errors, groups, packed.worst, numbers, numbers[::STRIPE].copy())
 
 
-def _rescorer(distance: Distance, references: Rows) -> Callable[[np.ndarray, pools.Pool, int], int]:
-    """`rescore_kernel` for these references."""
-    parts: tuple = (references,)
-    kernel = rescore_kernel(distance, stored_rows)
-    if isinstance(references, UnitRows):
-        parts = (references.source, references.divisors)
-        kernel = rescore_kernel(distance, divided_rows)
-    return lambda queries, pool, quota: kernel(queries, parts, pool, quota, np.empty(references.shape[1]))
+class Scorer:
+    """Gives the pending candidates of pools their float64 scores."""
+
+    def __init__(self, distance: Distance, references: Rows, workers: Workers) -> None:
+        self._distance = distance
+        self._workers = workers
+        self._width = references.shape[1]
+        self._parts: tuple = (references,)
+        self._kernel = rescore_kernel(distance, stored_rows)
+        if isinstance(references, UnitRows):
+            self._parts = (references.source, references.divisors)
+            self._kernel = rescore_kernel(distance, divided_rows)
+
+    def score(self, queries: np.ndarray, pool: pools.Pool, pending: int) -> None:
+        room = np.empty(self._width)
+        while pending:
+            self._workers.check()
+            scored = self._kernel(queries, self._parts, pool, _SCORED_VALUES // self._width + 1, room)
+            if scored < 0:
+                raise undefined_distance(self._distance)
+            pending -= scored
 
 
 class Candidates:
@@ -81,21 +93,20 @@ class Candidates:
         allowance: float,
         workers: Workers,
     ) -> None:
-        self._distance = distance
         self._plan = plan
         self._queries = queries
         self._request = request
         self._allowance = allowance
         self._workers = workers
-        rows, self._columns = _columns(references, request.reference_groups)
-        self._rescore = _rescorer(distance, rows)
+        rows, self._columns = columns_of(references, request.reference_groups)
+        self._scorer = Scorer(distance, rows, workers)
         self._pool = pools.Pool.empty(queries.rows.shape[0], request.k)
         if request.ceilings is not None:
             self._pool.ceiling[:] = request.ceilings
         self._blocks: dict[int, _Block] = {}
         self._worst = self._columns.worst.max(axis=0)
         # A query's own group may hold the least totals.
-        self._minima_rank = request.k + _largest_own_group(request)
+        self._minima_rank = request.k + largest_own_group(request)
         self._uses_minima = self._minima_rank <= ceilings.MOST_MINIMA and not self._worst[BLANK]
 
     def scratch(self) -> Scratch:
@@ -183,14 +194,5 @@ class Candidates:
             self._allowance -= pending
             if self._allowance < 0:
                 raise TooManyInDoubt
-            self._score(queries, pool, pending)
+            self._scorer.score(queries, pool, pending)
         pools.order(pool, least_size, k, scratch)
-
-    def _score(self, queries: np.ndarray, pool: pools.Pool, pending: int) -> None:
-        quota = _SCORED_VALUES // self._plan.features + 1
-        while pending:
-            self._workers.check()
-            scored = self._rescore(queries, pool, quota)
-            if scored < 0:
-                raise undefined_distance(self._distance)
-            pending -= scored

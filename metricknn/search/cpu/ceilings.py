@@ -64,6 +64,7 @@ def by_bisection(
     No reference's errors exceed ``worst``. ``room`` is as long as a row of totals.
     """
     count = len(references.groups)
+    total = math.inf
     for i in range(len(pool.size)):
         row = totals[i]
         group = queries.groups[i]
@@ -72,28 +73,35 @@ def by_bisection(
             room[j] = row[j] if counts else np.float32(math.inf)
         for j in range(count, len(room)):
             room[j] = math.inf
-        total = _total_above_k(room, k)
+        total = total_above_k(room, k, total)
         if total < math.inf:
             _, upper = interval(total, queries.errors[i], worst, conversion)
             lower_ceiling(pool, i, upper)
 
 
 @kernel_helper
-def _total_above_k(totals: np.ndarray, k: int) -> float:
-    """A total that k or a few more do not exceed, found by bisection; infinite if there is none. None may be NaN."""
+def total_above_k(totals: np.ndarray, k: int, guess: float) -> float:
+    """A total that k or a few more do not exceed; infinite if there is none. None may be NaN.
+
+    The search starts from the guess, if that is finite, and bisects once it has a total on either side.
+    """
     low = 2.0**-126
     high = 2.0**127
     found = math.inf
-    for _ in range(24):
-        middle = np.float32(math.sqrt(low * high))
+    middle = np.float32(guess if guess < math.inf else 1)
+    stride = 1.125
+    for _ in range(32):
         middles = splat(middle, AT_ONCE)
         count = 0
         for base in range(0, len(totals), AT_ONCE):
             count += bits_set(not_above(load(totals, base, AT_ONCE), middles))
         if count < k:
             low = float(middle)
-            continue
-        high = found = float(middle)
-        if count <= k + k // (2 * SPARE):
-            break
+            middle = np.float32(min(low * stride, math.sqrt(low * high)))
+        else:
+            high = found = float(middle)
+            if count <= k + k // SPARE:
+                break
+            middle = np.float32(max(high / stride, math.sqrt(low * high)))
+        stride = min(stride * stride, 2.0**127)
     return found

@@ -20,6 +20,7 @@ _TRIAL_QUERIES = 64
 _FLOAT_STEP = 0.02
 _TILE_STEP = {Format.BYTES: 0.005, Format.WORDS: 0.01}
 _TRIAL_SHARE = 0.15  # of a plain sweep's time, at most
+_MOST_NEIGHBOURS = 0.02  # of the references; each of them survives, and so do several times as many
 _WORTHWHILE = 0.8
 
 
@@ -52,7 +53,7 @@ def choose(references: Rows, job: Job, threads: int, share: float = 1.0) -> Sket
     widths = [width for width in _WIDTHS if 2 * width <= job.features]
     fitting = min(job.references // 4, (1 << 21) // job.features)
     trying = min(job.references // 8, (1 << 22) // job.features)
-    if not widths or fitting < 2 * widths[-1]:
+    if not widths or fitting < 2 * widths[-1] or job.k > _MOST_NEIGHBOURS * job.references:
         return None
     trial_cost = (3 * fitting + trying + 6 * widths[-1]) * job.features * widths[-1] * _FLOAT_STEP + 5e6
     if trial_cost > _TRIAL_SHARE * share * job.plain_pair * job.queries * job.references / threads:

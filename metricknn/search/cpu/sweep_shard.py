@@ -8,7 +8,7 @@ import numpy as np
 
 from metricknn.data.limits import cores
 from metricknn.data.rows import Rows, frozen, read, read_ahead
-from metricknn.search.cpu import pool, processor, schedule, tiles
+from metricknn.search.cpu import pool, processor, ranking, schedule, tiles
 from metricknn.search.cpu.candidates import SweepSide
 from metricknn.search.cpu.linear import LinearMap
 from metricknn.search.cpu.packing import pack
@@ -32,6 +32,8 @@ class SweepShard(Shard):
     """Proposes in SIMD register tiles and decides in float64, on all threads."""
 
     count_votes = Count
+    _ranks_by_totals = True
+    """Until `ranking` leaves too many queries undone."""
 
     @staticmethod
     def device(threads: int | None) -> str:
@@ -146,9 +148,18 @@ class SweepShard(Shard):
         self, rows: Rows, plan: RoundingPlan, references: Packed, request: Request, allowance: float
     ) -> Neighbors:
         queries = SweepSide(rows, self._pack(rows, plan, plan.queries))
+        own = SweepSide(self.rows, references)
         workers = Workers(self.engine.threads)
-        sweep = Sweep(self.distance, plan, queries, SweepSide(self.rows, references), request, allowance, workers)
-        return sweep.search()
+        if not (self._ranks_by_totals and ranking.suits(plan, rows.shape[0], own, request, workers.threads)):
+            return Sweep(self.distance, plan, queries, own, request, allowance, workers).search()
+        found, left = ranking.search(self.distance, plan, queries, own, request, workers)
+        if len(left):
+            self._ranks_by_totals = 8 * len(left) < rows.shape[0]
+            queries = SweepSide(rows[left], self._pack(rows[left], plan, plan.queries))
+            rest = Sweep(self.distance, plan, queries, own, request.of(left), allowance, workers).search()
+            found.distances[left] = rest.distances
+            found.indices[left] = rest.indices
+        return found
 
     def _attempt_symmetrically(
         self,
