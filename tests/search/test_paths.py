@@ -13,8 +13,9 @@ import pytest
 import metricknn as mk
 from metricknn.data.labels import Labels
 from metricknn.search import Engine
-from metricknn.search.cpu import processor, tiles
+from metricknn.search.cpu import processor, ranking, tiles
 from metricknn.search.cpu.linear import LinearMap
+from metricknn.search.precision import bounds
 
 
 def slow(*values):
@@ -113,6 +114,36 @@ def test_a_large_k_takes_its_ceiling_from_a_wide_tile(kind, metric, rng):
     rows = kind(rng, 1400, 17)
     found = mk.nearest(rows[:1300], rows[1290:], k=520, metric=metric, threads=1)
     naive.assert_same_answer(found, naive.distances(rows[:1300], rows[1290:], metric), atol=slack(found, metric))
+
+
+@pytest.mark.parametrize("metric", ["euclidean", *slow("cosine", "manhattan")])
+def test_a_large_k_sorts_the_totals_and_scores_only_their_head(metric, monkeypatch, rng):
+    """The last queries have too many near ties for that, and are left to the pools."""
+    rows, groups = rng.normal(size=(1300, 40)), rng.integers(5, size=1300)
+    rows[1100:] = 2 + 1e-9 * rows[1100:]
+    search, left = ranking.search, []
+    monkeypatch.setattr(ranking, "search", lambda *job: (done := search(*job), left.extend(done[1]))[0])
+    found = mk.nearest(
+        rows,
+        rows[915:1107],
+        k=600,
+        metric=metric,
+        groups=groups,
+        query_groups=groups[915:1107],
+        exact_ranks=5,
+        threads=2,
+    )
+    table = naive.without_own_group(naive.distances(rows, rows, metric), groups)[915:1107]
+    naive.assert_same_answer(found, table, 5, atol=slack(found, metric))
+    assert set(range(185, 192)) <= set(left) < set(range(192))
+    assert len(left) < 24
+
+
+@pytest.mark.parametrize(("radius", "head"), [(1e-9, 2), (0.0004, 4), (0.03, 6), (1, -1)])
+def test_a_head_ends_only_where_no_rank_is_exact_and_the_interval_is_narrow(radius, head):
+    totals = np.array([1, 2, 2.0001, 2.0002, 3, 60, 70, 80])
+    conversion = bounds.Conversion(relative=0.0)
+    assert ranking.head_length(totals, np.zeros(4), np.array([radius, 0, 0, 0]), conversion, 2) == head
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "cosine", "kl"])

@@ -78,7 +78,8 @@ def register_kernel(
     lanes = processor.REGISTER_BYTES // word.itemsize
     vectors = width // lanes
     count_of_sums = height * vectors
-    ahead = DEPTH // 2 * width
+    # At this pace, the references' next run is fetched while `ALIGNMENT` queries meet this one.
+    pace = math.ceil(width * height / ALIGNMENT)
     scalar = word.type
 
     @kernel_helper
@@ -107,11 +108,13 @@ def register_kernel(
             for start in range(0, words, DEPTH):
                 depth = min(DEPTH, words - start)
                 base = (panel * words + start) * width
+                upcoming = base + depth * width
                 for first in range(0, count, height):
                     at = (first // width * words + start) * width + first % width
                     unrolled(clear, count_of_sums, (sums,))
                     for w in range(0, depth * width, width):
-                        prefetch(references, base + w + ahead)
+                        prefetch(references, upcoming)
+                        upcoming += pace
                         unrolled(advance, count_of_sums, (sums, queries, at + w, references, base + w))
                     corner = first * out.shape[1] + panel * width
                     unrolled(write, count_of_sums, (sums, out, corner, start > 0))

@@ -27,7 +27,11 @@ def _vote(
 ) -> None:
     for i in range(len(out)):
         cast_votes(found.distances[i], found.indices[i], rule, votes, out[i])
-        places[i] = clear_votes(found.indices[i], rule, votes, out[i], truth[i])
+        if len(places):
+            places[i] = clear_votes(found.indices[i], rule, votes, out[i], truth[i])
+        else:
+            for code in range(len(votes)):
+                votes[code] = 0.0
 
 
 @cpu_kernel
@@ -54,7 +58,7 @@ class Count:
         self._threads = threads
 
     def add(self, found: Neighbors, truth: np.ndarray) -> None:
-        elected, _ = _elect(found, self._rule, truth, found.indices.shape[1], self._threads)
+        elected, _ = _elect(found, self._rule, truth, found.indices.shape[1], self._threads, with_places=False)
         quicker_form(_count_flips, _FLIP_NANOSECONDS * elected.size)(elected, truth, self._flips)
 
     def verdicts(self, found: Neighbors, truth: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
@@ -87,10 +91,11 @@ def shares(neighbors: Neighbors, labels: Labels, vote: Vote) -> np.ndarray:
     weigh(_checked(neighbors, labels, vote), rule, votes, elected)
     votes /= rule.divisors
     votes /= votes.sum(axis=1, keepdims=True)
-    most = votes.max(axis=1)
-    leaders = (votes == most[:, None]).sum(axis=1)
-    tied = np.flatnonzero(leaders > 1)
-    votes[tied, elected[tied, -1]] = np.nextafter(most[tied], 2)
+    most = votes.max(axis=1, keepdims=True)
+    is_leader = votes == most
+    if np.count_nonzero(is_leader) > count:
+        tied = np.flatnonzero(is_leader.sum(axis=1) > 1)
+        votes[tied, elected[tied, -1]] = np.nextafter(most[tied, 0], 2)
     return votes
 
 
@@ -104,10 +109,11 @@ def _checked(neighbors: Neighbors, labels: Labels, vote: Vote) -> Neighbors:
 
 
 def _elect(
-    found: Neighbors, rule: VoteRule, truth: np.ndarray, k: int, threads: int | None
+    found: Neighbors, rule: VoteRule, truth: np.ndarray, k: int, threads: int | None, with_places: bool = True
 ) -> tuple[np.ndarray, np.ndarray]:
     elected = np.empty((len(truth), k), np.int32)
-    places = np.empty(len(truth), np.int32)
+    # Finding a place also clears the votes, which is the quicker way to do that among very many classes.
+    places = np.empty(len(truth) if with_places or len(rule.priority) > 16 * k else 0, np.int32)
     vote = quicker_form(_vote, _VOTE_NANOSECONDS * elected.size)
 
     def elect_span(span: slice) -> None:
