@@ -155,7 +155,8 @@ def test_a_full_card_gives_way_to_the_cpu(break_kernel, card, monkeypatch, rng):
         assert search(rng, "auto").device.startswith("CPU")
 
 
-def test_a_card_that_fills_during_a_search_gives_way_to_the_cpu(gpu, break_kernel, card, monkeypatch, rng):
+def test_a_card_that_fills_during_a_search_gives_way_to_the_cpu(break_kernel, card, monkeypatch, rng):
+    scripted_child(monkeypatch)
     allocate = card._pool._allocate
     card._pool.clear()
     monkeypatch.setattr(card._pool, "_allocate", lambda size: allocate(1 << 46))

@@ -102,7 +102,7 @@ class CudaShard(Shard):
 
     def _within_bounds(self, context: _Context, rows: Any, request: Request) -> Neighbors:
         """Search a slab. If an integer kernel breaks its bound, do so again, and from then on, without them."""
-        attempt = partial(self._attempt_with, context)
+        attempt = partial(self._attempt, context)
         try:
             return self._descend(attempt, rows, request)
         except OutsideBounds as fault:
@@ -147,12 +147,6 @@ class CudaShard(Shard):
         return max(min(self.room, _SLAB_BYTES) // (BYTES_PER_CANDIDATE * capacity + 24 * k + row_bytes), 1)
 
     def _attempt(
-        self, rows: Any, plan: RoundingPlan, references: Packed, request: Request, allowance: float
-    ) -> Neighbors:
-        context = _Context(self.card.upload(_groups_that_matter(request)), None, None)
-        return self._attempt_with(context, rows, plan, references, request, allowance)
-
-    def _attempt_with(
         self, context: _Context, rows: Any, plan: RoundingPlan, references: Packed, request: Request, allowance: float
     ) -> Neighbors:
         card = self.card

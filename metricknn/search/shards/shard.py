@@ -7,7 +7,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -131,6 +130,7 @@ class Shard(ABC):
         self._dropped: set[tuple[Format, int, int]] = set()
         self._lock = threading.Lock()
 
+    @abstractmethod
     def search(
         self, queries: Rows | None, span: slice, request: Request, advance: Callable[[float], None]
     ) -> Iterator[tuple[int, Neighbors]]:
@@ -139,7 +139,6 @@ class Shard(ABC):
         Where a query has fewer than k references to list, its list ends in infinite distances.
         ``advance`` is told of each number of queries done.
         """
-        return self._slabs(partial(self._descend, self._attempt), FIRST_SLAB, queries, span, request, advance)
 
     def _slabs(
         self,
@@ -163,7 +162,11 @@ class Shard(ABC):
             size *= 4
 
     def _descend(self, attempt: Callable[..., Neighbors], rows: Any, request: Request) -> Neighbors:
-        """Try one format after another until ``attempt`` succeeds. The last format has no limit, so one does."""
+        """Try one format after another until an attempt succeeds. The last format has no limit, so one does.
+
+        ``attempt(rows, plan, references, request, allowance)`` searches the slab, or raises `TooManyInDoubt` rather
+        than score more than ``allowance`` pairs in float64.
+        """
         formats = self._formats(request.k)
         for format in formats:
             key = (format, request.k, request.exact_ranks)
@@ -254,9 +257,3 @@ class Shard(ABC):
     @abstractmethod
     def _slab_rows(self, k: int) -> int:
         """The most queries to search at once."""
-
-    @abstractmethod
-    def _attempt(
-        self, rows: Any, plan: RoundingPlan, references: Packed, request: Request, allowance: float
-    ) -> Neighbors:
-        """Search one slab, or raise `TooManyInDoubt` before scoring more than ``allowance`` pairs in float64."""
