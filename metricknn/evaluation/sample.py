@@ -3,6 +3,7 @@
 import numpy as np
 
 from metricknn.data.rows import read
+from metricknn.data.sparse import read_as_stored
 from metricknn.evaluation.result import Result
 from metricknn.search import Engine, Index, Metric
 
@@ -22,17 +23,17 @@ class DistanceSample:
     def __init__(self, result: Result) -> None:
         problem = result.problem
         numbers = _sample_by_class(problem.truth)
-        rows = read(result.projection.view(problem.scored_rows), numbers)
+        rows = read_as_stored(result.projection.view(problem.scored_rows), numbers)
         metric = result.metric
         if metric.name == "mahalanobis":  # its covariance is the references', not the sample's
             fitted = metric.fit(result.projection.view(problem.references))
             assert fitted.factor is not None
-            rows = (rows - fitted.mean) @ fitted.factor.T
+            rows = (read(rows) - fitted.mean) @ fitted.factor.T
             metric = Metric.of("euclidean")
-        found = Index(rows, metric, engine=Engine(exact_ranks=1)).nearest(rows, k=len(rows))
+        found = Index(rows, metric, engine=Engine(exact_ranks=1)).nearest(rows, k=len(numbers))
         self.codes = problem.truth[numbers]
         self.distances = np.take_along_axis(found.distances, found.indices.argsort(), axis=1)
-        first, second = np.triu_indices(len(rows), 1)
+        first, second = np.triu_indices(len(numbers), 1)
         self.pairs = self.distances[first, second]
         self.same_class = self.codes[first] == self.codes[second]
 

@@ -12,7 +12,7 @@ from metricknn.data.files import FilePath
 from metricknn.data.labels import Labels
 from metricknn.data.memory import require_memory
 from metricknn.data.rows import Rows, block_rows, read, spans
-from metricknn.data.sparse import SparseMatrix
+from metricknn.data.sparse import SparseMatrix, announce_dense
 from metricknn.data.targets import Targets
 from metricknn.data.validation import check_count, check_rows
 from metricknn.model import updates
@@ -273,7 +273,9 @@ class Model:
 
     def transform(self, rows: Any) -> np.ndarray:
         """Rows for a vector index that uses `index_metric`: float64, shaped (n, dim)."""
-        return read(self.view(rows)).astype(np.float64, copy=False)
+        view = self.view(rows)
+        announce_dense(view, "transform")
+        return read(view).astype(np.float64, copy=False)
 
     def view(self, rows: Any) -> Rows:
         """The rows of `transform`, computed as they are read."""

@@ -9,6 +9,7 @@ import numpy as np
 from metricknn.data.arrays import to_numpy
 from metricknn.data.labels import Labels, as_text
 from metricknn.data.rows import Rows, blocks
+from metricknn.data.sparse import SparseRows, is_sparse, read_sparse
 from metricknn.data.targets import Targets
 from metricknn.model.segments import Segments
 
@@ -23,7 +24,9 @@ def added(model: "Model", rows: Rows, labels: Any, ids: Any) -> "Model":
     count = rows.shape[0]
     all_labels = _labels_with(model.labels, labels, count)
     all_ids = _ids_with(model.reference_ids, ids, count, _next_id(model))
-    for start, block in blocks(model.projection.view(rows)):
+    projected = model.projection.view(rows)
+    parts: Any = [(0, SparseRows(read_sparse(projected)))] if is_sparse(projected) else blocks(projected)
+    for start, block in parts:
         model.fitted_metric.check_range(block, "rows", start)
     return _updated(model, model.segments.with_rows(rows), all_labels, all_ids, (model.added or 0) + count)
 

@@ -96,3 +96,8 @@ class TruncatedSVD(Transform):
         transposed = np.zeros((features, components))
         transposed[used] = axes.T
         return Linear(transposed.T)
+
+
+def needs_svd(rows: Rows) -> bool:
+    """Whether the rows are sparse, and so wide that work on dense rows should start from a `TruncatedSVD` of them."""
+    return stays_sparse(rows) and rows.shape[1] > TruncatedSVD.components

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from metricknn.data.rows import Mapped, Rows
+from metricknn.data.sparse import SparseMatrix
 from metricknn.transforms.transform import Transform
 
 
@@ -13,3 +15,15 @@ class Sqrt(Transform):
 
     def apply(self, block: np.ndarray) -> np.ndarray:
         return np.copysign(np.sqrt(np.abs(block)), block)
+
+    def view(self, rows: Rows) -> Rows:
+        return Mapped(rows, self, rows.shape[1])
+
+    def __call__(self, block: np.ndarray) -> np.ndarray:
+        return self.apply(block.astype(np.float64))
+
+    def sparse(self, rows: SparseMatrix) -> SparseMatrix:
+        """The same for sparse rows, which stay sparse."""
+        roots = rows.copy()
+        roots.data = self(rows.data)
+        return roots

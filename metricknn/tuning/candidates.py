@@ -7,12 +7,14 @@ from itertools import product
 import numpy as np
 
 from metricknn.data.rows import Rows, blocks
+from metricknn.data.sparse import is_sparse, read_sparse
 from metricknn.data.tables import column_types
 from metricknn.learning import METHODS
 from metricknn.learning.pipeline_step import Learner
 from metricknn.model import Pipeline
 from metricknn.search import Metric
 from metricknn.transforms import Transform
+from metricknn.transforms.linear import needs_svd
 from metricknn.transforms.normalization import chain_name
 from metricknn.transforms.scaling import Center, UnitRows
 
@@ -20,6 +22,9 @@ _METRICS = ("euclidean", "cosine", "manhattan")
 _NORMS = ("none", "l2", "center", "zscore")
 _OTHERS = (("l1", "manhattan"), ("none", "correlation"), ("none", "chebyshev"), ("none", "hellinger"))
 _NON_NEGATIVE = (("sqrt+center", "cosine"), ("sqrt+zscore", "euclidean"), ("sqrt+zscore", "manhattan"))
+_SPARSE_NORMS = ("none", "l2")
+_SPARSE_OTHERS = (("l1", "manhattan"), ("sqrt", "cosine"))
+"""Wide sparse rows get only what keeps them sparse."""
 _SHIFT_FREE = ("euclidean", "manhattan", "chebyshev", "minkowski", "mahalanobis")
 _LENGTH_FREE = ("cosine", "correlation")
 _EUCLIDEAN = Metric("euclidean")
@@ -111,7 +116,10 @@ def fixed_candidates(
 ) -> dict[Candidate, Candidate]:
     """Each pair of normalisation and distance, with the one that is run in its place."""
     pairs = list(product(norms or _NORMS, metrics or _METRICS))
-    if not (metrics or norms):
+    if needs_svd(references):
+        pairs = list(product(norms or _SPARSE_NORMS, metrics or _METRICS))
+        pairs += () if metrics or norms else _SPARSE_OTHERS
+    elif not (metrics or norms):
         pairs += _OTHERS
         if all(block.min() >= 0 for _, block in blocks(references)):
             pairs += _NON_NEGATIVE
@@ -127,5 +135,8 @@ def fixed_candidates(
 
 def _all_unit_rows(rows: Rows) -> bool:
     with np.errstate(over="ignore"):
+        if is_sparse(rows):
+            squares = read_sparse(rows).astype(np.float64).power(2).sum(axis=1)
+            return bool(np.abs(np.sqrt(squares) - 1).max() < 1e-6)
         lengths = (np.linalg.norm(block.astype(np.float64), axis=1) for _, block in blocks(rows))
         return all(np.abs(block - 1).max() < 1e-6 for block in lengths)

@@ -8,6 +8,7 @@ import numpy as np
 from metricknn.data.labels import Labels
 from metricknn.data.memory import require_memory
 from metricknn.data.rows import Rows, Selected, read
+from metricknn.data.sparse import read_as_stored, values_per_row
 from metricknn.data.splits import fold_numbers
 from metricknn.data.tables import column_types
 from metricknn.evaluation.curves import Question
@@ -68,9 +69,9 @@ class Folds:
             splits.append(Fold(np.flatnonzero(numbers != fold), np.sort(held)))
         rows = problem.references
         if engine.scheduler is not None and not column_types(rows):  # a table is in memory, and keeps its types
-            size = rows.shape[0] * read(rows, slice(0, 1)).nbytes
+            size = rows.shape[0] * values_per_row(rows) * read(rows, slice(0, 0)).itemsize
             require_memory(size, "sending the training rows to each worker", "tune without `scheduler`", engine.memory)
-            rows = read(rows)
+            rows = read_as_stored(rows)
         training = TrainingRows(rows, problem.labels, problem.groups, seed, replace(engine, scheduler=None))
         return cls(training, splits, problem.validation_groups if validate == "classes" else None)
 
@@ -117,7 +118,7 @@ class Folds:
 
     def loaded(self, rows: Rows) -> Rows:
         """The rows computed once, unless memory is bounded."""
-        return read(rows) if self.training.engine.memory is None else rows
+        return read_as_stored(rows) if self.training.engine.memory is None else rows
 
 
 def _deal_classes(labels: Labels, count: int, random: np.random.Generator) -> np.ndarray:

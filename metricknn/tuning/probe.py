@@ -16,7 +16,7 @@ from metricknn.evaluation.scores import LOG_LOSS, Outcome, merit
 from metricknn.evaluation.target_scores import TargetOutcome, as_columns
 from metricknn.progress import Progress
 from metricknn.search.reducers.mean import decide
-from metricknn.transforms import Transform
+from metricknn.transforms import Transform, TruncatedSVD
 from metricknn.transforms.scaling import Center
 from metricknn.tuning.folds import Folds
 
@@ -91,6 +91,7 @@ def score_probe(
 ) -> ProbeScores:
     """After the transforms ``start``, raise C while the first fold scores better; then refit for any test rows."""
     count, width = problem.references.shape
+    width = min([width, *(step.components for step in start if isinstance(step, TruncatedSVD))])
     labels = problem.labels
     truth = truth_of(labels)
     outputs = as_columns(truth).shape[1] if isinstance(labels, Targets) else len(labels.classes)

@@ -17,7 +17,8 @@ from metricknn.learning.pipeline_step import Learner
 from metricknn.model import Calibration
 from metricknn.progress import silent
 from metricknn.search import Index
-from metricknn.transforms import PCA, Projection, Transform
+from metricknn.transforms import PCA, Projection, Transform, TruncatedSVD
+from metricknn.transforms.linear import needs_svd
 from metricknn.tuning.calibration import from_folds, holds_none_out
 from metricknn.tuning.candidates import BASELINE, Candidate
 from metricknn.tuning.learners import learned_candidates, starts
@@ -73,12 +74,19 @@ class Stages:
         race = self.race
         until(race.deadline, race.progress, "preparing to learn")
         count, width = self.problem.references.shape
-        if width > WIDEST and count > COMPONENTS:
-            reducing = (*self.start, PCA(COMPONENTS))
+        svd = self._svd
+        if svd or (width > WIDEST and count > COMPONENTS):
+            reducing = (*self.start, *(svd or [PCA(COMPONENTS)]))
             with suppress(ValueError):  # too wide even for that; each learner will give its own reason
                 race.folds = race.folds.sharing(reducing)
                 return reducing
         return self.start
+
+    @property
+    def _svd(self) -> tuple[Transform, ...]:
+        """What wide sparse rows go through before a learner or the probe."""
+        narrowed = any(isinstance(step, TruncatedSVD) for step in self.start)
+        return (TruncatedSVD(),) if needs_svd(self.problem.references) and not narrowed else ()
 
     def finish(self, winner: Standing, deadline: float) -> list[Result]:
         """The winner refitted on all training rows and then, unless that is the winner, plain Euclidean k-NN."""
@@ -97,7 +105,9 @@ class Stages:
         with self._stoppable("there is no linear probe"), threadpool_limits(self.evaluator.engine.threads, "blas"):
             progress = until(deadline, race.progress, "linear probe")
             try:
-                return score_probe(self.problem, race.folds, self.start, self.evaluator.score, progress)
+                if self._svd:
+                    self.notes.append("The linear probe saw the sparse rows through a truncated SVD, as learners do.")
+                return score_probe(self.problem, race.folds, (*self.start, *self._svd), self.evaluator.score, progress)
             except ValueError as error:
                 self.notes.append(f"There is no linear probe: {error}.")
         return None
