@@ -1,9 +1,11 @@
 """The examples in the docstrings and in the guides run as they are written."""
 
 import doctest
+import inspect
 import re
 import shlex
 from importlib import import_module
+from operator import attrgetter
 from pathlib import Path
 
 import pytest
@@ -79,3 +81,16 @@ def test_the_tutorial():
     assert "400 test rows" in tuned
     assert "Warning" not in tuned
     assert names["strangers"].mean() > 0.6
+
+
+def test_the_reference_has_every_name_and_true_signatures():
+    with pytest.warns(UserWarning, match="column 13"):
+        run_page("api.md")
+    page = (DOCS / "api.md").read_text("utf-8")
+    shown = "".join(re.findall(r"^```text\n(.*?)^```", page, re.DOTALL | re.MULTILINE))
+    signatures = dict(re.findall(r"^([\w.]+)\((.*?)\)$", shown, re.DOTALL | re.MULTILINE))
+    assert [name for name in mk.__all__ if f"`{name}`" not in page and name not in signatures] == []
+    assert {"evaluate", "tune", "learn", "audit", "Model.assess"} <= set(signatures)
+    for name, arguments in signatures.items():
+        parameters = inspect.signature(attrgetter(name)(mk)).parameters
+        assert set(re.findall(r"(?:^|,\s+)\**(\w+)", arguments)) <= set(parameters), name
