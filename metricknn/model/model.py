@@ -1,7 +1,7 @@
 """A fitted pipeline with its references, which classifies new rows."""
 
 from collections.abc import Iterator
-from dataclasses import InitVar, dataclass, fields, replace
+from dataclasses import InitVar, dataclass, fields
 from functools import cached_property
 from typing import Any, NamedTuple, Unpack
 
@@ -119,15 +119,9 @@ class Model:
         """The references as they are searched."""
         return Segments((Segment(self.references),), self.projection, self.fitted_metric)
 
-    def with_parts(self, segments: Segments, **parts: Any) -> "Model":
-        """The model with other parts, its frozen statistics, and segments that may have been packed already."""
-        model = replace(self, statistics=self._statistics, **parts)
-        vars(model)["segments"] = segments
-        return model
-
     def with_vote(self, vote: Vote, k: int) -> "Model":
         """The same model under another vote and K. The two share their packed references."""
-        return self.with_parts(self.segments, vote=vote, k=k)
+        return updates.with_parts(self, self.segments, vote=vote, k=k)
 
     @cached_property
     def classes(self) -> np.ndarray:
@@ -211,7 +205,7 @@ class Model:
 
     def with_calibration(self, calibration: Calibration) -> "Model":
         """The same model with this calibration. The two share their packed references."""
-        return self.with_parts(self.segments, calibration=calibration)
+        return updates.with_parts(self, self.segments, calibration=calibration)
 
     def assess(
         self, queries: Any, *, coverage: float = 0.95, progress: Progress = silent, **engine: Unpack[EngineOptions]

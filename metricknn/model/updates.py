@@ -19,6 +19,13 @@ if TYPE_CHECKING:
 _MOST_DIGITS = 18
 
 
+def with_parts(model: "Model", segments: Segments, **parts: Any) -> "Model":
+    """The model with other parts, its frozen statistics, and segments that may have been packed already."""
+    changed = replace(model, statistics=model._statistics, **parts)
+    vars(changed)["segments"] = segments
+    return changed
+
+
 def added(model: "Model", rows: Rows, labels: Any, ids: Any) -> "Model":
     """The model with these checked rows after its own."""
     count = rows.shape[0]
@@ -50,7 +57,8 @@ def _updated(model: "Model", segments: Segments, labels: Labels, ids: np.ndarray
     projection = model.projection
     if projection.held_out_fingerprints is None and len(projection.held_out_among(model.references)):
         projection = projection.learned_from(model.references)  # row numbers would not outlast a removal
-    return model.with_parts(
+    return with_parts(
+        model,
         segments,
         references=segments.rows(),
         labels=labels,

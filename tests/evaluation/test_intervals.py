@@ -5,7 +5,7 @@ from scipy import stats
 
 import metricknn as mk
 from metricknn.evaluation.intervals import estimate, paired, signed_mean
-from metricknn.evaluation.scores import SCORES, Outcome
+from metricknn.evaluation.scores import Outcome
 
 
 def outcome(hits, groups=None):
@@ -54,7 +54,7 @@ def test_a_gain_within_noise_is_called_that(wins, losses, finding):
     assert finding in comparison.sentence("A", "B")
 
 
-@pytest.mark.parametrize("score", SCORES)
+@pytest.mark.parametrize("score", ["accuracy", "balanced-accuracy", "macro-f1"])
 def test_intervals_cover_the_truth_95_times_in_100(score):
     random = np.random.default_rng(0)
     first, second = (side.score(score) for side in draw(random, 400_000, 0.05))

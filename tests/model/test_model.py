@@ -209,7 +209,7 @@ def test_a_newer_format_and_other_files(tmp_path):
     ("parts", "named"),
     [
         ({"oracle": 1}, "'oracle'"),
-        ({"projection": {"part": "network", "fields": {}}}, "'network'"),
+        ({"projection": {"part": "kernel-map", "fields": {}}}, "'kernel-map'"),
         ({"vote": {"part": "vote", "fields": {"veto": 1}}}, "'veto' of 'vote'"),
     ],
 )

@@ -79,7 +79,6 @@ def test_a_copy_takes_an_infinite_weight():
         {"metric": "mahalanobis", "metric_params": {"VI": np.eye(4) + 0.5}},
         {"metric": largest_gap, "metric_params": {"scale": 3}},
     ],
-    ids=lambda options: getattr(options["metric"], "__name__", options["metric"]),
 )
 def test_scikit_learns_ways_to_give_a_metric(settings):
     ours = mk.NeighborsTransformer(**settings).fit(X)

@@ -19,7 +19,9 @@ SETTINGS += [pytest.param("minkowski", {"p": p}, marks=pytest.mark.slow) for p i
 
 @pytest.mark.parametrize(("metric", "settings"), SETTINGS, ids=str)
 def test_metric_with_duplicates_zero_rows_and_ragged_tiles(metric, settings, backend, size, rng):
-    rows = naive.rows_for(metric, rng.gamma(0.7, size=size((331, 301), (43, 5))))
+    # With as many features as references, no float64 inverse of the covariance is right to 11 digits.
+    features = 151 if metric == "mahalanobis" else 301
+    rows = naive.rows_for(metric, rng.gamma(0.7, size=size((331, features), (43, 5))))
     rows[[3, 20, -2]], rows[[7, -1]] = rows[1], 0
     references, queries = rows[: -size(29, 4)], rows[-size(29, 4) :]
     k = size(100, 12)
