@@ -11,6 +11,7 @@ import click
 
 import metricknn as mk
 from metricknn.cli import options
+from metricknn.cli.constraints import ConstraintFlags, constraint_options, deliver_unlabelled
 from metricknn.cli.options import flag
 from metricknn.cli.outputs import Outputs, output_options
 from metricknn.cli.paths import CheckedCommand
@@ -56,12 +57,18 @@ def _parse_widths(context: click.Context, parameter: click.Parameter, value: Any
 @flag("--gamma", type=float, help="itml: the cost of slack.  [default: chosen on held-out rows]")
 @flag("--ridge", metavar="X|auto", callback=_number_or("auto"), help=_RIDGE_HELP)
 @flag("--neighbors", type=int, help="lfda: the rank of the neighbour that sets a row's reach.")
+@constraint_options
+@options.task_option
+@options.validate_option
 @options.evaluation_options
 @output_options
 @options.data_options
 @options.engine_options
 def command(
     method: str,
+    constraints: ConstraintFlags,
+    task: str | None,
+    validate: str,
     evaluation: dict[str, Any],
     outputs: Outputs,
     data: dict[str, Any],
@@ -79,27 +86,43 @@ def command(
       FILE.py:FUNCTION                                                              your own JAX loss
 
     Start with cosine-nca. K is chosen on training rows that were held out of learning. Without DATA it runs on
-    scikit-learn's digits.
+    scikit-learn's digits. A file of pairs or triplets names rows of DATA by identifier, or by number from 0;
+    DATA then needs no labels.
     """
-    from metricknn.data.validation import check_choice
-    from metricknn.evaluation.scores import SCORES
+    from metricknn.evaluation.scores import check_score
     from metricknn.learning.methods import describe
 
     settings = {name: value for name, value in flags.items() if value is not None}
     learner = _load_loss(method) if ":" in method or method.endswith(".py") else method
     # A misspelt name should not have to wait for the data to load or for the learning to end.
-    describe(learner, {})
+    _, row, _ = describe(learner, {})
+    if task is None and "classes" not in row.takes:
+        task = "regression"
     mk.Vote(evaluation["vote"], evaluation["temperature"], evaluation["ties"], evaluation["class_weight"])
-    check_choice("score", evaluation["score"], SCORES)
+    check_score(evaluation["score"], task or "classification")
     outputs.check_k(evaluation["k"], evaluation["cv"])
-    dataset = read_data(data, engine)
+    if constraints and data["test_size"]:
+        raise ValueError("pairs and triplets name the rows of DATA, so it is not split; give test rows with --test")
+    dataset = read_data(data | {"task": task, "split": not constraints, "need_labels": not constraints}, engine)
+    if constraints:
+        settings |= constraints.read(dataset, data["encoding"])
+    else:
+        score = "map-at-r" if evaluation["score"] == "map-at-r" else None
+        settings |= {"labels": dataset.labels, "task": task, "validate": validate, "score": score}
+    if outputs.csv and not dataset.labelled:
+        raise ValueError("--csv holds accuracies, but the rows have no labels; give --labels, or use --json")
     with scoring(dataset, data, engine) as shared:
         settings |= {name: shared[name] for name in ("groups", "seed", "progress", *engine)}
-        projection = mk.learn(dataset.references, dataset.labels, learner, **settings)
-        baseline = mk.evaluate(norm=projection.before.name, **evaluation, **shared)
-        learned = mk.evaluate(projection=projection, copies=False, **evaluation, **shared)
-    outputs.save_model(learned, dataset)
-    outputs.deliver(mk.Summary([baseline, learned]), dataset)
+        projection = mk.learn(dataset.references, method=learner, **settings)
+        if dataset.labelled:
+            shared |= evaluation | {"task": task, "validate": validate}
+            baseline = mk.evaluate(projection=mk.Projection(projection.features, projection.before), **shared)
+            learned = mk.evaluate(projection=projection, copies=False, **shared)
+    if dataset.labelled:
+        outputs.save_model(learned, dataset)
+        outputs.deliver(mk.Summary([baseline, learned]), dataset)
+    else:
+        deliver_unlabelled(projection, dataset, outputs)
 
 
 def _load_loss(reference: str) -> Callable[..., Any]:

@@ -41,6 +41,7 @@ class Dataset:
         query_ids: The same as ``ids``, for the test rows.
         task: What the labels were read for, if that was said.
         column_titles: What messages call each feature, for the narrow tables of which they may speak.
+        labelled: False if the labels are only the rows' own names.
     """
 
     name: str
@@ -56,11 +57,14 @@ class Dataset:
     query_ids: np.ndarray | None = None
     task: str | None = None
     column_titles: tuple[str, ...] = ()
+    labelled: bool = True
 
     @property
     def summary(self) -> str:
         """One line that says what was read: rows, features and classes."""
         rows, features = self.references.shape
+        if not self.labelled:
+            return f"{self.name}: {rows:,} rows, {features:,} features, no labels"
         test = "no" if self.queries is None else f"{self.queries.shape[0]:,}"
         labels = encode_targets(self.labels, self.task or "classification").summary
         return f"{self.name}: {rows:,} training rows, {test} test rows, {features:,} features, {labels}"
@@ -74,6 +78,7 @@ def load_dataset(
     test_labels: FilePath | None = None,
     test_size: float | None = None,
     split: bool = True,
+    need_labels: bool = True,
     groups: FilePath | None = None,
     seed: int = 0,
     **layout: Unpack[FileOptions],
@@ -86,6 +91,7 @@ def load_dataset(
         test: A file of test rows, with ``test_labels`` if it does not hold theirs.
         test_size: Where the files give no test rows, the share of each class to hold out: 0.4, or 0 for none.
         split: With False, no rows are held out, and only test rows that the files give are kept.
+        need_labels: With False, a file without labels is read too, and each row is labelled with its own name.
         groups: A file, or a column or array of ``path``, whose groups the split keeps whole.
         seed: Seeds the split.
         layout: The fields of `ReadOptions`, such as ``label_column``, ``id_column`` and ``memory``.
@@ -98,7 +104,14 @@ def load_dataset(
         test = None
     if groups and not Path(groups).is_file():
         options = replace(options, group_column=str(groups))
-    table = _digits(labels, options) if path is None else read_labelled(path, labels, options)
+    if path is None:
+        table = _digits(labels, options)
+    elif need_labels or labels or options.label_column:
+        table = read_labelled(path, labels, options)
+    else:
+        table = read_table(path, options)
+    if table.labels is None:
+        return _unlabelled(Path(str(path)).resolve().name, table, groups, options)
     table = _with_test(table, test, test_labels, options)
     if groups and not options.group_column:
         table = _with_groups(table, groups, options)
@@ -111,6 +124,13 @@ def load_dataset(
     elif test_size and table.test:
         warnings.warn("the files give the test rows, so `test_size` is not used", stacklevel=2)
     return _dataset("digits" if path is None else Path(path).resolve().name, table, options.task)
+
+
+def _unlabelled(name: str, table: FileRows, groups: FilePath | None, options: ReadOptions) -> Dataset:
+    table = replace(table, labels=np.arange(table.count) if table.ids is None else table.ids, test=None)
+    if groups and not options.group_column:
+        table = _with_groups(table, groups, options)
+    return replace(_dataset(name, table, None), labelled=False)
 
 
 def _digits(labels: FilePath | None, options: ReadOptions) -> FileRows:

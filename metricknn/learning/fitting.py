@@ -10,6 +10,7 @@ from threadpoolctl import threadpool_limits
 
 from metricknn.data.memory import require_room_for_jax
 from metricknn.data.rows import Selected
+from metricknn.data.tables import column_types
 from metricknn.data.validation import check_choice, check_count, check_number, check_rows
 from metricknn.learning.input_space import WIDE, choose_space, table_space
 from metricknn.learning.methods import LearnOptions, check_supervision, describe, is_built_in
@@ -21,7 +22,9 @@ from metricknn.learning.training_set import Solution, TrainingSet
 from metricknn.learning.validation import sample_size
 from metricknn.progress import Progress, silent
 from metricknn.search import Engine, EngineOptions
-from metricknn.transforms.projection import Projection
+from metricknn.transforms.encoding import as_table
+from metricknn.transforms.projection import Projection, fit_transforms
+from metricknn.transforms.transform import TrainingRows
 
 
 def learn(
@@ -33,6 +36,8 @@ def learn(
     similar: Any = None,
     triplets: Any = None,
     task: str | None = None,
+    categorical: bool = False,
+    missing: str | None = None,
     norm: str = "auto",
     dim: int | None = None,
     hidden: int | Sequence[int] | None = None,
@@ -62,6 +67,7 @@ def learn(
         similar: Whether each pair is alike, shaped (m,). By default all are.
         triplets: In place of labels, row numbers shaped (m, 3): an anchor, a nearer row and a farther one.
         task: ``"regression"`` or ``"multilabel"`` gives your own loss the labels as numbers.
+        categorical, missing: How a table's text columns and gaps are taken, as in `evaluate`.
         norm: The normalisation that comes first. ``"auto"`` takes unit rows only if they validate better.
         dim: The width of the embedding. A smaller one starts from PCA.
         hidden: The widths of the hidden layers of a residual network, which is trained in place of a matrix.
@@ -101,7 +107,10 @@ def learn(
     schedule = Schedule(paper, epochs, batch_size, learning_rate, optimizer, early_stopping, bool(layers))
     if not learner.trained:
         schedule.check_solver(name, iterative=learner.widest is not None)
-    features = check_rows(features, "features")
+    table = as_table(features, "features", categorical=categorical, missing=missing)
+    given = check_rows(table, "features", types=column_types(table))
+    front = fit_transforms((), TrainingRows(given))
+    features = front.view(given)
     if task is None and "classes" not in learner.takes:
         task = "regression"
     supervision = supervision_of(
@@ -153,7 +162,7 @@ def learn(
         cosine = learner.cosine if cosine is None else cosine
         run = Run(features, space, survey, solve, shape, cosine, schedule, engine, rng, progress)
         projection = run.projection(supervision, share, seed)
-    return replace(projection, method=name, notes=(*notes, *projection.notes)).learned_from(features)
+    return front.then(replace(projection, method=name, notes=(*notes, *projection.notes))).learned_from(given)
 
 
 def _check_hidden(hidden: int | Sequence[int] | None) -> tuple[int, ...]:

@@ -9,10 +9,11 @@ from metricknn.evaluation.target_scores import as_columns
 from metricknn.report.charts import COLORS, Bars, Chart, Histograms, Line, LineChart, PointMap
 from metricknn.report.result_tables import Named, first, score_name
 from metricknn.report.text import Scale, heading
+from metricknn.transforms import Projection
 
 _MOST_CONFUSIONS = 10
 _MOST_OUTPUTS = 4
-_HISTORY = {"loss": ("Training loss", "loss"), "validation": ("Training rows held out of learning", "soft accuracy")}
+_HISTORY = {"loss": ("Training loss", "loss"), "validation": ("Training rows held out of learning", "score")}
 
 
 def curves(results: Named, best: Result) -> list[Chart]:
@@ -20,10 +21,16 @@ def curves(results: Named, best: Result) -> list[Chart]:
     charts: list[Chart] = [score_by_k(results)]
     if best.validation:
         charts.append(validation_by_k(results))
-    history = best.projection.history
+    return charts + training(best.projection)
+
+
+def training(projection: Projection) -> list[Chart]:
+    """A learner's loss and held-out score at each check."""
+    charts: list[Chart] = []
+    history = projection.history
     for name, (title, label) in _HISTORY.items():
         if name in history:
-            line = Line(best.projection.method or "", history["epoch"], history[name])
+            line = Line(projection.method or "", history["epoch"], history[name])
             charts.append(LineChart(title, "epoch", label, [line]))
     return charts
 

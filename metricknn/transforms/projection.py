@@ -111,6 +111,16 @@ class Projection(Transform):
         rows = check_rows(rows, "rows", width=self.features, names=names, types=self.column_types)
         return read(self.view(rows)).astype(np.float64, copy=False)
 
+    def alike(self, rows: Any, others: Any) -> np.ndarray:
+        """Whether each of ``rows`` is within the ``threshold`` of the row of ``others`` in the same place."""
+        if self.threshold is None:
+            raise ValueError("only a metric that was learned from pairs has a threshold; learn it with `pairs`")
+        first = self.transform(rows)
+        second = self.transform(others)
+        if len(first) != len(second):
+            raise ValueError(f"there are {len(first)} rows and {len(second)} others; give one of each for every pair")
+        return np.linalg.norm(first - second, axis=1) <= self.threshold
+
     def view(self, rows: Rows) -> Rows:
         """The projected rows, computed as they are read. Rows that nothing changes come back as they are."""
         self.width(rows.shape[1])

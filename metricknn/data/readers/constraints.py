@@ -44,7 +44,9 @@ def read_constraints(path: FilePath, arity: int, count: int, ids: np.ndarray | N
     if not lines:
         raise ValueError(f"{path.name} holds no {kind}; give one on each line")
     if not arity <= len(columns) <= 3:
-        layout = "two rows, and perhaps whether they are alike" if arity == 2 else "an anchor, a nearer and a farther row"
+        layout = (
+            "two rows, and perhaps whether they are alike" if arity == 2 else "an anchor, a nearer and a farther row"
+        )
         raise ValueError(f"{path.name} has {len(columns)} columns; each line must name {layout}")
     for line in lines:
         if line.width != max(columns) + 1:

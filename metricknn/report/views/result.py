@@ -76,6 +76,8 @@ def entry(result: Result) -> dict[str, Any]:
         "p": result.metric.p,
         "smoothing": result.metric.smoothing,
         "features": result.projection.dim,
+        "threshold": result.projection.threshold,
+        "auc": result.projection.auc,
         "vote": result.vote.name,
         "temperature": result.vote.temperature if result.vote.name == "softmax" else None,
         "ties": result.vote.ties,
