@@ -86,13 +86,71 @@ def nca(rows, frozen, labels, loss_temperature):
 
 
 def cosine_nca(rows, frozen, labels, loss_temperature):
-    cosines = np.array([[a @ b / np.sqrt((a @ a) * (b @ b)) for b in rows] for a in rows])
-    return mean([-log(sum(shares)) for shares in own_class_shares(cosines / loss_temperature, labels)])
+    return mean([-log(sum(shares)) for shares in own_class_shares(cosines(rows, rows) / loss_temperature, labels)])
 
 
 def mcml(rows, frozen, labels, loss_temperature):
     every = own_class_shares(-squares(rows) / loss_temperature, labels)
     return mean([sum(log(1 / len(shares) / share) / len(shares) for share in shares) for shares in every])
+
+
+def cosines(rows, others):
+    return np.array([[a @ b / np.sqrt((a @ a) * (b @ b)) for b in others] for a in rows])
+
+
+def supcon(rows, frozen, labels, loss_temperature):
+    every = own_class_shares(cosines(rows, rows) / loss_temperature, labels)
+    return mean([mean([-log(share) for share in shares]) for shares in every])
+
+
+def multi_similarity(rows, frozen, labels, alpha, beta, margin):
+    s, terms = cosines(rows, rows), []
+    for i in range(len(rows)):
+        pull = log(1 + sum(exp(-alpha * (s[i, j] - margin)) for j in partners(labels, i, True))) / alpha
+        push = log(1 + sum(exp(beta * (s[i, j] - margin)) for j in partners(labels, i, False))) / beta
+        terms.append(pull + push)
+    return mean(terms)
+
+
+def proxy_nca(rows, frozen, labels, proxies, loss_temperature):
+    weights = np.exp(cosines(rows, proxies) / loss_temperature)
+    return mean([-log(row[label] / sum(row)) for row, label in zip(weights, labels, strict=True)])
+
+
+def mlkr(rows, values, loss_temperature):
+    weights = np.exp(-squares(rows) / loss_temperature) * (1 - np.eye(len(rows)))
+    return np.mean([(row @ values / sum(row) - own) ** 2 for row, own in zip(weights, values, strict=True)])
+
+
+def local_scatters(rows, labels, neighbors):
+    """LFDA's scatter between and within classes, pair by pair as Sugiyama defines them."""
+    d, n = squares(rows), len(rows)
+    reach = [sorted(d[i, labels == labels[i]])[: neighbors + 1][-1] ** 0.5 for i in range(n)]
+    between, within = np.zeros((2, rows.shape[1], rows.shape[1]))
+    for i, j in pairs(labels, False):
+        between += np.outer(rows[i] - rows[j], rows[i] - rows[j]) / n / 2
+    for i, j in pairs(labels, True):
+        term = exp(-d[i, j] / (reach[i] * reach[j])) * np.outer(rows[i] - rows[j], rows[i] - rows[j]) / 2
+        between += term * (1 / n - 1 / sum(labels == labels[i]))
+        within += term / sum(labels == labels[i])
+    return between, within
+
+
+def network(row, mean, matrix, layers, biases):
+    units = row - mean
+    for layer, bias in zip(layers[:-1], biases, strict=True):
+        units = np.array([value * min(1, max(0, value / 4 + 0.5)) for value in layer @ units + bias])
+    return matrix @ (row - mean) + layers[-1] @ units
+
+
+def map_at_r(rows, labels):
+    """Each row is a query among the others."""
+    terms = []
+    for i, row in enumerate(rows):
+        ranked = [j for j in ((rows - row) ** 2).sum(axis=1).argsort() if j != i]
+        hits = labels[ranked[: sum(labels == labels[i]) - 1]] == labels[i]
+        terms.append(sum(hits * hits.cumsum() / np.arange(1, len(hits) + 1)) / len(hits))
+    return mean(terms)
 
 
 def gradient(function, point, step=1e-6):

@@ -1,9 +1,14 @@
+from itertools import islice
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
 from metricknn.learning.batches import paired_batches, random_batches
 from metricknn.learning.supervision import Classes
+from metricknn.learning.targets import target_batches
 from metricknn.learning.validation import clearly_better
+from metricknn.progress import silent
 from metricknn.search import Engine
 
 SIZES = {
@@ -72,3 +77,19 @@ def test_a_gain_within_noise_is_not_clearly_better():
     assert clearly_better(noise + 0.11, np.zeros(100))
     assert not clearly_better(noise + 0.09, np.zeros(100))
     assert not clearly_better(noise, noise)
+
+
+def test_lmnns_targets_are_the_nearest_of_the_whole_set_and_impostors_count_once():
+    rng = np.random.default_rng(0)
+    codes = codes_of([100, 100, 3, 1])
+    rows = rng.normal(size=(len(codes), 3))
+    data = SimpleNamespace(rows=rows, supervision=Classes(codes), engine=Engine(), rng=rng, progress=silent)
+    anchors = set()
+    for batch, (positives, negatives) in islice(target_batches(data, 48, 3), 34):
+        for place in np.flatnonzero(positives.any(axis=1)):
+            anchor = batch[place]
+            ranked = ((rows - rows[anchor]) ** 2).sum(axis=1).argsort()[1:]
+            assert sorted(batch[positives[place]]) == sorted(ranked[codes[ranked] == codes[anchor]][:3])
+            assert sorted(batch[negatives[place]]) == sorted(set(batch[codes[batch] != codes[anchor]]))
+            anchors.add(anchor)
+    assert len(anchors) == 203

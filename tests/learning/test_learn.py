@@ -1,11 +1,16 @@
 import subprocess
 import sys
 import tracemalloc
+from functools import partial
 
 import naive_learning as naive
 import numpy as np
+import pandas as pd
 import pytest
+from scipy.spatial.distance import pdist, squareform
+from sklearn.datasets import load_iris
 
+import metricknn as mk
 from metricknn import learn
 from metricknn.learning import METHODS
 
@@ -183,6 +188,45 @@ def test_progress_shows_the_loss_at_every_step():
     assert [call[1:] for call in calls if "epoch" in call[0] and "loss" in call[0]] == [(1, 3), (2, 3), (3, 3)]
 
 
+@pytest.mark.parametrize("seed", [0, 1, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(2, 10))])
+@pytest.mark.parametrize(("method", "most"), [("nca", 0.15), ("lmnn", 0.25)])
+def test_iris_is_parted_as_well_as_metric_learns_own_tests_ask(method, most, seed):
+    rows, labels = load_iris(return_X_y=True)
+    lengths = squareform(pdist(learn(rows, labels, method, seed=seed).transform(rows)))
+    ratios = [lengths[own][:, own].mean() / lengths[own][:, ~own].mean() for own in labels == np.arange(3)[:, None]]
+    assert np.mean(ratios) < most
+
+
+def test_a_run_of_few_steps_says_so():
+    assert "That is only 10 steps" in learn(ROWS, LABELS, "nca", recipe="paper").notes[-2]
+    assert not any("only" in note for note in learn(ROWS, LABELS, "nca", recipe="paper", epochs=50).notes)
+
+
+def test_mlkr_finds_the_features_that_numbers_depend_on():
+    rows, queries = np.random.default_rng(0).normal(size=(2, 150, 10))
+    values, truth = (1e6 * np.sin(part[:, 0] + part[:, 1]) for part in (rows, queries))
+    projection = learn(rows, values, "mlkr")
+    assert projection.notes[-1].startswith("Learning helped in validation: R squared")
+    score = partial(mk.evaluate, rows, values, queries, truth, task="regression", k=5)
+    assert score(projection=projection).test_score > 0.9 > 0.6 > score().test_score
+
+
+def test_a_users_loss_gets_numbers_with_mean_0_and_variance_1():
+    def moments(embeddings, values):
+        return 0 * embeddings.sum() + values[:, 1].mean() + values[:, 1].var()
+
+    projection = learn(ROWS, 7 + 3 * QUERIES[:, :2], moments, task="regression", holdout=0, epochs=1)
+    assert projection.history["loss"][0] == pytest.approx(1, abs=1e-5)
+
+
+def test_a_table_with_text_and_gaps_is_encoded_first():
+    table = pd.DataFrame({"noise": np.r_[np.nan, ROWS[1:, 0]], "kind": np.array(["elk", "fox", "owl"])[LABELS]})
+    projection = learn(table, LABELS, "lda", categorical=True, missing="median")
+    found = projection.transform(table)
+    assert naive.one_nn(found[:100], LABELS[:100], found[100:], LABELS[100:]) == 1
+    assert mk.evaluate(table, LABELS, projection=projection, cv="loo").validation.name.startswith("30 training rows")
+
+
 def test_three_rows_are_enough():
     projection = learn([[0.0, 1], [1, 1], [5, 0]], ["a", "a", "b"], "whiten")
     assert np.isfinite(projection.matrix).all() and projection.notes[-1].startswith("No rows were held out")
@@ -206,6 +250,8 @@ def test_three_rows_are_enough():
         ("lmnn", {"mu": 1.5}, "mu must be at least 0 and at most 1"),
         ("semihard", {"margin": "adaptive"}, "'adaptive' for contrastive and binomial"),
         ("semihard", {"margin": 0, "band": True}, "the band holds no triplets"),
+        ("nca", {"task": "regression"}, "nca cannot learn from numbers; choose from mlkr"),
+        ("nca", {"score": "f1"}, "unknown score 'f1'; choose from accuracy, map-at-r"),
         ("lda", {"dim": 3}, "lda finds at most 2"),
         ("lda", {"epochs": 3}, "lda is not trained on batches, so it has no `epochs`"),
         ("itml", {"pairs": 10**13}, "pairs needs .* lower `pairs`"),

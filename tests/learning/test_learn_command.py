@@ -83,9 +83,60 @@ def test_help_names_every_learner_and_setting():
         ("mine.py:my_loss data.npz -o mine.py", "mine.py"),
         ("nca data.npz --mu 0.5", "nca has no setting --mu"),
         ("contrastive data.npz --margin wide", "'wide' is not a valid float"),
+        ("nca data.npz --hidden 8,x", "'x' is not a valid integer"),
+        ("lda data.npz --hidden 8,8", "leave --hidden out"),
+        ("nca data.npz --pairs-file a.csv --triplets-file b.csv", "give --pairs-file or --triplets-file"),
+        ("nca data.npz --pairs-file mine.py --test-size 0.2", "so it is not split"),
+        ("nca data.npz --pairs-file absent.csv", "absent.csv"),
         ("nca data.npz --cv none -o model.npz", "a model needs a K"),
     ],
 )
 def test_bad_input_ends_with_one_message(line, message):
     result = run(line)
     assert result.exit_code != 0 and message in result.stderr and not result.stdout
+
+
+def write_lines(name, lines):
+    with open(name, "w") as file:
+        file.writelines(",".join(map(str, line)) + "\n" for line in lines)
+
+
+PAIRS = np.random.default_rng(0).integers(150, size=(400, 2))
+SIMILAR = LABELS[PAIRS[:, 0]] == LABELS[PAIRS[:, 1]]
+
+
+def test_pairs_by_identifier_need_no_labels_and_give_the_librarys_metric():
+    names = np.array([f"item-{row}" for row in range(150)])
+    write_lines("rows.csv", [["id", *"abcdefghij"], *np.c_[names, ROWS]])
+    write_lines("pairs.csv", [["left", "right", "same"], *np.c_[names[PAIRS], SIMILAR]])
+    found = json.loads(run("rca rows.csv --pairs-file pairs.csv -o model.npz --json -").stdout)
+    expected = mk.learn(ROWS, method="rca", pairs=PAIRS, similar=SIMILAR)
+    assert (found["threshold"], found["auc"]) == pytest.approx((expected.threshold, expected.auc))
+    assert found["verdict"].startswith("Learning helped")
+    assert mk.load("model.npz").predict(ROWS[:3]).tolist() == names[:3].tolist()
+
+
+def test_triplets_by_row_number_are_scored_by_any_labels_that_the_data_has():
+    write_lines("triplets.csv", [[a, b, np.argmax(LABELS[a] != LABELS)] for a, b in PAIRS[SIMILAR]])
+    baseline, learned = results("rca data.npz --triplets-file triplets.csv")
+    assert learned["test_accuracy"] > baseline["test_accuracy"] + 0.2
+
+
+def test_mlkr_takes_the_labels_as_numbers():
+    np.savez(
+        "numbers.npz",
+        X_train=ROWS,
+        y_train=ROWS[:, 0] - ROWS[:, 1],
+        X_test=QUERIES,
+        y_test=QUERIES[:, 0] - QUERIES[:, 1],
+    )
+    baseline, learned = results("mlkr numbers.npz")
+    assert learned["task"] == "regression" and learned["test_score"] > baseline["test_score"]
+
+
+def test_unseen_classes_are_scored_among_themselves():
+    labels = np.arange(150) % 15
+    np.savez("unseen.npz", X_train=ROWS, y_train=labels, X_test=QUERIES, y_test=TRUTH + 15)
+    shown = run("whiten unseen.npz --validate classes --score map-at-r --ridge auto").stdout
+    assert "held-out classes" in shown and "MAP@R" in shown
+    assert "share no class" in run("whiten unseen.npz").stderr

@@ -25,6 +25,8 @@ CASES = [
     ("nca", {"loss_temperature": 0.5}),
     ("cosine_nca", {"loss_temperature": 0.2}),
     ("mcml", {"loss_temperature": 0.5}),
+    ("supcon", {"loss_temperature": 0.2}),
+    ("multi_similarity", {"alpha": 2.0, "beta": 10.0, "margin": 0.5}),
 ]
 
 
@@ -63,6 +65,40 @@ def test_order_of_rows_and_names_of_classes_do_not_matter(case):
 def test_shrinking_gains_nothing_without_a_fixed_margin(name, margin):
     loss = jax.jit(partial(getattr(losses, name), margin=margin))
     assert loss(ROWS / 100, LABELS) == pytest.approx(float(loss(ROWS, LABELS)), rel=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("name", "settings", "peers_value"),
+    [
+        ("supcon", {"loss_temperature": 0.2}, 4.9559157),
+        ("multi_similarity", {"alpha": 2.0, "beta": 10.0, "margin": 0.5}, 1.5421938),
+        ("proxy_nca", {"proxies": INPUTS[:4], "loss_temperature": 0.2}, 3.6252337),
+    ],
+)
+def test_values_are_those_of_pytorch_metric_learning(name, settings, peers_value):
+    """From version 2.9 in float64: SupConLoss, MultiSimilarityLoss, and ProxyNCALoss at softmax_scale 2.5."""
+    assert getattr(naive, name)(ROWS, ROWS, LABELS, **settings) == pytest.approx(peers_value)
+    assert jax.jit(partial(getattr(losses, name), **settings))(ROWS, LABELS) == pytest.approx(peers_value, rel=1e-5)
+
+
+def test_proxies_get_the_gradient_that_float64_loops_give():
+    def slow(proxies):
+        return naive.proxy_nca(ROWS, ROWS, LABELS, proxies, 0.2)
+
+    slopes = jax.jit(jax.grad(lambda proxies: losses.proxy_nca(ROWS, LABELS, proxies=proxies, loss_temperature=0.2)))
+    np.testing.assert_allclose(slopes(INPUTS[:4]), naive.gradient(slow, INPUTS[:4]), atol=1e-5)
+    assert np.isfinite(slopes(0 * INPUTS[:4])).all()
+
+
+def test_mlkr_agrees_with_float64_loops_and_with_metric_learn():
+    compiled = jax.jit(jax.value_and_grad(partial(losses.mlkr, loss_temperature=0.5)))
+    slow = partial(naive.mlkr, values=INPUTS[:, :1], loss_temperature=0.5)
+    value, gradient = compiled(ROWS, INPUTS[:, :1])
+    assert slow(ROWS) == pytest.approx(0.33144084)  # version 0.7's sum, over the 12 rows
+    assert value == pytest.approx(slow(ROWS), rel=1e-5)
+    np.testing.assert_allclose(gradient, naive.gradient(slow, ROWS), atol=1e-5)
+    for rows in (0 * ROWS, 1000 * ROWS):
+        assert np.isfinite(compiled(rows, INPUTS[:, :1])[1]).all()
 
 
 def test_mcml_does_not_underflow_between_distant_rows():

@@ -6,6 +6,7 @@ import naive_learning as naive
 import numpy as np
 import pytest
 from scipy import linalg, optimize
+from sklearn.datasets import load_iris
 
 from metricknn import learn
 from metricknn.learning.itml import solve_itml
@@ -99,7 +100,40 @@ def test_lda_solves_the_generalised_eigenproblem():
         np.testing.assert_allclose(matrix.T @ matrix, axes[:, :width] @ axes[:, :width].T, atol=1e-7)
 
 
-@pytest.mark.parametrize("method", ["itml", "mmc", "mmc-diagonal", "lda", "whiten"])
+def test_an_automatic_ridge_is_the_features_over_the_degrees_of_freedom():
+    automatic = learn(ROWS, LABELS, "whiten", ridge="auto", **PLAIN).matrix
+    assert np.array_equal(automatic, learn(ROWS, LABELS, "whiten", ridge=3 / (24 - 3), **PLAIN).matrix)
+
+
+def test_lfda_solves_the_eigenproblem_of_the_papers_pairwise_sums():
+    labels = np.r_[LABELS[:-4], 3, 3, 3, 4]  # two classes are smaller than the neighbourhood
+    ratios, axes = linalg.eigh(*naive.local_scatters(ROWS, labels, 4))
+    expected = (axes * np.sqrt(ratios * len(ROWS)))[:, ::-1].T
+    for dim in (3, 2):
+        matrix = learn(ROWS, labels, "lfda", neighbors=4, dim=dim, ridge=1e-10, **PLAIN).matrix
+        np.testing.assert_allclose(matrix.T @ matrix, expected[:dim].T @ expected[:dim], rtol=1e-6)
+
+
+def test_rca_and_lfda_agree_with_metric_learn_on_iris():
+    """Version 0.7's values. Its LFDA ranks a row's neighbours along the wrong axis, so that line was mended first."""
+    rows, labels = load_iris(return_X_y=True)
+    matrix = learn(rows, labels, "rca", ridge=1e-10, **PLAIN).matrix
+    np.testing.assert_allclose(matrix.T[0] @ matrix, [11.06481504, -5.48691938, -9.17543051, 3.4871337], rtol=1e-6)
+    axes = learn(rows, labels, "lfda", neighbors=3, dim=2, ridge=1e-10, **PLAIN).matrix
+    expected = [[0.23339278, -0.18975663, 0.80613677, 0.50957211], [0.70317348, 0.66529973, -0.11219919, -0.22435388]]
+    np.testing.assert_allclose(np.abs(np.diag(naive.cosines(axes, np.array(expected)))), 1)
+
+
+def test_solvers_take_pairs_as_they_are_given():
+    given = {"pairs": PAIRS, "similar": SIMILAR, **PLAIN}
+    for method, settings in (("mmc", {}), ("rca", {"ridge": 0.1})):
+        from_pairs = learn(ROWS, method=method, **given, **settings).matrix
+        from_labels = learn(ROWS, LABELS, method, **PLAIN, **settings).matrix
+        np.testing.assert_allclose(from_pairs.T @ from_pairs, from_labels.T @ from_labels, rtol=1e-6)
+    assert learn(ROWS, method="itml", **given).notes[0].startswith("ITML on 276 pairs")
+
+
+@pytest.mark.parametrize("method", ["itml", "mmc", "mmc-diagonal", "lda", "lfda", "rca", "whiten"])
 def test_singular_and_degenerate_rows_give_a_finite_matrix(method):
     rows, labels = naive.blobs()
     dependent = np.c_[rows, 0.3 * rows[:, 0] + 0.7 * rows[:, 1], np.ones(90)]

@@ -1,0 +1,58 @@
+import numpy as np
+import pytest
+
+from metricknn.data.readers.constraints import read_constraints
+
+NAMES = np.array(["elk", "fox, red", "owl", "7"])
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(text, arity=2, ids=None):
+        (tmp_path / "file.csv").write_text(text, encoding="utf-8")
+        return read_constraints(tmp_path / "file.csv", arity, 4, ids, "utf-8")
+
+    return read
+
+
+@pytest.mark.parametrize(
+    ("text", "ids"),
+    [
+        ("2,1,1\n0,3,0\n", None),
+        ("\ufeffa;b;same\r\n2;1;True\r\n\r\n0;3;False\r\n", None),
+        ("2.000e+00 1.000e+00 1.000e+00\n0.000e+00 3.000e+00 -1.000e+00\n", None),
+        (",0,1,2\n0,2,1,1\n1,0,3,0\n", None),
+        ("0,1,2\n2,1,1\n0,3,0\n", None),
+        ("label\tleft\tright\nyes\t2\t1\nno\t0\t3\n", None),
+        ('owl,"fox, red",1\nelk,7,0\n', NAMES),
+        ("2,1,1\n0,3,0\n", NAMES),
+        ("a,b,y\n1,2,1\n3,0,0\n", np.array([3, 2, 1, 0])),
+    ],
+)
+def test_pairs_as_people_save_them(read, text, ids):
+    found = read(text, ids=ids)
+    assert found.members.tolist() == [[2, 1], [0, 3]] and found.similar.tolist() == [True, False]
+
+
+def test_pairs_need_no_third_column_and_triplets_follow_their_header(read):
+    assert read("a,b\n2,1\n").similar is None
+    assert read("0,1,2\n", 3).members.tolist() == [[0, 1, 2]]
+    assert read("negative,anchor,positive\n0,1,2\n", 3).members.tolist() == [[1, 2, 0]]
+
+
+@pytest.mark.parametrize(
+    ("text", "ids", "message"),
+    [
+        ("a,b\n", None, "holds no pairs"),
+        ("0\n1\n", None, "has 1 columns"),
+        ("0,1\n2,3,1\n", None, "line 2 of file.csv has 3 cells, not 2"),
+        ("1,2\n3,4\n", None, "line 2 of file.csv names '4', but the rows are numbered 0 to 3"),
+        ("a,b\nelk,owl\n", None, "names 'elk', .* `id_column`"),
+        ("elk,emu\nelk,owl\n", NAMES, "line 1 of file.csv names 'emu', but no row has that identifier"),
+        ("elk,owl\n", np.array(["elk", "elk", "owl", "fox"]), "share an identifier"),
+        ("0,1,0.5\n", None, "has '0.5' for whether the pair is alike"),
+    ],
+)
+def test_faults_are_named_with_their_line(read, text, ids, message):
+    with pytest.raises(ValueError, match=message):
+        read(text, ids=ids)
