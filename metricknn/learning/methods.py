@@ -49,7 +49,7 @@ class Method:
         widest: For an iterative solver, the width to which PCA first brings wider rows.
         paper: The settings that differ under ``recipe="paper"``.
         unlabelled: The settings that differ for pairs and triplets.
-        smoother: Settings under which single rows weigh less. A `TrainingSet` that ``is_tiny`` tries them first.
+        smoother: Settings under which single rows weigh less. They are tried first on a tiny set.
         softmax: Whether the paper runs it on unit rows, with a temperature that needs a scale from the data.
         takes: The kinds of supervision that it can learn from.
         reduces: Whether a solver finds the ``dim`` best axes itself. The others get that many principal components.

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.special import stdtrit
 
 from metricknn.data.rows import Rows, Selected, read
 from metricknn.learning.input_space import InputSpace
@@ -20,7 +21,6 @@ from metricknn.transforms.projection import Projection
 from metricknn.transforms.scaling import UnitRows
 
 _MOST_TURNS = 3
-_ENOUGH_CLASSES = 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,6 +87,7 @@ class Run:
         )
         self.progress("preparing", 1, 1)
         solution = self.solve(data)
+        solution = replace(solution, notes=(*supervision.split_notes(kept, held), *solution.notes))
         learned = data.scores(solution)
         if validation is None:
             return Attempt(solution, held, None, learned, learned)
@@ -112,9 +113,8 @@ class Run:
                     learned[code] = attempt.learned[codes == code].mean()
             before = np.array(list(plain.values()))
             after = np.array(list(learned.values()))
-            enough = len(plain) >= min(_ENOUGH_CLASSES, len(supervision.testable))
-            # Student's t at 2.5% is about this for a few classes, and 2 for many.
-            helped = enough and clearly_better(after, before, errors=2 + 5 / len(plain))
+            # A turn's classes are scored against each other, so two of them are one observation.
+            helped = _significant(after - before, observations=len(plain) - turn)
             all_tried = len(plain) >= len(supervision.testable)
             if helped or after.mean() <= before.mean() or all_tried or turn == _MOST_TURNS:
                 break
@@ -154,6 +154,14 @@ class Run:
         against = "random" if pairs.drawn else "unlike"
         note = f"Rows nearer than {threshold:.4g} count as alike. The AUC against {against} pairs is {auc:.3f}"
         return replace(projection, threshold=threshold, auc=auc, notes=(*projection.notes, f"{note}, on {source}."))
+
+
+def _significant(gains: np.ndarray, observations: int) -> bool:
+    """Whether the mean gain is above 0 by Student's test at 2.5%, if the gains count as only so many observations."""
+    if observations < 2:
+        return False
+    error = gains.std() / np.sqrt(observations - 1)
+    return bool(gains.mean() > stdtrit(observations - 1, 0.975) * error)
 
 
 def _verdict(validation: Criterion, plain: np.ndarray, learned: np.ndarray) -> str:

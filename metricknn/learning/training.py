@@ -25,6 +25,7 @@ from metricknn.learning.weights import Weights, as_solution, feature_spread, fir
 _PATIENCE = 5
 _NOISE = 0.1
 _FEW_STEPS = 50
+_FEW_ROWS = 400
 _running_mean = jax.jit(optax.incremental_update)
 
 
@@ -63,7 +64,8 @@ def _variants(data: TrainingSet, loss: Any, settings: dict[str, Any]) -> Iterato
     stepper = _stepper(data, loss, settings)
     if isinstance(loss, str) and data.supervision.kind in ("classes", "numbers") and not data.schedule.paper:
         smoother = METHODS[loss].smoother
-        if data.is_tiny and data.validation and not smoother.keys() <= settings.keys():
+        tiny = data.cannot_overfit and data.supervision.size <= _FEW_ROWS
+        if tiny and data.validation and not smoother.keys() <= settings.keys():
             changes = ", ".join(f"{key} {value:g}" for key, value in smoother.items())
             note = f"With so few rows and features, {changes} took the default's place."
             yield _Variant(data, _stepper(data, loss, smoother | settings), notes=(note,))

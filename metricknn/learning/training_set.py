@@ -14,7 +14,7 @@ from metricknn.progress import Progress
 from metricknn.search import Engine
 from metricknn.transforms.network import Network
 
-_FEW_ROWS = 400
+_FEW_SCORES = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,14 +80,18 @@ class TrainingSet:
         return self.validation.scores(embeddings)
 
     @property
-    def is_tiny(self) -> bool:
-        """Whether the rows are few and the matrix's entries far fewer, so that stopping by chance is the main risk."""
-        rows, width = self.rows.shape
-        return not self.hidden and 4 * self.dim * width <= rows <= _FEW_ROWS
+    def cannot_overfit(self) -> bool:
+        """Whether a matrix is learned that has far fewer entries than there are rows."""
+        return not self.hidden and 4 * self.dim * self.rows.shape[1] <= self.supervision.size
 
     def prefers(self, scores: np.ndarray, usual: np.ndarray) -> bool:
-        """Whether these scores overrule the usual choice. On a tiny set they must be clearly better."""
-        return clearly_better(scores, usual) if self.is_tiny else bool(scores.mean() > usual.mean())
+        """Whether these scores overrule the usual choice.
+
+        Where they are few and overfitting is no risk, the greater risk is to follow their noise.
+        """
+        if self.cannot_overfit and len(scores) <= _FEW_SCORES:
+            return clearly_better(scores, usual)
+        return bool(scores.mean() > usual.mean())
 
     def require_room(self, pairs: int) -> None:
         """Refuse more pairs than fit in memory."""

@@ -37,7 +37,8 @@ def lengths(embeddings, pairs):
 @pytest.mark.parametrize("method", ["cosine-nca", "itml", "mmc", "rca"])
 def test_each_kind_finds_classes_that_plain_knn_misses(method, kind):
     projection = mk.learn(ROWS, method=method, **GIVEN[kind], **(QUICK if method == "cosine-nca" else {}))
-    assert accuracy(projection) > 0.8 and projection.notes[-1].startswith("Learning helped")
+    assert accuracy(projection) > 0.8
+    assert any(note.startswith("Dropped") for note in projection.notes)
     assert (projection.threshold is None) == (kind == "triplets")
 
 
@@ -54,7 +55,7 @@ def test_a_users_loss_reads_them_through_pair_masks():
         return total
 
     assert accuracy(mk.learn(ROWS, method=hinge, triplets=TRIPLETS, **QUICK)) > 0.8
-    with pytest.raises(TypeError, match="read it with metricknn.losses.pair_masks"):
+    with pytest.raises(TypeError, match=r"read it with metricknn\.losses\.pair_masks"):
         mk.learn(ROWS, method=lambda embeddings, labels: (labels[:, None] == labels).mean(), pairs=PAIRS)
 
 
@@ -65,6 +66,12 @@ def test_graded_triplets_recover_the_metric_that_ordered_them():
     triplets = np.where(in_order[:, None], ANY, ANY[:, [0, 2, 1]])
     found = mk.learn(rows, method="semihard", triplets=triplets[:1500], **QUICK).transform(rows)
     assert np.mean(lengths(found, triplets[1500:, [0, 1]]) < lengths(found, triplets[1500:, [0, 2]])) > 0.93
+
+
+def test_pairs_that_never_share_a_row_are_reported_to_help():
+    rows, labels = map(np.concatenate, zip(*map(naive.noisy_blobs, range(6)), strict=True))
+    pairs = np.argsort(labels, kind="stable").reshape(-1, 2)
+    assert mk.learn(rows, method="mmc", pairs=pairs).notes[-1].startswith("Learning helped in validation: AUC on 90")
 
 
 @pytest.mark.parametrize("seed", range(3))

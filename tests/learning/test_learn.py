@@ -13,6 +13,7 @@ from sklearn.datasets import load_iris
 import metricknn as mk
 from metricknn import learn
 from metricknn.learning import METHODS
+from metricknn.transforms.encoding import as_table
 
 # Most tests share these shapes, so that each loss compiles once.
 ROWS, LABELS = naive.noisy_blobs()
@@ -199,7 +200,7 @@ def test_iris_is_parted_as_well_as_metric_learns_own_tests_ask(method, most, see
 
 def test_a_run_of_few_steps_says_so():
     assert "That is only 10 steps" in learn(ROWS, LABELS, "nca", recipe="paper").notes[-2]
-    assert not any("only" in note for note in learn(ROWS, LABELS, "nca", recipe="paper", epochs=50).notes)
+    assert not any("too few" in note for note in learn(ROWS, LABELS, "nca", recipe="paper", epochs=50).notes)
 
 
 def test_mlkr_finds_the_features_that_numbers_depend_on():
@@ -224,7 +225,7 @@ def test_a_table_with_text_and_gaps_is_encoded_first():
     projection = learn(table, LABELS, "lda", categorical=True, missing="median")
     found = projection.transform(table)
     assert naive.one_nn(found[:100], LABELS[:100], found[100:], LABELS[100:]) == 1
-    assert mk.evaluate(table, LABELS, projection=projection, cv="loo").validation.name.startswith("30 training rows")
+    assert set(projection.held_out) == set(projection.held_out_among(as_table(table, "rows", [projection])))
 
 
 def test_three_rows_are_enough():

@@ -54,7 +54,7 @@ def test_a_saved_model_gives_the_same_rows(projection, tmp_path):
 def test_a_saved_model_predicts_without_jax(projection, tmp_path):
     mk.Pipeline(projection, k=5).fit(ROWS, LABELS).save(tmp_path / "model.npz")
     code = (
-        "import sys; sys.modules['jax'] = None; import metricknn as mk; print(mk.load('model.npz').predict([[0] * 16]))"
+        "import sys; sys.modules['jax'] = None\nfrom metricknn import load; print(load('model.npz').predict([[0]*16]))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True) == "[0]\n"
 

@@ -15,6 +15,7 @@ from metricknn.data.readers.text import as_written, text_lines
 
 _ALIKE = ("1", "true", "yes", "similar", "same", "alike")
 _UNLIKE = ("0", "-1", "false", "no", "dissimilar", "different", "unlike")
+_LAYOUTS = {2: "two rows, and perhaps whether they are alike", 3: "an anchor, a nearer and a farther row"}
 _THIRD_COLUMNS = {
     2: ("similar", "same", "alike", "label", "match", "duplicate", "is_duplicate", "y"),
     3: ("farther", "negative", "neg"),
@@ -44,10 +45,7 @@ def read_constraints(path: FilePath, arity: int, count: int, ids: np.ndarray | N
     if not lines:
         raise ValueError(f"{path.name} holds no {kind}; give one on each line")
     if not arity <= len(columns) <= 3:
-        layout = (
-            "two rows, and perhaps whether they are alike" if arity == 2 else "an anchor, a nearer and a farther row"
-        )
-        raise ValueError(f"{path.name} has {len(columns)} columns; each line must name {layout}")
+        raise ValueError(f"{path.name} has {len(columns)} columns; each line must name {_LAYOUTS[arity]}")
     for line in lines:
         if line.width != max(columns) + 1:
             raise ValueError(f"line {line.line} of {path.name} has {line.width} cells, not {max(columns) + 1}; mend it")

@@ -52,6 +52,10 @@ class Supervision(ABC):
     def batches(self, size: int, rng: np.random.Generator, *, paper: bool) -> Iterator[Batch]:
         """One pass, in batches of one shape and at most ``size`` rows."""
 
+    def split_notes(self, kept: np.ndarray, held: np.ndarray) -> tuple[str, ...]:
+        """What a user should know about this split."""
+        return ()
+
     def readings(self) -> list[Self]:
         """The ways to train on it, between which validation chooses. The usual one is first."""
         return [self]

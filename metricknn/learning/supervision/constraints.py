@@ -59,6 +59,13 @@ class Constraints(Supervision):
                 return kept, held
         return np.arange(len(self.bundles)), np.arange(0)
 
+    def split_notes(self, kept: np.ndarray, held: np.ndarray) -> tuple[str, ...]:
+        crossing = np.sum(~self._within(kept) & ~self._within(held))
+        if not crossing:
+            return ()
+        lost = f"Dropped {crossing:,} of the {len(self.members):,} {self.kind} for crossing into the held-out rows"
+        return (f"{lost}; `holdout=0` learns from all, but cannot validate.",)
+
     @property
     def usable(self) -> bool:
         """Whether there is anything to learn from, or to score."""
