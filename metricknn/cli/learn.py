@@ -4,6 +4,8 @@ import runpy
 import sys
 import traceback
 from collections.abc import Callable
+from dataclasses import replace
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -116,13 +118,21 @@ def command(
         projection = mk.learn(dataset.references, method=learner, **settings)
         if dataset.labelled:
             shared |= evaluation | {"task": task, "validate": validate}
-            baseline = mk.evaluate(projection=mk.Projection(projection.features, projection.before), **shared)
+            baseline = mk.evaluate(projection=_without_learning(projection), **shared)
             learned = mk.evaluate(projection=projection, copies=False, **shared)
     if dataset.labelled:
         outputs.save_model(learned, dataset)
         outputs.deliver(mk.Summary([baseline, learned]), dataset)
     else:
         deliver_unlabelled(projection, dataset, outputs)
+
+
+def _without_learning(projection: "mk.Projection") -> "mk.Projection":
+    """The same normalisation. Plain k-NN needs no SVD of sparse rows, and does better without one."""
+    from metricknn.transforms.linear import Linear
+
+    steps = tuple(takewhile(lambda step: not isinstance(step, Linear), projection.before.steps))
+    return mk.Projection(projection.features, replace(projection.before, steps=steps))
 
 
 def _load_loss(reference: str) -> Callable[..., Any]:

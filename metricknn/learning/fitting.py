@@ -12,6 +12,7 @@ from metricknn.data.memory import require_room_for_jax
 from metricknn.data.rows import Selected
 from metricknn.data.tables import column_types
 from metricknn.data.validation import check_choice, check_count, check_number, check_rows
+from metricknn.learning.front import fit_front
 from metricknn.learning.input_space import WIDE, choose_space, table_space
 from metricknn.learning.methods import LearnOptions, check_supervision, describe, is_built_in
 from metricknn.learning.run import Run
@@ -23,7 +24,7 @@ from metricknn.learning.validation import sample_size
 from metricknn.progress import Progress, silent
 from metricknn.search import Engine, EngineOptions
 from metricknn.transforms.encoding import as_table
-from metricknn.transforms.projection import Projection, fit_transforms
+from metricknn.transforms.projection import Projection
 from metricknn.transforms.transform import TrainingRows
 
 
@@ -72,6 +73,7 @@ def learn(
         dim: The width of the embedding. A smaller one starts from PCA.
         hidden: The widths of the hidden layers of a residual network, which is trained in place of a matrix.
         pca: How many principal components to learn on. ``"auto"`` is 256 for ITML and MMC, and otherwise no PCA.
+            Wide sparse rows get a truncated SVD in its place, by default to 256.
         cosine: Whether embeddings are made unit rows, in training and afterwards. By default for a loss on cosines.
         groups: One for each row. A group's rows are held out together, as are copies of a row.
         holdout: The share of rows that only judge the learning. By default a fifth of a small set, a tenth of a
@@ -98,6 +100,7 @@ def learn(
     engine = Engine(**{key: settings.pop(key) for key in options if key in EngineOptions.__annotations__})
     # Validation's searches are small, and no device may tip a choice.
     engine = replace(engine, scheduler=None, exact_ranks=Engine.exact_ranks)
+    dim = None if dim is None else check_count("dim", dim)
     if isinstance(pairs, Number):
         settings["pairs"] = pairs
         pairs = None
@@ -109,8 +112,8 @@ def learn(
         schedule.check_solver(name, iterative=learner.widest is not None)
     table = as_table(features, "features", categorical=categorical, missing=missing)
     given = check_rows(table, "features", types=column_types(table))
-    front = fit_transforms((), TrainingRows(given))
-    features = front.view(given)
+    check_count("seed", seed, 0)
+    front, features, norm, pca, first_notes = fit_front(TrainingRows(given, seed=seed, engine=engine), norm, pca, dim)
     if task is None and "classes" not in learner.takes:
         task = "regression"
     supervision = supervision_of(
@@ -145,7 +148,7 @@ def learn(
 
         return train(data, name if is_built_in(method) else method, settings)
 
-    rng = np.random.default_rng(check_count("seed", seed, 0))
+    rng = np.random.default_rng(seed)
     with threadpool_limits(engine.threads, "blas"):
         progress("preparing", 0, 1)
         survey = supervision.validation(np.arange(0), sample_size(features.shape[1]), engine, rng)
@@ -162,7 +165,8 @@ def learn(
         cosine = learner.cosine if cosine is None else cosine
         run = Run(features, space, survey, solve, shape, cosine, schedule, engine, rng, progress)
         projection = run.projection(supervision, share, seed)
-    return front.then(replace(projection, method=name, notes=(*notes, *projection.notes))).learned_from(given)
+    projection = replace(projection, method=name, notes=(*first_notes, *notes, *projection.notes))
+    return front.then(projection).learned_from(given)
 
 
 def _check_hidden(hidden: int | Sequence[int] | None) -> tuple[int, ...]:

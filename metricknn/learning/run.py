@@ -104,9 +104,11 @@ class Run:
         """
         plain: dict[int, float] = {}
         learned: dict[int, float] = {}
+        row_gains = []
         for turn in range(1, _MOST_TURNS + 1):
             if attempt.validation is not None:
                 measure = attempt.validation.measure
+                row_gains.append(attempt.learned - attempt.plain)
                 codes = supervision.codes[attempt.validation.rows]
                 for code in set(codes.tolist()) - set(plain):
                     plain[code] = attempt.plain[codes == code].mean()
@@ -115,6 +117,8 @@ class Run:
             after = np.array(list(learned.values()))
             # A turn's classes are scored against each other, so two of them are one observation.
             helped = _significant(after - before, observations=len(plain) - turn)
+            # Each turn's rows chose its step or setting, which gives all turns a like gain even from noise.
+            helped &= clearly_better(np.concatenate(row_gains), np.zeros(1), errors=3)
             all_tried = len(plain) >= len(supervision.testable)
             if helped or after.mean() <= before.mean() or all_tried or turn == _MOST_TURNS:
                 break

@@ -58,8 +58,6 @@ def plan_shape(
 ) -> Shape:
     """The shape that these keywords of `learn` stand for."""
     asked = dim is not None or pca not in ("auto", None)
-    if dim is not None:
-        check_count("dim", dim)
     if pca == "auto":
         widest = max(learner.widest or features, dim or 0)
         pca = widest if widest < features else None

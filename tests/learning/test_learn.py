@@ -7,6 +7,7 @@ import naive_learning as naive
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
 from scipy.spatial.distance import pdist, squareform
 from sklearn.datasets import load_iris
 
@@ -226,6 +227,16 @@ def test_a_table_with_text_and_gaps_is_encoded_first():
     found = projection.transform(table)
     assert naive.one_nn(found[:100], LABELS[:100], found[100:], LABELS[100:]) == 1
     assert set(projection.held_out) == set(projection.held_out_among(as_table(table, "rows", [projection])))
+
+
+def test_wide_sparse_rows_get_a_truncated_svd_and_are_never_made_dense():
+    rng = np.random.default_rng(0)
+    words = np.c_[rng.integers(10, size=(150, 5)) + 10 * LABELS[:, None], rng.integers(30, 100_000, size=(150, 5))]
+    rows = sparse.csr_array((np.ones(1500), (np.repeat(np.arange(150), 10), words.ravel())), shape=(150, 100_000))
+    projection = learn(rows, LABELS, "lda", pca=20, memory="100MB")
+    assert projection.before.name.startswith("l2+svd20") and projection.notes[0].startswith("A truncated SVD first")
+    found = projection.transform(rows)
+    assert naive.one_nn(found[:100], LABELS[:100], found[100:], LABELS[100:]) == 1
 
 
 def test_three_rows_are_enough():
