@@ -1,5 +1,6 @@
 """The space that learning starts in: rows normalised, centred, scaled and, on request, reduced by PCA."""
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,6 +11,8 @@ from metricknn.learning.validation import Criterion, clearly_better
 from metricknn.transforms.normalization import Normalization
 
 WIDE = 128
+HELD_VALUES = 4_000_000
+"""A table of up to this many values is computed once and kept, where it would be computed at each reading."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,13 +25,21 @@ class InputSpace:
     axes: np.ndarray | None = None
 
     @classmethod
-    def fit(cls, before: Normalization, sample: Rows, *, by_column: bool = False) -> "InputSpace":
-        """Centre the rows and bring their median distance to 1; ``by_column`` first gives all columns one spread."""
-        rows = Mapped(sample, before, sample.shape[1])
+    def fit(cls, before: Normalization, sample: Rows) -> tuple["InputSpace", "InputSpace"]:
+        """Centre the rows and bring their median distance to 1: as they are, and with one spread for all columns."""
+        rows = before.view(sample)
+        if math.prod(rows.shape) <= HELD_VALUES:
+            rows = read(rows)
         mean = column_mean(rows)
         deviation = column_deviation(rows, mean)
-        scale = np.where(by_column & (deviation > 0), deviation, deviation.max() or 1.0)
-        return cls(before, mean, scale)._with_unit_distances(sample)
+        largest = deviation.max() or 1.0
+        plain = cls(before, mean, np.full_like(mean, largest))
+        even = cls(before, mean, np.where(deviation > 0, deviation, largest))
+        return plain._with_unit_distances(sample), even._with_unit_distances(sample)
+
+    def plain(self) -> "InputSpace":
+        """The normalised rows' own geometry: one scale for all columns, and no PCA."""
+        return InputSpace(self.before, self.mean, np.full_like(self.scale, self.scale.max()))
 
     def reduced(self, sample: Rows, count: int) -> "InputSpace":
         """The same space, followed by the sample's ``count`` leading principal axes."""
@@ -54,7 +65,8 @@ class InputSpace:
         return replace(self, scale=self.scale * median_distance(self.view(sample)))
 
     def _map(self, block: np.ndarray) -> np.ndarray:
-        rows = self.before(block) - self.mean
+        rows = self.before(block)
+        rows -= self.mean
         rows /= self.scale
         return rows if self.axes is None else rows @ self.axes.T
 
@@ -66,12 +78,11 @@ def choose_space(features: Rows, norm: str, survey: Criterion, *, rescale: bool)
     win clearly, except that wide rows lose little with their length, so that there any gain decides for unit rows.
     """
     sample = read(features, survey.rows)
-    plain = InputSpace.fit(Normalization.fit("none" if norm == "auto" else norm, features), sample)
+    plain, even = InputSpace.fit(Normalization.fit("none" if norm == "auto" else norm, features), sample)
     rivals = {}
     if norm == "auto":
-        rivals["unit"] = InputSpace.fit(Normalization.fit("l2", features), sample)
+        rivals["unit"], _ = InputSpace.fit(Normalization.fit("l2", features), sample)
     if rescale:
-        even = InputSpace.fit(plain.before, sample, by_column=True)
         low, median, largest = np.quantile(even.scale, [0.1, 0.5, 1])
         if largest > 2 * median or median > 2 * low:
             rivals["columns"] = even
@@ -99,7 +110,8 @@ def choose_space(features: Rows, norm: str, survey: Criterion, *, rescale: bool)
 def table_space(features: Rows, norm: str, survey: Criterion) -> InputSpace:
     """A network's space on narrow rows: columns of one spread. Unit rows would hide a length that it may need."""
     before = Normalization.fit("none" if norm == "auto" else norm, features)
-    return InputSpace.fit(before, read(features, survey.rows), by_column=True)
+    _, even = InputSpace.fit(before, read(features, survey.rows))
+    return even
 
 
 def median_distance(rows: Rows) -> float:

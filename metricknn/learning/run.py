@@ -91,7 +91,7 @@ class Run:
         learned = data.scores(solution)
         if validation is None:
             return Attempt(solution, held, None, learned, learned)
-        plain = validation.scores(InputSpace.fit(self.space.before, sample).read(sample))
+        plain = validation.scores(self.space.plain().read(sample))
         return Attempt(solution, held, validation, learned, plain)
 
     def _verdict_on_classes(
@@ -146,7 +146,7 @@ class Run:
         matrix = np.eye(width)
         if self.shape.asked and self.shape.dim < width:
             sample = Selected(self.features, self.survey.rows)
-            plain = InputSpace.fit(self.space.before, sample).reduced(sample, self.shape.dim)
+            plain = self.space.plain().reduced(sample, self.shape.dim)
             matrix = plain.fold(np.eye(self.shape.dim))
         return Projection(width, self.space.before, self.space.mean, matrix)
 

@@ -1,6 +1,7 @@
 """The one mini-batch loop, for built-in losses and users' alike."""
 
 import inspect
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -14,6 +15,7 @@ from jax import Array
 
 from metricknn.data.rows import read
 from metricknn.learning import losses
+from metricknn.learning.input_space import HELD_VALUES, read_float32
 from metricknn.learning.methods import METHODS, is_built_in
 from metricknn.learning.scatter import class_means
 from metricknn.learning.step import Stepper, built_in_stepper
@@ -50,6 +52,8 @@ class _Variant:
 
 def train(data: TrainingSet, loss: Any, settings: dict[str, Any]) -> Solution:
     """Minimise a loss, given as a function or by name. Where there are several ways, held-out rows choose."""
+    if math.prod(data.rows.shape) <= HELD_VALUES:
+        data = replace(data, rows=read_float32(data.rows))
     usual, *others = _variants(data, loss, settings)
     best = _minimize(usual)
     for variant in others if data.validation else ():
@@ -165,7 +169,7 @@ def _steps(variant: _Variant, start: Weights, total: int, device: jax.Device) ->
 
 def _inputs(data: TrainingSet, rows: np.ndarray) -> np.ndarray:
     """A batch in float32. A network's is blurred a little, so that it cannot learn the rows by heart."""
-    inputs = read(data.rows, rows).astype(np.float32)
+    inputs = read(data.rows, rows).astype(np.float32, copy=False)
     if data.hidden:
         inputs += _NOISE * feature_spread(inputs.shape[1]) * data.rng.standard_normal(inputs.shape, np.float32)
     return inputs

@@ -44,9 +44,14 @@ class NeighborCriterion(Criterion):
     engine: Engine
     most_of_a_class: ClassVar[float] = np.inf
 
+    def _index(self, embeddings: np.ndarray) -> Index:
+        # Looking for a GPU takes longer than these searches do, and every device gives the same neighbours.
+        backend = "cpu" if self.engine.backend == "auto" else self.engine.backend
+        return Index(embeddings[self.queries :], engine=self.engine, backend=backend)
+
     def _neighbors(self, embeddings: np.ndarray) -> np.ndarray:
         """Each query's nearest references, by their places in ``rows``."""
-        index = Index(embeddings[self.queries :], engine=self.engine)
+        index = self._index(embeddings)
         k = min(_NEIGHBORS, self._most_neighbors)
         if self.queries:
             return self.queries + index.nearest(embeddings[: self.queries], k=k).indices
@@ -105,7 +110,7 @@ class MapAtR(NeighborCriterion):
     most_of_a_class = 200  # the search is as deep as the largest class
 
     def scores(self, embeddings: np.ndarray) -> np.ndarray:
-        index = Index(embeddings[self.queries :], engine=self.engine)
+        index = self._index(embeddings)
         codes = self.truth[self.queries :]
         truth = self.truth[: self.queries or None]
         relevant = np.bincount(codes, minlength=truth.max() + 1)[truth]
