@@ -6,8 +6,8 @@ import pytest
 from sklearn.metrics import roc_auc_score, roc_curve
 
 import metricknn as mk
-from metricknn.learning.supervision.pairs import Pairs
-from metricknn.learning.supervision.triplets import Triplets
+from metricknn.learning.supervision.pairs import RowPairs
+from metricknn.learning.supervision.triplets import RowTriplets
 from metricknn.learning.validation import PairAuc
 
 ROWS, LABELS = naive.noisy_blobs()
@@ -84,7 +84,7 @@ def test_random_pairs_teach_nothing_and_the_notes_say_so(seed):
 
 def test_no_pair_is_lost_to_the_split_where_none_need_be():
     pairs = np.random.default_rng(0).permutation(150).reshape(-1, 2)
-    supervision = Pairs.of(pairs, None, 150, None, None)
+    supervision = RowPairs.of(pairs, None, 150, None, None)
     kept, held = supervision.split(0.2, 0)
     assert (len(supervision.select(kept).members), len(supervision.select(held).members)) == (60, 15)
 
@@ -93,7 +93,7 @@ def test_no_pair_is_lost_to_the_split_where_none_need_be():
 def test_crossing_pairs_are_dropped_and_groups_and_copies_stay_whole(seed):
     groups = np.arange(150) // 2
     copies = np.r_[np.arange(140), np.arange(0, 50, 5)]
-    supervision = Pairs.of(PAIRS, SIMILAR, 150, groups, copies)
+    supervision = RowPairs.of(PAIRS, SIMILAR, 150, groups, copies)
     kept, held = supervision.split(0.2, seed)
     assert len(held) >= 30 and not set(groups[kept]) & set(groups[held]) and not set(copies[kept]) & set(copies[held])
     inside = [(a, b, alike) for (a, b), alike in zip(PAIRS, SIMILAR, strict=True) if a in kept and b in kept]
@@ -127,7 +127,7 @@ def test_the_spread_of_the_scores_gives_the_aucs_standard_error():
 
 def test_a_chain_of_alike_pairs_is_believed_unless_it_holds_an_unlike_pair():
     pairs = [[0, 1], [1, 2], [3, 4], [4, 5], [3, 5], [6, 7]]
-    supervision = Pairs.of(pairs, [1, 1, 1, 1, 0, 1], 8, None, None)
+    supervision = RowPairs.of(pairs, [1, 1, 1, 1, 0, 1], 8, None, None)
     rows, (positives, negatives) = next(supervision.batches(12, RNG, paper=False))
     found = {(a, b) for a, b in rows[np.argwhere(positives)].tolist() if a < b}
     assert found == {(0, 1), (1, 2), (0, 2), (3, 4), (4, 5), (6, 7)}
@@ -136,7 +136,7 @@ def test_a_chain_of_alike_pairs_is_believed_unless_it_holds_an_unlike_pair():
 
 def test_a_batch_of_triplets_holds_exactly_those_triplets():
     triplets = [[0, 1, 2], [0, 2, 3], [1, 0, 3]]
-    rows, (positives, negatives) = next(Triplets.of(triplets, 4, None, None).batches(10, RNG, paper=False))
+    rows, (positives, negatives) = next(RowTriplets.of(triplets, 4, None, None).batches(10, RNG, paper=False))
     assert sorted(rows[np.argwhere(positives[:, :, None] & negatives[:, None])].tolist()) == triplets
 
 

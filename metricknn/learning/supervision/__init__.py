@@ -10,10 +10,10 @@ from metricknn.data.validation import check_choice
 from metricknn.learning.supervision.base import Batch, Relations, Supervision
 from metricknn.learning.supervision.classes import Classes, UnseenClasses, class_supervision
 from metricknn.learning.supervision.numbers import Numbers
-from metricknn.learning.supervision.pairs import Pairs
-from metricknn.learning.supervision.triplets import Triplets
+from metricknn.learning.supervision.pairs import RowPairs
+from metricknn.learning.supervision.triplets import RowTriplets
 
-__all__ = ["Batch", "Classes", "Pairs", "Relations", "Supervision", "UnseenClasses", "supervision_of"]
+__all__ = ["Batch", "Classes", "Relations", "Supervision", "UnseenClasses", "supervision_of"]
 
 
 def supervision_of(
@@ -49,5 +49,5 @@ def supervision_of(
     if known is not None:
         return Numbers.of(known, groups, copies)
     if pairs is not None:
-        return Pairs.of(pairs, similar, count, groups, copies)
-    return Triplets.of(triplets, count, groups, copies)
+        return RowPairs.of(pairs, similar, count, groups, copies)
+    return RowTriplets.of(triplets, count, groups, copies)

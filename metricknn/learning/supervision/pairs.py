@@ -18,7 +18,7 @@ _RANDOM_PAIRS = 20_000
 
 
 @dataclass(frozen=True, eq=False)
-class Pairs(Constraints):
+class RowPairs(Constraints):
     """``similar`` says of each pair whether it is alike."""
 
     similar: np.ndarray

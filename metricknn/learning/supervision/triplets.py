@@ -14,7 +14,7 @@ from metricknn.search import Engine
 
 
 @dataclass(frozen=True, eq=False)
-class Triplets(Constraints):
+class RowTriplets(Constraints):
     """A row may be the nearer one in one triplet and the farther in another, so each has its own rows in a batch."""
 
     kind = "triplets"
