@@ -98,7 +98,7 @@ def pairs(arguments: argparse.Namespace) -> None:
 def unseen(arguments: argparse.Namespace) -> None:
     rows, labels, queries, truth = load(arguments.data[0])
     classes = np.unique(labels)
-    seen = classes[: len(classes) // 2]
+    seen = classes[: len(classes) // 2] if arguments.seen is None else np.array(arguments.seen, classes.dtype)
     taught = np.isin(labels, seen)
     new = ~np.isin(truth, seen)
     header("Method", "Validated on", "MAP@R", "Verdict")
@@ -169,6 +169,7 @@ def main() -> None:
     parser.add_argument("table", choices=list(tables))
     parser.add_argument("data", nargs="*")
     parser.add_argument("--methods", nargs="+", help="for pairs and unseen")
+    parser.add_argument("--seen", nargs="+", help="for unseen: the classes to learn from; by default the first half")
     parser.add_argument("--splits", type=int, default=3, help="for lmnn")
     parser.add_argument("--peer-python")
     parser.add_argument("--seed", type=int, default=0)

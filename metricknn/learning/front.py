@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 from metricknn.data.rows import Rows, read
 from metricknn.data.sparse import stays_sparse
+from metricknn.transforms.encoding import encoding_of
 from metricknn.transforms.linear import TruncatedSVD
-from metricknn.transforms.normalization import parse_chain
+from metricknn.transforms.normalization import chain_name, parse_chain
 from metricknn.transforms.projection import Projection, fit_transforms
 from metricknn.transforms.scaling import UnitRows
 from metricknn.transforms.transform import TrainingRows
@@ -25,6 +26,9 @@ def fit_front(training: TrainingRows, norm: str, pca: int | str | None, dim: int
     """Wide sparse rows get a truncated SVD in the place of PCA, unless ``norm`` or ``pca=None`` asks for dense ones."""
     width = training.rows.shape[1]
     chain = parse_chain("l2" if norm == "auto" else norm)
+    if encoding_of(chain):
+        projection = fit_transforms(chain[:1], training)
+        return Front(projection, projection.view(training.rows), chain_name(chain[1:]), pca)
     keeps_zeros = all(isinstance(step, UnitRows | TruncatedSVD) for step in chain)
     if not (stays_sparse(training.rows) and keeps_zeros and pca is not None and width > TruncatedSVD.components):
         projection = fit_transforms((), training)

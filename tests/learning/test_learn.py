@@ -221,9 +221,11 @@ def test_a_users_loss_gets_numbers_with_mean_0_and_variance_1():
     assert projection.history["loss"][0] == pytest.approx(1, abs=1e-5)
 
 
-def test_a_table_with_text_and_gaps_is_encoded_first():
+@pytest.mark.parametrize("norm", ["auto", "categorical-zscore"])
+def test_a_table_with_text_and_gaps_is_encoded_first(norm):
     table = pd.DataFrame({"noise": np.r_[np.nan, ROWS[1:, 0]], "kind": np.array(["elk", "fox", "owl"])[LABELS]})
-    projection = learn(table, LABELS, "lda", categorical=True, missing="median")
+    projection = learn(table, LABELS, "lda", categorical=True, missing="median", norm=norm)
+    assert projection.name.count("categorical") == 1
     found = projection.transform(table)
     assert naive.one_nn(found[:100], LABELS[:100], found[100:], LABELS[100:]) == 1
     assert set(projection.held_out) == set(projection.held_out_among(as_table(table, "rows", [projection])))
