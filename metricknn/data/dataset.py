@@ -91,14 +91,15 @@ def load_dataset(
         test: A file of test rows, with ``test_labels`` if it does not hold theirs.
         test_size: Where the files give no test rows, the share of each class to hold out: 0.4, or 0 for none.
         split: With False, no rows are held out, and only test rows that the files give are kept.
-        need_labels: With False, a file without labels is read too, and each row is labelled with its own name.
+        need_labels: With False, labels and identifiers are read if the file names them as such. Without labels, each
+            row is labelled with its own name.
         groups: A file, or a column or array of ``path``, whose groups the split keeps whole.
         seed: Seeds the split.
         layout: The fields of `ReadOptions`, such as ``label_column``, ``id_column`` and ``memory``.
     """
     if test_size is not None and not 0 <= test_size < 1:
         raise ValueError(f"`test_size` must be at least 0 and below 1, but is {test_size}")
-    options = ReadOptions(**layout)
+    options = ReadOptions(**layout, by_name=not need_labels)
     if path and test and Path(test).name == SPLITS and Path(test).resolve().parent == Path(path).resolve().parent:
         path = test  # that file picks the training rows too
         test = None
@@ -111,6 +112,8 @@ def load_dataset(
     else:
         table = read_table(path, options)
     if table.labels is None:
+        if test:
+            raise ValueError("`test` rows are scored by labels, but the data has none; give `labels`, or no `test`")
         return _unlabelled(Path(str(path)).resolve().name, table, groups, options)
     table = _with_test(table, test, test_labels, options)
     if groups and not options.group_column:

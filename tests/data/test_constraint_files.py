@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from metricknn import load_dataset
 from metricknn.data.readers.constraints import read_constraints
 
 NAMES = np.array(["elk", "fox, red", "owl", "7"])
@@ -56,3 +57,21 @@ def test_pairs_need_no_third_column_and_triplets_follow_their_header(read):
 def test_faults_are_named_with_their_line(read, text, ids, message):
     with pytest.raises(ValueError, match=message):
         read(text, ids=ids)
+
+
+@pytest.mark.parametrize("name", ["rows.csv", "rows.npz"])
+def test_the_datas_identifiers_and_labels_are_found_by_their_names(tmp_path, name):
+    """Numbers that identify rows would otherwise be taken for row numbers, in silence."""
+    (tmp_path / "rows.csv").write_text("id,a,label\n2,0.5,7\n0,1.5,7\n1,2.5,8\n")
+    np.savez(tmp_path / "rows.npz", X=[[0.5], [1.5], [2.5]], y=[7, 7, 8], ids=[2, 0, 1])
+    found = load_dataset(tmp_path / name, split=False, need_labels=False)
+    assert found.references.shape == (3, 1) and found.labelled
+    assert (list(map(int, found.ids)), list(map(int, found.labels))) == ([2, 0, 1], [7, 7, 8])
+
+
+def test_rows_without_labels_are_named_by_number_and_take_no_test_rows(tmp_path):
+    np.save(tmp_path / "rows.npy", np.eye(3) / 2)
+    found = load_dataset(tmp_path / "rows.npy", need_labels=False)
+    assert not found.labelled and found.labels.tolist() == [0, 1, 2]
+    with pytest.raises(ValueError, match="`test` rows are scored by labels"):
+        load_dataset(tmp_path / "rows.npy", test=tmp_path / "rows.npy", need_labels=False)

@@ -57,7 +57,9 @@ def read_constraints(path: FilePath, arity: int, count: int, ids: np.ndarray | N
     if (unknown := (members < 0) | (members >= count)).any():
         row, column = np.argwhere(unknown)[0]
         known = "no row has that identifier" if by_id else f"the rows are numbered 0 to {count - 1}"
-        remedy = "mend it" if by_id else "count from 0, or name the data's identifiers with `id_column`"
+        remedy = "count from 0, or name the data's identifiers with `id_column`"
+        if by_id:
+            remedy = "mend it, or for row numbers leave the identifiers out with `drop`"
         raise ValueError(f"line {lines[row].line} of {path.name} names {keys[row][column]!r}, but {known}; {remedy}")
     summary = f"{path.name}: {len(members):,} {kind}, by {'identifier' if by_id else 'row number from 0'}"
     if len(columns) == arity:

@@ -87,9 +87,17 @@ class _Arrays:
         }
         if options.labelled and "labels" not in vectors:
             vectors["labels"] = self.labels(matrix).vector(options)
+        if options.by_name:
+            vectors = self.found_by_name(matrix) | vectors
         table = self.oriented(matrix, len(vectors["labels"]) if "labels" in vectors else options.rows)
         by_number = replace(options, label_column=None, id_column=None, group_column=None)
         return replace(_split_columns(self.file, table, by_number), **vectors)
+
+    def found_by_name(self, matrix: Stored) -> dict[str, np.ndarray]:
+        fitting = {name for name, array in self.arrays.items() if array.is_vector and max(array.shape) in matrix.shape}
+        candidates = {"labels": self.called(*LABEL_NAMES), "ids": self.called("id", "ids")}
+        sure = {role: names[0] for role, names in candidates.items() if len(names) == 1 and names[0] in fitting}
+        return {role: self.arrays[name].vector(self.options) for role, name in sure.items()}
 
     def find(self, name: str) -> list[str]:
         paths = [path for path in (name.lstrip("/"), name.replace(".", "/")) if path in self.arrays]

@@ -53,6 +53,7 @@ class ReadOptions:
         missing: ``median`` if gaps are to be filled.
         task: ``regression`` or ``multilabel``, under which ``label_column`` may name several, as ``a,b,c``.
         labelled: Whether the file must hold labels. Either way, a column of labels is not a feature.
+        by_name: Whether labels and identifiers that nobody asked for are read too, if their names are the usual ones.
         rows: How many rows are expected, from labels in another file.
         width: How many features are expected, from the references. A split file then gives only its test part.
         names: The references' feature names.
@@ -74,6 +75,7 @@ class ReadOptions:
     missing: str | None = None
     task: str | None = None
     labelled: bool = False
+    by_name: bool = False
     rows: int | None = None
     width: int | None = None
     names: tuple[str, ...] | None = None

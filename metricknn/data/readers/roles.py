@@ -60,6 +60,9 @@ def assign_roles(file: str, columns: list[Column], options: ReadOptions, notes: 
         free.remove(label)
         if options.labelled:
             vectors["labels"] = label
+    if options.by_name:
+        vectors = _found_by_name(free, like_labels) | vectors
+        free = [column for column in free if column not in vectors.values()]
     # A second column of classes would give the answer away.
     if not options.width:
         notes += left_out_note(file, [column for column in like_labels if column in free], "labels")
@@ -103,6 +106,12 @@ def _named_as_labels(columns: list[Column], options: ReadOptions) -> list[Column
     # A column y of fractions is a coordinate, unless it repeats and nothing else can be the labels.
     alone = len(named) == 1 and options.labelled and options.label_column is None
     return [c for c in named if fold(c.name) != "y" or c.kind != "real" or (c.repeats and alone)]
+
+
+def _found_by_name(columns: list[Column], like_labels: list[Column]) -> dict[str, Column]:
+    like_ids = [c for c in columns if is_identifier(c.name) and c.kind in ("text", "whole") and not c.repeats]
+    candidates = {"labels": like_labels, "ids": [column for column in like_ids if not column.kept]}
+    return {role: found[0] for role, found in candidates.items() if len(found) == 1}
 
 
 def _label_column(
