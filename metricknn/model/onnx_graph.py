@@ -14,6 +14,7 @@ from metricknn.data.validation import check_choice
 from metricknn.transforms.encoding import ScaledTableEncoding, TableEncoding
 from metricknn.transforms.linear import Linear
 from metricknn.transforms.network import Network
+from metricknn.transforms.roots import Sqrt
 from metricknn.transforms.scaling import Center, UnitRows, ZScore
 
 if TYPE_CHECKING:
@@ -75,6 +76,10 @@ def _center(graph: Graph, rows: str, step: Center) -> str:
     return graph("Div", graph("Sub", rows, step.shift), step.scale)
 
 
+def _sqrt(graph: Graph, rows: str, step: Sqrt) -> str:
+    return graph("Mul", graph("Sign", rows), graph("Sqrt", graph("Abs", rows)))
+
+
 def _linear(graph: Graph, rows: str, step: Linear) -> str:
     centred = rows if step.mean is None else graph("Sub", rows, step.mean)
     return graph("MatMul", centred, step.matrix.T)
@@ -107,6 +112,7 @@ WRITERS: dict[type, Callable[[Graph, str, Any], str]] = {
     UnitRows: _unit_rows,
     Center: _center,
     ZScore: _center,
+    Sqrt: _sqrt,
     Linear: _linear,
     Network: _network,
     TableEncoding: _filled,

@@ -13,6 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse import eye_array
 
 import metricknn as mk
+from metricknn.model.onnx_graph import WRITERS
 from metricknn.transforms.network import Network
 
 X, y = sample(rows=80, width=6)
@@ -43,6 +44,8 @@ def run_onnx(model, folder, rows=Q, dtype="float32"):
     ("transforms", "metric"),
     [
         *((norm, "euclidean") for norm in ("none", "l1", "l2", "l0.5", "l3", "max", "center", "zscore+l2+center")),
+        ("center+sqrt+l2", "euclidean"),
+        ("svd3", "euclidean"),
         (["l2", mk.PCA(3)], "cosine"),
         (["zscore", LEARNED, "l2"], "euclidean"),
         ("l2", "mahalanobis"),
@@ -53,6 +56,10 @@ def test_onnx_maps_rows_as_the_model_does(transforms, metric, tmp_path):
     model = fit(transforms, metric)
     assert_allclose(run_onnx(model, tmp_path)[0], model.transform(Q), rtol=1e-5, atol=1e-5)
     assert_allclose(run_onnx(model, tmp_path, dtype="float64")[0], model.transform(Q), rtol=1e-12, atol=1e-12)
+
+
+def test_every_built_in_transform_has_a_form_in_onnx():
+    assert set(WRITERS) == set(mk.TRANSFORMS.values())
 
 
 def test_onnx_normalises_rows_whose_squares_would_overflow_or_vanish(tmp_path):
@@ -137,6 +144,7 @@ def test_packed_bits_give_a_binary_index():
     ("transforms", "metric", "message"),
     [
         ("l1", "euclidean", "cannot apply the step l1"),
+        ("sqrt", "euclidean", "cannot apply the step sqrt"),
         (NETWORK, "euclidean", "cannot apply the step network"),
         ("max+center", "cosine", "cannot apply the step max"),
         *(("none", name, f"no {name} distance") for name in ("hellinger", "kl", "itakura-saito", "hamming")),
