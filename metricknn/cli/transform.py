@@ -27,6 +27,7 @@ def command(model_path: str, path: str, output: str, float32: bool, layout: dict
     from metricknn.data.files import atomic_output
     from metricknn.data.npy_output import write_npy
     from metricknn.data.rows import blocks
+    from metricknn.data.sparse import announce_dense
 
     suffix = ".csv" if output == "-" else Path(output).suffix.lower() or ".npy"
     suffixes = [".npy"] if float32 else [".npy", ".csv"]
@@ -34,6 +35,7 @@ def command(model_path: str, path: str, output: str, float32: bool, layout: dict
         raise ValueError(f"cannot write {output}: give -o a name that ends in {' or '.join(suffixes)}")
     model, table = read_model_and_rows(model_path, path, layout, memory)
     rows = model.view(table.features)
+    announce_dense(rows, "transform")
     if suffix == ".npy":
         with progress_beside(output) as progress, atomic_output(output) as draft, draft.open("wb") as file:
             write_npy(file, rows, "float32" if float32 else "float64", progress)

@@ -104,13 +104,16 @@ def read_as_stored(rows: Rows, index: slice | np.ndarray = slice(None)) -> Rows:
     return SparseRows(read_sparse(rows, index)) if is_sparse(rows) else read(rows, index)
 
 
-def announce_dense(rows: Rows, cause: str) -> None:
-    """Before ``cause`` makes sparse rows dense: refuse if they could not fit, and warn if they would be large."""
+def announce_dense(rows: Rows, cause: str, instead: str = "search with the model itself") -> None:
+    """Before ``cause`` makes sparse rows dense: refuse if they could not fit, and warn if they would be large.
+
+    ``instead`` is what the user can do to keep them sparse.
+    """
     if not stays_sparse(rows):
         return
     count, width = rows.shape
     size = 8 * count * width
-    remedy = 'keep them sparse with a metric such as cosine, or narrow them first with `norm="svd256"`'
+    remedy = f'{instead}, or narrow the rows first with `norm="svd256"`'
     what = f"{cause} makes {count:,} sparse rows of {width:,} features dense, which"
     if size > _WORTH_A_WARNING:
         require_memory(size, what, remedy)

@@ -9,7 +9,7 @@ from metricknn.data.sparse import announce_dense
 
 def column_mean(rows: Rows) -> np.ndarray:
     """Each column's mean; exactly its value where the column is constant."""
-    announce_dense(rows, "taking off the columns' means")
+    announce_dense(rows, "taking off the columns' means", "do without centring, as l2 and cosine do")
     first = read(rows, slice(0, 1))[0].astype(np.float64)
     return first + sum(((block - first) / rows.shape[0]).sum(axis=0) for _, block in blocks(rows))
 

@@ -10,6 +10,7 @@ from metricknn.data.extras import import_extra
 from metricknn.data.files import FilePath, atomic_output
 from metricknn.data.memory import require_memory
 from metricknn.data.rows import block_rows, blocks, read
+from metricknn.data.sparse import announce_dense
 from metricknn.search import Metric
 from metricknn.transforms.encoding import TableEncoding
 from metricknn.transforms.linear import Linear
@@ -132,6 +133,7 @@ def _check_size(model: "Model", name: str) -> None:
         size += 24 * model.projection.features**2
     what = f"a Faiss index of {count:,} rows by {dim:,} features"
     require_memory(size, what, "make a model of fewer features, or search with the model itself")
+    announce_dense(model.view(model.references), "a Faiss index")
 
 
 def _check_zeros(model: "Model", name: str) -> None:

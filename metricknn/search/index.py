@@ -52,7 +52,8 @@ class Index:
         self.metric = Metric.of(named, p=p, matrix=matrix, smoothing=smoothing)
         self._names = column_names(references)
         if not is_searched_sparse(self.references, self.metric, self.engine):
-            announce_dense(self.references, '`backend="cuda"`' if self.engine.backend == "cuda" else self.metric.name)
+            cause = '`backend="cuda"`' if self.engine.backend == "cuda" else self.metric.name
+            announce_dense(self.references, cause, "search on the CPU under a metric such as cosine")
         self._log = Log()
         with self._log.timing("prepare"):
             self._fitted = metric if isinstance(metric, FittedMetric) else self.metric.fit(self.references)

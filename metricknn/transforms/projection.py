@@ -10,6 +10,7 @@ import numpy as np
 
 from metricknn.data.copies import fingerprints
 from metricknn.data.rows import Rows, Selected, read
+from metricknn.data.sparse import announce_dense
 from metricknn.data.tables import ColumnTypes
 from metricknn.data.validation import check_rows
 from metricknn.transforms.encoding import TableEncoding, encoding_of, with_encoding
@@ -109,7 +110,9 @@ class Projection(Transform):
         """Project rows shaped (n, features) to float64 rows shaped (n, dim)."""
         names = self.encoding.names if self.encoding else None
         rows = check_rows(rows, "rows", width=self.features, names=names, types=self.column_types)
-        return read(self.view(rows)).astype(np.float64, copy=False)
+        view = self.view(rows)
+        announce_dense(view, "transform")
+        return read(view).astype(np.float64, copy=False)
 
     def alike(self, rows: Any, others: Any) -> np.ndarray:
         """Whether each of ``rows`` is within the ``threshold`` of the row of ``others`` in the same place."""
