@@ -17,7 +17,7 @@ from metricknn.data.validation import check_choice, check_count
 from metricknn.estimators.base import Estimator, validate_queries
 from metricknn.estimators.metrics import PairwiseRows, is_only_theirs, translate
 from metricknn.model import Model, Pipeline
-from metricknn.search import EngineOptions, Neighbors, Vote
+from metricknn.search import Engine, EngineOptions, Neighbors, Vote
 from metricknn.search.precomputed import DistanceTable
 from metricknn.search.radius import as_graph, cut_to
 from metricknn.transforms.projection import norm_and_pca
@@ -38,7 +38,9 @@ class NeighborsEstimator(Estimator):
         self, X: Any, vote: Vote | None = None, labels: Any = None, task: str = "classification"
     ) -> None:
         """X has been validated. Rows without labels count as one class."""
-        check_count("n_neighbors", self.n_neighbors)
+        if self.n_neighbors is not None:  # radius queries need none
+            check_count("n_neighbors", self.n_neighbors)
+        Engine(**self._engine)  # a bad setting is refused by `fit`, as in scikit-learn
         check_choice("algorithm", self.algorithm, _ALGORITHMS)
         self.n_samples_fit_ = X.shape[0]
         self.effective_metric_ = self.metric

@@ -4,7 +4,7 @@ from typing import Any, Self
 
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
-from metricknn.data.validation import check_choice
+from metricknn.data.validation import check_choice, check_count
 from metricknn.estimators.base import validate_input
 from metricknn.estimators.neighbors import MODES, NeighborsEstimator
 
@@ -25,7 +25,7 @@ class NeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Ne
 
     def __init__(
         self,
-        n_neighbors: int = 5,
+        n_neighbors: int | None = 5,
         *,
         mode: str = "distance",
         radius: float | None = None,
@@ -58,4 +58,4 @@ class NeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Ne
         """A CSR matrix shaped (n, references), with each row stored nearest first."""
         if self.radius is not None:
             return self.radius_neighbors_graph(X, mode=self.mode, sort_results=True)
-        return self.kneighbors_graph(X, self.n_neighbors + (self.mode == "distance"), self.mode)
+        return self.kneighbors_graph(X, check_count("n_neighbors", self.n_neighbors) + (self.mode == "distance"), self.mode)

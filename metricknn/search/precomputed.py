@@ -72,7 +72,7 @@ def _checked(table: Any, width: int | None) -> Rows:
         if least < 0:
             raise ValueError(
                 f"Negative values in data passed to precomputed distance matrix, down to {least:g}; "
-                "give distances, not similarities"
+                "give distances, not similarities, and clip any rounding error at 0"
             )
     return rows
 

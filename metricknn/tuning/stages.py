@@ -105,9 +105,10 @@ class Stages:
         with self._stoppable("there is no linear probe"), threadpool_limits(self.evaluator.engine.threads, "blas"):
             progress = until(deadline, race.progress, "linear probe")
             try:
+                probe = score_probe(self.problem, race.folds, (*self.start, *self._svd), self.evaluator.score, progress)
                 if self._svd:
                     self.notes.append("The linear probe saw the sparse rows through a truncated SVD, as learners do.")
-                return score_probe(self.problem, race.folds, (*self.start, *self._svd), self.evaluator.score, progress)
+                return probe
             except ValueError as error:
                 self.notes.append(f"There is no linear probe: {error}.")
         return None

@@ -137,7 +137,7 @@ def test_dbscan_and_spectral_clustering_cluster_as_on_their_own_search():
     rows = np.vstack([X, X[:9]])
     expected = DBSCAN(5, min_samples=3).fit_predict(rows)
     assert len(set(expected)) > 3
-    chained = make_pipeline(mk.NeighborsTransformer(radius=5), DBSCAN(5, min_samples=3, metric="precomputed"))
+    chained = make_pipeline(mk.NeighborsTransformer(None, radius=5), DBSCAN(5, min_samples=3, metric="precomputed"))
     assert_array_equal(chained.fit_predict(rows), expected)
     spectral = {"n_clusters": 3, "n_neighbors": 10, "random_state": 0}
     chained = make_pipeline(
@@ -165,6 +165,11 @@ def test_dbscan_and_spectral_clustering_cluster_as_on_their_own_search():
 def test_settings_that_cannot_work(settings, message):
     with pytest.raises(ValueError, match=message):
         mk.KNNClassifier(**settings).fit(np.abs(X), y).predict(Q)
+
+
+def test_fit_refuses_a_bad_setting_of_the_engine():
+    with pytest.raises(ValueError, match="unknown backend"):
+        mk.KNNClassifier(backend="abacus").fit(X, y)
 
 
 def test_there_is_no_model_that_would_predict_otherwise():
