@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.model_selection import GridSearchCV
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
+from sklearn.utils import get_tags
 from sklearn.utils.estimator_checks import check_estimator
 
 import metricknn as mk
@@ -27,7 +28,10 @@ y = np.array(["9", "10", "2"])[codes - 1]
     ids=repr,
 )
 def test_scikit_learn_accepts_it(estimator):
-    results = check_estimator(estimator, on_fail=None, on_skip=None)
+    cannot_pass = {}
+    if get_tags(estimator).input_tags.pairwise:
+        cannot_pass["check_class_weight_classifiers"] = "it gives the similarities of an RBF kernel as distances"
+    results = check_estimator(estimator, expected_failed_checks=cannot_pass, on_fail=None, on_skip=None)
     assert {result["check_name"]: result["exception"] for result in results if result["status"] == "failed"} == {}
     assert len(results) > 40
 

@@ -12,6 +12,7 @@ from sklearn.manifold import TSNE, Isomap
 from sklearn.metrics import adjusted_rand_score, pairwise_distances
 from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
+from threadpoolctl import threadpool_limits
 
 import metricknn as mk
 
@@ -127,7 +128,8 @@ def test_sparse_rows_stay_sparse():
 def test_tsne_and_isomap_embed_as_on_their_own_search():
     tsne = {"perplexity": 5, "init": "random", "random_state": 0, "max_iter": 250}
     chained = make_pipeline(mk.NeighborsTransformer(16), TSNE(metric="precomputed", **tsne))
-    assert_allclose(chained.fit_transform(X[:40]), TSNE(**tsne).fit_transform(X[:40]), atol=1e-4)
+    with threadpool_limits(1, "openmp"):  # on a busy machine its threads wait a minute for each other
+        assert_allclose(chained.fit_transform(X[:40]), TSNE(**tsne).fit_transform(X[:40]), atol=1e-4)
     chained = make_pipeline(mk.NeighborsTransformer(10), Isomap(n_neighbors=10, metric="precomputed")).fit(X)
     assert_allclose(chained.transform(Q), Isomap(n_neighbors=10).fit(X).transform(Q), atol=1e-8)
 
