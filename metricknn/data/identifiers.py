@@ -5,6 +5,7 @@ import numpy as np
 _ROWS_FOR_COUNTER = 10
 _ROWS_FOR_DISTINCT = 30
 _MOST_SUSPECTS = 3
+_DAYS = (32_874, 51_136)  # a spreadsheet's numbers for the first days of 1990 and 2040
 
 
 def counters(sample: np.ndarray, least_rows: int = _ROWS_FOR_COUNTER) -> list[int]:
@@ -23,6 +24,16 @@ def suspects(sample: np.ndarray) -> list[int]:
     if 0 < len(distinct) <= min(_MOST_SUSPECTS, sample.shape[1] - 1):
         return distinct
     return counters(sample) or _serial_numbers(sample.astype(float))
+
+
+def serial_dates(sample: np.ndarray) -> list[int]:
+    """The few columns, among others, that hold only whole numbers which a spreadsheet would show as recent dates."""
+    if len(sample) < _ROWS_FOR_COUNTER:
+        return []
+    first, last = _DAYS
+    values = sample.astype(float)
+    found = np.flatnonzero(((values >= first) & (values < last) & (values == values.round())).all(axis=0))
+    return found.tolist() if len(found) <= min(_MOST_SUSPECTS, sample.shape[1] - 1) else []
 
 
 def _serial_numbers(sample: np.ndarray) -> list[int]:

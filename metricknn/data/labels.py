@@ -39,6 +39,7 @@ class Labels:
         """Other rows' labels in this numbering. Classes that are new here get the numbers after the last one.
 
         Files differ in how they store a label, so ``b"7"``, ``"7"`` and ``7`` meet where the two sides differ in type.
+        ``"7.0"`` meets ``"7"`` unless one side has both.
         """
         other = Labels.encode(labels, name, rows=rows)
         known, given = _comparable(self.classes.tolist(), other.classes.tolist())
@@ -81,7 +82,16 @@ def _comparable(known: list[Any], given: list[Any]) -> tuple[list[Any], list[Any
         # "007" and "7" must stay two classes.
         if not kinds[0] & kinds[1] and len(set(map(convert, known))) == len(known):
             return list(map(convert, known)), list(map(convert, given))
+    plain_known = list(map(_without_point, known))
+    plain_given = list(map(_without_point, given))
+    if len(set(plain_known)) == len(known) and len(set(plain_given)) == len(given):
+        return plain_known, plain_given
     return known, given
+
+
+def _without_point(label: Any) -> Any:
+    """``"7.0"`` as ``"7"``: pandas writes whole numbers so from a column that once had a gap."""
+    return re.sub(r"^(-?\d+)\.0$", r"\1", label) if isinstance(label, str) else label
 
 
 def _number_or_text(label: Any) -> Decimal | str:

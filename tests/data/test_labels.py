@@ -69,6 +69,10 @@ def test_labels_of_the_wrong_shape():
         (["007", "8"], ["7"], [2]),
         ([True, False], ["False", "True"], [1, 0]),
         ([1, "1"], ["1"], [1]),
+        (["elk", "1", "-2"], ["-2.0", "1.0", "3.0"], [2, 1, 3]),
+        (["1.0", "2.0"], ["2"], [1]),
+        (["1", "1.0"], ["1.0"], [1]),
+        (["1.1", "10"], ["1.10", "1"], [2, 3]),
     ],
 )
 def test_test_labels_meet_their_classes_in_any_type(known, given, codes):

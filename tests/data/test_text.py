@@ -192,6 +192,31 @@ def test_identifiers_never_become_features_unnoticed(load):
         load(serial, drop=("cereal",))
 
 
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_a_spreadsheets_dates_never_become_a_feature_unnoticed(load):
+    content = frame(X, y).assign(seen=45_300 + np.arange(24) % 4).to_csv(index=False)
+    with pytest.warns(UserWarning, match="'seen' .* could be a spreadsheet's dates"):
+        load(content)
+    assert load(content, keep=["seen"]).references.shape == (24, 4)
+
+
+@pytest.mark.parametrize(
+    "top", ["", "Trees\n\nlabel,v\n", "sep=,\nlabel,v\n", "Exported,2024-01-03\nlabel,v\n", "about,\nlabel,v\n"]
+)
+def test_a_list_without_brackets_keeps_its_first_number_under_any_title(top, load):
+    rows = np.c_[X, X]
+    lines = [f"{'abc'[code - 1]},{' '.join(map(str, row))}\n" for code, row in zip(codes, rows.tolist(), strict=True)]
+    dataset = load(top + "".join(lines))
+    assert_array_equal(dataset.references, rows)
+    assert set(dataset.labels) == set("abc")
+
+
+def test_a_decimal_comma_beside_many_whole_numbers_starts_no_list(load):
+    rows = np.c_[X[:, :1], np.arange(24 * 20).reshape(24, 20) % 7]
+    lines = [f"{'abc'[row % 3]},{rows[row, 0]},{','.join(map('{:.0f}'.format, rows[row, 1:]))}\n" for row in range(24)]
+    assert_array_equal(load(european("".join(lines))).references, rows)
+
+
 def test_a_flag_names_one_column_by_name_or_else_by_number(load):
     assert_array_equal(load(SAVED_AS["numbers for names"], drop=("1",)).references, X[:, [0, 2]])
     assert_array_equal(load(SAVED_AS["label first"], drop=("-1",)).references, X[:, :2])

@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 
 from metricknn.data.files import FilePath
-from metricknn.data.identifiers import suspects
+from metricknn.data.identifiers import serial_dates, suspects
 from metricknn.data.readers import awa2
 from metricknn.data.readers.arff import open_arff
 from metricknn.data.readers.containers import choose_table, choose_vector
@@ -153,9 +153,11 @@ def _checked(table: FileRows, title: str, options: ReadOptions) -> FileRows:
 
 def _warn_of_identifiers(table: FileRows, title: str) -> None:
     sample = read(table.features, slice(0, max(block_rows(table.features.shape[1]), 100)))
-    for place in sorted(set(suspects(sample)) - {*table.kept, *table.text}):
+    doubts = dict.fromkeys(serial_dates(sample), "could be a spreadsheet's dates")
+    doubts |= dict.fromkeys(suspects(sample), "seldom or never repeat, as an identifier would")
+    for place in sorted(set(doubts) - {*table.kept, *table.text}):
         warnings.warn(
-            f"{table.column_title(place)} of {title} holds whole numbers that seldom or never repeat, as an identifier "
-            "would, but is used as a feature; leave it out with `id_column` or `drop`, or confirm it with `keep`",
+            f"{table.column_title(place)} of {title} holds whole numbers that {doubts[place]}, "
+            "but is used as a feature; leave it out with `id_column` or `drop`, or confirm it with `keep`",
             stacklevel=2,
         )

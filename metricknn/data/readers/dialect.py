@@ -13,6 +13,7 @@ from metricknn.data.readers.header import find_header, header_names, usual_width
 from metricknn.data.readers.options import ReadOptions
 
 _SEPARATORS = ("\t", ";", ",", "|", WHITESPACE)
+_TOP_ROWS = 20
 _THOUSANDS_OR_DECIMALS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 # The last mark of a number is its decimal mark, unless the mark before it is the same.
 _DECIMAL_MARK = re.compile(r"(?:^|([.,]))[^.,]*(?!\1)([.,])[^.,]*$")
@@ -58,19 +59,30 @@ def _merit(rows: list[Record], separator: str) -> tuple[float, ...]:
     tail = rows[-5:]
     if not tail:
         return ()
-    several = usual_width(tail) > 1
+    width = usual_width(tail)
+    several = width > 1
+    regular = several and all(row.width == width for row in tail)
+    # Any of these may be the header, since a title can stand above it.
+    headers = [row for row in rows[:_TOP_ROWS] if regular and row.width == width and _holds_no_numbers(row)]
     cells = [cell for row in tail for cell in row.cells if cell]
     lists = set(filter(is_list, cells))
-    # Without brackets, a list is told from the rest of a row only by a header that has one name for it.
-    first = rows[0]
-    under_header = (
-        several and all(row.width == first.width for row in tail) and not any(map(is_numeric, first.cells[1:]))
-    )
-    whole = {cell for cell in lists if under_header or is_bracketed(cell)}
+    # Without brackets, a list is told from the rest of a row by a header that has one name for it, or by a word.
+    after_a_word = regular and not separator.isspace() and all(_is_word(row.cell(width - 2)) for row in tail)
+    set_apart = bool(headers) or after_a_word
+    whole = {cell for cell in lists if set_apart or is_bracketed(cell)}
     items = [item for cell in cells for item in (printed_items(cell) if cell in whole else [cell])]
     share = sum(map(is_number, items)) / len(items)
-    known_names = separator != WHITESPACE and any(fold(cell) in (*LABEL_NAMES, "embedding") for cell in first.cells)
-    return under_header and known_names, bool(whole) and several, several and share > 0, share, several
+    names = {fold(cell) for row in headers for cell in row.cells}
+    known_names = separator != WHITESPACE and not names.isdisjoint((*LABEL_NAMES, "embedding"))
+    return known_names, bool(whole) and several, several and share > 0, share, several
+
+
+def _is_word(cell: str) -> bool:
+    return not is_numeric(cell) and not any(separator in cell for separator in _SEPARATORS)
+
+
+def _holds_no_numbers(row: Record) -> bool:
+    return not any(map(is_numeric, row.cells[1:]))
 
 
 def column_kind(name: str, cells: list[str]) -> Kind:
