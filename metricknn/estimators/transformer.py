@@ -58,4 +58,5 @@ class NeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Ne
         """A CSR matrix shaped (n, references), with each row stored nearest first."""
         if self.radius is not None:
             return self.radius_neighbors_graph(X, mode=self.mode, sort_results=True)
-        return self.kneighbors_graph(X, check_count("n_neighbors", self.n_neighbors) + (self.mode == "distance"), self.mode)
+        k = check_count("n_neighbors", self.n_neighbors) + (self.mode == "distance")
+        return self.kneighbors_graph(X, k, self.mode)
