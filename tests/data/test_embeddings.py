@@ -61,6 +61,8 @@ LOST = {
     "a series": lambda row: str(pd.Series(row)),
     "an address": lambda row: f"[F@{hash(row[0]) % 2**32:x}",
     "base64": lambda row: base64.b64encode(row.tobytes()).decode(),
+    "hexadecimal": lambda row: row.tobytes().hex(),
+    "printed bytes": lambda row: str(row.tobytes()),
 }
 
 
@@ -98,6 +100,25 @@ def test_lost_numbers_are_refused_under_any_name_and_in_any_row(form, tmp_path):
         whole(table(tmp_path / "a.csv", cells, "out"))
     with pytest.raises(ValueError, match=r"line 13, column 3 \('out'\)"):
         whole(table(tmp_path / "a.csv", [*map(str, rows(64)[:11].tolist()), cells[11]], "out"))
+
+
+@pytest.mark.parametrize("form", ["base64", "hexadecimal", "printed bytes"])
+def test_spelled_bytes_are_refused_under_any_name(form, tmp_path):
+    with pytest.raises(ValueError, match=r"line 2, column 3 \('out'\) .* bytes of no stated type"):
+        whole(table(tmp_path / "a.csv", [LOST[form](row) for row in rows(64)], "out"))
+
+
+def test_hashes_and_sequences_of_letters_are_no_embedding(tmp_path):
+    hashes = [row.tobytes().hex() for row in rows(8)]
+    bases = ["".join("ACGT"[int(value * 256) % 4] for value in row) for row in rows(300)]
+    for cells in (hashes, bases):
+        assert whole(table(tmp_path / "a.csv", cells, "out")).feature_names == ("tokens",)
+
+
+def test_a_sparse_vector_without_its_size_is_refused(tmp_path):
+    cells = [{"indices": [3, 70], "values": row} for row in rows(2).tolist()]
+    with pytest.raises(ValueError, match="without its size"):
+        whole(table(tmp_path / "a.parquet", cells, "out"))
 
 
 NESTED = {

@@ -217,6 +217,38 @@ def test_h5ad():
         mk.load_dataset("a.h5ad", test=write_h5ad("b.h5ad", "abdc"))
 
 
+def test_a_sparse_matrix_in_matlab_73():
+    write_matlab73("a.mat", {"y": y.tolist()})
+    columns = sparse.csc_array(HOLES)
+    with h5py.File("a.mat", "r+") as file:
+        file["X/data"] = columns.data
+        file["X/ir"] = columns.indices.astype(np.uint64)
+        file["X/jc"] = columns.indptr.astype(np.uint64)
+        file["X"].attrs["MATLAB_sparse"] = np.uint64(len(HOLES))
+    assert is_sparse(reads("a.mat", HOLES).references)
+
+
+def test_a_matlab_table_is_called_that():
+    write_matlab73("new.mat", {"T": np.zeros(6)})
+    with h5py.File("new.mat", "r+") as file:
+        file["T"].attrs.update({"MATLAB_class": np.bytes_("table"), "MATLAB_object_decode": 3})
+
+    def element(kind, content):
+        return np.array([kind, len(content)], "<u4").tobytes() + content + bytes(-len(content) % 8)
+
+    def flags(matlab_class):
+        return element(6, np.array([matlab_class, 0], "<u4").tobytes())
+
+    handle = flags(13) + element(5, np.ones(2, "<i4").tobytes()) + element(1, b"") + element(6, bytes(4))
+    names = element(1, b"T") + element(1, b"MCOS") + element(1, b"table")
+    savemat("old.mat", {"X": X})
+    with open("old.mat", "ab") as file:
+        file.write(element(14, flags(17) + names + element(14, handle)))
+    for name in ("new.mat", "old.mat"):
+        with pytest.raises(ValueError, match=r"is a MATLAB table.*table2array"):
+            reads(name)
+
+
 def test_matlab_structs():
     savemat("one.mat", {"data": {"X": X, "y": y.astype(object), "settings": {"seed": 1}}})
     savemat("array.mat", {"samples": np.array(list(zip(X, y, strict=True)), [("features", "O"), ("label", "O")])})

@@ -24,6 +24,7 @@ _FRACTION = re.compile(r"-?\d+\.\d+(?:e[-+]?\d+)?")
 _WITHOUT_NUMBERS = re.compile(
     r"\[\s*(?:-?[\d.e+-]+[,\s]+){2,}[\d.e+-]*(?:\.\.\.|\u2026)|^<.*sparse (?:matrix|array)|^\[[FD]@|^System\.\w+\[\]$"
 )
+_BASE64_OR_HEX = re.compile(r"(?:\\x)?[A-Za-z\d+/_-]+={0,2}")
 _GEOMETRY = re.compile(r"geom|polygon|POLYGON|LINESTRING|MULTIPOINT|coordinates|bbox|boxes|segmentation|offsets")
 _FEWEST_FRACTIONS = 5  # fewer may be a place, a colour or a box
 _FEWEST_WHOLE = 16
@@ -74,6 +75,8 @@ def _in_record(record: dict[Any, Any]) -> np.ndarray | SparseVector:
         if record["indices"] is None:
             return embedding_in(record["values"])
         return SparseVector(int(record["size"]), record["indices"], record["values"])
+    if _lacks_its_size(record):
+        raise ValueError("holds a sparse vector's indices and values without its size")
     if list(map(str, record)) == list(map(str, range(len(record)))):  # JavaScript writes a typed array so
         return _floats(list(record.values()))
     if list(record) in (["element"], ["item"]):  # Parquet's own wrapping of a list's items, which some writers expose
@@ -84,7 +87,13 @@ def _in_record(record: dict[Any, Any]) -> np.ndarray | SparseVector:
     return embedding_in(found[0])
 
 
+def _lacks_its_size(cell: Any) -> bool:
+    return isinstance(cell, dict) and set(cell) == {"indices", "values"} and cell["indices"] is not None
+
+
 def _printed(text: str) -> np.ndarray | SparseVector:
+    if _spells_bytes(text):
+        raise ValueError("holds bytes of no stated type in place of a list of numbers")
     if "..." in text or "\u2026" in text:
         raise ValueError("was printed with '...' in place of most of its numbers")
     if sum(map(text.count, "[({")) != sum(map(text.count, "])}")):
@@ -139,7 +148,7 @@ def _gives_itself_away(cell: Any) -> bool:
         return isinstance(embedding_in(cell), SparseVector)
     except ValueError:
         if not isinstance(cell, str):
-            return False
+            return _lacks_its_size(cell)
     fractions = _FRACTION.findall(cell)
     mostly_fractions = len(fractions) >= _FEWEST_FRACTIONS and 2 * len("".join(fractions)) > len("".join(cell.split()))
     return mostly_fractions or bool(_WITHOUT_NUMBERS.search(cell))
@@ -156,7 +165,20 @@ def list_kind(name: str, cells: list[Any]) -> Literal["list", "probable"] | None
         return None
     if isinstance(cells[0], bytes):
         return "probable" if len(set(map(len, cells))) == 1 and len(cells[0]) >= _FEWEST_BYTES else None
+    if all(map(_spells_bytes, cells)):
+        is_printed = cells[0].endswith(("'", '"'))  # the length of those depends on the values
+        return "probable" if is_printed or len(set(map(len, cells))) == 1 else None
     return "probable" if 2 * sum(map(_gives_itself_away, cells)) > len(cells) or _are_long(name, cells) else None
+
+
+def _spells_bytes(cell: Any) -> bool:
+    """Whether it is many bytes as Python prints them, or in base64 or hexadecimal digits."""
+    if not isinstance(cell, str):
+        return False
+    if cell.startswith(("b'", 'b"')):
+        return 4 * cell.count("\\x") >= _FEWEST_BYTES
+    is_long = len(cell) >= _FEWEST_BYTES * 4 / 3
+    return is_long and bool(_BASE64_OR_HEX.fullmatch(cell)) and not (cell.isalpha() or cell.isdecimal())
 
 
 def _are_long(name: str, cells: list[Any]) -> bool:

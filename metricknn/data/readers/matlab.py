@@ -25,7 +25,7 @@ def open_matlab(path: Path) -> dict[str, Stored]:
 
     with reading(path), path.open("rb") as file:
         version = matlab.matfile_version(file)[0]
-        variables = matlab.whosmat(file) if version < 2 else None
+        variables = _variables_5(path, file) if version < 2 else None
         if version == 1:
             _check_complete(file, path.stat().st_size)
     if variables is None:
@@ -46,9 +46,29 @@ def open_matlab(path: Path) -> dict[str, Stored]:
     return arrays
 
 
+def _variables_5(path: Path, file: IO[bytes]) -> list[tuple[str, tuple[int, ...], str]]:
+    """Each variable's name, shape and class. SciPy cannot list a file in which one is an object."""
+    from scipy.io import matlab
+
+    try:
+        return [variable for variable in matlab.whosmat(file) if variable[0] != "__function_workspace__"]
+    except TypeError:
+        if any(isinstance(value, matlab.MatlabOpaque) for value in matlab.loadmat(file).values()):
+            raise _object_refusal(f"a variable in {path.name}", "table, string, categorical or other object") from None
+        raise
+
+
+def _object_refusal(title: str, kind: str) -> Refusal:
+    return Refusal(f"{title} is a MATLAB {kind}; save it through cellstr or table2array, or leave it out")
+
+
 def _fields(path: Path, name: str, value: Any) -> dict[str, Stored]:
     """A struct's arrays, with names such as ``data/X``. An array of structs has a sample in each element."""
+    from scipy.io.matlab import MatlabOpaque
+
     title = f"{name!r} in {path.name}"
+    if isinstance(value, MatlabOpaque):
+        return {}
     if hasattr(value, "tocsr"):
         return {name: Stored.of_sparse(title, value.shape, lambda: value)}
     if value.dtype.names is None:
@@ -98,6 +118,7 @@ def _stacked(cells: list[Any]) -> np.ndarray:
 
 def _open_73(path: Path) -> dict[str, Stored]:
     arrays = {}
+    objects = []
     for name, dataset in datasets(path).items():
         group = dataset.parent
         if "MATLAB_sparse" in group.attrs:
@@ -106,6 +127,10 @@ def _open_73(path: Path) -> dict[str, Stored]:
             arrays[name] = Stored.of_sparse(f"{name!r} in {path.name}", shape, partial(_sparse_73, group, shape))
         elif not name.startswith("#"):
             arrays[name] = _stored_73(path, name, dataset)
+            if "MATLAB_object_decode" in dataset.attrs:
+                objects.append(_object_refusal(arrays[name].title, _class(dataset)))
+    if objects and len(objects) == len(arrays):
+        raise objects[0]
     return arrays
 
 
@@ -122,7 +147,7 @@ def _stored_73(path: Path, name: str, dataset: Any) -> Stored:
 
     def load() -> np.ndarray:
         if "MATLAB_object_decode" in dataset.attrs:
-            raise Refusal(f"{stored.title} is a MATLAB {_class(dataset)}; save it through cellstr or table2array")
+            raise _object_refusal(stored.title, _class(dataset))
         items = stored.load().T
         if _class(dataset) == "char":
             return np.array([_characters(row).rstrip() for row in items])
