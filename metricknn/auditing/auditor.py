@@ -89,20 +89,35 @@ def audit(
     if finder.nearest.min() < 0:
         message = f"no copies or leaks can be found under {index.metric.label}; choose another `metric`"
         warnings.warn(message, stacklevel=2)
-    duplicates = _duplicates(*_copies(finder, nearest.neighbors), problem.labels.codes)
+    duplicates, duplicate_distances = _duplicates(*_copies(finder, nearest.neighbors), problem.labels.codes)
 
-    leaks = (np.empty((0, 2), np.int64), np.empty(0))
+    leaks = np.empty((0, 2), np.int64)
+    leak_distances = np.empty(0)
     outcome = None
     if problem.queries is not None:
-        leaks, outcome = _test(index, problem, fitted, min(k, count), named(progress, "checking test rows"))
-    found = (checker.suspicion, checker.suggested, nearest.neighbors, *duplicates, *leaks)
-    return Audit(problem, fitted, index.metric, k, settings, *found, outcome)
+        testing = named(progress, "checking test rows")
+        leaks, leak_distances, outcome = _test(index, problem, fitted, min(k, count), testing)
+    return Audit(
+        problem=problem,
+        projection=fitted,
+        metric=index.metric,
+        k=k,
+        engine=settings,
+        suspicion=checker.suspicion,
+        suggested_codes=checker.suggested,
+        neighbors=nearest.neighbors,
+        duplicates=duplicates,
+        duplicate_distances=duplicate_distances,
+        leaks=leaks,
+        leak_distances=leak_distances,
+        outcome=outcome,
+    )
 
 
 def _test(
     index: Index, problem: Problem, projection: Projection, k: int, progress: Progress
-) -> tuple[tuple[np.ndarray, np.ndarray], Outcome]:
-    """The leaks with their distances, and the answers at K."""
+) -> tuple[np.ndarray, np.ndarray, Outcome]:
+    """The leaks, their distances, and the answers at K."""
     count = len(problem.labels.codes)
     depth = min(SCALE_RANK, count)
     finder = CopyFinder(index.metric, len(problem.truth), count, depth)
@@ -112,7 +127,7 @@ def _test(
         problem.labels, queries, problem.truth, k_max=max(k, depth), k=k, reducers=[finder, nearest], progress=progress
     )
     assert tally.predictions is not None
-    return _copies(finder, nearest.neighbors), Outcome(problem.truth, tally.predictions, problem.truth_groups)
+    return *_copies(finder, nearest.neighbors), Outcome(problem.truth, tally.predictions, problem.truth_groups)
 
 
 def _copies(finder: CopyFinder, neighbors: Neighbors) -> tuple[np.ndarray, np.ndarray]:

@@ -18,11 +18,14 @@ _COMMANDS = (
     "tune",
     "compare",
     "study",
-    "predict", "update", "calibrate",
+    "predict",
+    "update",
+    "calibrate",
     "neighbors",
-    "transform", "export",
+    "transform",
+    "export",
     "info",
-)  # fmt: skip
+)
 
 
 class _Commands(click.Group):

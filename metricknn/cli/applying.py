@@ -96,8 +96,10 @@ def _options_for(model: "mk.Model", layout: dict[str, Any], memory: str | None) 
 
 def told(path: str, table: "FileRows") -> "FileRows":
     """The table, once it has been said what was read."""
+    from metricknn.report.text import counted
+
     rows, features = table.features.shape
-    tell(f"Read {path}: {rows:,} rows, {features:,} features")
+    tell(f"Read {path}: {counted(rows, 'row')}, {counted(features, 'feature')}")
     for note in table.notes:
         tell(with_flags(note))
     return table

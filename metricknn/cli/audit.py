@@ -15,10 +15,7 @@ from metricknn.cli.terminal import tell
 
 
 @click.command("audit", cls=CheckedCommand)
-@flag("--metric", metavar="NAME", default="euclidean", help="The distance: any that `eval` takes.")
-@flag("--p", type=float, help="The power of minkowski.")
-@flag("--norm", metavar="NAME", default="none", help=options.NORM_HELP)
-@flag("--pca", type=int, metavar="N", help="Keep the N leading principal components.")
+@options.space_options
 @flag("--k", default=5, help="The K of the test accuracy and of the values.")
 @flag("--values", is_flag=True, help="Add each row's k-NN Shapley value, which sorts all rows for every query.")
 @flag("-o", "--csv", "--output", "output", type=OUTPUT, metavar="FILE", help="Write each row as CSV, suspects first.")
@@ -26,7 +23,13 @@ from metricknn.cli.terminal import tell
 @options.data_options
 @options.engine_options
 def command(
-    values: bool, output: str | None, outputs: Outputs, data: dict[str, Any], engine: dict[str, Any], **settings: Any
+    space: dict[str, Any],
+    k: int,
+    values: bool,
+    output: str | None,
+    outputs: Outputs,
+    data: dict[str, Any],
+    engine: dict[str, Any],
 ) -> None:
     """Find wrong labels, near copies, and leaks into the test rows.
 
@@ -35,10 +38,11 @@ def command(
     """
     if output == "-":
         raise ValueError("-o needs the name of a file; only --json can go to standard output")
+    settings = options.with_matrix(space)
     dataset = read_data(data | {"split": data["test_size"] is not None}, engine)
     with scoring(dataset, data, engine) as shared:
         del shared["seed"]
-        found = replace(mk.audit(**settings, **shared), ids=dataset.ids, query_ids=dataset.query_ids)
+        found = replace(mk.audit(k=k, **settings, **shared), ids=dataset.ids, query_ids=dataset.query_ids)
         if values:
             found.compute_values(shared["progress"])
     outputs.deliver(found, dataset)

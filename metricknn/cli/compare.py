@@ -17,7 +17,7 @@ from metricknn.cli.scoring import read_data, scoring
 @click.argument("paths", metavar="DATA DATA...", nargs=-1, required=True)
 @flag("--test", "tests", metavar="FILE", multiple=True, help="The test rows: give it once for each DATA, in order.")
 @flag("--metric", "metrics", metavar="NAME", multiple=True, default=["euclidean", "cosine"], help="Repeatable.")
-@flag("--norm", "norms", metavar="NAME", multiple=True, default=["none"], help=f"{options.NORM_HELP} Repeatable.")
+@options.norms_option
 @options.task_option
 @options.k_max_option
 @options.cv_option
@@ -67,10 +67,10 @@ def _check_same_rows(datasets: dict[str, "mk.Dataset"]) -> None:
     """By their labels, and by their identifiers and groups where both files have them."""
     from metricknn.data.labels import as_text
 
-    (first_path, first), *others = datasets.items()
-    for (path, other), part in product(others, ("labels", "query_labels", "ids", "query_ids", "groups")):
-        ours = getattr(first, part)
-        theirs = getattr(other, part)
+    first_path, *others = datasets
+    for path, part in product(others, ("labels", "query_labels", "ids", "query_ids", "groups")):
+        ours = getattr(datasets[first_path], part)
+        theirs = getattr(datasets[path], part)
         if ours is None or theirs is None or (part.endswith("ids") and ours.dtype.kind != theirs.dtype.kind):
             continue
         # Files differ in how they store a label: 7, 7.0 or "7".

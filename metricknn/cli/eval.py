@@ -7,7 +7,6 @@ import click
 
 import metricknn as mk
 from metricknn.cli import options
-from metricknn.cli.options import flag
 from metricknn.cli.outputs import Outputs, output_options
 from metricknn.cli.paths import CheckedCommand
 from metricknn.cli.scoring import read_data, scoring
@@ -17,8 +16,8 @@ _OWNERS = {"p": ("minkowski",), "matrix": ("mahalanobis",), "smoothing": ("kl", 
 
 @click.command("eval", cls=CheckedCommand)
 @options.metric_options
-@flag("--norm", "norms", metavar="NAME", multiple=True, default=["none"], help=f"{options.NORM_HELP} Repeatable.")
-@flag("--pca", type=int, metavar="N", help="Keep the N leading principal components.")
+@options.norms_option
+@options.pca_option
 @options.task_option
 @options.validate_option
 @options.evaluation_options
@@ -44,7 +43,7 @@ def command(
     from metricknn.transforms.normalization import chain_name, parse_chain
 
     distinct_norms = dict.fromkeys(chain_name(parse_chain(norm)) for norm in norms)
-    grid = list(product(_metrics(**distances), distinct_norms))
+    grid = list(product(_metrics(**options.with_matrix(distances)), distinct_norms))
     outputs.check_k(evaluation["k"], evaluation["cv"])
     if outputs.model and evaluation["k"] is not None and len(grid) > 1:
         raise ValueError("under --k nothing is validated, so -o cannot choose from a grid; give one metric and norm")
@@ -63,10 +62,6 @@ def command(
 
 def _metrics(metrics: tuple[str, ...], **settings: Any) -> list["mk.Metric"]:
     """Each metric with the settings that are its own. A setting that none of them takes goes to all, to be refused."""
-    from metricknn.data.readers import read_matrix
-
-    if settings["matrix"] is not None:
-        settings["matrix"] = read_matrix(settings["matrix"])
     stray = [key for key, owners in _OWNERS.items() if set(owners).isdisjoint(metrics)]
     return [
         mk.Metric.of(name, **{key: value for key, value in settings.items() if name in _OWNERS[key] or key in stray})

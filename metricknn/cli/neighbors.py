@@ -1,6 +1,6 @@
 """``metricknn neighbors``."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
@@ -23,18 +23,6 @@ if TYPE_CHECKING:
 
 _DEFAULT_K = 10
 
-space_options = options.gathered(
-    "space",
-    flag("--metric", metavar="NAME", default="euclidean", help="The distance: any that `eval` takes."),
-    flag("--p", type=float, help="The power of minkowski."),
-    flag("--matrix", metavar="FILE", help="The matrix M of mahalanobis.  [default: the inverse covariance]"),
-    flag("--smoothing", type=float, help="Added to both rows under kl and itakura-saito, in mean values of DATA."),
-    flag("--norm", metavar="NAME", default="none", help=options.NORM_HELP),
-    flag("--pca", type=int, metavar="N", help="Keep the N leading principal components."),
-    flag("--categorical", is_flag=True, help="Give each category of the text columns a column of 0 and 1."),
-    flag("--missing", metavar="median", help="Fill gaps, such as empty cells, ? and NA, from the rows of DATA."),
-)
-
 
 @dataclass(frozen=True)
 class Search:
@@ -46,6 +34,14 @@ class Search:
     queries: Any = None
     table: "FileRows | None" = None
 
+    def query_names(self, layout: dict[str, Any]) -> tuple[str, Iterable[Any]]:
+        """As `row_names`. Without queries, those of the references."""
+        if self.table is not None:
+            return row_names(self.table, layout)
+        if self.ids is not None:
+            return "id", self.ids
+        return "row", range(self.index.references.shape[0])
+
 
 @click.command("neighbors", cls=CheckedCommand)
 @click.argument("path", metavar="DATA")
@@ -53,7 +49,8 @@ class Search:
 @flag("--k", type=int, help=f"List this many neighbours of each row.  [default: {_DEFAULT_K}, or all on a small set]")
 @flag("--radius", type=float, help="List every neighbour up to this distance instead.")
 @click.option("-o", "--output", type=OUTPUT, metavar="FILE.csv", default="-", help="[default: standard output]")
-@space_options
+@options.space_options
+@options.table_options
 @options.layout_options
 @options.engine_options
 def command(
@@ -65,6 +62,7 @@ def command(
     space: dict[str, Any],
     layout: dict[str, Any],
     engine: dict[str, Any],
+    **for_tables: Any,
 ) -> None:
     """List each row's nearest rows of DATA. No labels are needed, and DATA may be a saved model.
 
@@ -73,19 +71,20 @@ def command(
     In a table, --id-column and --label-column name those columns. Rows without identifiers go by their numbers from 0.
     """
     from metricknn.model.file import is_model
+    from metricknn.report.text import counted
 
     if k is not None and radius is not None:
         raise click.UsageError("give --k or --radius, not both")
     if is_model(path):
-        search = _search_of_model(path, queries_path, space, layout, engine)
+        _refuse_flags([*space, *for_tables], path)
+        search = _search_of_model(path, queries_path, layout, engine)
     else:
-        search = _search_of_data(path, queries_path, space, layout, engine)
+        search = _search_of_data(path, queries_path, space, layout | for_tables, engine)
     references = search.index.references.shape[0]
-    if search.table is not None:
-        heading, names = row_names(search.table, layout)
-    else:
-        heading, names = ("row", range(references)) if search.ids is None else ("id", search.ids)
-    header = [heading, "rank", "neighbor", "distance", *["label"] * (search.labels is not None)]
+    heading, names = search.query_names(layout)
+    header = [heading, "rank", "neighbor", "distance"]
+    if search.labels is not None:
+        header.append("label")
     if k is None:
         k = max(min(_DEFAULT_K, references - (search.queries is None)), 1)
     pairs = 0
@@ -103,7 +102,7 @@ def command(
     with progress_beside(output) as progress:
         deliver_csv(output, header, lines(progress))
     if output != "-":
-        tell(f"Wrote {output}: {pairs:,} pairs")
+        tell(f"Wrote {output}: {counted(pairs, 'pair')}")
     if not pairs:
         tell(f"No row has a neighbour within {radius:g}; raise --radius, or see the nearest distances with --k 1")
 
@@ -119,12 +118,13 @@ def _lists(search: Search, k: int, radius: float | None, progress: Progress) -> 
         yield mk.Neighbors(graph.data[start:stop], graph.indices[start:stop])
 
 
-def _search_of_model(
-    path: str, queries_path: str | None, space: dict[str, Any], layout: dict[str, Any], engine: dict[str, Any]
-) -> Search:
+def _refuse_flags(names: list[str], path: str) -> None:
     context = click.get_current_context()
-    if given := [name for name in space if context.get_parameter_source(name) is not ParameterSource.DEFAULT]:
+    if given := [name for name in names if context.get_parameter_source(name) is not ParameterSource.DEFAULT]:
         raise ValueError(f"{path} is a model, which has its own distance and transforms; leave out --{given[0]}")
+
+
+def _search_of_model(path: str, queries_path: str | None, layout: dict[str, Any], engine: dict[str, Any]) -> Search:
     model = read_model(path, engine["memory"])
     index = model.segments.whole(mk.Engine(**engine))
     labels = model.labels.classes[model.labels.codes]
@@ -138,13 +138,11 @@ def _search_of_model(
 def _search_of_data(
     path: str, queries_path: str | None, space: dict[str, Any], layout: dict[str, Any], engine: dict[str, Any]
 ) -> Search:
-    from metricknn.data.readers import ReadOptions, read_matrix, read_table
+    from metricknn.data.readers import ReadOptions, read_table
     from metricknn.transforms.projection import fit_transforms
 
-    settings: dict[str, Any] = space | {"matrix": space["matrix"] and read_matrix(space["matrix"])}
-    for_tables = {name: settings.pop(name) for name in ("categorical", "missing")}
-    pipeline = mk.Pipeline.of(**settings)
-    reading = ReadOptions(**layout, **for_tables, memory=engine["memory"])
+    pipeline = mk.Pipeline.of(**options.with_matrix(space))
+    reading = ReadOptions(**layout, memory=engine["memory"])
     data = told(path, read_table(path, reading))
     table = data.test
     if queries_path is not None:

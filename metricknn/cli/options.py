@@ -50,13 +50,17 @@ _LAYOUT_FLAGS = (
 layout_options = gathered("layout", *_LAYOUT_FLAGS)
 """Passes ``layout``: the fields of `ReadOptions`."""
 
+table_options = _together(
+    flag("--categorical", is_flag=True, help="Give each category of the text columns a column of 0 and 1."),
+    flag("--missing", metavar="median", help="Fill gaps, such as empty cells, ? and NA, from the training rows."),
+)
+
 _SPLIT_FLAGS = (
     flag("--labels", metavar="FILE", help="The labels, where DATA does not hold them."),
     flag("--test-labels", metavar="FILE", help="The labels of --test, where it does not hold them."),
     flag("--test-size", type=float, help="The share of each class to test on; 0 for none.  [default: 0.4]"),
     flag("--groups", metavar="NAME|FILE", help="A column, array or file of groups that no split may divide."),
-    flag("--categorical", is_flag=True, help="Give each category of the text columns a column of 0 and 1."),
-    flag("--missing", metavar="median", help="Fill gaps, such as empty cells, ? and NA, from the training rows."),
+    table_options,
     flag("--seed", default=0, help="Seeds every split, fold and batch."),
     *_LAYOUT_FLAGS,
 )
@@ -94,6 +98,11 @@ def _parse_cv(context: click.Context, _: click.Parameter, value: str) -> str | i
     return "loo" if value.lower() == "loo" else None
 
 
+_METRIC_SETTINGS = (
+    flag("--p", type=float, help="The power of minkowski."),
+    flag("--matrix", metavar="FILE", help="The matrix M of mahalanobis.  [default: the inverse covariance]"),
+    flag("--smoothing", type=float, help="Added to both rows under kl and itakura-saito, in mean training values."),
+)
 metric_options = gathered(
     "distances",
     flag(
@@ -106,13 +115,31 @@ metric_options = gathered(
         "kl, itakura-saito, inner-product, hamming, packed-hamming, jaccard, canberra, bray-curtis, jensen-shannon or "
         "haversine. Repeatable.",
     ),
-    flag("--p", type=float, help="The power of minkowski."),
-    flag("--matrix", metavar="FILE", help="The matrix M of mahalanobis.  [default: the inverse covariance]"),
-    flag("--smoothing", type=float, help="Added to both rows under kl and itakura-saito, in mean training values."),
+    *_METRIC_SETTINGS,
 )
-"""Passes ``distances``: ``metrics`` (a tuple), ``p``, ``matrix`` (a path, for `read_matrix`) and ``smoothing``."""
+"""Passes ``distances``: ``metrics`` (a tuple), ``p``, ``matrix`` (a path, for `with_matrix`) and ``smoothing``."""
 
 NORM_HELP = "none, l1, l2, lP, max, center, zscore, sqrt, svdN, or a chain such as l2+center."
+norms_option = flag("--norm", "norms", metavar="NAME", multiple=True, default=["none"], help=f"{NORM_HELP} Repeatable.")
+pca_option = flag("--pca", type=int, metavar="N", help="Keep the N leading principal components.")
+space_options = gathered(
+    "space",
+    flag("--metric", metavar="NAME", default="euclidean", help="The distance: any that `eval` takes."),
+    *_METRIC_SETTINGS,
+    flag("--norm", metavar="NAME", default="none", help=NORM_HELP),
+    pca_option,
+)
+"""Passes ``space``: one distance and normalisation, for `with_matrix`."""
+
+
+def with_matrix(settings: dict[str, Any]) -> dict[str, Any]:
+    """The settings as keywords: with the matrix that --matrix names in place of its file."""
+    from metricknn.data.readers import read_matrix
+
+    path = settings["matrix"]
+    return settings if path is None else settings | {"matrix": read_matrix(path)}
+
+
 k_max_option = flag("--k-max", type=int, help="Score every K up to this.  [default: 100, or fewer on a small set]")
 cv_option = flag("--cv", metavar="loo|N|none", default="loo", callback=_parse_cv, help="How K is chosen.")
 _SCORE_HELP = (

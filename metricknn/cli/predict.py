@@ -52,6 +52,8 @@ def command(
     prediction, and one of several labels gives them joined by semicolons.
     Of a file that is split into training and test rows, it takes the test rows.
     """
+    from metricknn.report.text import counted
+
     model = read_model(model_path, engine["memory"])
     columns = Columns(model, **wanted)
     if columns.assessed:
@@ -67,11 +69,10 @@ def command(
         cells = (row for run, seen in runs for row in columns.cells(run, seen))
         deliver_csv(output, [heading, *columns.header], ([name, *row] for name, row in zip(names, cells, strict=True)))
     if output != "-":
-        tell(f"Wrote {output}: {table.count:,} predictions")
+        tell(f"Wrote {output}: {counted(table.count, 'prediction')}")
     if columns.reject:
-        tell(
-            f"No label for {columns.rejected:,} of {table.count:,} rows, whose familiarity is under {columns.reject:g}"
-        )
+        rows = counted(table.count, "row")
+        tell(f"No label for {columns.rejected:,} of {rows}, whose familiarity is under {columns.reject:g}")
 
 
 def _check_calibration(model: "mk.Model", model_path: str, reject: float | None) -> None:

@@ -45,33 +45,42 @@ def command(
     Rows are removed first, so one run can replace a row.
     """
     from metricknn.data.labels import as_text
-    from metricknn.data.names import listing
     from metricknn.model.calibrating import not_learned_from
+    from metricknn.report.text import counted
 
     if not add and not remove:
         raise ValueError("there is nothing to change; give --add, --remove or both")
     if labels and not add:
         raise ValueError("--labels are those of the rows to add; give --add too, or leave them out")
-    old = model = read_model(model_path, memory)
+    old = read_model(model_path, memory)
+    model = old
     done = []
     if remove:
         model = model.remove([name for given in remove for name in _ids(given, old, layout)])
-        done.append(f"Removed {old.references.shape[0] - model.references.shape[0]:,} references")
+        done.append(f"Removed {counted(len(old.reference_ids) - len(model.reference_ids), 'reference')}")
     if add:
         table = read_labelled_rows(model, add, labels, layout, memory)
         model = model.add(table.features, table.labels, ids=table.ids)
-        new_ids = model.reference_ids[-table.count :].tolist()
-        done.append(f"Added {table.count:,} references, with the ids {as_text(new_ids[0])} to {as_text(new_ids[-1])}")
-    for title, having, lacking in (("New classes", model, old), ("Classes that are gone", old, model)):
-        if names := set(map(as_text, having.classes.tolist())) - set(map(as_text, lacking.classes.tolist())):
-            done.append(f"{title}: {listing(map(repr, sorted(names)))}")
+        new_ids = list(map(as_text, model.reference_ids[-table.count :].tolist()))
+        named = f"id {new_ids[0]}" if table.count == 1 else f"ids {new_ids[0]} to {new_ids[-1]}"
+        done.append(f"Added {counted(table.count, 'reference')}, with the {named}")
     model.save(output)
-    for line in done:
+    for line in (*done, *_changes_of_class(old, model)):
         tell(line)
     tell(f"Wrote {output}: {model}")
     if model.calibration is not None:
         renewal = calibrating_command(output, fresh=not len(not_learned_from(model)))
         tell(f"It keeps its calibration from before the update. To renew that, run: {renewal}")
+
+
+def _changes_of_class(old: "mk.Model", new: "mk.Model") -> list[str]:
+    from metricknn.data.labels import as_text
+    from metricknn.data.names import listing
+
+    before = set(map(as_text, old.classes.tolist()))
+    after = set(map(as_text, new.classes.tolist()))
+    changes = {"New classes": after - before, "Classes that are gone": before - after}
+    return [f"{title}: {listing(map(repr, sorted(names)))}" for title, names in changes.items() if names]
 
 
 def _ids(given: str, model: "mk.Model", layout: dict[str, Any]) -> list[Any]:

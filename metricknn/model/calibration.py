@@ -147,7 +147,7 @@ class Calibration:
 
 def rows_needed(rarest: float) -> int:
     """Fresh rows enough to measure an event this rare, given that a third of them fit the softmax."""
-    return math.ceil(1.5 / rarest - _ROUNDING)
+    return math.ceil(1.5 / rarest * (1 - _ROUNDING))
 
 
 def _mean_losses(softmax: Softmax, evidence: Evidence, classes: int, importance: np.ndarray | None) -> np.ndarray:

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 from dataclasses import InitVar, dataclass, fields
-from functools import cached_property
-from typing import Any, NamedTuple, Unpack
+from functools import cached_property, partial
+from typing import Any, Unpack
 
 import numpy as np
 
@@ -20,25 +20,14 @@ from metricknn.model.calibrating import Calibrator, not_learned_from
 from metricknn.model.calibration import Assessment, Calibration
 from metricknn.model.file import read_model, write_model
 from metricknn.model.pipeline import Pipeline
+from metricknn.model.predictions import Predictions
 from metricknn.model.segments import Segment, Segments
 from metricknn.progress import Progress, silent
-from metricknn.search import Engine, EngineOptions, Metric, Neighbors, Vote, shares
+from metricknn.search import Engine, EngineOptions, Metric, Neighbors, Vote
 from metricknn.search.distances.metric import FittedMetric
-from metricknn.search.reducers.mean import decide, means
 from metricknn.transforms.linear import Linear
 from metricknn.transforms.projection import Projection
 from metricknn.transforms.transform import Transform
-
-
-class Predictions(NamedTuple):
-    """A run of queries: their labels (n,), every class's share of the vote (n, classes), and their K neighbours.
-
-    For numbers, ``labels`` are the predictions and there are no classes. For several labels they are booleans.
-    """
-
-    labels: np.ndarray
-    shares: np.ndarray
-    neighbors: Neighbors
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -154,9 +143,7 @@ class Model:
         if self.task == "regression":
             raise ValueError("this model predicts numbers, which have no shares of a vote; use predict")
         rows = self._checked(queries)
-        classes = len(self.classes)
-        what = f"a table of {rows.shape[0]:,} queries by {classes:,} classes"
-        require_memory(16 * rows.shape[0] * classes, what, "use predict or stream", engine.get("memory"))
+        self._require_table(rows, 16, "use predict or stream", engine.get("memory"))
         return np.concatenate([run.shares for run in self.stream(rows, progress=progress, **engine)])
 
     def nearest(self, queries: Any = None, *, k: int | None = None, **engine: Unpack[EngineOptions]) -> Neighbors:
@@ -222,8 +209,7 @@ class Model:
         ([True, True], [False, True])
         """
         rows = self._checked(queries)
-        what = f"a table of {rows.shape[0]:,} queries by {len(self.classes):,} classes"
-        require_memory(18 * rows.shape[0] * len(self.classes), what, "use stream_assessed", engine.get("memory"))
+        self._require_table(rows, 18, "use stream_assessed", engine.get("memory"))
         runs = [seen for _, seen in self.stream_assessed(rows, coverage=coverage, progress=progress, **engine)]
         return Assessment(*map(np.concatenate, zip(*runs, strict=True)))
 
@@ -244,14 +230,10 @@ class Model:
         count = len(self.labels.codes)
         calibration.warn_if_stale(count)
         least_share = np.inf if coverage is None else calibration.least_share(coverage)
-        k = max(self.k, min(calibration.depth, count))
-        return (
-            (
-                self._predictions(Neighbors(run.distances[:, : self.k], run.indices[:, : self.k])),
-                calibration.assess(run, self.labels, self._sorted, least_share),
-            )
-            for run in self._runs(queries, k, Engine(**engine), progress)
-        )
+        depth = max(self.k, min(calibration.depth, count))
+        runs = self._runs(queries, depth, Engine(**engine), progress)
+        assess = partial(calibration.assess, labels=self.labels, order=self._sorted, least_share=least_share)
+        return ((self._predictions(run), assess(run)) for run in runs)
 
     def add(self, rows: Any, labels: Any, *, ids: Any = None) -> "Model":
         """The same model with more references, which may be of new classes. Nothing is fitted again.
@@ -317,6 +299,7 @@ class Model:
 
     @cached_property
     def _sorted(self) -> np.ndarray:
+        """The code of each of `classes`."""
         return np.argsort(self.labels.order)
 
     @property
@@ -331,12 +314,9 @@ class Model:
         return None if fitted.factor is None else Linear(fitted.factor, fitted.mean)
 
     def _predictions(self, neighbors: Neighbors) -> Predictions:
-        if isinstance(self.labels, Targets):
-            mean = means(neighbors, self.labels.values, self.vote)
-            votes = mean if self.task == "multilabel" else np.empty((len(mean), 0))
-            return Predictions(decide(mean, self.labels.values), votes, neighbors)
-        votes = shares(neighbors, self.labels, self.vote)[:, self._sorted]
-        return Predictions(self.classes[votes.argmax(axis=1)], votes, neighbors)
+        """From the first K of the neighbours."""
+        first = Neighbors(neighbors.distances[:, : self.k], neighbors.indices[:, : self.k])
+        return Predictions.of(first, self.labels, self.vote, self._sorted)
 
     def _runs(self, queries: Any, k: int, engine: Engine, progress: Progress) -> Iterator[Neighbors]:
         """The k exact neighbours of one run of queries after another. A run's table by class is one block."""
@@ -351,6 +331,11 @@ class Model:
         return check_rows(
             vector_as_row(rows), name, width=self.projection.features, names=self.feature_names, types=types
         )
+
+    def _require_table(self, queries: Rows, cell_bytes: int, remedy: str, memory: int | str | None) -> None:
+        count = queries.shape[0]
+        what = f"a table of {count:,} queries by {len(self.classes):,} classes"
+        require_memory(cell_bytes * count * len(self.classes), what, remedy, memory)
 
     def _require_classes(self) -> None:
         if self.task != "classification":

@@ -53,6 +53,14 @@ def test_audit_checks_every_row_in_the_terminal_a_csv_and_a_page():
     assert page.count("<img") == 4
 
 
+def test_audit_takes_a_metrics_settings():
+    matrix = np.diag(np.arange(1.0, 11))
+    np.save("matrix.npy", matrix)
+    found = json.loads(run("audit data.npz --metric mahalanobis --matrix matrix.npy --json -").stdout)
+    expected = mk.audit(ROWS * np.sqrt(matrix.diagonal()), LABELS)
+    np.testing.assert_allclose(found["suspicion"], expected.suspicion, atol=1e-6)
+
+
 def test_audit_names_rows_by_their_identifiers():
     frame = pd.DataFrame(ROWS).add_prefix("x").assign(label=CODES, id=[f"row-{number}" for number in range(150)])
     frame[:100].to_csv("train.csv", index=False)

@@ -90,7 +90,9 @@ def test_too_few_rows_and_bad_shares_are_named_as_flags(model):
 
 def test_one_row_as_a_vector(model):
     np.save("one.npy", Q[0])
-    assert [row["label"] for row in table(run("predict", "model.npz", "one.npy"))] == model.predict(Q[:1]).tolist()
+    result = run("predict", "model.npz", "one.npy")
+    assert [row["label"] for row in table(result)] == model.predict(Q[:1]).tolist()
+    assert "one.npy: 1 row, " in result.stderr
 
 
 def test_the_remedy_for_an_uncalibrated_model_works():

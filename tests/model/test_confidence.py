@@ -136,6 +136,8 @@ def test_too_few_rows_for_the_coverage_are_named_and_give_full_sets(model):
     with pytest.warns(UserWarning, match="19 calibrating rows are too few .* at least 150 fresh") as caught:
         assert enough.assess(Q[100:200], coverage=0.99).sets.all()
     assert caught[0].filename == __file__
+    with pytest.warns(UserWarning, match="at least 15,000 fresh"):
+        enough.assess(Q[100:102], coverage=0.9999)
     model.calibrate(Q[:150], truth[:150]).assess(Q[200:210], coverage=0.99)
 
 
