@@ -1,14 +1,20 @@
 """The CPU's contenders. Each takes a `Job` and returns the call to time, which gives neighbours' indices or None.
 
+A call whose work lists no neighbours gives a function that does, which is not timed.
 Whatever a library must do to the references is part of that call, unless the race is between fitted indexes.
 """
 
+import os
+import sys
+import tempfile
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import shapes
 from psutil import Process, cpu_count
 
 CORES = len(Process().cpu_affinity()) if hasattr(Process, "cpu_affinity") else cpu_count()
@@ -23,7 +29,7 @@ class Job(NamedTuple):
     p: float | None
     k: int
     mode: str
-    """``search``, ``votes`` (every K, where the contender can), ``leave-one-out`` or ``fitted``."""
+    """``search``, ``votes`` (every K, where the contender can), ``leave-one-out``, ``fitted`` or ``model``."""
 
 
 def _timed(job, build, ask):
@@ -50,9 +56,9 @@ def ours(job, symmetric=True, **engine):
 
     engine = {"backend": "cpu"} | engine
     if job.mode == "votes":
-        warnings.filterwarnings("ignore", ".*classes absent")
-        sets = job.references, job.labels, job.queries, job.truth
-        return lambda: mk.evaluate(*sets, k_max=job.k, metric=job.metric, **engine).accuracy.shape and None
+        return _every_k(mk, job, engine)
+    if job.mode == "model":
+        return _loaded_model(mk, job, engine)
     build = partial(mk.Index, job.references, mk.Metric.of(job.metric, p=job.p), mk.Engine(**engine))
     if job.mode != "leave-one-out":
         return _timed(job, build, lambda index: index.nearest(job.queries, k=job.k).indices)
@@ -61,9 +67,45 @@ def ours(job, symmetric=True, **engine):
     return lambda: build().nearest(job.references, k=job.k + 1).indices[:, 1:]
 
 
+def _every_k(mk, job, engine):
+    warnings.filterwarnings("ignore", ".*classes absent")
+    options = {"metric": job.metric, **engine}
+
+    def evaluate():
+        mk.evaluate(job.references, job.labels, job.queries, job.truth, k_max=job.k, **options)
+        return lambda: mk.nearest(job.references, job.queries[:1000], k=job.k, **options).indices
+
+    return evaluate
+
+
+def _loaded_model(mk, job, engine):
+    matrix = shapes.whitening(job.references, job.labels)
+    projection = mk.Projection(len(matrix), mean=np.zeros(len(matrix)), matrix=matrix)
+    sets = job.references, job.labels, job.queries, job.truth
+    result = mk.evaluate(*sets, k=job.k, metric=job.metric, projection=projection, **engine)
+    with tempfile.TemporaryDirectory() as folder:
+        result.model.save(Path(folder, "model.npz"))
+        model = mk.load(Path(folder, "model.npz"))
+
+    def predict():
+        model.predict(job.queries, **engine)
+        return lambda: model.nearest(job.queries, **engine).indices
+
+    return predict
+
+
+def baseline(job):
+    """metricknn as it is in another checkout."""
+    sys.path.insert(0, os.environ["BASELINE"])
+    return ours(job)
+
+
 def numpy(job):
     """The product and `argpartition`, in blocks on all cores."""
     from threadpoolctl import threadpool_limits
+
+    if job.mode == "model":
+        return _numpy_model(job)
 
     def build():
         references, queries = _floats(job)
@@ -75,8 +117,7 @@ def numpy(job):
         def block(rows):
             scores = rows @ references.T
             np.subtract(halves, scores, out=scores)
-            near = np.argpartition(scores, job.k - 1, axis=1)[:, : job.k]
-            return np.take_along_axis(near, np.take_along_axis(scores, near, axis=1).argsort(axis=1), axis=1)
+            return _least(scores, job.k)
 
         if len(queries) <= 100:
             return block(queries)
@@ -85,6 +126,23 @@ def numpy(job):
             return np.concatenate(list(threads.map(block, np.array_split(queries, blocks))))
 
     return _timed(job, build, ask)
+
+
+def _numpy_model(job):
+    """Cosine neighbours after the projection, all in float32, with no vote."""
+    matrix = shapes.whitening(job.references, job.labels).astype(np.float32)
+    references = job.references @ matrix.T
+    references /= np.linalg.norm(references, axis=1, keepdims=True)
+
+    def ask():
+        return _least(-(job.queries @ matrix.T) @ references.T, job.k)
+
+    return ask
+
+
+def _least(scores, k):
+    near = np.argpartition(scores, k - 1, axis=1)[:, :k]
+    return np.take_along_axis(near, np.take_along_axis(scores, near, axis=1).argsort(axis=1), axis=1)
 
 
 def faiss(job):
@@ -96,25 +154,30 @@ def faiss(job):
     return _timed(job, partial(_floats, job), lambda rows: faiss.knn(rows[1], rows[0], job.k, kind, job.p or 0.0)[1])
 
 
-def sklearn(job, algorithm="brute"):
+def sklearn(job):
     from sklearn.neighbors import NearestNeighbors
 
     def build():
         (references, queries), metric = _floats(job), "euclidean" if job.metric == "cosine" else job.metric
-        model = NearestNeighbors(n_neighbors=job.k, algorithm=algorithm, metric=metric, p=job.p or 2, n_jobs=-1)
+        model = NearestNeighbors(n_neighbors=job.k, algorithm="brute", metric=metric, p=job.p or 2, n_jobs=-1)
         return model.fit(references), queries
 
     return _timed(job, build, lambda built: built[0].kneighbors(built[1], return_distance=False))
 
 
+def scipy_tree(job):
+    from scipy.spatial import KDTree
+
+    return lambda: KDTree(job.references).query(job.queries, job.k, workers=CORES)[1]
+
+
 CONTENDERS = {
     "P": product,
     "metricknn": ours,
-    "metricknn, float32": partial(ours, precision="float32"),
+    "baseline": baseline,
     "metricknn, rows as queries": partial(ours, symmetric=False),
     "NumPy": numpy,
     "Faiss": faiss,
     "scikit-learn": sklearn,
-    "scikit-learn, k-d tree": partial(sklearn, algorithm="kd_tree"),
-    "scikit-learn, ball tree": partial(sklearn, algorithm="ball_tree"),
+    "SciPy k-d tree": scipy_tree,
 }

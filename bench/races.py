@@ -2,7 +2,10 @@
 
 from typing import NamedTuple
 
+from shapes import CLIFFS
+
 AWA2 = "AwA2 shape"
+OURS = {"metricknn": 1, "baseline": 1}
 
 
 class Race(NamedTuple):
@@ -18,28 +21,60 @@ class Race(NamedTuple):
 
 
 def cpu_races(files):
-    ours, both = {"metricknn": 1}, {"metricknn": 1, "metricknn, float32": 1}
-    quarter = {"P": 1 / 4, "NumPy": 1 / 4, "Faiss": 1 / 4}
-    peers = ours | {"NumPy": 1, "Faiss": 1, "scikit-learn": 1}
-    slow = {"P": 1 / 4, "Faiss": 1 / 64, "scikit-learn": 1 / 128}
-    trees = {"scikit-learn, k-d tree": 1 / 10, "scikit-learn, ball tree": 1 / 10}
-    return [
-        Race("Euclidean, k=16", AWA2, both | quarter | {"scikit-learn": 1 / 8}),
-        Race("Cosine, k=16", AWA2, ours | quarter, "cosine"),
-        Race("Euclidean, every K to 5,000", AWA2, ours | quarter | {"scikit-learn": 1 / 8}, k=5000, mode="votes"),
-        Race("Manhattan, k=16", AWA2, ours | slow, "manhattan"),
-        Race("Chebyshev, k=16", AWA2, ours | slow, "chebyshev"),
-        Race("Minkowski p=3, k=16", AWA2, ours | {"P": 1 / 4, "Faiss": 1 / 1024}, "minkowski", p=3),
-        Race("Leave-one-out, k=16", AWA2, ours | {"metricknn, rows as queries": 1}, mode="leave-one-out"),
-        *(Race(file.stem, str(file), peers) for file in files),
-        *(Race(name, name, peers) for name in ("60,000 x 784 uint8", "100,000 x 128")),
-        Race("1,000,000 x 128", "1,000,000 x 128", ours | dict.fromkeys(("NumPy", "Faiss", "scikit-learn"), 1 / 4)),
-        Race("100,000 x 16", "100,000 x 16", peers | trees),
-        Race("10,000 classes, every K to 100", "50,000 x 128, 10,000 classes", peers, k=100, mode="votes"),
-        Race("Fitted, 1 query", AWA2, peers, mode="fitted", queries=1),
-        Race("Fitted, 100 queries", AWA2, peers, mode="fitted", queries=100),
-        *(Race(name.capitalize(), name, both | {"NumPy": 1}) for name in ("heavy tails", "near ties")),
-    ]
+    return [*_real_races(files), *_awa2_races(), *_shape_races(), *_hard_races(), *_short_races(files)]
+
+
+def _real_races(files):
+    peers = OURS | {"NumPy": 1, "Faiss": 1, "scikit-learn": 1}
+    for file in files:
+        for metric in ("euclidean", "cosine"):
+            yield Race(f"{file.stem}, {metric}, k=10", str(file), peers, metric, k=10)
+    for file in files[:1]:
+        yield Race(f"400,000 rows like {file.stem}, k=10", f"like {file}", OURS | {"Faiss": 1 / 10}, k=10)
+
+
+def _awa2_races():
+    unit = {"P": 1 / 4}
+    products = OURS | unit | {"NumPy": 1 / 4, "Faiss": 1 / 4, "scikit-learn": 1 / 8}
+    gaps = OURS | unit | {"Faiss": 1 / 256, "scikit-learn": 1 / 256}
+    yield Race("AwA2: Euclidean", AWA2, products)
+    yield Race("AwA2: cosine", AWA2, OURS | unit | {"NumPy": 1 / 4, "Faiss": 1 / 4}, "cosine")
+    yield Race("AwA2: every K to 5,000", AWA2, products, k=5000, mode="votes")
+    yield Race("AwA2: Manhattan", AWA2, gaps, "manhattan")
+    yield Race("AwA2: Chebyshev", AWA2, gaps, "chebyshev")
+    yield Race("AwA2: Minkowski p=3", AWA2, OURS | unit | {"Faiss": 1 / 1024}, "minkowski", p=3)
+    yield Race("AwA2: leave-one-out", AWA2, OURS | {"metricknn, rows as queries": 1}, mode="leave-one-out")
+
+
+def _shape_races():
+    peers = OURS | {"NumPy": 1 / 4, "Faiss": 1, "scikit-learn": 1}
+    for name in ("60,000 x 784 uint8", "100,000 x 128", "100,000 x 16"):
+        yield Race(name, name, peers)
+    yield Race("1,000,000 x 128", "1,000,000 x 128", OURS | {"Faiss": 1 / 2})
+    yield Race("10,000 classes, every K to 100", "50,000 x 128, 10,000 classes", peers, k=100, mode="votes")
+    for features in (2, 3, 8):
+        name = f"400,000 x {features}"
+        yield Race(name, name, {"metricknn": 1, "baseline": 1 / 10, "SciPy k-d tree": 1})
+
+
+def _hard_races():
+    peer = {"Faiss": 1 / 4}
+    for name in ("heavy tails", "near ties"):
+        yield Race(f"Hard: {name}", name, OURS | peer)
+    for name in CLIFFS:
+        if name != "ratings from 1 to 5":
+            yield Race(f"Hard: {name}", name, {"metricknn": 1, "baseline": 1 if "Gaussian" in name else 1 / 4} | peer)
+    for name in ("Gaussian rows", "ratings from 1 to 5"):
+        yield Race(f"Hard: Chebyshev, {name}", name, OURS | {"Faiss": 1 / 50}, "chebyshev")
+
+
+def _short_races(files):
+    peers = OURS | {"NumPy": 1, "Faiss": 1, "scikit-learn": 1}
+    yield Race("Fitted: 1 query", AWA2, peers, mode="fitted", queries=1)
+    yield Race("Fitted: 100 queries", AWA2, peers, mode="fitted", queries=100)
+    for file in files[:1]:
+        entrants = OURS | {"NumPy": 1}
+        yield Race(f"Model of {file.stem}: 1 query", str(file), entrants, "cosine", k=10, mode="model", queries=1)
 
 
 def gpu_races(files):

@@ -1,6 +1,6 @@
 """Runs every search race that this machine allows, and prints a Markdown table.
 
-    python bench/search.py [SPLIT.npz ...] [--only TEXT] [--rounds 3] [--json FILE] [--plot FILE]
+    python bench/search.py [SPLIT.npz ...] [--baseline CHECKOUT] [--only TEXT] [--rounds 3] [--json FILE]
 
 Each contender has a process of its own and is warmed up. They then take turns, and each one's best time counts.
 """
@@ -26,6 +26,8 @@ import shapes
 from threadpoolctl import threadpool_info
 
 CHECKED_RANKS = 16
+CHECKED_VALUES = 7e8
+_TURN_SECONDS = 0.4
 _PARTS = ("references", "labels", "queries", "truth")
 _call = None
 
@@ -38,7 +40,7 @@ def enter(race, name, folder):
     job = contenders.Job(references, labels, queries[:count], truth[:count], race.metric, race.p, race.k, race.mode)
     make = (contenders.CONTENDERS | gpu_contenders.CONTENDERS)[name]
     _call = make(job)
-    if race.mode == "fitted" or name in gpu_contenders.CONTENDERS:
+    if race.mode in ("fitted", "model") or name in gpu_contenders.CONTENDERS:
         _call()
     else:
         few, some = slice(max(count // 16, 1)), slice(max(2 * race.k, 6000))
@@ -46,10 +48,10 @@ def enter(race, name, folder):
     return (race.queries or len(queries)) / count
 
 
-def run(repeats):
-    """In the contender's process: the best time, the peak memory, and the first neighbour lists."""
+def run():
+    """In the contender's process, one turn: the best time, the peak memory, and the first neighbour lists."""
     times = []
-    for _ in range(repeats):
+    while sum(times) < _TURN_SECONDS:
         start = time.perf_counter()
         indices = _call()
         times.append(time.perf_counter() - start)
@@ -58,29 +60,46 @@ def run(repeats):
         peak = 1024 * int(status.read_text().split("VmHWM:")[1].split()[0])
     else:
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    if callable(indices):
+        indices = indices()
     return min(times), peak, None if indices is None else np.array(indices[:1000, :CHECKED_RANKS])
 
 
 def float64_lists(race, folder):
-    """The true lists of the first queries: up to 1,000 where a product can shortlist, and otherwise 16."""
-    references = np.load(folder / "references.npy").astype(np.float64)
-    queries = references if race.mode == "leave-one-out" else np.load(folder / "queries.npy").astype(np.float64)
-    p = {"manhattan": 1, "chebyshev": np.inf, "minkowski": race.p}.get(race.metric, 2)
-    queries = queries[: min(race.queries or 1000, 16 if p != 2 else 2 * 10**8 // len(references))]
+    """The true lists of the first 1,000 queries, or of as many as `CHECKED_VALUES` allows."""
+    references, labels, queries, _ = (np.load(folder / f"{part}.npy") for part in _PARTS)
+    queries = references if race.mode == "leave-one-out" else queries
+    queries = queries[: min(race.queries or 1000, 2 * 10**8 // len(references))].astype(np.float64)
+    matrix = shapes.whitening(references, labels) if race.mode == "model" else None
+    references = references.astype(np.float64)
+    if matrix is not None:
+        references, queries = (rows @ matrix.T for rows in (references, queries))
     if race.metric == "cosine":
         references, queries = (rows / np.linalg.norm(rows, axis=1, keepdims=True) for rows in (references, queries))
-    if p == 2:
-        rough = np.einsum("ij,ij->i", references, references) - 2 * queries @ references.T
-        shortlists = np.sort(np.argpartition(rough, 64, axis=1)[:, :64], axis=1)
-    else:
-        shortlists = [np.arange(len(references))] * len(queries)
+    p = {"manhattan": 1, "chebyshev": np.inf, "minkowski": race.p}.get(race.metric, 2)
     lists = []
-    for i, (query, rows) in enumerate(zip(queries, shortlists, strict=True)):
+    values = 0
+    for i, rows in enumerate(shortlists(references, queries, p)):
         rows = rows[rows != i] if race.mode == "leave-one-out" else rows
-        gaps = (np.abs(references[part] - query) for part in np.array_split(rows, len(rows) // 32))
+        gaps = (np.abs(references[part] - queries[i]) for part in np.array_split(rows, len(rows) // 64 + 1))
         totals = [gap.max(1) if p == np.inf else np.prod([gap] * int(p), axis=0).sum(1) for gap in gaps]
-        lists.append(rows[np.concatenate(totals).argsort(kind="stable")[:CHECKED_RANKS]])
+        lists.append(rows[np.concatenate(totals).argsort(kind="stable")[: min(race.k, CHECKED_RANKS)]])
+        values += len(rows) * references.shape[1]
+        if values > CHECKED_VALUES:
+            break
     return np.array(lists)
+
+
+def shortlists(references, queries, p):
+    """For each query, the references that a float64 product, with ample room for its error, does not rule out."""
+    if p != 2:
+        yield from [np.arange(len(references))] * len(queries)
+        return
+    squares = np.einsum("ij,ij->i", references, references)
+    for query, products in zip(queries, queries @ references.T, strict=True):
+        rough = squares - 2 * products
+        error = 1e-11 * (squares + query @ query)
+        yield np.flatnonzero(rough - error <= np.partition(rough + error, CHECKED_RANKS)[CHECKED_RANKS])
 
 
 def hold(race, folder, rounds):
@@ -88,6 +107,8 @@ def hold(race, folder, rounds):
     with ExitStack() as stack:
         entered = {}
         for name in race.entrants:
+            if name == "baseline" and "BASELINE" not in os.environ:
+                continue
             process = stack.enter_context(ProcessPoolExecutor(1, get_context("spawn")))
             try:
                 entered[name] = process, process.submit(enter, race, name, folder).result()
@@ -97,11 +118,11 @@ def hold(race, folder, rounds):
         for _ in range(rounds):
             for name, (process, _) in entered.items():
                 time.sleep(0.15)  # the last contender's idle threads stop spinning
-                runs[name].append(process.submit(run, 5 if race.mode == "fitted" else 1).result())
-    truth = None if race.mode == "votes" else float64_lists(race, folder)
+                runs[name].append(process.submit(run).result())
+    truth = float64_lists(race, folder)
     for name, (_, scale) in entered.items():
-        _, peak, lists = runs[name][-1]
-        checked = 0 if lists is None or truth is None else min(len(lists), len(truth))
+        _, peak, lists = runs[name][0]
+        checked = 0 if lists is None else min(len(lists), len(truth))
         wrong = int((lists[:checked] != truth[:checked]).any(axis=1).sum()) if checked else None
         seconds = scale * min(taken for taken, _, _ in runs[name])
         yield {
@@ -131,38 +152,16 @@ def show(rows):
         print(f"| {' | '.join(cells)} |", flush=True)
 
 
-def plot(results, path):
-    from matplotlib.figure import Figure
-
-    axes = Figure(figsize=(8, 1.2 + 0.3 * len(results)), layout="constrained").subplots()
-    for name, marker in zip(
-        ("NumPy", "Faiss", "scikit-learn", "PyTorch GPU", "JAX GPU", "CuPy"), "os^Dv*", strict=True
-    ):
-        points = [
-            (row["seconds"] / rows[0]["seconds"], y)
-            for y, rows in enumerate(results)
-            for row in rows
-            if row["name"] == name
-        ]
-        if points:
-            axes.scatter(*zip(*points, strict=True), marker=marker, label=name, zorder=3)
-    axes.axvline(1, color="black", label="metricknn")
-    axes.set(xscale="log", xlabel="time, as a multiple of metricknn's", ylim=(len(results) - 0.5, -0.5))
-    axes.xaxis.set_major_formatter("{x:g}")
-    axes.set_yticks(range(len(results)), [rows[0]["race"] for rows in results])
-    axes.grid(alpha=0.3)
-    axes.legend(loc="lower right")
-    axes.figure.savefig(path, dpi=110)
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("files", nargs="*", type=Path, help="real splits to race on too")
+    parser.add_argument("--baseline", type=Path, help="another checkout of metricknn to race against")
     parser.add_argument("--only", action="append", help="run the races whose names hold this text")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--json", type=Path)
-    parser.add_argument("--plot", type=Path)
     options = parser.parse_args()
+    if options.baseline:
+        os.environ["BASELINE"] = str(options.baseline.resolve())
     from metricknn.search import describe_devices
 
     devices = describe_devices()
@@ -196,8 +195,6 @@ def main():
                 show(results[-1])
                 if options.json:
                     options.json.write_text(json.dumps(results, indent=1))
-    if options.plot:
-        plot(results, options.plot)
 
 
 if __name__ == "__main__":

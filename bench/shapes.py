@@ -55,12 +55,24 @@ def gaussian(references, queries, features):
     return unlabelled(np.random.default_rng(0).standard_normal((references + queries, features), np.float32), queries)
 
 
+def _within_classes(rows, labels):
+    """The class means, and the variances along the principal axes of what they leave."""
+    means = np.array([rows[labels == code].mean(axis=0) for code in range(labels.max() + 1)])
+    variances, axes = np.linalg.eigh(np.cov((rows - means[labels]).T))
+    return means, variances.clip(0), axes
+
+
+def whitening(rows, labels):
+    """A square projection, learned from the labels: within-class whitening with a ridge."""
+    _, variances, axes = _within_classes(rows, labels)
+    return (axes / np.sqrt(variances + variances.mean())).T.copy()
+
+
 def like(file, references=400_000, queries=20_000):
     """Many rows with the class means and the within-class covariance of a real file."""
     rows, labels, _, _ = make(file)
-    means = np.array([rows[labels == code].mean(axis=0) for code in range(labels.max() + 1)])
-    variances, axes = np.linalg.eigh(np.cov((rows - means[labels]).T))
-    factor = (axes * np.sqrt(variances.clip(0))).T.astype(np.float32)
+    means, variances, axes = _within_classes(rows, labels)
+    factor = (axes * np.sqrt(variances)).T.astype(np.float32)
     rng = np.random.default_rng(0)
     labels = rng.integers(len(means), size=references + queries)
     rows = rng.standard_normal((len(labels), len(factor)), np.float32) @ factor
@@ -71,11 +83,11 @@ def like(file, references=400_000, queries=20_000):
 CLIFFS = {
     "Gaussian rows": lambda rng, rows: rows,
     "60% zero rows": lambda rng, rows: rows * (rng.random((len(rows), 1)) > 0.6),
-    "All rows equal": lambda rng, rows: rows[np.zeros(len(rows), int)],
+    "all rows equal": lambda rng, rows: rows[np.zeros(len(rows), int)],
     "20 distinct rows": lambda rng, rows: rows[rng.integers(20, size=len(rows))],
-    "Tight far clusters": lambda rng, rows: 1000 * rows[rng.integers(10, size=len(rows))] + rows / 100,
-    "Row scales from 1e-20 to 1e20": lambda rng, rows: rows * 10 ** rng.uniform(-20, 20, (len(rows), 1)),
-    "Ratings from 1 to 5": lambda rng, rows: rng.integers(1, 6, rows.shape),
+    "tight far clusters": lambda rng, rows: 1000 * rows[rng.integers(10, size=len(rows))] + rows / 100,
+    "row scales from 1e-20 to 1e20": lambda rng, rows: rows * 10 ** rng.uniform(-20, 20, (len(rows), 1)),
+    "ratings from 1 to 5": lambda rng, rows: rng.integers(1, 6, rows.shape),
 }
 """What becomes of Gaussian rows, so that a filter meets ties, or differences that its precision cannot see."""
 
