@@ -54,7 +54,7 @@ def _cpu_path() -> str:
     if processor.VNNI:
         return "8-bit and 16-bit integer tiles, since the processor has VNNI"
     if processor.AVX2:
-        return f"16-bit products and 8-bit gaps, since the processor has {processor.INSTRUCTIONS} but no VNNI"
+        return f"7-bit and 16-bit products and 8-bit gaps, since the processor has {processor.INSTRUCTIONS} but no VNNI"
     if processor.DOT:
         return "8-bit tiles and BLAS products, since the processor has NEON's dot product"
     if processor.NEON:

@@ -30,7 +30,7 @@ class Engine:
         exact_ranks: How many of the first neighbours are the float64 score's own. Later ones are good to 1e-3.
         threads: CPU threads; by default one for each core that the process may use.
         precision: What proposes candidates. ``auto`` takes the quickest kernels known to be right on the device,
-            ``float32`` the plain ones, and ``integer`` the 8-bit and 16-bit ones wherever they apply.
+            ``float32`` the plain ones, and ``integer`` those of bytes and of 16 bits wherever they apply.
         memory: A bound on working memory, in bytes or as text such as ``"1GB"``; by default what is free.
         scheduler: The address of a Dask scheduler, or a Dask client, over whose workers to spread the search.
     """

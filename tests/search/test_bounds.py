@@ -6,9 +6,11 @@ import numpy as np
 import pytest
 
 from metricknn.search import Engine, Metric
+from metricknn.search.cpu import processor
+from metricknn.search.cpu.integers import BYTE_PRODUCTS
 from metricknn.search.cpu.shard import CpuShard
 from metricknn.search.cpu.totals import Totals, tile_room
-from metricknn.search.precision import bounds, rounding
+from metricknn.search.precision import bounds, plan as plans, rounding
 from metricknn.search.precision.formats import Format
 from metricknn.search.shards.shard import Log
 
@@ -17,8 +19,10 @@ def slow(*values):
     return pytest.param(*values, marks=pytest.mark.slow)
 
 
+BYTE_FORMATS = [Format.BYTES, Format.SMALL_BYTES] if processor.AVX2 else [Format.BYTES]
 KERNELS = [
-    (Format.BYTES, "euclidean", None),
+    (BYTE_PRODUCTS, "euclidean", None),
+    *(slow(format, "euclidean", None) for format in BYTE_FORMATS if format is not BYTE_PRODUCTS),
     (Format.WORDS, "euclidean", None),
     (Format.GAPS, "euclidean", None),
     (Format.LEVELS, "manhattan", None),
@@ -28,7 +32,7 @@ KERNELS = [
     slow(Format.WORDS, "cosine", None),
     slow(Format.WORDS, "kl", None),
     (Format.WORDS, "inner-product", None),
-    slow(Format.BYTES, "inner-product", None),
+    slow(BYTE_PRODUCTS, "inner-product", None),
     slow(Format.FLOATS, "inner-product", None),
     (Format.WORDS, "jensen-shannon", None),
     slow(Format.GAPS, "haversine", None),
@@ -79,7 +83,7 @@ def shrunk(column, factor):
 @pytest.mark.parametrize(
     ("format", "name", "p", "tighten"),
     [
-        (Format.BYTES, "euclidean", None, shrunk(bounds.RADIUS, 0.05)),
+        (BYTE_PRODUCTS, "euclidean", None, shrunk(bounds.RADIUS, 0.05)),
         (Format.WORDS, "euclidean", None, shrunk(bounds.RADIUS, 0.05)),
         (Format.WORDS, "euclidean", None, shrunk(bounds.NOISE, 0.01)),
         slow(Format.FLOATS, "euclidean", None, shrunk(bounds.NOISE, 0.01)),
@@ -118,5 +122,24 @@ def test_a_row_that_is_only_nearly_whole_may_not_count_as_exact(format, name):
     assert escapes(format, name, None, hostile.ratings, 3, tighten)
 
 
-def test_a_run_of_words_cannot_overflow_32_bits():
+def test_a_run_of_words_cannot_overflow_32_bits_nor_a_half_run_of_small_bytes_16():
     assert (rounding._RUN_LENGTH + rounding.RUN**0.5 / 2) ** 2 < 2**31
+    assert (rounding._HALF_RUN_LENGTH + (rounding.SMALL_RUN / 2) ** 0.5 / 2) ** 2 < 2**15
+
+
+def one_heavy_half(rng, n, d):
+    """All of a row's length lies in the features that share one 16-bit sum."""
+    return hostile.extreme_signs(rng, n, d) * (np.arange(d) % 4 < 2)
+
+
+@pytest.mark.skipif(BYTE_PRODUCTS is not Format.SMALL_BYTES, reason="this processor has other products of bytes")
+@pytest.mark.parametrize("features", [33, 64, 126, 127, 129, 258])
+def test_small_bytes_hold_at_any_width_when_one_sum_takes_all(features):
+    assert not escapes(Format.SMALL_BYTES, "euclidean", None, one_heavy_half, features)
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not processor.AVX2, reason="it needs AVX2")
+def test_small_bytes_whose_half_runs_are_not_kept_short_are_caught(monkeypatch):
+    monkeypatch.setitem(plans._LARGEST, Format.SMALL_BYTES, 62)  # which only keeps the runs of 16-bit products short
+    assert escapes(Format.SMALL_BYTES, "euclidean", None, one_heavy_half, 64)

@@ -13,9 +13,10 @@ import pytest
 import metricknn as mk
 from metricknn.data.labels import Labels
 from metricknn.search import Engine
-from metricknn.search.cpu import processor, ranking, tiles
+from metricknn.search.cpu import integers, processor, ranking, tiles
 from metricknn.search.cpu.linear import LinearMap
 from metricknn.search.precision import bounds
+from metricknn.search.precision.formats import Format
 
 
 def slow(*values):
@@ -57,7 +58,7 @@ def test_hostile_rows_on_the_gpu(kind, gpu, rng):
 @pytest.mark.parametrize(
     ("kind", "metric", "path"),
     [
-        (hostile.plain, "euclidean", "8-bit products;"),
+        (hostile.plain, "euclidean", f"{integers.BYTE_PRODUCTS.label};"),
         (hostile.plain, "manhattan", "8-bit gaps;"),
         (hostile.tight_clusters, "euclidean", "float32 gaps;"),
         (hostile.tight_clusters, "manhattan", "float32 gaps;"),
@@ -86,6 +87,7 @@ def test_the_register_tiles_of_other_processors(register_bytes, monkeypatch, rng
     """LLVM splits vectors to fit this processor, and the integer instructions are emulated."""
     for name, value in {"REGISTER_BYTES": register_bytes, "REGISTERS": 32, "AVX2": False, "VNNI": False}.items():
         monkeypatch.setattr(processor, name, value)
+    monkeypatch.setattr(integers, "BYTE_PRODUCTS", Format.BYTES)
     monkeypatch.setattr(tiles, "register_kernel", tiles.register_kernel.__wrapped__)
     monkeypatch.setattr(tiles, "tile_kernel", tiles.tile_kernel.__wrapped__)
     rows = rng.normal(size=(450, 1030))

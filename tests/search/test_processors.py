@@ -16,6 +16,8 @@ AVX2 = "+sse4.2,+avx,+avx2,+fma"
 AVX512 = AVX2 + ",+avx512f,+avx512bw,+avx512dq,+avx512vl"
 NARROW = {"FLOATS": "12 vfmadd ymm", "WORDS": "8 vpmaddwd ymm", "LEVELS": "8 vpsadbw ymm"}
 WIDE = {"FLOATS": "24 vfmadd zmm", "WORDS": "24 vpmaddwd zmm", "LEVELS": "24 vpsadbw zmm"}
+SMALL = {"SMALL_BYTES": "8 vpmaddubsw ymm"}
+WIDE_SMALL = {"SMALL_BYTES": "24 vpmaddubsw zmm"}
 WIDE_VNNI = WIDE | {"BYTES": "24 vpdpbusd zmm", "WORDS": "24 vpdpwssd zmm"}
 ASSEMBLE = """
 import json, numba, numpy as np
@@ -52,7 +54,7 @@ def run(script, name, features, cache):
 
 def steps_in_registers(assembly):
     """The step of a kernel's hottest loop, and how many sums it advances there. Nothing may be stored in that loop."""
-    step = r"(vpdp\w+|vpmaddwd|vpsadbw|vfmadd)\w*\s.*%(.mm)"
+    step = r"(vpdp\w+|vpmaddwd|vpmaddubsw|vpsadbw|vfmadd)\w*\s.*%(.mm)"
     loops = [block for block in re.split(r"\n\.LBB\w+:", assembly) if "prefetch" in block]
     loop = max((re.split(r"\n\tj\w+\t", block)[0] for block in loops), key=lambda text: len(re.findall(step, text)))
     assert not re.findall(r"vmov\w+\s%.mm\d+, .*\(", loop)
@@ -63,9 +65,9 @@ def steps_in_registers(assembly):
 @pytest.mark.parametrize(
     ("name", "features", "expected"),
     [
-        ("haswell", AVX2, NARROW),
+        ("haswell", AVX2, NARROW | SMALL),
         ("alderlake", AVX2 + ",+avxvnni", NARROW | {"BYTES": "8 vpdpbusd ymm", "WORDS": "8 vpdpwssd ymm"}),
-        ("skylake-avx512", AVX512, WIDE),
+        ("skylake-avx512", AVX512, WIDE | WIDE_SMALL),
         ("icelake-server", AVX512 + ",+avx512vnni", WIDE_VNNI),
         ("sapphirerapids", AVX512 + ",+avx512vnni", WIDE_VNNI),
         ("znver4", AVX512 + ",+avx512vnni", WIDE_VNNI),

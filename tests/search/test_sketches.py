@@ -9,16 +9,15 @@ import metricknn as mk
 from metricknn.data.rows import Selected
 from metricknn.search.compiling.jit import cpu_kernel
 from metricknn.search.cpu import mixing, sketch_choice
+from metricknn.search.cpu.integers import BYTE_PRODUCTS
 from metricknn.search.cpu.sketched_sweep import SketchedSweep
 from metricknn.search.cpu.totals import Totals, tile_room
 from metricknn.search.distances.definitions import DISTANCES
 from metricknn.search.precision import bounds
-from metricknn.search.precision.formats import Format
 from metricknn.search.precision.sketch import Sketcher
 from metricknn.search.shards.shard import Request
 
 EUCLIDEAN = DISTANCES["euclidean"]
-FORMATS = [Format.BYTES, pytest.param(Format.WORDS, marks=pytest.mark.slow)]
 
 
 def few_directions(rng, n, d):
@@ -61,18 +60,18 @@ def test_a_sketchs_error_made_too_tight_is_caught():
     assert strays(hostile.plain, -0.01, lambda sketcher: sketcher._replace(head_error=0.003))
 
 
-def sweep_of(rows, format, sketcher):
+def sweep_of(rows, sketcher):
     numbers = np.random.default_rng(0).permutation(len(rows)).astype(np.int32)
     rows.flags.writeable = False
-    return SketchedSweep(Selected(rows, numbers), EUCLIDEAN, format, sketcher, 2), numbers
+    return SketchedSweep(Selected(rows, numbers), EUCLIDEAN, BYTE_PRODUCTS, sketcher, 2), numbers
 
 
-def ruled_out(rows, format, sketcher):
+def ruled_out(rows, sketcher):
     """How many pairs' sketches have a total above the limit that the pair's own distance sets."""
-    sweep, numbers = sweep_of(rows, format, sketcher)
+    sweep, numbers = sweep_of(rows, sketcher)
     packed = sweep.packed.sketches
     span = slice(0, len(rows))
-    totals = Totals(format, EUCLIDEAN, packed, packed).compute(span, span, tile_room(len(rows), len(rows)))
+    totals = Totals(BYTE_PRODUCTS, EUCLIDEAN, packed, packed).compute(span, span, tile_room(len(rows), len(rows)))
     with np.errstate(all="ignore"):
         return sum(
             totals[i, j] > bounds.limit(true, packed.errors[i], packed.errors[j], sweep.sketch_plan.conversion)
@@ -80,23 +79,21 @@ def ruled_out(rows, format, sketcher):
         )
 
 
-@pytest.mark.parametrize("format", FORMATS)
-def test_sketches_rule_out_no_pair_at_its_own_distance_unless_their_error_is_left_out(format, rng):
+def test_sketches_rule_out_no_pair_at_its_own_distance_unless_their_error_is_left_out(rng):
     for kind in hostile.KINDS:
         rows = kind(rng, 24, 40)
-        assert not ruled_out(rows, format, random_sketcher(rng, rows, 0.05))
+        assert not ruled_out(rows, random_sketcher(rng, rows, 0.05))
     stretching = random_sketcher(rng, np.zeros((1, 40)), 0.05)
     rows = rng.normal(size=(24, 7)) @ stretching.axes
-    assert not ruled_out(rows, format, stretching)
-    assert ruled_out(rows, format, stretching._replace(head_error=0))
+    assert not ruled_out(rows, stretching)
+    assert ruled_out(rows, stretching._replace(head_error=0))
 
 
-@pytest.mark.parametrize("format", FORMATS)
 @pytest.mark.parametrize("kind", [few_directions, *hostile.KINDS])
-def test_a_sweep_of_sketches_gives_the_bits_of_a_plain_one(kind, format, rng):
+def test_a_sweep_of_sketches_gives_the_bits_of_a_plain_one(kind, rng):
     rows = kind(rng, 1100, 600 if kind is hostile.extreme_signs else 70)
     groups = rng.integers(9, size=1100)
-    sweep, _ = sweep_of(rows[:1000], format, random_sketcher(rng, rows))
+    sweep, _ = sweep_of(rows[:1000], random_sketcher(rng, rows))
     found, _ = sweep.search(rows[990:], Request(6, 6, groups[990:], groups[:1000]), np.inf)
     expected = mk.nearest(rows[:1000], rows[990:], k=6, groups=groups[:1000], query_groups=groups[990:], backend="cpu")
     assert all(map(np.array_equal, found, expected))

@@ -13,10 +13,13 @@ from metricknn.search.cpu import processor
 from metricknn.search.cpu.llvm import call, elementwise, lowering, pick
 from metricknn.search.precision.formats import Format
 
+BYTE_PRODUCTS = Format.SMALL_BYTES if processor.AVX2 and not processor.VNNI else Format.BYTES
+"""Without VNNI, x86 sums the products of bytes in 16 bits, which leaves the values 7."""
+
 
 def offset(format: Format) -> int:
     """What a product adds to every value of the reference: VNNI takes one side's bytes unsigned."""
-    return 128 if format is Format.BYTES and not processor.DOT else 0
+    return 128 if format is Format.BYTES and processor.VNNI else 0
 
 
 def _recast(builder: Any, value: Any, bits: int) -> Any:
@@ -48,13 +51,28 @@ def _neon_dot(builder: Any, name: str, total: Any, a: Any, b: Any) -> Any:
     return call(builder, f"llvm.aarch64.neon.{name}.v4i32.v16i8", total.type, total, a, b)
 
 
+def _x86_word_pairs(builder: Any, a: Any, b: Any) -> Any:
+    """In 32 bits, the sums of the products of neighbouring pairs of int16."""
+    name = "llvm.x86.avx512.pmaddw.d.512" if processor.AVX512 else "llvm.x86.avx2.pmadd.wd"
+    return call(builder, name, _recast(builder, a, 32).type, _recast(builder, a, 16), _recast(builder, b, 16))
+
+
+def _x86_byte_pairs(builder: Any, a: Any, b: Any) -> Any:
+    """The same in 16 bits, for bytes. Those of ``a`` are from 0 to 127, so no sum saturates."""
+    name = "llvm.x86.avx512.pmaddubs.w.512" if processor.AVX512 else "llvm.x86.avx2.pmadd.ub.sw"
+    return call(builder, name, _recast(builder, a, 16).type, _recast(builder, a, 8), _recast(builder, b, 8))
+
+
+def _added_halves(builder: Any, lanes: Any) -> Any:
+    """In 32 bits, the sums of neighbouring pairs of int16."""
+    return _x86_word_pairs(builder, lanes, _recast(builder, lanes, 16).type(1))
+
+
 def _word_products(builder: Any, total: Any, a: Any, b: Any) -> Any:
     if processor.VNNI:
         return _vnni(builder, "vpdpwssd", total, a, b)
     if processor.AVX2:
-        name = "llvm.x86.avx512.pmaddw.d.512" if processor.AVX512 else "llvm.x86.avx2.pmadd.wd"
-        sums = call(builder, name, total.type, _recast(builder, a, 16), _recast(builder, b, 16))
-        return builder.add(total, sums)
+        return builder.add(total, _x86_word_pairs(builder, a, b))
     products = builder.mul(_widened(builder, a, 16, signed=True), _widened(builder, b, 16, signed=True))
     return _add_groups(builder, total, products)
 
@@ -62,11 +80,32 @@ def _word_products(builder: Any, total: Any, a: Any, b: Any) -> Any:
 def _byte_products(builder: Any, total: Any, a: Any, b: Any) -> Any:
     if processor.DOT:
         return _neon_dot(builder, "sdot", total, _recast(builder, a, 8), _recast(builder, b, 8))
-    b = builder.xor(b, b.type(-0x7F7F7F80))  # the top bit of each byte
     if processor.VNNI:
-        return _vnni(builder, "vpdpbusd", total, b, a)
-    products = builder.mul(_widened(builder, a, 8, signed=True), _widened(builder, b, 8, signed=False))
+        unsigned = builder.xor(b, b.type(-0x7F7F7F80))  # the top bit of each byte
+        return _vnni(builder, "vpdpbusd", total, unsigned, a)
+    if processor.AVX2:
+        return builder.add(total, _added_halves(builder, _x86_byte_pairs(builder, *_sign_moved(builder, a, b))))
+    products = builder.mul(_widened(builder, a, 8, signed=True), _widened(builder, b, 8, signed=True))
     return _add_groups(builder, total, products)
+
+
+def _sign_moved(builder: Any, a: Any, b: Any) -> tuple[Any, Any]:
+    """Bytes with the same products, of which the first are not negative. None may be -128."""
+    a = _recast(builder, a, 8)
+    b = _recast(builder, b, 8)
+    is_negative = builder.icmp_signed("<", a, a.type(0))
+    sizes = builder.select(is_negative, builder.neg(a), a)
+    if processor.AVX512:  # it has no `psign`, but negates under a mask
+        return sizes, builder.select(is_negative, builder.neg(b), b)
+    return sizes, call(builder, "llvm.x86.avx2.psign.b", a.type, b, a)
+
+
+def _small_byte_products(builder: Any, total: Any, a: Any, b: Any) -> Any:
+    return builder.bitcast(builder.add(_recast(builder, total, 16), _x86_byte_pairs(builder, a, b)), total.type)
+
+
+def _corrections(builder: Any, total: Any, a: Any, b: Any) -> Any:
+    return builder.bitcast(builder.add(_recast(builder, a, 16), _recast(builder, b, 16)), total.type)
 
 
 def _byte_gaps(builder: Any, total: Any, a: Any, b: Any) -> Any:
@@ -110,12 +149,19 @@ def _largest_byte(typing: Any, values: Any) -> Any:
     return values(values), lowering(emit)
 
 
+@intrinsic
+def _both_halves(typing: Any, values: Any) -> Any:
+    return values(values), lowering(_added_halves)
+
+
 def _instruction(emit: Any) -> Any:
     return intrinsic(lambda typing, total, a, b: (total(total, a, b), lowering(emit)))
 
 
 _words = _instruction(_word_products)
 _bytes = _instruction(_byte_products)
+_small_bytes = _instruction(_small_byte_products)
+_correct = _instruction(_corrections)
 _gaps = _instruction(_byte_gaps)
 _largest = _instruction(_largest_gaps)
 
@@ -130,6 +176,24 @@ def word_product_step(total: Any, a: Any, b: Any) -> Any:
 def byte_product_step(total: Any, a: Any, b: Any) -> Any:
     """Each 32-bit lane gains ``a * (b + offset)`` for its four pairs of int8."""
     return _bytes(total, a, b)
+
+
+@kernel_helper
+def small_byte_start(total: Any, a: Any, b: Any) -> Any:
+    """Each 16-bit half of a lane starts from the sum of two rows' corrections; see `packing`."""
+    return _correct(total, a, b)
+
+
+@kernel_helper
+def small_byte_product_step(total: Any, a: Any, b: Any) -> Any:
+    """Each 16-bit half of a lane gains the products of its two pairs of 7-bit values, and may wrap. It needs AVX2."""
+    return _small_bytes(total, a, b)
+
+
+@kernel_helper
+def both_halves(total: Any) -> Any:
+    """Each 32-bit lane becomes the sum of its two int16."""
+    return _both_halves(total)
 
 
 @kernel_helper

@@ -9,6 +9,8 @@ from metricknn.search.compiling.arithmetic import max_in_any_order
 from metricknn.search.compiling.jit import kernel_helper
 from metricknn.search.reducers.heap import bucket_of, bucket_scale, partial_sort, select
 
+_FEW = 256
+
 
 class Scratch(NamedTuple):
     """One thread's room to order one query's candidates."""
@@ -35,30 +37,43 @@ def _spread(values: np.ndarray, size: int, buckets: int) -> tuple[float, float]:
 
 
 @kernel_helper
+def _kth_of_few(values: np.ndarray, size: int, k: int) -> float:
+    """Counts the rank of each value that may still be the k-th. Counting has no branches, and runs in SIMD lanes."""
+    too_small = -math.inf
+    kth = math.inf
+    for at in range(size):
+        value = values[at]
+        if (too_small < value) & (value < kth):
+            rank = 0
+            for other in range(size):
+                rank += values[other] <= value
+            kth = value if rank >= k else kth
+            too_small = too_small if rank >= k else value
+    return kth
+
+
+@kernel_helper
 def kth_smallest(values: np.ndarray, size: int, k: int, scratch: Scratch) -> float:
-    """Infinite if there are fewer than k values. Unless k is small, only its bucket goes through the heap."""
+    """Infinite if there are fewer than k values. Of many, only its bucket goes through the heap."""
     if size < k:
         return math.inf
+    if size <= _FEW:
+        return _kth_of_few(values, size, k)
+    buckets = size // 4 + 1
+    low, scale = _spread(values, size, buckets)
+    for at in range(buckets):
+        scratch.counts[at] = 0
+    for at in range(size):
+        scratch.counts[bucket_of(values[at], low, scale, buckets)] += 1
+    bucket = 0
+    while scratch.counts[bucket] < k:
+        k -= scratch.counts[bucket]
+        bucket += 1
     count = 0
-    if 32 * k < size:
-        for at in range(size):
-            scratch.values[at] = values[at]
-        count = size
-    else:
-        buckets = size // 4 + 1
-        low, scale = _spread(values, size, buckets)
-        for at in range(buckets):
-            scratch.counts[at] = 0
-        for at in range(size):
-            scratch.counts[bucket_of(values[at], low, scale, buckets)] += 1
-        bucket = 0
-        while scratch.counts[bucket] < k:
-            k -= scratch.counts[bucket]
-            bucket += 1
-        for at in range(size):
-            if bucket_of(values[at], low, scale, buckets) == bucket:
-                scratch.values[count] = values[at]
-                count += 1
+    for at in range(size):
+        if bucket_of(values[at], low, scale, buckets) == bucket:
+            scratch.values[count] = values[at]
+            count += 1
     for at in range(count):
         scratch.rows[at] = 0
     select(scratch.values, scratch.rows, 0, count, k)

@@ -4,22 +4,60 @@ import math
 from functools import cache
 
 import numpy as np
+from numpy import uint64
 
 from metricknn.data.rows import Rows, frozen
-from metricknn.search.compiling.jit import Function, cpu_kernel
-from metricknn.search.cpu import mixing
-from metricknn.search.cpu.panels import ALIGNMENT, STRIPE, SUM, aligned_zeros, panel_shape, rounded_up, words_in_row
+from metricknn.search.compiling.jit import Function, cpu_kernel, kernel_helper
+from metricknn.search.cpu import integers, mixing
+from metricknn.search.cpu.panels import (
+    ALIGNMENT,
+    SMALL_RUN_WORDS,
+    STRIPE,
+    SUM,
+    aligned_zeros,
+    panel_shape,
+    rounded_up,
+    words_in_row,
+)
 from metricknn.search.cpu.processor import REGISTER_BYTES
 from metricknn.search.cpu.workers import Workers
 from metricknn.search.precision.formats import Format
 from metricknn.search.precision.plan import RoundingPlan, SideRounding
-from metricknn.search.precision.rounding import product_packer
+from metricknn.search.precision.rounding import LARGEST_SMALL_BYTE, product_packer
 from metricknn.search.shards.shard import Packed
 
 
+@kernel_helper
+def _store(words: np.ndarray, panel: np.ndarray, lane: int) -> None:
+    for w in range(len(words)):
+        panel[w, lane] = words[w]
+
+
+@kernel_helper
+def _store_small_bytes(words: np.ndarray, panel: np.ndarray, lane: int) -> None:
+    """x86 multiplies bytes only if one has no sign, so each value gains 64. Each run follows its two corrections.
+
+    Over the n features of a half run, the sum of (q + 64)(x + 64) is too large by 64 sum(q) + 64 sum(x) + 4096 n.
+    A row's correction takes off its own part of that, modulo 2 ** 16.
+    """
+    source = uint64(0)
+    for start in range(0, len(words), SMALL_RUN_WORDS):
+        stop = min(start + SMALL_RUN_WORDS, len(words))
+        sums = 0  # of both halves, 16 bits each
+        for w in range(uint64(start + 1), uint64(stop)):
+            raised = (words[source] ^ 0x80808080) - 0x40404040
+            panel[w, lane] = raised
+            sums += (raised & 0x00FF00FF) + (raised >> 8 & 0x00FF00FF)
+            source += uint64(1)
+        features = 2 * (stop - start - 1)
+        first = 2048 * features - 64 * (sums & 0xFFFF)
+        second = 2048 * features - 64 * (sums >> 16)
+        panel[start, lane] = second << 16 | first & 0xFFFF
+
+
 @cache
-def _pack_kernel(pack: Function, with_sums: bool) -> Function:
-    is_euclidean_bytes = pack is product_packer(127)
+def _pack_kernel(pack: Function, store: Function, with_sums: bool) -> Function:
+    is_euclidean_bytes = pack in (product_packer(127), product_packer(LARGEST_SMALL_BYTE))
     pack_row = mixing.after_mixing(pack) if is_euclidean_bytes else mixing.without_mixing(pack)
 
     @cpu_kernel
@@ -37,10 +75,7 @@ def _pack_kernel(pack: Function, with_sums: bool) -> Function:
         for i in range(start, start + len(rows)):
             errors = packed.errors[i]
             pack_row(rows[i - start], scaling, values, errors, packed.terms[:, i], mixing_room)
-            panel = packed.values[i // panel_rows]
-            lane = i % panel_rows
-            for w in range(len(words)):
-                panel[w, lane] = words[w]
+            store(words, packed.values[i // panel_rows], i % panel_rows)
             if with_sums:
                 total = np.int32(0)
                 for f in range(len(values)):
@@ -74,7 +109,8 @@ class Packer:
         )
         self._plan = plan
         self._scaling = side.scaling
-        self._kernel = _pack_kernel(side.pack, plan.format is Format.BYTES)
+        store = _store_small_bytes if plan.format is Format.SMALL_BYTES else _store
+        self._kernel = _pack_kernel(side.pack, store, bool(integers.offset(plan.format)))
 
     def add(self, rows: np.ndarray, start: int) -> None:
         """Threads may add rows at once, if they share no stripe."""

@@ -8,6 +8,7 @@ import numpy as np
 
 from metricknn.search.cpu import processor
 from metricknn.search.precision.formats import Format
+from metricknn.search.precision.rounding import SMALL_RUN
 
 ALIGNMENT = 96
 """Every panel's rows divide this."""
@@ -15,6 +16,8 @@ STRIPE = 2 * ALIGNMENT
 """References that share one row of ``Packed.worst``."""
 SUM = 2
 """Beside the bias and the gain, a row's terms hold the sum of its bytes."""
+SMALL_RUN_WORDS = 1 + SMALL_RUN // 4
+"""A run of 7-bit values follows a word of corrections."""
 _CACHE_LINE = 64
 
 
@@ -44,7 +47,8 @@ def _word(format: Format) -> np.dtype:
 
 
 def words_in_row(format: Format, features: int) -> int:
-    return math.ceil(features * format.dtype.itemsize / panel_shape(format).word.itemsize)
+    corrections = math.ceil(features / SMALL_RUN) if format is Format.SMALL_BYTES else 0
+    return math.ceil(features * format.dtype.itemsize / panel_shape(format).word.itemsize) + corrections
 
 
 def rounded_up(count: int, multiple: int) -> int:

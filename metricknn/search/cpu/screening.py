@@ -9,12 +9,11 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy import float32, int32, uint64
 
 from metricknn.search.compiling.jit import Function, copied, cpu_kernel, kernel_helper
-from metricknn.search.cpu import integers
+from metricknn.search.cpu import integers, tiles
 from metricknn.search.cpu.admission import AT_ONCE, Listed, largest_errors
 from metricknn.search.cpu.lanes import bits_set, convert, lane_sum, load, not_above, prefetch, splat
 from metricknn.search.cpu.panels import ALIGNMENT, STRIPE, SUM, aligned_zeros
 from metricknn.search.cpu.processor import REGISTER_BYTES
-from metricknn.search.cpu.tiles import DEPTH, tile_kernel
 from metricknn.search.distances.definitions import DISTANCES
 from metricknn.search.precision.bounds import Conversion, limit
 from metricknn.search.precision.formats import Format
@@ -22,6 +21,7 @@ from metricknn.search.precision.rounding import BIAS, GAIN, product_total
 from metricknn.search.shards.shard import Packed
 
 _LANES = REGISTER_BYTES // 4
+_WHOLE_OFFSET = integers.offset(Format.BYTES)
 _LOW_HALF = 2**32 - 1
 ENOUGH_LISTED = 1024
 
@@ -50,9 +50,9 @@ class Pairing(NamedTuple):
     conversion: Conversion
 
 
-def roundings(format: Format, tile_roundings: float, features: int) -> float:
-    """`tiles.roundings` for a product of two rows alone, whose lanes are added up in at most four more steps."""
-    return tile_roundings + 4 * (1 + 2 * math.sqrt(features) if format is Format.BYTES else 1)
+def roundings(features: int) -> float:
+    """`tiles.roundings` for a product of two rows of bytes, whose lanes are added up in at most four more steps."""
+    return tiles.roundings(Format.BYTES, features) + 4 * (1 + 2 * math.sqrt(features))
 
 
 @kernel_helper
@@ -98,46 +98,37 @@ def _survivors(
     return count
 
 
-@cache
-def pair_total(format: Format) -> Function:
-    """``total(rows, row, column)``: one total of a query and a reference that are packed by row."""
-    step = integers.byte_product_step if format is Format.BYTES else integers.word_product_step
-    offset = integers.offset(format)
-
-    @kernel_helper
-    def total(rows: Pairing, row: int, column: int) -> float32:
-        words = rows.queries.values.shape[1]
-        products = splat(float32(0), _LANES)
-        w = 0
-        while w < words:
-            sums = splat(int32(0), _LANES)
-            end_of_run = min(w + DEPTH, words)
-            while w < end_of_run:
-                query = load(rows.queries.values, row * words + w, _LANES)
-                sums = step(sums, query, load(rows.references.values, column * words + w, _LANES))
-                w += _LANES
-            products = products + convert(sums, float32)
-        own = rows.queries.terms
-        terms = rows.references.terms
-        row_at = uint64(row)
-        column_at = uint64(column)
-        product = lane_sum(products) - float32(offset) * own[SUM, row_at]
-        return product_total(
-            product, own[BIAS, row_at], own[GAIN, row_at], terms[BIAS, column_at], terms[GAIN, column_at]
-        )
-
-    return total
+@kernel_helper
+def _whole_total(rows: Pairing, row: int, column: int) -> float32:
+    """One total of a query and a reference that are packed by row."""
+    words = rows.queries.values.shape[1]
+    products = splat(float32(0), _LANES)
+    w = 0
+    while w < words:
+        sums = splat(int32(0), _LANES)
+        end_of_run = min(w + tiles.DEPTH, words)
+        while w < end_of_run:
+            query = load(rows.queries.values, row * words + w, _LANES)
+            sums = integers.byte_product_step(sums, query, load(rows.references.values, column * words + w, _LANES))
+            w += _LANES
+        products = products + convert(sums, float32)
+    own = rows.queries.terms
+    terms = rows.references.terms
+    row_at = uint64(row)
+    column_at = uint64(column)
+    product = lane_sum(products) - float32(_WHOLE_OFFSET) * own[SUM, row_at]
+    return product_total(product, own[BIAS, row_at], own[GAIN, row_at], terms[BIAS, column_at], terms[GAIN, column_at])
 
 
 @cache
 def screen_kernel(format: Format) -> Function:
     """``kernel(block, columns, width, sketches, rows, ceilings, room, out)`` lists a block of queries' candidates.
 
+    The sketches are in ``format``, and the whole rows are bytes.
     It takes tiles of that ``width`` until it has listed enough to lower the ceilings, and returns the column reached,
     the number listed, and the number of pairs that survived their sketches. ``out`` has room for one more tile.
     """
-    multiply = kernel_helper(copied(tile_kernel(format, DISTANCES["euclidean"])))
-    whole_total = pair_total(format)
+    multiply = kernel_helper(copied(tiles.tile_kernel(format, DISTANCES["euclidean"])))
     offset = integers.offset(format)
 
     @kernel_helper
@@ -173,7 +164,7 @@ def screen_kernel(format: Format) -> Function:
             for at in range(count):
                 row = room.pairs[at] >> 32
                 column = room.pairs[at] & _LOW_HALF
-                total = whole_total(rows, row, column)
+                total = _whole_total(rows, row, column)
                 if not total > room.limits[row - first]:
                     out.queries[listed] = row - block[0]
                     out.columns[listed] = column

@@ -13,7 +13,7 @@ import numpy as np
 from metricknn.data.limits import cores
 from metricknn.data.rows import Rows, Selected, blocks, read
 from metricknn.search.compiling import interpreting
-from metricknn.search.cpu import sketch_choice, surplus, tree, tree_search, uncompiled
+from metricknn.search.cpu import integers, sketch_choice, surplus, tree, tree_search, uncompiled
 from metricknn.search.cpu.cells import Cells
 from metricknn.search.cpu.scoring import rescore_kernel, stored_rows
 from metricknn.search.cpu.sketch_choice import Job
@@ -21,7 +21,7 @@ from metricknn.search.cpu.sketched_sweep import SketchedSweep
 from metricknn.search.cpu.survey import Survey, random_rows, survey
 from metricknn.search.cpu.sweep_shard import SweepShard
 from metricknn.search.distances.definitions import Bracketed, Norm
-from metricknn.search.precision.formats import Format, formats_to_try
+from metricknn.search.precision.formats import formats_to_try
 from metricknn.search.shards.shard import FIRST_SLAB, Neighbors, Request, Route, TooManyInDoubt
 
 _CALL_COST = 8  # each search costs about as much as this many more queries
@@ -176,7 +176,7 @@ class CpuShard(SweepShard):
         if queries < _LEAST_QUERIES or not isinstance(distance, Norm) or distance.p != 2:
             return False
         format = formats_to_try(distance, self.features, self.count, k, self._fast_formats())[0]
-        if format not in (Format.BYTES, Format.WORDS):
+        if format is not integers.BYTE_PRODUCTS:
             return False
         job = Job(queries, self.count, self.features, k, format)
         tried = self._sketched

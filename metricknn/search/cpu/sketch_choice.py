@@ -18,7 +18,7 @@ from metricknn.search.precision.sketch import LEAST_SIZE, Sketcher, principal_ax
 _WIDTHS = (32, 48, 64, 80, 96, 128, 192)
 _TRIAL_QUERIES = 64
 _FLOAT_STEP = 0.02
-_TILE_STEP = {Format.BYTES: 0.005, Format.WORDS: 0.01}
+_TILE_STEP = {Format.BYTES: 0.005, Format.SMALL_BYTES: 0.008}
 _TRIAL_SHARE = 0.15  # of a plain sweep's time, at most
 _MOST_NEIGHBOURS = 0.02  # of the references; each of them survives, and so do several times as many
 _WORTHWHILE = 0.8

@@ -27,7 +27,7 @@ _TILES_PER_CALL = 16
 
 
 class Sketched(NamedTuple):
-    """Rows packed twice: their sketches as panels, and themselves row by row."""
+    """Rows packed twice: their sketches as panels, and themselves row by row as bytes."""
 
     sketches: Packed
     rows: Packed
@@ -43,8 +43,7 @@ class SketchedSweep:
         features = references.shape[1]
         self.width = len(sketcher.axes) + 1
         sample = references[:SAMPLE_ROWS]
-        roundings = screening.roundings(format, tiles.roundings(format, features), features)
-        self.plan = make_plan(format, distance, sample, roundings)
+        self.plan = make_plan(Format.BYTES, distance, sample, screening.roundings(features))
         with one_blas_thread():
             sketches, _ = sketcher(sample)
         roundings = tiles.roundings(format, self.width)
@@ -88,7 +87,7 @@ class SketchedSweep:
         self, task: TileTask, sketches: Pairing, rows: Pairing, candidates: Candidates, workers: Workers
     ) -> Iterator[int]:
         """Gives the number of survivors after each call of the kernel."""
-        screen = screening.screen_kernel(self.plan.format)
+        screen = screening.screen_kernel(self.sketch_plan.format)
         scratch = candidates.scratch()
         block = task.rows.start, task.rows.stop
         widest = min(rounded_up(_TILE_BYTES // self.packed.rows.values[0].nbytes + 1, STRIPE), 8 * STRIPE)

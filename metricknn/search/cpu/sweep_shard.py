@@ -8,7 +8,7 @@ import numpy as np
 
 from metricknn.data.limits import cores
 from metricknn.data.rows import Rows, frozen, read, read_ahead
-from metricknn.search.cpu import pool, processor, ranking, schedule, tiles
+from metricknn.search.cpu import integers, pool, processor, ranking, schedule, tiles
 from metricknn.search.cpu.candidates import SweepSide
 from metricknn.search.cpu.linear import LinearMap
 from metricknn.search.cpu.packing import pack
@@ -179,12 +179,12 @@ def fast_formats(precision: str) -> frozenset[Format]:
     """The optional formats that suit this processor, or all those of integers if the user asks for them."""
     gaps = {Format.LEVELS, Format.LARGEST_LEVEL}
     if precision == "integer":
-        return frozenset({Format.BYTES, Format.WORDS, *gaps})
+        return frozenset({integers.BYTE_PRODUCTS, Format.WORDS, *gaps})
     # Without AVX2, BLAS may reach matrix units that no tile of ours can.
     formats = set() if processor.AVX2 else {Format.BLAS}
     if precision == "auto":
-        if processor.VNNI or processor.DOT:
-            formats.add(Format.BYTES)
+        if processor.AVX2 or processor.DOT:
+            formats.add(integers.BYTE_PRODUCTS)
         if processor.AVX2:
             formats.add(Format.WORDS)
         if processor.AVX2 or processor.NEON:

@@ -2,7 +2,7 @@
 
 import math
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy import float32
@@ -10,7 +10,7 @@ from numpy import float32
 from metricknn.search.compiling.jit import Function, cpu_kernel, kernel_helper
 from metricknn.search.cpu import integers, powers, processor  # noqa: F401 (powers adds an overload)
 from metricknn.search.cpu.lanes import convert, load, prefetch, splat, store
-from metricknn.search.cpu.panels import ALIGNMENT, panel_shape, words_in_row
+from metricknn.search.cpu.panels import ALIGNMENT, SMALL_RUN_WORDS, panel_shape, words_in_row
 from metricknn.search.cpu.registers import registers, unrolled
 from metricknn.search.distances.definitions import Distance, Norm, Stepwise
 from metricknn.search.distances.steps import PRODUCT_RUN, add, gap_step, larger, product_step
@@ -34,7 +34,8 @@ _FIXED_STEPS = {
 
 def roundings(format: Format, features: int) -> float:
     """How many float32 roundings one term of a total can meet."""
-    runs = math.ceil(words_in_row(format, features) / DEPTH)
+    run_words = SMALL_RUN_WORDS if format is Format.SMALL_BYTES else DEPTH
+    runs = math.ceil(words_in_row(format, features) / run_words)
     if format is Format.BYTES:  # the offset is summed too, and is at most sqrt(features) times the rows' lengths
         return (runs + 2) * (1 + 2 * math.sqrt(features))
     if format is Format.BLAS:  # in any order
@@ -50,17 +51,34 @@ def tile_kernel(format: Format, distance: Distance, tallest: int = TALLEST) -> F
         return _stepwise_kernel(distance.step, distance.finish, distance.total_type)
     if format is Format.BLAS:
         return _blas_kernel
+    shape = panel_shape(format)
+    if format is Format.SMALL_BYTES:
+        run = Run(SMALL_RUN_WORDS, integers.small_byte_start, integers.both_halves)
+        return register_kernel(integers.small_byte_product_step, add, shape.rows, shape.word, float32, tallest, run)
     p = format.p(distance) if isinstance(distance, Norm) else 2.0
     step = _FIXED_STEPS.get(format) or gap_step(p)
     merge = larger if p == math.inf else add
-    shape = panel_shape(format)
-    finish = integers.largest_byte if format is Format.LARGEST_LEVEL else _as_it_is
-    return register_kernel(step, merge, shape.rows, shape.word, float32, tallest, finish)
+    run = Run(finish=integers.largest_byte) if format is Format.LARGEST_LEVEL else Run()
+    return register_kernel(step, merge, shape.rows, shape.word, float32, tallest, run)
+
+
+@kernel_helper
+def _from_zero(zero: Any, query: Any, reference: Any) -> Any:
+    return zero
 
 
 @kernel_helper
 def _as_it_is(total: Any) -> Any:
     return total
+
+
+class Run(NamedTuple):
+    """The words that are summed in registers, and what is done to the sums before and after."""
+
+    words: int = DEPTH
+    start: Function = _from_zero
+    """Any other takes the run's first word, in place of the step."""
+    finish: Function = _as_it_is
 
 
 @cache
@@ -71,7 +89,7 @@ def register_kernel(
     word: np.dtype,
     result: type,
     tallest: int,
-    finish: Function = _as_it_is,
+    run: Run = Run(),  # noqa: B008 (it is frozen)
 ) -> Function:
     """A tile kernel for panels of ``width`` rows. A few queries at a time meet a panel, with all sums in registers."""
     height = max(rows for rows in range(1, min(tallest, processor.REGISTERS // 4) + 1) if width % rows == 0)
@@ -81,10 +99,14 @@ def register_kernel(
     # At this pace, the references' next run is fetched while `ALIGNMENT` queries meet this one.
     pace = math.ceil(width * height / ALIGNMENT)
     scalar = word.type
+    run_words, start_sum, finish = run
+    first_step = 0 if start_sum is _from_zero else width
 
     @kernel_helper
-    def clear(s: int, sums: Any) -> None:
-        sums[s] = splat(scalar(0), lanes)
+    def begin(s: int, sums: Any, queries: np.ndarray, at: int, references: np.ndarray, base: int) -> None:
+        query = splat(queries.flat[at + s // vectors], lanes)
+        reference = load(references, base + s % vectors * lanes, lanes)
+        sums[s] = start_sum(splat(scalar(0), lanes), query, reference)
 
     @kernel_helper
     def advance(s: int, sums: Any, queries: np.ndarray, at: int, references: np.ndarray, base: int) -> None:
@@ -105,14 +127,14 @@ def register_kernel(
         words = references.shape[1]
         sums = registers(splat(scalar(0), lanes), count_of_sums)
         for panel in range(len(references)):
-            for start in range(0, words, DEPTH):
-                depth = min(DEPTH, words - start)
+            for start in range(0, words, run_words):
+                depth = min(run_words, words - start)
                 base = (panel * words + start) * width
                 upcoming = base + depth * width
                 for first in range(0, count, height):
                     at = (first // width * words + start) * width + first % width
-                    unrolled(clear, count_of_sums, (sums,))
-                    for w in range(0, depth * width, width):
+                    unrolled(begin, count_of_sums, (sums, queries, at, references, base))
+                    for w in range(first_step, depth * width, width):
                         prefetch(references, upcoming)
                         upcoming += pace
                         unrolled(advance, count_of_sums, (sums, queries, at + w, references, base + w))

@@ -15,6 +15,7 @@ class Format(Enum):
     before the next format is the cheaper one."""
 
     BYTES = "8-bit products", np.int8, 1 / 80
+    SMALL_BYTES = "7-bit products", np.int8, 1 / 80
     WORDS = "16-bit products", np.int16, 1 / 50
     BLAS = "float32 products by BLAS", np.float32, 1 / 100
     FLOATS = "float32 products", np.float32, 1 / 25
@@ -31,26 +32,27 @@ class Format(Enum):
 
     @property
     def is_product(self) -> bool:
-        return self in (Format.BYTES, Format.WORDS, Format.BLAS, Format.FLOATS)
+        return self in _PRODUCTS
 
     @property
     def is_coarse(self) -> bool:
         """Whether its totals are too rough to stand for any distance, so that all k neighbours are scored."""
-        return self in (Format.BYTES, Format.LEVELS, Format.LARGEST_LEVEL, Format.LARGEST_GAP)
+        return self.dtype.itemsize == 1 or self is Format.LARGEST_GAP
 
     def p(self, distance: Norm) -> float:
         """The norm that its kernel measures. For a large p the largest gap is within ``features ** (1 / p)`` of it."""
         return math.inf if self is Format.LARGEST_GAP else distance.p
 
 
-_OPTIONAL = frozenset({Format.BYTES, Format.WORDS, Format.BLAS, Format.LEVELS, Format.LARGEST_LEVEL})
+_ALWAYS_ON_OFFER = frozenset({Format.FLOATS, Format.GAPS, Format.LARGEST_GAP, Format.STEPS})
+_PRODUCTS = [Format.BYTES, Format.SMALL_BYTES, Format.WORDS, Format.BLAS, Format.FLOATS]
 
 
 def formats_to_try(distance: Distance, features: int, count: int, k: int, fast: frozenset[Format]) -> list[Format]:
     """The formats to try among ``count`` references, quickest first. ``fast`` holds the optional ones on offer."""
 
     def is_worth_trying(format: Format) -> bool:
-        if format not in _OPTIONAL:
+        if format in _ALWAYS_ON_OFFER:
             return True
         if format not in fast or features > _WIDEST_INTEGERS:
             return False
@@ -67,10 +69,10 @@ def _formats_for(distance: Distance, features: int) -> list[Format]:
     if isinstance(distance, Divergence):
         return [Format.WORDS, Format.BLAS, Format.FLOATS]
     if isinstance(distance, Product):
-        return [Format.BYTES, Format.WORDS, Format.BLAS, Format.FLOATS]
+        return _PRODUCTS
     # With few features neighbours are so close, against the spread of the rows, that products cancel.
     if distance.p == 2 and features > 4:
-        return [Format.BYTES, Format.WORDS, Format.BLAS, Format.FLOATS, Format.GAPS]
+        return [*_PRODUCTS, Format.GAPS]
     if distance.p == 1:
         return [Format.LEVELS, Format.GAPS]
     if distance.p == math.inf:

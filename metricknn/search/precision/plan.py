@@ -16,7 +16,11 @@ from metricknn.search.precision.formats import Format
 from metricknn.search.precision.rounding import EPSILON
 
 SAMPLE_ROWS = 256
-_LARGEST = {Format.BYTES: 127, Format.WORDS: 127 * 256 + 127}  # a word is to split into two signed bytes
+_LARGEST = {
+    Format.BYTES: 127,
+    Format.SMALL_BYTES: rounding.LARGEST_SMALL_BYTE,
+    Format.WORDS: 127 * 256 + 127,  # a word is to split into two signed bytes
+}
 _TOP_LEVEL = {Format.LEVELS: 255, Format.LARGEST_LEVEL: 127}
 
 

@@ -28,6 +28,10 @@ EPSILON = 2.0**-24
 RUN = 2 * PRODUCT_RUN
 """The 16-bit products of this many features are summed in 32 bits, so a run of a row is kept shorter than 2 ** 15.5."""
 _RUN_LENGTH = 46_330
+LARGEST_SMALL_BYTE = 63
+SMALL_RUN = 128
+"""Each half of so many 7-bit products is summed in 16 bits, so a half run of a row is kept shorter than 2 ** 7.5."""
+_HALF_RUN_LENGTH = 177
 _FARTHEST = 2.0**40  # a row farther out than this could overflow float32: it is left at zero and always scored
 _MARGIN = 1 + 2.0**-20  # the rounding of the measurements themselves
 
@@ -74,7 +78,7 @@ def _give_up(out: np.ndarray, width: int, errors: np.ndarray) -> None:
 
 @kernel_helper
 def _measure(row: np.ndarray, scaling: np.ndarray) -> tuple[float, float, float]:
-    """The scaled row's largest entry, the largest squared length of one `RUN`, and its whole squared length."""
+    """The scaled row's largest entry, the least gain that keeps each `RUN` short enough, and its squared length."""
     top = 0.0
     longest = 0.0
     squares = 0.0
@@ -87,25 +91,45 @@ def _measure(row: np.ndarray, scaling: np.ndarray) -> tuple[float, float, float]
         run = team_sum(run)
         longest = max(longest, run)
         squares += run
-    return team_max(top), longest, squares
+    return team_max(top), math.sqrt(longest) / _RUN_LENGTH, squares
+
+
+@kernel_helper
+def _measure_half_runs(row: np.ndarray, scaling: np.ndarray) -> tuple[float, float, float]:
+    """`_measure` for the halves of each `SMALL_RUN`, which take its pairs of features in turn. Only CPUs call it."""
+    top = 0.0
+    longest = 0.0
+    squares = 0.0
+    for start in range(0, len(row), SMALL_RUN):
+        first = 0.0
+        second = 0.0
+        for f in own_share(start, min(start + SMALL_RUN, len(row))):
+            value = _scaled(row, scaling, f)
+            top = max_in_any_order(top, abs(value))
+            first = add_in_any_order(first, 0.0 if f & 2 else value * value)
+            second = add_in_any_order(second, value * value if f & 2 else 0.0)
+        longest = max(longest, first, second)
+        squares += first + second
+    return top, math.sqrt(longest) / _HALF_RUN_LENGTH, squares
 
 
 @cache
 def product_packer(largest: int) -> Function:
     """For squared distances through products of whole numbers up to ``largest``, or of float32 if that is 0."""
+    measure = _measure_half_runs if largest == LARGEST_SMALL_BYTE else _measure
 
     @kernel_helper
     def pack(row: np.ndarray, scaling: np.ndarray, out: np.ndarray, errors: np.ndarray, terms: np.ndarray) -> None:
         _start(row, scaling, errors)
         terms[BIAS] = 0
         terms[GAIN] = 0
-        top, longest, squares = _measure(row, scaling)
+        top, least_gain, squares = measure(row, scaling)
         if not squares < _FARTHEST**2:
             _give_up(out, len(row), errors)
             return
         gain = 1.0
         if largest:
-            gain = float64(float32(_MARGIN * max(top / largest, math.sqrt(longest) / _RUN_LENGTH, 2.0**-56)))
+            gain = float64(float32(_MARGIN * max(top / largest, least_gain, 2.0**-56)))
         inverse = 1 / gain
         moved = 0.0
         squares = 0.0
