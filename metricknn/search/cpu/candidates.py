@@ -20,7 +20,7 @@ from metricknn.search.precision.plan import RoundingPlan
 from metricknn.search.shards.shard import Neighbors, Packed, Request, TooManyInDoubt, undefined_distance
 
 _SCORED_VALUES = 1 << 22  # in one kernel call, which keeps it short enough for Ctrl-C
-_MINIMA_COLUMNS = 1 << 15  # after so many, ceilings seldom fall
+_MINIMA_COLUMNS = 1 << 11  # after so many, pruning keeps ceilings as low for less
 
 
 class SweepSide(NamedTuple):

@@ -19,7 +19,8 @@ _WIDTHS = (32, 48, 64, 80, 96, 128, 192)
 _TRIAL_QUERIES = 64
 _FLOAT_STEP = 0.02
 _TILE_STEP = {Format.BYTES: 0.005, Format.SMALL_BYTES: 0.008}
-_TRIAL_SHARE = 0.15  # of a plain sweep's time, at most
+_SURVIVOR_STEP = {Format.BYTES: 0.0125, Format.SMALL_BYTES: 0.05}
+_TRIAL_SHARE = 0.08  # of a plain sweep's time, at most
 _MOST_NEIGHBOURS = 0.02  # of the references; each of them survives, and so do several times as many
 _WORTHWHILE = 0.8
 
@@ -39,7 +40,7 @@ class Job(NamedTuple):
 
     def sketched_pair(self, width: int, surviving: float) -> float:
         """Where that share of the pairs is not ruled out by sketches of that width."""
-        survivor = 16 + 2.5 * self.features * _TILE_STEP[self.format]
+        survivor = 16 + self.features * _SURVIVOR_STEP[self.format]
         return width * _TILE_STEP[self.format] + 0.25 + surviving * survivor
 
     def sketching(self, width: int) -> float:

@@ -11,11 +11,10 @@ _WIDEST_INTEGERS = 1 << 16  # features whose byte products are sure to fit 32 bi
 
 
 class Format(Enum):
-    """A kernel's operands. ``patience`` is the share of the references that a query may score again, on average,
-    before the next format is the cheaper one."""
+    """A kernel's operands, with its `patience` for long rows."""
 
     BYTES = "8-bit products", np.int8, 1 / 80
-    SMALL_BYTES = "7-bit products", np.int8, 1 / 80
+    SMALL_BYTES = "7-bit products", np.int8, 1 / 55
     WORDS = "16-bit products", np.int16, 1 / 50
     BLAS = "float32 products by BLAS", np.float32, 1 / 100
     FLOATS = "float32 products", np.float32, 1 / 25
@@ -28,7 +27,13 @@ class Format(Enum):
     def __init__(self, label: str, dtype: type, patience: float) -> None:
         self.label = label
         self.dtype = np.dtype(dtype)
-        self.patience = patience
+        self._patience = patience
+
+    def patience(self, features: int) -> float:
+        """The share of the references that a query may score again, on average, before the next format is cheaper."""
+        if self is Format.SMALL_BYTES:  # so coarse that a short row takes longer to admit than to score
+            return self._patience * features / (features + 750)
+        return self._patience
 
     @property
     def is_product(self) -> bool:
@@ -57,7 +62,7 @@ def formats_to_try(distance: Distance, features: int, count: int, k: int, fast: 
         if format not in fast or features > _WIDEST_INTEGERS:
             return False
         if format.is_coarse:
-            return features >= 32 and 2 * k <= format.patience * count
+            return features >= 32 and 2 * k <= format.patience(features) * count
         return True
 
     return [format for format in _formats_for(distance, features) if is_worth_trying(format)]
