@@ -1,5 +1,6 @@
 """Doing a small job in Python and NumPy, where that is over sooner than compiling its kernel would be."""
 
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -18,12 +19,18 @@ _spent = 0.0
 def skips_compiling(kernel: Any, nanoseconds: float) -> bool:
     """Whether to do without ``kernel`` in a job that then takes so long. If so, the time counts as spent."""
     global _spent
-    if kernel.overloads or nanoseconds > LONGEST_JOB or has_entries(kernel.py_func.__qualname__):
+    if kernel.overloads or nanoseconds > LONGEST_JOB or _was_on_disk(kernel):
         return False
     if nanoseconds > _SHORT_JOB:
         _spent += nanoseconds
         return _spent <= _ALLOWANCE
     return True
+
+
+@cache
+def _was_on_disk(kernel: Any) -> bool:
+    """Looking takes as long as a short job."""
+    return has_entries(kernel.py_func.__qualname__)
 
 
 def interpreted(function: Function) -> Function:

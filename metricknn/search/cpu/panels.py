@@ -1,6 +1,7 @@
 """How rounded rows lie in memory: as panels, shaped (panel, word, row). A word is one float, or several integers."""
 
 import math
+from collections.abc import Callable
 from functools import cache
 from typing import NamedTuple
 
@@ -57,7 +58,15 @@ def rounded_up(count: int, multiple: int) -> int:
 
 def aligned_zeros(shape: tuple[int, ...], dtype: np.dtype | type) -> np.ndarray:
     """Zeros that start on a cache line, so that no vector load straddles two."""
+    return _aligned(np.zeros, shape, dtype)
+
+
+def aligned_empty(shape: tuple[int, ...], dtype: np.dtype | type) -> np.ndarray:
+    return _aligned(np.empty, shape, dtype)
+
+
+def _aligned(allocate: Callable[..., np.ndarray], shape: tuple[int, ...], dtype: np.dtype | type) -> np.ndarray:
     size = math.prod(shape) * np.dtype(dtype).itemsize
-    raw = np.zeros(size + _CACHE_LINE, np.uint8)
+    raw = allocate(size + _CACHE_LINE, np.uint8)
     start = -raw.ctypes.data % _CACHE_LINE
     return raw[start : start + size].view(dtype).reshape(shape)

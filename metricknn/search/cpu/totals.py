@@ -6,7 +6,7 @@ from numpy import float32
 from metricknn.search.compiling.jit import cpu_kernel
 from metricknn.search.cpu import integers, tiles
 from metricknn.search.cpu.lanes import interleave, load, store
-from metricknn.search.cpu.panels import ALIGNMENT, SUM, aligned_zeros, rounded_up
+from metricknn.search.cpu.panels import ALIGNMENT, SUM, aligned_empty, rounded_up
 from metricknn.search.cpu.registers import registers
 from metricknn.search.distances.definitions import Distance
 from metricknn.search.precision.formats import Format
@@ -44,7 +44,7 @@ class Totals:
 
 def tile_room(height: int, width: int) -> np.ndarray:
     """Room for a tile of at most that size."""
-    return aligned_zeros((rounded_up(height, tiles.HEIGHTS) * rounded_up(width, ALIGNMENT),), np.float32)
+    return aligned_empty((rounded_up(height, tiles.HEIGHTS) * rounded_up(width, ALIGNMENT),), np.float32)
 
 
 @cpu_kernel

@@ -26,10 +26,10 @@ class Workers:
 
     def __init__(self, threads: int | None) -> None:
         self.threads = threads or cores()
-        self._stopped = threading.Event()
+        self._is_stopped = False
 
     def check(self) -> None:
-        if self._stopped.is_set():
+        if self._is_stopped:
             raise CancelledError
 
     def run(self, work: Callable[[Any], Any], tasks: Sequence[Any], done: Callable[[], None] = lambda: None) -> None:
@@ -57,7 +57,7 @@ class Workers:
                 future.result()
                 done()
         except BaseException:
-            self._stopped.set()
+            self._is_stopped = True
             raise
         finally:
             pool.shutdown(cancel_futures=True)
