@@ -6,12 +6,14 @@ import pytest
 
 from metricknn.search.compiling import interpreting
 from metricknn.search.cuda import probe
+from metricknn.search.precision import formats
 
 
 @pytest.fixture(autouse=True)
 def kernels_for_every_job(monkeypatch):
     """These tests are of the kernels, which jobs as small as theirs would otherwise do without."""
     monkeypatch.setattr(interpreting, "LONGEST_JOB", -1)
+    monkeypatch.setattr(formats, "ADMISSION_FEATURES", 0)
 
 
 @pytest.fixture

@@ -15,8 +15,9 @@ from metricknn.data.labels import Labels
 from metricknn.search import Engine
 from metricknn.search.cpu import integers, processor, ranking, tiles
 from metricknn.search.cpu.linear import LinearMap
+from metricknn.search.distances.definitions import DISTANCES
 from metricknn.search.precision import bounds
-from metricknn.search.precision.formats import Format
+from metricknn.search.precision.formats import Format, formats_to_try
 
 
 def slow(*values):
@@ -249,3 +250,10 @@ def test_a_second_process_compiles_nothing():
     )
     mk.nearest(np.ones((50, 9)), metric="cosine", backend="cpu")
     assert subprocess.run([sys.executable, "-c", job], capture_output=True, text=True, check=True).stdout == "0\n"
+
+
+@pytest.mark.parametrize(("features", "k", "is_tried"), [(384, 10, True), (128, 100, False), (2048, 100, True)])
+def test_seven_bits_are_not_tried_for_many_neighbours_of_short_rows(features, k, is_tried, monkeypatch):
+    monkeypatch.undo()
+    formats = formats_to_try(DISTANCES["euclidean"], features, 50_000, k, frozenset({Format.SMALL_BYTES}))
+    assert (Format.SMALL_BYTES in formats) == is_tried

@@ -7,7 +7,7 @@ import pytest
 
 import metricknn as mk
 from metricknn.data.rows import frozen
-from metricknn.search.cpu import cells, shard, surplus, sweep_shard, tree_search
+from metricknn.search.cpu import candidates, cells, shard, surplus, sweep_shard, tree_search
 from metricknn.search.cpu.candidates import Scorer
 from metricknn.search.cpu.unit_rows import UnitRows
 from metricknn.search.distances.definitions import DISTANCES
@@ -100,6 +100,22 @@ def test_copies_are_not_scored_beyond_those_that_can_be_neighbours(folds, both_w
     many = np.tile(rows, (4, 1))
     mk.nearest(many, rows, k=6, backend="cpu")
     assert sum(scored) <= 7 * len(rows)
+
+
+def test_one_copy_too_few_is_caught(both_ways, monkeypatch, rng):
+    needed_rows = surplus.needed_rows
+    monkeypatch.setattr(surplus, "needed_rows", lambda firsts, groups, k: needed_rows(firsts, groups, k - 1))
+    with pytest.raises(AssertionError):
+        both_ways(hostile.duplicates(rng, 1500, 33), None, 6)
+
+
+def test_a_first_ceiling_that_counts_the_querys_own_row_is_caught(monkeypatch, rng):
+    rows = rng.normal(size=(300, 20))
+    table = naive.without_own_group(naive.distances(rows, rows), None)
+    naive.assert_same_answer(mk.nearest(rows, k=3, backend="cpu"), table)
+    monkeypatch.setattr(candidates, "largest_own_group", lambda request: 0)
+    with pytest.raises(ValueError, match="beyond float64"):  # which is what a list that ends too soon looks like
+        mk.nearest(rows, k=3, backend="cpu")
 
 
 def test_rows_that_only_share_a_hash_are_not_copies(monkeypatch):

@@ -8,6 +8,8 @@ import numpy as np
 from metricknn.search.distances.definitions import Distance, Divergence, Norm, Product, Stepwise
 
 _WIDEST_INTEGERS = 1 << 16  # features whose byte products are sure to fit 32 bits
+ADMISSION_FEATURES = 750
+"""For each candidate that is scored, admitting it and several others takes as long as scoring so many features."""
 
 
 class Format(Enum):
@@ -31,8 +33,8 @@ class Format(Enum):
 
     def patience(self, features: int) -> float:
         """The share of the references that a query may score again, on average, before the next format is cheaper."""
-        if self is Format.SMALL_BYTES:  # so coarse that a short row takes longer to admit than to score
-            return self._patience * features / (features + 750)
+        if self is Format.SMALL_BYTES:
+            return self._patience * features / (features + ADMISSION_FEATURES)
         return self._patience
 
     @property
