@@ -22,7 +22,8 @@ def measure(arguments, checkout, cache):
     """Seconds and peak bytes."""
     environment = os.environ | {"PYTHONPATH": str(checkout.resolve()), "NUMBA_CACHE_DIR": cache}
     start = time.perf_counter()
-    process = subprocess.Popen([sys.executable, *arguments], cwd=cache, env=environment, stdout=subprocess.DEVNULL)
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    process = subprocess.Popen([sys.executable, *arguments], cwd=cache, env=environment, **quiet)
     _, status, usage = os.wait4(process.pid, 0)
     if status:
         raise subprocess.CalledProcessError(status, process.args)
