@@ -67,6 +67,11 @@ def test_the_audit():
     assert 0 in names["found"].ranking[:3]
 
 
+def test_neighbours():
+    names, _ = run_page("neighbors.md")
+    assert names["graph"].shape == (1, 3)
+
+
 def test_comparing_embeddings():
     names, _ = run_page("compare.md")
     assert names["ranking"].order == ["whole", "upper half"]

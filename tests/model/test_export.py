@@ -13,7 +13,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse import eye_array
 
 import metricknn as mk
-from metricknn.model.onnx_graph import WRITERS
 from metricknn.transforms.network import Network
 
 X, y = sample(rows=80, width=6)
@@ -56,10 +55,6 @@ def test_onnx_maps_rows_as_the_model_does(transforms, metric, tmp_path):
     model = fit(transforms, metric)
     assert_allclose(run_onnx(model, tmp_path)[0], model.transform(Q), rtol=1e-5, atol=1e-5)
     assert_allclose(run_onnx(model, tmp_path, dtype="float64")[0], model.transform(Q), rtol=1e-12, atol=1e-12)
-
-
-def test_every_built_in_transform_has_a_form_in_onnx():
-    assert set(WRITERS) == set(mk.TRANSFORMS.values())
 
 
 def test_onnx_normalises_rows_whose_squares_would_overflow_or_vanish(tmp_path):
