@@ -17,7 +17,7 @@ from metricknn.learning import METHODS
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data")
-    parser.add_argument("methods", nargs="*", default=list(METHODS))
+    parser.add_argument("methods", nargs="*", default=[name for name in METHODS if "classes" in METHODS[name].takes])
     parser.add_argument("--recipe", default="default")
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()

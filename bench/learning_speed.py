@@ -1,10 +1,11 @@
 """Seconds and peak memory of learning, beside the peers. Each contender runs in a process of its own.
 
-    python bench/learning_speed.py DATA.npz semihard pml-semihard nca sklearn-nca
+    python bench/learning_speed.py DATA.npz semihard semihard-paper pml-semihard nca sklearn-nca
     python bench/learning_speed.py awa2 nca-10-epochs itml-128
 
 The clock starts once the libraries are imported and the rows loaded, so it includes compiling. "awa2" is random
-non-negative rows of AwA2's shape. The peers need the bench extra.
+non-negative rows of AwA2's shape. The peers need the bench extra. "semihard-paper" does only what its peer does;
+"semihard" also chooses a normalisation and validates after each epoch.
 """
 
 import argparse
@@ -60,6 +61,7 @@ def sklearn_nca() -> Fit:
 
 CONTENDERS: dict[str, Callable[[], Fit]] = {
     "semihard": partial(ours, "semihard", **TEN_EPOCHS),
+    "semihard-paper": partial(ours, "semihard", recipe="paper", margin=0.1, band=True, cosine=True),
     "pml-semihard": pml_semihard,
     "nca": partial(ours, "nca"),
     "sklearn-nca": sklearn_nca,

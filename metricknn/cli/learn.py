@@ -113,6 +113,8 @@ def command(
         settings |= {"labels": dataset.labels, "task": task, "validate": validate, "score": score}
     if outputs.csv and not dataset.labelled:
         raise ValueError("--csv holds accuracies, but the rows have no labels; give --labels, or use --json")
+    if not dataset.labelled and (task or validate != "rows"):
+        raise ValueError("--task and --validate are about labels, but the rows have none; leave them out")
     with scoring(dataset, data, engine) as shared:
         settings |= {name: shared[name] for name in ("groups", "seed", "progress", *engine)}
         projection = mk.learn(dataset.references, method=learner, **settings)

@@ -62,7 +62,7 @@ def solve_mmc(
             break
         matrix = matrix @ pull
     progress("solving", steps, steps)
-    note = f"MMC on {len(gaps):,} pairs came within {max(excess, 0):.1%} of its optimum in {step} steps."
+    note = f"MMC on {len(gaps):,} unlike pairs came within {max(excess, 0):.1%} of its optimum in {step} steps."
     return Solution.iterated(matrix @ whitener / reach, losses, note)
 
 

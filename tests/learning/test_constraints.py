@@ -151,6 +151,7 @@ def test_one_pair_is_enough(method):
     [
         ({}, "one of labels, `pairs` and `triplets`, but was given none"),
         ({"labels": LABELS, "pairs": PAIRS}, "was given labels and `pairs`"),
+        ({"labels": "itml", "pairs": PAIRS}, 'name the method as `method="itml"`'),
         ({"triplets": TRIPLETS, "similar": SIMILAR}, "give `pairs` too"),
         ({"pairs": TRIPLETS}, r"shaped \(m, 2\)"),
         ({"pairs": [[0, 150]]}, "names row 150, but the rows are numbered 0 to 149"),
@@ -167,3 +168,11 @@ def test_one_pair_is_enough(method):
 def test_bad_constraints_are_named(options, message):
     with pytest.raises((ValueError, TypeError), match=message):
         mk.learn(ROWS, **options)
+
+
+def test_many_classes_of_two_rows_are_held_out_and_scored_as_pairs():
+    rows, labels = map(np.concatenate, zip(*map(naive.noisy_blobs, range(6)), strict=True))
+    rows = rows[np.argsort(labels, kind="stable")]
+    projection = mk.learn(rows, np.arange(900) // 2, "mmc")
+    assert set(np.bincount(projection.held_out // 2)) == {0, 2}
+    assert projection.notes[-1].startswith("Learning helped in validation: AUC on 90") and accuracy(projection) > 0.8

@@ -116,6 +116,12 @@ def test_pairs_by_identifier_need_no_labels_and_give_the_librarys_metric():
     assert mk.load("model.npz").predict(ROWS[:3]).tolist() == names[:3].tolist()
 
 
+def test_flags_about_labels_are_refused_without_any():
+    np.save("rows.npy", ROWS)
+    write_lines("pairs.csv", PAIRS)
+    assert "the rows have none" in run("rca rows.npy --pairs-file pairs.csv --validate classes").stderr
+
+
 def test_triplets_by_row_number_are_scored_by_any_labels_that_the_data_has():
     write_lines("triplets.csv", [[a, b, np.argmax(LABELS[a] != LABELS)] for a, b in PAIRS[SIMILAR]])
     baseline, learned = results("rca data.npz --triplets-file triplets.csv")

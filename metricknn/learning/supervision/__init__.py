@@ -10,7 +10,7 @@ from metricknn.data.validation import check_choice
 from metricknn.learning.supervision.base import Batch, Relations, Supervision
 from metricknn.learning.supervision.classes import Classes, UnseenClasses, class_supervision
 from metricknn.learning.supervision.numbers import Numbers
-from metricknn.learning.supervision.pairs import RowPairs
+from metricknn.learning.supervision.pairs import RowPairs, TwoRowClasses
 from metricknn.learning.supervision.triplets import RowTriplets
 
 __all__ = ["Batch", "Classes", "Relations", "Supervision", "UnseenClasses", "supervision_of"]
@@ -33,7 +33,8 @@ def supervision_of(
     given = [name for name, value in offered.items() if value is not None]
     if len(given) != 1:
         found = " and ".join(given) or "none"
-        raise ValueError(f"learning takes one of labels, `pairs` and `triplets`, but was given {found}")
+        advice = f'; without labels, name the method as `method="{labels}"`' if isinstance(labels, str) else ""
+        raise ValueError(f"learning takes one of labels, `pairs` and `triplets`, but was given {found}{advice}")
     if similar is not None and pairs is None:
         raise ValueError("`similar` says which of the pairs are alike; give `pairs` too, as row numbers")
     check_choice("validate", validate, ("rows", "classes"))
@@ -43,7 +44,10 @@ def supervision_of(
     copies = copy_groups(features)
     known = None if labels is None else encode_targets(labels, task, rows=count)
     if known is not None and not isinstance(known, Targets):
-        return class_supervision(known, groups, copies, validate, score)
+        classes = class_supervision(known, groups, copies, validate, score)
+        if score is None and not isinstance(classes, UnseenClasses) and TwoRowClasses.suit(known.codes):
+            return TwoRowClasses(known.codes, groups, copies)
+        return classes
     if validate != "rows" or score is not None:
         raise ValueError("`validate` and `score` apply only to class labels; leave them out")
     if known is not None:

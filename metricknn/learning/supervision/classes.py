@@ -11,7 +11,14 @@ from metricknn.data.splits import hold_out
 from metricknn.data.validation import check_choice
 from metricknn.learning.batches import paired_batches, random_batches, shuffle_classes
 from metricknn.learning.supervision.base import Batch, Supervision
-from metricknn.learning.validation import MOST_QUERIES, MapAtR, NeighborCriterion, SoftAccuracy, classmates_in_group
+from metricknn.learning.validation import (
+    MOST_QUERIES,
+    Criterion,
+    MapAtR,
+    NeighborCriterion,
+    SoftAccuracy,
+    classmates_in_group,
+)
 from metricknn.search import Engine
 
 SCORES: dict[str, type[NeighborCriterion]] = {"accuracy": SoftAccuracy, "map-at-r": MapAtR}
@@ -44,7 +51,7 @@ class Classes(Supervision):
     def select(self, kept: np.ndarray) -> Self:
         return replace(self, codes=self.codes[kept], groups=None, copies=None)
 
-    def validation(self, held: np.ndarray, size: int, engine: Engine, rng: np.random.Generator) -> NeighborCriterion:
+    def validation(self, held: np.ndarray, size: int, engine: Engine, rng: np.random.Generator) -> Criterion:
         codes = self.codes
         queries = self._distinct(held, rng)[: min(size // 2, MOST_QUERIES)]
         order, ranks = shuffle_classes(codes, rng)
@@ -121,7 +128,7 @@ class UnseenClasses(Classes):
         kept = ~np.isin(self.originals, self.originals[held])
         return self._if_learnable(np.flatnonzero(kept), np.flatnonzero(held))
 
-    def validation(self, held: np.ndarray, size: int, engine: Engine, rng: np.random.Generator) -> NeighborCriterion:
+    def validation(self, held: np.ndarray, size: int, engine: Engine, rng: np.random.Generator) -> Criterion:
         if not len(held):
             return super().validation(held, size, engine, rng)
         rows = self._distinct(held, rng)

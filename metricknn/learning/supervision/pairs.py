@@ -9,12 +9,13 @@ from scipy.sparse import csgraph, csr_array
 
 from metricknn.data.arrays import to_numpy
 from metricknn.learning.supervision.base import Relations
-from metricknn.learning.supervision.classes import draw_pairs
+from metricknn.learning.supervision.classes import Classes, draw_pairs
 from metricknn.learning.supervision.constraints import Constraints, bundles_of, check_members
 from metricknn.learning.validation import PairAuc
 from metricknn.search import Engine
 
 _RANDOM_PAIRS = 20_000
+_FEWEST_CLASSES_AS_PAIRS = 200
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,6 +100,30 @@ class RowPairs(Constraints):
 
     def _subset(self, chosen: np.ndarray) -> Self:
         return replace(self, members=self.members[chosen], similar=self.similar[chosen])
+
+
+class TwoRowClasses(Classes):
+    """Many classes of at most two rows are pairs in all but name, so they are held out and scored as pairs.
+
+    Holding one row of such a class out would leave its partner nothing to learn from, and only it to find.
+    """
+
+    @staticmethod
+    def suit(codes: np.ndarray) -> bool:
+        sizes = np.bincount(codes)
+        return bool(sizes.max() == 2 and np.sum(sizes == 2) >= _FEWEST_CLASSES_AS_PAIRS)
+
+    def split(self, share: float, seed: int) -> tuple[np.ndarray, np.ndarray]:
+        return self._pairs.split(share, seed)
+
+    def validation(self, held: np.ndarray, size: int, engine: Engine, rng: np.random.Generator) -> PairAuc:
+        return self._pairs.validation(held, size, engine, rng)
+
+    @cached_property
+    def _pairs(self) -> RowPairs:
+        order = np.argsort(self.codes, kind="stable")
+        paired = order[np.bincount(self.codes)[self.codes[order]] == 2]
+        return RowPairs.of(paired.reshape(-1, 2), None, self.size, self.groups, self.copies)
 
 
 def _check_similar(similar: Any, count: int) -> np.ndarray:
