@@ -127,7 +127,7 @@ def textbook(job):
 
 CONTENDERS = {
     "metricknn GPU": ours_on_card,
-    "metricknn GPU, tensor cores": partial(ours_on_card, precision="integer"),
+    "metricknn GPU, float32": partial(ours_on_card, precision="float32"),
     "metricknn GPU, from the host": partial(ours, backend="cuda"),
     "PyTorch GPU": pytorch,
     "JAX GPU": jax,

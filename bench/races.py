@@ -79,7 +79,7 @@ def _short_races(files):
 
 def gpu_races(files):
     ours = dict.fromkeys(("metricknn GPU", "metricknn GPU, from the host", "PyTorch GPU", "JAX GPU"), 1)
-    products = ours | {"metricknn GPU, tensor cores": 1, "CuPy": 1}
+    products = ours | {"metricknn GPU, float32": 1, "CuPy": 1}
     shapes = ["60,000 x 784 uint8", "1,000,000 x 128", "100,000 x 16", *map(str, files)]
     return [
         Race("GPU: Euclidean, k=16", AWA2, products | {"FlashLib": 1, "textbook kernels": 1}),

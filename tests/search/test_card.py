@@ -1,6 +1,7 @@
 """What the simulator cannot run: the integer kernels, warps, and arrays that lie on a card."""
 
 import pickle
+import re
 import threading
 from functools import partial
 
@@ -18,6 +19,7 @@ from metricknn.search.precision.formats import Format
 if probe.SIMULATED or probe.obstacle():
     pytest.skip("these need a card, and NUMBA_ENABLE_CUDASIM=0", allow_module_level=True)
 
+from cuda.core import Linker, LinkerOptions, ObjectCode
 from numba import cuda
 
 from metricknn.search.cuda import multipliers, shard, tiles
@@ -205,6 +207,22 @@ def test_any_thread_searches_on_the_card_of_the_index(monkeypatch, card, rng):
         naive.assert_same_answer(one, naive.distances(rows, rows))
 
 
+def bytes_spilled(library, capability):
+    """By a link of the whole program, as for a card. An emulator's own link of the PTX keeps calls, and spills more."""
+    options = LinkerOptions(
+        arch="sm_{}{}".format(*capability),
+        link_time_optimization=True,
+        max_register_count=library._max_registers,
+        ptxas_options=["-v"],
+        verbose=True,
+        no_cache=True,
+    )
+    linker = Linker(ObjectCode.from_ltoir(library.get_ltoir(capability)), options=options)
+    linker.link("cubin")
+    [stack] = re.findall(r"(\d+) bytes stack frame", linker.get_info_log())
+    return int(stack)
+
+
 @pytest.mark.parametrize(("metric", "k"), [("euclidean", 5), ("euclidean", 300), ("manhattan", 5), ("chebyshev", 5)])
 def test_the_tile_kernel_keeps_its_sums_in_registers(metric, k, monkeypatch, card, rng):
     launched = set()
@@ -212,4 +230,4 @@ def test_the_tile_kernel_keeps_its_sums_in_registers(metric, k, monkeypatch, car
     monkeypatch.setattr(card, "launch", lambda kernel, *rest: launched.add(kernel) or launch(kernel, *rest))
     mk.nearest(rng.normal(size=(900, 40)), np.ones((1, 40)), k=k, metric=metric, backend="cuda")
     [tile] = [kernel for kernel in launched if kernel.py_func.__name__ == "propose"]
-    assert set(tile.get_local_mem_per_thread().values()) == {0}
+    assert {bytes_spilled(compiled.library, card.capability) for compiled in tile.overloads.values()} == {0}

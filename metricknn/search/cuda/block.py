@@ -78,9 +78,8 @@ def block_max(value: Any, scratch: Any) -> Any:
     if member() == 0:
         scratch[thread() // team_size()] = value
     wait_for_block()
-    for team in strides(0, threads() // team_size(), 1):
-        value = max(value, scratch[team])
-    return value
+    last_team = threads() // team_size() - 1
+    return team_max(scratch[natural(min(member(), last_team))])
 
 
 @kernel_helper
