@@ -118,7 +118,8 @@ class Softmax:
         for rank in range(weights.shape[1]):
             cells = (rows, columns[:, rank])
             before = totals[cells]
-            totals[cells] = after = before + weights[:, rank]
+            after = before + weights[:, rank]
+            totals[cells] = after
             gains[:, rank] = after**self.sharpness - before**self.sharpness
         hits = evidence.codes == evidence.truth[:, None]
         shares = (gains * hits).cumsum(axis=1) / gains.cumsum(axis=1)

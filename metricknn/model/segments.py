@@ -145,7 +145,8 @@ class Segments:
     def _index(self, part: Segment, engine: Engine) -> Index:
         if (index := part.indexes.get(engine)) is None:
             part.indexes.clear()
-            index = part.indexes[engine] = Index(self.projection.view(part.rows), self.metric, engine)
+            index = Index(self.projection.view(part.rows), self.metric, engine)
+            part.indexes[engine] = index
         return index
 
 

@@ -10,9 +10,10 @@ _TARGETS = (1, 2, 4, 8, 16)
 
 
 def learners(run: StudyRunner) -> Chapter:
-    """Every learner against Euclidean distance under the same normalisation."""
-    found = {method: run.learned(method, pca=_PCA.get(method)) for method in METHODS}
-    baselines = {method: run.fixed(norm=found[method].projection.before.name) for method in METHODS}
+    """Every learner of classes against Euclidean distance under the same normalisation."""
+    methods = [name for name, method in METHODS.items() if "classes" in method.takes]
+    found = {method: run.learned(method, pca=_PCA.get(method)) for method in methods}
+    baselines = {method: run.fixed(norm=found[method].projection.before.name) for method in methods}
     rival = max((found[name] for name in _FIRST_PAPER if name != "semihard"), key=lambda other: other.answers.score())
     claims = [
         *(beats(f"{name} beats Euclidean", found[name], baselines[name]) for name in (*_FIRST_PAPER, "itml")),

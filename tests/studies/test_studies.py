@@ -38,7 +38,7 @@ def test_all_runs_every_study_and_counts_its_claims(everything):
 
 def test_the_learners_get_the_papers_settings(everything):
     _, requests = everything
-    assert {method for method, _ in requests} == set(METHODS)
+    assert {method for method, _ in requests} == set(METHODS) - {"mlkr"}  # it would take class codes for numbers
     assert all((options.get("recipe") == "paper") == METHODS[method].trained for method, options in requests)
     lmnn = [options for method, options in requests if method == "lmnn"]
     assert [options["target_neighbors"] for options in lmnn if "target_neighbors" in options] == [1, 2, 4, 8, 10, 16]
