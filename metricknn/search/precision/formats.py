@@ -8,7 +8,7 @@ import numpy as np
 from metricknn.search.distances.definitions import Distance, Divergence, Norm, Product, Stepwise
 
 _WIDEST_INTEGERS = 1 << 16  # features whose byte products are sure to fit 32 bits
-ADMISSION_FEATURES = 750
+ADMISSION_FEATURES = 1500
 """For each candidate that is scored, admitting it and several others takes as long as scoring so many features."""
 
 
@@ -16,7 +16,7 @@ class Format(Enum):
     """A kernel's operands, with its `patience` for long rows."""
 
     BYTES = "8-bit products", np.int8, 1 / 80
-    SMALL_BYTES = "7-bit products", np.int8, 1 / 55
+    SMALL_BYTES = "7-bit products", np.int8, 1 / 45
     WORDS = "16-bit products", np.int16, 1 / 50
     BLAS = "float32 products by BLAS", np.float32, 1 / 100
     FLOATS = "float32 products", np.float32, 1 / 25

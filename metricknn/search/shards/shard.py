@@ -192,8 +192,8 @@ class Shard(ABC):
         """The ranks that an attempt in that format must score, and the most pairs that it may score."""
         exact_ranks = request.k if format.is_coarse else min(max(request.exact_ranks, 1), request.k)
         # Packing the references again costs about as much as scoring all of them for a query or two.
-        # A large slab gets as much for each query as the second did, since doing it again would lose the most.
-        repacking = self.count * max(queries / (4 * FIRST_SLAB), 1)
+        # A full first slab is a trial for the larger ones, in which giving up would lose far more.
+        repacking = 0 if queries == FIRST_SLAB else self.count * max(queries / FIRST_SLAB / 4, 1)
         return exact_ranks, queries * (exact_ranks + 16 + format.patience(self.features) * self.count) + repacking
 
     def _formats(self, k: int) -> list[Format]:
