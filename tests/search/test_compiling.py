@@ -16,7 +16,7 @@ from metricknn.data.labels import Labels
 from metricknn.search import Vote, shares
 from metricknn.search.compiling import cache, interpreting
 from metricknn.search.compiling.jit import cpu_kernel
-from metricknn.search.cpu import scoring, uncompiled
+from metricknn.search.cpu import scoring, uncompiled, voting
 from metricknn.search.row_maps import UnitNorm
 
 
@@ -64,6 +64,16 @@ def test_python_gives_the_votes_and_unit_rows_of_the_kernels(name, without_kerne
         return shares(index.nearest(k=9), labels, Vote(name)), tally.predicted_by_class, tally.truth_rank
 
     assert all(map(np.array_equal, vote(), without_kernels(vote)))
+
+
+def test_a_compiled_vote_is_not_counted_in_python(monkeypatch, rng):
+    index = mk.Index(rng.normal(size=(60, 19)), backend="cpu")
+    labels = Labels.encode(rng.integers(4, size=60))
+    index.tally(labels, k_max=9)
+    asked = []
+    monkeypatch.setattr(voting, "quicker_form", lambda kernel, cost: asked.append(cost) or kernel)
+    index.tally(labels, k_max=9)
+    assert asked[-1] == np.inf
 
 
 def test_the_first_command_compiles_nothing(tmp_path):

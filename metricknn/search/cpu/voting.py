@@ -1,5 +1,7 @@
 """Votes on the CPU."""
 
+import math
+
 import numpy as np
 
 from metricknn.data.labels import Labels
@@ -59,7 +61,9 @@ class Count:
 
     def add(self, found: Neighbors, truth: np.ndarray) -> None:
         elected, _ = _elect(found, self._rule, truth, found.indices.shape[1], self._threads, with_places=False)
-        quicker_form(_count_flips, _FLIP_NANOSECONDS * elected.size)(elected, truth, self._flips)
+        # A job that was worth compiling the vote for is worth this kernel too, however it is cut into slabs.
+        nanoseconds = math.inf if _vote.overloads else _FLIP_NANOSECONDS * elected.size
+        quicker_form(_count_flips, nanoseconds)(elected, truth, self._flips)
 
     def verdicts(self, found: Neighbors, truth: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
         """Each query's winner at K = k, and the place of its true class."""
