@@ -13,10 +13,11 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from metricknn.data.sparse import SparseMatrix
-from metricknn.data.validation import check_choice, check_count
+from metricknn.data.validation import check_choice, check_count, check_rows
 from metricknn.estimators.base import Estimator, validate_queries
 from metricknn.estimators.metrics import PairwiseRows, is_only_theirs, translate
 from metricknn.model import Model, Pipeline
+from metricknn.progress import silent
 from metricknn.search import Engine, EngineOptions, Neighbors, Vote
 from metricknn.search.precomputed import DistanceTable
 from metricknn.search.radius import as_graph, cut_to
@@ -118,8 +119,9 @@ class NeighborsEstimator(Estimator):
         references = self._references
         if X is None or isinstance(references, DistanceTable):
             return [self._nearest(X, None)]
-        model = references.with_vote(references.vote, self._checked_k())
-        return (run.neighbors for run in model.stream(self._queries(X), **self._engine))
+        k = self._checked_k()
+        queries = references.projection.view(check_rows(self._queries(X), "X"))
+        return (found for _, found in references.segments.stream(queries, k, k, Engine(**self._engine), silent))
 
     def _within(self, X: Any, radius: Any, nearest_first: bool) -> SparseMatrix:
         queries = self._queries(X)
