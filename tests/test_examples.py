@@ -72,6 +72,13 @@ def test_neighbours():
     assert names["graph"].shape == (1, 3)
 
 
+def test_the_estimators():
+    names, _ = run_page("sklearn.md")
+    assert names["search"].best_score_ > 0.9
+    assert names["embedded"].shape == (178, 2)
+    assert len(set(names["clusters"]) - {-1}) > 1
+
+
 def test_comparing_embeddings():
     names, _ = run_page("compare.md")
     assert names["ranking"].order == ["whole", "upper half"]
