@@ -1,7 +1,7 @@
 """References in the CPU's memory: loading them, packing them, and sweeping them with a slab of queries."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cached_property, partial
 
 import numpy as np
@@ -48,6 +48,11 @@ class SweepShard(Shard):
     @staticmethod
     def column(array: np.ndarray, at: int) -> np.ndarray:
         return array[:, at]
+
+    def search(
+        self, queries: Rows | None, span: slice, request: Request, advance: Callable[[float], None]
+    ) -> Iterator[tuple[int, Neighbors]]:
+        return self._slabs(self._sweep, FIRST_SLAB, queries, span, request, advance)
 
     def _sweep(self, rows: Rows, request: Request) -> Neighbors:
         """The route by which every query meets every reference."""
