@@ -67,10 +67,17 @@ def _inverted(divisor: float) -> tuple[Any, Any, Any]:
 
 
 @kernel_helper
+def _close_quotient(value: Any, inverted: tuple[Any, Any, Any]) -> Any:
+    """``value / divisor`` to 100 bits, rounded once. A quotient of two float32 is never so near a tie, so is exact."""
+    _, inverse, lost = inverted
+    return _fused(value, inverse, value * lost)
+
+
+@kernel_helper
 def _quotient(value: Any, inverted: tuple[Any, Any, Any]) -> Any:
     """The bits of ``value / divisor`` in a fraction of the time (Markstein). Values from float32 cannot underflow."""
-    negated, inverse, lost = inverted
-    close = _fused(value, inverse, value * lost)
+    negated, inverse, _ = inverted
+    close = _close_quotient(value, inverted)
     remainder = _fused(close, negated, value)
     return _fused(remainder, inverse, close)
 
@@ -88,7 +95,7 @@ def _divide_row(parts: tuple[np.ndarray, np.ndarray], number: int, upcoming: int
         f = min(start, len(out) - _LANES)
         prefetch(rows, upcoming * len(out) + f)
         values = convert(load(rows, number * len(out) + f, _LANES), float64)
-        store(out, f, _quotient(_quotient(values, largest), length))
+        store(out, f, _quotient(_close_quotient(values, largest), length))
 
 
 def divided_rows(score: Function) -> Function:
