@@ -135,6 +135,7 @@ def test_a_large_k_sorts_the_totals_and_scores_only_their_head(metric, monkeypat
         query_groups=groups[915:1107],
         exact_ranks=5,
         threads=2,
+        precision="integer",  # on every processor: the totals of BLAS are not sorted
     )
     table = naive.without_own_group(naive.distances(rows, rows, metric), groups)[915:1107]
     naive.assert_same_answer(found, table, 5, atol=slack(found, metric))
