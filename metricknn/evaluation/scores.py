@@ -147,7 +147,7 @@ class Outcome:
 
     def score(self, name: str = "accuracy") -> float:
         """A share in [0, 1], or the log loss."""
-        if name == LOG_LOSS:
+        if check_choice("score", name, (*TASK_SCORES["classification"], LOG_LOSS)) == LOG_LOSS:
             return float(self.row_losses.mean())
         return float(score_each(self.truth, self.predictions, name))
 

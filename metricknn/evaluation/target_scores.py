@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from metricknn.data.validation import check_choice
 from metricknn.evaluation.scores import TASK_SCORES, Counts
 from metricknn.search import Neighbors, Vote
 from metricknn.search.reducers.mean import decide, means, running_means
@@ -132,6 +133,7 @@ class TargetOutcome:
 
     def terms(self, name: str) -> np.ndarray:
         """Each row's part in a score, for `ratio` and `moves`."""
+        check_choice("score", name, TASK_SCORES[self.task])
         truth = as_columns(self.truth)
         return row_terms(terms_of(name, truth), truth, as_columns(self.predictions))
 
