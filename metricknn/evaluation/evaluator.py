@@ -219,20 +219,15 @@ class Evaluator:
         with self._stage("testing") as progress:
             found = self._curves(watched, result.vote, result.calibration, k_max, result.k, progress)
         result = replace(result, accuracy=found.accuracy, curve=found.score)
-        groups = problem.sampling_groups
         # Rows that chose K cannot also give the headline.
-        if found.predictions is not None and (self.problem.queries is not None or not result.validation):
-            if found.truth_rank is None:
-                result = replace(result, outcome=TargetOutcome(problem.truth, found.predictions, groups))
-            else:
-                outcome = Outcome(problem.truth, found.predictions, groups, found.losses)
-                result = replace(result, outcome=outcome, top5=mean_estimate(found.truth_rank < 5, groups))
+        if self.problem.queries is not None or not result.validation:
+            result = _with_headline(result, found)
         if copies:
             warn_near_copies(problem, finder, result.outcome)
         if retrieval:
             with self._stage("retrieving") as progress:
                 by_query = retrieve(question, progress)
-            estimates = {name: retrieval_mean(values, groups) for name, values in by_query.items()}
+            estimates = {name: retrieval_mean(values, problem.sampling_groups) for name, values in by_query.items()}
             result = replace(result, retrieval=estimates, average_precisions=by_query["map_at_r"])
         return replace(
             result, device=index.device, path=index.path, seconds=self.seconds, search_seconds=dict(index.seconds)
@@ -278,6 +273,18 @@ class Evaluator:
         start = time.perf_counter()
         yield lambda _, done, total: self.progress(name, done, total)
         self.seconds[name] = time.perf_counter() - start
+
+
+def _with_headline(result: Result, found: Curves) -> Result:
+    """With the answers at its K, if it has one."""
+    truth = result.problem.truth
+    groups = result.problem.sampling_groups
+    if found.predictions is None:
+        return result
+    if found.truth_rank is None:
+        return replace(result, outcome=TargetOutcome(truth, found.predictions, groups))
+    outcome = Outcome(truth, found.predictions, groups, found.losses)
+    return replace(result, outcome=outcome, top5=mean_estimate(found.truth_rank < 5, groups))
 
 
 def _one_pipeline(given: Pipeline | None, described: Pipeline, k: int | None) -> Pipeline:

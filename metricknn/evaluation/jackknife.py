@@ -3,9 +3,19 @@
 Unlike a derivative, this sees that a class with one test row vanishes without it, as rarer classes already have.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from metricknn.evaluation.scores import Outcome
+
+
+class _Counted(NamedTuple):
+    """The class in which each row counts, and what it adds to that class's part and total."""
+
+    codes: np.ndarray
+    part: np.ndarray | int
+    total: np.ndarray | int
 
 
 def moves(outcome: Outcome, score: str) -> np.ndarray:
@@ -15,21 +25,23 @@ def moves(outcome: Outcome, score: str) -> np.ndarray:
         return (hits - hits.mean()) / len(hits)
     counts = outcome.counts
     # Either score is the mean, over the classes whose total is not 0, of a part divided by that total.
-    losses: list[tuple]  # the class in which a row counts, and what it adds to that part and total
     if score == "balanced-accuracy":
         parts = counts.right
         totals = counts.support
-        losses = [(outcome.truth, hits, 1)]
+        counted = [_Counted(outcome.truth, part=hits, total=1)]
     else:
         parts = 2 * counts.right
         totals = counts.support + counts.predicted
-        losses = [(outcome.truth, 2 * hits, 1 + hits), (outcome.predictions, 0, ~hits)]
+        counted = [
+            _Counted(outcome.truth, part=2 * hits, total=1 + hits),
+            _Counted(outcome.predictions, part=0, total=~hits),
+        ]
     shares = parts / np.maximum(totals, 1)
     sums = shares.sum()
     classes = np.count_nonzero(totals)
-    for codes, lost_part, lost_total in losses:
-        left = totals[codes] - lost_total
-        sums = sums - shares[codes] + (parts[codes] - lost_part) / np.maximum(left, 1)
+    for codes, part, total in counted:
+        left = totals[codes] - total
+        sums = sums - shares[codes] + (parts[codes] - part) / np.maximum(left, 1)
         classes = classes - (left == 0)
     return outcome.score(score) - sums / np.maximum(classes, 1)
 

@@ -25,8 +25,11 @@ _NON_NEGATIVE = (("sqrt+center", "cosine"), ("sqrt+zscore", "euclidean"), ("sqrt
 _SPARSE_NORMS = ("none", "l2")
 _SPARSE_OTHERS = (("l1", "manhattan"), ("sqrt", "cosine"))
 """Wide sparse rows get only what keeps them sparse."""
-_SHIFT_FREE = ("euclidean", "manhattan", "chebyshev", "minkowski", "mahalanobis")
-_LENGTH_FREE = ("cosine", "correlation")
+_UNCHANGED_BY: dict[type, tuple[str, ...]] = {
+    Center: ("euclidean", "manhattan", "chebyshev", "minkowski", "mahalanobis"),
+    UnitRows: ("cosine", "correlation"),
+}
+"""The distances to which a transform makes no difference."""
 _EUCLIDEAN = Metric("euclidean")
 _COSINE = Metric("cosine")
 
@@ -98,7 +101,7 @@ class Candidate:
         while steps:
             if metric == _EUCLIDEAN and steps[-1] == UnitRows():
                 metric = _COSINE
-            if metric.name not in {Center: _SHIFT_FREE, UnitRows: _LENGTH_FREE}.get(type(steps[-1]), ()):
+            if metric.name not in _UNCHANGED_BY.get(type(steps[-1]), ()):
                 break
             steps.pop()
         if unit_rows and steps[:1] == [UnitRows()]:

@@ -33,14 +33,10 @@ _RIDGES = (3.0, 1.0, 0.03)
 _ROWS_A_FEATURE = 10
 
 
-def learners_for(methods: Sequence[str], problem: Problem, validate: str, score: str) -> list[Learner]:
-    """The learners of each method. The defaults leave out those that cannot pay on these rows."""
+def learners_for(methods: Sequence[str] | None, problem: Problem, validate: str, score: str) -> list[Learner]:
+    """The learners of each method, or of the usual ones for these rows."""
     count, width = problem.references.shape
     by_class = problem.labels.task == "classification"
-    few = by_class and np.median(np.bincount(problem.labels.codes)) <= _FEW_IN_A_CLASS
-    if methods is DEFAULT_METHODS:
-        needless = {NETWORK: few or count < _FEWEST_FOR_A_NETWORK, "nca": width > _WIDEST_TABLE}
-        methods = [method for method in (methods if by_class else _FOR_TARGETS) if not needless.get(method)]
     common: dict[str, Any] = {"norm": "none"}
     if validate == "classes":
         common["validate"] = validate
@@ -49,19 +45,39 @@ def learners_for(methods: Sequence[str], problem: Problem, validate: str, score:
     # The folds validate a learner. It holds out rows of its own only where it needs them to stop in time.
     long_table = by_class and validate == "rows" and width <= min(_WIDEST_TABLE, count / _ROWS_A_FEATURE)
     trained = common | {"holdout": 0} if long_table else common
+    ridges = _ridges(problem) if validate == "rows" and _few_in_a_class(problem) else []
     learners = []
-    for method in methods:
+    for method in _usual_methods(problem) if methods is None else methods:
         if check_choice("method", method, [*METHODS, NETWORK]) == NETWORK:
             shape = _network(count, width, stops_early=not long_table)
             learners.append(Learner("cosine-nca" if by_class else "mlkr", **trained, **shape))
         elif METHODS[method].trained:
             learners.append(Learner(method, **trained))
-        elif few and validate == "rows" and "ridge" in METHODS[method].settings:
-            unit = width / max(count - len(problem.labels.classes), 1)
-            learners += [Learner(method, **common, holdout=0, ridge=float(f"{unit * r:.2g}")) for r in _RIDGES]
+        elif ridges and "ridge" in METHODS[method].settings:
+            learners += [Learner(method, **common, holdout=0, ridge=ridge) for ridge in ridges]
         else:
             learners.append(Learner(method, **common))
     return learners
+
+
+def _usual_methods(problem: Problem) -> list[str]:
+    """The defaults, less those that cannot pay on these rows."""
+    count, width = problem.references.shape
+    methods = DEFAULT_METHODS if problem.labels.task == "classification" else _FOR_TARGETS
+    needless = {NETWORK: _few_in_a_class(problem) or count < _FEWEST_FOR_A_NETWORK, "nca": width > _WIDEST_TABLE}
+    return [method for method in methods if not needless.get(method)]
+
+
+def _few_in_a_class(problem: Problem) -> bool:
+    labels = problem.labels
+    return labels.task == "classification" and bool(np.median(np.bincount(labels.codes)) <= _FEW_IN_A_CLASS)
+
+
+def _ridges(problem: Problem) -> list[float]:
+    """For the folds to choose from, where a learner can spare no rows to choose its own."""
+    count, width = problem.references.shape
+    unit = width / max(count - len(problem.labels.classes), 1)
+    return [float(f"{unit * ridge:.2g}") for ridge in _RIDGES]
 
 
 def _network(count: int, width: int, *, stops_early: bool) -> dict[str, Any]:

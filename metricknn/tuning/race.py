@@ -16,11 +16,17 @@ from metricknn.tuning.folds import Folds
 from metricknn.tuning.scoring import Choice
 from metricknn.tuning.trial import Answer, OutOfTime, Rules, Trial, TrialResult, run_trial
 
-_PLACES = ((4000, 1, 2), (2000, 2, 4), (0, 3, inf))
-"""Once this many rows have been predicted: how many trained learners go on, and how many other fits."""
 
-_ROWS_TO_BE_STRICT = 1000
-"""From this many rows on, a trained learner goes on only within one standard error of the leader, not two."""
+class _Cut(NamedTuple):
+    """From this many predicted ``rows``, so many fits go on, if within so many standard ``errors`` of the leader."""
+
+    rows: int
+    places: float
+    errors: float
+
+
+_CUTS_OF_TRAINED = (_Cut(4000, 1, 1), _Cut(2000, 2, 1), _Cut(1000, 3, 1), _Cut(0, 3, 2))
+_CUTS_OF_OTHERS = (_Cut(4000, 2, 2), _Cut(2000, 4, 2), _Cut(0, inf, 2))
 
 
 class Standing(NamedTuple):
@@ -135,7 +141,8 @@ class Race:
         fits: dict[Hashable, list[Candidate]] = {}
         for candidate in candidates:
             fits.setdefault(candidate.fit, []).append(candidate)
-        return [Trial(fit, fold, inf if fit == [BASELINE] and fold == 0 else self.deadline) for fit in fits.values()]
+        unhurried = [BASELINE] if fold == 0 else None
+        return [Trial(fit, fold, inf if fit == unhurried else self.deadline) for fit in fits.values()]
 
     def _results(self, trials: list[Trial]) -> Iterator[tuple[Trial, TrialResult | None]]:
         if self.scheduler is None:
@@ -163,16 +170,14 @@ class Race:
         ranked = sorted(running, key=self._merit, reverse=True)
         leader = ranked[0]
         best_start = next(standing.candidate for standing in ranked if standing.candidate.starts_learning)
-        _, trained_places, other_places = next(row for row in _PLACES if leader.rows >= row[0])
-        for trained, places in ((True, trained_places), (False, other_places)):
-            errors = 1 if trained and leader.rows >= _ROWS_TO_BE_STRICT else 2
-            fits: dict[Hashable, int] = {}
-            for standing in ranked:
+        contenders = [standing for standing in ranked if self.entries[standing.candidate] in new]
+        for trained, cuts in ((True, _CUTS_OF_TRAINED), (False, _CUTS_OF_OTHERS)):
+            cut = next(cut for cut in cuts if leader.rows >= cut.rows)
+            alike = [standing for standing in contenders if standing.candidate.trained == trained]
+            fits = list(dict.fromkeys(standing.candidate.fit for standing in alike))
+            for standing in alike:
                 candidate = standing.candidate
-                if candidate.trained != trained or self.entries[candidate] not in new:
-                    continue
-                place = fits.setdefault(candidate.fit, len(fits))
-                behind = place >= places or self._leads(leader, standing, errors)
+                behind = fits.index(candidate.fit) >= cut.places or self._leads(leader, standing, cut.errors)
                 if behind and candidate not in (BASELINE, best_start):
                     self.entries[candidate].stopped = f"dropped after fold {folds}"
 
