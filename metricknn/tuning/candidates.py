@@ -20,8 +20,13 @@ from metricknn.transforms.scaling import Center, UnitRows
 
 _METRICS = ("euclidean", "cosine", "manhattan")
 _NORMS = ("none", "l2", "center", "zscore")
-_OTHERS = (("l1", "manhattan"), ("none", "correlation"), ("none", "chebyshev"), ("none", "hellinger"))
-_NON_NEGATIVE = (("sqrt+center", "cosine"), ("sqrt+zscore", "euclidean"), ("sqrt+zscore", "manhattan"))
+_OTHERS = (("l1", "manhattan"), ("none", "correlation"), ("none", "chebyshev"))
+_NON_NEGATIVE = (
+    ("none", "hellinger"),
+    ("sqrt+center", "cosine"),
+    ("sqrt+zscore", "euclidean"),
+    ("sqrt+zscore", "manhattan"),
+)
 _SPARSE_NORMS = ("none", "l2")
 _SPARSE_OTHERS = (("l1", "manhattan"), ("sqrt", "cosine"))
 """Wide sparse rows get only what keeps them sparse."""

@@ -1,6 +1,7 @@
 """The learners that `tune` tries, with settings that suit the rows, and the transforms that they start from."""
 
 from collections.abc import Sequence
+from math import ceil
 from typing import Any
 
 import numpy as np
@@ -31,6 +32,10 @@ _FEWEST_FOR_A_NETWORK = 400
 _RIDGES = (3.0, 1.0, 0.03)
 """In units of features / (rows - classes), at which a covariance from that many rows is about half noise."""
 _ROWS_A_FEATURE = 10
+_BATCH_ROWS_A_CLASS = 20
+_LARGEST_BATCH = 1500
+_LARGE_BATCH_EPOCHS = 5
+_LARGE_BATCH_STEPS = 45
 
 
 def learners_for(methods: Sequence[str] | None, problem: Problem, validate: str, score: str) -> list[Learner]:
@@ -51,6 +56,8 @@ def learners_for(methods: Sequence[str] | None, problem: Problem, validate: str,
         if check_choice("method", method, [*METHODS, NETWORK]) == NETWORK:
             shape = _network(count, width, stops_early=not long_table)
             learners.append(Learner("cosine-nca" if by_class else "mlkr", **trained, **shape))
+        elif method == "cosine-nca" and by_class and width > _WIDEST_TABLE:
+            learners.append(Learner(method, **trained, **_large_batches(count, len(problem.labels.classes))))
         elif METHODS[method].trained:
             learners.append(Learner(method, **trained))
         elif ridges and "ridge" in METHODS[method].settings:
@@ -78,6 +85,14 @@ def _ridges(problem: Problem) -> list[float]:
     count, width = problem.references.shape
     unit = width / max(count - len(problem.labels.classes), 1)
     return [float(f"{unit * ridge:.2g}") for ridge in _RIDGES]
+
+
+def _large_batches(count: int, classes: int) -> dict[str, Any]:
+    """Among many classes a usual batch holds few of a row's own, and so is a poor model of its neighbours."""
+    size = min(_BATCH_ROWS_A_CLASS * classes, _LARGEST_BATCH, count // 2)
+    if size < 2 * Schedule().batch_rows(count):
+        return {}
+    return {"batch_size": size, "epochs": max(_LARGE_BATCH_EPOCHS, ceil(_LARGE_BATCH_STEPS * size / count))}
 
 
 def _network(count: int, width: int, *, stops_early: bool) -> dict[str, Any]:

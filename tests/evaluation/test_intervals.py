@@ -1,3 +1,5 @@
+from functools import partial
+
 import naive_evaluation as naive
 import numpy as np
 import pytest
@@ -6,6 +8,7 @@ from scipy import stats
 import metricknn as mk
 from metricknn.evaluation.intervals import estimate, paired, signed_mean
 from metricknn.evaluation.scores import Outcome
+from metricknn.evaluation.target_scores import TargetOutcome
 
 
 def outcome(hits, groups=None):
@@ -29,6 +32,19 @@ def draw(random, rows, slip=0.0):
 def test_accuracy_has_wilsons_interval(right, rows):
     expected = stats.binomtest(right, rows).proportion_ci(method="wilson")
     assert estimate(outcome(np.arange(rows) < right)) == pytest.approx((right / rows, *expected))
+
+
+@pytest.mark.parametrize("score", ["r2", "micro-f1", "map-at-r", "acuracy"])
+def test_classes_have_no_score_of_another_task(score):
+    first, second = pair(10, 2, 1, 3)
+    for call in (first.score, partial(estimate, first), partial(paired, first, second)):
+        with pytest.raises(ValueError, match="unknown score"):
+            call(score)
+
+
+def test_numbers_have_no_accuracy():
+    with pytest.raises(ValueError, match="unknown score"):
+        TargetOutcome(np.arange(3.0), np.ones(3)).score("accuracy")
 
 
 @pytest.mark.parametrize(("wins", "losses"), [(12, 3), (3, 12), (5, 5), (1, 0), (140, 90)])

@@ -11,6 +11,8 @@ from sklearn.neighbors import KNeighborsRegressor
 import metricknn as mk
 from metricknn.data.splits import fold_numbers
 from metricknn.data.targets import encode_targets
+from metricknn.evaluation.problem import Problem
+from metricknn.tuning.learners import learners_for
 from metricknn.tuning.votes import open_votes, peak
 
 FIXED = {"metrics": ["euclidean"], "norms": ["none", "zscore"], "methods": (), "k_max": 20}
@@ -156,6 +158,23 @@ def test_a_network_finds_what_no_matrix_can():
     tuning = mk.tune(*cut(rows, labels, 1000), methods=["lda", "network"], cv=2, probe=False)
     assert "network" in tuning.winner.name
     assert tuning.winner.test_accuracy > 0.9 > tuning.baseline.test_accuracy + 0.15
+
+
+@pytest.mark.parametrize(
+    ("count", "classes", "batch"), [(4000, 10, None), (4000, 60, 1200), (4000, 200, 1500), (1500, 100, None)]
+)
+def test_on_embeddings_a_batch_grows_with_the_classes_and_a_network_gets_a_short_try(count, classes, batch):
+    problem = Problem.of(np.zeros((count, 200), np.float32), np.arange(count) % classes)
+    matrix, network = [
+        learner for learner in learners_for(None, problem, "rows", "accuracy") if "nca" in learner.method
+    ]
+    assert dict(matrix.settings).get("batch_size") == batch
+    assert (dict(network.settings)["hidden"], dict(network.settings)["epochs"]) == ((256,), 10)
+
+
+def test_no_default_candidate_fails_on_negative_features():
+    tuning = mk.tune(*naive.blobs(60), methods=(), cv=2, k_max=5, probe=False)
+    assert not [row.status for row in tuning.leaderboard if row.status.startswith("failed")]
 
 
 def test_a_broad_peak_outlasts_a_lucky_spike():
