@@ -6,6 +6,7 @@ from copy import deepcopy
 from typing import Any, NamedTuple
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from metricknn.data.memory import require_memory
 from metricknn.data.rows import Rows, blocks
@@ -50,7 +51,8 @@ class _Logistic:
             del regression.coef_  # there are no weights to start from for the classes that the fold lacked
         for done in range(_ROUNDS):
             progress("", done, _ROUNDS)
-            with warnings.catch_warnings(action="ignore", category=UserWarning):  # that a round has not converged
+            # A round need not converge. NumPy's and SciPy's BLAS take turns, and idle threads slow the other one.
+            with warnings.catch_warnings(action="ignore", category=UserWarning), threadpool_limits(1, "blas"):
                 regression.fit(rows, truth)
             if regression.n_iter_.max() < _STEPS_A_ROUND:
                 return
