@@ -96,10 +96,9 @@ def tune(
     if not isinstance(cv, Integral):
         raise ValueError(f"tune refits its learners for each fold, so cv must be a number of folds, but is {cv!r}")
     given = [_own_candidate(pipeline) for pipeline in _listed(pipelines)]
-    if methods is DEFAULT_METHODS:
-        named_methods = [] if given else None
-    else:
-        named_methods = _listed(methods)
+    if given and methods is DEFAULT_METHODS:
+        methods = ()
+    named_methods = None if methods is DEFAULT_METHODS else _listed(methods)
     references = as_table(references, "references", (), categorical or "auto", missing)
     problem = Problem.of(references, labels, queries, query_labels, groups, query_groups, task)
     score = check_score(score, problem.labels.task)
