@@ -27,13 +27,17 @@ Weights = Array | NetworkWeights
 
 
 def first_weights(data: TrainingSet) -> Weights:
-    """The identity, or for a smaller embedding the leading principal axes. A network starts by adding nothing."""
+    """The identity, or for a smaller embedding the leading principal axes. A network adds next to nothing."""
     matrix = _first_matrix(data)
     if not data.hidden:
         return matrix  # type: ignore[return-value]
     widths = pairwise((data.rows.shape[1], *data.hidden))
     layers = [data.rng.normal(0, inputs**-0.5, (outputs, inputs)) for inputs, outputs in widths]
-    layers.append(np.zeros((data.dim, data.hidden[-1])))
+    output = np.zeros((data.dim, data.hidden[-1]))
+    # The matrix leaves the outputs beyond its width at 0, where no distance has a gradient and they would stay.
+    spare = output[data.rows.shape[1] :]
+    spare += data.rng.normal(0, 0.1 * data.hidden[-1] ** -0.5, spare.shape)
+    layers.append(output)
     biases = [np.zeros(width, np.float32) for width in data.hidden]
     return NetworkWeights(matrix, tuple(layer.astype(np.float32) for layer in layers), tuple(biases))  # type: ignore
 

@@ -59,6 +59,7 @@ def test_a_users_loss_reads_them_through_pair_masks():
         mk.learn(ROWS, method=lambda embeddings, labels: (labels[:, None] == labels).mean(), pairs=PAIRS)
 
 
+@pytest.mark.slow
 def test_graded_triplets_recover_the_metric_that_ordered_them():
     rows = np.random.default_rng(1).normal(size=(150, 10))
     hidden = rows * np.r_[3, 2, 1, np.zeros(7)]

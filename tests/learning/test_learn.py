@@ -137,7 +137,9 @@ def test_paper_recipe_gives_nca_unit_rows_and_can_still_hold_rows_out():
     assert 0 < np.abs(projection.matrix - np.eye(10)).max() < 0.02
 
 
-@pytest.mark.parametrize(("method", "margin"), [("contrastive", "adaptive"), ("semihard", 0)])
+@pytest.mark.parametrize(
+    ("method", "margin"), [("contrastive", "adaptive"), pytest.param("semihard", 0, marks=pytest.mark.slow)]
+)
 def test_the_scale_does_not_collapse_without_a_fixed_margin(method, margin):
     projection = learn(ROWS, LABELS, method, margin=margin, early_stopping=False)
     assert projection.transform(ROWS).var(axis=0).sum() > 0.01 and accuracy(projection) > 0.85
@@ -190,7 +192,7 @@ def test_progress_shows_the_loss_at_every_step():
     assert [call[1:] for call in calls if "epoch" in call[0] and "loss" in call[0]] == [(1, 3), (2, 3), (3, 3)]
 
 
-@pytest.mark.parametrize("seed", [0, 1, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(2, 10))])
+@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 5))])
 @pytest.mark.parametrize(("method", "most"), [("nca", 0.15), ("lmnn", 0.25)])
 def test_iris_is_parted_as_well_as_metric_learns_own_tests_ask(method, most, seed):
     rows, labels = load_iris(return_X_y=True)

@@ -35,6 +35,10 @@ def test_it_parts_classes_that_a_matrix_cannot(projection):
     assert accuracy(projection) > 0.85 and projection.notes[-1].startswith("Learning helped")
 
 
+def test_outputs_beyond_the_number_of_features_are_trained_too(projection):
+    assert np.linalg.matrix_rank(projection.transform(ROWS)) == 32
+
+
 def test_it_agrees_with_float64_loops_whatever_the_batch(projection):
     network = projection.after.steps[0]
     slow = np.array([naive.network(row, network.mean, network.matrix, network.layers, network.biases) for row in ROWS])
