@@ -3,7 +3,7 @@
     python bench/supervision.py pairs DATA.npz       MAP@R after 2,000 pairs or triplets
     python bench/supervision.py unseen DATA.npz      MAP@R on the half of the classes that was not learned from
     python bench/supervision.py lmnn DATA.npz        3-NN error with all rows split 70/30
-    python bench/supervision.py network DATA.npz ... accuracy of a matrix and of a network
+    python bench/supervision.py network DATA.npz ... accuracy of a matrix, a network and extra trees
     python bench/supervision.py iris                 class separation, over ten seeds
 
 DATA.npz holds X_train, y_train, X_test and y_test. metric-learn needs scikit-learn<1.8, so it runs in an environment
@@ -13,13 +13,13 @@ of its own: give that one's Python with --peer-python. bench/learning_speed.py h
 import argparse
 import subprocess
 import tempfile
-import time
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from scipy.spatial.distance import cdist
 from sklearn.datasets import load_iris
+from sklearn.ensemble import ExtraTreesClassifier
 
 import metricknn as mk
 
@@ -86,7 +86,7 @@ def pairs(arguments: argparse.Namespace) -> None:
     header("Supervision", "Method", "MAP@R", "Held-out AUC", "Verdict")
     line("none", "unit rows", map_at_r(unit(queries), truth), "", "")
     for kind, supervision in given.items():
-        for method in arguments.methods or ["cosine-nca", "itml", "rca"]:
+        for method in arguments.methods or ["cosine-nca", "itml", "mmc", "rca"]:
             found = mk.learn(rows, method=method, seed=arguments.seed, **supervision)
             line(kind, method, map_at_r(found.transform(queries), truth), found.auc or "", verdict(found))
     if arguments.peer_python:
@@ -103,7 +103,7 @@ def unseen(arguments: argparse.Namespace) -> None:
     new = ~np.isin(truth, seen)
     header("Method", "Validated on", "MAP@R", "Verdict")
     line("unit rows", "", map_at_r(unit(queries[new]), truth[new]), "")
-    for method in arguments.methods or ["cosine-nca", "whiten"]:
+    for method in arguments.methods or ["cosine-nca", "whiten", "lda"]:
         for validate in ("rows", "classes"):
             found = mk.learn(rows[taught], labels[taught], method, validate=validate, seed=arguments.seed)
             line(method, validate, map_at_r(found.transform(queries[new]), truth[new]), verdict(found))
@@ -130,16 +130,17 @@ def lmnn(arguments: argparse.Namespace) -> None:
 
 
 def network(arguments: argparse.Namespace) -> None:
-    header("Table", "z-scores", "Matrix", "Network", "Network's CPU seconds")
+    header("Table", "z-scores", "Matrix", "Network", "Network, all rows", "Extra trees")
     for path in arguments.data:
         data = load(path)
         plain = mk.Projection.fit(data[0], norm="zscore")
         matrix = mk.learn(*data[:2], seed=arguments.seed)
-        start = time.process_time()
         layered = mk.learn(*data[:2], hidden=(256, 256), seed=arguments.seed)
-        seconds = time.process_time() - start
-        results = [mk.evaluate(*data, projection=found, cv="loo", copies=False) for found in (plain, matrix, layered)]
-        line(Path(path).stem, *(result.test_accuracy for result in results), f"{seconds:.0f}")
+        whole = mk.learn(*data[:2], hidden=(256, 256), holdout=0, seed=arguments.seed)
+        projections = (plain, matrix, layered, whole)
+        results = [mk.evaluate(*data, projection=found, cv="loo", copies=False) for found in projections]
+        trees = ExtraTreesClassifier(300, random_state=arguments.seed).fit(*data[:2])
+        line(Path(path).stem, *(result.test_accuracy for result in results), trees.score(*data[2:]))
 
 
 def iris(arguments: argparse.Namespace) -> None:

@@ -79,6 +79,12 @@ def test_the_estimators():
     assert len(set(names["clusters"]) - {-1}) > 1
 
 
+def test_coming_from_metric_learn():
+    names, _ = run_page("metric-learn.md")
+    assert names["embedded"].shape == (150, 2)
+    assert (names["alike"] == (names["similar"] == 1)).mean() > 0.85
+
+
 def test_comparing_embeddings():
     names, _ = run_page("compare.md")
     assert names["ranking"].order == ["whole", "upper half"]

@@ -66,7 +66,7 @@ def test_a_saved_model_predicts_without_jax(projection, tmp_path):
 @pytest.mark.slow
 @pytest.mark.parametrize("method", ["nca", "semihard", "proxy-nca", "mlkr"])
 def test_it_trains_under_other_losses(method):
-    assert accuracy(mk.learn(ROWS, LABELS, method, **SMALL)) > 0.85
+    assert accuracy(mk.learn(ROWS, LABELS, method, hidden=(64, 32), batch_size=100)) > 0.85
 
 
 def test_layers_that_do_not_fit_each_other_are_refused(projection):
