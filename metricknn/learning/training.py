@@ -2,6 +2,7 @@
 
 import inspect
 import math
+import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -212,5 +213,6 @@ def _finite(value: Array, name: str, step: int, per_epoch: int) -> float:
 def _device(backend: str) -> jax.Device:
     device = jax.devices("cpu" if backend == "cpu" else None)[0]
     if backend == "cuda" and device.platform != "gpu":
-        raise ValueError('JAX finds no GPU; install metricknn[cuda12] or [cuda13], or use `backend="auto"`')
+        message = "JAX finds no GPU, so training runs on the CPU; metricknn[cuda12] and [cuda13] bring JAX's GPU build"
+        warnings.warn(message, stacklevel=2)
     return device

@@ -188,6 +188,22 @@ def test_learning_and_tuning_take_an_array_on_the_card(rng):
     assert np.array_equal(tune(on_card).model.predict(rows), tune(rows).model.predict(rows))
 
 
+def test_training_without_jaxs_gpu_warns_and_validates_on_the_card(monkeypatch, card, rng):
+    import jax
+
+    on_cpu = jax.devices("cpu")
+    monkeypatch.setattr(jax, "devices", lambda platform=None: on_cpu)
+    launches = []
+    launch = card.launch
+    monkeypatch.setattr(card, "launch", lambda *arguments: launches.append(1) or launch(*arguments))
+    labels = np.arange(200) % 4
+    learn = partial(mk.learn, rng.normal(size=(200, 5)) + labels[:, None], labels, "semihard", epochs=2)
+    with pytest.warns(UserWarning, match="training runs on the CPU"):
+        learned = learn(backend="cuda")
+    assert launches
+    assert np.array_equal(learned.matrix, learn(backend="cpu").matrix)
+
+
 def test_any_thread_searches_on_the_card_of_the_index(monkeypatch, card, rng):
     rows = rng.normal(size=(300, 5))
     index = mk.Index(rows, backend="cuda")
