@@ -111,4 +111,4 @@ def test_the_reference_has_every_name_and_true_signatures():
     assert {"evaluate", "tune", "learn", "audit", "Model.assess"} <= set(signatures)
     for name, arguments in signatures.items():
         parameters = inspect.signature(attrgetter(name)(mk)).parameters
-        assert set(re.findall(r"(?:^|,\s+)\**(\w+)", arguments)) <= set(parameters), name
+        assert set(re.findall(r"(?:^|,\s+)\**(\w+)", arguments)) == set(parameters) - {"self"}, name
