@@ -174,6 +174,18 @@ class Evaluator:
         with self._stage("learning" if learns else "normalising"):
             return fit_transforms(pipeline.transforms, training)
 
+    def unscored(self, pipeline: Pipeline, projection: Projection, calibration: Calibration | None) -> Result:
+        """A result that has its model's parts, but no scores yet."""
+        vote = pipeline.vote or Vote()
+        vote.check_task(self.problem.labels.task)
+        if self.score == LOG_LOSS:
+            calibration = calibration or self._calibrate(pipeline, projection)
+            # A uniform vote classifies badly at the large K that gives the best probabilities.
+            vote = calibration.softmax.vote(vote) if vote.name == "uniform" else vote
+            pipeline = replace(pipeline, vote=vote)
+        result = Result(self.problem, pipeline, projection, self.score, np.empty(0), np.empty(0))
+        return replace(result, calibration=calibration, engine=self.engine, goal=self.goal)
+
     def result(
         self,
         pipeline: Pipeline,
@@ -191,16 +203,8 @@ class Evaluator:
         warns of near copies that the search of the test rows meets.
         """
         problem = self.problem
-        vote = pipeline.vote or Vote()
-        vote.check_task(problem.labels.task)
-        if self.score == LOG_LOSS:
-            calibration = calibration or self._calibrate(pipeline, projection)
-            # A uniform vote classifies badly at the large K that gives the best probabilities.
-            vote = calibration.softmax.vote(vote) if vote.name == "uniform" else vote
-            pipeline = replace(pipeline, vote=vote)
+        result = self.unscored(pipeline, projection, calibration)
         index = Index(projection.view(problem.references), pipeline.metric, self.engine)
-        result = Result(problem, pipeline, projection, self.score, np.empty(0), np.empty(0))
-        result = replace(result, calibration=calibration, engine=self.engine, goal=self.goal)
         if split is not None:
             result = self._validated(result, split, index if split.projection is projection else None, k_max)
         if self.unseen is not None:

@@ -1,12 +1,13 @@
 """The record that `tune` returns."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import inf
 from typing import NamedTuple
 
 from metricknn.evaluation.findings import Findings
 from metricknn.evaluation.result import Result
+from metricknn.evaluation.scores import LOG_LOSS
 from metricknn.model import Model
 from metricknn.tuning.candidates import Candidate
 from metricknn.tuning.probe import ProbeScores
@@ -53,6 +54,8 @@ def _row(entry: Entry, race: Race, winner: Standing) -> LeaderboardRow:
         status = entry.stopped or ("finished" if entry.folds == len(race.folds.splits) else "cut short")
         gap = race.gap(candidate, winner.candidate, first_vote=winner.choice.vote == 0)
     vote = race.rules.votes_of(candidate)[own.choice.vote]
+    if race.rules.scoring.score == LOG_LOSS and vote.name == "uniform":
+        vote = replace(vote, name="softmax")  # as the `Evaluator` will
     vote_name = vote.name if vote.class_weight is None else f"{vote.name}, {vote.class_weight}"
     return LeaderboardRow(candidate, status, vote_name, own.choice.k, own.choice.value, gap, own.rows, entry.seconds)
 

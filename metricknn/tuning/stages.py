@@ -4,9 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from math import inf
-from typing import Any
 
-import numpy as np
 from threadpoolctl import threadpool_limits
 
 from metricknn.evaluation.evaluator import Evaluator
@@ -143,12 +141,12 @@ class Stages:
         pipeline = replace(candidate.pipeline, vote=vote, k=choice.k)
         calibration = self._calibration(standing, projection)
         if problem.queries is None:
-            result = Result(problem, pipeline, projection, evaluator.score, np.empty(0), np.empty(0))
-            result = replace(result, calibration=calibration, engine=evaluator.engine, goal=evaluator.goal)
+            result = evaluator.unscored(pipeline, projection, calibration)
         else:
-            options: dict[str, Any] = {"retrieval": self.retrieval, "calibration": calibration}
-            options["copies"] = candidate == BASELINE and choice.vote == 0  # one finalist is always this
-            result = evaluator.result(pipeline, projection, rules.k_max, **options)
+            plain = candidate == BASELINE and choice.vote == 0  # one finalist always is, and it warns of copies
+            result = evaluator.result(
+                pipeline, projection, rules.k_max, retrieval=self.retrieval, copies=plain, calibration=calibration
+            )
         rows = "training rows" if self.race.folds.apart is None else "rows of held-out classes"
         result = replace(result, validation=Validation(f"validation on {standing.rows:,} {rows}", choice.curve))
         return replace(result, validation_map_at_r=choice.value) if evaluator.goal == MAP_AT_R else result

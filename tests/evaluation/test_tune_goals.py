@@ -73,6 +73,11 @@ def test_log_loss():
     assert 0 < shown(tuning)["probe"]["test_score"] < 0.5
 
 
+def test_under_log_loss_the_leaderboard_names_the_models_vote():
+    tuning = mk.tune(*naive.blobs(90), score="log-loss", **FIXED | {"norms": ["none"]}, cv=2, probe=False)
+    assert tuning.leaderboard[0].vote == tuning.model.vote.name == "softmax"
+
+
 def test_a_balanced_score_tries_class_weights():
     random = np.random.default_rng(0)
     labels = random.random(1500) < 0.06
