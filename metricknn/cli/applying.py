@@ -90,7 +90,7 @@ def calibrating_command(model_path: str, *, fresh: bool) -> str:
 def _options_for(model: "mk.Model", layout: dict[str, Any], memory: str | None) -> "ReadOptions":
     from metricknn.data.readers import ReadOptions
 
-    options = ReadOptions(**layout, memory=memory)
+    options = ReadOptions(**layout, memory=memory, task=model.task)
     return options.for_queries(model.projection.features, model.feature_names, model.projection.column_types)
 
 

@@ -99,7 +99,9 @@ def _ids(given: str, model: "mk.Model", layout: dict[str, Any]) -> list[Any]:
         lines = [line.strip() for line in file.read().removeprefix("\ufeff").splitlines() if line.strip()]
     if not lines:
         raise ValueError(f"{given} holds no ids; list one on each line")
-    return lines if known.issuperset(lines) else _column_of_ids(given, lines, layout["id_column"])
+    names = lines if known.issuperset(lines) else _column_of_ids(given, lines, layout["id_column"])
+    # Our own CSV has a ' before an id such as @ann, lest a spreadsheet run it.
+    return [name if name in known else name.removeprefix("'") for name in names]
 
 
 def _column_of_ids(file: str, lines: list[str], name: str | None) -> list[str]:

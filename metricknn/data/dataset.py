@@ -152,7 +152,8 @@ def read_labelled(path: FilePath, labels: FilePath | None, options: ReadOptions)
         vector = read_vector(labels, options.label_column, options)
         table = read_table(path, replace(options, label_column=None, rows=len(vector.values)))
         table = replace(table, labels=vector.for_rows(table.count, table.ids))
-    _labels(table, options, f"the array of labels in {Path(labels or path).name}")
+    if not (options.width and options.task == "multilabel"):  # a few new rows may all be without labels
+        _labels(table, options, f"the array of labels in {Path(labels or path).name}")
     return table
 
 

@@ -114,7 +114,7 @@ class Model:
 
     @cached_property
     def classes(self) -> np.ndarray:
-        """The distinct labels, sorted: the order of `predict_proba`'s columns."""
+        """The order of `predict_proba`'s columns: the classes, sorted. Under multilabel, added ones come last."""
         if isinstance(self.labels, Targets):
             return np.empty(0) if self.labels.names is None else self.labels.names
         return self.labels.classes[self._sorted]

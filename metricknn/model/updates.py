@@ -76,9 +76,11 @@ def _next_id(model: "Model") -> int:
 
 def _labels_with(known: Labels, labels: Any, rows: int) -> Labels:
     """The known labels and then these, of which there must be ``rows``. New classes get the next codes."""
+    if np.isscalar(labels):
+        labels = np.atleast_1d(labels)
     if isinstance(known, Targets):
         return _targets_with(known, known.align(labels, "labels", rows=rows))
-    given = Labels.encode(np.atleast_1d(labels) if np.isscalar(labels) else labels, rows=rows)
+    given = Labels.encode(labels, rows=rows)
     codes = known.codes_of(given.classes, "labels")
     distinct, firsts = np.unique(codes, return_index=True)
     new_classes = given.classes[firsts[distinct >= len(known.classes)]]
@@ -154,7 +156,7 @@ def _checked(ids: Any, rows: int | None) -> Labels:
         ids = np.atleast_1d(to_numpy(ids))
     given = Labels.encode(ids, "ids", rows=rows)
     if given.classes.dtype == bool:
-        raise TypeError("ids are numbers or text, but these are booleans; turn a mask into ids with model.ids[mask]")
+        raise TypeError("ids are numbers or text, but these are booleans; for a mask, give model.reference_ids[mask]")
     return given
 
 

@@ -154,6 +154,13 @@ def test_a_file_of_ids(model, text):
     assert set(model.ids) - set(mk.load("new.npz").ids) == {"id_3", "id_4"}
 
 
+def test_ids_that_were_written_for_a_spreadsheet_can_be_removed(model):
+    model.add(Q[:3], y[:3], ids=["@ann", "-x", "'@bo"]).save("model.npz")
+    Path("gone.csv").write_text("id,label\n'@ann,0\n'-x,1\n'@bo,2\n")
+    run("update", "model.npz", "--remove", "gone.csv", "-o", "new.npz")
+    assert_array_equal(mk.load("new.npz").ids, model.ids)
+
+
 def test_a_row_is_replaced_under_its_own_id(model):
     frame(Q[:1], [2]).assign(name="id_0").to_csv("one.csv", index=False)
     np.save("gone.npy", ["id_0"])

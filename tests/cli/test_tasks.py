@@ -55,3 +55,27 @@ def test_several_labels(table):
     written = pd.read_csv("out.csv", keep_default_na=False)
     assert written["labels"].tolist() == written["neighbor_1_label"].tolist() == tags
     np.testing.assert_array_equal(written["share_dog"], ROWS[:, 1] > 0)
+
+
+@pytest.mark.parametrize(
+    ("task", "columns", "named", "expected"),
+    [
+        ("regression", {"p": [0.5, 7.0], "q": [1.5, 8.0]}, "p,q", [7.0, 8.0]),
+        ("multilabel", {"p": [1, 0], "q": [1, 1]}, "p,q", [False, True]),
+        ("multilabel", {"p": ["cat;dog", ""]}, "p", [False, False]),
+    ],
+)
+def test_added_rows_are_read_for_the_task_of_the_model(table, task, columns, named, expected):
+    frame = pd.DataFrame(ROWS[:2], columns=["a", "b", "c"]).assign(**columns)
+    frame[:1].to_csv("old.csv", index=False)
+    frame[1:].to_csv("more.csv", index=False)
+    old = mk.load_dataset("old.csv", task=task, label_column=named, test_size=0)
+    mk.Pipeline(k=1).fit(frame[["a", "b", "c"]][:1], old.labels, task=task).save("model.npz")
+    run("update", "model.npz", "--add", "more.csv", "--label-column", named, "-o", "model.npz")
+    assert mk.load("model.npz").predict(ROWS[1]).tolist() == [expected]
+
+
+def test_the_features_of_a_model_are_not_taken_for_labels(table):
+    mk.Pipeline(k=1).fit(pd.read_csv("new.csv"), ROWS[:, 0], task="regression").save("model.npz")
+    outcome = CliRunner().invoke(main, ["update", "model.npz", "--add", "new.csv", "-o", "model.npz"])
+    assert "new.csv holds no labels" in outcome.stderr

@@ -214,6 +214,7 @@ def test_a_table_takes_rows_with_gaps_and_new_categories_under_its_frozen_encodi
 def test_numbers_and_several_labels_can_be_updated():
     numbers = mk.Pipeline(k=1).fit(X, X[:, 0], task="regression").add(Q[:2], [50.0, 60.0]).remove([90])
     assert_allclose(numbers.predict(np.r_[Q[1:2], X[:2]]), [60, *X[:2, 0]])
+    assert numbers.add(Q[2], 70.0).predict(Q[2]).tolist() == [70]
     tags = mk.Pipeline(k=1).fit(X, [["a"], ["a", "b"]] * 45, task="multilabel").add(Q[:1], [["b", "c"]]).remove([0])
     assert tags.classes[tags.predict(Q[0])[0]].tolist() == ["b", "c"]
 

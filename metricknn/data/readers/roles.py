@@ -124,6 +124,8 @@ def _label_column(
         return None
     if len(named) == 1:
         return named[0]
+    features = set(map(fold, options.names or ()))
+    columns = [c for c in columns if not c.name or fold(c.name) not in features]
     possible = [c for c in columns if c.kind in ("text", "whole") and not is_identifier(c.name)]
     candidates = named or [column for column in possible if column.repeats] or possible
     if options.task == "regression":
