@@ -11,7 +11,9 @@ import numpy as np
 
 from metricknn.data.arrays import to_numpy
 
-_MATRIX_REMEDY = 'turn one-hot rows into labels with .argmax(axis=1), or give `task="multilabel"` or "regression"'
+_MATRIX_REMEDY = (
+    'turn one-hot rows into labels with .argmax(axis=1), or evaluate with `task="multilabel"` or "regression"'
+)
 _CELL_REMEDY = 'give each row one number or text, or give `task="multilabel"`'
 _TRUTHS = {"False": "0", "True": "1"}
 

@@ -31,6 +31,12 @@ def warn_absent_classes(problem: Problem) -> None:
         )
 
 
+def warn_constant_targets(problem: Problem) -> None:
+    """Warn where the numbers to predict are all the same, as those of one test row are."""
+    if problem.labels.task == "regression" and (problem.truth == problem.truth[0]).all():
+        _warn("the scored rows' targets do not vary, so R² has no meaning and is given as 0; go by RMSE and MAE")
+
+
 def warn_small_classes(problem: Problem, folds: int) -> None:
     """Warn of classes with fewer training rows, or groups, than there are folds; leave-one-out needs two."""
     if problem.labels.task != "classification":

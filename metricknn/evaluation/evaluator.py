@@ -12,7 +12,7 @@ import numpy as np
 from metricknn.data.validation import check_count
 from metricknn.evaluation.column_warnings import warn_dominant_column, warn_telling_text
 from metricknn.evaluation.curves import Curves, Question, curves, loss_curves
-from metricknn.evaluation.data_warnings import warn_absent_classes, warn_copies, warn_near_copies
+from metricknn.evaluation.data_warnings import warn_absent_classes, warn_constant_targets, warn_copies, warn_near_copies
 from metricknn.evaluation.intervals import mean_estimate
 from metricknn.evaluation.problem import Problem
 from metricknn.evaluation.result import Result, Validation
@@ -134,6 +134,7 @@ def evaluate(
     fitted = evaluator.fit(pipeline, seed)
     split = None if cv is None else ValidationSplit.of(cv, problem, fitted, seed)
     warn_absent_classes(unseen or problem)
+    warn_constant_targets(problem)
     if queries is None and fitted.may_have_seen(problem.references):
         warnings.warn("leave-one-out on rows that a metric was learned from flatters it; give test rows", stacklevel=2)
     warn_dominant_column(problem, fitted, pipeline.metric)

@@ -148,7 +148,8 @@ def test_what_cannot_be_audited():
     with pytest.raises(ValueError, match="k must"):
         mk.audit(ROWS, LABELS, k=0)
     with pytest.warns(UserWarning, match="no copies or leaks can be found under inner-product"):
-        mk.audit(ROWS, LABELS, metric="inner-product")
+        verdict = mk.audit(ROWS, LABELS, ROWS[:5], LABELS[:5], metric="inner-product").verdict
+    assert verdict.endswith("). Copies and leaks cannot be found under inner-product.")
     with pytest.warns(UserWarning, match="only classes can be checked"):
         mk.audit(ROWS, ROWS[:, 0])
     with pytest.warns(UserWarning, match="hides their mistakes"):

@@ -178,3 +178,9 @@ def test_intervals_cover(draw, score):
         alone, gain = estimate(outcomes[0], score), paired(*outcomes, score).gain
         covered.append([alone.low <= first <= alone.high, score == "rmse" or gain.low <= second - first <= gain.high])
     assert np.mean(covered, axis=0).min() >= 0.9
+
+
+def test_targets_that_do_not_vary_have_no_r2():
+    with pytest.warns(UserWarning, match="do not vary"):
+        result = mk.evaluate([[0.0], [5.0]], [1.0, 9.0], [[1.0]], [3.0], task="regression", k=1)
+    assert result.scores["mae"].value == 2

@@ -25,6 +25,8 @@ def verdict(audit: Audit) -> str:
     suspects = len(audit.suspects)
     rows = len(audit.suspicion)
     text = f"Likely wrong: {suspects:,} of {rows:,} labels ({suspects / rows:.1%}). "
+    if audit.neighbors.distances.min() < 0:
+        return f"{text}Copies and leaks cannot be found under {audit.metric.label}."
     text += f"Copies: {counted(len(audit.duplicates), 'pair')}"
     if len(audit.duplicates):
         text += f", {audit.clashing.sum():,} with clashing labels"
