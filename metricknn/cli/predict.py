@@ -56,6 +56,8 @@ def command(
 
     model = read_model(model_path, engine["memory"])
     columns = Columns(model, **wanted)
+    if columns.all_shares and model.task == "regression":
+        raise ValueError("--all-shares needs classes or labels, but the model predicts numbers; leave it out")
     if columns.assessed:
         _check_calibration(model, model_path, columns.reject)
     table = read_rows(model, path, layout, engine["memory"])

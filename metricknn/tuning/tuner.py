@@ -10,7 +10,12 @@ import numpy as np
 
 from metricknn.data.validation import check_count, check_number
 from metricknn.evaluation.column_warnings import warn_telling_text
-from metricknn.evaluation.data_warnings import warn_absent_classes, warn_copies, warn_small_classes
+from metricknn.evaluation.data_warnings import (
+    warn_absent_classes,
+    warn_constant_targets,
+    warn_copies,
+    warn_small_classes,
+)
 from metricknn.evaluation.evaluator import DEFAULT_K_MAX, Evaluator
 from metricknn.evaluation.problem import Problem
 from metricknn.evaluation.scores import check_score
@@ -119,6 +124,7 @@ def tune(
     race = Race(folds, rules, start + _RACE_SHARE * limit, settings.scheduler, progress)
     warn_small_classes(problem, count if validate == "rows" else 2)
     warn_absent_classes(unseen or problem)
+    warn_constant_targets(problem)
     warn_copies(problem)
     stages = Stages(problem, race, Evaluator(problem, score, settings, progress, unseen), retrieval)
     stages.run_races([BASELINE, *fixed.values(), *given], learners)

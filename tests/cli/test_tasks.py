@@ -40,6 +40,7 @@ def test_numbers(table, command):
     written = pd.read_csv("out.csv")
     np.testing.assert_allclose(written["prediction"], mk.load("model.npz").predict(ROWS))
     np.testing.assert_allclose(written["neighbor_1_label"], (ROWS[:, 0] + ROWS[:, 1] ** 2)[written["neighbor_1"]])
+    assert "predicts numbers" in CliRunner().invoke(main, ["predict", "model.npz", "new.csv", "--all-shares"]).output
 
 
 def test_numbers_without_the_flag_are_told_of_it(table):

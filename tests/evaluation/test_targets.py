@@ -184,3 +184,5 @@ def test_targets_that_do_not_vary_have_no_r2():
     with pytest.warns(UserWarning, match="do not vary"):
         result = mk.evaluate([[0.0], [5.0]], [1.0, 9.0], [[1.0]], [3.0], task="regression", k=1)
     assert result.scores["mae"].value == 2
+    with pytest.warns(UserWarning, match="do not vary"):
+        mk.tune(np.arange(40.0)[:, None], np.ones(40), task="regression", metrics=["euclidean"], methods=[])
