@@ -63,7 +63,7 @@ def distances(references, queries, metric="euclidean", p=None, matrix=None, smoo
                 for rows in (references, queries)
             )
         blank = ~queries.any(axis=1)[:, None] | ~references.any(axis=1)
-        return np.where(blank, 1.0, distances(unit(references), unit(queries), "sqeuclidean") / 2)
+        return np.where(blank, 1.0, (distances(unit(references), unit(queries), "sqeuclidean") / 2).clip(max=2))
     if metric == "mahalanobis" and matrix is None:
         matrix = np.linalg.pinv(np.cov(references.T), rcond=1e-11, hermitian=True)
     if metric in ("kl", "itakura-saito"):

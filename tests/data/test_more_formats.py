@@ -1,4 +1,4 @@
-"""JSON lines, ARFF, LIBSVM, word vectors, .fvecs, sparse matrices, .h5ad, structs and Parquet parts."""
+"""JSON lines, ARFF, LIBSVM, word vectors, .fvecs, sparse matrices, .h5ad and structs."""
 
 import bz2
 import gzip
@@ -9,22 +9,18 @@ import zipfile
 import h5py
 import ml_dtypes
 import numpy as np
-import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
-from forms import frame, sample, write_matlab73
+from forms import frame, write_matlab73
 from numpy.testing import assert_array_equal
 from safetensors.numpy import save_file
 from scipy import sparse
 from scipy.io import savemat
 from sklearn.datasets import dump_svmlight_file
+from small_set import X, codes, reads, y
 
 import metricknn as mk
 from metricknn.data.sparse import is_sparse
 
-X, codes = sample(rows=24)
-X = X.round(6)
-y = np.array(["elk", "red fox", "café"])[codes - 1]
 HOLES = np.where(np.arange(X.size).reshape(X.shape) % 3, X, 0)
 
 
@@ -38,13 +34,6 @@ def write(name, lines):
     with {"gz": gzip.open, "z2": bz2.open}.get(name[-2:], open)(name, "wt", encoding="utf-8") as file:
         file.writelines(f"{line}\n" for line in lines)
     return name
-
-
-def reads(path, rows=X, labels=y, **options):
-    dataset = mk.load_dataset(path, test_size=0, **options)
-    assert_array_equal(dataset.references, rows)
-    assert dataset.labels.tolist() == labels.tolist()
-    return dataset
 
 
 def joined(values, separator):
@@ -266,72 +255,6 @@ def test_matlab_structs():
 def test_float8_tensors(dtype):
     save_file({"X": X.astype(dtype), "y": codes}, "a.safetensors")
     reads("a.safetensors", X.astype(dtype).astype(np.float32), codes)
-
-
-@pytest.mark.parametrize("pattern", ["part.{}.parquet", "part-{:05}-c000.snappy.parquet", "{}.parq", "{:06}_0"])
-def test_parquet_parts_in_their_order(pattern, tmp_path):
-    (tmp_path / "out").mkdir()
-    rows = np.r_[X[:2].round(), X[2:]]
-    table = frame(rows, y)
-    parts = [table[:0], table[:2].astype(dict.fromkeys(table.columns[:4], int))]
-    for number, part in enumerate(parts + [table[start : start + 2] for start in range(2, 24, 2)]):
-        part.to_parquet(f"out/{pattern.format(number)}", index=False)
-    table.to_parquet("out/_metadata")
-    write("out/_SUCCESS", [])
-    write("out/README.md", ["words"])
-    for path in ("out", "out/*", "o*"):
-        reads(path, rows)
-
-
-def test_parquet_under_other_suffixes():
-    for name in ("a.parquet.gzip", "a.parquet.gz", "a.dat"):
-        frame(X, y).to_parquet(name, compression="gzip")
-        reads(name)
-
-
-def test_parquet_partitioned_by_label():
-    frame(X, y).to_parquet("out", partition_cols=["label"])
-    order = np.argsort(y, kind="stable")
-    reads("out", X[order], y[order])
-
-
-def test_parts_that_do_not_fit_are_refused(tmp_path):
-    (tmp_path / "out").mkdir()
-    frame(X, y).to_parquet("out/0.parquet")
-    frame(X[:, :3], y).to_parquet("out/1.parquet")
-    with pytest.raises(ValueError, match=r"1\.parquet lacks 'f3'"):
-        mk.load_dataset("out")
-    write("out/1.parquet", [])
-    with pytest.raises(ValueError, match=r"1\.parquet: it is truncated"):
-        mk.load_dataset("out")
-    with pytest.raises(ValueError, match="no Parquet file matches"):
-        mk.load_dataset("out/*.pq")
-
-
-def write_hugging_face(path, rows, labels, names=("elk", "red fox", "café")):
-    features = {"label": {"names": names, "_type": "ClassLabel"}}
-    metadata = {"huggingface": json.dumps({"info": {"features": features}})}
-    pq.write_table(pa.table({"embedding": rows.tolist(), "label": labels}, metadata=metadata), path)
-    return path
-
-
-def test_hugging_face_splits_and_class_names(tmp_path):
-    (tmp_path / "set/data").mkdir(parents=True)
-    for name, span in {
-        "train-0": slice(9),
-        "train-1": slice(9, 15),
-        "validation-0": slice(15, 18),
-        "test-0": slice(18, 24),
-    }.items():
-        write_hugging_face(f"set/data/{name}-of-2.parquet", X[span], codes[span] - 1)
-    dataset = mk.load_dataset("set")
-    assert_array_equal(dataset.references, X[:15])
-    assert dataset.query_labels.tolist() == y[18:].tolist()
-    assert "did not use 'data/validation-0-of-2.parquet'" in dataset.notes[-1]
-    with pytest.warns(UserWarning, match="-1, which marks a hidden label"):
-        mk.load_dataset("set/data/train-*", test=write_hugging_face("hidden.parquet", X, np.full(24, -1)))
-    twice = write_hugging_face("twice.parquet", X, codes - 1, ["crane", "elk", "crane"])
-    reads(twice, labels=np.array(["crane (0)", "elk", "crane (2)"] * 8))
 
 
 def test_the_unseen_classes_of_awa2():
