@@ -86,6 +86,8 @@ def test_blas_proposes_where_there_are_no_integer_instructions(monkeypatch, rng)
 @pytest.mark.parametrize("register_bytes", [64, 16], ids=["AVX-512", "NEON"])
 def test_the_register_tiles_of_other_processors(register_bytes, monkeypatch, rng):
     """LLVM splits vectors to fit this processor, and the integer instructions are emulated."""
+    if register_bytes == processor.REGISTER_BYTES:
+        pytest.skip("every other test runs this width, and its emulated kernels would share their place in the cache")
     for name, value in {"REGISTER_BYTES": register_bytes, "REGISTERS": 32, "AVX2": False, "VNNI": False}.items():
         monkeypatch.setattr(processor, name, value)
     monkeypatch.setattr(integers, "BYTE_PRODUCTS", Format.BYTES)
