@@ -13,7 +13,7 @@ import pytest
 import metricknn as mk
 from metricknn.data.labels import Labels
 from metricknn.search import Engine
-from metricknn.search.cpu import integers, processor, ranking, tiles
+from metricknn.search.cpu import integers, processor, ranking
 from metricknn.search.cpu.linear import LinearMap
 from metricknn.search.distances.definitions import DISTANCES
 from metricknn.search.precision import bounds
@@ -80,23 +80,6 @@ def test_blas_proposes_where_there_are_no_integer_instructions(monkeypatch, rng)
     index = mk.Index(rows[:500], engine=Engine("cpu"))
     naive.assert_same_answer(index.nearest(rows[500:], k=80), naive.distances(rows[:500], rows[500:]))
     assert "BLAS" in index.path
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("register_bytes", [64, 16], ids=["AVX-512", "NEON"])
-def test_the_register_tiles_of_other_processors(register_bytes, monkeypatch, rng):
-    """LLVM splits vectors to fit this processor, and the integer instructions are emulated."""
-    if register_bytes == processor.REGISTER_BYTES:
-        pytest.skip("every other test runs this width, and its emulated kernels would share their place in the cache")
-    for name, value in {"REGISTER_BYTES": register_bytes, "REGISTERS": 32, "AVX2": False, "VNNI": False}.items():
-        monkeypatch.setattr(processor, name, value)
-    monkeypatch.setattr(integers, "BYTE_PRODUCTS", Format.BYTES)
-    monkeypatch.setattr(tiles, "register_kernel", tiles.register_kernel.__wrapped__)
-    monkeypatch.setattr(tiles, "tile_kernel", tiles.tile_kernel.__wrapped__)
-    rows = rng.normal(size=(450, 1030))
-    for metric, k in ("euclidean", 1), ("euclidean", 9), ("manhattan", 1), ("chebyshev", 9):
-        found = mk.nearest(rows[:397], rows[397:], k=k, metric=metric, precision="integer")
-        naive.assert_same_answer(found, naive.distances(rows[:397], rows[397:], metric))
 
 
 @pytest.mark.parametrize("kind", [hostile.plain, *slow(hostile.duplicates)])

@@ -8,9 +8,12 @@ import subprocess
 import sys
 from collections import Counter
 
+import naive
+import numpy as np
 import pytest
 
 from metricknn.search.cpu import processor
+from metricknn.search.shards.shard import Neighbors
 
 AVX2 = "+sse4.2,+avx,+avx2,+fma"
 AVX512 = AVX2 + ",+avx512f,+avx512bw,+avx512dq,+avx512vl"
@@ -39,6 +42,18 @@ rows = np.random.default_rng(0).normal(size=(900, 300))
 for metric, precision in ("euclidean", "auto"), ("euclidean", "integer"), ("manhattan", "integer"):
     index = mk.Index(rows, metric, mk.search.Engine(precision=precision))
     print(index.nearest(k=2).distances.tobytes().hex(), index.path.replace(" ", "_"))
+"""
+TILES = """
+import json, numpy as np, metricknn as mk
+from metricknn.search.cpu import panels, processor
+from metricknn.search.precision.formats import Format
+processor.REGISTER_BYTES = {register_bytes}
+processor.REGISTERS = 32
+rows = np.random.default_rng(0).normal(size=(450, 1030))
+for metric, k in {searches}:
+    found = mk.nearest(rows[:397], rows[397:], k=k, metric=metric, precision="integer")
+    print(json.dumps([found.distances.tolist(), found.indices.tolist()]))
+assert panels.panel_shape(Format.WORDS).rows == 3 * {register_bytes} // 4
 """
 
 IS_X86 = platform.machine() in ("x86_64", "AMD64")
@@ -84,3 +99,14 @@ def test_a_processor_without_avx_gives_the_same_bits(tmp_path, capsys):
     here, there = capsys.readouterr().out.split(), run(SEARCH, "x86-64", "+sse2", tmp_path).split()
     assert here[::2] == there[::2]
     assert ["BLAS" in there[1], "8-bit" in there[3], "8-bit" in there[5]] == [True] * 3
+
+
+@pytest.mark.parametrize("register_bytes", [64, 16], ids=["AVX-512", "NEON"])
+def test_the_register_tiles_of_other_processors(register_bytes, tmp_path):
+    """LLVM splits the vectors and emulates the integer instructions. A process keeps its first tile shapes."""
+    searches = [("euclidean", 1), ("euclidean", 9), ("manhattan", 1), ("chebyshev", 9)]
+    printed = run(TILES.format(register_bytes=register_bytes, searches=searches), "x86-64", "+sse2", tmp_path)
+    rows = np.random.default_rng(0).normal(size=(450, 1030))
+    for (metric, _), line in zip(searches, printed.splitlines(), strict=True):
+        found = Neighbors(*map(np.array, json.loads(line)))
+        naive.assert_same_answer(found, naive.distances(rows[:397], rows[397:], metric))
