@@ -40,11 +40,7 @@ def enter(race, name, folder):
     job = contenders.Job(references, labels, queries[:count], truth[:count], race.metric, race.p, race.k, race.mode)
     make = (contenders.CONTENDERS | gpu_contenders.CONTENDERS)[name]
     _call = make(job)
-    if race.mode in ("fitted", "model") or name in gpu_contenders.CONTENDERS:
-        _call()
-    else:
-        few, some = slice(max(count // 16, 1)), slice(max(2 * race.k, 6000))
-        make(job._replace(references=references[some], labels=labels[some], queries=queries[few], truth=truth[few]))()
+    _call()  # the whole job, since a smaller one would leave some of its kernels to compile in a timed run
     return (race.queries or len(queries)) / count
 
 
