@@ -190,10 +190,10 @@ def admitter(cell_totals: Function, strips: int, are_products: bool) -> Function
     @kernel_helper
     def admit_strip(cells: tuple, i: int, lane: _Lane) -> bool:
         a, b, c, d = strip_totals(cells, 0)
-        # Both additions are under way before either result is needed.
+        # Each half is written before the next is reserved, since holding both spills registers on sm_90.
         upper = reserve((a[0], a[1], b[0], b[1], c[0], c[1], d[0], d[1]), 16 * i, lane)
-        lower = reserve((a[2], a[3], b[2], b[3], c[2], c[3], d[2], d[3]), 16 * i + 8, lane)
         write(upper, 16 * i, lane)
+        lower = reserve((a[2], a[3], b[2], b[3], c[2], c[3], d[2], d[3]), 16 * i + 8, lane)
         write(lower, 16 * i + 8, lane)
         return True
 
