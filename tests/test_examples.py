@@ -22,10 +22,7 @@ MODULES = [
     if ">>> " in file.read_text(encoding="utf-8")
 ]
 
-
-@pytest.fixture(autouse=True)
-def folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+pytestmark = pytest.mark.usefixtures("folder")
 
 
 def run_page(name):

@@ -12,10 +12,7 @@ from small_set import X, codes, reads, y
 
 import metricknn as mk
 
-
-@pytest.fixture(autouse=True)
-def folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+pytestmark = pytest.mark.usefixtures("folder")
 
 
 @pytest.mark.parametrize("pattern", ["part.{}.parquet", "part-{:05}-c000.snappy.parquet", "{}.parq", "{:06}_0"])

@@ -46,10 +46,7 @@ def by_hand(frame):
 DISTANCES = np.sqrt(np.square(by_hand(TEST)[:, None] - by_hand(TRAIN)).sum(axis=2))
 EXPECTED = LABELS[DISTANCES.argmin(axis=1)]
 
-
-@pytest.fixture(autouse=True)
-def folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+pytestmark = pytest.mark.usefixtures("folder")
 
 
 def run(command):
