@@ -4,10 +4,11 @@ from math import ceil
 
 import numpy as np
 
-from metricknn.data.rows import Rows, Selected, blocks
+from metricknn.data.rows import Rows, Selected, block_rows, blocks, read
 from metricknn.data.sparse import SparseMatrix, read_sparse, stays_sparse
 
 _SAMPLED_COLUMNS = 32
+_FEW_VALUES = 10
 
 
 def fingerprints(rows: Rows, column_step: int = 1) -> np.ndarray:
@@ -55,6 +56,33 @@ def copy_groups(rows: Rows) -> np.ndarray | None:
     groups = np.arange(rows.shape[0])
     groups[suspects] = suspects[firsts[kinds]]
     return groups
+
+
+def copied_rows(references: Rows, queries: Rows) -> np.ndarray:
+    """The numbers of the queries that equal a reference. A few columns rule out most before any is hashed whole."""
+    step = ceil(queries.shape[1] / _SAMPLED_COLUMNS)
+    known = fingerprints(references, step)
+    asked = fingerprints(queries, step)
+    suspects = np.flatnonzero(np.isin(asked, known))
+    originals = Selected(references, np.flatnonzero(np.isin(known, asked)))
+    return suspects[np.isin(fingerprints(Selected(queries, suspects)), fingerprints(originals))]
+
+
+def are_discrete(rows: Rows, copies: np.ndarray) -> bool:
+    """Whether the rows repeat because their columns have few values, so that new rows will repeat them too.
+
+    Two rows of such a table are equal about as often as they would be if each column were shuffled on its own.
+    Measurements that were merely copied are equal far more often than that. ``copies`` is from `copy_groups`.
+    """
+    originals, sizes = np.unique(copies, return_counts=True)
+    originals = originals[: block_rows(rows.shape[1])]
+    shares = sizes[: len(originals)] / sizes[: len(originals)].sum()
+    columns = read(rows, originals).T
+    columns = columns[(columns != columns[:, :1]).any(axis=1)]
+    if len(columns) == 1 and len(originals) > _FEW_VALUES and (columns % 1).any():
+        return False
+    matches = [np.square(np.bincount(np.unique(column, return_inverse=True)[1], shares)).sum() for column in columns]
+    return bool(np.prod(matches) >= 0.1 * np.square(shares).sum())
 
 
 def _column_keys(width: int) -> np.ndarray:

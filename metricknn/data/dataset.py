@@ -16,9 +16,9 @@ from metricknn.data.readers.awa2 import SPLITS
 from metricknn.data.readers.options import FileOptions
 from metricknn.data.rows import Rows, Selected
 from metricknn.data.sparse import SparseRows
-from metricknn.data.splits import hold_out
+from metricknn.data.units import Units
 from metricknn.data.tables import WIDEST_TABLE, TableRows
-from metricknn.data.targets import encode_targets, looks_measured
+from metricknn.data.tasks import read_targets as encode_targets
 
 _TEST_SIZE = 0.4
 
@@ -187,7 +187,7 @@ def _split(table: FileRows, share: float, seed: int, options: ReadOptions) -> Fi
     if options.has_classes:
         _check_class_sizes(labels)
     groups = _groups(table)
-    kept, held = hold_out(labels.strata, share, seed=seed, groups=groups and groups.codes)
+    kept, held = Units(table.count, groups and groups.codes).hold_out(labels.strata, share, seed)
 
     def part(numbers: np.ndarray) -> FileRows:
         return replace(
@@ -214,7 +214,7 @@ def _check_class_sizes(labels: Labels) -> None:
             "every row has a label of its own, so none can be tested; check `label_column` or `labels`, "
             'or predict numbers with `task="regression"`'
         )
-    if single and not looks_measured(labels):  # scoring warns of labels that look measured
+    if single and not labels.look_measured:  # scoring warns of labels that look measured
         names = listing(map(repr, single))
         warnings.warn(f"classes of one row are too small to split, and are not tested: {names}", stacklevel=4)
 

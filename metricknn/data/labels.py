@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Hashable
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from decimal import Decimal
+from functools import cached_property
 from numbers import Number
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -24,10 +26,8 @@ class Labels:
 
     codes: np.ndarray
     classes: np.ndarray
-    task = "classification"
-
     @classmethod
-    def encode(cls, labels: Any, name: str = "labels", *, rows: int | None = None) -> "Labels":
+    def encode(cls, labels: Any, name: str = "labels", *, rows: int | None = None) -> Self:
         """Number the labels, of which there must be ``rows`` if that is given."""
         values = _check_labels(labels, name, rows)
         keys = values
@@ -38,27 +38,42 @@ class Labels:
         return cls(firsts.argsort().argsort().astype(np.int32)[ranks], values[np.sort(firsts)])
 
     def codes_of(self, labels: Any, name: str = "query_labels", *, rows: int | None = None) -> np.ndarray:
+        """The codes of other rows' labels, once `aligned` to these."""
+        return self.aligned(labels, name, rows).codes
+
+    def aligned(self, labels: Any, name: str = "query_labels", rows: int | None = None) -> Self:
         """Other rows' labels in this numbering. Classes that are new here get the numbers after the last one.
 
         Files differ in how they store a label, so ``b"7"``, ``"7"`` and ``7`` meet where the two sides differ in type.
         ``"7.0"`` meets ``"7"`` unless one side has both.
         """
-        other = Labels.encode(labels, name, rows=rows)
+        other = Labels.encode(labels.values if isinstance(labels, Labels) else labels, name, rows=rows)
         known, given = _comparable(self.classes.tolist(), other.classes.tolist())
         numbers = {value: code for code, value in enumerate(known)}
-        return np.array([numbers.setdefault(value, len(numbers)) for value in given], np.int32)[other.codes]
+        codes = np.array([numbers.setdefault(value, len(numbers)) for value in given], np.int32)
+        distinct, firsts = np.unique(codes, return_index=True)
+        new_classes = other.classes[firsts[distinct >= len(self.classes)]]
+        return replace(self, codes=codes[other.codes], classes=appended(self.classes, new_classes))
+
+    def select(self, rows: slice | np.ndarray) -> Self:
+        """The labels of some of the rows, numbered as before."""
+        return replace(self, codes=self.codes[rows])
+
+    def followed_by(self, later: Self) -> Self:
+        """These labels, and then some that have been `aligned` to them."""
+        return replace(later, codes=np.concatenate([self.codes, later.codes]))
+
+    def compacted(self) -> Self:
+        """These labels, numbered anew by first appearance. A class that no row has is dropped."""
+        renumbered = Labels.encode(self.codes)
+        return replace(self, codes=renumbered.codes, classes=self.classes[renumbered.classes])
 
     @property
-    def summary(self) -> str:
-        """As ``10 classes``."""
-        return f"{len(self.classes):,} classes"
+    def values(self) -> np.ndarray:
+        """Each row's label, as it was given."""
+        return self.classes[self.codes]
 
-    @property
-    def strata(self) -> np.ndarray:
-        """The codes that a split spreads evenly."""
-        return self.codes
-
-    @property
+    @cached_property
     def order(self) -> np.ndarray:
         """Each class's place among the sorted labels: in numeric order if all look like numbers, else as text."""
         texts = [as_text(value) for value in self.classes.tolist()]
@@ -70,6 +85,24 @@ class Labels:
 def as_text(label: Any) -> str:
     """A label as people write it."""
     return label.decode(errors="backslashreplace") if isinstance(label, bytes) else str(label)
+
+
+def appended(known: np.ndarray, new: np.ndarray) -> np.ndarray:
+    """Both vectors as one. The known values keep their type, and the new ones take it if they can without loss."""
+    if not len(new):
+        return known
+    if known.dtype.kind == new.dtype.kind:
+        return np.concatenate([known, new])
+    texts = np.array([as_text(value) for value in new.tolist()])
+    if known.dtype.kind in "SU":
+        return np.concatenate([known, np.char.encode(texts) if known.dtype.kind == "S" else texts])
+    if known.dtype.kind in "iuf":
+        for dtype in (known.dtype, np.promote_types(known.dtype, np.int64)):
+            with suppress(OverflowError, TypeError, ValueError), np.errstate(invalid="ignore", over="ignore"):
+                numbers = new.astype(dtype)
+                if numbers.tolist() == new.tolist() or np.array_equal(numbers.astype(str), texts):
+                    return np.concatenate([known, numbers])
+    return np.concatenate([known.astype(object), new.astype(object)])
 
 
 def _as_number(text: str) -> Decimal | None:

@@ -9,7 +9,7 @@ import numpy as np
 from metricknn.data.memory import require_memory
 from metricknn.data.rows import Rows
 from metricknn.data.tables import ColumnTypes
-from metricknn.data.targets import TASKS
+from metricknn.data.tasks import TASKS
 from metricknn.data.validation import check_choice
 
 KEYWORDS = {"labels": "`label_column`", "ids": "`id_column`", "groups": "`groups`"}

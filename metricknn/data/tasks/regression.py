@@ -1,0 +1,98 @@
+"""One number or several for each row."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from metricknn.data.arrays import column_names, to_numpy
+from metricknn.data.labels import Labels
+from metricknn.data.names import match_columns
+from metricknn.data.tasks.task import Task, Voters, check_length
+
+_MOST_BANDS = 10
+_SMALLEST_BAND = 5
+
+
+@dataclass(frozen=True, eq=False)
+class Regression(Task):
+    """A prediction is the neighbours' weighted mean.
+
+    Attributes:
+        numbers: Finite float64, shaped (rows,) or (rows, outputs).
+        outputs: The names of several outputs, by which those of other rows are matched; or None.
+    """
+
+    numbers: np.ndarray
+    outputs: tuple[str, ...] | None = None
+
+    name = "regression"
+
+    @classmethod
+    def read(cls, labels: Any, name: str = "labels", rows: int | None = None) -> Self:
+        given = to_numpy(labels)
+        if given.dtype.kind in "cmM":
+            raise ValueError(f"{name} must hold real numbers for regression, but holds {given.dtype}; convert them")
+        try:
+            numbers = given.astype(np.float64)
+        except (TypeError, ValueError) as error:
+            raise ValueError(
+                f"{name} must hold numbers for regression ({error}); mend them, or leave out `task`"
+            ) from None
+        if numbers.ndim not in (1, 2) or not numbers.size:
+            raise ValueError(
+                f"{name} must hold a number, or a row of numbers, for each row, but has shape {numbers.shape}"
+            )
+        check_length(numbers, name, rows)
+        for row, *_ in np.argwhere(~np.isfinite(numbers))[:1]:
+            raise ValueError(f"{name} has no finite number at row {row} (counted from 0); fill it in or drop the row")
+        return cls(numbers, column_names(labels) if numbers[0].size > 1 else None)
+
+    def aligned(self, labels: Any, name: str = "query_labels", rows: int | None = None) -> Self:
+        given = labels if isinstance(labels, Regression) else self.read(labels, name, rows)
+        numbers = given.numbers
+        if self.outputs and given.outputs:
+            numbers = numbers[:, match_columns(given.outputs, self.outputs, name)]
+        if numbers[0].size != self.numbers[0].size:
+            raise ValueError(
+                f"{name} has {numbers[0].size} numbers a row, but the references have {self.numbers[0].size}"
+            )
+        return replace(self, numbers=numbers.reshape(-1, *self.numbers.shape[1:]))
+
+    def select(self, rows: slice | np.ndarray) -> Self:
+        return replace(self, numbers=self.numbers[rows])
+
+    def followed_by(self, later: Self) -> Self:
+        return replace(self, numbers=np.concatenate([self.numbers, later.numbers]))
+
+    @property
+    def targets(self) -> np.ndarray:
+        return self.numbers
+
+    @property
+    def summary(self) -> str:
+        return f"numbers from {self.numbers.min():.4g} to {self.numbers.max():.4g}"
+
+    @property
+    def strata(self) -> np.ndarray:
+        """Bands of the first output, with about as many rows in each."""
+        first = self.as_numbers()[:, 0]
+        bands = np.clip(len(first) // _SMALLEST_BAND, 1, _MOST_BANDS)
+        return Labels.encode(np.searchsorted(np.sort(first), first) * bands // len(first)).codes
+
+    def predict(self, voters: Voters) -> tuple[np.ndarray, np.ndarray]:
+        means = voters.means(self.numbers)
+        return means, np.empty((len(means), 0))
+
+    @property
+    def headings(self) -> list[str]:
+        outputs = self.numbers[0].size
+        return ["prediction"] if outputs == 1 else [f"prediction_{output + 1}" for output in range(outputs)]
+
+    def cells(self, value: Any, shares: np.ndarray) -> list[Any]:
+        return np.atleast_1d(value).tolist()
+
+    def doubts(self, truth: Self) -> Iterator[str]:
+        if (truth.numbers == truth.numbers[0]).all():
+            yield "the scored rows' targets do not vary, so R² has no meaning and is given as 0; go by RMSE and MAE"

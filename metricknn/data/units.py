@@ -1,0 +1,154 @@
+"""The rows that no split may part, and how they are dealt into stratified parts.
+
+A deal depends on the seed, and on which rows share a stratum or a group, but never on what those are called.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from numbers import Real
+
+import numpy as np
+
+from metricknn.data.validation import check_count
+
+
+@dataclass(frozen=True, eq=False)
+class Units:
+    """Which of ``count`` rows stay together. Rows of one unit are on one side of every split, and never meet.
+
+    Attributes:
+        groups: Each row's group, as a code; or None.
+        copies: For each row, the number of the first row that equals it; or None.
+    """
+
+    count: int
+    groups: np.ndarray | None = None
+    copies: np.ndarray | None = None
+
+    @cached_property
+    def codes(self) -> np.ndarray:
+        """Each row's unit. Groups that share a copy are one unit."""
+        if self.groups is None:
+            return np.arange(self.count) if self.copies is None else self.copies
+        if self.copies is None:
+            return self.groups
+        from scipy.sparse import coo_array, csgraph
+
+        links = (self.groups, self.groups[self.copies])
+        graph = coo_array((np.ones(self.count), links), shape=(self.groups.max() + 1,) * 2)
+        return csgraph.connected_components(graph, directed=False)[1][self.groups]
+
+    @property
+    def sampled(self) -> np.ndarray | None:
+        """The `codes`, by which intervals and tests count; None if every row is a unit of its own."""
+        return None if self.groups is None and self.copies is None else self.codes
+
+    @property
+    def number(self) -> int:
+        """How many units there are."""
+        return len(np.unique(self.codes))
+
+    @property
+    def most_neighbors(self) -> int:
+        """The rows that each row is sure to have outside its unit."""
+        return self.count - int(np.bincount(self.codes).max())
+
+    def hold_out(self, strata: np.ndarray, share: float, seed: int = 0) -> tuple[np.ndarray, np.ndarray]:
+        """The rising row numbers that are kept, and those held out: about ``share`` of each of the ``strata``.
+
+        Without groups every stratum keeps a row, so nothing is held out if every stratum has only one.
+        With groups, each side gets at least one.
+        """
+        if not isinstance(share, Real) or not 0 < share < 1:
+            raise ValueError(f"the share of rows to hold out must lie between 0 and 1, but is {share!r}")
+        random = _generator(seed)
+        codes = self._enough_for(2)
+        if self.groups is None:
+            _, originals, original_of = np.unique(codes, return_index=True, return_inverse=True)
+            held = _hold_out_rows(strata[originals], share, random)[original_of]
+        else:
+            held = _deal_groups(strata, codes, np.array([1 - share, share]), random) == 1
+        return np.flatnonzero(~held), np.flatnonzero(held)
+
+    def fold_numbers(self, strata: np.ndarray, folds: int, seed: int = 0) -> np.ndarray:
+        """Each row's fold, as int32. The ``strata`` are spread evenly, and no fold is empty."""
+        folds = check_count("the number of folds", folds, 2)
+        random = _generator(seed)
+        codes = self._enough_for(folds)
+        if self.groups is not None:
+            return _deal_groups(strata, codes, np.full(folds, 1 / folds), random)
+        if folds > self.count:
+            raise ValueError(f"{self.count} rows cannot fill {folds} folds; lower `cv`")
+        _, originals, original_of = np.unique(codes, return_index=True, return_inverse=True)
+        numbers = np.empty(len(originals), np.int32)
+        numbers[_shuffled_by_class(strata[originals], random)] = np.arange(len(originals)) % folds
+        return numbers[original_of]
+
+    def _enough_for(self, parts: int) -> np.ndarray:
+        """The `codes`; but if they cannot fill that many parts, copies are let apart."""
+        return self.codes if self.number >= parts else Units(self.count, self.groups).codes
+
+
+def _generator(seed: int) -> np.random.Generator:
+    return np.random.default_rng(check_count("seed", seed, 0))
+
+
+def _shuffled_by_class(codes: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    shuffled = random.permutation(len(codes))
+    return shuffled[np.argsort(codes[shuffled], kind="stable")]
+
+
+def _hold_out_rows(codes: np.ndarray, share: float, random: np.random.Generator) -> np.ndarray:
+    """Whether each row is held out."""
+    order = _shuffled_by_class(codes, random)
+    sizes = np.bincount(codes)
+    place_in_class = np.arange(len(codes)) - np.repeat(sizes.cumsum() - sizes, sizes)
+    held = np.empty(len(codes), bool)
+    held[order] = place_in_class < np.repeat(_quotas(sizes, share, random), sizes)
+    return held
+
+
+def _quotas(sizes: np.ndarray, share: float, random: np.random.Generator) -> np.ndarray:
+    """Rows to hold out of each class: its share rounded down, then one more for the largest remainders."""
+    exact = sizes * share
+    most = np.maximum(sizes - 1, 0)
+    quotas = np.minimum(exact.astype(np.int64), most)
+    claims = np.lexsort((random.random(len(sizes)), quotas - exact))
+    claims = claims[quotas[claims] < most[claims]]
+    missing = max(1, round(exact.sum())) - quotas.sum()
+    quotas[claims[:missing]] += 1
+    return quotas
+
+
+def _deal_groups(codes: np.ndarray, groups: np.ndarray, shares: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """Each row's part. Groups go, larger ones first, to the part that most lacks their classes.
+
+    The cost is the sum of count ** 2 / share over parts and classes, which is least where counts follow the shares.
+    """
+    _, groups, group_sizes = np.unique(groups, return_inverse=True, return_counts=True)
+    if len(group_sizes) < len(shares):
+        raise ValueError(
+            f"the rows must be split {len(shares)} ways, but they form only {len(group_sizes)} "
+            f"group{'s' * (len(group_sizes) > 1)}; use finer `groups` or fewer folds"
+        )
+    class_sizes = np.bincount(codes)
+    pairs, pair_sizes = np.unique(groups.astype(np.int64) * len(class_sizes) + codes, return_counts=True)
+    pair_groups, pair_classes = np.divmod(pairs, len(class_sizes))
+    starts = np.searchsorted(pair_groups, np.arange(len(group_sizes) + 1))
+    counts = np.zeros((len(shares), len(class_sizes)))
+    totals = np.zeros(len(shares))
+    parts = np.empty(len(group_sizes), np.int32)
+    # The noise lets the seed matter where no two groups have one size.
+    order = np.argsort(-group_sizes * random.uniform(0.5, 1.5, len(group_sizes)))
+    for dealt, group in enumerate(order):
+        span = slice(starts[group], starts[group + 1])
+        classes = pair_classes[span]
+        added = pair_sizes[span]
+        cost = ((2 * counts[:, classes] + added) * added / class_sizes[classes]).sum(axis=1) / shares
+        if len(order) - dealt <= (totals == 0).sum():  # the last groups must fill the empty parts
+            cost[totals > 0] = np.inf
+        part = np.lexsort((totals / shares, cost))[0]
+        parts[group] = part
+        counts[part, classes] += added
+        totals[part] += group_sizes[group]
+    return parts[groups]
