@@ -68,6 +68,16 @@ def copied_rows(references: Rows, queries: Rows) -> np.ndarray:
     return suspects[np.isin(fingerprints(Selected(queries, suspects)), fingerprints(originals))]
 
 
+def chance_matches(known: np.ndarray, count: int) -> float:
+    """The most of ``count`` new rows that chance would make equal to rows with the ``known`` fingerprints.
+
+    New rows repeat the known ones about as often as those repeat each other.
+    """
+    sizes = np.unique(known, return_counts=True)[1]
+    expected = count * sizes[sizes > 1].sum() / max(len(known), 1)
+    return 1.5 * expected + 3 * expected**0.5
+
+
 def are_discrete(rows: Rows, copies: np.ndarray) -> bool:
     """Whether the rows repeat because their columns have few values, so that new rows will repeat them too.
 

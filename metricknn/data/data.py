@@ -48,6 +48,12 @@ class Data:
         schema, checked = Schema.read(rows, name, categorical, missing)
         return cls(checked, schema)
 
+    @classmethod
+    def under(cls, schema: Schema, rows: Any, name: str) -> "Data":
+        """Check rows of any kind, and give them the columns of this schema."""
+        checked = schema.align(rows, name)
+        return replace(rows, rows=checked, schema=schema) if isinstance(rows, Data) else cls(checked, schema)
+
     def labelled(self, labels: Any, task: str | None = None, groups: Any = None) -> "Data":
         """These rows with a user's labels, read for the task of that name, and groups. None keeps what they have."""
         data = self
@@ -61,18 +67,17 @@ class Data:
 
     def aligned(self, rows: Any, labels: Any = None, groups: Any = None, *, name: str = "queries") -> "Data":
         """Other rows, with their columns, classes and groups numbered as those of these rows are."""
-        checked = self.schema.align(rows, name)
-        given = rows if isinstance(rows, Data) else Data(checked, self.schema)
+        given = Data.under(self.schema, rows, name)
         labels = given.labels if labels is None else labels
         groups = given.groups if groups is None else groups
         prefix = "query_" if name == "queries" else ""
-        count = checked.shape[0]
+        count = len(given)
         if labels is not None:
             labels = self.task.aligned(labels, f"{prefix}labels", count)
         if groups is not None:
             known = self.groups or Labels(np.arange(0), np.arange(0))
             groups = known.aligned(groups, f"{prefix}groups", count)
-        return replace(given, rows=checked, schema=self.schema, labels=labels, groups=groups)
+        return replace(given, labels=labels, groups=groups)
 
     def select(self, numbers: np.ndarray) -> "Data":
         """Some of the rows, which are not copied. Classes and groups keep their codes."""
@@ -94,6 +99,10 @@ class Data:
     @property
     def group_codes(self) -> np.ndarray | None:
         return None if self.groups is None else self.groups.codes
+
+    def shares_groups_with(self, known: "Data") -> bool:
+        """Whether any of these rows, which are `aligned` to the ``known`` ones, is in a group of theirs."""
+        return bool(self.groups and known.groups and np.isin(self.groups.codes, known.groups.codes).any())
 
     @property
     def row_names(self) -> np.ndarray:

@@ -5,8 +5,8 @@ To add one, subclass `Transform` in a file of its own and give it a line in `tab
 
 from metricknn.transforms.encoding import TableEncoding
 from metricknn.transforms.linear import PCA, TruncatedSVD
-from metricknn.transforms.projection import Projection
+from metricknn.transforms.projection import Fitter, Projection
 from metricknn.transforms.table import TRANSFORMS
 from metricknn.transforms.transform import TrainingRows, Transform
 
-__all__ = ["PCA", "TRANSFORMS", "Projection", "TableEncoding", "TrainingRows", "Transform", "TruncatedSVD"]
+__all__ = ["PCA", "TRANSFORMS", "Fitter", "Projection", "TableEncoding", "TrainingRows", "Transform", "TruncatedSVD"]

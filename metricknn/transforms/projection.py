@@ -1,116 +1,74 @@
-"""A fitted chain of steps from raw rows to the space in which distances are taken."""
+"""A chain as users get it, with the record of its learner; and the fitting of one."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from functools import cached_property
-from math import ceil
 from typing import Any
 
 import numpy as np
 
-from metricknn.data.copies import fingerprints
+from metricknn.data.data import Data
 from metricknn.data.rows import Rows, Selected, read
+from metricknn.data.schema import Schema
 from metricknn.data.sparse import announce_dense
-from metricknn.data.tables import ColumnTypes
-from metricknn.data.validation import check_rows
-from metricknn.transforms.encoding import TableEncoding, encoding_of, with_encoding
-from metricknn.transforms.linear import PCA, Linear
-from metricknn.transforms.normalization import Normalization, chain_name, parse_chain
+from metricknn.progress import Progress, silent
+from metricknn.search.engine import Engine
+from metricknn.transforms.chain import Chain, Lesson
+from metricknn.transforms.encoding import TableEncoding
+from metricknn.transforms.linear import Linear
+from metricknn.transforms.names import chain_name
 from metricknn.transforms.transform import TrainingRows, Transform
-
-_MOST_REMEMBERED = 2000
 
 
 @dataclass(frozen=True, eq=False)
-class Projection(Transform):
-    """Fitted `steps`, applied in float64 and the same for a row in any batch. In a pipeline it is not fitted again.
-
-    The chain is held in three stretches, so that ``transform(x) = after((before(x) - mean) @ matrix.T)``.
+class Projection(Chain):
+    """Fitted ``steps`` from raw rows to the space in which distances are taken. A pipeline does not fit it again.
 
     Attributes:
-        features: The width of the rows that it takes.
-        before: The steps before the matrix, or before anything that was learned.
-        mean: Shaped (features,), or None where there is no matrix.
-        matrix: L, shaped (dim, features), with any PCA folded in; None for a normalisation alone.
-        after: The later steps, such as unit rows for a cosine loss.
         method: The learner's name, or None.
+        learned: The places of the steps that the learner made.
         history: Training curves by name, each an array.
         notes: What a user should know about how it was made, as sentences.
-        held_out: The training rows, by number, that a learner did not learn from; None if nothing was learned.
-        held_out_fingerprints: The same rows by content, which is how later calls know them.
-        seen_fingerprints: An even sample of all its training rows, by content.
+        held_out: The training rows, by number, that the learner did not learn from; None without a learner.
         threshold: If it was learned from pairs, the distance under which two rows are alike; ``auc`` is that test's.
     """
 
-    features: int
-    before: Normalization = field(default_factory=Normalization)
-    mean: np.ndarray | None = None
-    matrix: np.ndarray | None = None
-    after: Normalization = field(default_factory=Normalization)
     method: str | None = None
+    learned: range = range(0)
     history: dict[str, np.ndarray] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
     held_out: np.ndarray | None = None
-    held_out_fingerprints: np.ndarray | None = None
     threshold: float | None = None
     auc: float | None = None
-    seen_fingerprints: np.ndarray | None = None
-
-    @classmethod
-    def fit(cls, references: Rows, *, norm: str = "none", pca: int | None = None) -> "Projection":
-        """The normalisation ``norm`` and then, if asked for, the ``pca`` leading principal components."""
-        return fit_transforms(norm_and_pca(norm, pca), TrainingRows(references))
-
-    @cached_property
-    def steps(self) -> tuple[Transform, ...]:
-        """The whole chain, in order."""
-        linear = () if self.matrix is None else (Linear(self.matrix, self.mean),)
-        return (*self.before.steps, *linear, *self.after.steps)
 
     @property
     def name(self) -> str:
-        return chain_name(self.steps) if self.method is None else self.before.name
+        return chain_name(self.unsupervised_steps)
 
     @property
-    def beside_matrix(self) -> str:
-        """In words, the steps other than the matrix that change distances. It is empty if there are none."""
-        sides = {"before": self.before.name, "after": self.after.name}
-        return " and ".join(
-            f"{name} {side} the matrix" for side, name in sides.items() if name not in ("none", "center")
-        )
+    def parts(self) -> tuple[Transform, ...]:
+        """Its steps, with itself in the place of those that the learner made."""
+        learner = (self,) if self.learned else ()
+        return (*self.steps[: self.learned.start], *learner, *self.steps[self.learned.stop :])
 
     @property
-    def has_network(self) -> bool:
-        return any(step.has_network for step in self.steps)
-
-    @cached_property
-    def dim(self) -> int:
-        """The width of the rows that it gives. Each step checks that it fits the one before."""
-        width = self.features
-        for step in self.steps:
-            width = step.width(width)
-        return width
-
-    def width(self, features: int) -> int:
-        if features != self.features:
-            raise ValueError(f"the projection takes {self.features} features, but the references have {features}")
-        return self.dim
+    def linear(self) -> Linear | None:
+        """The step that is the learner's matrix, or without a learner the last matrix; None for a network."""
+        steps = [self.steps[place] for place in self.learned] or self.steps
+        return next((step for step in reversed(steps) if isinstance(step, Linear)), None)
 
     @property
-    def encoding(self) -> TableEncoding | None:
-        """Its first step, if it takes a table with text or gaps."""
-        return encoding_of(self.steps)
+    def matrix(self) -> np.ndarray | None:
+        """L in ``L (x - mean)``, shaped (dim, features), with any PCA before it folded in."""
+        return self.linear and self.linear.matrix
 
     @property
-    def column_types(self) -> ColumnTypes | None:
-        """How it takes the cells of such a table."""
-        return self.encoding.types if self.encoding else None
+    def mean(self) -> np.ndarray | None:
+        """What is taken from each normalised row before the `matrix`."""
+        return self.linear and self.linear.mean
 
     def transform(self, rows: Any) -> np.ndarray:
-        """Project rows shaped (n, features) to float64 rows shaped (n, dim)."""
-        names = self.encoding.names if self.encoding else None
-        rows = check_rows(rows, "rows", width=self.features, names=names, types=self.column_types)
-        view = self.view(rows)
+        """Project rows shaped (n, features) to float64 rows shaped (n, dim). A frame's columns are matched by name."""
+        view = self.view(self.schema.align(rows, "rows"))
         announce_dense(view, "transform")
         return read(view).astype(np.float64, copy=False)
 
@@ -124,74 +82,90 @@ class Projection(Transform):
             raise ValueError(f"there are {len(first)} rows and {len(second)} others; give one of each for every pair")
         return np.linalg.norm(first - second, axis=1) <= self.threshold
 
-    def view(self, rows: Rows) -> Rows:
-        """The projected rows, computed as they are read. Rows that nothing changes come back as they are."""
-        self.width(rows.shape[1])
-        return Normalization(self.steps).view(rows)
+    def then(self, later: Transform) -> "Projection":
+        """This chain with a fitted step, or with the steps of another chain, at its end."""
+        later.width(self.dim)
+        if not isinstance(later, Projection):
+            return replace(self, steps=(*self.steps, later))
+        if self.learned and later.learned:
+            raise ValueError(f"a pipeline can hold one learner, but this one has {self.method} and {later.method}")
+        shift = len(self.steps)
+        lessons = [lesson._replace(step=lesson.step + shift, depth=lesson.depth + shift) for lesson in later.lessons]
+        learned = range(later.learned.start + shift, later.learned.stop + shift)
+        record = replace(later, learned=learned) if learned else self
+        return replace(record, schema=self.schema, steps=self.steps + later.steps, lessons=(*self.lessons, *lessons))
 
-    def then(self, step: Transform) -> "Projection":
-        """This chain with a fitted step, or another chain, at its end."""
-        if self.method and step.method:
-            raise ValueError(f"a pipeline can hold one learner, but this one has {self.method} and {step.method}")
-        if isinstance(step, Linear):
-            step = Projection(self.dim, mean=step.mean, matrix=step.matrix)
-        if self.method is None and isinstance(step, Projection):
-            return self._leading_to(step)
-        if self.matrix is None and self.method is None and step.method is None:
-            return Projection(self.features, Normalization((*self.steps, step)))
-        return replace(self, after=Normalization((*self.after.steps, step)), method=self.method or step.method)
-
-    def learned_from(self, rows: Rows) -> "Projection":
-        """The same, remembering by content its ``held_out`` rows, which are numbered as in these raw rows."""
-        if self.held_out is None:
+    def _with_pca_folded(self) -> "Projection":
+        """One matrix in the place of principal axes and the learned matrix that follows them."""
+        at = self.learned.start
+        if not at or any(lesson.depth for lesson in self.lessons):
             return self
-        held = fingerprints(Selected(rows, self.held_out))
-        sample = Selected(rows, np.arange(0, rows.shape[0], ceil(rows.shape[0] / _MOST_REMEMBERED)))
-        return replace(self, held_out_fingerprints=held, seen_fingerprints=fingerprints(sample))
-
-    def may_have_seen(self, rows: Rows) -> bool:
-        """Whether it may have been learned from these raw rows."""
-        if self.seen_fingerprints is None:
-            return self.method is not None
-        return bool(np.isin(self.seen_fingerprints, fingerprints(rows)).any())
-
-    def held_out_among(self, rows: Rows) -> np.ndarray:
-        """The numbers of those of these raw rows that were held out of learning, wherever they now stand."""
-        if self.held_out_fingerprints is not None:
-            return np.flatnonzero(np.isin(fingerprints(rows), self.held_out_fingerprints))
-        # A projection that was built by hand has only the numbers that it was given.
-        if self.held_out is not None and (self.held_out < rows.shape[0]).all():
-            return self.held_out
-        return np.arange(0)
-
-    def _leading_to(self, later: "Projection") -> "Projection":
-        if not self.steps:
-            return later
-        pca = None if self.mean is None else self.matrix  # an SVD stays apart, since no mean may reach sparse rows
-        adjacent = not self.after.steps and not later.before.steps
-        if pca is None or later.matrix is None or not adjacent or not np.allclose(pca @ pca.T, np.eye(len(pca))):
-            return replace(later, features=self.features, before=Normalization((*self.steps, *later.before.steps)))
-        # Two matrices become one. Principal axes are orthonormal, so the later mean can be carried back through them.
-        mean = self.mean
-        if later.mean is not None:
-            mean = mean + later.mean @ pca
-        notes = (f"PCA first brought the {self.features:,} features down to {self.dim}.", *later.notes)
-        matrix = later.matrix @ pca
-        return replace(later, features=self.features, before=self.before, mean=mean, matrix=matrix, notes=notes)
+        pca, later = self.steps[at - 1 : at + 1]
+        # An SVD has no mean and stays apart, since no mean may reach sparse rows.
+        if not (isinstance(pca, Linear) and isinstance(later, Linear)) or pca.mean is None or later.mean is None:
+            return self
+        if not np.allclose(pca.matrix @ pca.matrix.T, np.eye(len(pca.matrix))):
+            return self
+        # The axes are orthonormal, so the later mean can be carried back through them.
+        folded = Linear(later.matrix @ pca.matrix, pca.mean + later.mean @ pca.matrix)
+        note = "PCA first brought the {1:,} features down to {0:,}.".format(*pca.matrix.shape)
+        return replace(
+            self,
+            steps=(*self.steps[: at - 1], folded, *self.steps[at + 1 :]),
+            lessons=tuple(lesson._replace(step=min(lesson.step, at - 1)) for lesson in self.lessons),
+            learned=range(at - 1, self.learned.stop - 1),
+            notes=(note, *self.notes),
+        )
 
 
-def norm_and_pca(norm: str, pca: int | None) -> tuple[Transform, ...]:
-    """The transforms that these two keywords stand for."""
-    return parse_chain(norm) if pca is None else (*parse_chain(norm), PCA(pca))
+@dataclass(frozen=True, eq=False)
+class Fitter:
+    """Fits transforms on some data.
 
+    Attributes:
+        start: Steps that have been fitted already and come first; ``start_rows`` are all the rows under them.
+    """
 
-def fit_transforms(transforms: Iterable[Transform], training: TrainingRows) -> Projection:
-    """Fit each transform on the training rows as they reach it. A table with text or gaps is encoded first."""
-    projection = Projection(training.rows.shape[1])
-    for transform in with_encoding(list(transforms), training.rows):
-        step = transform.fitted_to(replace(training, rows=projection.view(training.rows)))
-        step.width(projection.dim)
-        projection = projection.then(step)
-        if step.method and step is not transform:
-            projection = projection.learned_from(training.rows)
-    return projection
+    data: Data
+    seed: int = 0
+    engine: Engine = field(default_factory=Engine)
+    progress: Progress = silent
+    start: Projection | None = None
+    start_rows: Rows | None = None
+
+    def fit(self, transforms: Iterable[Transform], teach: np.ndarray | None = None) -> tuple[Projection, Rows]:
+        """Fit each transform on the rows numbered ``teach``, or on all, as they reach it.
+
+        A table with text or gaps is encoded first. Returns the projection, and all the rows under it.
+        """
+        data = self.data
+        chain = self.start or Projection(data.schema)
+        rows = data.rows if self.start_rows is None else self.start_rows
+        transforms = list(transforms)
+        if data.schema.is_coded and not any(step.encodes for step in (chain, *transforms[:1])):
+            transforms.insert(0, TableEncoding(categorical=not data.schema.optional))
+        taught = data if teach is None else data.select(teach)
+        for transform in transforms:
+            schema = Schema(chain.dim) if chain.steps else data.schema
+            shown = rows if teach is None else Selected(rows, teach)
+            training = TrainingRows(
+                shown, taught.labels, taught.group_codes, self.seed, self.engine, self.progress, schema
+            )
+            step = transform.fitted_to(training)
+            longer = chain.then(step)
+            if training.labels_read:
+                longer = self._remembering(longer, chain, training.held_out, teach)
+            chain = longer
+            rows = step.view(rows)
+        return chain, rows
+
+    def _remembering(
+        self, chain: Projection, before: Projection, held_out: np.ndarray, teach: np.ndarray | None
+    ) -> Projection:
+        """The chain with a lesson for the steps that it has beyond ``before``, whoever wrote them."""
+        numbers = np.arange(len(self.data)) if teach is None else teach
+        is_learner = chain.learned != before.learned
+        step = chain.learned.start if is_learner else len(before.steps)
+        lesson = Lesson.of(step, self.data.fingerprints[numbers], held_out)
+        chain = replace(chain, lessons=(*before.lessons, lesson))
+        return replace(chain, held_out=numbers[held_out])._with_pca_folded() if is_learner else chain

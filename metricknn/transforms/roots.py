@@ -23,7 +23,7 @@ class Sqrt(Transform):
         return self.apply(block.astype(np.float64))
 
     def sparse(self, rows: SparseMatrix) -> SparseMatrix:
-        """The same for sparse rows, which stay sparse."""
+        """The roots of sparse rows, which stay sparse."""
         roots = rows.copy()
         roots.data = self(rows.data)
         return roots

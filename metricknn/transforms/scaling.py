@@ -16,9 +16,6 @@ class UnitRows(Transform):
     """Divides each non-zero row by its p-norm; for infinite p, by its largest entry."""
 
     p: float = 2.0
-    shift = None
-    scale = None
-
     def __post_init__(self) -> None:
         if not self.p > 0:
             raise ValueError(f"a norm's p must be above 0, but is {self.p!r}")
@@ -56,7 +53,7 @@ class Center(Transform):
 
 
 class ZScore(Center):
-    """The same, with each column's deviation as the scale. A column that is constant up to rounding is only centred."""
+    """``(x - mean) / deviation`` for each column. A column that is constant up to rounding is only centred."""
 
     def fitted_to(self, training: TrainingRows) -> Transform:
         mean = column_mean(training.rows)

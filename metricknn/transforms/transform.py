@@ -1,31 +1,57 @@
 """What every transform is, and what it is fitted on."""
 
-from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from metricknn.data.labels import Labels
-from metricknn.data.rows import Mapped, Rows, Selected
+from metricknn.data.data import Data
+from metricknn.data.rows import Mapped, Rows
+from metricknn.data.schema import Categorical, Schema
+from metricknn.data.tasks import Task
 from metricknn.progress import Progress, silent
 from metricknn.search.engine import Engine
 
+if TYPE_CHECKING:
+    from metricknn.transforms.chain import Lesson
 
-@dataclass(frozen=True, eq=False)
+
 class TrainingRows:
-    """All that a transform may be fitted on. ``np.asarray(rows)`` reads the rows whole; ``groups`` are codes."""
+    """What a transform is shown when it is fitted. ``np.asarray(rows)`` reads the rows whole; ``groups`` are codes.
 
-    rows: Rows
-    labels: Labels | None = None
-    groups: np.ndarray | None = None
-    seed: int = 0
-    engine: Engine = field(default_factory=Engine)
-    progress: Progress = silent
+    It notes whether `labels` was read, since these rows can then no longer judge the transform.
 
-    def select(self, numbers: np.ndarray) -> "TrainingRows":
-        """Some of the rows, with their labels and groups."""
-        labels = self.labels and replace(self.labels, codes=self.labels.codes[numbers])
-        groups = None if self.groups is None else self.groups[numbers]
-        return replace(self, rows=Selected(self.rows, numbers), labels=labels, groups=groups)
+    Attributes:
+        labels_read: Whether `labels` has been read.
+        held_out: The numbers of the rows whose labels only told a learner when to stop.
+    """
+
+    def __init__(
+        self,
+        rows: Rows,
+        labels: Task | None = None,
+        groups: np.ndarray | None = None,
+        seed: int = 0,
+        engine: Engine | None = None,
+        progress: Progress = silent,
+        schema: Schema | None = None,
+    ) -> None:
+        self.rows = rows
+        self.schema = schema or Schema(rows.shape[1])
+        self.groups = groups
+        self.seed = seed
+        self.engine = engine or Engine()
+        self.progress = progress
+        self.labels_read = False
+        self.held_out = np.arange(0)
+        self._labels = labels
+
+    @property
+    def labels(self) -> Task:
+        """The rows' targets: ``values`` as they were given and, for classes, ``codes`` that index ``classes``."""
+        if self._labels is None:
+            raise ValueError("a transform asked for labels where there are none; put it in a Pipeline with labels")
+        self.labels_read = True
+        return self._labels
 
 
 class Transform:
@@ -36,11 +62,19 @@ class Transform:
     """
 
     method: str | None = None
-    """The learner's name, if it learns from labels."""
+    """The learner's name, if it is one or was made by one."""
+
+    lessons: "tuple[Lesson, ...]" = ()
+    """The rows that it has learned from already."""
 
     @property
     def has_network(self) -> bool:
         """Whether it is, holds or learns a network."""
+        return False
+
+    @property
+    def encodes(self) -> bool:
+        """Whether it makes features of a table's categories and gaps."""
         return False
 
     @property
@@ -49,6 +83,15 @@ class Transform:
         from metricknn.transforms.table import TRANSFORMS
 
         return next((key for key, kind in TRANSFORMS.items() if kind is type(self)), type(self).__name__.lower())
+
+    @property
+    def parts(self) -> tuple["Transform", ...]:
+        """The steps that a pipeline's name lists for it."""
+        return (self,)
+
+    def read(self, rows: Any, name: str, categorical: Categorical, missing: str | None) -> Data:
+        """Check the training rows of a pipeline that starts with this transform."""
+        return Data.of(rows, name, categorical, missing)
 
     def fitted_to(self, training: TrainingRows) -> "Transform":
         """The step to apply, with what it needs of the rows as they reach it. It may be of another class."""
