@@ -1,0 +1,139 @@
+"""Fitted steps in order, and the rule that keeps validation honest.
+
+A row whose target a chain has read never judges that chain. A chain remembers such rows by their content, so it knows
+them in any order and among any others. Rows that only told a learner when to stop may choose K and calibrate, but
+give no test score.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from metricknn.data.copies import chance_matches, fingerprints
+from metricknn.data.data import Data
+from metricknn.data.rows import Rows
+from metricknn.data.schema import Categorical, Schema
+from metricknn.transforms.transform import Transform
+
+
+class Lesson(NamedTuple):
+    """The rows whose targets were read to fit a step, as `fingerprints`.
+
+    Attributes:
+        step: The place in the chain of the first step that depends on them.
+        taught: The rows that it was learned from.
+        held_out: The rows that only chose among what was learned.
+        depth: The fingerprints are of the rows after this many steps.
+    """
+
+    step: int
+    taught: np.ndarray
+    held_out: np.ndarray
+    depth: int = 0
+
+    @classmethod
+    def of(cls, step: int, rows: np.ndarray, held_out: np.ndarray) -> "Lesson":
+        """From the fingerprints of all the rows that were read, and the places among them of those held out."""
+        return cls(step, np.delete(rows, held_out), rows[held_out])
+
+
+@dataclass(frozen=True, eq=False)
+class Chain(Transform):
+    """Fitted ``steps`` for rows of one ``schema``. They run in float64, and give a row the same result in any batch."""
+
+    schema: Schema
+    steps: tuple[Transform, ...] = ()
+    lessons: tuple[Lesson, ...] = ()
+
+    @cached_property
+    def dim(self) -> int:
+        """The width of the rows that it gives. Each step checks that it fits the one before."""
+        width = self.schema.width
+        for step in self.steps:
+            width = step.width(width)
+        return width
+
+    @property
+    def parts(self) -> tuple[Transform, ...]:
+        return self.steps
+
+    @property
+    def has_network(self) -> bool:
+        return any(step.has_network for step in self.steps)
+
+    @property
+    def encodes(self) -> bool:
+        return any(step.encodes for step in self.steps)
+
+    @property
+    def unsupervised_steps(self) -> tuple[Transform, ...]:
+        """The steps before the first that depends on any target."""
+        return self.steps[: min((lesson.step for lesson in self.lessons), default=None)]
+
+    def read(self, rows: Any, name: str, categorical: Categorical, missing: str | None) -> Data:
+        if self.schema == Schema(self.schema.width):  # it has no names to match, so the rows keep their own
+            return super().read(rows, name, categorical, missing)
+        return Data.under(replace(self.schema, missing=self.schema.missing or missing), rows, name)
+
+    def width(self, features: int) -> int:
+        if features != self.schema.width:
+            raise ValueError(f"the projection takes {self.schema.width} features, but the references have {features}")
+        return self.dim
+
+    def view(self, rows: Rows) -> Rows:
+        """The mapped rows, computed as they are read. Rows that no step changes come back as they are."""
+        self.width(rows.shape[1])
+        for step in self.steps:
+            rows = step.view(rows)
+        return rows
+
+    def may_validate(self, data: Data) -> np.ndarray:
+        """Whether each row may choose K or calibrate: neither it nor a row of its group has been learned from."""
+        return ~_with_their_groups(self._knows(data, held_out=False), data)
+
+    def may_test(self, data: Data) -> np.ndarray:
+        """Whether each row may give a test score: no target of it or of its group has been read at all."""
+        return ~_with_their_groups(self._knows(data, held_out=True), data)
+
+    def may_be_fresh(self, data: Data) -> np.ndarray:
+        """`may_validate` for new rows, of which some equal old ones by chance where the old ones equal each other."""
+        known = self._knows(data, held_out=False)
+        return ~known | (known.sum() <= self._by_chance(len(data)))
+
+    def check_test_rows(self, test: Data, training: Data) -> None:
+        """Refuse test rows whose targets have been read.
+
+        A test row that meets its own copy among the ``training`` rows flatters any metric, learned or not. That is a
+        fault of the data, which gets a warning of its own.
+        """
+        known = self._knows(test, held_out=True)
+        if known.any() and not test.shares_groups_with(training):
+            known &= ~np.isin(test.fingerprints, training.fingerprints)
+        if known.sum() > self._by_chance(len(test)):
+            raise ValueError(
+                f"the projection was learned from {known.sum():,} of the {len(test):,} test rows (the first is test "
+                f"row {known.argmax()}, counted from 0), so they cannot judge it; split first, and learn from the "
+                "training rows alone"
+            )
+
+    def _knows(self, data: Data, *, held_out: bool) -> np.ndarray:
+        """Whether each row has been learned from or, with ``held_out``, read in any way."""
+        known = np.zeros(len(data), bool)
+        for lesson in self.lessons:
+            front = Chain(self.schema, self.steps[: lesson.depth])
+            rows = fingerprints(front.view(data.rows)) if lesson.depth else data.fingerprints
+            known |= np.isin(rows, lesson.taught) | (held_out & np.isin(rows, lesson.held_out))
+        return known
+
+    def _by_chance(self, count: int) -> float:
+        """How many of that many new rows may equal a row that was read, without being that row."""
+        read = (np.concatenate([lesson.taught, lesson.held_out]) for lesson in self.lessons)
+        return max((chance_matches(rows, count) for rows in read), default=0)
+
+
+def _with_their_groups(marks: np.ndarray, data: Data) -> np.ndarray:
+    """The marked rows, and every row that shares a group with one."""
+    groups = data.group_codes
+    return marks if groups is None else np.isin(groups, groups[marks])
