@@ -1,4 +1,9 @@
-"""Labelled references and test rows, from the files that a user names."""
+"""Training rows and test rows, from the files that a user names.
+
+`load_dataset` reads what is to be scored or learned from, and splits it. `read_data` reads rows as they stand, for
+``neighbors``, ``predict``, ``transform``, ``update`` and ``calibrate``. Both give a `Dataset`. Side files are read by the
+functions that `metricknn.data.readers` exports.
+"""
 
 import re
 import warnings
@@ -8,66 +13,86 @@ from typing import Any, Unpack
 
 import numpy as np
 
+from metricknn.data.data import Data
 from metricknn.data.files import FilePath
 from metricknn.data.labels import Labels
 from metricknn.data.names import fold, listing
-from metricknn.data.readers import FileRows, ReadOptions, read_table, read_vector
+from metricknn.data.readers import FileRows, ReadOptions, open_vector, read_table
 from metricknn.data.readers.awa2 import SPLITS
 from metricknn.data.readers.options import FileOptions
 from metricknn.data.rows import Rows, Selected
+from metricknn.data.schema import Schema
 from metricknn.data.sparse import SparseRows
-from metricknn.data.units import Units
-from metricknn.data.tables import WIDEST_TABLE, TableRows
+from metricknn.data.tables import WIDEST_TABLE, ColumnTypes, TableRows
 from metricknn.data.tasks import read_targets as encode_targets
+from metricknn.data.units import Units
 
 _TEST_SIZE = 0.4
 
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    """What a command works on.
+    """What was read.
 
     Attributes:
         name: The file's name, or ``digits``.
-        references: The training rows, shaped (rows, features).
-        labels: Their labels as the file has them, shaped (rows,).
-        queries: The test rows; None under ``test_size=0``.
-        query_labels: Their labels.
-        groups: Each reference's group, numbered from 0 by first appearance; or None.
-        query_groups: The test rows' groups, in the same numbering; or None.
-        feature_names: The feature columns' names, if the file has any.
-        ids: Each reference's identifier, or else its row number in a file that was split; or None.
+        training: The rows; of a file that is split, its training part.
+        test: The test rows, with their columns, classes and groups aligned to ``training``; or None.
         notes: How the files were understood, as sentences.
-        query_ids: The same as ``ids``, for the test rows.
-        task: What the labels were read for, if that was said.
+        times: Under ``time_column``, each training row's time. They rise.
         column_titles: What messages call each feature, for the narrow tables of which they may speak.
-        labelled: False if the labels are only the rows' own names.
     """
 
     name: str
-    references: Rows
-    labels: np.ndarray
-    queries: Rows | None = None
-    query_labels: np.ndarray | None = None
-    groups: np.ndarray | None = None
-    query_groups: np.ndarray | None = None
-    feature_names: tuple[str, ...] | None = None
-    ids: np.ndarray | None = None
+    training: Data
+    test: Data | None = None
     notes: tuple[str, ...] = ()
-    query_ids: np.ndarray | None = None
-    task: str | None = None
+    times: np.ndarray | None = None
     column_titles: tuple[str, ...] = ()
-    labelled: bool = True
 
     @property
     def summary(self) -> str:
-        """One line that says what was read: rows, features and classes."""
-        rows, features = self.references.shape
-        if not self.labelled:
+        rows, features = self.training.shape
+        if self.training.labels is None:
             return f"{self.name}: {rows:,} rows, {features:,} features, no labels"
-        test = "no" if self.queries is None else f"{self.queries.shape[0]:,}"
-        labels = encode_targets(self.labels, self.task or "classification").summary
-        return f"{self.name}: {rows:,} training rows, {test} test rows, {features:,} features, {labels}"
+        test = "no" if self.test is None else f"{len(self.test):,}"
+        return f"{self.name}: {rows:,} training rows, {test} test rows, {features:,} features, {self.training.task.summary}"
+
+    references = property(lambda self: _rows(self.training))
+    queries = property(lambda self: self.test and _rows(self.test))
+    labels = property(lambda self: self.training.labels and self.training.labels.values)
+    query_labels = property(lambda self: self.test and self.test.labels and self.test.labels.values)
+    groups = property(lambda self: self.training.group_codes)
+    query_groups = property(lambda self: self.test and self.test.group_codes)
+    ids = property(lambda self: self.training.ids)
+    query_ids = property(lambda self: self.test and self.test.ids)
+    feature_names = property(lambda self: self.training.schema.names)
+
+
+def _rows(data: Data) -> Any:
+    return Data(data.rows, data.schema) if data.schema.is_coded else data.rows
+
+
+def read_data(
+    path: FilePath,
+    *,
+    like: Data | None = None,
+    labels: FilePath | None = None,
+    need_labels: bool = False,
+    groups: FilePath | None = None,
+    **layout: Unpack[FileOptions],
+) -> Dataset:
+    """A file's rows as they stand: nothing is held out, and labels and ids are read only if they are asked for.
+
+    With ``like``, ``training`` holds the rows (of a split file, its test part), aligned to ``like``.
+    """
+    options = ReadOptions(**layout)
+    if like is not None:
+        schema = like.schema
+        types = ColumnTypes(schema.text, schema.missing) if schema.is_coded else None
+        options = replace(options, task=like.labels and like.labels.name).for_queries(schema.width, schema.names, types)
+    table = read_labelled(path, labels, options) if need_labels or labels else read_table(path, options)
+    return _dataset(Path(path).name, _with_groups(table, groups, options) if groups else table, options.task, like)
 
 
 def load_dataset(
@@ -130,10 +155,10 @@ def load_dataset(
 
 
 def _unlabelled(name: str, table: FileRows, groups: FilePath | None, options: ReadOptions) -> Dataset:
-    table = replace(table, labels=np.arange(table.count) if table.ids is None else table.ids, test=None)
+    table = replace(table, test=None)
     if groups and not options.group_column:
         table = _with_groups(table, groups, options)
-    return replace(_dataset(name, table, None), labelled=False)
+    return _dataset(name, table, None)
 
 
 def _digits(labels: FilePath | None, options: ReadOptions) -> FileRows:
@@ -149,7 +174,7 @@ def read_labelled(path: FilePath, labels: FilePath | None, options: ReadOptions)
     if labels is None:
         table = read_table(path, replace(options, labelled=True))
     else:
-        vector = read_vector(labels, options.label_column, options)
+        vector = open_vector(labels, options.label_column, options)
         table = read_table(path, replace(options, label_column=None, rows=len(vector.values)))
         table = replace(table, labels=vector.for_rows(table.count, table.ids))
     if not (options.width and options.task == "multilabel"):  # a few new rows may all be without labels
@@ -164,7 +189,7 @@ def _with_test(table: FileRows, path: FilePath | None, labels: FilePath | None, 
     elif labels:
         if not test:
             raise ValueError("`test_labels` needs test rows; give them with `test`")
-        test = replace(test, labels=read_vector(labels, options.label_column, options).for_rows(test.count, test.ids))
+        test = replace(test, labels=open_vector(labels, options.label_column, options).for_rows(test.count, test.ids))
     if not test:
         return table
     if test.labels is None:
@@ -175,7 +200,7 @@ def _with_test(table: FileRows, path: FilePath | None, labels: FilePath | None, 
 
 def _with_groups(table: FileRows, path: FilePath, options: ReadOptions) -> FileRows:
     """A file of groups covers the training rows, or those and then the test rows."""
-    vector = read_vector(path, None, options)
+    vector = open_vector(path, None, options)
     if table.test and len(vector.values) >= (total := table.count + table.test.count):
         groups, test_groups = np.split(vector.for_rows(total, None), [table.count])
         return replace(table, groups=groups, test=replace(table.test, groups=test_groups))
@@ -229,30 +254,21 @@ def _groups(table: FileRows) -> Any:
     return None if table.groups is None else Labels.encode(table.groups, "the array of groups", rows=table.count)
 
 
-def _dataset(name: str, table: FileRows, task: str | None) -> Dataset:
-    groups = _groups(table)
-    test: Any = table.test
-    query_groups = None
-    if groups and test and test.groups is not None:
-        query_groups = groups.codes_of(test.groups, "the array of test groups", rows=test.count)
-        if shared := np.sum(query_groups < len(groups.classes)):
-            message = f"{shared:,} test rows are in groups that also have training rows, which flatters the test score"
-            warnings.warn(message, stacklevel=3)
-    return Dataset(
-        name,
-        table.features,
-        np.asarray(table.labels),
-        test and test.features,
-        test and test.labels,
-        groups and groups.codes,
-        query_groups,
-        table.feature_names,
-        table.ids,
-        tuple(dict.fromkeys(table.notes)),
-        test and test.ids,
-        task,
-        tuple(map(table.column_title, range(min(table.features.shape[1], WIDEST_TABLE)))),
-    )
+def _data(table: FileRows, task: str | None, like: Data | None) -> Data:
+    rows = table.features
+    types = rows.types if isinstance(rows, TableRows) else ColumnTypes()
+    schema = Schema(rows.shape[1], table.feature_names, types.text, types.missing, types.optional)
+    data = Data(rows.source if isinstance(rows, TableRows) else rows, schema, ids=table.ids)
+    if like is not None:
+        return like.aligned(data, table.labels, table.groups)
+    return data.labelled(table.labels, task or "classification", table.groups)
+
+
+def _dataset(name: str, table: FileRows, task: str | None, like: Data | None = None) -> Dataset:
+    training = _data(table, task, like)
+    titles = tuple(map(table.column_title, range(min(training.shape[1], WIDEST_TABLE))))
+    test = table.test and _data(table.test, task, training)
+    return Dataset(name, training, test, tuple(dict.fromkeys(table.notes)), None, titles)
 
 
 def _warn_of_near_twins(table: FileRows) -> None:

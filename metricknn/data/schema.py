@@ -24,6 +24,7 @@ class Schema:
         text: The places of the columns that hold categories.
         missing: ``median`` if the other columns may have gaps.
         optional: Whether the text is only on offer, and left out by a pipeline that does not ask for it.
+        zeros_count: Whether ``0263`` and ``263`` are two categories. It is False for models of formats 1 and 2.
     """
 
     width: int
@@ -31,6 +32,7 @@ class Schema:
     text: tuple[int, ...] = ()
     missing: str | None = None
     optional: bool = False
+    zeros_count: bool = True
 
     def __post_init__(self) -> None:
         if self.missing not in (None, "median"):

@@ -11,6 +11,7 @@ from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from metricknn.data.files import FilePath
 from metricknn.data.identifiers import serial_dates, suspects
 from metricknn.data.readers import awa2
 from metricknn.data.readers.arff import open_arff
+from metricknn.data.readers.constraints import constraint_members, read_constraints
 from metricknn.data.readers.containers import choose_table, choose_vector
 from metricknn.data.readers.h5ad import read_h5ad
 from metricknn.data.readers.hdf5 import open_hdf5
@@ -27,7 +29,7 @@ from metricknn.data.readers.matlab import open_matlab
 from metricknn.data.readers.numpy_files import open_npy, open_npz, open_vecs
 from metricknn.data.readers.options import FileRows, ReadOptions
 from metricknn.data.readers.parquet import open_parquet, read_parquet
-from metricknn.data.readers.signatures import file_format
+from metricknn.data.readers.signatures import file_format, parquet_parts
 from metricknn.data.readers.tensors import open_safetensors
 from metricknn.data.readers.text import open_text, text_lines
 from metricknn.data.readers.vectors import Vector, read_text_vector
@@ -35,6 +37,17 @@ from metricknn.data.readers.word_vectors import are_word_vectors, open_word_vect
 from metricknn.data.rows import View, block_rows, read
 from metricknn.data.sparse import SparseRows
 from metricknn.data.validation import Checked, check_rows
+
+__all__ = [
+    "constraint_members",
+    "file_format",
+    "files_behind",
+    "open_npz",
+    "read_constraints",
+    "read_ids",
+    "read_matrix",
+    "read_vector",
+]
 
 _WITH_ARRAYS = {
     "npy": open_npy,
@@ -108,7 +121,7 @@ def _is_json(text: str) -> bool:
     return False
 
 
-def read_vector(path: FilePath, name: str | None, options: ReadOptions) -> Vector:
+def open_vector(path: FilePath, name: str | None, options: ReadOptions) -> Vector:
     """A file of labels or groups. ``name`` picks the column or array where there are several."""
     path = Path(path)
     form = file_format(path)
@@ -122,6 +135,21 @@ def read_vector(path: FilePath, name: str | None, options: ReadOptions) -> Vecto
         raise ValueError(f"cannot take labels or groups from {path}; give a text file with one on each line")
     ids = arrays.pop(options.id_column).whole(options) if options.id_column in arrays else None
     return Vector(path.name, choose_vector(path.name, arrays, name, options), ids)
+
+
+def read_vector(path: FilePath, count: int, ids: np.ndarray | None = None, **layout: Any) -> np.ndarray:
+    """A file's labels or groups for ``count`` rows, in their order: by identifier where both sides have ``ids``."""
+    return open_vector(path, None, ReadOptions(**layout)).for_rows(count, ids)
+
+
+def read_ids(path: FilePath, known: np.ndarray, **layout: Any) -> list[Any]:
+    """The ids that a file lists. ``known`` holds the ids that it may name."""
+    return open_vector(path, layout.get("id_column"), ReadOptions(**layout)).values.tolist()
+
+
+def files_behind(path: FilePath) -> list[Path]:
+    """The files on disk that reading this path would read."""
+    return awa2.awa2_files(Path(path)) or list(parquet_parts(Path(path)))
 
 
 def read_matrix(path: FilePath) -> np.ndarray:

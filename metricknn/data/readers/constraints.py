@@ -68,6 +68,11 @@ def read_constraints(path: FilePath, arity: int, count: int, ids: np.ndarray | N
     return ConstraintFile(members, similar, f"{summary}; {similar.sum():,} are alike")
 
 
+def constraint_members(given: object, arity: int) -> np.ndarray:
+    """Pairs or triplets as an array, with a frame's columns in the order that their names give."""
+    return np.asarray(given)
+
+
 def _split(file: str, lines: list[str]) -> list[Record]:
     first = next((line for line in lines if line.strip()), "")
     separator = next((mark for mark in "\t;," if any(row.width > 1 for row in records([first], mark))), WHITESPACE)

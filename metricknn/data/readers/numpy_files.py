@@ -38,7 +38,7 @@ def open_npy(path: Path) -> dict[str, Stored]:
 
 
 def open_npz(path: Path) -> dict[str, Stored]:
-    """The archive's arrays by name. Those that are not compressed can stay on disk."""
+    """The archive's arrays by name. Take one with ``.whole()``, or with ``.rows(memory)``, which may leave it on disk."""
     with reading(path), zipfile.ZipFile(path) as archive:
         members = {member.filename[:-4]: member for member in archive.infolist() if member.filename.endswith(".npy")}
     arrays = {name: _stored(f"{name!r} in {path.name}", path, member) for name, member in members.items()}

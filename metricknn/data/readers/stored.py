@@ -56,14 +56,16 @@ class Stored:
     def is_matrix(self) -> bool:
         return len(self.shape) > 1 and self.dtype.kind not in "SU"
 
-    def whole(self, options: ReadOptions) -> np.ndarray:
-        """The array in memory, if it fits."""
+    def whole(self, memory: Any = None) -> np.ndarray:
+        """The array in memory, if it fits in ``memory``."""
+        options = memory if isinstance(memory, ReadOptions) else ReadOptions(memory=memory)
         options.require_room(self.size, f"{self.title}, of shape {self.shape},")
         with reading(self.title):
             return self.load()
 
-    def rows(self, options: ReadOptions) -> Rows:
+    def rows(self, memory: Any = None) -> Rows:
         """The array in memory if it is small beside the budget, and otherwise on disk if it can stay there."""
+        options = memory if isinstance(memory, ReadOptions) else ReadOptions(memory=memory)
         if self.sparse:
             with reading(self.title):
                 matrix = self.sparse()
