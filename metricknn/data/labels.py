@@ -37,6 +37,13 @@ class Labels:
         _, firsts, ranks = np.unique(keys, return_index=True, return_inverse=True)
         return cls(firsts.argsort().argsort().astype(np.int32)[ranks], values[np.sort(firsts)])
 
+    def checked(self) -> Self:
+        """These labels, which come from a file, if every code is that of a class."""
+        codes = self.codes
+        if codes.dtype.kind != "i" or codes.ndim != 1 or not 0 <= codes.min() <= codes.max() < len(self.classes):
+            raise ValueError("its codes do not fit its classes")
+        return replace(self, codes=codes.astype(np.int32))
+
     def codes_of(self, labels: Any, name: str = "query_labels", *, rows: int | None = None) -> np.ndarray:
         """The codes of other rows' labels, once `aligned` to these."""
         return self.aligned(labels, name, rows).codes

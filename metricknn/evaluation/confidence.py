@@ -34,12 +34,12 @@ class ConfidenceScores:
         model = result.calibrated_model
         if model is None or model.calibration is None:
             return None
-        truth = result.problem.truth
-        columns = model.labels.order
+        truth = result.scored.task.targets
+        columns = model.data.task.require_classes("confidence").order
         floor = model.calibration.softmax.floor / len(columns)
         runs = []
         start = 0
-        for _, seen in model.stream_assessed(result.problem.queries, coverage=None, **result.engine.options):
+        for _, seen in model.stream_assessed(result.scored, coverage=None, **result.engine.options):
             rows = np.arange(len(seen.labels))
             # The last column stands for every class that the model lacks.
             chances = np.c_[seen.probabilities[:, columns], np.full(len(rows), floor)]

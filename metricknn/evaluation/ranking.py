@@ -3,13 +3,10 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-import numpy as np
-
 from metricknn.evaluation.findings import Findings
-from metricknn.evaluation.intervals import Comparison
 from metricknn.evaluation.result import Result
-from metricknn.evaluation.scores import merit
-from metricknn.evaluation.summary import compare
+from metricknn.evaluation.summary import compare, matching_rows, validation_merit
+from metricknn.scoring import Comparison
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -30,14 +27,17 @@ class Ranking(Findings):
         for name, result in self.results.items():
             if result.validation is None or result.outcome is None:
                 raise ValueError(f"{name} needs test rows, and a K that `cv` chose")
-            if not np.array_equal(result.problem.truth, first.problem.truth) or result.goal != first.goal:
-                raise ValueError(f"{name} has other test rows or another `score` than the first; give all the same")
+            if result.goal != first.goal:
+                raise ValueError(f"{name} has another `score` than the first; give all the same")
+            try:
+                matching_rows(first.scored, result.scored)
+            except ValueError:
+                raise ValueError(f"{name} has other test rows than the first; give all the same") from None
 
     @property
     def order(self) -> list[str]:
         """The names, from the one that validated best to the worst. Equals keep their order."""
-        merits = {name: merit(result.score, result.validation_score) for name, result in self.results.items()}
-        return sorted(merits, key=merits.__getitem__, reverse=True)
+        return sorted(self.results, key=lambda name: validation_merit(self.results[name]), reverse=True)
 
     @property
     def best(self) -> str:

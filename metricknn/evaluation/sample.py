@@ -21,17 +21,17 @@ class DistanceSample:
     """
 
     def __init__(self, result: Result) -> None:
-        problem = result.problem
-        numbers = _sample_by_class(problem.truth)
-        rows = read_as_stored(result.projection.view(problem.scored_rows), numbers)
+        codes = result.scored.task.targets
+        numbers = _sample_by_class(codes)
+        rows = read_as_stored(result.projection.view(result.scored.rows), numbers)
         metric = result.metric
         if metric.name == "mahalanobis":  # its covariance is the references', not the sample's
-            fitted = metric.fit(result.projection.view(problem.references))
+            fitted = metric.fit(result.projection.view(result.training.rows))
             assert fitted.factor is not None
             rows = (read(rows) - fitted.mean) @ fitted.factor.T
             metric = Metric.of("euclidean")
         found = Index(rows, metric, engine=Engine(exact_ranks=1)).nearest(rows, k=len(numbers))
-        self.codes = problem.truth[numbers]
+        self.codes = codes[numbers]
         self.distances = np.take_along_axis(found.distances, found.indices.argsort(), axis=1)
         first, second = np.triu_indices(len(numbers), 1)
         self.pairs = self.distances[first, second]

@@ -1,21 +1,20 @@
-"""Which rows may calibrate a model: never those that its metric was learned from."""
+"""Which rows calibrate a model, and the searches for them."""
 
 import warnings
-from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from metricknn.data.copies import copy_groups, fingerprints
-from metricknn.data.labels import Labels
-from metricknn.data.rows import Rows, Selected
-from metricknn.data.splits import joined_groups
+from metricknn.data.copies import chance_matches
+from metricknn.data.data import Data
+from metricknn.data.split import Fold
 from metricknn.model.calibration import Calibration
-from metricknn.model.probabilities import Evidence
-from metricknn.progress import Progress
+from metricknn.progress import Progress, named
+from metricknn.scoring import Search, Space
+from metricknn.scoring.probabilities import Evidence
 from metricknn.search import Engine
-from metricknn.search.index import most_neighbors
 
 if TYPE_CHECKING:
     from metricknn.model.model import Model
@@ -28,8 +27,8 @@ _FEW_FRESH = 100
 _OWN_BESIDE_FRESH = 500
 _WORTH_OF_OWN = 50
 """Beside fresh rows, all the references together count as this many in the fit."""
-_MOST_COPIES = 10
-"""Rows that come more often than this on average are the values of a discrete table, which new rows repeat too."""
+_SLIPS = 0.02
+"""The share of fresh rows that may be copies of references without their being thought training rows."""
 
 
 class NeedsFreshRows(ValueError):
@@ -43,43 +42,37 @@ class NeedsFreshRows(ValueError):
         return f"{self.cause}; calibrate on fresh labelled rows"
 
 
-def not_learned_from(model: "Model") -> np.ndarray:
+def own_judges(model: "Model") -> np.ndarray:
     """The numbers of the references that may calibrate the model."""
-    count = len(model.labels.codes)
-    if model.projection.method is None:
-        return np.arange(count)
-    first_added = count - (model.added or 0)
-    held = model.projection.held_out_among(model.references)
-    held = held[held < first_added]
+    first_added = len(model.data) - model.added
+    fair = np.flatnonzero(model.projection.may_validate(model.data))
+    held = fair[fair < first_added]
     # Rows that were added later join at the same rate, so that each class keeps its weight.
     rate = len(held) / first_added if first_added else 1
-    added = np.random.default_rng(0).permutation(np.arange(first_added, count))
+    added = np.random.default_rng(0).permutation(fair[len(held) :])
     return np.concatenate([held, added[: round(rate * len(added))]])
 
 
 @dataclass(frozen=True, eq=False)
 class Calibrator:
-    """Searches for one model's calibration. ``groups`` holds one for each reference, or is None."""
+    """Searches for one model's calibration."""
 
     model: "Model"
-    groups: Any
     engine: Engine
     progress: Progress
 
     def on_own_rows(self) -> Calibration:
         """By leave-one-out: of every reference, or under a learned metric of those that it was not learned from."""
+        data = self.model.data
         evidence = self._own_evidence(_MOST_OWN)
-        count = len(evidence.truth)
-        if self.model.projection.method is not None:
-            source = f"{count:,} references held out of learning"
-        else:
-            source = f"{count:,} references, by leave-one{'' if self.groups is None else '-group'}-out"
-        return Calibration.fit(evidence, len(self.model.classes), source)
+        method = f", by leave-one{'' if data.groups is None else '-group'}-out"
+        if len(self._judges) < len(data):
+            method = " held out of learning"
+        return Calibration.fit(evidence, len(self.model.classes), f"{len(evidence.truth):,} references{method}")
 
-    def on_fresh_rows(self, rows: Rows, labels: Any) -> Calibration:
+    def on_fresh_rows(self, fresh: Data) -> Calibration:
         """Some of the rows fit the softmax. Only the others set the thresholds, which is what guarantees coverage."""
-        truth = self.model.labels.codes_of(labels, "labels", rows=rows.shape[0])
-        usable = np.random.default_rng(0).permutation(self._usable(rows, truth))
+        usable = np.random.default_rng(0).permutation(self._usable(fresh))
         parts = []
         try:
             parts.append(self._own_evidence(_OWN_BESIDE_FRESH))
@@ -88,85 +81,71 @@ class Calibrator:
                 raise ValueError(f"{len(usable)} fresh rows cannot calibrate this model; give at least 3") from None
         own = sum(len(part.truth) for part in parts)
         fitting = 0 if own and len(usable) < _FEW_FRESH else min(len(usable) // 3, _MOST_FITTING)
-        parts += self._fresh_evidence(rows, truth, usable[:fitting])
         importance = np.ones(own + fitting)
-        if own and fitting:
-            importance[:own] = min(_WORTH_OF_OWN / own, 1)
+        if fitting:
+            parts.append(self._fresh_evidence(fresh, usable[:fitting]))
+            importance[:own] = min(_WORTH_OF_OWN / max(own, 1), 1)
+        # The rest may be many, so they are searched a part at a time.
+        rest = np.array_split(usable[fitting:], -(-(len(usable) - fitting) // _MOST_OWN))
         return Calibration.fit(
             Evidence.joined(*parts),
             len(self.model.classes),
             f"{len(usable):,} fresh rows",
             importance=importance,
-            scored=self._fresh_evidence(rows, truth, usable[fitting:]),
+            scored=(self._fresh_evidence(fresh, part) for part in rest),
         )
 
-    def _own_evidence(self, most: int) -> Evidence:
+    @cached_property
+    def _judges(self) -> np.ndarray:
+        return own_judges(self.model)
+
+    @cached_property
+    def _space(self) -> Space:
         model = self.model
-        chosen = np.sort(np.random.default_rng(0).permutation(not_learned_from(model))[:most])
+        rows = model.projection.view(model.references)
+        return Space(model.data, rows, model.metric, self.engine, model.segments.whole(self.engine))
+
+    def _own_evidence(self, most: int) -> Evidence:
+        chosen = np.sort(np.random.default_rng(0).permutation(self._judges)[:most])
         if not len(chosen):
             raise NeedsFreshRows(
-                f"the metric was learned by {model.projection.method}, and no reference is known to have been "
-                "held out of that, so they would all flatter it"
+                "the metric was learned from labels, and no reference is known to have been held out of that, "
+                "so they would all flatter it"
             )
-        groups = self._kept_apart()
-        depth = min(_DEEPEST, most_neighbors(groups, groups[chosen]))
-        if depth < 1:
+        fold = Fold.among_all(self.model.data.units().codes)._replace(judge=chosen)
+        if fold.most_neighbors < 1:
             raise NeedsFreshRows("the references are all one row or one group")
-        queries = model.projection.view(Selected(model.references, chosen))
-        found = model.segments.whole(self.engine).stream(
-            queries, k=depth, exact_ranks=depth, groups=groups, query_groups=groups[chosen], progress=self._report
-        )
-        codes = model.labels.codes
-        truth = codes[chosen]
-        evidence = Evidence.joined(
-            *(Evidence.of(slab, codes, truth[start : start + len(slab.indices)]) for start, slab in found)
-        )
-        if not (evidence.codes == truth[:, None]).any():
+        evidence = self._evidence(self._space.of_fold(fold))
+        if not (evidence.codes == evidence.truth[:, None]).any():
             raise NeedsFreshRows("no reference meets another of its own class")
         return evidence
 
-    def _kept_apart(self) -> np.ndarray:
-        """A code for each reference, shared by those that must not vouch for each other: a group, or copies."""
-        count = len(self.model.labels.codes)
-        copies = copy_groups(self.model.references)
-        if copies is not None and count > _MOST_COPIES * len(np.unique(copies)):
-            copies = None
-        if self.groups is not None:
-            return joined_groups(Labels.encode(self.groups, "groups", rows=count).codes, copies)
-        return np.arange(count) if copies is None else copies
-
-    def _usable(self, rows: Rows, truth: np.ndarray) -> np.ndarray:
+    def _usable(self, fresh: Data) -> np.ndarray:
         """The numbers of the fresh rows that are of a known class, and are not training rows given again."""
-        known = truth < len(self.model.classes)
+        known = fresh.task.targets < len(self.model.classes)
         if not known.any():
             raise ValueError("none of the labels is a class of the model; check them, or add their classes first")
         if not known.all():
             message = f"{np.sum(~known):,} rows are of classes that the model lacks, and take no part in calibrating"
             warnings.warn(message, stacklevel=4)
-        distinct, sizes = np.unique(fingerprints(self.model.references), return_counts=True)
-        copied = np.isin(fingerprints(rows), distinct)
-        # New rows repeat a reference about as often as the references repeat each other.
-        natural = sizes[sizes > 1].sum() / sizes.sum()
-        if copied.mean() <= 1.5 * natural + 0.02:
-            return np.flatnonzero(known)
-        if copied[known].all():
+        references = self.model.data.fingerprints
+        copied = np.isin(fresh.fingerprints, references)
+        by_chance = copied.sum() <= max(chance_matches(references, len(fresh)), _SLIPS * len(fresh))
+        seen = np.where(copied, not by_chance, ~self.model.projection.may_be_fresh(fresh))
+        if seen[known].all():
             raise ValueError(
-                "these rows are the model's own references, and each would find itself; "
+                "these rows are the model's own references, or it has learned from them; "
                 "give rows that it has not seen, or give none to calibrate on its references"
             )
-        message = f"{np.sum(copied):,} rows are copies of references, and take no part in calibrating"
-        warnings.warn(message, stacklevel=4)
-        return np.flatnonzero(known & ~copied)
+        if seen.any():
+            message = f"{np.sum(seen):,} rows are copies of references, or were learned from, and take no part in calibrating"
+            warnings.warn(message, stacklevel=4)
+        return np.flatnonzero(known & ~seen)
 
-    def _fresh_evidence(self, rows: Rows, truth: np.ndarray, chosen: np.ndarray) -> Iterator[Evidence]:
-        if not len(chosen):
-            return
-        model = self.model
-        chosen = np.sort(chosen)
-        depth = min(_DEEPEST, len(model.labels.codes))
-        queries = model.projection.view(Selected(rows, chosen))
-        for start, slab in model.segments.stream(queries, depth, depth, self.engine, self._report):
-            yield Evidence.of(slab, model.labels.codes, truth[chosen[start : start + len(slab.indices)]])
+    def _fresh_evidence(self, fresh: Data, chosen: np.ndarray) -> Evidence:
+        some = fresh.select(np.sort(chosen))
+        return self._evidence(self._space.of_test(some, self.model.projection.view(some.rows)))
 
-    def _report(self, stage: str, done: int, total: int) -> None:
-        self.progress("calibrating", done, total)
+    def _evidence(self, search: Search) -> Evidence:
+        found = search.nearest(min(_DEEPEST, search.most_neighbors), named(self.progress, "calibrating"))
+        return Evidence.of(found, search.known.targets, search.truth.targets)

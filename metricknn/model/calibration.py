@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from metricknn.data.labels import Labels
 from metricknn.data.rows import block_rows, spans
-from metricknn.model.probabilities import SPREAD_RANK, Evidence, Softmax
+from metricknn.data.tasks import Classification
+from metricknn.scoring.probabilities import SPREAD_RANK, Evidence, Softmax
 from metricknn.search import Neighbors
 
 _NEGLIGIBLE_LOSS = 1e-3
@@ -26,7 +26,7 @@ class Assessment(NamedTuple):
         labels: The likeliest label, shaped (n,), and ``confidence`` its probability.
         probabilities: Shaped (n, classes). None is 0, and each row sums to 1.
         sets: Booleans shaped (n, classes), which hold the true class at the coverage asked for. A set may be empty.
-        familiarity: In (0, 1]: the share of calibrating rows that were at least as remote from the references.
+        familiarity: In (0, 1]: the share of calibrating rows that were at least as novel to the references.
     """
 
     labels: np.ndarray
@@ -43,7 +43,7 @@ class Calibration:
     Attributes:
         depth: How many neighbours the softmax weighs.
         true_shares: The share that each of those rows gave to its true class, in rising order.
-        remoteness: Each one's distance to its nearest reference, less half of its lead; in rising order. The lead is
+        novelty: Each one's novelty score: its distance to its nearest reference, less half of its lead; in rising order. The lead is
             how much farther the nearest reference of another class lies, up to ``longest_lead``.
         source: Which rows they were, as it reads in a sentence.
         changes: How many references have been added or removed since.
@@ -52,13 +52,13 @@ class Calibration:
     softmax: Softmax
     depth: int
     true_shares: np.ndarray
-    remoteness: np.ndarray
+    novelty: np.ndarray
     longest_lead: float
     source: str
     changes: int = 0
 
     def __post_init__(self) -> None:
-        for scores in (self.true_shares, self.remoteness):
+        for scores in (self.true_shares, self.novelty):
             if scores.ndim != 1 or not len(scores) or not np.isfinite(scores).all() or (np.diff(scores) < 0).any():
                 raise ValueError("a calibration's scores must be finite and in rising order")
         if not isinstance(self.softmax, Softmax) or not isinstance(self.depth, int) or self.depth < 1:
@@ -91,14 +91,14 @@ class Calibration:
         lower, upper = np.percentile(evidence.distances[:, 0], [25, 75])
         longest_lead = 2 * float(upper - lower)
         true_shares = []
-        remoteness = []
+        novelty = []
         for part in [evidence] if scored is None else scored:
             for span in spans(0, len(part.truth), block_rows(classes)):
                 distances, codes, truth = part.select(span)
                 shares = softmax.shares(distances[:, :depth], codes[:, :depth], classes)
                 true_shares.append(shares[np.arange(len(truth)), truth])
-                remoteness.append(_remoteness(distances[:, :depth], codes[:, :depth], longest_lead))
-        return cls(softmax, depth, _sorted(true_shares), _sorted(remoteness), longest_lead, source)
+                novelty.append(_novelty(distances[:, :depth], codes[:, :depth], longest_lead))
+        return cls(softmax, depth, _sorted(true_shares), _sorted(novelty), longest_lead, source)
 
     def least_share(self, coverage: float) -> float:
         """The share that a class needs to be in a set: the split conformal quantile of `true_shares`."""
@@ -124,8 +124,8 @@ class Calibration:
                 stacklevel=4,
             )
 
-    def assess(self, neighbors: Neighbors, labels: Labels, order: np.ndarray, least_share: float) -> Assessment:
-        """Assess queries by their neighbours among references with these labels. ``order`` is each column's code."""
+    def assess(self, neighbors: Neighbors, labels: Classification, least_share: float) -> Assessment:
+        """Assess queries by their neighbours among references with these labels."""
         distances = neighbors.distances[:, : self.depth]
         codes = labels.codes[neighbors.indices[:, : self.depth]]
         classes = len(labels.classes)
@@ -138,10 +138,11 @@ class Calibration:
         tied = (probabilities == confidence[:, None]).sum(axis=1) > 1
         confidence[tied] = np.nextafter(confidence[tied], 2)
         probabilities[rows, winners] = confidence
-        count = len(self.remoteness)
-        less_remote = np.searchsorted(self.remoteness, _remoteness(distances, codes, self.longest_lead))
-        familiarity = (count - less_remote + 1) / (count + 1)
+        count = len(self.novelty)
+        less_novel = np.searchsorted(self.novelty, _novelty(distances, codes, self.longest_lead))
+        familiarity = (count - less_novel + 1) / (count + 1)
         sets = shares >= least_share
+        order = labels.sorted_codes
         return Assessment(labels.classes[winners], confidence, probabilities[:, order], sets[:, order], familiarity)
 
 
@@ -160,7 +161,7 @@ def _mean_losses(softmax: Softmax, evidence: Evidence, classes: int, importance:
     return totals / counted.sum()
 
 
-def _remoteness(distances: np.ndarray, codes: np.ndarray, longest_lead: float) -> np.ndarray:
+def _novelty(distances: np.ndarray, codes: np.ndarray, longest_lead: float) -> np.ndarray:
     """A row of an unknown class tends to lie far from the references, and also between two classes."""
     nearest = distances[:, 0]
     rival = np.where(codes == codes[:, :1], distances[:, -1:], distances).min(axis=1)

@@ -12,7 +12,6 @@ from metricknn.data.memory import require_memory
 from metricknn.data.rows import block_rows, blocks, read
 from metricknn.data.sparse import announce_dense
 from metricknn.search import Metric
-from metricknn.transforms.encoding import TableEncoding
 from metricknn.transforms.linear import Linear
 from metricknn.transforms.scaling import Center, UnitRows, ZScore
 from metricknn.transforms.transform import Transform
@@ -39,8 +38,8 @@ def build_index(model: "Model") -> Any:
     """An ``IndexPreTransform`` that holds the references; for packed bits, an ``IndexBinaryFlat``."""
     faiss = import_extra("faiss", "faiss", "making a Faiss index")
     metric = model.index_metric
-    if metric.name == "packed-hamming" and not model.steps:
-        return _filled(faiss.IndexBinaryFlat(8 * model.projection.features), model, np.uint8)
+    if metric.name == "packed-hamming" and not model.index_chain.steps:
+        return _filled(faiss.IndexBinaryFlat(8 * model.data.schema.width), model, np.uint8)
     name = _NAMED_POWERS.get(metric.p or 0, metric.name)
     if name not in _METRICS:
         raise ValueError(
@@ -49,7 +48,7 @@ def build_index(model: "Model") -> Any:
         )
     _check_size(model, name)
     _check_zeros(model, name)
-    width = model.projection.features
+    width = model.data.schema.width
     chain: list[Any] = []
     for step in _steps(model, name):
         chain += _faiss_steps(faiss, step, width)
@@ -70,8 +69,8 @@ def write_index(path: FilePath, index: Any) -> None:
 
 def _steps(model: "Model", name: str) -> list[Transform]:
     """The model's steps, and then those that bring its metric to one that Faiss has."""
-    steps = list(model.steps)
-    mapped = model.view(model.references)
+    steps = list(model.index_chain.steps)
+    mapped = model.view(model.data)
     dim = mapped.shape[1]
     if _METRICS[name] == "METRIC_L2":
         # Faiss expands the square, which in float32 loses rows that lie close together and far from the origin.
@@ -100,7 +99,7 @@ def _faiss_steps(faiss: Any, step: Transform, width: int) -> Iterator[Any]:
     elif isinstance(step, UnitRows) and step.p == 2:
         yield faiss.NormalizationTransform(width, 2.0)
     else:
-        what = "a table's encoding" if isinstance(step, TableEncoding) else f"the step {step.name}"
+        what = "a table's encoding" if step.encodes else f"the step {step.name}"
         raise ValueError(
             f"Faiss cannot apply {what}; map references and queries with the model's transform, "
             "and build a plain index of those"
@@ -127,20 +126,20 @@ def _flat(faiss: Any, width: int, name: str, metric: Metric) -> Any:
 
 def _check_size(model: "Model", name: str) -> None:
     """Faiss holds every row dense, and scales or centres a row only by a square matrix."""
-    count, dim = model.view(model.references).shape
+    count, dim = model.view(model.data).shape
     size = 4 * count * dim
-    if name == "correlation" or any(isinstance(step, ZScore) for step in model.steps):
-        size += 24 * model.projection.features**2
+    if name == "correlation" or any(isinstance(step, ZScore) for step in model.index_chain.steps):
+        size += 24 * model.data.schema.width**2
     what = f"a Faiss index of {count:,} rows by {dim:,} features"
     require_memory(size, what, "make a model of fewer features, or search with the model itself")
-    announce_dense(model.view(model.references), "a Faiss index")
+    announce_dense(model.view(model.data), "a Faiss index")
 
 
 def _check_zeros(model: "Model", name: str) -> None:
     """Where both rows are zero, Faiss takes these two distances to be NaN."""
     if name not in ("canberra", "bray-curtis"):
         return
-    for _, block in blocks(model.view(model.references)):
+    for _, block in blocks(model.view(model.data)):
         if not (block.all() if name == "canberra" else block.any(axis=1).all()):
             raise ValueError(f"Faiss's {name} distance divides by the references' zeros; search with the model itself")
 

@@ -1,33 +1,43 @@
-"""A fitted pipeline with its references, which classifies new rows."""
+"""A fitted pipeline with its references, which predicts for new rows."""
 
 from collections.abc import Iterator
-from dataclasses import InitVar, dataclass, fields
-from functools import cached_property, partial
-from typing import Any, Unpack
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 
 from metricknn.data.arrays import vector_as_row
+from metricknn.data.data import Data
 from metricknn.data.files import FilePath
-from metricknn.data.labels import Labels
 from metricknn.data.memory import require_memory
 from metricknn.data.rows import Rows, block_rows, read, spans
 from metricknn.data.sparse import SparseMatrix, announce_dense
-from metricknn.data.targets import Targets
-from metricknn.data.validation import check_count, check_rows
+from metricknn.data.validation import check_count
 from metricknn.model import updates
-from metricknn.model.calibrating import Calibrator, not_learned_from
+from metricknn.model.calibrating import Calibrator, own_judges
 from metricknn.model.calibration import Assessment, Calibration
-from metricknn.model.file import read_model, write_model
 from metricknn.model.pipeline import Pipeline
-from metricknn.model.predictions import Predictions
 from metricknn.model.segments import Segment, Segments
 from metricknn.progress import Progress, silent
+from metricknn.scoring.score import check_vote
 from metricknn.search import Engine, EngineOptions, Metric, Neighbors, Vote
 from metricknn.search.distances.metric import FittedMetric
+from metricknn.search.reducers.stream import first_neighbors
+from metricknn.transforms import Projection
+from metricknn.transforms.chain import Chain
 from metricknn.transforms.linear import Linear
-from metricknn.transforms.projection import Projection
-from metricknn.transforms.transform import Transform
+
+
+class Predictions(NamedTuple):
+    """A run of queries: their labels (n,), every class's share of the vote (n, classes), and their K neighbours.
+
+    For numbers, ``labels`` are the predictions and there are no classes. For several labels they are booleans.
+    """
+
+    labels: np.ndarray
+    shares: np.ndarray
+    neighbors: Neighbors
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -39,95 +49,78 @@ class Model:
     A model never changes: `calibrate`, `add` and `remove` return a new one.
 
     Attributes:
-        references: The raw rows, shaped (rows, features).
-        projection: Maps references and queries to where ``metric`` is taken.
-        ids: What the references were called in their file, shaped (rows,): identifiers or row numbers.
-            None stands for the numbers from 0.
-        statistics: Those of the metric, as an earlier model fitted them; by default they come from the references.
+        data: The raw references, with their labels, ids and groups.
+        projection: Maps references and queries to where the metric is taken.
+        segments: The references as they are searched, under the metric with its fitted statistics.
         calibration: What `assess` needs, and `calibrate` makes.
-        next_id: The number after the largest id that it had at any update; None before the first.
-        added: How many of the last references came after the transforms were fitted; None for none.
+        next_id: The number after the largest id that it had at any update.
+        added: How many of the last references came after the transforms were fitted.
     """
 
-    references: Rows
-    labels: Labels
+    data: Data
     projection: Projection
-    metric: Metric
+    segments: Segments
     k: int
     vote: Vote
-    feature_names: tuple[str, ...] | None = None
-    ids: np.ndarray | None = None
-    statistics: InitVar[dict[str, Any] | None] = None
     calibration: Calibration | None = None
-    next_id: int | None = None
-    added: int | None = None
+    next_id: int = 0
+    added: int = 0
 
-    def __post_init__(self, statistics: dict[str, Any] | None) -> None:
-        rows, features = self.references.shape
-        if check_count("k", self.k) > rows:
-            raise ValueError(f"k is {self.k}, but there are only {rows} references; lower `k`")
-        if not isinstance(self.metric, Metric) or not isinstance(self.vote, Vote):
-            raise TypeError("a model's metric must be a Metric, and its vote a Vote")
-        self.vote.check_task(self.labels.task)
-        if self.labels.codes.shape != (rows,) or (self.ids is not None and np.shape(self.ids) != (rows,)):
-            raise ValueError(f"there must be one label, and one id if any, for each of the {rows} references")
-        if self.feature_names is not None and len(self.feature_names) != features:
-            raise ValueError(f"there are {len(self.feature_names)} feature names for {features} features")
-        if not isinstance(self.calibration, Calibration | None):
-            raise TypeError("a model's calibration must be what calibrate() has made")
-        check_count("next_id", self.next_id or 0, 0)
-        if check_count("added", self.added or 0, 0) > rows:
-            raise ValueError(f"{self.added} of its {rows} references cannot have been added")
-        dim = self.projection.width(features)
-        if statistics is not None:
-            vars(self)["fitted_metric"] = FittedMetric(self.metric, **statistics)
-            self.fitted_metric.check_width(dim)
+    def __post_init__(self) -> None:
+        if check_count("k", self.k) > len(self.data):
+            raise ValueError(f"k is {self.k}, but there are only {len(self.data)} references; lower `k`")
+        check_vote(self.vote, self.data.task)
+
+    @classmethod
+    def of(
+        cls, data: Data, projection: Projection, metric: Metric | FittedMetric, k: int, vote: Vote, **more: Any
+    ) -> "Model":
+        """The model of these parts. A metric that is not fitted yet takes its statistics from the references."""
+        rows = projection.view(data.rows)
+        fitted = metric.fit(rows) if isinstance(metric, Metric) else metric
+        fitted.check_width(projection.dim)
+        return cls(data, projection, Segments((Segment(data.rows),), projection, fitted), k, vote, **more)
 
     def __repr__(self) -> str:
-        rows, features = self.references.shape
-        return (
-            f"Model({rows:,} references, {features:,} features, {self.labels.summary}, "
-            f"norm {self.projection.before.name}, {self.projection.method or self.metric.label}, K={self.k})"
-        )
+        rows, features = self.data.shape
+        name = Pipeline(self.projection, self.metric).name
+        return f"Model({rows:,} references, {features:,} features, {self.data.task.summary}; {name}, K={self.k})"
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "segments"}
+        return vars(self) | {"segments": Segments((Segment(self.references),), self.projection, self.segments.metric)}
 
     @property
     def pipeline(self) -> Pipeline:
         """Its parts as one value, with the transforms fitted."""
         return Pipeline(self.projection, self.metric, self.vote, self.k)
 
-    @cached_property
-    def fitted_metric(self) -> FittedMetric:
-        """The metric with the references' statistics, such as Mahalanobis's factor. A saved model keeps them."""
-        return self.metric.fit(self.projection.view(self.references))
+    @property
+    def metric(self) -> Metric:
+        return self.segments.metric.metric
 
-    @cached_property
-    def segments(self) -> Segments:
-        """The references as they are searched."""
-        return Segments((Segment(self.references),), self.projection, self.fitted_metric)
-
-    def with_vote(self, vote: Vote, k: int) -> "Model":
-        """The same model under another vote and K. The two share their packed references."""
-        return updates.with_parts(self, self.segments, vote=vote, k=k)
-
-    @cached_property
-    def classes(self) -> np.ndarray:
-        """The order of `predict_proba`'s columns: the classes, sorted. Under multilabel, added ones come last."""
-        if isinstance(self.labels, Targets):
-            return np.empty(0) if self.labels.names is None else self.labels.names
-        return self.labels.classes[self._sorted]
+    @property
+    def references(self) -> Rows:
+        """The raw rows, shaped (rows, features)."""
+        return self.data.rows
 
     @property
     def reference_ids(self) -> np.ndarray:
-        """The `ids`, or else the numbers from 0. An id never changes, while a reference's place may."""
-        return np.arange(len(self.labels.codes)) if self.ids is None else np.asarray(self.ids)
+        """Each reference's id, or else the numbers from 0. An id never changes, while a reference's place may."""
+        return self.data.row_names
+
+    @property
+    def feature_names(self) -> tuple[str, ...] | None:
+        return self.data.schema.names
+
+    @property
+    def classes(self) -> np.ndarray:
+        """The order of `predict_proba`'s columns: the classes, sorted. Under multilabel, added ones come last."""
+        return self.data.task.share_columns
 
     @property
     def task(self) -> str:
         """``classification``, ``regression`` or ``multilabel``."""
-        return self.labels.task
+        return self.data.task.name
 
     def predict(self, queries: Any, *, progress: Progress = silent, **engine: Unpack[EngineOptions]) -> np.ndarray:
         """Each query's label, shaped (n,), of the type that the references' labels have.
@@ -140,30 +133,29 @@ class Model:
         self, queries: Any, *, progress: Progress = silent, **engine: Unpack[EngineOptions]
     ) -> np.ndarray:
         """Each of `classes`' share of the vote, shaped (n, classes). The largest is always the prediction's."""
-        if self.task == "regression":
+        if not len(self.classes):
             raise ValueError("this model predicts numbers, which have no shares of a vote; use predict")
-        rows = self._checked(queries)
+        rows = self._projected(queries)
         self._require_table(rows, 16, "use predict or stream", engine.get("memory"))
-        return np.concatenate([run.shares for run in self.stream(rows, progress=progress, **engine)])
+        runs = self._runs(rows, self.k, Engine(**engine), progress)
+        return np.concatenate([self._predictions(run).shares for run in runs])
 
     def nearest(self, queries: Any = None, *, k: int | None = None, **engine: Unpack[EngineOptions]) -> Neighbors:
         """The ``k`` nearest references, or K of them. Without queries, each reference's nearest others."""
         settings = Engine(**engine)
         k = self.k if k is None else k
         exact_ranks = max(self.k, settings.exact_ranks)
-        rows = None if queries is None else self.projection.view(self._checked(queries))
-        return self.segments.nearest(rows, k, exact_ranks, settings)
+        return self.segments.nearest(self._projected(queries), k, exact_ranks, settings)
 
     def within(self, queries: Any = None, *, radius: float, **engine: Unpack[EngineOptions]) -> SparseMatrix:
         """The references up to ``radius`` away, as `metricknn.within` gives them."""
-        rows = None if queries is None else self.projection.view(self._checked(queries))
-        return self.segments.whole(Engine(**engine)).within(rows, radius=radius)
+        return self.segments.whole(Engine(**engine)).within(self._projected(queries), radius=radius)
 
     def stream(
         self, queries: Any, *, progress: Progress = silent, **engine: Unpack[EngineOptions]
     ) -> Iterator[Predictions]:
         """Predictions for one run of queries after another, so that neither need fit in memory."""
-        return map(self._predictions, self._runs(queries, self.k, Engine(**engine), progress))
+        return map(self._predictions, self._runs(self._projected(queries), self.k, Engine(**engine), progress))
 
     def calibrate(
         self,
@@ -174,25 +166,22 @@ class Model:
         progress: Progress = silent,
         **engine: Unpack[EngineOptions],
     ) -> "Model":
-        """The same model, ready for `assess`.
+        """A copy of the model that is ready for `assess`.
 
         Args:
             rows: Fresh rows with their ``labels``: like the queries to come, and never used for this model. They
                 guarantee the coverage of sets. Without them the references calibrate it, each by the others;
                 under a learned metric, only those that were held out of learning.
-            groups: One for each reference. No reference is then judged by another of its group.
+            groups: One for each reference, in the place of any that the model remembers. No reference is judged by
+                another of its group.
         """
-        self._require_classes()
-        if (rows is None) != (labels is None):
+        self.data.task.require_classes("calibrating")
+        fresh = None if rows is None else self.data.aligned(vector_as_row(rows), labels, name="rows")
+        if (fresh is None) != (labels is None) and not (fresh and fresh.labels):
             raise ValueError("rows and labels go together: give both, or neither to calibrate on the references")
-        calibrator = Calibrator(self, groups, Engine(**engine), progress)
-        if rows is None:
-            return self.with_calibration(calibrator.on_own_rows())
-        return self.with_calibration(calibrator.on_fresh_rows(self._checked(rows, "rows"), labels))
-
-    def with_calibration(self, calibration: Calibration) -> "Model":
-        """The same model with this calibration. The two share their packed references."""
-        return updates.with_parts(self, self.segments, calibration=calibration)
+        model = replace(self, data=self.data.labelled(None, groups=groups))
+        calibrator = Calibrator(model, Engine(**engine), progress)
+        return replace(model, calibration=calibrator.on_own_rows() if fresh is None else calibrator.on_fresh_rows(fresh))
 
     def assess(
         self, queries: Any, *, coverage: float = 0.95, progress: Progress = silent, **engine: Unpack[EngineOptions]
@@ -208,8 +197,8 @@ class Model:
         >>> seen.labels.tolist(), (seen.familiarity < 0.05).tolist()
         ([True, True], [False, True])
         """
-        rows = self._checked(queries)
-        self._require_table(rows, 18, "use stream_assessed", engine.get("memory"))
+        rows = Data.under(self.data.schema, vector_as_row(queries), "queries")
+        self._require_table(rows.rows, 18, "use stream_assessed", engine.get("memory"))
         runs = [seen for _, seen in self.stream_assessed(rows, coverage=coverage, progress=progress, **engine)]
         return Assessment(*map(np.concatenate, zip(*runs, strict=True)))
 
@@ -222,29 +211,28 @@ class Model:
         **engine: Unpack[EngineOptions],
     ) -> Iterator[tuple[Predictions, Assessment]]:
         """What `stream` and `assess` give, a run at a time, from one search. Without a coverage every set is empty."""
-        self._require_classes()
+        labels = self.data.task.require_classes("confidence")
         calibration = self.calibration
         if calibration is None:
-            own = ", or model.calibrate() on its own references" if len(not_learned_from(self)) else ""
+            own = ", or model.calibrate() on its own references" if len(own_judges(self)) else ""
             raise ValueError(f"this model is not calibrated; take model.calibrate(rows, labels) on fresh rows{own}")
-        count = len(self.labels.codes)
-        calibration.warn_if_stale(count)
+        calibration.warn_if_stale(len(self.data))
         least_share = np.inf if coverage is None else calibration.least_share(coverage)
-        depth = max(self.k, min(calibration.depth, count))
-        runs = self._runs(queries, depth, Engine(**engine), progress)
-        assess = partial(calibration.assess, labels=self.labels, order=self._sorted, least_share=least_share)
-        return ((self._predictions(run), assess(run)) for run in runs)
+        depth = max(self.k, min(calibration.depth, len(self.data)))
+        runs = self._runs(self._projected(queries), depth, Engine(**engine), progress)
+        return ((self._predictions(run), calibration.assess(run, labels, least_share)) for run in runs)
 
-    def add(self, rows: Any, labels: Any, *, ids: Any = None) -> "Model":
-        """The same model with more references, which may be of new classes. Nothing is fitted again.
+    def add(self, rows: Any, labels: Any = None, *, ids: Any = None, groups: Any = None) -> "Model":
+        """A copy of the model with more references, which may be of new classes. Nothing is fitted again.
 
-        Without ``ids`` they are numbered on from the largest id that the model has ever had.
-        The calibration is kept, and `assess` warns once a tenth of the references have changed.
+        Without ``ids`` they are numbered on from the largest id that the model has ever had. Without ``groups``, each
+        is a group of its own. The calibration is kept, and `assess` warns once a tenth of the references have changed.
         """
-        return updates.added(self, self._checked(rows, "rows"), labels, ids)
+        labels = np.atleast_1d(labels) if np.isscalar(labels) else labels
+        return updates.added(self, self.data.aligned(vector_as_row(rows), labels, groups, name="rows"), ids)
 
     def remove(self, ids: Any) -> "Model":
-        """The same model without the references that have these `ids`. A class with no reference left is dropped."""
+        """A copy of the model without the references that have these ids. A class with none left is dropped."""
         return updates.removed(self, ids)
 
     def transform(self, rows: Any) -> np.ndarray:
@@ -255,93 +243,61 @@ class Model:
 
     def view(self, rows: Any) -> Rows:
         """The rows of `transform`, computed as they are read."""
-        projected = self.projection.view(self._checked(rows))
-        return projected if self._whitening is None else self._whitening.view(projected)
+        return self.index_chain.view(self.data.schema.align(vector_as_row(rows)))
+
+    @cached_property
+    def index_chain(self) -> Chain:
+        """The steps of `transform`. Mahalanobis's matrix is the last of them, since no vector index takes one."""
+        fitted = self.segments.metric
+        return self.projection if fitted.factor is None else self.projection.then(Linear(fitted.factor, fitted.mean))
 
     @property
     def index_metric(self) -> Metric:
         """The metric under which transformed rows have the model's neighbours."""
-        return self.metric if self._whitening is None else Metric.of("euclidean")
+        return self.metric if self.index_chain is self.projection else Metric.of("euclidean")
 
     @property
     def index_distance(self) -> str:
-        """The same in words, with all that an index needs to know."""
+        """The `index_metric` in words, with all that an index needs to know."""
         metric = self.index_metric
         if metric.smoothing is None:
             return metric.label
-        return f"{metric.name}, as D(query || reference), after adding {self.fitted_metric.shift!r} to every feature"
+        return f"{metric.name}, as D(query || reference), after adding {self.segments.metric.shift!r} to every feature"
 
     def export(self, path: FilePath, *, dtype: str = "float32") -> None:
         """Write `transform` as an ONNX graph from ``rows`` to ``embeddings``, all in float32 or all in float64."""
         from metricknn.model.onnx_graph import write_onnx
 
-        write_onnx(path, self, dtype)
+        write_onnx(path, self.index_chain, self.index_distance, dtype)
 
     def to_faiss(self) -> Any:
-        """A flat Faiss index that takes raw float32 rows. As in `nearest`, it answers with places among `ids`."""
+        """A flat Faiss index that takes raw float32 rows. As in `nearest`, it answers with places among the ids."""
         from metricknn.model.faiss_index import build_index
 
         return build_index(self)
 
-    @property
-    def steps(self) -> tuple[Transform, ...]:
-        """The fitted steps of `transform`, in order."""
-        return self.projection.steps if self._whitening is None else (*self.projection.steps, self._whitening)
-
     def save(self, path: FilePath) -> None:
         """Write one versioned ``.npz`` at exactly this path, atomically."""
-        if self.metric.custom:
-            raise ValueError(
-                "a model with your own distance function cannot be saved; keep it in Python, or name a metric"
-            )
-        parts = {part.name: getattr(self, part.name) for part in fields(self) if part.init}
-        write_model(path, statistics=self._statistics, **parts)
+        from metricknn.model.storage import save
 
-    @cached_property
-    def _sorted(self) -> np.ndarray:
-        """The code of each of `classes`."""
-        return np.argsort(self.labels.order)
+        save(self, path)
 
-    @property
-    def _statistics(self) -> dict[str, Any]:
-        fitted = vars(self.fitted_metric)
-        return {name: value for name, value in fitted.items() if name != "metric" and value is not None}
-
-    @cached_property
-    def _whitening(self) -> Linear | None:
-        """Mahalanobis's matrix as a linear map, since no vector index takes one."""
-        fitted = self.fitted_metric
-        return None if fitted.factor is None else Linear(fitted.factor, fitted.mean)
+    def _projected(self, queries: Any) -> Any:
+        return None if queries is None else self.projection.view(self.data.schema.align(vector_as_row(queries)))
 
     def _predictions(self, neighbors: Neighbors) -> Predictions:
-        """From the first K of the neighbours."""
-        first = Neighbors(neighbors.distances[:, : self.k], neighbors.indices[:, : self.k])
-        return Predictions.of(first, self.labels, self.vote, self._sorted)
+        """What the first K of the neighbours say."""
+        first = first_neighbors(neighbors, self.k)
+        return Predictions(*self.data.task.predict(self.vote.weigh(first)), first)
 
-    def _runs(self, queries: Any, k: int, engine: Engine, progress: Progress) -> Iterator[Neighbors]:
-        """The k exact neighbours of one run of queries after another. A run's table by class is one block."""
-        rows = self.projection.view(self._checked(queries))
+    def _runs(self, queries: Rows, k: int, engine: Engine, progress: Progress) -> Iterator[Neighbors]:
+        """The k exact neighbours of one run of projected queries after another. A run's table by class is one block."""
         size = block_rows(len(self.classes) or 1)
-        for _, slab in self.segments.stream(rows, k, k, engine, progress):
+        for _, slab in self.segments.stream(queries, k, k, engine, progress):
             for span in spans(0, len(slab.indices), size):
                 yield Neighbors(slab.distances[span], slab.indices[span])
-
-    def _checked(self, rows: Any, name: str = "queries") -> Rows:
-        types = self.projection.column_types
-        return check_rows(
-            vector_as_row(rows), name, width=self.projection.features, names=self.feature_names, types=types
-        )
 
     def _require_table(self, queries: Rows, cell_bytes: int, remedy: str, memory: int | str | None) -> None:
         count = queries.shape[0]
         what = f"a table of {count:,} queries by {len(self.classes):,} classes"
         require_memory(cell_bytes * count * len(self.classes), what, remedy, memory)
-
-    def _require_classes(self) -> None:
-        if self.task != "classification":
-            raise ValueError(f"only a model of one class a row can be calibrated, but this one's task is {self.task}")
-
-
-def load(path: FilePath, *, memory: int | str | None = None) -> Model:
-    """The model that `Model.save` wrote. References that are large beside ``memory`` stay on disk."""
-    return read_model(path, memory, Model)

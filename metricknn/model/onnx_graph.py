@@ -3,7 +3,7 @@
 import json
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -11,14 +11,12 @@ from metricknn import __version__
 from metricknn.data.extras import import_extra
 from metricknn.data.files import FilePath, atomic_output
 from metricknn.data.validation import check_choice
+from metricknn.transforms.chain import Chain
 from metricknn.transforms.encoding import ScaledTableEncoding, TableEncoding
 from metricknn.transforms.linear import Linear
 from metricknn.transforms.network import Network
 from metricknn.transforms.roots import Sqrt
 from metricknn.transforms.scaling import Center, UnitRows, ZScore
-
-if TYPE_CHECKING:
-    from metricknn.model.model import Model
 
 # Old enough for any runtime in use.
 _OPSET = 17
@@ -102,10 +100,11 @@ def _filled(graph: Graph, rows: str, step: TableEncoding) -> str:
             "the model takes a table with text columns, and ONNX rows hold only numbers; "
             "map rows with the model's transform instead"
         )
-    filled = graph("Where", graph("IsNaN", rows), step.medians, rows)
-    if isinstance(step, ScaledTableEncoding):
-        return graph("Div", graph("Sub", filled, step.mean), step.deviation)
-    return filled
+    return graph("Where", graph("IsNaN", rows), step.medians, rows)
+
+
+def _filled_and_scaled(graph: Graph, rows: str, step: ScaledTableEncoding) -> str:
+    return graph("Div", graph("Sub", _filled(graph, rows, step), step.mean), step.deviation)
 
 
 WRITERS: dict[type, Callable[[Graph, str, Any], str]] = {
@@ -116,27 +115,23 @@ WRITERS: dict[type, Callable[[Graph, str, Any], str]] = {
     Linear: _linear,
     Network: _network,
     TableEncoding: _filled,
-    ScaledTableEncoding: _filled,
+    ScaledTableEncoding: _filled_and_scaled,
 }
 
 
-def write_onnx(path: FilePath, model: "Model", dtype: str) -> None:
+def write_onnx(path: FilePath, chain: Chain, distance: str, dtype: str) -> None:
     """Write the graph atomically. Its metadata names the distance to use, and any feature names."""
     graph = Graph(check_choice("`dtype`", dtype, ("float32", "float64")))
     helper = graph.onnx.helper
     result = "rows"
-    for step in model.steps:
+    for step in chain.steps:
         if type(step) not in WRITERS:
             raise ValueError(f"the step {step.name} has no form in ONNX; map rows with the model's transform instead")
         result = WRITERS[type(step)](graph, result, step)
     graph.nodes.append(helper.make_node("Identity", [result], ["embeddings"]))
-    features = model.projection.features
-    dim = features
-    for step in model.steps:
-        dim = step.width(dim)
     element = helper.np_dtype_to_tensor_dtype(graph.dtype)
-    inputs = [helper.make_tensor_value_info("rows", element, ["n", features])]
-    outputs = [helper.make_tensor_value_info("embeddings", element, ["n", dim])]
+    inputs = [helper.make_tensor_value_info("rows", element, ["n", chain.schema.width])]
+    outputs = [helper.make_tensor_value_info("embeddings", element, ["n", chain.dim])]
     written = helper.make_model(
         helper.make_graph(graph.nodes, "transform", inputs, outputs, graph.constants),
         opset_imports=[helper.make_opsetid("", _OPSET)],
@@ -144,9 +139,9 @@ def write_onnx(path: FilePath, model: "Model", dtype: str) -> None:
         producer_name="metricknn",
         producer_version=__version__,
     )
-    facts = {"distance": model.index_distance}
-    if model.feature_names is not None:
-        facts["feature_names"] = json.dumps(model.feature_names)
+    facts = {"distance": distance}
+    if chain.schema.names is not None:
+        facts["feature_names"] = json.dumps(chain.schema.names)
     helper.set_model_props(written, facts)
     with atomic_output(path) as draft:
         draft.write_bytes(written.SerializeToString())

@@ -1,21 +1,17 @@
 """One value for "transform, measure, vote"."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Unpack
 
-from metricknn.data.arrays import column_names
-from metricknn.data.labels import Labels
-from metricknn.data.tables import column_types
-from metricknn.data.targets import encode_targets
-from metricknn.data.validation import check_count, check_rows
+from metricknn.data.data import Data
+from metricknn.data.schema import Categorical
+from metricknn.data.validation import check_count
 from metricknn.progress import Progress, silent
 from metricknn.search import Engine, EngineOptions, Metric, Vote
-from metricknn.transforms.encoding import as_table
-from metricknn.transforms.normalization import chain_name, parse_chain
-from metricknn.transforms.projection import Projection, fit_transforms, norm_and_pca
-from metricknn.transforms.transform import TrainingRows, Transform
+from metricknn.transforms import Fitter, Projection, Transform
+from metricknn.transforms.names import chain_name, parse_chain
 
 if TYPE_CHECKING:
     from metricknn.model.model import Model
@@ -69,7 +65,7 @@ class Pipeline:
         k: int | None = None,
     ) -> "Pipeline":
         """The pipeline that these keywords of `evaluate` stand for."""
-        transforms = norm_and_pca(norm, pca)
+        transforms = parse_chain(norm, pca)
         if projection is not None:
             if not isinstance(projection, Projection):
                 raise TypeError(f"projection must be what learn() returns, but is a {type(projection).__name__}")
@@ -82,7 +78,7 @@ class Pipeline:
     @property
     def method(self) -> str | None:
         """The name of its learner, if it has one."""
-        return next((transform.method for transform in self.transforms if transform.method), None)
+        return next((part.method for part in self._stretches[1]), None)
 
     @property
     def has_network(self) -> bool:
@@ -91,31 +87,33 @@ class Pipeline:
 
     @property
     def norm(self) -> str:
-        """Its other transforms as a chain, such as ``l2+center``, less any PCA at the end."""
-        return _LAST_PCA.sub("", chain_name(self.transforms)) or "none"
+        """The transforms before any learner as a chain, such as ``l2+center``, less any PCA at the end."""
+        return _LAST_PCA.sub("", chain_name(self._stretches[0])) or "none"
 
     @property
     def name(self) -> str:
         """As ``nca, norm l2, softmax vote``. What is at its default is left out."""
-        words = []
-        if self.method:
-            words.append(f"{self.method} network" if self.has_network else self.method)
-        if not self.method or self.metric.name != "euclidean":
+        before, learners, after = self._stretches
+        words = [f"{part.method} network" if part.has_network else str(part.method) for part in learners]
+        if not learners or self.metric.name != "euclidean":
             words.append(self.metric.label)
-        if self.norm != "none":
-            words.append(f"norm {self.norm}")
-        if pca := _LAST_PCA.search(chain_name(self.transforms)):
-            words.append(f"PCA {pca[1]}")
+        words += _words(before)
+        words += [f"then {word}" for word in _words(after)]
         if self.vote and self.vote.name != "uniform":
             words.append(f"{self.vote.name} vote")
         if self.vote and self.vote.class_weight:
             words.append(f"{self.vote.class_weight} classes")
         return ", ".join(words)
 
+    def read(self, rows: Any, categorical: Categorical = False, missing: str | None = None) -> Data:
+        """Check training rows as its first transform takes them."""
+        first = self.transforms[0] if self.transforms else Transform()
+        return first.read(rows, "references", categorical, missing)
+
     def fit(
         self,
         references: Any,
-        labels: Any,
+        labels: Any = None,
         *,
         task: str | None = None,
         categorical: bool = False,
@@ -133,13 +131,24 @@ class Pipeline:
 
         if self.k is None:
             raise ValueError("a model needs a K; give the pipeline `k`, or let evaluate() or tune() choose one")
-        references = as_table(references, "references", self.transforms, categorical, missing)
-        rows = check_rows(references, "references", types=column_types(references))
-        known = encode_targets(labels, task, rows=rows.shape[0])
-        group_codes = None if groups is None else Labels.encode(groups, "groups", rows=rows.shape[0]).codes
-        training = TrainingRows(rows, known, group_codes, seed, Engine(**engine), progress)
-        projection = fit_transforms(self.transforms, training)
-        return Model(rows, known, projection, self.metric, self.k, self.vote or Vote(), column_names(references))
+        data = self.read(references, categorical, missing).labelled(labels, task, groups)
+        projection, _ = Fitter(data, seed, Engine(**engine), progress).fit(self.transforms)
+        return Model.of(data, projection, self.metric, self.k, self.vote or Vote())
+
+    @property
+    def _stretches(self) -> tuple[list[Transform], list[Transform], list[Transform]]:
+        """Its steps before any learner, that learner, and the steps after it."""
+        parts = [part for transform in self.transforms for part in transform.parts]
+        at = next((place for place, part in enumerate(parts) if part.method), len(parts))
+        return parts[:at], parts[at : at + 1], parts[at + 1 :]
+
+
+def _words(steps: Sequence[Transform]) -> list[str]:
+    """Some steps as they read in a pipeline's name."""
+    chain = chain_name(steps)
+    norm = _LAST_PCA.sub("", chain) or "none"
+    words = [] if norm == "none" else [f"norm {norm}"]
+    return words + [f"PCA {components}" for components in _LAST_PCA.findall(chain)]
 
 
 def _as_transforms(given: object) -> tuple[Transform, ...]:

@@ -2,21 +2,29 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from metricknn.data.rows import read
+from metricknn.data.schema import Schema
 from metricknn.model.model import Model
-from metricknn.transforms.normalization import Normalization
+from metricknn.transforms import TableEncoding
 
 
 def without_unused_text(model: Model) -> Model:
-    """The same model over the columns of numbers alone, so that its queries need no text that it would ignore."""
+    """A copy of the model over the columns of numbers alone, so that its queries need no text that it would ignore."""
     projection = model.projection
-    encoding = projection.encoding
-    if encoding is None or encoding.categorical or not encoding.text:
+    encoding = next(iter(projection.steps), None)
+    if not isinstance(encoding, TableEncoding) or len(encoding.categories) or not encoding.text:
         return model
     numbers = encoding.numbers
-    references = read(model.references)[:, numbers]
     names = model.feature_names and tuple(model.feature_names[place] for place in numbers)
-    filling = [replace(encoding, text=(), names=names)] if encoding.missing else []
-    before = Normalization((*filling, *projection.before.steps[1:]))
-    projection = replace(projection, features=len(numbers), before=before).learned_from(references)
-    return replace(model, references=references, projection=projection, feature_names=names)
+    schema = Schema(len(numbers), names, missing=encoding.missing)
+    data = replace(model.data, rows=read(model.references)[:, numbers], schema=schema)
+
+    def renewed(rows: np.ndarray) -> np.ndarray:
+        return data.fingerprints[np.isin(model.data.fingerprints, rows)]
+
+    lessons = [one._replace(taught=renewed(one.taught), held_out=renewed(one.held_out)) for one in projection.lessons]
+    steps = (replace(encoding, text=()), *projection.steps[1:])
+    projection = replace(projection, schema=schema, steps=steps, lessons=tuple(lessons))
+    return Model.of(data, projection, model.segments.metric, model.k, model.vote, calibration=model.calibration)

@@ -1,16 +1,15 @@
-"""Adding and removing a model's references, with their labels and ids."""
+"""Adding and removing a model's references, with their labels, ids and groups."""
 
-from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from metricknn.data.arrays import to_numpy
-from metricknn.data.labels import Labels, as_text
-from metricknn.data.rows import Rows, blocks
+from metricknn.data.data import Data
+from metricknn.data.labels import Labels, appended, as_text
+from metricknn.data.rows import blocks
 from metricknn.data.sparse import SparseRows, is_sparse, read_sparse
-from metricknn.data.targets import Targets
 from metricknn.model.segments import Segments
 
 if TYPE_CHECKING:
@@ -19,78 +18,53 @@ if TYPE_CHECKING:
 _MOST_DIGITS = 18
 
 
-def with_parts(model: "Model", segments: Segments, **parts: Any) -> "Model":
-    """The model with other parts, its frozen statistics, and segments that may have been packed already."""
-    changed = replace(model, statistics=model._statistics, **parts)
-    vars(changed)["segments"] = segments
-    return changed
-
-
-def added(model: "Model", rows: Rows, labels: Any, ids: Any) -> "Model":
-    """The model with these checked rows after its own."""
-    count = rows.shape[0]
-    all_labels = _labels_with(model.labels, labels, count)
-    all_ids = _ids_with(model.reference_ids, ids, count, _next_id(model))
-    projected = model.projection.view(rows)
+def added(model: "Model", new: Data, ids: Any) -> "Model":
+    """The model with more rows after its own, to which they have been aligned."""
+    old = model.data
+    all_ids = _ids_with(old.row_names, new.ids if ids is None else ids, len(new), _next_id(model))
+    projected = model.projection.view(new.rows)
     parts: Any = [(0, SparseRows(read_sparse(projected)))] if is_sparse(projected) else blocks(projected)
     for start, block in parts:
-        model.fitted_metric.check_range(block, "rows", start)
-    return _updated(model, model.segments.with_rows(rows), all_labels, all_ids, (model.added or 0) + count)
+        model.segments.metric.check_range(block, "rows", start)
+    data = replace(old, labels=old.task.followed_by(new.task), ids=all_ids, groups=_groups_with(old, new, all_ids))
+    return _updated(model, data, model.segments.with_rows(new.rows), model.added + len(new))
 
 
 def removed(model: "Model", ids: Any) -> "Model":
     """The model without the references that have these ids."""
     gone = _marked(model.reference_ids, ids)
-    left = int(np.sum(~gone))
-    if left < model.k:
-        raise ValueError(f"that would leave {left} references, but the model's K is {model.k}; remove fewer")
-    still_added = int(np.sum(~gone[len(gone) - (model.added or 0) :]))
-    labels = _labels_without(model.labels, gone)
-    return _updated(model, model.segments.without(gone), labels, model.reference_ids[~gone], still_added)
+    kept = np.flatnonzero(~gone)
+    if len(kept) < model.k:
+        raise ValueError(f"that would leave {len(kept)} references, but the model's K is {model.k}; remove fewer")
+    data = model.data.select(kept)
+    groups = data.groups and data.groups.compacted()
+    data = replace(data, labels=data.task.compacted(), ids=model.reference_ids[kept], groups=groups)
+    return _updated(model, data, model.segments.without(gone), int(np.sum(kept >= len(gone) - model.added)))
 
 
-def _updated(model: "Model", segments: Segments, labels: Labels, ids: np.ndarray, added: int) -> "Model":
+def _updated(model: "Model", data: Data, segments: Segments, added: int) -> "Model":
+    """The model with the rows of these segments, which ``data`` describes."""
+    data = replace(data, rows=segments.rows())
     calibration = model.calibration
     if calibration is not None:
-        changes = abs(len(ids) - len(model.labels.codes))
-        calibration = replace(calibration, changes=calibration.changes + changes)
-    projection = model.projection
-    if projection.held_out_fingerprints is None and len(projection.held_out_among(model.references)):
-        projection = projection.learned_from(model.references)  # row numbers would not outlast a removal
-    return with_parts(
-        model,
-        segments,
-        references=segments.rows(),
-        labels=labels,
-        projection=projection,
-        ids=ids,
-        calibration=calibration,
-        next_id=_next_id(model),
-        added=added or None,
-    )
+        calibration = replace(calibration, changes=calibration.changes + abs(len(data) - len(model.data)))
+    return replace(model, data=data, segments=segments, calibration=calibration, next_id=_next_id(model), added=added)
+
+
+def _groups_with(old: Data, new: Data, ids: np.ndarray) -> Labels | None:
+    """The groups of the old rows and then of the new. Where only one side has any, each other row is a group."""
+    if old.groups is None and new.groups is None:
+        return None
+
+    def alone(some: np.ndarray) -> list[str]:
+        return [f"id {as_text(name)}" for name in some.tolist()]
+
+    known = old.groups or Labels.encode(alone(ids[: len(old)]))
+    return known.followed_by(known.aligned(new.groups or alone(ids[len(old) :])))
 
 
 def _next_id(model: "Model") -> int:
-    return max(model.next_id or 0, _next_number(model.reference_ids))
-
-
-def _labels_with(known: Labels, labels: Any, rows: int) -> Labels:
-    """The known labels and then these, of which there must be ``rows``. New classes get the next codes."""
-    if np.isscalar(labels):
-        labels = np.atleast_1d(labels)
-    if isinstance(known, Targets):
-        return _targets_with(known, known.align(labels, "labels", rows=rows))
-    given = Labels.encode(labels, rows=rows)
-    codes = known.codes_of(given.classes, "labels")
-    distinct, firsts = np.unique(codes, return_index=True)
-    new_classes = given.classes[firsts[distinct >= len(known.classes)]]
-    return Labels(np.concatenate([known.codes, codes[given.codes]]), _appended(known.classes, new_classes))
-
-
-def _labels_without(known: Labels, gone: np.ndarray) -> Labels:
-    """The labels of the rows that are not marked. A class with no row left is dropped."""
-    renumbered = Labels.encode(known.codes[~gone])
-    return replace(known, codes=renumbered.codes, classes=known.classes[renumbered.classes])
+    return max(model.next_id, _next_number(model.reference_ids))
 
 
 def _next_number(ids: np.ndarray) -> int:
@@ -104,7 +78,7 @@ def _next_number(ids: np.ndarray) -> int:
 def _ids_with(known: np.ndarray, ids: Any, rows: int, next_id: int) -> np.ndarray:
     """The known ids and then these, which must be new; for None, the numbers from ``next_id``."""
     if ids is None:
-        return _appended(known, np.array(range(next_id, next_id + rows)))
+        return appended(known, np.array(range(next_id, next_id + rows)))
     given = _checked(ids, rows)
     if len(given.classes) < rows:
         repeated = given.classes[np.bincount(given.codes) > 1]
@@ -112,7 +86,7 @@ def _ids_with(known: np.ndarray, ids: Any, rows: int, next_id: int) -> np.ndarra
     _, taken = _match(known, given.classes)
     if taken.any():
         raise ValueError(f"the model already has {_some(given.classes[taken])}; remove first, or give other ids")
-    return _appended(known, given.classes)
+    return appended(known, given.classes)
 
 
 def _marked(known: np.ndarray, ids: Any) -> np.ndarray:
@@ -122,31 +96,6 @@ def _marked(known: np.ndarray, ids: Any) -> np.ndarray:
     if not found.all():
         raise ValueError(f"the model lacks {_some(given[~found])}; it has, for example, {_some(known[:3])}")
     return marks
-
-
-def _appended(known: np.ndarray, new: np.ndarray) -> np.ndarray:
-    """Both vectors as one. The known values keep their type, and the new ones take it if they can without loss."""
-    if not len(new):
-        return known
-    if known.dtype.kind == new.dtype.kind:
-        return np.concatenate([known, new])
-    texts = np.array([as_text(value) for value in new.tolist()])
-    if known.dtype.kind in "SU":
-        return np.concatenate([known, np.char.encode(texts) if known.dtype.kind == "S" else texts])
-    if known.dtype.kind in "iuf":
-        for dtype in (known.dtype, np.promote_types(known.dtype, np.int64)):
-            with suppress(OverflowError, TypeError, ValueError), np.errstate(invalid="ignore", over="ignore"):
-                numbers = new.astype(dtype)
-                if numbers.tolist() == new.tolist() or np.array_equal(numbers.astype(str), texts):
-                    return np.concatenate([known, numbers])
-    return np.concatenate([known.astype(object), new.astype(object)])
-
-
-def _targets_with(known: Targets, given: Targets) -> Targets:
-    values = known.values
-    if known.task == "multilabel":
-        values = np.pad(values, ((0, 0), (0, given.values.shape[1] - values.shape[1])))
-    return Targets.of(np.concatenate([values, given.values]), known.task, given.names)
 
 
 def _checked(ids: Any, rows: int | None) -> Labels:

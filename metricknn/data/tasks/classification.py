@@ -16,10 +16,19 @@ class Classification(Labels, Task):
     """Each row's label is ``classes[codes]``. A prediction is the class with the largest share of the vote."""
 
     name = "classification"
+    stored_keys = "codes classes"
 
     @classmethod
     def read(cls, labels: Any, name: str = "labels", rows: int | None = None) -> Self:
         return cls.encode(labels, name, rows=rows)
+
+    def stored(self) -> tuple[Any, ...]:
+        return self.codes, self.classes
+
+    @classmethod
+    def from_stored(cls, *values: Any) -> Self:
+        codes, classes = values
+        return cls(codes, classes.reshape(len(classes))).checked()
 
     @property
     def targets(self) -> np.ndarray:
@@ -84,6 +93,9 @@ class Classification(Labels, Task):
 
     def cells(self, value: Any, shares: np.ndarray) -> list[Any]:
         return [value, shares.max().item()]
+
+    def is_foreign(self, truth: Self) -> bool:
+        return bool(truth.codes.min() >= len(self.classes))
 
     def doubts(self, truth: Self) -> Iterator[str]:
         known = len(self.classes)

@@ -33,6 +33,7 @@ class Multilabel(Task):
     by_position: bool = False
 
     name = "multilabel"
+    stored_keys = "marks labels"
 
     @classmethod
     def read(cls, labels: Any, name: str = "labels", rows: int | None = None) -> Self:
@@ -82,6 +83,16 @@ class Multilabel(Task):
     def followed_by(self, later: Self) -> Self:
         marks = np.pad(self.marks, ((0, 0), (0, len(later.labels) - len(self.labels))))
         return replace(later, marks=np.concatenate([marks, later.marks]))
+
+    def stored(self) -> tuple[Any, ...]:
+        return np.packbits(self.marks, axis=1), self.labels
+
+    @classmethod
+    def from_stored(cls, *values: Any) -> Self:
+        packed, labels = values
+        if packed.shape[1:] != (-(-len(labels) // 8),):
+            raise ValueError("its marks do not fit its labels")
+        return cls(np.unpackbits(packed, axis=1, count=len(labels)).view(bool), labels)
 
     @property
     def targets(self) -> np.ndarray:

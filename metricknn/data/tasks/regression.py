@@ -28,6 +28,7 @@ class Regression(Task):
     outputs: tuple[str, ...] | None = None
 
     name = "regression"
+    stored_keys = "numbers outputs"
 
     @classmethod
     def read(cls, labels: Any, name: str = "labels", rows: int | None = None) -> Self:
@@ -65,6 +66,14 @@ class Regression(Task):
 
     def followed_by(self, later: Self) -> Self:
         return replace(self, numbers=np.concatenate([self.numbers, later.numbers]))
+
+    def stored(self) -> tuple[Any, ...]:
+        return self.numbers, self.outputs
+
+    @classmethod
+    def from_stored(cls, *values: Any) -> Self:
+        numbers, outputs = values
+        return replace(cls.read(numbers, "its targets"), outputs=outputs)
 
     @property
     def targets(self) -> np.ndarray:

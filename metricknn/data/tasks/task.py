@@ -24,6 +24,8 @@ class Task(ABC):
     """The targets of some rows, and how such targets are read, stratified and predicted from neighbours."""
 
     name: ClassVar[str]
+    stored_keys: ClassVar[str]
+    """What a model file calls each of the `stored` values, with spaces between."""
 
     @classmethod
     @abstractmethod
@@ -41,6 +43,15 @@ class Task(ABC):
     @abstractmethod
     def followed_by(self, later: Self) -> Self:
         """These targets, and then some that have been `aligned` to them."""
+
+    @abstractmethod
+    def stored(self) -> tuple[Any, ...]:
+        """The arrays and plain values that a model file keeps."""
+
+    @classmethod
+    @abstractmethod
+    def from_stored(cls, *values: Any) -> Self:
+        """The targets of those `stored` values, once they have been checked."""
 
     def compacted(self) -> Self:
         """These targets without the classes that no row has."""
@@ -110,6 +121,10 @@ class Task(ABC):
     def cell(self, value: Any) -> Any:
         """One of the `values`, as a list or a scalar, in a single cell."""
         return ";".join(map(as_text, value)) if isinstance(value, list) else value
+
+    def is_foreign(self, truth: Self) -> bool:
+        """Whether none of the `aligned` targets ``truth`` could be predicted from these."""
+        return False
 
     def doubts(self, truth: Self) -> Iterator[str]:
         """Why a score of predictions from these targets may mislead, if ``truth`` holds the scored rows' own."""

@@ -1,0 +1,81 @@
+"""Warnings of one column that decides a score alone, and of near copies that flatter it."""
+
+import warnings
+
+import numpy as np
+
+from metricknn.data.data import Data
+from metricknn.data.rows import Selected, read
+from metricknn.scoring import Outcome
+from metricknn.search import Metric
+from metricknn.search.reducers.copies import CopyFinder
+from metricknn.transforms import Projection, TableEncoding
+from metricknn.transforms.scaling import Center
+
+_PAIRS = 128
+_NEARLY_ALL = 0.9
+_LEAST_ROWS = 30
+_WIDEST = 4000
+_FALSE_ALARMS = 0.001
+_POWERS = {"euclidean": 2.0, "sqeuclidean": 2.0, "manhattan": 1.0, "chebyshev": 2.0, "minkowski": 2.0}
+
+
+def warn_dominant_column(data: Data, projection: Projection, metric: Metric) -> None:
+    """Warn if one column makes up nearly all of the distance between most pairs of references."""
+    count, width = data.shape
+    keeps_columns = all(step.encodes or type(step) is Center for step in projection.steps)
+    if not keeps_columns or metric.name not in (*_POWERS, "cosine", "correlation") or metric.custom:
+        return
+    if count < _LEAST_ROWS or not 1 < projection.dim <= _WIDEST:
+        return
+    numbers = np.random.default_rng(0).integers(count, size=2 * _PAIRS)
+    rows = read(projection.view(Selected(data.rows, numbers))).astype(np.float64)
+    with np.errstate(all="ignore"):
+        gaps = np.abs(rows[:_PAIRS] - rows[_PAIRS:])
+        parts = (gaps / gaps.max(axis=1, keepdims=True)) ** (metric.p or _POWERS.get(metric.name, 2))
+        shares = np.median(np.nan_to_num(parts / parts.sum(axis=1, keepdims=True)), axis=0)
+    place = int(shares.argmax())
+    # Of two or three columns, one often leads by chance.
+    if shares[place] >= max(_NEARLY_ALL, 1 - 0.01 * (width - 1)):
+        sources = [np.r_[step.numbers, step.sources] for step in _encodings(projection)] or [np.arange(width)]
+        warnings.warn(
+            f"{data.schema.title(sources[0][place])} makes up {shares[place]:.0%} of a typical difference between rows, "
+            "so it decides nearly all of the distance; leave it out if it is an identifier, "
+            'or scale the columns with `norm="zscore"`',
+            stacklevel=3,
+        )
+
+
+def warn_telling_text(data: Data, projection: Projection) -> None:
+    """Warn of an encoded column whose category always gives the label, as a second spelling of the labels would."""
+    places = {place for step in _encodings(projection) for place in step.sources.tolist()}
+    for place in sorted(places) if len(data) >= _LEAST_ROWS else ():
+        pairs = np.unique(np.c_[read(data.rows)[:, place], data.task.targets], axis=0)
+        if len(pairs) == len(np.unique(pairs[:, 0])) <= len(data) / 5:
+            warnings.warn(
+                f"{data.schema.title(place)} gives the label of every training row by itself; "
+                "leave it out if it was derived from the labels",
+                stacklevel=3,
+            )
+
+
+def warn_near_copies(finder: CopyFinder, among_themselves: bool, outcome: Outcome | None) -> None:
+    """Warn of scored rows that nearly equal a reference which they meet. An ``outcome`` gives accuracy without them."""
+    copied = finder.nearest <= finder.radii(_FALSE_ALARMS)
+    near = np.flatnonzero(copied & (finder.nearest > 0))
+    if not len(near):
+        return
+    rows, originals = ("rows", "other rows") if among_themselves else ("test rows", "training rows")
+    effect = "which can flatter the score"
+    if outcome is not None and not copied.all():
+        hits = outcome.hits
+        effect += f" (accuracy is {hits.mean():.2%} with all copies and {hits[~copied].mean():.2%} without)"
+    warnings.warn(
+        f"{len(near):,} of {len(copied):,} {rows} are near copies of {originals}, {effect}; "
+        "audit lists them: drop them, or split with `groups`",
+        stacklevel=4,
+    )
+
+
+def _encodings(projection: Projection) -> list[TableEncoding]:
+    return [step for step in projection.steps[:1] if isinstance(step, TableEncoding)]

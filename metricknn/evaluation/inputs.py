@@ -1,0 +1,50 @@
+"""What `evaluate`, `tune`, `audit` and `study` do first with a caller's test rows."""
+
+import warnings
+from dataclasses import replace
+from typing import Any
+
+from metricknn.data.copies import copied_rows
+from metricknn.data.data import Data
+from metricknn.data.split import holds_classes_out
+
+
+def read_test(training: Data, queries: Any, labels: Any, groups: Any) -> Data | None:
+    """The test rows, aligned to the training rows; None if there are none."""
+    if queries is None and labels is None:
+        return None
+    test = None if queries is None else training.aligned(queries, labels, groups)
+    if test is None or test.labels is None:
+        raise ValueError("queries and query_labels go together: give both, or neither for leave-one-out")
+    return test
+
+
+def unseen_classes(training: Data, test: Data | None, validate: str) -> Data | None:
+    """The test rows with only their own classes, if none of those is among the training rows'."""
+    by_class = holds_classes_out(validate, training)
+    if test is None or not training.task.is_foreign(test.task):
+        return None
+    if not by_class:
+        names = test.task.class_names
+        raise ValueError(
+            f"the test rows share no class with the training rows: they have {names[-1]!r}, and the training rows "
+            f'{names[0]!r}; check that both write their labels alike, or give `validate="classes"` to score the '
+            "test rows among themselves"
+        )
+    return replace(test, labels=test.task.compacted())
+
+
+def warn_of_targets(training: Data, scored: Data | None) -> None:
+    """Warn of targets that would make a score mislead, such as classes that no training row has."""
+    for doubt in training.task.doubts((scored or training).task):
+        warnings.warn(doubt, stacklevel=3)
+
+
+def warn_of_copies(training: Data, test: Data | None) -> None:
+    """Warn of test rows that equal a training row."""
+    if test is not None and len(copies := copied_rows(training.rows, test.rows)):
+        warnings.warn(
+            f"{len(copies):,} of {len(test):,} test rows are exact copies of training rows (the first is test "
+            f"row {copies[0]}, counted from 0), which can flatter the score; drop them, or split with `groups`",
+            stacklevel=3,
+        )

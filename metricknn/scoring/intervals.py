@@ -1,0 +1,65 @@
+"""95% intervals from how much each row moves a figure. All are closed forms, so none needs a seed."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+_Z = 1.959963984540054
+
+
+class Estimate(NamedTuple):
+    """A score, or a difference of scores, with its 95% interval."""
+
+    value: float
+    low: float
+    high: float
+
+
+def variance(moves: np.ndarray, units: np.ndarray | None) -> float:
+    """The variance of a figure that each row moves by so much. With ``units``, a unit is what was sampled."""
+    moves = moves - moves.mean()
+    if units is None:
+        return float(moves @ moves)
+    totals = np.bincount(np.unique(units, return_inverse=True)[1], moves)
+    return float(totals @ totals) * len(totals) / (len(totals) - 1) if len(totals) > 1 else 0.0
+
+
+def sample_size(moves: np.ndarray, units: np.ndarray | None) -> int:
+    """How many independent things were sampled: rows, or units."""
+    return len(moves if units is None else np.unique(units))
+
+
+def quantile(size: float) -> float:
+    """The 97.5% point of Student's distribution for a sample of this size; for an endless one, the normal's."""
+    if size == np.inf:
+        return _Z
+    from scipy.special import stdtrit
+
+    return float(stdtrit(max(size - 1, 1), 0.975))
+
+
+def normal(value: float, moves: np.ndarray, units: np.ndarray | None) -> Estimate:
+    """Student's symmetric interval."""
+    half = quantile(sample_size(moves, units)) * variance(moves, units) ** 0.5
+    return Estimate(value, value - half, value + half)
+
+
+def log_normal(value: float, moves: np.ndarray, units: np.ndarray | None) -> Estimate:
+    """An interval that is symmetric in the logarithm, for a positive loss of which a few rows bear most."""
+    factor = float(np.exp(min(normal(value, moves, units).high / value - 1, 20))) if value > 0 else 1.0
+    return Estimate(value, value / factor, value * factor)
+
+
+def wilson(value: float, moves: np.ndarray, units: np.ndarray | None, most: float, biases: tuple = ()) -> Estimate:
+    """Wilson's interval for a share, at the effective sample size ``s (1 - s) / variance``, which is at most ``most``.
+
+    It also spans the intervals of the share after each of the ``biases`` has been added to it.
+    """
+    spread = variance(moves, units)
+    sampled = sample_size(moves, units)
+    z = quantile(np.inf if units is None else sampled)
+    size = min(most, value * (1 - value) / spread if spread > 1e-24 and 0 < value < 1 else sampled)
+    shares = (value + np.array([0, *biases])).clip(0, 1)
+    middles = (size * shares + z**2 / 2) / (size + z**2)
+    halves = z * np.sqrt(size * shares * (1 - shares) + z**2 / 4) / (size + z**2)
+    return Estimate(value, float(np.clip(min(middles - halves), 0, value)), float(np.clip(max(middles + halves), value, 1)))

@@ -1,0 +1,66 @@
+"""The one paired test. Every choice and every verdict between two things that were scored on the same rows uses it."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from metricknn.scoring.intervals import Estimate, quantile, sample_size, variance
+from metricknn.scoring.outcome import Outcome
+from metricknn.scoring.score import Score
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """A challenger against a baseline on the same rows.
+
+    Attributes:
+        score: The score's name, and ``gain`` how much better the challenger is in it, with a 95% interval.
+        wins: The rows on which the challenger does better, and ``losses`` those on which the baseline does.
+        p_value: Two-sided, by the ``test``: ``McNemar`` for accuracy on independent rows, and otherwise ``paired``,
+            which is Student's.
+        error: The standard error of the gain, from a sample of ``size`` rows or units.
+    """
+
+    score: str
+    gain: Estimate
+    wins: int
+    losses: int
+    p_value: float
+    test: str
+    error: float
+    size: float
+
+    @property
+    def finding(self) -> str:
+        """``better`` or ``worse`` if the interval excludes 0 and p is below 0.05; otherwise ``within noise``."""
+        if self.gain.low <= 0 <= self.gain.high or self.p_value >= 0.05:
+            return "within noise"
+        return "better" if self.gain.value > 0 else "worse"
+
+    def leads(self, errors: float) -> bool:
+        """Whether the gain is as sure as one of more than so many standard errors would be in a large sample."""
+        from scipy.special import ndtr, stdtrit
+
+        return self.size > 1 and bool(self.gain.value > stdtrit(self.size - 1, ndtr(errors)) * self.error)
+
+
+def paired(score: Score, baseline: Outcome, challenger: Outcome) -> Comparison:
+    """Compare two outcomes row by row. Where rows have units, a unit is what was sampled."""
+    from scipy.special import stdtr
+
+    challenger = score.counted(replace(challenger, units=baseline.units))
+    baseline = score.counted(baseline)
+    gain = score.sign * (score.value(challenger) - score.value(baseline))
+    moves = score.moves(challenger) - score.moves(baseline)
+    error = score.paired_variance(variance(moves, baseline.units), baseline, challenger) ** 0.5
+    margins = score.merits(challenger) - score.merits(baseline)
+    wins = int(np.sum(margins > 0))
+    losses = int(np.sum(margins < 0))
+    exact_p = score.exact_test(wins, losses) if baseline.units is None else None
+    size = sample_size(moves, baseline.units) if exact_p is None else np.inf
+    student_p = 2 * float(stdtr(max(size - 1, 1), -abs(gain) / max(error, 1e-300)))
+    centres = score.paired_centres(gain, baseline, challenger)
+    half = quantile(size) * error
+    interval = Estimate(gain, min(min(centres) - half, gain), max(max(centres) + half, gain))
+    p_value, test = (student_p, "paired") if exact_p is None else (exact_p, "McNemar")
+    return Comparison(score.name, interval, wins, losses, p_value, test, error, size)
