@@ -13,11 +13,12 @@ _NAMES_BY_MODULE = {
     "auditing": "Audit audit",
     "data.dataset": "Dataset load_dataset",
     "estimators": "KNNClassifier KNNRegressor MetricLearner NeighborsTransformer",
-    "evaluation": "Comparison Estimate Outcome Result Summary Validation compare evaluate",
+    "evaluation": "Result Summary Validation compare evaluate",
     "evaluation.ranking": "Ranking",
     "learning": "learn losses",
     "learning.pipeline_step": "Learner",
     "model": "Assessment Calibration Model Pipeline Predictions load",
+    "scoring": "Comparison Estimate Outcome",
     "search": "DeviceCheck Engine EngineOptions Index Metric Neighbors Reducer Slab Tally Vote "
     "bregman check_devices distance nearest within",
     "studies": "Study study",
@@ -36,9 +37,6 @@ if TYPE_CHECKING:
         NeighborsTransformer as NeighborsTransformer,
     )
     from metricknn.evaluation import (
-        Comparison as Comparison,
-        Estimate as Estimate,
-        Outcome as Outcome,
         Result as Result,
         Summary as Summary,
         Validation as Validation,
@@ -56,6 +54,7 @@ if TYPE_CHECKING:
         Predictions as Predictions,
         load as load,
     )
+    from metricknn.scoring import Comparison as Comparison, Estimate as Estimate, Outcome as Outcome
     from metricknn.search import (
         DeviceCheck as DeviceCheck,
         Engine as Engine,

@@ -10,7 +10,7 @@ Text after a colon in ``stage`` is a changing detail of one stage, as in ``"trai
 
 
 def named(progress: Progress, stage: str) -> Progress:
-    """The same, with every stage under one name."""
+    """A progress function that reports every stage under one name."""
     return lambda _, done, total: progress(stage, done, total)
 
 

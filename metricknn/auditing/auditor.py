@@ -7,19 +7,21 @@ import numpy as np
 
 from metricknn.auditing.labels import DEPTH, LabelChecker
 from metricknn.auditing.record import Audit
-from metricknn.data.targets import looks_measured
+from metricknn.data.data import Data
+from metricknn.data.split import Fold
+from metricknn.data.tasks import Classification
+from metricknn.data.units import Units
 from metricknn.data.validation import check_count
-from metricknn.evaluation import Outcome
-from metricknn.evaluation.data_warnings import warn_absent_classes
-from metricknn.evaluation.problem import Problem
+from metricknn.evaluation.inputs import read_test, warn_of_targets
 from metricknn.model import Pipeline
 from metricknn.progress import Progress, named, silent
-from metricknn.search import Engine, EngineOptions, Index, Metric, Neighbors
+from metricknn.scoring import Outcome, Search, Space, read_searches
+from metricknn.scoring.classes import ACCURACY
+from metricknn.scoring.score import Ballot
+from metricknn.search import Engine, EngineOptions, Metric, Neighbors, Vote
 from metricknn.search.reducers.copies import SCALE_RANK, CopyFinder
 from metricknn.search.reducers.stream import Collector
-from metricknn.transforms import Projection, TrainingRows
-from metricknn.transforms.encoding import as_table
-from metricknn.transforms.projection import fit_transforms
+from metricknn.transforms import Fitter, Projection
 
 _FALSE_COPIES = 0.05
 """How many pairs of unrelated rows chance may bring near enough to be listed."""
@@ -27,7 +29,7 @@ _FALSE_COPIES = 0.05
 
 def audit(
     references: Any,
-    labels: Any,
+    labels: Any = None,
     queries: Any = None,
     query_labels: Any = None,
     *,
@@ -54,7 +56,7 @@ def audit(
         k: The K of the test accuracy and of the Shapley values.
         metric: The distance. It and the keywords up to ``missing`` are those of `evaluate`.
         groups: Each reference's group. Rows of one group neither vouch for each other nor count as copies.
-        query_groups: Each query's group, for the intervals.
+        query_groups: Each query's group, whose references it does not meet.
         engine: The fields of `Engine`, such as ``backend`` and ``memory``.
 
     Example:
@@ -68,39 +70,46 @@ def audit(
     )
     k = check_count("k", k)
     settings = Engine(**engine)
-    references = as_table(references, "references", pipeline.transforms, categorical, missing)
-    problem = Problem.of(references, labels, queries, query_labels, groups, query_groups, "classification")
-    if looks_measured(problem.labels):
+    data = _classified(pipeline.read(references, categorical, missing), labels, groups)
+    test = read_test(data, queries, query_labels, query_groups)
+    known = data.task.require_classes("an audit")
+    if known.look_measured:
         warnings.warn("the labels look like measurements, but only classes can be checked; bin them", stacklevel=2)
-    count = len(problem.labels.codes)
-    if (problem.validation_groups == problem.validation_groups[0]).all():
+    units = Units(len(data), data.group_codes)
+    if units.most_neighbors < 1:
         raise ValueError("an audit compares each row with others, so it needs two rows, or two of the `groups`")
-    fitted = fit_transforms(pipeline.transforms, TrainingRows(problem.references, problem.labels, engine=settings))
-    if fitted.method is not None:
-        warnings.warn("a metric that was learned from these labels hides their mistakes", stacklevel=2)
-    warn_absent_classes(problem)
-    index = Index(fitted.view(problem.references), pipeline.metric, settings)
+    fitted = _fair_to(Fitter(data, engine=settings).fit(pipeline.transforms)[0], data, test)
+    warn_of_targets(data, test)
+    space = Space(data, fitted.view(data.rows), pipeline.metric, settings)
 
-    depth = min(DEPTH, problem.most_neighbors())
-    finder = CopyFinder(index.metric, count, count, depth)
-    checker = LabelChecker(problem.labels, finder)
-    nearest = Collector(count, min(depth, SCALE_RANK))
-    index.reduce([finder, checker, nearest], k=depth, groups=problem.groups, progress=named(progress, "checking rows"))
+    search = space.of_fold(Fold.among_all(units.codes))
+    depth = min(DEPTH, search.most_neighbors)
+    finder = CopyFinder(pipeline.metric, len(data), len(data), depth)
+    checker = LabelChecker(known, finder)
+    nearest = Collector(len(data), min(depth, SCALE_RANK))
+    search.reduce([finder, checker, nearest], depth, named(progress, "checking rows"))
     if finder.nearest.min() < 0:
-        message = f"no copies or leaks can be found under {index.metric.label}; choose another `metric`"
+        message = f"no copies or leaks can be found under {pipeline.metric.label}; choose another `metric`"
         warnings.warn(message, stacklevel=2)
-    duplicates, duplicate_distances = _duplicates(*_copies(finder, nearest.neighbors), problem.labels.codes)
+    if data.copies is not None and np.bincount(data.copies).max() > finder.rank:
+        # So many copies fill a row's list, and would vouch for each other.
+        apart = space.of_fold(Fold.among_all(data.units().codes))
+        apart.reduce([checker], min(depth, apart.most_neighbors), named(progress, "checking labels"))
+    pairs = _with_equal_rows(*_copies(finder, nearest.neighbors), data, data, finder)
+    duplicates, duplicate_distances = _duplicates(*pairs, known.codes)
 
     leaks = np.empty((0, 2), np.int64)
     leak_distances = np.empty(0)
     outcome = None
-    if problem.queries is not None:
-        testing = named(progress, "checking test rows")
-        leaks, leak_distances, outcome = _test(index, problem, fitted, min(k, count), testing)
+    if test is not None:
+        testing = space.of_test(test, fitted.view(test.rows))
+        outcome, finder, found = _test(testing, pipeline.metric, k, named(progress, "checking test rows"))
+        leaks, leak_distances = _with_equal_rows(*_copies(finder, found), test, data, finder)
     return Audit(
-        problem=problem,
+        training=data,
+        test=test,
         projection=fitted,
-        metric=index.metric,
+        metric=pipeline.metric,
         k=k,
         engine=settings,
         suspicion=checker.suspicion,
@@ -114,20 +123,56 @@ def audit(
     )
 
 
-def _test(
-    index: Index, problem: Problem, projection: Projection, k: int, progress: Progress
-) -> tuple[np.ndarray, np.ndarray, Outcome]:
-    """The leaks, their distances, and the answers at K."""
-    count = len(problem.labels.codes)
-    depth = min(SCALE_RANK, count)
-    finder = CopyFinder(index.metric, len(problem.truth), count, depth)
-    nearest = Collector(len(problem.truth), depth)
-    queries = projection.view(problem.scored_rows)
-    tally = index.tally(
-        problem.labels, queries, problem.truth, k_max=max(k, depth), k=k, reducers=[finder, nearest], progress=progress
-    )
-    assert tally.predictions is not None
-    return *_copies(finder, nearest.neighbors), Outcome(problem.truth, tally.predictions, problem.truth_groups)
+def _classified(data: Data, labels: Any, groups: Any) -> Data:
+    """The data with one class a row. The usual refusals would name `task`, which an audit lacks."""
+    try:
+        return data.labelled(labels, Classification.name, groups)
+    except (TypeError, ValueError) as error:
+        if "`task" not in str(error):
+            raise
+        fault = str(error).rpartition("; ")[0]
+        raise type(error)(f"{fault}; an audit checks one class a row, so audit each label on its own") from None
+
+
+def _fair_to(projection: Projection, data: Data, test: Data | None) -> Projection:
+    """The projection or, if it has learned from these labels, its steps from before that."""
+    if not projection.may_validate(data).all():
+        message = "a metric that was learned from these labels hides their mistakes, so the audit does without it"
+        warnings.warn(message, stacklevel=3)
+        return Projection(data.schema, projection.unsupervised_steps)
+    if test is not None:
+        projection.check_test_rows(test, data)
+    return projection
+
+
+def _test(search: Search, metric: Metric, k: int, progress: Progress) -> tuple[Outcome, CopyFinder, Neighbors]:
+    """The test rows' answers at K, what tells their copies, and their nearest references."""
+    count = len(search.truth.targets)
+    k = min(k, search.most_neighbors)
+    depth = min(SCALE_RANK, search.most_neighbors)
+    finder = CopyFinder(metric, count, len(search.known.targets), depth)
+    nearest = Collector(count, depth)
+    reading = read_searches([search], [ACCURACY], Ballot(Vote(), max(k, depth), k), progress, [finder, nearest])
+    return reading.outcome, finder, nearest.neighbors
+
+
+def _with_equal_rows(
+    pairs: np.ndarray, distances: np.ndarray, queries: Data, references: Data, finder: CopyFinder
+) -> tuple[np.ndarray, np.ndarray]:
+    """The pairs, and first those of equal rows that the distance does not put at 0, as cosine does not zero rows."""
+    if finder.nearest.min() < 0 or (queries is references and references.copies is None):
+        return pairs, distances
+    order = np.argsort(references.fingerprints, kind="stable")
+    places = np.searchsorted(references.fingerprints[order], queries.fingerprints)
+    originals = order[places.clip(max=len(order) - 1)]
+    missed = (references.fingerprints[originals] == queries.fingerprints) & (finder.nearest > 0)
+    if queries is references:
+        missed &= originals != np.arange(len(queries))
+    if queries.groups and references.groups:
+        missed &= queries.groups.codes != references.groups.codes[originals]
+    missed[pairs[:, 0]] = False
+    equal = np.c_[np.flatnonzero(missed), originals[missed]]
+    return np.concatenate([equal, pairs]), np.concatenate([np.zeros(len(equal)), distances])
 
 
 def _copies(finder: CopyFinder, neighbors: Neighbors) -> tuple[np.ndarray, np.ndarray]:

@@ -6,11 +6,13 @@ from functools import cached_property
 import numpy as np
 
 from metricknn.auditing.values import ShapleyValues
-from metricknn.evaluation import Estimate, Outcome
+from metricknn.data.data import Data
+from metricknn.data.tasks import Classification
+from metricknn.data.units import Units
 from metricknn.evaluation.findings import Findings
-from metricknn.evaluation.intervals import estimate
-from metricknn.evaluation.problem import Problem
 from metricknn.progress import Progress, named, silent
+from metricknn.scoring import Estimate, Outcome
+from metricknn.scoring.classes import ACCURACY
 from metricknn.search import Engine, Index, Metric, Neighbors
 from metricknn.transforms import Projection
 
@@ -31,12 +33,12 @@ class Audit(Findings):
             clash come first, and then the nearest. ``duplicate_distances`` is shaped (m,).
         leaks: Shaped (m, 2): a query and a row that it copies, the nearest first; ``leak_distances`` likewise.
         outcome: The answers of a uniform vote at ``k`` on the test rows, if there are any.
-        ids: What to call the rows in tables and files, and ``query_ids`` the queries; by default their numbers.
     """
 
     view_name = "audit"
 
-    problem: Problem
+    training: Data
+    test: Data | None
     projection: Projection
     metric: Metric
     k: int
@@ -49,13 +51,25 @@ class Audit(Findings):
     leaks: np.ndarray
     leak_distances: np.ndarray
     outcome: Outcome | None
-    ids: np.ndarray | None = None
-    query_ids: np.ndarray | None = None
+
+    @property
+    def labels(self) -> Classification:
+        """The labels that were checked."""
+        return self.training.task.require_classes("an audit")
+
+    @property
+    def scored(self) -> Data:
+        """The test rows or, without any, the rows themselves."""
+        return self.test or self.training
+
+    @property
+    def query_ids(self) -> np.ndarray | None:
+        return self.test and self.test.ids
 
     @property
     def suggested(self) -> np.ndarray:
         """Each row's likeliest label, shaped (n,). For most rows that is their own."""
-        return self.problem.labels.classes[self.suggested_codes]
+        return self.labels.classes[self.suggested_codes]
 
     @cached_property
     def ranking(self) -> np.ndarray:
@@ -70,22 +84,21 @@ class Audit(Findings):
     @property
     def clashing(self) -> np.ndarray:
         """For each of ``duplicates``, whether its two labels differ."""
-        first, second = self.problem.labels.codes[self.duplicates.T]
+        first, second = self.labels.codes[self.duplicates.T]
         return first != second
 
     @property
     def accuracy(self) -> Estimate | None:
         """On all test rows, with its 95% interval."""
-        return None if self.outcome is None else estimate(self.outcome)
+        return None if self.outcome is None else ACCURACY.estimate(self.outcome)
 
     @property
     def accuracy_without_leaks(self) -> Estimate | None:
         """On the test rows that copy no row; None if there are none."""
-        clean = np.setdiff1d(np.arange(len(self.problem.truth)), self.leaks[:, 0])
+        clean = np.setdiff1d(np.arange(len(self.scored)), self.leaks[:, 0])
         if self.outcome is None or not len(clean):
             return None
-        groups = None if self.outcome.groups is None else self.outcome.groups[clean]
-        return estimate(Outcome(self.outcome.truth[clean], self.outcome.predictions[clean], groups))
+        return ACCURACY.estimate(self.outcome.select(clean))
 
     @cached_property
     def values(self) -> np.ndarray:
@@ -97,11 +110,10 @@ class Audit(Findings):
 
     def compute_values(self, progress: Progress = silent) -> np.ndarray:
         """`values`, with a report of progress."""
-        problem = self.problem
-        groups = problem.validation_groups if problem.queries is None else None
-        reducer = ShapleyValues(problem.labels.codes, problem.truth, self.k, groups)
-        index = Index(self.projection.view(problem.references), self.metric, self.engine)
-        queries = self.projection.view(problem.scored_rows)
+        groups = None if self.test else Units(len(self.training), self.training.group_codes).codes
+        reducer = ShapleyValues(self.labels.codes, self.scored.task.targets, self.k, groups)
+        index = Index(self.projection.view(self.training.rows), self.metric, self.engine)
+        queries = self.projection.view(self.scored.rows)
         index.reduce([reducer], queries, k=len(self.suspicion), progress=named(progress, "valuing rows"))
         vars(self)["values"] = reducer.values
         vars(self).pop("sections", None)

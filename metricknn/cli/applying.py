@@ -18,7 +18,7 @@ from metricknn.cli.terminal import tell
 from metricknn.progress import Progress, silent
 
 if TYPE_CHECKING:
-    from metricknn.data.readers import FileRows, ReadOptions
+    from metricknn.data.data import Data
 
 
 class ModelCommand(CheckedCommand):
@@ -57,28 +57,19 @@ def read_model(path: str, memory: str | None) -> "mk.Model":
     return model
 
 
-def read_model_and_rows(
-    model_path: str, path: str, layout: dict[str, Any], memory: str | None
-) -> tuple["mk.Model", "FileRows"]:
-    """Load both, with the file's columns matched to the model's, and say what was read."""
-    model = read_model(model_path, memory)
-    return model, read_rows(model, path, layout, memory)
+def read_rows(
+    path: str, like: "Data | None", layout: dict[str, Any], memory: str | None, **labelling: Any
+) -> "mk.Dataset":
+    """A file's rows, with its columns matched to those of ``like``. It says what was read."""
+    from metricknn.data.dataset import read_data
+    from metricknn.report.text import counted
 
-
-def read_rows(model: "mk.Model", path: str, layout: dict[str, Any], memory: str | None) -> "FileRows":
-    """A file's rows, with its columns matched to the model's. It says what was read."""
-    from metricknn.data.readers import read_table
-
-    return told(path, read_table(path, _options_for(model, layout, memory)))
-
-
-def read_labelled_rows(
-    model: "mk.Model", path: str, labels: str | None, layout: dict[str, Any], memory: str | None
-) -> "FileRows":
-    """The same with their labels, which are the file's own or those of the file ``labels``."""
-    from metricknn.data.dataset import read_labelled
-
-    return told(path, read_labelled(path, labels, _options_for(model, layout, memory)))
+    dataset = read_data(path, like=like, memory=memory, **labelling, **layout)
+    rows, features = dataset.training.shape
+    tell(f"Read {path}: {counted(rows, 'row')}, {counted(features, 'feature')}")
+    for note in dataset.notes:
+        tell(with_flags(note))
+    return dataset
 
 
 def calibrating_command(model_path: str, *, fresh: bool) -> str:
@@ -87,30 +78,11 @@ def calibrating_command(model_path: str, *, fresh: bool) -> str:
     return f"metricknn calibrate {name}{' FRESH_LABELLED_ROWS' if fresh else ''} -o {name}"
 
 
-def _options_for(model: "mk.Model", layout: dict[str, Any], memory: str | None) -> "ReadOptions":
-    from metricknn.data.readers import ReadOptions
-
-    options = ReadOptions(**layout, memory=memory, task=model.task)
-    return options.for_queries(model.projection.features, model.feature_names, model.projection.column_types)
-
-
-def told(path: str, table: "FileRows") -> "FileRows":
-    """The table, once it has been said what was read."""
-    from metricknn.report.text import counted
-
-    rows, features = table.features.shape
-    tell(f"Read {path}: {counted(rows, 'row')}, {counted(features, 'feature')}")
-    for note in table.notes:
-        tell(with_flags(note))
-    return table
-
-
-def row_names(table: "FileRows", layout: dict[str, Any]) -> tuple[str, Iterable[Any]]:
-    """The first column of the output, and its heading: the identifiers, or else numbers from 0."""
-    if table.ids is None:
-        return "row", range(table.features.shape[0])
-    heading = layout["id_column"] or ""
-    return heading if heading.strip("-0123456789") else "id", table.ids
+def row_names(data: "Data") -> tuple[str, Iterable[Any]]:
+    """The heading of the output's first column, and that column: the identifiers, or else numbers from 0."""
+    if data.ids is None:
+        return "row", range(len(data))
+    return next(filter(None, data.columns.get("ids", ())), "id"), data.ids
 
 
 def progress_beside(output: str) -> AbstractContextManager[Progress]:

@@ -1,6 +1,5 @@
 """``metricknn audit``."""
 
-from dataclasses import replace
 from typing import Any
 
 import click
@@ -42,7 +41,7 @@ def command(
     dataset = read_data(data | {"split": data["test_size"] is not None}, engine)
     with scoring(dataset, data, engine) as shared:
         del shared["seed"]
-        found = replace(mk.audit(k=k, **settings, **shared), ids=dataset.ids, query_ids=dataset.query_ids)
+        found = mk.audit(k=k, **settings, **shared)
         if values:
             found.compute_values(shared["progress"])
     outputs.deliver(found, dataset)

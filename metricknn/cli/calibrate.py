@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from metricknn.cli import options
-from metricknn.cli.applying import ModelCommand, labels_option, new_model_option, read_labelled_rows, read_model
+from metricknn.cli.applying import ModelCommand, labels_option, new_model_option, read_model, read_rows
 from metricknn.cli.options import flag
 from metricknn.cli.progress import show_progress
 from metricknn.cli.terminal import tell
@@ -16,7 +16,7 @@ from metricknn.cli.terminal import tell
 @click.argument("path", metavar="[DATA]", required=False)
 @new_model_option
 @labels_option
-@flag("--groups", metavar="FILE", help="A group for each reference. None is judged by another of its group.")
+@flag("--groups", metavar="FILE", help="A group for each reference, in place of any that the model remembers.")
 @options.layout_options
 @options.engine_options
 def command(
@@ -33,23 +33,19 @@ def command(
     DATA holds fresh labelled rows, which guarantee the coverage; of a split file, its test rows are taken.
     Without DATA, the model's own references calibrate it.
     """
-    from metricknn.data.readers import ReadOptions, read_vector
+    from metricknn.data.readers import read_vector
     from metricknn.model.calibrating import NeedsFreshRows
 
     if labels and not path:
         raise ValueError("--labels are those of DATA; give DATA too, or leave them out")
     model = read_model(model_path, engine["memory"])
-    fresh: tuple[Any, ...] = ()
+    fresh = None
     if path:
-        table = read_labelled_rows(model, path, labels, layout, engine["memory"])
-        fresh = (table.features, table.labels)
-    kept_apart = None
-    if groups:
-        vector = read_vector(groups, None, ReadOptions(**layout))
-        kept_apart = vector.for_rows(model.references.shape[0], model.ids)
+        fresh = read_rows(path, model.data, layout, engine["memory"], labels=labels, need_labels=True).training
+    kept_apart = read_vector(groups, len(model.data), model.data.ids, **layout) if groups else None
     try:
         with show_progress() as progress:
-            model = model.calibrate(*fresh, groups=kept_apart, progress=progress, **engine)
+            model = model.calibrate(fresh, groups=kept_apart, progress=progress, **engine)
     except NeedsFreshRows as error:
         raise ValueError(f"{error}, given as DATA after the model") from error
     model.save(output)

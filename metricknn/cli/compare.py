@@ -53,10 +53,10 @@ def command(
     _check_same_rows(datasets)
     results = {}
     for done, (path, dataset) in enumerate(datasets.items()):
-        with scoring(dataset, data, engine) as shared:
+        with scoring(dataset, data, engine, evaluation) as shared:
             shared["progress"](f"embeddings: {path}", done, len(paths))
             tried = [
-                mk.evaluate(metric=metric, norm=norm, copies=place == 0, **evaluation, **shared)
+                mk.evaluate(metric=metric, norm=norm, copies=place == 0, **shared)
                 for place, (metric, norm) in enumerate(product(metrics, norms))
             ]
         results[path] = mk.Summary(tried).best
@@ -65,6 +65,8 @@ def command(
 
 def _check_same_rows(datasets: dict[str, "mk.Dataset"]) -> None:
     """By their labels, and by their identifiers and groups where both files have them."""
+    import numpy as np
+
     from metricknn.data.labels import as_text
 
     first_path, *others = datasets
@@ -73,6 +75,7 @@ def _check_same_rows(datasets: dict[str, "mk.Dataset"]) -> None:
         theirs = getattr(datasets[path], part)
         if ours is None or theirs is None or (part.endswith("ids") and ours.dtype.kind != theirs.dtype.kind):
             continue
+        ours, theirs = np.asarray(ours), np.asarray(theirs)
         # Files differ in how they store a label: 7, 7.0 or "7".
         if ours.tolist() != theirs.tolist() and list(map(as_text, ours.flat)) != list(map(as_text, theirs.flat)):
             differing = part.replace("query_", "test ")

@@ -1,6 +1,6 @@
 """What ``metricknn learn`` does differently for a file of pairs or triplets."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import metricknn as mk
@@ -29,7 +29,7 @@ class ConstraintFlags:
 
         path = self.pairs_file or str(self.triplets_file)
         arity = 2 if self.pairs_file else 3
-        found = read_constraints(path, arity, dataset.references.shape[0], dataset.ids, encoding)
+        found = read_constraints(path, arity, len(dataset.training), dataset.ids, encoding)
         tell(f"Read {found.summary}")
         return {"pairs": found.members, "similar": found.similar} if self.pairs_file else {"triplets": found.members}
 
@@ -48,7 +48,8 @@ def deliver_unlabelled(projection: "mk.Projection", dataset: "mk.Dataset", outpu
     from metricknn.evaluation.unlabelled import LearnedMetric
 
     if outputs.model:
-        model = mk.Pipeline(projection, k=1).fit(dataset.references, dataset.labels)
-        replace(model, feature_names=dataset.feature_names, ids=dataset.ids).save(outputs.model)
+        mk.Pipeline(projection, k=1).fit(dataset.training, dataset.training.row_names, task="classification").save(
+            outputs.model
+        )
         tell(f"Wrote {outputs.model}, for the commands transform and neighbors. Each row's label is its own name.")
     outputs.deliver(LearnedMetric(projection), dataset)

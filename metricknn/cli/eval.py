@@ -40,7 +40,7 @@ def command(
     K is chosen on the training rows, and the headline is the test score at that K. In a grid, each pipeline is tested
     against the first, and -o saves the one that validated best. Without DATA it runs on scikit-learn's digits.
     """
-    from metricknn.transforms.normalization import chain_name, parse_chain
+    from metricknn.transforms.names import chain_name, parse_chain
 
     distinct_norms = dict.fromkeys(chain_name(parse_chain(norm)) for norm in norms)
     grid = list(product(_metrics(**options.with_matrix(distances)), distinct_norms))
@@ -50,13 +50,13 @@ def command(
     dataset = read_data(data | {"task": task}, engine)
     evaluation |= {"task": task, "validate": validate}
     results = []
-    with scoring(dataset, data, engine) as shared:
+    with scoring(dataset, data, engine, evaluation) as shared:
         for done, (metric, norm) in enumerate(grid):
             if len(grid) > 1:
                 shared["progress"](f"pipelines: {metric.label}, norm {norm}", done, len(grid))
-            results.append(mk.evaluate(metric=metric, norm=norm, pca=pca, copies=done == 0, **evaluation, **shared))
+            results.append(mk.evaluate(metric=metric, norm=norm, pca=pca, copies=done == 0, **shared))
     summary = mk.Summary(results)
-    outputs.save_model(summary.best, dataset)
+    outputs.save_model(summary.best)
     outputs.deliver(summary, dataset)
 
 

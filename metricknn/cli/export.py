@@ -34,5 +34,5 @@ def command(model_path: str, output: str, dtype: str, memory: str | None) -> Non
         tell(f"Wrote {output}: {model.references.shape[0]:,} references, numbered from 0 in the model's order")
     else:
         model.export(output, dtype=dtype)
-        tell(f"Wrote {output}: it maps 'rows' of {model.projection.features:,} features to 'embeddings', in {dtype}")
+        tell(f"Wrote {output}: it maps 'rows' of {model.data.schema.width:,} features to 'embeddings', in {dtype}")
         say(f"The index must use this distance: {model.index_distance}")

@@ -4,7 +4,6 @@ import runpy
 import sys
 import traceback
 from collections.abc import Callable
-from dataclasses import replace
 from itertools import takewhile
 from pathlib import Path
 from typing import Any
@@ -91,8 +90,10 @@ def command(
     scikit-learn's digits. A file of pairs or triplets names rows of DATA by identifier, or by number from 0;
     DATA then needs no labels.
     """
-    from metricknn.evaluation.scores import check_score
+    from metricknn.data.tasks import task_named
     from metricknn.learning.methods import describe
+    from metricknn.learning.supervision.classes import SCORES
+    from metricknn.scoring import score_named
 
     settings = {name: value for name, value in flags.items() if value is not None}
     learner = _load_loss(method) if ":" in method or method.endswith(".py") else method
@@ -101,7 +102,7 @@ def command(
     if task is None and "classes" not in row.takes:
         task = "regression"
     mk.Vote(evaluation["vote"], evaluation["temperature"], evaluation["ties"], evaluation["class_weight"])
-    check_score(evaluation["score"], task or "classification")
+    goal = score_named(evaluation["score"], task_named(task))
     outputs.check_k(evaluation["k"], evaluation["cv"])
     if constraints and data["test_size"]:
         raise ValueError("pairs and triplets name the rows of DATA, so it is not split; give test rows with --test")
@@ -109,32 +110,34 @@ def command(
     if constraints:
         settings |= constraints.read(dataset, data["encoding"])
     else:
-        score = "map-at-r" if evaluation["score"] == "map-at-r" else None
-        settings |= {"labels": dataset.labels, "task": task, "validate": validate, "score": score}
-    if outputs.csv and not dataset.labelled:
+        settings |= {
+            "validate": validate,
+            "score": goal.name if goal.by_k is not goal and goal.name in SCORES else None,
+        }
+    labelled = dataset.training.labels is not None
+    if outputs.csv and not labelled:
         raise ValueError("--csv holds accuracies, but the rows have no labels; give --labels, or use --json")
-    if not dataset.labelled and (task or validate != "rows"):
+    if not labelled and (task or validate != "rows"):
         raise ValueError("--task and --validate are about labels, but the rows have none; leave them out")
-    with scoring(dataset, data, engine) as shared:
-        settings |= {name: shared[name] for name in ("groups", "seed", "progress", *engine)}
-        projection = mk.learn(dataset.references, method=learner, **settings)
-        if dataset.labelled:
-            shared |= evaluation | {"task": task, "validate": validate}
+    with scoring(dataset, data, engine, evaluation | {"validate": validate}) as shared:
+        settings |= {name: shared[name] for name in ("seed", "progress", *engine)}
+        projection = mk.learn(dataset.training, method=learner, **settings)
+        if labelled:
             baseline = mk.evaluate(projection=_without_learning(projection), **shared)
             learned = mk.evaluate(projection=projection, copies=False, **shared)
-    if dataset.labelled:
-        outputs.save_model(learned, dataset)
+    if labelled:
+        outputs.save_model(learned)
         outputs.deliver(mk.Summary([baseline, learned]), dataset)
     else:
         deliver_unlabelled(projection, dataset, outputs)
 
 
 def _without_learning(projection: "mk.Projection") -> "mk.Projection":
-    """The same normalisation. Plain k-NN needs no SVD of sparse rows, and does better without one."""
+    """The projection's normalisation alone. Plain k-NN needs no SVD of sparse rows, and does better without one."""
     from metricknn.transforms.linear import Linear
 
-    steps = tuple(takewhile(lambda step: not isinstance(step, Linear), projection.before.steps))
-    return mk.Projection(projection.features, replace(projection.before, steps=steps))
+    steps = tuple(takewhile(lambda step: not isinstance(step, Linear), projection.unsupervised_steps))
+    return mk.Projection(projection.schema, steps)
 
 
 def _load_loss(reference: str) -> Callable[..., Any]:

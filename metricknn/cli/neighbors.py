@@ -1,7 +1,7 @@
 """``metricknn neighbors``."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import dataclass
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
@@ -10,37 +10,33 @@ from click.core import ParameterSource
 
 import metricknn as mk
 from metricknn.cli import options
-from metricknn.cli.applying import deliver_csv, progress_beside, read_model, read_rows, row_names, told
+from metricknn.cli.applying import deliver_csv, progress_beside, read_model, read_rows, row_names
 from metricknn.cli.options import flag
 from metricknn.cli.paths import OUTPUT, CheckedCommand
 from metricknn.cli.terminal import tell
 from metricknn.progress import Progress
 
 if TYPE_CHECKING:
-    import numpy as np
-
-    from metricknn.data.readers import FileRows
+    from metricknn.data.data import Data
+    from metricknn.search import Searcher
 
 _DEFAULT_K = 10
 
 
 @dataclass(frozen=True)
 class Search:
-    """An index with what its references are called, and the projected queries with their table, if there are any."""
+    """The references with their searcher, and any queries with their projected rows."""
 
-    index: "mk.Index"
-    ids: "np.ndarray | None"
-    labels: "np.ndarray | None"
-    queries: Any = None
-    table: "FileRows | None" = None
+    references: "Data"
+    searcher: "Searcher"
+    queries: "Data | None"
+    projected: Any
 
-    def query_names(self, layout: dict[str, Any]) -> tuple[str, Iterable[Any]]:
-        """As `row_names`. Without queries, those of the references."""
-        if self.table is not None:
-            return row_names(self.table, layout)
-        if self.ids is not None:
-            return "id", self.ids
-        return "row", range(self.index.references.shape[0])
+    @classmethod
+    def of(
+        cls, references: "Data", searcher: "Searcher", projection: "mk.Projection", queries: "Data | None"
+    ) -> "Search":
+        return cls(references, searcher, queries, queries and projection.view(queries.rows))
 
 
 @click.command("neighbors", cls=CheckedCommand)
@@ -70,7 +66,7 @@ def command(
     Writes CSV with a line for each pair: the row, the rank from 1, the neighbour, the distance and any label.
     In a table, --id-column and --label-column name those columns. Rows without identifiers go by their numbers from 0.
     """
-    from metricknn.model.file import is_model
+    from metricknn.model.storage import is_model
     from metricknn.report.text import counted
 
     if k is not None and radius is not None:
@@ -80,22 +76,25 @@ def command(
         search = _search_of_model(path, queries_path, layout, engine)
     else:
         search = _search_of_data(path, queries_path, space, layout | for_tables, engine)
-    references = search.index.references.shape[0]
-    heading, names = search.query_names(layout)
+    references = search.references
+    task = references.labels
+    labels = None if task is None or task.values.ndim > 1 else task.values
+    heading, names = row_names(search.queries or references)
     header = [heading, "rank", "neighbor", "distance"]
-    if search.labels is not None:
+    if labels is not None:
         header.append("label")
     if k is None:
-        k = max(min(_DEFAULT_K, references - (search.queries is None)), 1)
+        k = max(min(_DEFAULT_K, len(references) - (search.queries is None)), 1)
+    ids = references.row_names
     pairs = 0
 
     def lines(progress: Progress) -> Iterator[list[Any]]:
         nonlocal pairs
         for name, found in zip(names, _lists(search, k, radius, progress), strict=True):
             pairs += len(found.indices)
-            columns = [found.indices if search.ids is None else search.ids[found.indices], found.distances]
-            if search.labels is not None:
-                columns.append(search.labels[found.indices])
+            columns = [ids[found.indices], found.distances]
+            if labels is not None:
+                columns.append(labels[found.indices])
             for rank, cells in enumerate(zip(*(column.tolist() for column in columns), strict=True), 1):
                 yield [name, rank, *cells]
 
@@ -110,10 +109,10 @@ def command(
 def _lists(search: Search, k: int, radius: float | None, progress: Progress) -> Iterator["mk.Neighbors"]:
     """Each query's neighbours in turn."""
     if radius is None:
-        for _, slab in search.index.stream(search.queries, k=k, progress=progress):
+        for _, slab in search.searcher.stream(search.projected, k=k, progress=progress):
             yield from map(mk.Neighbors, *slab)
         return
-    graph = search.index.within(search.queries, radius=radius, progress=progress)
+    graph = search.searcher.within(search.projected, radius=radius, progress=progress)
     for start, stop in pairwise(graph.indptr):
         yield mk.Neighbors(graph.data[start:stop], graph.indices[start:stop])
 
@@ -126,32 +125,24 @@ def _refuse_flags(names: list[str], path: str) -> None:
 
 def _search_of_model(path: str, queries_path: str | None, layout: dict[str, Any], engine: dict[str, Any]) -> Search:
     model = read_model(path, engine["memory"])
-    index = model.segments.whole(mk.Engine(**engine))
-    labels = model.labels.classes[model.labels.codes]
-    labels = labels if labels.ndim == 1 else None
-    if queries_path is None:
-        return Search(index, model.ids, labels)
-    table = read_rows(model, queries_path, layout, engine["memory"])
-    return Search(index, model.ids, labels, model.projection.view(table.features), table)
+    queries = None if queries_path is None else read_rows(queries_path, model.data, layout, engine["memory"]).training
+    return Search.of(model.data, model.segments.whole(mk.Engine(**engine)), model.projection, queries)
 
 
 def _search_of_data(
     path: str, queries_path: str | None, space: dict[str, Any], layout: dict[str, Any], engine: dict[str, Any]
 ) -> Search:
-    from metricknn.data.readers import ReadOptions, read_table
-    from metricknn.transforms.projection import fit_transforms
+    from metricknn.transforms import Fitter
 
     pipeline = mk.Pipeline.of(**options.with_matrix(space))
-    reading = ReadOptions(**layout, memory=engine["memory"])
-    data = told(path, read_table(path, reading))
-    table = data.test
+    dataset = read_rows(path, None, layout, engine["memory"])
+    references = dataset.training
+    queries = dataset.test
     if queries_path is not None:
-        if data.feature_names:  # the queries' features are then found by name, and they need have no labels
-            reading = replace(reading, label_column=None)
-        table = told(queries_path, read_table(queries_path, data.options_for_queries(reading)))
-    elif table is not None:
-        tell(f"{path} is split, so its {table.count:,} test rows are the queries.")
-    projection = fit_transforms(pipeline.transforms, mk.TrainingRows(data.features))
-    index = mk.Index(projection.view(data.features), pipeline.metric, **engine)
-    labels = data.labels if data.labels is not None and data.labels.shape == (data.count,) else None
-    return Search(index, data.ids, labels, table and projection.view(table.features), table)
+        if references.schema.names:  # the queries' features are then found by name, and they need have no labels
+            layout = layout | {"label_column": None}
+        queries = read_rows(queries_path, references, layout, engine["memory"]).training
+    elif queries is not None:
+        tell(f"{path} is split, so its {len(queries):,} test rows are the queries.")
+    projection, rows = Fitter(references).fit(pipeline.transforms)
+    return Search.of(references, mk.Index(rows, pipeline.metric, **engine), projection, queries)

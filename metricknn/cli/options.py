@@ -36,7 +36,13 @@ def gathered(keyword: str, *decorators: Decorator, into: Callable[..., Any] = di
 
 
 _LAYOUT_FLAGS = (
-    flag("--label-column", metavar="NAME", help="The column or array of labels; a number counts columns from 1."),
+    flag(
+        "--label-column",
+        metavar="NAME",
+        multiple=True,
+        callback=lambda context, parameter, names: names if len(names) > 1 else next(iter(names), None),
+        help="The column or array of labels; a number counts columns from 1. Repeatable for several outputs.",
+    ),
     flag("--id-column", metavar="NAME", help="The column or array of identifiers, which is not a feature."),
     flag("--features", metavar="NAME", help="The array or list column of features, where a file has several."),
     flag("--drop-column", "drop", metavar="NAME", multiple=True, help="Leave a column out. Repeatable."),
@@ -60,6 +66,7 @@ _SPLIT_FLAGS = (
     flag("--test-labels", metavar="FILE", help="The labels of --test, where it does not hold them."),
     flag("--test-size", type=float, help="The share of each class to test on; 0 for none.  [default: 0.4]"),
     flag("--groups", metavar="NAME|FILE", help="A column, array or file of groups that no split may divide."),
+    flag("--time-column", metavar="NAME", help="Split and fold in time order: earlier rows teach, later rows judge."),
     table_options,
     flag("--seed", default=0, help="Seeds every split, fold and batch."),
     *_LAYOUT_FLAGS,
@@ -73,7 +80,7 @@ data_options = gathered(
 """Passes ``data``, for `read_data`. The seed is ``data["seed"]``."""
 
 split_options = gathered("data", *_SPLIT_FLAGS)
-"""The same without ``path`` and ``test``, for a command that reads several files."""
+"""Passes ``data`` without ``path`` and ``test``, for a command that reads several files."""
 
 memory_option = flag("--memory", metavar="SIZE", help="A bound on working memory, such as 1GB; .npy and HDF5 stream.")
 engine_options = gathered(
@@ -143,8 +150,9 @@ def with_matrix(settings: dict[str, Any]) -> dict[str, Any]:
 k_max_option = flag("--k-max", type=int, help="Score every K up to this.  [default: 100, or fewer on a small set]")
 cv_option = flag("--cv", metavar="loo|N|none", default="loo", callback=_parse_cv, help="How K is chosen.")
 _SCORE_HELP = (
-    "What is optimised: accuracy, balanced-accuracy, macro-f1, log-loss or map-at-r. For numbers it is r2; "
-    "for several labels, accuracy, micro-f1, macro-f1 or label-accuracy."
+    "What is optimised: accuracy, balanced-accuracy, macro-f1, roc-auc, log-loss or map-at-r. For numbers, r2, "
+    "rmse or mae; "
+    "for several labels, accuracy, micro-f1, macro-f1, label-accuracy or roc-auc."
 )
 task_option = flag("--task", metavar="regression|multilabel", help="Predict numbers, or several labels a row.")
 validate_option = flag(

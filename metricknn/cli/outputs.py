@@ -1,6 +1,6 @@
 """The flags that say where results go, for the commands that end in a verdict."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -40,16 +40,15 @@ class Outputs:
         if self.model and k is None and cv is None:
             raise ValueError("-o saves a model, and a model needs a K; give --k, or let --cv choose one")
 
-    def save_model(self, result: "mk.Result", dataset: "mk.Dataset") -> None:
+    def save_model(self, result: "mk.Result") -> None:
         """Write the result's pipeline, calibrated where it can be, if ``-o`` asks for it."""
         from metricknn.model.tables import without_unused_text
 
         if self.model is None:
             return
-        if result.task == "classification":
-            tell("Calibrating the model")
+        tell("Making the model")
         model = result.calibrated_model or result.model
-        without_unused_text(replace(model, feature_names=dataset.feature_names, ids=dataset.ids)).save(self.model)
+        without_unused_text(model).save(self.model)
         calibrated = f", calibrated on {model.calibration.source}" if model.calibration else ""
         tell(f"Wrote {self.model}: {result.name}, K={result.k}{calibrated}")
         if not calibrated and model.task == "classification":
@@ -106,7 +105,7 @@ page_options = gathered("outputs", *_PAGE_FLAGS, into=Outputs)
 """Passes ``outputs``, an `Outputs`."""
 
 report_options = gathered("outputs", *_REPORT_FLAGS, into=Outputs)
-"""The same, for a command that scores pipelines at each K."""
+"""Passes ``outputs``, for a command that scores pipelines at each K."""
 
 output_options = gathered(
     "outputs",
@@ -115,4 +114,4 @@ output_options = gathered(
     *_REPORT_FLAGS,
     into=Outputs,
 )
-"""The same, for a command that ends with one pipeline."""
+"""Passes ``outputs``, for a command that ends with one pipeline."""

@@ -17,8 +17,7 @@ class CheckedCommand(click.Command):
 
     def invoke(self, ctx: click.Context) -> Any:
         from metricknn.data.files import check_outputs
-        from metricknn.data.readers.awa2 import awa2_files
-        from metricknn.data.readers.signatures import parquet_parts
+        from metricknn.data.readers import files_behind
 
         ctx.meta["running"] = ctx  # for `with_flags`, which may be called once this context has ended
         outputs = []
@@ -34,6 +33,6 @@ class CheckedCommand(click.Command):
             elif isinstance(parameter, click.Argument) or "FILE" in str(parameter.metavar):
                 for name in names:
                     loss_file = name.rpartition(":")[0]
-                    inputs += [Path(name), Path(loss_file), *(awa2_files(Path(name)) or parquet_parts(Path(name)))]
+                    inputs += [Path(name), Path(loss_file), *files_behind(name)]
         check_outputs(outputs, inputs)
         return super().invoke(ctx)

@@ -56,37 +56,36 @@ def command(
 
     model = read_model(model_path, engine["memory"])
     columns = Columns(model, **wanted)
-    if columns.all_shares and model.task == "regression":
+    if columns.all_shares and not len(model.classes):
         raise ValueError("--all-shares needs classes or labels, but the model predicts numbers; leave it out")
     if columns.assessed:
         _check_calibration(model, model_path, columns.reject)
-    table = read_rows(model, path, layout, engine["memory"])
-    heading, names = row_names(table, layout)
+    queries = read_rows(path, model.data, layout, engine["memory"]).training
+    heading, names = row_names(queries)
     with progress_beside(output) as progress:
         runs: Iterable[tuple[mk.Predictions, mk.Assessment | None]]
         if columns.assessed:
-            runs = model.stream_assessed(table.features, coverage=columns.coverage, progress=progress, **engine)
+            runs = model.stream_assessed(queries, coverage=columns.coverage, progress=progress, **engine)
         else:
-            runs = ((run, None) for run in model.stream(table.features, progress=progress, **engine))
+            runs = ((run, None) for run in model.stream(queries, progress=progress, **engine))
         cells = (row for run, seen in runs for row in columns.cells(run, seen))
         deliver_csv(output, [heading, *columns.header], ([name, *row] for name, row in zip(names, cells, strict=True)))
     if output != "-":
-        tell(f"Wrote {output}: {counted(table.count, 'prediction')}")
+        tell(f"Wrote {output}: {counted(len(queries), 'prediction')}")
     if columns.reject:
-        rows = counted(table.count, "row")
+        rows = counted(len(queries), "row")
         tell(f"No label for {columns.rejected:,} of {rows}, whose familiarity is under {columns.reject:g}")
 
 
 def _check_calibration(model: "mk.Model", model_path: str, reject: float | None) -> None:
-    from metricknn.model.calibrating import not_learned_from
+    from metricknn.model.calibrating import own_judges
     from metricknn.model.calibration import rows_needed
 
-    if model.task != "classification":
-        raise ValueError(f"--coverage and --reject need one class a row, but the model's task is {model.task}")
+    model.data.task.require_classes("each of --coverage and --reject")
     if model.calibration is None:
-        remedy = calibrating_command(model_path, fresh=not len(not_learned_from(model)))
+        remedy = calibrating_command(model_path, fresh=not len(own_judges(model)))
         raise ValueError(f"{model_path} is not calibrated, which --coverage and --reject need; run: {remedy}")
-    rows = len(model.calibration.remoteness)
+    rows = len(model.calibration.novelty)
     if reject and reject <= 1 / (rows + 1):
         warnings.warn(
             f"{rows:,} calibrating rows are too few to find any row less familiar than {reject:g}; "
@@ -115,7 +114,7 @@ class Columns:
         from metricknn.data.labels import as_text
 
         classes = list(map(as_text, self.model.classes.tolist()))
-        header = self._answer_header()
+        header = self.model.data.task.headings
         if self.assessed:
             header += ["confidence", "familiarity"]
         if self.coverage is not None:
@@ -132,7 +131,7 @@ class Columns:
     def cells(self, run: "mk.Predictions", seen: "mk.Assessment | None") -> Iterator[list[Any]]:
         """Each row of a run, in the order of the `header`."""
         for row, label in enumerate(run.labels.tolist()):
-            cells = self._answer(label, run.shares[row].max(initial=0).item())
+            cells = self.model.data.task.cells(label, run.shares[row])
             if seen is not None:
                 winner = run.shares[row].argmax()
                 familiarity = seen.familiarity[row].item()
@@ -151,30 +150,6 @@ class Columns:
                 cells += self._neighbors(run.neighbors, row)
             yield cells
 
-    def _answer_header(self) -> list[str]:
-        if self.model.task == "classification":
-            return ["label", "share"]
-        if self.model.task == "multilabel":
-            return ["labels"]
-        outputs = self.model.labels.classes[0].size
-        return ["prediction"] if outputs == 1 else [f"prediction_{output + 1}" for output in range(outputs)]
-
-    def _answer(self, label: Any, share: float) -> list[Any]:
-        if self.model.task == "classification":
-            return [label, share]
-        if self.model.task == "multilabel":
-            return [self._in_one_cell(label)]
-        return label if isinstance(label, list) else [label]
-
-    def _in_one_cell(self, label: Any) -> Any:
-        """A row of numbers, or the labels that a row of booleans marks, as text. Any other label as it is."""
-        from metricknn.data.labels import as_text
-
-        if not isinstance(label, list):
-            return label
-        items = self.model.classes[label].tolist() if self.model.task == "multilabel" else label
-        return _SEPARATOR.join(map(as_text, items))
-
     def _set(self, seen: "mk.Assessment", row: int) -> list[Any]:
         """Its labels in one cell, the likeliest first, and their number."""
         from metricknn.data.labels import as_text
@@ -189,7 +164,7 @@ class Columns:
     def _neighbors(self, found: "mk.Neighbors", row: int) -> list[Any]:
         model = self.model
         indices = found.indices[row]
-        names = indices if model.ids is None else model.ids[indices]
-        labels = map(self._in_one_cell, model.labels.classes[model.labels.codes[indices]].tolist())
+        names = indices if model.data.ids is None else model.data.ids[indices]
+        labels = map(model.data.task.cell, model.data.task.select(indices).values.tolist())
         triples = zip(names.tolist(), labels, found.distances[row].tolist(), strict=True)
         return [cell for triple in triples for cell in triple]

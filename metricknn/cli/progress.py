@@ -44,12 +44,12 @@ class _Bars:
     def __call__(self, stage: str, done: int, total: int) -> None:
         name = stage.partition(":")[0]
         current = None
-        for task in self.display.tasks:
-            same_stage = task.fields["name"] == name
-            if same_stage and done >= task.completed:
-                current = task.id
-            elif same_stage or task.finished:
-                self.display.remove_task(task.id)
+        for bar in self.display.tasks:
+            same_stage = bar.fields["name"] == name
+            if same_stage and done >= bar.completed:
+                current = bar.id
+            elif same_stage or bar.finished:
+                self.display.remove_task(bar.id)
         if current is None:
             current = self.display.add_task("", total=None, name=name)
         self.display.update(current, description=one_line(stage), completed=done, total=total or None)

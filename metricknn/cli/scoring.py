@@ -5,13 +5,14 @@ from contextlib import contextmanager
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
 import metricknn as mk
 from metricknn.cli.progress import show_progress
 from metricknn.cli.spelling import with_flags
 from metricknn.cli.terminal import tell
 
-_ROWS = ("references", "labels", "queries", "query_labels", "groups", "query_groups")
+_FOLDS_IN_TIME = 5
 
 
 def read_data(data: dict[str, Any], engine: dict[str, Any]) -> "mk.Dataset":
@@ -25,8 +26,26 @@ def read_data(data: dict[str, Any], engine: dict[str, Any]) -> "mk.Dataset":
 
 
 @contextmanager
-def scoring(dataset: "mk.Dataset", data: dict[str, Any], engine: dict[str, Any]) -> Iterator[dict[str, Any]]:
-    """Show progress. Yields the keywords that `evaluate`, `tune` and `study` share: rows, engine, seed and progress."""
+def scoring(
+    dataset: "mk.Dataset", data: dict[str, Any], engine: dict[str, Any], settings: dict[str, Any] | None = None
+) -> Iterator[dict[str, Any]]:
+    """Show progress. Yields the ``settings`` with the keywords that all verbs share: rows, engine, seed and progress."""
+    shared = {
+        "references": dataset.training,
+        "queries": dataset.test,
+        "seed": data["seed"],
+        **engine,
+        **(settings or {}),
+    }
+    if dataset.times is not None and shared.get("cv"):
+        shared["cv"] = _in_time_order(dataset, shared["cv"])
     with show_progress() as progress:
-        rows = {name: getattr(dataset, name) for name in _ROWS}
-        yield {**rows, **engine, "seed": data["seed"], "progress": progress}
+        yield shared | {"progress": progress}
+
+
+def _in_time_order(dataset: "mk.Dataset", cv: str | int) -> object:
+    from metricknn.data.time_order import TimeOrder
+
+    if cv == "loo" and click.get_current_context().get_parameter_source("cv") is not ParameterSource.DEFAULT:
+        raise ValueError("leave-one-out would let later rows teach; with --time-column, give --cv a number of folds")
+    return TimeOrder(dataset.times, _FOLDS_IN_TIME if isinstance(cv, str) else cv)

@@ -15,7 +15,7 @@ _UNBOUNDED = 10_000
 
 
 class FlaggedFindings(Findings):
-    """The same findings, whose advice names flags."""
+    """Findings whose advice names flags in the place of keywords."""
 
     def __init__(self, findings: Findings) -> None:
         self.findings = findings

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from metricknn.cli import options
-from metricknn.cli.applying import deliver_csv, model_arguments, progress_beside, read_model_and_rows, row_names
+from metricknn.cli.applying import deliver_csv, model_arguments, progress_beside, read_model, read_rows, row_names
 from metricknn.cli.paths import OUTPUT, CheckedCommand
 from metricknn.cli.terminal import say, tell
 
@@ -33,14 +33,15 @@ def command(model_path: str, path: str, output: str, float32: bool, layout: dict
     suffixes = [".npy"] if float32 else [".npy", ".csv"]
     if suffix not in suffixes:
         raise ValueError(f"cannot write {output}: give -o a name that ends in {' or '.join(suffixes)}")
-    model, table = read_model_and_rows(model_path, path, layout, memory)
-    rows = model.view(table.features)
+    model = read_model(model_path, memory)
+    data = read_rows(path, model.data, layout, memory).training
+    rows = model.view(data)
     announce_dense(rows, "transform")
     if suffix == ".npy":
         with progress_beside(output) as progress, atomic_output(output) as draft, draft.open("wb") as file:
             write_npy(file, rows, "float32" if float32 else "float64", progress)
     else:
-        heading, names = row_names(table, layout)
+        heading, names = row_names(data)
         values = (row.tolist() for _, block in blocks(rows) for row in block.astype(float))
         header = [heading, *(f"x{number}" for number in range(rows.shape[1]))]
         deliver_csv(output, header, ([name, *row] for name, row in zip(names, values, strict=True)))

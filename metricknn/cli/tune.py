@@ -46,9 +46,9 @@ def command(
     dataset = _read_with_text(data | {"task": settings["task"]}, engine)
     if methods:
         settings["methods"] = [method for method in methods if method != "none"]
-    with scoring(dataset, data, engine) as shared:
-        tuning = mk.tune(**settings, **shared)
-    outputs.save_model(tuning.winner, dataset)
+    with scoring(dataset, data, engine, settings) as shared:
+        tuning = mk.tune(**shared)
+    outputs.save_model(tuning.winner)
     outputs.deliver(tuning, dataset)
 
 

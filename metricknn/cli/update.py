@@ -1,6 +1,5 @@
 """``metricknn update``."""
 
-import csv
 import os
 from typing import Any
 
@@ -13,13 +12,11 @@ from metricknn.cli.applying import (
     calibrating_command,
     labels_option,
     new_model_option,
-    read_labelled_rows,
     read_model,
+    read_rows,
 )
 from metricknn.cli.options import flag
 from metricknn.cli.terminal import tell
-
-_ARRAYS = (".npy", ".npz", ".parquet", ".pq", ".mat", ".h5", ".hdf5")
 
 
 @click.command("update", cls=ModelCommand)
@@ -45,7 +42,7 @@ def command(
     Rows are removed first, so one run can replace a row.
     """
     from metricknn.data.labels import as_text
-    from metricknn.model.calibrating import not_learned_from
+    from metricknn.model.calibrating import own_judges
     from metricknn.report.text import counted
 
     if not add and not remove:
@@ -59,17 +56,17 @@ def command(
         model = model.remove([name for given in remove for name in _ids(given, old, layout)])
         done.append(f"Removed {counted(len(old.reference_ids) - len(model.reference_ids), 'reference')}")
     if add:
-        table = read_labelled_rows(model, add, labels, layout, memory)
-        model = model.add(table.features, table.labels, ids=table.ids)
-        new_ids = list(map(as_text, model.reference_ids[-table.count :].tolist()))
-        named = f"id {new_ids[0]}" if table.count == 1 else f"ids {new_ids[0]} to {new_ids[-1]}"
-        done.append(f"Added {counted(table.count, 'reference')}, with the {named}")
+        rows = read_rows(add, model.data, layout, memory, labels=labels, need_labels=True).training
+        model = model.add(rows)
+        new_ids = list(map(as_text, model.reference_ids[-len(rows) :].tolist()))
+        named = f"id {new_ids[0]}" if len(rows) == 1 else f"ids {new_ids[0]} to {new_ids[-1]}"
+        done.append(f"Added {counted(len(rows), 'reference')}, with the {named}")
     model.save(output)
     for line in (*done, *_changes_of_class(old, model)):
         tell(line)
     tell(f"Wrote {output}: {model}")
     if model.calibration is not None:
-        renewal = calibrating_command(output, fresh=not len(not_learned_from(model)))
+        renewal = calibrating_command(output, fresh=not len(own_judges(model)))
         tell(f"It keeps its calibration from before the update. To renew that, run: {renewal}")
 
 
@@ -86,35 +83,11 @@ def _changes_of_class(old: "mk.Model", new: "mk.Model") -> list[str]:
 def _ids(given: str, model: "mk.Model", layout: dict[str, Any]) -> list[Any]:
     """The ids that one --remove stands for. An id of the model is itself, even if a file has that name."""
     from metricknn.data.labels import as_text
-    from metricknn.data.readers import ReadOptions, read_vector
+    from metricknn.data.readers import read_ids
 
     known = set(map(as_text, model.reference_ids.tolist()))
     if given in known:
         return [given]
     if not os.path.exists(given):
         return [name.strip() for name in given.split(",") if name.strip()]
-    if given.lower().endswith(_ARRAYS):
-        return read_vector(given, layout["id_column"], ReadOptions()).values.tolist()
-    with open(given, encoding=layout["encoding"], newline="") as file:
-        lines = [line.strip() for line in file.read().removeprefix("\ufeff").splitlines() if line.strip()]
-    if not lines:
-        raise ValueError(f"{given} holds no ids; list one on each line")
-    names = lines if known.issuperset(lines) else _column_of_ids(given, lines, layout["id_column"])
-    # Our own CSV has a ' before an id such as @ann, lest a spreadsheet run it.
-    return [name if name in known else name.removeprefix("'") for name in names]
-
-
-def _column_of_ids(file: str, lines: list[str], name: str | None) -> list[str]:
-    """The ids of a table, such as `audit` and `predict` write; or else its lines."""
-    from metricknn.data.names import fold, is_identifier
-
-    header, *rows = csv.reader(lines, delimiter=max(",;\t", key=lines[0].count))
-    named = [place for place, cell in enumerate(header) if name and fold(cell) == fold(name)]
-    # An id such as id_17 is no heading.
-    likely = [place for place, cell in enumerate(header) if is_identifier(cell) and not any(map(str.isdigit, cell))]
-    if named or likely:
-        place = (named or likely)[0]
-        return [cell for row in rows for cell in row[place : place + 1]]
-    if len(header) > 1 and rows:
-        raise ValueError(f"cannot tell which column of {file} holds the ids; name it with --id-column")
-    return [cell.strip() for row in (header, *rows) for cell in row]
+    return read_ids(given, model.reference_ids, **layout)

@@ -11,6 +11,8 @@ import numpy as np
 
 from metricknn.data.validation import check_count
 
+_FEWEST_HELD_BUNDLES = 8
+
 
 @dataclass(frozen=True, eq=False)
 class Units:
@@ -84,9 +86,51 @@ class Units:
         numbers[_shuffled_by_class(strata[originals], random)] = np.arange(len(originals)) % folds
         return numbers[original_of]
 
+    def hold_out_linked(
+        self, links: np.ndarray, share: float, random: np.random.Generator
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Hold out about ``share`` of the rows that the ``links`` name, which are row numbers shaped (links, 2 or more).
+
+        The rows of each link stay together, earlier links first, as far as that leaves several bundles to hold out.
+        """
+        named = np.unique(links)
+        bundles = Units(self.count, self.groups).codes
+        if self.copies is not None:
+            bundles = _link(bundles, np.column_stack([np.arange(self.count), self.copies]), self.count)
+        bundles = _link(bundles, links, max(links.shape[1], share * len(named) / _FEWEST_HELD_BUNDLES))
+        order = random.permutation(np.unique(bundles[named]))
+        totals = np.bincount(bundles[named])[order].cumsum()
+        held = np.isin(bundles, order[: np.searchsorted(totals, share * len(named)) + 1])
+        return np.flatnonzero(~held), np.flatnonzero(held)
+
+    def distinct(self, rows: np.ndarray) -> np.ndarray:
+        """These row numbers without the copies among them, which are no further evidence."""
+        return rows if self.copies is None else rows[np.unique(self.copies[rows], return_index=True)[1]]
+
     def _enough_for(self, parts: int) -> np.ndarray:
         """The `codes`; but if they cannot fill that many parts, copies are let apart."""
         return self.codes if self.number >= parts else Units(self.count, self.groups).codes
+
+
+def _link(bundles: np.ndarray, links: np.ndarray, largest: float) -> np.ndarray:
+    """Merge the bundles of each link's rows in turn, unless that makes one of more than ``largest`` rows."""
+    sizes = np.bincount(bundles).tolist()
+    parents = list(range(len(sizes)))
+
+    def root(bundle: int) -> int:
+        while parents[bundle] != bundle:
+            bundle = parents[bundle]
+        return bundle
+
+    for link in bundles[links].tolist():
+        roots = set(map(root, link))
+        total = sum(sizes[bundle] for bundle in roots)
+        if total <= largest:
+            leader = max(roots, key=sizes.__getitem__)
+            sizes[leader] = total
+            for bundle in roots:
+                parents[bundle] = leader
+    return np.array([root(bundle) for bundle in range(len(sizes))])[bundles]
 
 
 def _generator(seed: int) -> np.random.Generator:

@@ -11,6 +11,7 @@ from sklearn.utils.multiclass import check_classification_targets
 
 from metricknn.estimators.base import Estimator, validate_input, validate_queries
 from metricknn.learning import learn
+from metricknn.transforms.names import chain_name
 
 
 class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
@@ -98,7 +99,11 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator
         projection = self.projection_
         if projection.matrix is None:
             raise AttributeError("a network has no components_; use transform(X)")
-        if steps := projection.beside_matrix:
+        at = projection.learned.start
+        sides = {"before": chain_name(projection.steps[:at]), "after": chain_name(projection.steps[at + 1 :])}
+        if steps := " and ".join(
+            f"{name} {side} the matrix" for side, name in sides.items() if name not in ("none", "center")
+        ):
             warnings.warn(
                 f"X @ components_.T does not have the learned distances, since rows also go through {steps}; "
                 'use transform(X), or learn with `norm="none"` and `cosine=False`',

@@ -5,9 +5,9 @@ from typing import Any, Unpack
 
 from metricknn.data.split import Split, count_folds, is_splitter
 from metricknn.evaluation.doubts import warn_dominant_column, warn_telling_text
-from metricknn.evaluation.stages import Evaluator
 from metricknn.evaluation.inputs import read_test, unseen_classes, warn_of_copies, warn_of_targets
 from metricknn.evaluation.result import Result
+from metricknn.evaluation.stages import Evaluator
 from metricknn.model import Pipeline
 from metricknn.progress import Progress, silent
 from metricknn.scoring import score_named
@@ -110,7 +110,9 @@ def evaluate(
     if test is None:
         own_split = Split.of(cv if is_splitter(cv) else "loo", training, neighbors=k_max or pipeline.k or 1)
     settings = Engine(**engine)
-    evaluator = Evaluator(training, test, score_named(score, training.task), settings, progress, seed, unseen, own_split)
+    evaluator = Evaluator(
+        training, test, score_named(score, training.task), settings, progress, seed, unseen, own_split
+    )
     k_max = evaluator.checked_k_max(pipeline.k, k_max)
     split = None if cv is None or pipeline.k else Split.of(cv, training, seed)
     fitted = evaluator.fit(pipeline)

@@ -51,7 +51,7 @@ class Evaluator:
 
     def __post_init__(self) -> None:
         if self.unseen and self.goal.needs_calibration:
-            raise ValueError(f'{self.goal.title} needs classes that the references have; choose another `score`')
+            raise ValueError(f"{self.goal.title} needs classes that the references have; choose another `score`")
 
     @cached_property
     def _unseen_split(self) -> Split | None:
@@ -131,7 +131,9 @@ class Evaluator:
             headline &= judging is not None
             judging = judging or choosing or validator.for_choosing(self.own_split)
             if split is None and not headline:
-                message = "rows that a metric was learned from cannot judge it, so there is no test score; give test rows"
+                message = (
+                    "rows that a metric was learned from cannot judge it, so there is no test score; give test rows"
+                )
                 warnings.warn(message, stacklevel=3)
             if judging is None:
                 return result
@@ -140,7 +142,9 @@ class Evaluator:
             is_whole = len(searches) == 1 and len(judging.rows) == len(self.training)
             scored = self.training if is_whole else self.training.select(judging.rows)
             result = replace(result, scored=scored, rows_name="leave-one-out" if is_whole else "held-out")
-        return self._tested(result, searches, Ballot(result.vote, k_max, result.k if headline else None), retrieval, copies)
+        return self._tested(
+            result, searches, Ballot(result.vote, k_max, result.k if headline else None), retrieval, copies
+        )
 
     def _with_k(self, result: Result, judging: Judging, k_max: int) -> Result:
         """The result with the K that does best in these searches. The smallest wins a tie."""
@@ -177,7 +181,9 @@ class Evaluator:
             search_seconds=dict(first.searcher.seconds),
         )
         if riders:
-            warn_near_copies(finder, self.test is None or first.queries is None, result.outcome if len(result.accuracy) else None)
+            warn_near_copies(
+                finder, self.test is None or first.queries is None, result.outcome if len(result.accuracy) else None
+            )
         return result
 
     def _calibrate(self, pipeline: Pipeline, projection: Projection) -> Calibration:

@@ -24,7 +24,9 @@ def compare(baseline: Result, challenger: Result) -> Comparison:
     if baseline.task != challenger.task:
         raise ValueError("the two results are of different tasks; evaluate both with the same `task`")
     # A score that depends on no K needs no predictions.
-    first, second = ((result.measured if score.by_k is not score else None) or result.answers for result in (baseline, challenger))
+    first, second = (
+        (result.measured if score.by_k is not score else None) or result.answers for result in (baseline, challenger)
+    )
     return paired(score, first, second.select(matching_rows(baseline.scored, challenger.scored)))
 
 

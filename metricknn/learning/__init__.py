@@ -1,6 +1,6 @@
 """Metric learning. Importing this package does not import JAX; training on a loss, or touching `losses`, does.
 
-`fitting.learn` looks its method up in `methods`, and finds an `input_space` where distances are near 1. A `run` lets
+`fitting.learn` looks its method up in `methods`, and finds a `start` where distances are near 1. A `run` lets
 the `supervision` hold rows out. The others, as a `training_set`, go to a loss, through `training`, or to a solver in
 `itml`, `mmc` or `scatter`. Every choice on the way is made by `validation`, on training rows.
 """

@@ -10,22 +10,20 @@ from threadpoolctl import threadpool_limits
 
 from metricknn.data.memory import require_room_for_jax
 from metricknn.data.rows import Selected
-from metricknn.data.tables import column_types
-from metricknn.data.validation import check_choice, check_count, check_number, check_rows
-from metricknn.learning.front import fit_front
-from metricknn.learning.input_space import WIDE, choose_space, table_space
+from metricknn.data.validation import check_choice, check_count, check_number
 from metricknn.learning.methods import LearnOptions, check_supervision, describe, is_built_in
 from metricknn.learning.run import Run
 from metricknn.learning.schedule import Schedule
 from metricknn.learning.shape import plan_shape
+from metricknn.learning.start import WIDE, choose_start, dense_numbers, even_start, reduced, unscaled
 from metricknn.learning.supervision import supervision_of
 from metricknn.learning.training_set import Solution, TrainingSet
 from metricknn.learning.validation import sample_size
 from metricknn.progress import Progress, silent
 from metricknn.search import Engine, EngineOptions
-from metricknn.transforms.encoding import as_table
-from metricknn.transforms.projection import Projection
-from metricknn.transforms.transform import TrainingRows
+from metricknn.transforms import Fitter, Projection
+from metricknn.transforms.chain import Lesson, read_for
+from metricknn.transforms.names import parse_chain
 
 
 def learn(
@@ -110,63 +108,61 @@ def learn(
     schedule = Schedule(paper, epochs, batch_size, learning_rate, optimizer, early_stopping, bool(layers))
     if not learner.trained:
         schedule.check_solver(name, iterative=learner.widest is not None)
-    table = as_table(features, "features", categorical=categorical, missing=missing)
-    given = check_rows(table, "features", types=column_types(table))
-    check_count("seed", seed, 0)
-    front, features, norm, pca, first_notes = fit_front(TrainingRows(given, seed=seed, engine=engine), norm, pca, dim)
-    if task is None and "classes" not in learner.takes:
-        task = "regression"
+    data = read_for(parse_chain("none" if norm == "auto" else norm), features, "features", categorical, missing)
+    data = data.labelled(None, groups=groups)
     supervision = supervision_of(
-        features,
+        data,
         labels,
         pairs=pairs,
         similar=similar,
         triplets=triplets,
-        groups=groups,
         task=task,
         validate=validate,
         score=score,
+        takes_classes="classes" in learner.takes,
     )
     check_supervision(name, learner, supervision.kind)
+    front, features, norm, pca = dense_numbers(Fitter(data, check_count("seed", seed, 0), engine), norm, pca, dim)
     shape = plan_shape(name, learner, features.shape[1], supervision, pca=pca, dim=dim, hidden=layers)
     shape.require_memory(learner, features.shape, schedule.batch_rows(supervision.size), engine.memory)
     if holdout is None:
         holdout = 0 if paper and not early_stopping else supervision.usual_share
     share = check_number("holdout", holdout, zero=True, most=0.9)
-    if labels is None:
+    if pairs is not None or triplets is not None:
         settings = learner.unlabelled | settings
     if paper:
         settings = learner.paper | settings
         if norm == "auto":
             norm = "l2" if learner.softmax else "none"
 
-    def solve(data: TrainingSet) -> Solution:
+    def solve(rows: TrainingSet) -> Solution:
         if learner.solver:
-            return learner.solver(data, **settings)
+            return learner.solver(rows, **settings)
         require_room_for_jax()
         from metricknn.learning.training import train  # the first import of JAX
 
-        return train(data, name if is_built_in(method) else method, settings)
+        return train(rows, name if is_built_in(method) else method, settings, learner.smoother)
 
     rng = np.random.default_rng(seed)
     with threadpool_limits(engine.threads, "blas"):
         progress("preparing", 0, 1)
         survey = supervision.validation(np.arange(0), sample_size(features.shape[1]), engine, rng)
         if layers and features.shape[1] < WIDE:
-            space = table_space(features, norm, survey)
-            notes: list[str] = []
+            start = even_start(features, norm, survey)
         else:
-            space, notes = choose_space(features, norm, survey, rescale=not paper)
+            start = choose_start(features, norm, survey, rescale=not paper)
+        notes = [*front.notes, *start.notes]
         if shape.components is not None:
-            space = space.reduced(Selected(features, survey.rows), shape.components)
+            start = reduced(start, Selected(features, survey.rows), shape.components)
             notes.append(f"PCA first brought the {features.shape[1]:,} features down to {shape.components:,}.")
         if paper and not learner.softmax:
-            space = space.unscaled()
+            start = unscaled(start)
         cosine = learner.cosine if cosine is None else cosine
-        run = Run(features, space, survey, solve, shape, cosine, schedule, engine, rng, progress)
-        projection = run.projection(supervision, share, seed)
-    projection = replace(projection, method=name, notes=(*first_notes, *notes, *projection.notes))
-    return front.then(projection).learned_from(given)
+        run = Run(features, start, survey, solve, shape, cosine, schedule, engine, rng, progress)
+        projection = front.then(run.projection(supervision, share, seed))
+    read = supervision.rows_named
+    lesson = Lesson.of(projection.learned.start, data.fingerprints[read], np.isin(read, projection.held_out))
+    return replace(projection, method=name, lessons=(lesson,), notes=(*notes, *projection.notes))
 
 
 def _check_hidden(hidden: int | Sequence[int] | None) -> tuple[int, ...]:

@@ -123,7 +123,8 @@ def check_supervision(name: str, learner: Method, kind: str) -> None:
     """Refuse a kind of supervision that the learner cannot use, and name the learners that can."""
     if kind not in learner.takes:
         able = ", ".join(other for other, row in METHODS.items() if kind in row.takes)
-        raise ValueError(f"{name} cannot learn from {kind}; choose from {able}")
+        given = "numbers or several labels a row" if kind == "numbers" else kind
+        raise ValueError(f"{name} cannot learn from {given}; choose from {able}")
 
 
 def is_built_in(loss: Any) -> bool:

@@ -4,11 +4,16 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Unpack
 
-from metricknn import learning
-from metricknn.data.targets import Targets
+import numpy as np
+
+from metricknn.data.data import Data
+from metricknn.data.schema import Categorical
 from metricknn.data.validation import check_choice
-from metricknn.learning.methods import METHODS, LearnOptions, name_of
+from metricknn.learning.fitting import learn
+from metricknn.learning.methods import METHODS, LearnOptions, describe, name_of
 from metricknn.transforms import TrainingRows, Transform
+from metricknn.transforms.chain import read_for
+from metricknn.transforms.names import chain_name, parse_chain
 
 
 class LearnerSettings(LearnOptions, total=False):
@@ -53,20 +58,40 @@ class Learner(Transform):
 
     @property
     def name(self) -> str:
-        norm = dict(self.settings).get("norm", "auto")
-        return "none" if norm == "auto" else norm
+        return chain_name(self._normalisation)
+
+    @property
+    def parts(self) -> tuple[Transform, ...]:
+        return (*self._normalisation, self)
 
     @property
     def has_network(self) -> bool:
         return bool(dict(self.settings).get("hidden"))
 
+    @property
+    def encodes(self) -> bool:
+        return True
+
+    @property
+    def trained(self) -> bool:
+        """Whether it is a loss on the mini-batch loop, which costs far more than a solver."""
+        return self.method not in METHODS or METHODS[self.method].trained
+
+    def read(self, rows: Any, name: str, categorical: Categorical, missing: str | None) -> Data:
+        return read_for(self._normalisation, rows, name, categorical, missing)
+
     def fitted_to(self, training: TrainingRows) -> Transform:
-        if training.labels is None:
-            raise ValueError(f"{self.method} learns from labels, but there are none")
         keywords: dict[str, Any] = {"groups": training.groups, "seed": training.seed, "progress": training.progress}
         keywords |= training.engine.options
         keywords.update(self.settings)
-        labels = training.labels
-        on_numbers = self.method == "mlkr" or keywords.get("task") in ("regression", "multilabel")
-        supervision = labels.values if isinstance(labels, Targets) and on_numbers else labels.strata
-        return learning.learn(training.rows, supervision, self.loss, **keywords)
+        # A learner of classes learns the strata of any other targets.
+        on_numbers = keywords.get("task") or "classes" not in describe(self.loss, {})[1].takes
+        labels = training.labels if on_numbers else training.labels.as_classes()
+        projection = learn(Data(training.rows, training.schema), labels, self.loss, **keywords)
+        training.held_out = np.asarray(projection.held_out)
+        return projection
+
+    @property
+    def _normalisation(self) -> tuple[Transform, ...]:
+        norm = dict(self.settings).get("norm", "auto")
+        return parse_chain("none" if norm == "auto" else norm)

@@ -23,6 +23,7 @@ class Stepper:
     """A loss, bound to its settings and an optimiser, as functions of what is trained.
 
     That is the `Weights`, or for a loss that declares ``proxies``, the pair of the weights and the proxies.
+    All that the loop knows of a loss, built in or not, is read from its signature here.
     """
 
     def __init__(self, loss: Callable[..., Array], cosine: bool, optimizer: Any, settings: dict[str, Any]) -> None:
@@ -32,9 +33,11 @@ class Stepper:
             raise TypeError(f"`optimizer` must be an optax optimiser such as optax.adam(1e-3), but is {optimizer!r}")
         self.name = name_of(loss)
         self.loss = partial(loss, **settings)
-        declared = set(inspect.signature(loss).parameters)
+        declared = inspect.signature(self.loss).parameters
         self.wants_proxies = "proxies" in declared
         self._wants_inputs = "inputs" in declared
+        wants_targets = self._wants_inputs and "target_neighbors" in declared
+        self.target_neighbors: int = declared["target_neighbors"].default if wants_targets else 0
         self._cosine = cosine
         self._optimizer = optax.with_extra_args_support(optimizer)
         self.start = jax.jit(self._optimizer.init)

@@ -1,6 +1,5 @@
 """The one mini-batch loop, for built-in losses and users' alike."""
 
-import inspect
 import math
 import warnings
 from collections.abc import Iterator
@@ -16,9 +15,9 @@ from jax import Array
 
 from metricknn.data.rows import read
 from metricknn.learning import losses
-from metricknn.learning.input_space import HELD_VALUES, read_float32
-from metricknn.learning.methods import METHODS, is_built_in
+from metricknn.learning.methods import is_built_in
 from metricknn.learning.scatter import class_means
+from metricknn.learning.start import HELD_VALUES, read_float32
 from metricknn.learning.step import Stepper, built_in_stepper
 from metricknn.learning.supervision import Batch
 from metricknn.learning.targets import rows_per_anchor, target_batches
@@ -43,7 +42,7 @@ class _Check:
 
 @dataclass(frozen=True)
 class _Variant:
-    """One way to train. With ``target_neighbors``, the batches are LMNN's own."""
+    """One way to train. Given ``target_neighbors``, each batch holds anchors with their targets from the whole set."""
 
     data: TrainingSet
     stepper: Stepper
@@ -51,11 +50,16 @@ class _Variant:
     notes: tuple[str, ...] = ()
 
 
-def train(data: TrainingSet, loss: Any, settings: dict[str, Any]) -> Solution:
-    """Minimise a loss, given as a function or by name. Where there are several ways, held-out rows choose."""
+def train(data: TrainingSet, loss: Any, settings: dict[str, Any], smoother: dict[str, Any]) -> Solution:
+    """Minimise a loss, given as a function or by name. Where there are several ways, held-out rows choose.
+
+    On a tiny set, the ``smoother`` settings are tried in the place of any that the caller left at their defaults.
+    """
+    if isinstance(loss, str):
+        loss = getattr(losses, loss.replace("-", "_"))
     if math.prod(data.rows.shape) <= HELD_VALUES:
         data = replace(data, rows=read_float32(data.rows))
-    usual, *others = _variants(data, loss, settings)
+    usual, *others = _variants(data, loss, settings, smoother)
     best = _minimize(usual)
     for variant in others if data.validation else ():
         solution = _minimize(variant)
@@ -64,28 +68,24 @@ def train(data: TrainingSet, loss: Any, settings: dict[str, Any]) -> Solution:
     return best
 
 
-def _variants(data: TrainingSet, loss: Any, settings: dict[str, Any]) -> Iterator[_Variant]:
-    """The usual one comes first."""
+def _variants(data: TrainingSet, loss: Any, settings: dict[str, Any], smoother: dict[str, Any]) -> Iterator[_Variant]:
+    """The ways to train on this loss, the usual one first."""
     stepper = _stepper(data, loss, settings)
-    if isinstance(loss, str) and data.supervision.kind in ("classes", "numbers") and not data.schedule.paper:
-        smoother = METHODS[loss].smoother
+    if data.supervision.kind in ("classes", "numbers") and not data.schedule.paper:
         tiny = data.cannot_overfit and data.supervision.size <= _FEW_ROWS
         if tiny and data.validation and not smoother.keys() <= settings.keys():
             changes = ", ".join(f"{key} {value:g}" for key, value in smoother.items())
             note = f"With so few rows and features, {changes} took the default's place."
             yield _Variant(data, _stepper(data, loss, smoother | settings), notes=(note,))
-        if loss == "lmnn":
-            count = inspect.signature(stepper.loss).parameters["target_neighbors"].default
-            # A batch of all the rows holds the whole set's targets already.
-            if rows_per_anchor(count) <= data.schedule.batch_rows(data.supervision.size) < data.supervision.size:
-                yield _Variant(data, stepper, count, ("The targets were the nearest rows of the whole set.",))
+        count = stepper.target_neighbors if data.supervision.kind == "classes" else 0
+        # A batch of all the rows holds the whole set's targets already.
+        if count and rows_per_anchor(count) <= data.schedule.batch_rows(data.supervision.size) < data.supervision.size:
+            yield _Variant(data, stepper, count, ("The targets were the nearest rows of the whole set.",))
     for reading in data.supervision.readings():
         yield _Variant(replace(data, supervision=reading), stepper, notes=reading.notes)
 
 
 def _stepper(data: TrainingSet, loss: Any, settings: dict[str, Any]) -> Stepper:
-    if isinstance(loss, str):
-        loss = getattr(losses, loss.replace("-", "_"))
     if is_built_in(loss) and data.schedule.optimizer is None:
         return built_in_stepper(loss, data.cosine, **settings)
     return Stepper(loss, data.cosine, data.schedule.optimizer, settings)

@@ -9,7 +9,7 @@ from metricknn.data.memory import require_memory
 from metricknn.data.rows import Rows, read
 from metricknn.learning.schedule import Schedule
 from metricknn.learning.supervision import Supervision
-from metricknn.learning.validation import Criterion, clearly_better
+from metricknn.learning.validation import Validation
 from metricknn.progress import Progress
 from metricknn.search import Engine
 from metricknn.transforms.network import Network
@@ -59,7 +59,7 @@ class TrainingSet:
 
     rows: Rows
     supervision: Supervision
-    validation: Criterion | None
+    validation: Validation | None
     sample: np.ndarray
     overview: Rows
     dim: int
@@ -77,7 +77,7 @@ class TrainingSet:
         embeddings = solution.embed(self.sample)
         if self.cosine:
             embeddings /= np.linalg.norm(embeddings, axis=1, keepdims=True).clip(1e-30)
-        return self.validation.scores(embeddings)
+        return self.validation.measure(embeddings)
 
     @property
     def cannot_overfit(self) -> bool:
@@ -89,8 +89,8 @@ class TrainingSet:
 
         Where they are few and overfitting is no risk, the greater risk is to follow their noise.
         """
-        if self.cannot_overfit and len(scores) <= _FEW_SCORES:
-            return clearly_better(scores, usual)
+        if self.validation and self.cannot_overfit and len(scores) <= _FEW_SCORES:
+            return self.validation.clearly_better(scores, usual)
         return bool(scores.mean() > usual.mean())
 
     def require_room(self, pairs: int) -> None:
@@ -118,7 +118,7 @@ def choose_setting(
         if scores.mean() > best_scores.mean():
             best = replace(solution, notes=(*solution.notes, f"Held-out rows chose {name} {candidate:g}."))
             best_scores = scores
-        elif clearly_better(best_scores, scores):
+        elif data.validation and data.validation.clearly_better(best_scores, scores):
             break
     data.progress(f"choosing {name}", len(candidates), len(candidates))
     return best

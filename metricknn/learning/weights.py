@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from metricknn.learning.input_space import leading_axes, median_distance, read_float32
+from metricknn.learning.start import leading_axes, median_distance, read_float32
 from metricknn.learning.training_set import Solution, TrainingSet
 from metricknn.transforms.network import activation
 

@@ -138,7 +138,9 @@ class Calibrator:
                 "give rows that it has not seen, or give none to calibrate on its references"
             )
         if seen.any():
-            message = f"{np.sum(seen):,} rows are copies of references, or were learned from, and take no part in calibrating"
+            message = (
+                f"{np.sum(seen):,} rows are copies of references, or were learned from, and take no part in calibrating"
+            )
             warnings.warn(message, stacklevel=4)
         return np.flatnonzero(known & ~seen)
 

@@ -181,7 +181,9 @@ class Model:
             raise ValueError("rows and labels go together: give both, or neither to calibrate on the references")
         model = replace(self, data=self.data.labelled(None, groups=groups))
         calibrator = Calibrator(model, Engine(**engine), progress)
-        return replace(model, calibration=calibrator.on_own_rows() if fresh is None else calibrator.on_fresh_rows(fresh))
+        return replace(
+            model, calibration=calibrator.on_own_rows() if fresh is None else calibrator.on_fresh_rows(fresh)
+        )
 
     def assess(
         self, queries: Any, *, coverage: float = 0.95, progress: Progress = silent, **engine: Unpack[EngineOptions]

@@ -11,6 +11,7 @@ from metricknn.data.validation import check_count
 from metricknn.progress import Progress, silent
 from metricknn.search import Engine, EngineOptions, Metric, Vote
 from metricknn.transforms import Fitter, Projection, Transform
+from metricknn.transforms.chain import read_for
 from metricknn.transforms.names import chain_name, parse_chain
 
 if TYPE_CHECKING:
@@ -107,8 +108,7 @@ class Pipeline:
 
     def read(self, rows: Any, categorical: Categorical = False, missing: str | None = None) -> Data:
         """Check training rows as its first transform takes them."""
-        first = self.transforms[0] if self.transforms else Transform()
-        return first.read(rows, "references", categorical, missing)
+        return read_for(self.transforms, rows, "references", categorical, missing)
 
     def fit(
         self,

@@ -1,28 +1,71 @@
-"""Intervals and paired tests as text and JSON."""
+"""Scores, intervals and paired tests as text and JSON."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple
 
-from metricknn.report.text import Scale, heading
+import numpy as np
 
-if TYPE_CHECKING:
-    from metricknn.evaluation import Comparison, Estimate
+from metricknn.report.text import heading
+from metricknn.scoring import SCORES, Comparison
 
-
-def with_interval(estimate: "Estimate", sign: str = "") -> str:
-    """In hundredths, as ``91.43 (90.39 to 92.37)``."""
-    return Scale().interval(estimate, sign)
+_SCORES = {score.name: score for scores in SCORES.values() for score in scores}
 
 
-def p_text(comparison: "Comparison") -> str:
+class Scale(NamedTuple):
+    """How figures in a unit are shown: ``%`` as percentages, and the targets' own unit, which is empty, to 4 digits."""
+
+    unit: str = "%"
+
+    @classmethod
+    def of(cls, score: str) -> "Scale":
+        """The scale of the score with that name."""
+        return cls(_SCORES[score].unit)
+
+    @property
+    def factor(self) -> int:
+        return 100 if self.unit == "%" else 1
+
+    @property
+    def label(self) -> str:
+        """The unit as a title gives it."""
+        return self.unit or "in the targets' units"
+
+    @property
+    def suffix(self) -> str:
+        """What follows a figure in a sentence."""
+        return "%" if self.unit == "%" else ""
+
+    @property
+    def gains(self) -> str:
+        """What a gain is in."""
+        return {"%": "points", "": "the targets' units"}.get(self.unit, self.unit)
+
+    def figure(self, value: float, sign: str = "") -> str:
+        """As ``91.43``; with the sign ``+``, as ``+0.75``."""
+        digits = int(np.log10(abs(value))) if 0 < abs(value) < np.inf else 0
+        decimals = {"%": 2, "": max(3 - digits, 0)}.get(self.unit, 3)
+        return f"{self.factor * value:{sign},.{decimals}f}"
+
+    def interval(self, estimate: tuple[float, float, float], sign: str = "") -> str:
+        """As ``91.43 (90.39 to 92.37)``."""
+        return "{} ({} to {})".format(*(self.figure(value, sign) for value in estimate))
+
+
+def title(score: str) -> str:
+    """What a sentence calls the score with that name."""
+    return _SCORES[score].title
+
+
+def p_text(comparison: Comparison) -> str:
     """As ``0.042`` or ``<0.001``."""
     return "<0.001" if comparison.p_value < 0.001 else f"{comparison.p_value:.3f}"
 
 
-def sentence(comparison: "Comparison", score: str, challenger: str, baseline: str) -> str:
+def sentence(comparison: Comparison, challenger: str, baseline: str) -> str:
     """The finding and its evidence."""
     scale = Scale.of(comparison.score)
+    score = title(comparison.score)
     value, low, high = (scale.figure(share, "+") for share in comparison.gain)
-    p = "< 0.001" if comparison.p_value < 0.001 else f"= {comparison.p_text}"
+    p = "< 0.001" if comparison.p_value < 0.001 else f"= {p_text(comparison)}"
     gain = f"{value} points of {score}" if scale == Scale() else f"a gain of {value} in {score}"
     evidence = f"{gain} (95% interval {low} to {high}; {comparison.test} p {p})"
     if comparison.finding == "within noise":
@@ -30,19 +73,13 @@ def sentence(comparison: "Comparison", score: str, challenger: str, baseline: st
     return f"{challenger} is {comparison.finding} than {baseline}: {evidence}."
 
 
-def cells(comparison: "Comparison") -> dict[str, str]:
-    """Part of a table's row."""
-    p_heading = heading(f"{comparison.test} p")
+def cells(comparison: Comparison) -> dict[str, str]:
+    """The comparison as part of a table's row."""
     gain = Scale.of(comparison.score).interval(comparison.gain, "+")
-    return {"Gain (95%)": gain, p_heading: comparison.p_text, "Finding": comparison.finding}
+    return {"Gain (95%)": gain, heading(f"{comparison.test} p"): p_text(comparison), "Finding": comparison.finding}
 
 
-def entry(comparison: "Comparison", challenger: str, baseline: str) -> dict[str, Any]:
+def entry(comparison: Comparison, challenger: str, baseline: str) -> dict[str, Any]:
     """An item of the JSON's ``comparisons``."""
-    return {
-        "challenger": challenger,
-        "baseline": baseline,
-        **vars(comparison),
-        "gain": comparison.gain._asdict(),
-        "finding": comparison.finding,
-    }
+    figures = {key: getattr(comparison, key) for key in ("score", "wins", "losses", "p_value", "test", "finding")}
+    return {"challenger": challenger, "baseline": baseline, "gain": comparison.gain._asdict(), **figures}

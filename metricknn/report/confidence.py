@@ -4,14 +4,14 @@ from functools import cache
 
 import numpy as np
 
-from metricknn.data.rows import Selected
 from metricknn.evaluation import Result
 from metricknn.evaluation.confidence import NO_CLASS, ConfidenceScores
-from metricknn.evaluation.intervals import mean_estimate
 from metricknn.report.charts import Chart, Line, LineChart
 from metricknn.report.section import RowNames, Section
 from metricknn.report.table import Table
 from metricknn.report.text import neighbors_text, percent, row_name
+from metricknn.scoring import Outcome
+from metricknn.scoring.classes import ACCURACY
 
 _SHARES_ANSWERED = (1.0, 0.95, 0.9, 0.8, 0.5)
 _MOST_MISTAKES = 10
@@ -66,13 +66,13 @@ def _answering(scores: ConfidenceScores) -> Table:
 
 
 def _mistakes(result: Result, scores: ConfidenceScores, names: RowNames) -> Table:
-    problem = result.problem
-    classes = problem.class_names
+    codes = result.training.task.targets
+    classes = result.scored.task.class_names
     worst = scores.worst_mistakes()[:_MOST_MISTAKES]
     if not len(worst):
         return Table("Worst mistakes", [])
-    k = min(_EVIDENCE, len(problem.labels.codes))
-    found = result.model.nearest(Selected(problem.scored_rows, worst), k=k, **result.engine.options)
+    k = min(_EVIDENCE, len(codes))
+    found = result.model.nearest(result.scored.select(worst), k=k, **result.engine.options)
 
     def guess(code: int, chance: float) -> str:
         return "none" if code == NO_CLASS else f"{classes[code]} ({chance:.3f})"
@@ -83,9 +83,7 @@ def _mistakes(result: Result, scores: ConfidenceScores, names: RowNames) -> Tabl
             "Label": classes[scores.truth[row]],
             "Answer": guess(scores.answers[row], scores.confidence[row]),
             "Runner-up": guess(scores.runners_up[row], scores.runner_up_chances[row]),
-            "Nearest training rows": neighbors_text(
-                (row_name(names.ids, at), classes[problem.labels.codes[at]]) for at in nearest
-            ),
+            "Nearest training rows": neighbors_text((row_name(names.ids, at), classes[codes[at]]) for at in nearest),
         }
         for row, nearest in zip(worst, found.indices, strict=True)
     ]
@@ -97,7 +95,9 @@ def _mistakes(result: Result, scores: ConfidenceScores, names: RowNames) -> Tabl
 def _reliability(scores: ConfidenceScores) -> LineChart:
     bins = scores.bins()
     confidence = [100 * scores.confidence[rows].mean() for rows in bins]
-    accuracy, *band = 100 * np.transpose([mean_estimate(scores.hits[rows], None) for rows in bins])
+    accuracy, *band = 100 * np.transpose(
+        [ACCURACY.estimate(Outcome(scores.truth[rows], scores.answers[rows])) for rows in bins]
+    )
     lines = [Line("test rows, with 95% intervals", confidence, accuracy, band=band), Line("ideal", [0, 100], [0, 100])]
     return LineChart("Reliability", "confidence, %", "accuracy, %", lines)
 

@@ -26,14 +26,14 @@ def write_json(findings: "Findings", path: FilePath, **facts: Any) -> None:
 def write_curves(findings: "Findings", path: FilePath) -> None:
     """Write a CSV line for each result and K. ``chosen`` is 1 at the K of the result's headline.
 
-    Numbers have no accuracy, so R squared takes its place.
+    Numbers have no accuracy, so their score takes its place.
     """
     entries = findings.record()["results"]
-    key = "accuracy"
-    heading = "accuracy"
-    if any(entry["task"] == "regression" for entry in entries):
-        key = "curve"
-        heading = "r2"
+    key, heading = (
+        ("accuracy", "accuracy")
+        if any(entry["accuracy"] for entry in entries)
+        else ("curve", next((entry["score"] for entry in entries), "accuracy"))
+    )
     lines = (
         [*(entry[column] for column in _CSV_COLUMNS), k, value, int(k == entry["k"])]
         for entry in entries

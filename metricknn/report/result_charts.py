@@ -4,11 +4,11 @@ import numpy as np
 
 from metricknn.evaluation import Result
 from metricknn.evaluation.sample import DistanceSample
-from metricknn.evaluation.scores import SCORES, Outcome
-from metricknn.evaluation.target_scores import as_columns
 from metricknn.report.charts import COLORS, Bars, Chart, Histograms, Line, LineChart, PointMap
+from metricknn.report.comparisons import Scale
 from metricknn.report.result_tables import Named, first, score_name
-from metricknn.report.text import Scale, heading
+from metricknn.report.text import heading
+from metricknn.scoring.outcome import as_columns
 from metricknn.transforms import Projection
 
 _MOST_CONFUSIONS = 10
@@ -38,11 +38,11 @@ def training(projection: Projection) -> list[Chart]:
 def validation_by_k(results: Named) -> LineChart:
     """The curves on which K was chosen."""
     lines = [_by_k(name, result.validation.curve, result) for name, result in results.items() if result.validation]
-    score = SCORES[first(results).score]
+    score = first(results).goal.by_k.title
     return LineChart(
         f"Validation {score} on the training rows",
         "K",
-        f"{score}, {Scale.of(first(results).score).unit}",
+        f"{score}, {Scale.of(first(results).score).label}",
         lines,
         log_x=True,
     )
@@ -50,12 +50,12 @@ def validation_by_k(results: Named) -> LineChart:
 
 def score_by_k(results: Named, title: str = "", *more: Line) -> LineChart:
     """Each result's score against K, with a dot at its own K."""
-    lines = [_by_k(name, result.curve, result) for name, result in results.items()]
+    lines = [_by_k(name, result.curve, result) for name, result in results.items() if len(result.curve)]
     score = score_name(first(results))
     return LineChart(
         title or f"{heading(score)} against K",
         "K",
-        f"{score}, {Scale.of(first(results).score).unit}",
+        f"{score}, {Scale.of(first(results).score).label}",
         [*lines, *more],
         log_x=True,
     )
@@ -63,12 +63,12 @@ def score_by_k(results: Named, title: str = "", *more: Line) -> LineChart:
 
 def geometry(baseline: Result, best: Result) -> list[Chart]:
     """Distance distributions and t-SNE maps of the same rows, under the baseline and then under ``best``."""
-    if len(best.problem.truth) <= 3:
+    if len(best.scored) <= 3:
         return []
     shown = [(baseline.name, baseline), (best.name, best)]
     if best is baseline:
         shown.pop()
-    elif best.projection.method:
+    elif best.projection.learned:
         shown = [(f"Before: {baseline.name}", baseline), (f"After: {best.name}", best)]
     samples = [(title, DistanceSample(result)) for title, result in shown]
     return [*(distances(*sample) for sample in samples), *(tsne_map(*sample, baseline) for sample in samples)]
@@ -89,22 +89,20 @@ def tsne_map(title: str, sample: DistanceSample, baseline: Result) -> PointMap:
     perplexity = min(30.0, (len(symmetric) - 1) / 3)
     tsne = TSNE(metric="precomputed", init="random", perplexity=perplexity, max_iter=500, random_state=0)
     present = sample.codes.tolist()
-    mistakes = baseline.outcome.confusions() if isinstance(baseline.outcome, Outcome) else []
+    mistakes = baseline.outcome.confusions() if baseline.outcome else []
     confused = [code for *pair, _ in mistakes for code in pair if code in present]
     chosen = list(dict.fromkeys(confused + present))[: len(COLORS)]
-    names = baseline.problem.class_names
+    names = baseline.scored.task.class_names
     named = {code: names[code] for code in sorted(chosen, key=names.__getitem__)}
     return PointMap(f"{title} (t-SNE)", tsne.fit_transform(symmetric), sample.codes, named)
 
 
 def confusions(result: Result) -> list[Chart]:
     """The commonest mistakes, if there are any."""
-    if not isinstance(result.answers, Outcome):
-        return _label_mistakes(result)
     mistakes = result.answers.confusions()[:_MOST_CONFUSIONS]
     if not mistakes:
         return []
-    names = result.problem.class_names
+    names = result.scored.task.class_names
     pairs = [(names[true], f"taken for {names[given]}") for true, given, _ in mistakes]
     return [Bars(f"Most confused classes: {result.name}", "rows", pairs, [rows for *_, rows in mistakes])]
 
@@ -127,10 +125,11 @@ def predicted_numbers(result: Result) -> list[Chart]:
     return charts
 
 
-def _label_mistakes(result: Result) -> list[Chart]:
+def label_mistakes(result: Result) -> list[Chart]:
+    """The labels that are most often missed or wrongly given, where a row has several."""
     counts = result.answers.counts
     mistakes = np.r_[counts.support - counts.right, counts.predicted - counts.right]
-    names = [(name, kind) for kind in ("missed", "wrongly given") for name in result.problem.class_names]
+    names = [(name, kind) for kind in ("missed", "wrongly given") for name in result.scored.task.class_names]
     worst = [place for place in np.argsort(-mistakes, kind="stable")[:_MOST_CONFUSIONS] if mistakes[place]]
     title = f"Commonest mistakes: {result.name}"
     return [Bars(title, "rows", [names[place] for place in worst], mistakes[worst].tolist())] if worst else []
@@ -138,4 +137,4 @@ def _label_mistakes(result: Result) -> list[Chart]:
 
 def _by_k(name: str, curve: np.ndarray, result: Result) -> Line:
     shown = Scale.of(result.score).factor * curve
-    return Line(name, np.arange(len(curve)) + 1, shown, None if result.k is None else result.k - 1)
+    return Line(name, np.arange(len(curve)) + 1, shown, result.k - 1 if result.k and result.k <= len(curve) else None)

@@ -4,10 +4,11 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from metricknn.evaluation import Result, compare
-from metricknn.evaluation.retrieval import RETRIEVAL_SCORES
-from metricknn.evaluation.scores import ERRORS, LOG_LOSS, SCORES
+from metricknn.report import comparisons
+from metricknn.report.comparisons import Scale
 from metricknn.report.table import Table
-from metricknn.report.text import Scale, heading, percent
+from metricknn.report.text import heading, percent
+from metricknn.scoring.retrieval import RETRIEVAL
 
 Named = Mapping[str, Result]
 
@@ -28,18 +29,21 @@ def first(results: Named) -> Result:
 
 def score_name(result: Result) -> str:
     """As ``test accuracy``."""
-    return f"{result.rows_name} {SCORES[result.score]}"
+    return f"{result.rows_name} {result.goal.by_k.title}"
 
 
 def by_k(results: Named, ks: Sequence[int] = ()) -> Table:
     """The score at some values of K; by default a few round ones, from 1 to the largest."""
+    results = {name: result for name, result in results.items() if len(result.curve)}
+    if not results:
+        return Table("Scores by K", [])
     if not ks:
-        largest = len(first(results).curve)
+        largest = min(len(result.curve) for result in results.values())
         ks = (1, 3, 5, 10, 20, 50) if largest <= 100 else (1, 5, 10, 50, 100, 1000, 10_000)
         ks = [k for k in ks if k < largest] + [largest]
     scale = Scale.of(first(results).score)
     rows = {name: {f"K={k}": scale.figure(result.curve[k - 1]) for k in ks} for name, result in results.items()}
-    return _of_pipelines(f"{heading(score_name(first(results)))} by K, {scale.unit}", rows)
+    return _of_pipelines(f"{heading(score_name(first(results)))} by K, {scale.label}", rows)
 
 
 def headlines(results: Named) -> Table:
@@ -54,13 +58,13 @@ def headlines(results: Named) -> Table:
         for name, result in results.items()
         if result.k
     }
-    return _of_pipelines(f"Headline {SCORES[first(results).score]}, {scale.unit}", rows)
+    return _of_pipelines(f"Headline {first(results).goal.by_k.title}, {scale.label}", rows)
 
 
 def gains(results: Named, baseline: Result) -> Table:
     """Each result against the baseline, row by row."""
     rows = {
-        name: compare(baseline, result).cells()
+        name: comparisons.cells(compare(baseline, result))
         for name, result in results.items()
         if result is not baseline and result.outcome and baseline.outcome
     }
@@ -76,19 +80,20 @@ def other_scores(results: Named) -> Table:
     """Every score at each result's K."""
     rows = {}
     for name, result in results.items():
-        rows[name] = {heading(SCORES[score]): _figure(score, found.value) for score, found in result.scores.items()}
+        rows[name] = {
+            heading(score.title): Scale(score.unit).figure(result.scores[score.name].value) for score in result.reported
+        }
         if result.top5:
             rows[name]["Top-5"] = percent(result.top5.value)
-    note = "RMSE and MAE are in the targets' own units." if first(results).task == "regression" else ""
-    if first(results).score == LOG_LOSS:
-        note = "Log loss is in nats, and lower is better."
+    others = [score for score in first(results).reported if score.unit != "%"]
+    note = " ".join(f"{heading(score.title)} is in {Scale(score.unit).gains}, and lower is better." for score in others)
     return _of_pipelines("All scores at that K, %", rows, note)
 
 
 def retrieval(results: Named) -> Table:
     """The retrieval scores of the results that have them."""
     rows = {
-        name: {RETRIEVAL_SCORES[score]: found.percent() for score, found in result.retrieval.items()}
+        name: {heading(RETRIEVAL[score].title): Scale().interval(found) for score, found in result.retrieval.items()}
         for name, result in results.items()
     }
     return _of_pipelines("Retrieval, % (95% interval)", rows)
@@ -119,10 +124,6 @@ def times(results: Named) -> Table:
             kernels[kernel] = kernels.get(kernel, 0) + seconds
     parts = ", ".join(f"{kernel} {seconds:.2f}" for kernel, seconds in kernels.items())
     return _of_pipelines("Seconds", rows, f"Within the searches: {parts}." if parts else "")
-
-
-def _figure(score: str, value: float) -> str:
-    return f"{value:.4g}" if score in ERRORS else Scale.of(score).figure(value)
 
 
 def _headline(result: Result) -> str:

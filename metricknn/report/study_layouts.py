@@ -8,6 +8,7 @@ from metricknn.evaluation import Result, compare
 from metricknn.evaluation.sample import DistanceSample
 from metricknn.report import result_charts
 from metricknn.report.charts import Chart, Histograms, Line, LineChart
+from metricknn.report.comparisons import cells
 from metricknn.report.result_charts import score_by_k, tsne_map
 from metricknn.report.result_tables import by_k, first, gains, headlines
 from metricknn.report.table import Table
@@ -30,7 +31,7 @@ def normalization(chapter: Chapter) -> _Shown:
     rows: dict[str, dict[str, str]] = {}
     for p, by_norm in chapter.series.items():
         for norm, result in by_norm.items():
-            cell = percent(result.answers.score())
+            cell = percent(result.answers.hits.mean())
             if norm != "none":
                 cell += f" ({100 * compare(by_norm['none'], result).gain.value:+.2f})"
             rows.setdefault(norm, {"Norm": norm})[f"L{p} distance"] = cell
@@ -45,8 +46,8 @@ def dimension(chapter: Chapter) -> _Shown:
     for width, by_norm in chapter.series.items():
         raw, unit = by_norm.values()
         comparison = compare(raw, unit)
-        scores = {"Raw": percent(raw.answers.score()), "Unit rows": percent(unit.answers.score())}
-        rows.append({"Features": f"{width:,}", **scores, **comparison.cells()})
+        scores = {"Raw": percent(raw.answers.hits.mean()), "Unit rows": percent(unit.answers.hits.mean())}
+        rows.append({"Features": f"{width:,}", **scores, **cells(comparison)})
         estimates.append(comparison.gain)
     gain, *band = 100 * np.transpose(estimates)
     line = Line("gain from unit rows, with its 95% interval", list(chapter.series), gain, band=band)
@@ -59,7 +60,7 @@ def dimension(chapter: Chapter) -> _Shown:
 def divergences(chapter: Chapter) -> _Shown:
     plain = first(chapter.results)
     lines = [
-        Line(name, list(by_smoothing), [100 * result.answers.score() for result in by_smoothing.values()])
+        Line(name, list(by_smoothing), [100 * result.answers.hits.mean() for result in by_smoothing.values()])
         for name, by_smoothing in chapter.series.items()
     ]
     x_label = "smoothing, in mean feature values"
@@ -108,10 +109,9 @@ def _series_by_k(chapter: Chapter, title: str) -> list[LineChart]:
 
 
 def _learner_row(result: Result, baseline: Result | None) -> dict[str, str]:
-    accuracy = percent(result.answers.score())
+    accuracy = percent(result.answers.hits.mean())
     row = {"Pipeline": result.name, "Accuracy": accuracy, "Features": f"{result.projection.dim:,}"}
     if baseline:
         row["Seconds"] = f"{result.seconds['learning']:.1f}"
-        row |= compare(baseline, result).cells()
-        del row["McNemar p"]  # the table would be too wide for a terminal
+        row |= {name: cell for name, cell in cells(compare(baseline, result)).items() if not name.endswith(" p")}
     return row

@@ -4,7 +4,7 @@ import html
 import re
 from collections import defaultdict
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import Any
 
 from metricknn.data.labels import as_text
 
@@ -51,29 +51,6 @@ def neighbors_text(neighbors: Iterable[tuple[str, str]]) -> str:
     return "; ".join(f"{label}: {', '.join(names)}" for label, names in by_label.items())
 
 
-class Scale(NamedTuple):
-    """How a score is shown: its factor and decimals, its unit, what follows a figure, and what a gain is in."""
-
-    factor: float = 100
-    decimals: int = 2
-    unit: str = "%"
-    suffix: str = "%"
-    gains: str = "points"
-
-    @classmethod
-    def of(cls, score: str) -> "Scale":
-        """Percentages, but for log loss."""
-        return cls(1, 3, "nats", "", "nats") if score == "log-loss" else cls()
-
-    def figure(self, value: float, sign: str = "") -> str:
-        """As ``91.43``; with the sign ``+``, as ``+0.75``."""
-        return f"{self.factor * value:{sign}.{self.decimals}f}"
-
-    def interval(self, estimate: tuple[float, float, float], sign: str = "") -> str:
-        """As ``91.43 (90.39 to 92.37)``."""
-        return "{} ({} to {})".format(*(self.figure(value, sign) for value in estimate))
-
-
 def heading(text: str) -> str:
-    """With a capital first letter. Unlike `str.capitalize`, it keeps those of ``macro-F1``."""
+    """The text with a capital first letter. Unlike `str.capitalize`, it keeps those of ``macro-F1``."""
     return text[0].upper() + text[1:]

@@ -20,7 +20,9 @@ class VoteReader(Reader):
         known = search.known.require_classes(scores[0].title)
         per_class = any(score.weighs_classes_alike for score in scores)
         truth = search.truth.targets
-        self.reducer = self._counter = VoteCounter(known, truth, ballot.vote, self.depth, ballot.k, per_class, search.engine)
+        self.reducer = self._counter = VoteCounter(
+            known, truth, ballot.vote, self.depth, ballot.k, per_class, search.engine
+        )
 
     def finish(self) -> list[np.ndarray]:
         tally = self._counter.tally()

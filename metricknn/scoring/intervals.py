@@ -44,6 +44,11 @@ def normal(value: float, moves: np.ndarray, units: np.ndarray | None) -> Estimat
     return Estimate(value, value - half, value + half)
 
 
+def mean_interval(values: np.ndarray, units: np.ndarray | None = None) -> Estimate:
+    """The mean of any values, one for each row, with Student's interval."""
+    return normal(float(values.mean()), values / len(values), np.arange(len(values)) if units is None else units)
+
+
 def log_normal(value: float, moves: np.ndarray, units: np.ndarray | None) -> Estimate:
     """An interval that is symmetric in the logarithm, for a positive loss of which a few rows bear most."""
     factor = float(np.exp(min(normal(value, moves, units).high / value - 1, 20))) if value > 0 else 1.0
@@ -62,4 +67,6 @@ def wilson(value: float, moves: np.ndarray, units: np.ndarray | None, most: floa
     shares = (value + np.array([0, *biases])).clip(0, 1)
     middles = (size * shares + z**2 / 2) / (size + z**2)
     halves = z * np.sqrt(size * shares * (1 - shares) + z**2 / 4) / (size + z**2)
-    return Estimate(value, float(np.clip(min(middles - halves), 0, value)), float(np.clip(max(middles + halves), value, 1)))
+    return Estimate(
+        value, float(np.clip(min(middles - halves), 0, value)), float(np.clip(max(middles + halves), value, 1))
+    )

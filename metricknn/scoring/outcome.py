@@ -58,7 +58,9 @@ class Outcome:
     def select(self, rows: np.ndarray) -> "Outcome":
         """The outcome of some of the rows."""
         measures = {name: values[rows] for name, values in self.measures.items()}
-        return Outcome(self.truth[rows], self.predictions[rows], None if self.units is None else self.units[rows], measures)
+        return Outcome(
+            self.truth[rows], self.predictions[rows], None if self.units is None else self.units[rows], measures
+        )
 
     def measure(self, name: str) -> np.ndarray:
         """One of the ``measures``, which must have been taken."""

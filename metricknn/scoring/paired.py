@@ -37,6 +37,10 @@ class Comparison:
             return "within noise"
         return "better" if self.gain.value > 0 else "worse"
 
+    def with_size(self, size: int) -> "Comparison":
+        """The comparison for `leads`, if its sample counts as only that many independent things."""
+        return replace(self, error=self.error * (self.size / max(size - 1, 1)) ** 0.5, size=size)
+
     def leads(self, errors: float) -> bool:
         """Whether the gain is as sure as one of more than so many standard errors would be in a large sample."""
         from scipy.special import ndtr, stdtrit

@@ -25,7 +25,9 @@ class RankReader(Reader):
             raise ValueError("no query has a reference of its own class, so there is nothing to retrieve")
         self.depth = int(self._relevant.max())
         if self.depth > search.most_neighbors:
-            raise ValueError("one group is so large that its rows have too few neighbours for retrieval; give test rows")
+            raise ValueError(
+                "one group is so large that its rows have too few neighbours for retrieval; give test rows"
+            )
         self.measures = {score.name: np.empty(len(self._relevant)) for score in RETRIEVAL.values()}
 
     def add(self, slab: Slab) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import cast
 
 import numpy as np
 
@@ -51,6 +52,10 @@ class Search:
         """A copy of a table of the references' targets, with a column of zeros for each class that only queries have."""
         return np.pad(table, ((0, 0), (0, len(self.truth.share_columns) - len(self.known.share_columns))))
 
+    def without_rows(self) -> "Search":
+        """The targets alone, by which neighbours that have been found can still be read."""
+        return replace(self, searcher=cast(Searcher, None), queries=None)
+
     def reduce(self, reducers: Sequence[Reducer], k: int, progress: Progress = silent) -> None:
         """Feed the k nearest references of each query to the reducers."""
         groups = {"groups": self.groups, "query_groups": self.query_groups}
@@ -88,7 +93,9 @@ class Space:
         searcher = self.searcher if meets_all else Index(Selected(self.rows, fold.meet), self.metric, self.engine)
         queries = None if np.array_equal(fold.judge, fold.meet) else Selected(self.rows, fold.judge)
         units = None if units is None else units[fold.judge]
-        search = Search(searcher, task.select(fold.meet), queries, task.select(fold.judge), task.targets, self.engine, units)
+        search = Search(
+            searcher, task.select(fold.meet), queries, task.select(fold.judge), task.targets, self.engine, units
+        )
         if fold.apart is None:
             return search
         return replace(search, groups=fold.apart[fold.meet], query_groups=queries and fold.apart[fold.judge])

@@ -20,7 +20,9 @@ class Terms(NamedTuple):
         """From a vector, for a single ratio; or from a table, by default with a ratio for each of its columns."""
         shape = (len(parts), -1)
         parts, wholes = (np.asarray(values, np.float64).reshape(shape) for values in np.broadcast_arrays(parts, wholes))
-        return cls(parts, wholes, np.broadcast_to(np.arange(parts.shape[1]) if columns is None else columns, parts.shape))
+        return cls(
+            parts, wholes, np.broadcast_to(np.arange(parts.shape[1]) if columns is None else columns, parts.shape)
+        )
 
     @property
     def totals(self) -> np.ndarray:

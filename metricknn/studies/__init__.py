@@ -3,13 +3,13 @@
 A study is a function from a `StudyRunner` to a `Chapter`. ``report/study_layouts.py`` has its tables and charts.
 """
 
+from dataclasses import replace
 from typing import Any, Unpack
 
-from metricknn.data.rows import Selected
-from metricknn.data.splits import hold_out
+from metricknn.data.data import Data
+from metricknn.data.units import Units
 from metricknn.data.validation import check_choice, check_count
-from metricknn.evaluation.data_warnings import warn_copies
-from metricknn.evaluation.problem import Problem
+from metricknn.evaluation.inputs import read_test, warn_of_copies
 from metricknn.progress import Progress, silent
 from metricknn.search import Engine, EngineOptions
 from metricknn.studies import fixed, learned
@@ -32,7 +32,7 @@ __all__ = ["STUDIES", "Study", "study"]
 def study(
     name: str,
     references: Any,
-    labels: Any,
+    labels: Any = None,
     queries: Any = None,
     query_labels: Any = None,
     *,
@@ -59,14 +59,18 @@ def study(
         engine: The fields of `Engine`.
     """
     check_choice("study", name, [*STUDIES, "all"])
-    problem = Problem.of(references, labels, queries, query_labels, groups, query_groups)
-    if queries is None:
-        problem = _split(problem, seed)
-    warn_copies(problem)
+    data = Data.of(references).labelled(labels, None, groups)
+    test = read_test(data, queries, query_labels, query_groups)
+    if test is None:
+        kept, held = Units(len(data), data.group_codes).hold_out(data.task.strata, 0.4, seed)
+        teaching = data.select(kept)
+        teaching = replace(teaching, labels=teaching.task.compacted())
+        data, test = teaching, teaching.aligned(data.select(held))
+    warn_of_copies(data, test)
     training = {"recipe": check_choice("recipe", recipe, ("default", "paper")), "epochs": epochs}
     pca = None if pca is None else check_count("pca", pca)
     options = {"seed": seed, "progress": progress, **Engine(**engine).options}
-    run = StudyRunner(problem, check_count("k", k), k_max, ties, pca, training, options)
+    run = StudyRunner(data, test, check_count("k", k), k_max, ties, pca, training, options)
     names = list(STUDIES) if name == "all" else [name]
     chapters = {}
     for done, one in enumerate(names):
@@ -78,11 +82,3 @@ def study(
                 raise
             chapters[one] = Chapter(one, one.capitalize(), {}, notes=[f"Skipped: {reason}."])
     return Study(chapters)
-
-
-def _split(problem: Problem, seed: int) -> Problem:
-    rows = problem.references
-    labels = problem.labels.classes[problem.labels.codes]
-    kept, held = hold_out(problem.labels.codes, 0.4, seed=seed, groups=problem.groups)
-    groups = () if problem.groups is None else (problem.groups[kept], problem.groups[held])
-    return Problem.of(Selected(rows, kept), labels[kept], Selected(rows, held), labels[held], *groups)

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from metricknn import report
-from metricknn.evaluation import Estimate, Result, compare
+from metricknn.evaluation import Result, compare
 from metricknn.evaluation.findings import Findings
+from metricknn.scoring import Estimate
 
 HOLDS = "holds"
 FAILS = "does not hold"
@@ -33,7 +33,7 @@ def judged(statement: str, evidence: str, holds: bool, fails: bool = True) -> Cl
 def beats(statement: str, winner: Result, loser: Result) -> Claim:
     """The claim that one pipeline is more accurate than another."""
     comparison = compare(loser, winner)
-    return judged(statement, comparison.gain.points(), comparison.finding == "better", comparison.finding == "worse")
+    return judged(statement, _points(comparison.gain), comparison.finding == "better", comparison.finding == "worse")
 
 
 def matches(statement: str, first: Result, second: Result) -> Claim:
@@ -41,12 +41,16 @@ def matches(statement: str, first: Result, second: Result) -> Claim:
     gain = compare(second, first).gain
     within = gain.low > -0.01 and gain.high < 0.01
     beyond = gain.low > 0.01 or gain.high < -0.01
-    return judged(statement, gain.points(), within, beyond)
+    return judged(statement, _points(gain), within, beyond)
 
 
 def positive(statement: str, found: Estimate, evidence: str = "") -> Claim:
     """The claim that a quantity is above 0."""
-    return judged(statement, evidence or found.points(), found.low > 0, found.high < 0)
+    return judged(statement, evidence or _points(found), found.low > 0, found.high < 0)
+
+
+def _points(gain: Estimate) -> str:
+    return "{:+.2f} ({:+.2f} to {:+.2f})".format(*(100 * share for share in gain))
 
 
 @dataclass(frozen=True)
@@ -67,19 +71,6 @@ class Chapter:
     baselines: Mapping[str, Result] = field(default_factory=dict)
     distances: dict[str, np.ndarray] = field(default_factory=dict)
     notes: Sequence[str] = ()
-
-    def section(self) -> report.Section:
-        """Its tables, followed by the table of its claims."""
-        return report.view("study").section(self)
-
-    @property
-    def tables(self) -> Sequence[report.Table]:
-        """Without the table of its claims."""
-        return self.section().tables[:-1]
-
-    def make_charts(self) -> Sequence[report.Chart]:
-        """Its charts."""
-        return self.section().charts
 
 
 @dataclass(frozen=True, eq=False, repr=False)

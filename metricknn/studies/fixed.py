@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 
 from metricknn.data.rows import Rows, blocks
+from metricknn.data.units import Units
 from metricknn.evaluation import Result, evaluate
-from metricknn.evaluation.intervals import signed_mean
 from metricknn.evaluation.sample import DistanceSample
+from metricknn.scoring.intervals import mean_interval
 from metricknn.studies.claims import Chapter, Claim, beats, judged, positive
 from metricknn.studies.runner import NotApplicable, StudyRunner
 
@@ -19,7 +20,7 @@ SYNTHETIC_WIDTHS = [2**power for power in range(1, 11)]
 
 def distances(run: StudyRunner) -> Chapter:
     """Manhattan, Euclidean, Chebyshev and cosine by K, raw and z-scored; K by 5 folds."""
-    cv = run.problem.folds(5)
+    cv = min(5, Units(len(run.data), run.data.group_codes).number)
     raw = {metric: run.fixed(metric, cv=cv) for metric in ("manhattan", "euclidean", "chebyshev", "cosine")}
     scaled = {f"{metric}, z-scored": run.fixed(metric, "zscore", cv=cv) for metric in raw}
     ks = [result.k or 0 for result in raw.values()]
@@ -66,7 +67,7 @@ def dimension(run: StudyRunner) -> Chapter:
 
 def divergences(run: StudyRunner) -> Chapter:
     """KL and Itakura-Saito by smoothing constant, against Euclidean distance."""
-    if _has_negatives(run.problem.references) or _has_negatives(run.problem.scored_rows):
+    if _has_negatives(run.data.rows) or _has_negatives(run.test.rows):
         raise NotApplicable("kl and itakura-saito take no negative features, and these rows have some")
     plain = run.fixed()
     grid = {
@@ -82,13 +83,13 @@ def divergences(run: StudyRunner) -> Chapter:
 def _lp_claims(grid: dict[int, dict[str, Result]], p: int) -> list[Claim]:
     """Both readings of "Lp normalisation helps the Lp distance most", each against its strongest rival."""
     norm = f"l{p}"
-    rival = max((grid[p][name] for name in grid[p] if name != norm), key=lambda other: other.answers.score())
+    rival = max((grid[p][name] for name in grid[p] if name != norm), key=lambda other: other.answers.hits.mean())
     helped = {q: grid[q][norm].answers.hits.astype(int) - grid[q]["none"].answers.hits for q in grid}
     own = helped.pop(p)
     lead = own - max(helped.values(), key=np.sum)
     return [
         beats(f"L{p} is the best normalisation for L{p} distance", grid[p][norm], rival),
-        positive(f"L{p} normalisation helps L{p} distance most", signed_mean(lead, rival.answers.groups)),
+        positive(f"L{p} normalisation helps L{p} distance most", mean_interval(lead, rival.answers.units)),
     ]
 
 
@@ -108,7 +109,7 @@ def _skew(unit: Result, seed: int) -> tuple[Claim, dict[str, np.ndarray]]:
 
     ours = skews(sample.distances)
     theirs = skews(squareform(chance))
-    gap = signed_mean(theirs - ours, np.arange(sets))
+    gap = mean_interval(theirs - ours)
     evidence = f"skew {ours.mean():+.2f} against {theirs.mean():+.2f}; gap {gap.low:+.2f} to {gap.high:+.2f}"
     claim = positive("Distances skew left of random rows'", gap, evidence)
     return claim, {"these rows": sample.pairs, "random rows": chance}

@@ -13,8 +13,10 @@ def learners(run: StudyRunner) -> Chapter:
     """Every learner of classes against Euclidean distance under the same normalisation."""
     methods = [name for name, method in METHODS.items() if "classes" in method.takes]
     found = {method: run.learned(method, pca=_PCA.get(method)) for method in methods}
-    baselines = {method: run.fixed(norm=found[method].projection.before.name) for method in methods}
-    rival = max((found[name] for name in _FIRST_PAPER if name != "semihard"), key=lambda other: other.answers.score())
+    baselines = {method: run.fixed(norm=found[method].fitted.norm) for method in methods}
+    rival = max(
+        (found[name] for name in _FIRST_PAPER if name != "semihard"), key=lambda other: other.answers.hits.mean()
+    )
     claims = [
         *(beats(f"{name} beats Euclidean", found[name], baselines[name]) for name in (*_FIRST_PAPER, "itml")),
         beats("semihard beats the first paper's other five", found["semihard"], rival),

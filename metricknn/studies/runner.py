@@ -4,10 +4,8 @@ import time
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-import numpy as np
-
+from metricknn.data.data import Data
 from metricknn.evaluation import Result, evaluate
-from metricknn.evaluation.problem import Problem
 from metricknn.learning import METHODS, learn
 
 
@@ -24,7 +22,8 @@ class StudyRunner:
         options: What `evaluate` and `learn` both take: the seed, the progress function and the engine's keywords.
     """
 
-    problem: Problem
+    data: Data
+    test: Data
     k: int
     k_max: int | None
     ties: str
@@ -44,32 +43,18 @@ class StudyRunner:
         """A learned metric at the studies' K, with the time of learning among its ``seconds``."""
         key = repr((method, norm, pca, settings))
         if key not in self._results:
-            problem = self.problem
-            widths = [width for width in (pca, self.pca) if width and width < problem.references.shape[1]]
-            settings |= self.options | {"norm": norm, "pca": min(widths, default="auto"), "groups": problem.groups}
+            widths = [width for width in (pca, self.pca) if width and width < self.data.shape[1]]
+            settings |= self.options | {"norm": norm, "pca": min(widths, default="auto")}
             if METHODS[method].trained:
                 settings |= self.training
             start = time.perf_counter()
-            projection = learn(problem.references, problem.labels.codes, method, **settings)
+            projection = learn(self.data, method=method, **settings)
             seconds = {"learning": time.perf_counter() - start}
             result = self._evaluate(projection=projection)
             self._results[key] = replace(result, seconds=seconds | result.seconds)
         return self._results[key]
 
     def _evaluate(self, **settings: Any) -> Result:
-        problem = self.problem
-        names = np.array(problem.class_names, object)
-        return evaluate(
-            problem.references,
-            names[problem.labels.codes],
-            problem.queries,
-            names[problem.truth],
-            groups=problem.groups,
-            query_groups=problem.truth_groups,
-            k=None if "cv" in settings else self.k,
-            k_max=self.k_max,
-            ties=self.ties,
-            copies=False,
-            **settings,
-            **self.options,
-        )
+        k = None if "cv" in settings else self.k
+        shared = {"k_max": self.k_max, "ties": self.ties, **self.options}
+        return evaluate(self.data, queries=self.test, k=k, copies=False, **settings, **shared)

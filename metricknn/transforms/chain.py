@@ -5,6 +5,7 @@ them in any order and among any others. Rows that only told a learner when to st
 give no test score.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -35,7 +36,7 @@ class Lesson(NamedTuple):
 
     @classmethod
     def of(cls, step: int, rows: np.ndarray, held_out: np.ndarray) -> "Lesson":
-        """From the fingerprints of all the rows that were read, and the places among them of those held out."""
+        """From the fingerprints of all the rows that were read, and the places or the marks of those held out."""
         return cls(step, np.delete(rows, held_out), rows[held_out])
 
 
@@ -131,6 +132,13 @@ class Chain(Transform):
         """How many of that many new rows may equal a row that was read, without being that row."""
         read = (np.concatenate([lesson.taught, lesson.held_out]) for lesson in self.lessons)
         return max((chance_matches(rows, count) for rows in read), default=0)
+
+
+def read_for(
+    transforms: Sequence[Transform], rows: Any, name: str, categorical: Categorical, missing: str | None
+) -> Data:
+    """Check training rows as the first of these transforms takes them."""
+    return next(iter(transforms), Transform()).read(rows, name, categorical, missing)
 
 
 def _with_their_groups(marks: np.ndarray, data: Data) -> np.ndarray:

@@ -89,6 +89,9 @@ class Projection(Chain):
             return replace(self, steps=(*self.steps, later))
         if self.learned and later.learned:
             raise ValueError(f"a pipeline can hold one learner, but this one has {self.method} and {later.method}")
+        ours, theirs = self.schema.names, later.schema.names
+        if ours and theirs and ours != theirs and set(ours) == set(theirs):
+            raise ValueError("the projection was learned from these columns in another order; put them in its order")
         shift = len(self.steps)
         lessons = [lesson._replace(step=lesson.step + shift, depth=lesson.depth + shift) for lesson in later.lessons]
         learned = range(later.learned.start + shift, later.learned.stop + shift)

@@ -16,6 +16,7 @@ class UnitRows(Transform):
     """Divides each non-zero row by its p-norm; for infinite p, by its largest entry."""
 
     p: float = 2.0
+
     def __post_init__(self) -> None:
         if not self.p > 0:
             raise ValueError(f"a norm's p must be above 0, but is {self.p!r}")

@@ -5,28 +5,26 @@ from collections.abc import Sequence
 import numpy as np
 
 from metricknn.data.rows import Rows, Selected
-from metricknn.evaluation.curves import Question
 from metricknn.model import Calibration
-from metricknn.model.probabilities import Evidence
-from metricknn.search import Engine, Index, Metric, Neighbors
+from metricknn.scoring.probabilities import Evidence
+from metricknn.search import Engine, Index, Metric
 from metricknn.transforms import Projection
 
 _SAMPLED_ROWS = 100
 
 
 def holds_none_out(projection: Projection) -> bool:
-    """Whether it was learned from all the rows that it was given."""
-    return projection.held_out is not None and not len(projection.held_out)
+    """Whether a step was learned from all the rows that it was given."""
+    return any(not len(lesson.held_out) for lesson in projection.lessons)
 
 
-def fold_evidence(question: Question, found: Neighbors, rows: Rows) -> Evidence:
-    """A fold's neighbours, in a unit that all folds share. ``rows`` are all training rows under its projection."""
-    evidence = Evidence.of(found, question.labels.codes, question.truth)
-    return evidence._replace(distances=found.distances / _unit(rows, question.index.metric, question.index.engine))
+def in_shared_units(evidence: Evidence, rows: Rows, metric: Metric, engine: Engine) -> Evidence:
+    """A fold's evidence in a unit that all folds share. ``rows`` are all training rows under its projection."""
+    return evidence._replace(distances=evidence.distances / _unit(rows, metric, engine))
 
 
 def from_folds(parts: Sequence[Evidence], rows: Rows, metric: Metric, classes: int, engine: Engine) -> Calibration:
-    """For the metric that was learned from all training rows, under which they are ``rows``."""
+    """The calibration of the metric that was learned from all training rows, under which they are ``rows``."""
     evidence = Evidence.joined(*parts)
     evidence = evidence._replace(distances=evidence.distances * _unit(rows, metric, engine))
     source = f"{len(evidence.truth):,} references, each under the metric that was learned without its fold"

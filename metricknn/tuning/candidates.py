@@ -6,16 +6,14 @@ from itertools import product
 
 import numpy as np
 
+from metricknn.data.data import Data
 from metricknn.data.rows import Rows, blocks
 from metricknn.data.sparse import is_sparse, read_sparse
-from metricknn.data.tables import column_types
-from metricknn.learning import METHODS
 from metricknn.learning.pipeline_step import Learner
 from metricknn.model import Pipeline
 from metricknn.search import Metric
 from metricknn.transforms import Transform
 from metricknn.transforms.linear import needs_svd
-from metricknn.transforms.normalization import chain_name
 from metricknn.transforms.scaling import Center, UnitRows
 
 _METRICS = ("euclidean", "cosine", "manhattan")
@@ -46,9 +44,13 @@ class Candidate:
     pipeline: Pipeline
 
     @property
+    def learner(self) -> Learner | None:
+        """The learner that is run anew for each fold, if there is one."""
+        return next((step for step in self.pipeline.transforms if isinstance(step, Learner)), None)
+
+    @property
     def name(self) -> str:
-        learners = [step for step in self.pipeline.transforms if isinstance(step, Learner)]
-        ridge = dict(learners[0].settings).get("ridge") if learners else None
+        ridge = self.learner and dict(self.learner.settings).get("ridge")
         return self.pipeline.name if ridge is None else f"{self.pipeline.name}, ridge {ridge}"
 
     @property
@@ -65,37 +67,32 @@ class Candidate:
 
     @property
     def fit(self) -> Hashable:
-        """The same for candidates that one run of a learner serves."""
-        return self.pipeline.transforms if self.method else self
+        """A key that is shared by the candidates which one run of a learner serves."""
+        return self.pipeline.transforms if self.learner else self
 
     @property
     def trained(self) -> bool:
         """Whether it needs the mini-batch loop, which costs most."""
-        return self.method is not None and (self.method not in METHODS or METHODS[self.method].trained)
+        return bool(self.learner and self.learner.trained)
 
     @property
     def complexity(self) -> int:
         """From 0: plain Euclidean, another distance, a normalisation, a solved learner, a trained one, a network."""
         if self.pipeline.has_network:
             return 5
-        if self.method is not None:
+        if self.learner:
             return 4 if self.trained else 3
         return 2 if self.pipeline.transforms else int(self.metric != "euclidean")
 
     @property
     def starts_learning(self) -> bool:
         """Whether it is Euclidean distance after some transforms, which is where a learner starts."""
-        return self.method is None and self.metric in ("euclidean", "cosine")
+        return not self.learner and self.metric in ("euclidean", "cosine")
 
     @property
     def euclidean_transforms(self) -> tuple[Transform, ...]:
-        """Those transforms, for a candidate that `starts_learning`."""
+        """The transforms under which Euclidean distance ranks as this candidate does, if it `starts_learning`."""
         return self.pipeline.transforms + ((UnitRows(),) if self.metric == "cosine" else ())
-
-    @property
-    def euclidean_norm(self) -> str:
-        """The same as a chain."""
-        return chain_name(self.euclidean_transforms)
 
     def canonical(self, unit_rows: bool) -> "Candidate":
         """The plainest fixed pipeline that finds the same neighbours, zero rows aside."""
@@ -119,10 +116,9 @@ class Candidate:
 BASELINE = Candidate(Pipeline())
 
 
-def fixed_candidates(
-    references: Rows, metrics: Sequence[str | Metric], norms: Sequence[str]
-) -> dict[Candidate, Candidate]:
+def fixed_candidates(data: Data, metrics: Sequence[str | Metric], norms: Sequence[str]) -> dict[Candidate, Candidate]:
     """Each pair of normalisation and distance, with the one that is run in its place."""
+    references = data.rows
     pairs = list(product(norms or _NORMS, metrics or _METRICS))
     if needs_svd(references):
         pairs = list(product(norms or _SPARSE_NORMS, metrics or _METRICS))
@@ -131,8 +127,8 @@ def fixed_candidates(
         pairs += _OTHERS
         if all(block.min() >= 0 for _, block in blocks(references)):
             pairs += _NON_NEGATIVE
-    if (types := column_types(references)) and types.text:
-        if types.optional:
+    if data.schema.text:
+        if data.schema.optional:
             pairs += [(f"categorical+{norm}", metric) for norm, metric in pairs if "categorical" not in norm]
         if not norms:
             pairs += product(["categorical-zscore"], metrics or _METRICS)

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from metricknn.evaluation.findings import Findings
 from metricknn.evaluation.result import Result
-from metricknn.evaluation.scores import LOG_LOSS
 from metricknn.model import Model
 from metricknn.tuning.candidates import Candidate
 from metricknn.tuning.probe import ProbeScores
@@ -51,10 +50,10 @@ def _row(entry: Entry, race: Race, winner: Standing) -> LeaderboardRow:
         gap = 0.0
     else:
         own = race.standing(candidate)
-        status = entry.stopped or ("finished" if entry.folds == len(race.folds.splits) else "cut short")
+        status = entry.stopped or ("finished" if entry.folds == len(race.folds.split.folds) else "cut short")
         gap = race.gap(candidate, winner.candidate, first_vote=winner.choice.vote == 0)
     vote = race.rules.votes_of(candidate)[own.choice.vote]
-    if race.rules.scoring.score == LOG_LOSS and vote.name == "uniform":
+    if race.rules.score.needs_calibration and vote.name == "uniform":
         vote = replace(vote, name="softmax")  # as the `Evaluator` will
     vote_name = vote.name if vote.class_weight is None else f"{vote.name}, {vote.class_weight}"
     return LeaderboardRow(candidate, status, vote_name, own.choice.k, own.choice.value, gap, own.rows, entry.seconds)

@@ -6,15 +6,16 @@ from typing import Any
 
 import numpy as np
 
+from metricknn.data.data import Data
+from metricknn.data.tasks import Classification
 from metricknn.data.validation import check_choice
-from metricknn.evaluation.problem import Problem
-from metricknn.evaluation.scores import MAP_AT_R
 from metricknn.learning import METHODS
 from metricknn.learning.pipeline_step import Learner
 from metricknn.learning.schedule import Schedule
+from metricknn.learning.supervision.classes import SCORES
 from metricknn.model import Pipeline
+from metricknn.scoring import Score
 from metricknn.transforms import Transform
-from metricknn.transforms.encoding import encoding_of
 from metricknn.tuning.candidates import Candidate
 from metricknn.tuning.race import Race
 
@@ -38,26 +39,30 @@ _LARGE_BATCH_EPOCHS = 5
 _LARGE_BATCH_STEPS = 45
 
 
-def learners_for(methods: Sequence[str] | None, problem: Problem, validate: str, score: str) -> list[Learner]:
-    """The learners of each method, or of the usual ones for these rows."""
-    count, width = problem.references.shape
-    by_class = problem.labels.task == "classification"
+def learners_for(methods: Sequence[str] | None, data: Data, by_class: bool, score: Score) -> list[Learner]:
+    """The learners of each method, or of the usual ones for these rows. ``by_class`` holds whole classes out."""
+    count, width = data.shape
+    sizes = np.bincount(data.task.codes) if isinstance(data.task, Classification) else np.arange(0)
+    few_in_a_class = bool(len(sizes) and np.median(sizes) <= _FEW_IN_A_CLASS)
+    if methods is None:
+        needless = {NETWORK: few_in_a_class or count < _FEWEST_FOR_A_NETWORK, "nca": width > _WIDEST_TABLE}
+        methods = [method for method in (DEFAULT_METHODS if len(sizes) else _FOR_TARGETS) if not needless.get(method)]
     common: dict[str, Any] = {"norm": "none"}
-    if validate == "classes":
-        common["validate"] = validate
-    if score == MAP_AT_R:
-        common["score"] = score
+    if by_class:
+        common["validate"] = "classes"
+    if score.by_k is not score and score.name in SCORES:
+        common["score"] = score.name
     # The folds validate a learner. It holds out rows of its own only where it needs them to stop in time.
-    long_table = by_class and validate == "rows" and width <= min(_WIDEST_TABLE, count / _ROWS_A_FEATURE)
+    long_table = len(sizes) and not by_class and width <= min(_WIDEST_TABLE, count / _ROWS_A_FEATURE)
     trained = common | {"holdout": 0} if long_table else common
-    ridges = _ridges(problem) if validate == "rows" and _few_in_a_class(problem) else []
+    ridges = _ridges(count, width, len(sizes)) if few_in_a_class and not by_class else []
     learners = []
-    for method in _usual_methods(problem) if methods is None else methods:
+    for method in methods:
         if check_choice("method", method, [*METHODS, NETWORK]) == NETWORK:
             shape = _network(count, width, stops_early=not long_table)
-            learners.append(Learner("cosine-nca" if by_class else "mlkr", **trained, **shape))
-        elif method == "cosine-nca" and by_class and width > _WIDEST_TABLE:
-            learners.append(Learner(method, **trained, **_large_batches(count, len(problem.labels.classes))))
+            learners.append(Learner("cosine-nca" if len(sizes) else "mlkr", **trained, **shape))
+        elif method == "cosine-nca" and width > _WIDEST_TABLE:
+            learners.append(Learner(method, **trained, **_large_batches(count, len(sizes))))
         elif METHODS[method].trained:
             learners.append(Learner(method, **trained))
         elif ridges and "ridge" in METHODS[method].settings:
@@ -67,23 +72,9 @@ def learners_for(methods: Sequence[str] | None, problem: Problem, validate: str,
     return learners
 
 
-def _usual_methods(problem: Problem) -> list[str]:
-    """The defaults, less those that cannot pay on these rows."""
-    count, width = problem.references.shape
-    methods = DEFAULT_METHODS if problem.labels.task == "classification" else _FOR_TARGETS
-    needless = {NETWORK: _few_in_a_class(problem) or count < _FEWEST_FOR_A_NETWORK, "nca": width > _WIDEST_TABLE}
-    return [method for method in methods if not needless.get(method)]
-
-
-def _few_in_a_class(problem: Problem) -> bool:
-    labels = problem.labels
-    return labels.task == "classification" and bool(np.median(np.bincount(labels.codes)) <= _FEW_IN_A_CLASS)
-
-
-def _ridges(problem: Problem) -> list[float]:
-    """For the folds to choose from, where a learner can spare no rows to choose its own."""
-    count, width = problem.references.shape
-    unit = width / max(count - len(problem.labels.classes), 1)
+def _ridges(count: int, width: int, classes: int) -> list[float]:
+    """Ridges for the folds to choose from, where a learner can spare no rows to choose its own."""
+    unit = width / max(count - classes, 1)
     return [float(f"{unit * ridge:.2g}") for ridge in _RIDGES]
 
 
@@ -114,11 +105,11 @@ def starts(race: Race) -> tuple[Candidate, Candidate]:
     """
     entries = race.entries.values()
     best = race.best([entry.candidate for entry in entries if entry.candidate.starts_learning and not entry.stopped])
-    encoded = encoding_of(best.pipeline.transforms)
+    encoded = any(step.encodes for step in best.pipeline.transforms)
     standard = Candidate(Pipeline("categorical-zscore" if encoded else "zscore"))
     roots = Candidate(Pipeline("categorical+sqrt+zscore" if encoded else "sqrt+zscore"))
     tried = [entry.candidate for entry in entries if entry.folds]
-    if race.folds.training.rows.shape[1] > _WIDEST_TABLE or standard not in tried:
+    if race.folds.data.shape[1] > _WIDEST_TABLE or standard not in tried:
         return best, best
     if roots in tried and race.leads(roots, standard):
         standard = roots
@@ -128,5 +119,5 @@ def starts(race: Race) -> tuple[Candidate, Candidate]:
 
 def learned_candidates(learner: Learner, start: Sequence[Transform]) -> list[Candidate]:
     """The learner after ``start``. One fit serves two candidates: its embeddings as they are, and by angle."""
-    metrics = ["euclidean"] if METHODS[str(learner.method)].cosine else ["euclidean", "cosine"]
+    metrics = ["euclidean"] if METHODS[str(learner.loss)].cosine else ["euclidean", "cosine"]
     return [Candidate(Pipeline([*start, learner], metric)) for metric in metrics]

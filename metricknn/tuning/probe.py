@@ -3,20 +3,21 @@
 import warnings
 from collections.abc import Iterable, Sequence
 from copy import deepcopy
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from metricknn.data.data import Data
 from metricknn.data.memory import require_memory
 from metricknn.data.rows import Rows, blocks
 from metricknn.data.statistics import column_deviation
-from metricknn.data.targets import Targets
-from metricknn.evaluation.problem import Problem, truth_of
-from metricknn.evaluation.scores import LOG_LOSS, Outcome, merit
-from metricknn.evaluation.target_scores import TargetOutcome, as_columns
+from metricknn.data.tasks import Classification, Task
 from metricknn.progress import Progress
-from metricknn.search.reducers.mean import decide
+from metricknn.scoring import Outcome, Score
+from metricknn.scoring.log_loss import LOG_LOSS
+from metricknn.scoring.outcome import as_columns
+from metricknn.scoring.roc_auc import ROC_AUC
 from metricknn.transforms import Transform, TruncatedSVD
 from metricknn.transforms.scaling import Center
 from metricknn.tuning.folds import Folds
@@ -31,21 +32,20 @@ class ProbeScores(NamedTuple):
     """The linear probe's C, for rows of mean squared length 1, and its answers on the first fold and the test rows."""
 
     strength: float
-    validation: Outcome | TargetOutcome
-    test: Outcome | TargetOutcome | None
+    validation: Outcome
+    test: Outcome | None
 
 
 class _Logistic:
-    """For classes. Each fit starts from the one before."""
+    """The probe of classes. Each fit starts from the one before."""
 
-    def __init__(self, score: str) -> None:
+    def __init__(self) -> None:
         from sklearn.linear_model import LogisticRegression
 
-        self._with_losses = score == LOG_LOSS
         self._regression = LogisticRegression(max_iter=_STEPS_A_ROUND, tol=3e-5, warm_start=True)
 
     def fit(self, rows: np.ndarray, truth: np.ndarray, strength: float, progress: Progress) -> None:
-        """In rounds, between which a time limit can stop it."""
+        """Fit in rounds, between which a time limit can stop it."""
         regression = self._regression.set_params(C=strength)
         if hasattr(regression, "coef_") and len(regression.classes_) < len(np.unique(truth)):
             del regression.coef_  # there are no weights to start from for the classes that the fold lacked
@@ -57,23 +57,16 @@ class _Logistic:
             if regression.n_iter_.max() < _STEPS_A_ROUND:
                 return
 
-    def outcome(self, parts: Iterable[np.ndarray], truth: np.ndarray, groups: np.ndarray | None) -> Any:
-        known = self._regression.classes_
-        predictions = np.empty(len(truth), np.int32)
-        given_to_truth = np.empty(len(truth))
-        start = 0
-        for rows in parts:
-            span = slice(start, start + len(rows))
-            probabilities = self._regression.predict_proba(rows)
-            predictions[span] = known[probabilities.argmax(axis=1)]
-            given_to_truth[span] = (probabilities * (known == truth[span, None])).sum(axis=1)
-            start = span.stop
-        losses = -np.log(given_to_truth.clip(_LEAST_PROBABILITY)) if self._with_losses else None
-        return Outcome(truth, predictions, groups, losses)
+    def outcome(self, parts: Iterable[np.ndarray], truth: Task, units: np.ndarray | None) -> Outcome:
+        codes = truth.targets
+        probabilities = np.zeros((len(codes), len(truth.share_columns)))
+        probabilities[:, self._regression.classes_] = np.concatenate(list(map(self._regression.predict_proba, parts)))
+        losses = -np.log(probabilities[np.arange(len(codes)), codes].clip(_LEAST_PROBABILITY))
+        return Outcome(codes, probabilities.argmax(axis=1), units, {LOG_LOSS.name: losses, ROC_AUC.name: probabilities})
 
 
 class _Ridge:
-    """For numbers, and for several labels as 0 and 1."""
+    """The probe of numbers, and of several labels as 0 and 1."""
 
     def fit(self, rows: np.ndarray, truth: np.ndarray, strength: float, progress: Progress) -> None:
         from sklearn.linear_model import Ridge
@@ -81,45 +74,48 @@ class _Ridge:
         progress("", 0, 1)
         self._regression = Ridge(alpha=10 / strength).fit(rows.astype(np.float64), as_columns(truth).astype(np.float64))
 
-    def outcome(self, parts: Iterable[np.ndarray], truth: np.ndarray, groups: np.ndarray | None) -> Any:
+    def outcome(self, parts: Iterable[np.ndarray], truth: Task, units: np.ndarray | None) -> Outcome:
         fitted = as_columns(np.concatenate([self._regression.predict(rows) for rows in parts]))
-        unknown_labels = as_columns(truth).shape[1] - fitted.shape[1]
+        unknown_labels = as_columns(truth.targets).shape[1] - fitted.shape[1]
         fitted = np.pad(fitted, ((0, 0), (0, unknown_labels)))
-        return TargetOutcome(truth, decide(fitted, truth).reshape(truth.shape), groups)
+        return Outcome(truth.targets, truth.decide(fitted).reshape(truth.targets.shape), units, {ROC_AUC.name: fitted})
 
 
 def score_probe(
-    problem: Problem, folds: Folds, start: Sequence[Transform], score: str, progress: Progress
+    folds: Folds, test: Data | None, start: Sequence[Transform], score: Score, progress: Progress
 ) -> ProbeScores:
     """After the transforms ``start``, raise C while the first fold scores better; then refit for any test rows."""
-    count, width = problem.references.shape
+    count, width = folds.data.shape
     width = min([width, *(step.components for step in start if isinstance(step, TruncatedSVD))])
-    labels = problem.labels
-    truth = truth_of(labels)
-    outputs = as_columns(truth).shape[1] if isinstance(labels, Targets) else len(labels.classes)
+    labels = folds.data.task
+    truth = labels.targets
+    outputs = max(len(labels.share_columns), as_columns(truth).shape[1])
     size = 8 * count * (width + 2 * outputs) + 200 * width * outputs
-    require_memory(size, "the linear probe", "it is only a reference", folds.training.engine.memory)
+    require_memory(size, "the linear probe", "it is only a reference", folds.fitter.engine.memory)
     projection, centred = folds.fit((*start, Center()), None, progress)
+    if not projection.may_validate(folds.data).all():
+        projection, centred = folds.fit((*projection.unsupervised_steps, Center()), None, progress)
     length = np.hypot.reduce(column_deviation(centred, np.zeros(projection.dim))) or 1.0
     rows = np.concatenate(list(_scaled(centred, length)))
-    kept, held = folds.splits[0]
-    probe = _Ridge() if isinstance(labels, Targets) else _Logistic(score)
+
+    fold = folds.split.folds[0]
+    probe = _Logistic() if isinstance(labels, Classification) else _Ridge()
     best_merit = -np.inf
     for strength in _STRENGTHS:
-        probe.fit(rows[kept], truth[kept], strength, progress)
-        outcome = probe.outcome([rows[held]], truth[held], None)
-        reached = merit(score, outcome.score(score))
+        probe.fit(rows[fold.teach], truth[fold.teach], strength, progress)
+        outcome = probe.outcome([rows[fold.judge]], labels.select(fold.judge), None)
+        reached = score.sign * score.value(outcome)
         if reached < best_merit:
             break
         if reached > best_merit:
             best_merit = reached
             best_probe = deepcopy(probe)
             scores = ProbeScores(strength, outcome, None)
-    if problem.queries is None:
+    if test is None:
         return scores
     best_probe.fit(rows, truth, scores.strength, progress)
-    queries = _scaled(projection.view(problem.queries), length)
-    return scores._replace(test=best_probe.outcome(queries, problem.truth, problem.truth_groups))
+    queries = _scaled(projection.view(test.rows), length)
+    return scores._replace(test=best_probe.outcome(queries, test.task, test.group_codes))
 
 
 def _scaled(rows: Rows, length: float) -> Iterable[np.ndarray]:

@@ -5,15 +5,13 @@ from dataclasses import dataclass, field
 from math import inf
 from typing import NamedTuple
 
-import numpy as np
-
-from metricknn.evaluation.scores import merit
 from metricknn.progress import Progress
+from metricknn.scoring import paired
 from metricknn.search.shards.cluster import spread
 from metricknn.transforms import Projection
 from metricknn.tuning.candidates import BASELINE, Candidate
+from metricknn.tuning.choice import Choice, choose
 from metricknn.tuning.folds import Folds
-from metricknn.tuning.scoring import Choice
 from metricknn.tuning.trial import Answer, OutOfTime, Rules, Trial, TrialResult, run_trial
 
 
@@ -68,7 +66,7 @@ class Race:
     def run(self, candidates: Sequence[Candidate], stage: str) -> None:
         """Take new candidates through the folds, against each other and against those that have finished."""
         new = [self.entries.setdefault(candidate, Entry(candidate)) for candidate in dict.fromkeys(candidates)]
-        count = len(self.folds.splits)
+        count = len(self.folds.split.folds)
         for fold in range(count):
             trials = self._trials([entry.candidate for entry in new if not entry.stopped], fold)
             late = False
@@ -89,16 +87,15 @@ class Race:
         records = [answer.record for answer in entry.answers[:folds]]
         key = (len(records), first_vote)
         if key not in entry.standings:
-            held = np.concatenate([fold.held for fold in self.folds.splits[: len(records)]])
             votes = self.rules.votes_of(candidate)[: 1 if first_vote else None]
-            choice = self.rules.scoring.choose(records, held, votes, candidate.pipeline.k)
-            entry.standings[key] = Standing(candidate, len(records), len(held), choice)
+            choice = choose(records, votes, candidate.pipeline.k)
+            entry.standings[key] = Standing(candidate, len(records), len(choice.outcome.truth), choice)
         return entry.standings[key]
 
     def winner(self) -> Standing:
         """The best pipeline still in; or plain Euclidean k-NN, unless that is over one standard error behind it.
 
-        Where the scoring has a finer loss, that picks among those within one standard error of the best.
+        Where there is a finer loss, that picks among those within one standard error of the best.
         """
         running = [entry.candidate for entry in self.entries.values() if entry.folds and not entry.stopped]
         best = self.best(running)
@@ -129,7 +126,7 @@ class Race:
         return self._merit(own) - self._merit(rival)
 
     def leads(self, one: Candidate, other: Candidate, *, first_vote: bool = False) -> bool:
-        """Whether that gap is more than one standard error."""
+        """Whether the one is ahead of the other by more than a standard error, on the folds that both ran."""
         return self._leads(*self._side_by_side(one, other, first_vote), errors=1)
 
     def _side_by_side(self, one: Candidate, other: Candidate, first_vote: bool) -> tuple[Standing, Standing]:
@@ -182,9 +179,10 @@ class Race:
                     self.entries[candidate].stopped = f"dropped after fold {folds}"
 
     def _merit(self, standing: Standing) -> float:
-        return merit(self.rules.scoring.score, standing.choice.value)
+        return self.rules.score.sign * standing.choice.value
 
     def _leads(self, one: Standing, other: Standing, errors: float) -> bool:
         """Whether it is ahead by more than so many standard errors of the paired difference."""
-        error = self.rules.scoring.standard_error(other.choice.outcome, one.choice.outcome)
-        return self._merit(one) - self._merit(other) > errors * error
+        return self._merit(one) > self._merit(other) and paired(
+            self.rules.score, other.choice.outcome, one.choice.outcome
+        ).leads(errors)

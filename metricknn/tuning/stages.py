@@ -7,17 +7,15 @@ from math import inf
 
 from threadpoolctl import threadpool_limits
 
-from metricknn.evaluation.evaluator import Evaluator
-from metricknn.evaluation.problem import Problem
 from metricknn.evaluation.result import Result, Validation
-from metricknn.evaluation.scores import MAP_AT_R
+from metricknn.evaluation.stages import Evaluator
 from metricknn.learning.pipeline_step import Learner
 from metricknn.model import Calibration
 from metricknn.progress import silent
 from metricknn.search import Index
 from metricknn.transforms import PCA, Projection, Transform, TruncatedSVD
 from metricknn.transforms.linear import needs_svd
-from metricknn.tuning.calibration import from_folds, holds_none_out
+from metricknn.tuning.calibration import from_folds
 from metricknn.tuning.candidates import BASELINE, Candidate
 from metricknn.tuning.learners import learned_candidates, starts
 from metricknn.tuning.probe import ProbeScores, score_probe
@@ -33,7 +31,6 @@ COMPONENTS = 384
 class Stages:
     """The stages of a run. Each can be cut short, and then leaves a note."""
 
-    problem: Problem
     race: Race
     evaluator: Evaluator
     retrieval: bool
@@ -56,10 +53,10 @@ class Stages:
     def run_races(self, candidates: Sequence[Candidate], learners: Sequence[Learner]) -> None:
         """The fixed distances first: they are cheap, and they settle how the learners' rows are normalised."""
         with self._stoppable("the winner is the best so far"):
-            self.race.run([candidate for candidate in candidates if not candidate.method], "distances")
+            self.race.run([candidate for candidate in candidates if not candidate.learner], "distances")
             for_matrix, for_network = starts(self.race)
             self.start = for_matrix.euclidean_transforms
-            learned = [candidate for candidate in candidates if candidate.method]
+            learned = [candidate for candidate in candidates if candidate.learner]
             start = self._prepare_to_learn() if learners else ()
             for learner in learners:
                 apart = learner.has_network and for_network != for_matrix
@@ -71,7 +68,7 @@ class Stages:
         """The transforms before each learner. Wide rows are reduced once, for every learner and fold."""
         race = self.race
         until(race.deadline, race.progress, "preparing to learn")
-        count, width = self.problem.references.shape
+        count, width = race.folds.data.shape
         svd = self._svd
         if svd or (width > WIDEST and count > COMPONENTS):
             reducing = (*self.start, *(svd or [PCA(COMPONENTS)]))
@@ -84,7 +81,7 @@ class Stages:
     def _svd(self) -> tuple[Transform, ...]:
         """What wide sparse rows go through before a learner or the probe."""
         narrowed = any(isinstance(step, TruncatedSVD) for step in self.start)
-        return (TruncatedSVD(),) if needs_svd(self.problem.references) and not narrowed else ()
+        return (TruncatedSVD(),) if needs_svd(self.race.folds.data.rows) and not narrowed else ()
 
     def finish(self, winner: Standing, deadline: float) -> list[Result]:
         """The winner refitted on all training rows and then, unless that is the winner, plain Euclidean k-NN."""
@@ -98,12 +95,13 @@ class Stages:
     def score_probe(self, deadline: float) -> ProbeScores | None:
         """The probe's scores, unless there is no time or memory for it. It cannot retrieve, or meet new classes."""
         race = self.race
-        if self.interrupted or race.folds.apart is not None or self.evaluator.goal == MAP_AT_R:
+        score = race.rules.score
+        if self.interrupted or race.folds.split.by_class or score.by_k is not score:
             return None
         with self._stoppable("there is no linear probe"), threadpool_limits(self.evaluator.engine.threads, "blas"):
             progress = until(deadline, race.progress, "linear probe")
             try:
-                probe = score_probe(self.problem, race.folds, (*self.start, *self._svd), self.evaluator.score, progress)
+                probe = score_probe(race.folds, self.evaluator.test, (*self.start, *self._svd), score, progress)
                 if self._svd:
                     self.notes.append("The linear probe saw the sparse rows through a truncated SVD, as learners do.")
                 return probe
@@ -114,7 +112,7 @@ class Stages:
     def _refit(self, candidate: Candidate, deadline: float) -> Projection:
         race = self.race
         transforms = candidate.pipeline.transforms
-        if candidate.method is None:
+        if candidate.learner is None:
             return race.folds.fit(transforms, None, silent)[0]
         kept = "the winner keeps the metric learned on its last fold, with all training rows as references"
         if self.interrupted:
@@ -128,35 +126,35 @@ class Stages:
         return projection
 
     def _result(self, standing: Standing, projection: Projection) -> Result:
-        problem = self.problem
+        folds = self.race.folds
         rules = self.race.rules
         evaluator = replace(self.evaluator, seconds={})
         candidate = standing.candidate
         choice = standing.choice
         vote = rules.votes_of(candidate)[choice.vote]
         if vote.name == "softmax":
-            engine = self.race.folds.training.engine
-            index = Index(projection.view(problem.references), candidate.pipeline.metric, engine)
+            index = Index(projection.view(folds.data.rows), candidate.pipeline.metric, folds.fitter.engine)
             vote = rules.votes_of(candidate, index)[choice.vote]
         pipeline = replace(candidate.pipeline, vote=vote, k=choice.k)
         calibration = self._calibration(standing, projection)
-        if problem.queries is None:
+        if evaluator.test is None:
             result = evaluator.unscored(pipeline, projection, calibration)
         else:
             plain = candidate == BASELINE and choice.vote == 0  # one finalist always is, and it warns of copies
             result = evaluator.result(
                 pipeline, projection, rules.k_max, retrieval=self.retrieval, copies=plain, calibration=calibration
             )
-        rows = "training rows" if self.race.folds.apart is None else "rows of held-out classes"
-        result = replace(result, validation=Validation(f"validation on {standing.rows:,} {rows}", choice.curve))
-        return replace(result, validation_map_at_r=choice.value) if evaluator.goal == MAP_AT_R else result
+        rows = "rows of held-out classes" if folds.split.by_class else "training rows"
+        validation = Validation(f"validation on {standing.rows:,} {rows}", choice.curve)
+        return replace(result, validation=validation, validation_score=choice.value)
 
     def _calibration(self, standing: Standing, projection: Projection) -> Calibration | None:
-        """From the folds, for a metric that was learned from every row. Any other model calibrates itself."""
+        """The folds' calibration of a metric that was learned from every row. Any other model calibrates itself."""
         answers = self.race.entries[standing.candidate].answers
         parts = [answer.evidence for answer in answers if answer.evidence is not None]
-        if not parts or not holds_none_out(projection):
+        folds = self.race.folds
+        if not parts or projection.may_validate(folds.data).any():
             return None
-        rows = projection.view(self.problem.references)
-        classes = len(self.problem.labels.classes)
-        return from_folds(parts, rows, standing.candidate.pipeline.metric, classes, self.race.folds.training.engine)
+        rows = projection.view(folds.data.rows)
+        classes = len(folds.data.task.share_columns)
+        return from_folds(parts, rows, standing.candidate.pipeline.metric, classes, folds.fitter.engine)

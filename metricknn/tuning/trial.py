@@ -3,16 +3,19 @@
 import time
 from typing import Any, NamedTuple
 
-from metricknn.evaluation.curves import Question
-from metricknn.model.probabilities import SPREAD_RANK, Evidence
+from metricknn.data.rows import Rows
+from metricknn.data.tasks import Classification
 from metricknn.progress import Progress, silent
-from metricknn.search import Index, Neighbors, Vote
-from metricknn.search.reducers.stream import first_neighbors
+from metricknn.scoring import Score
+from metricknn.scoring.probabilities import SPREAD_RANK, Evidence
+from metricknn.scoring.reading import readers_of
+from metricknn.scoring.score import Ballot
+from metricknn.search import Vote
 from metricknn.transforms import Projection
-from metricknn.tuning.calibration import fold_evidence, holds_none_out
+from metricknn.tuning.calibration import holds_none_out, in_shared_units
 from metricknn.tuning.candidates import Candidate
+from metricknn.tuning.choice import Record
 from metricknn.tuning.folds import Folds
-from metricknn.tuning.scoring import Scoring
 from metricknn.tuning.votes import at_spread, neighbor_spread
 
 _DOES_NOT_APPLY = (ValueError, MemoryError, RuntimeError)
@@ -36,13 +39,19 @@ def until(deadline: float, progress: Progress, stage: str) -> Progress:
 
 
 class Rules(NamedTuple):
-    """What is the same for every trial. ``votes`` are for the candidates that name none."""
+    """What is the same for every trial.
 
-    scoring: Scoring
+    Attributes:
+        votes: Those that are tried for a candidate that names none.
+        finer: Whether the rows are so few that a finer loss picks among what the score cannot tell apart.
+    """
+
+    score: Score
     votes: tuple[Vote, ...]
     k_max: int
+    finer: bool
 
-    def votes_of(self, candidate: Candidate, index: Index | None = None) -> list[Vote]:
+    def votes_of(self, candidate: Candidate, index: Any = None) -> list[Vote]:
         """The votes to try. With the ``index`` that is searched, their temperatures are in its units."""
         if candidate.pipeline.vote is not None:
             return [candidate.pipeline.vote]
@@ -61,9 +70,9 @@ class Trial(NamedTuple):
 
 
 class Answer(NamedTuple):
-    """A candidate's `Scoring.record` on a fold, and its `fold_evidence` if it will need that to be calibrated."""
+    """A candidate's record on a fold, and its evidence if it will need that to be calibrated."""
 
-    record: Any
+    record: Record
     evidence: Evidence | None
 
 
@@ -82,17 +91,11 @@ def run_trial(trial: Trial, folds: Folds, rules: Rules, progress: Progress = sil
     answers: list[Answer | str] = []
     projection = None
     try:
-        progress = until(trial.deadline, progress, f"trying: {first.method or first.name}")
+        progress = until(trial.deadline, progress, f"trying: {first.name}")
         projection, rows = folds.fit(first.pipeline.transforms, trial.fold, progress)
-        rows = folds.loaded(rows) if first.method else rows
-        classifies = folds.apart is None and rules.scoring.labels.task == "classification"
-        calibrates = classifies and holds_none_out(projection)
-        depth = max(rules.k_max, min(SPREAD_RANK, folds.most_neighbors)) if calibrates else rules.k_max
+        rows = folds.loaded(rows) if first.learner else rows
         for candidate in trial.candidates:
-            question = folds.question(rows, candidate.pipeline.metric, trial.fold, depth)
-            found = question.index.nearest(question.queries, k=depth, groups=question.groups, progress=progress)
-            record = _record(candidate, question, first_neighbors(found, rules.k_max), rules)
-            answers.append(Answer(record, fold_evidence(question, found, rows) if calibrates else None))
+            answers.append(_answer(candidate, rows, holds_none_out(projection), trial.fold, folds, rules, progress))
     except OutOfTime:
         return None
     except _DOES_NOT_APPLY as error:
@@ -100,9 +103,21 @@ def run_trial(trial: Trial, folds: Folds, rules: Rules, progress: Progress = sil
     return TrialResult(answers, projection, time.perf_counter() - start)
 
 
-def _record(candidate: Candidate, question: Question, found: Neighbors, rules: Rules) -> Any:
-    votes = rules.votes_of(candidate, question.index)
-    if found.distances.min() < 0:
+def _answer(
+    candidate: Candidate, rows: Rows, needs_evidence: bool, fold: int, folds: Folds, rules: Rules, progress: Progress
+) -> Answer:
+    metric = candidate.pipeline.metric
+    search = folds.search(rows, metric, fold)
+    needs_evidence &= isinstance(search.known, Classification) and not folds.split.by_class
+    (reader,) = readers_of(search, [rules.score], Ballot(Vote(), rules.k_max))
+    depth = max(rules.k_max, reader.depth, min(SPREAD_RANK, folds.most_neighbors) if needs_evidence else 0)
+    found = search.nearest(depth, progress)
+    votes = rules.votes_of(candidate, search.searcher)
+    if found.distances.min() < 0 and candidate.pipeline.vote is None:
         # A negative distance has no inverse to weigh by. The simplest vote stands in, and wins.
         votes = [votes[0] if vote.name == "distance" else vote for vote in votes]
-    return rules.scoring.record(question, found, votes)
+    record = Record.of(rules.score, search, found, votes, rules.k_max, finer=rules.finer)
+    if not needs_evidence:
+        return Answer(record, None)
+    evidence = Evidence.of(found, search.known.targets, search.truth.targets)
+    return Answer(record, in_shared_units(evidence, rows, metric, search.engine))

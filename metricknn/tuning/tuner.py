@@ -8,29 +8,26 @@ from typing import Any, TypeVar, Unpack, cast
 
 import numpy as np
 
+from metricknn.data.data import Data
+from metricknn.data.split import Split, holds_classes_out, is_splitter
+from metricknn.data.units import Units
 from metricknn.data.validation import check_count, check_number
-from metricknn.evaluation.column_warnings import warn_telling_text
-from metricknn.evaluation.data_warnings import (
-    warn_absent_classes,
-    warn_constant_targets,
-    warn_copies,
-    warn_small_classes,
-)
-from metricknn.evaluation.evaluator import DEFAULT_K_MAX, Evaluator
-from metricknn.evaluation.problem import Problem
-from metricknn.evaluation.scores import check_score
-from metricknn.evaluation.validation import keep_copies_together, unseen_classes
+from metricknn.evaluation.doubts import warn_telling_text
+from metricknn.evaluation.inputs import read_test, unseen_classes, warn_of_copies, warn_of_targets
+from metricknn.evaluation.stages import DEFAULT_K_MAX, Evaluator
 from metricknn.model import Pipeline
 from metricknn.progress import Progress, silent
+from metricknn.scoring import Score, score_named
+from metricknn.scoring.classes import ACCURACY
+from metricknn.scoring.score import check_vote
 from metricknn.search import Engine, EngineOptions, Metric
-from metricknn.transforms import Projection
-from metricknn.transforms.encoding import as_table
+from metricknn.transforms import Fitter, Projection
+from metricknn.transforms.chain import read_for
 from metricknn.tuning.candidates import BASELINE, Candidate, fixed_candidates
 from metricknn.tuning.folds import Folds
 from metricknn.tuning.leaderboard import Tuning, leaderboard
 from metricknn.tuning.learners import DEFAULT_METHODS, learners_for
 from metricknn.tuning.race import Race
-from metricknn.tuning.scoring import scoring_for
 from metricknn.tuning.stages import Stages
 from metricknn.tuning.trial import Rules
 from metricknn.tuning.votes import open_votes
@@ -39,14 +36,14 @@ _RACE_SHARE = 0.7
 _REFIT_SHARE = 0.9
 """The shares of a time limit at which the race and the refit must end."""
 
-_BALANCED_SCORES = ("balanced-accuracy", "macro-f1")
+_FEW_ROWS = 1000
 
 Item = TypeVar("Item")
 
 
 def tune(
     references: Any,
-    labels: Any,
+    labels: Any = None,
     queries: Any = None,
     query_labels: Any = None,
     *,
@@ -60,7 +57,7 @@ def tune(
     k_max: int | None = None,
     ties: str = "first",
     class_weight: str | None = None,
-    cv: int = 5,
+    cv: Any = 5,
     validate: str = "rows",
     score: str = "accuracy",
     groups: Any = None,
@@ -83,7 +80,8 @@ def tune(
         task, score, missing: As in `evaluate`.
         categorical: Encode a frame's text columns for every pipeline. Otherwise they are tried with and without.
         class_weight: ``balanced`` weighs every vote so. By default that is tried under a balanced score.
-        cv: The number of folds. They run until 4,000 rows have been predicted, and at least two.
+        cv: The number of folds, or a splitter of scikit-learn's. They run
+            until 4,000 rows have been predicted, and at least two.
         validate: ``classes`` gives each fold whole classes, whose rows are scored among themselves. So are test rows
             that share no class with the training rows.
         groups: Each reference's group, which no fold divides; ``query_groups`` widen the test intervals.
@@ -98,65 +96,75 @@ def tune(
     """
     start = time.time()
     limit = inf if time_limit is None else check_number("time_limit", time_limit)
-    if not isinstance(cv, Integral):
-        raise ValueError(f"tune refits its learners for each fold, so cv must be a number of folds, but is {cv!r}")
-    given = [_own_candidate(pipeline) for pipeline in _listed(pipelines)]
+    if not (isinstance(cv, Integral) or is_splitter(cv)):
+        raise ValueError(
+            f"tune refits its learners for each fold, so cv must be a number of folds or a splitter, but is {cv!r}"
+        )
+    own = [_checked(pipeline) for pipeline in _listed(pipelines)]
+    projections = [step for pipeline in own for step in pipeline.transforms[:1] if isinstance(step, Projection)]
+    training = read_for(projections, references, "references", categorical or "auto", missing)
+    training = training.labelled(labels, task, groups)
+    given = [_own_candidate(pipeline, training) for pipeline in own]
     if given and methods is DEFAULT_METHODS:
         methods = ()
     named_methods = None if methods is DEFAULT_METHODS else _listed(methods)
-    references = as_table(references, "references", (), categorical or "auto", missing)
-    problem = Problem.of(references, labels, queries, query_labels, groups, query_groups, task)
-    score = check_score(score, problem.labels.task)
-    unseen = unseen_classes(problem, validate, score)
-    learners = learners_for(named_methods, problem, validate, score)
+    test = read_test(training, queries, query_labels, query_groups)
+    goal = score_named(score, training.task)
+    settings = Engine(**engine)
+    unseen = unseen_classes(training, test, validate)
+    evaluator = Evaluator(training, test, goal, settings, progress, seed, unseen)
+    by_class = holds_classes_out(validate, training)
+    if by_class and goal.needs_calibration:
+        raise ValueError(
+            f'{goal.title} needs classes that were learned, so not `validate="classes"`; choose another `score`'
+        )
+    learners = learners_for(named_methods, training, by_class, goal)
     fixed = {}
     if metrics or norms or not given:
-        fixed = fixed_candidates(problem.references, _listed(metrics), _listed(norms))
-    count = problem.folds(check_count("cv", cv, 2))
-    problem = keep_copies_together(problem, count, 1)
-    settings = Engine(**engine)
-    folds = Folds.of(problem, count, validate, seed, settings)
-    votes = open_votes(ties, _class_weights(class_weight, problem, score))
-    votes[0].check_task(problem.labels.task)
-    most = folds.most_neighbors if unseen is None else min(folds.most_neighbors, unseen.most_neighbors())
-    scoring = scoring_for(score, problem.labels, _sampling_groups(problem, validate))
-    rules = Rules(scoring, votes, _check_k_max(k_max, given, most))
+        fixed = fixed_candidates(training, _listed(metrics), _listed(norms))
+
+    if not is_splitter(cv):  # as many folds as the rows or their groups can fill
+        cv = max(min(check_count("cv", cv, 2), Units(len(training), training.group_codes).number), 2)
+    split = Split.of(cv, training, seed, validate=validate)
+    folds = Folds.of(training, split, seed, settings)
+    votes = open_votes(ties, _class_weights(class_weight, training, goal))
+    check_vote(votes[0], training.task)
+    k_max = _check_k_max(k_max, given, min(folds.most_neighbors, evaluator.most_neighbors))
+    rules = Rules(goal, votes, k_max, finer=goal is ACCURACY and len(training) < _FEW_ROWS)
     race = Race(folds, rules, start + _RACE_SHARE * limit, settings.scheduler, progress)
-    warn_small_classes(problem, count if validate == "rows" else 2)
-    warn_absent_classes(unseen or problem)
-    warn_constant_targets(problem)
-    warn_copies(problem)
-    stages = Stages(problem, race, Evaluator(problem, score, settings, progress, unseen), retrieval)
+    split.warn_of_small_classes(training)
+    warn_of_targets(training, None if unseen else test)
+    warn_of_copies(training, test)
+
+    stages = Stages(race, evaluator, retrieval)
     stages.run_races([BASELINE, *fixed.values(), *given], learners)
     winner = race.winner()
     results = stages.finish(winner, start + _REFIT_SHARE * limit)
-    warn_telling_text(problem, results[0].projection)
+    warn_telling_text(training, results[0].projection)
     probe_scores = stages.score_probe(start + limit) if probe else None
     rows = leaderboard(race, winner, fixed)
     return Tuning(results[0], results[-1], rows, probe_scores, tuple(stages.notes), time.time() - start)
 
 
-def _class_weights(class_weight: str | None, problem: Problem, score: str) -> list[str | None]:
+def _class_weights(class_weight: str | None, data: Data, score: Score) -> list[str | None]:
     """Weights are tried beside none where every class counts alike, but the classes differ in size."""
-    if class_weight is None and problem.labels.task == "classification" and score in _BALANCED_SCORES:
-        uneven = np.ptp(np.bincount(problem.labels.codes)) > 0
-        return [None, "balanced"] if uneven else [None]
+    if class_weight is None and score.weighs_classes_alike and np.ptp(np.bincount(data.task.strata)) > 0:
+        return [None, "balanced"]
     return [class_weight]
 
 
-def _sampling_groups(problem: Problem, validate: str) -> np.ndarray | None:
-    """The rows that are not independent of each other, for standard errors."""
-    if validate == "classes":
-        return problem.labels.codes
-    return problem.groups if problem.copies is None else problem.validation_groups
-
-
-def _own_candidate(pipeline: Pipeline) -> Candidate:
+def _checked(pipeline: Pipeline) -> Pipeline:
     if not isinstance(pipeline, Pipeline):
         raise TypeError(f"pipelines must hold metricknn.Pipeline values, but holds a {type(pipeline).__name__}")
-    if any(isinstance(step, Projection) and step.method for step in pipeline.transforms):
+    return pipeline
+
+
+def _own_candidate(pipeline: Pipeline, data: Data) -> Candidate:
+    # Steps that are not fitted yet will be fitted anew for each fold.
+    fitted = max((place + 1 for place, step in enumerate(pipeline.transforms) if step.lessons), default=0)
+    if fitted and not Fitter(data).fit(pipeline.transforms[:fitted])[0].may_validate(data).all():
         raise ValueError(
-            f"{pipeline.name} has been learned already, perhaps from the rows of the folds; "
+            f"{pipeline.name} has been learned already, from rows of the folds; "
             "give a metricknn.Learner in its place, to be learned anew for each fold"
         )
     return Candidate(pipeline)

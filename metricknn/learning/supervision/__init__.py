@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from metricknn.data.copies import copy_groups
-from metricknn.data.labels import Labels
-from metricknn.data.rows import Rows
-from metricknn.data.targets import Targets, encode_targets
+from metricknn.data.arrays import to_numpy
+from metricknn.data.data import Data
+from metricknn.data.tasks import Classification, Task, read_targets
+from metricknn.data.units import Units
 from metricknn.data.validation import check_choice
 from metricknn.learning.supervision.base import Batch, Relations, Supervision
 from metricknn.learning.supervision.classes import Classes, UnseenClasses, class_supervision
@@ -17,18 +17,20 @@ __all__ = ["Batch", "Classes", "Relations", "Supervision", "UnseenClasses", "sup
 
 
 def supervision_of(
-    features: Rows,
+    data: Data,
     labels: Any,
     *,
     pairs: Any,
     similar: Any,
     triplets: Any,
-    groups: Any,
     task: str | None,
     validate: str,
     score: str | None,
+    takes_classes: bool,
 ) -> Supervision:
     """The supervision that these keywords of `learn` stand for."""
+    if labels is None and pairs is None and triplets is None:
+        labels = data.labels
     offered = {"labels": labels, "`pairs`": pairs, "`triplets`": triplets}
     given = [name for name, value in offered.items() if value is not None]
     if len(given) != 1:
@@ -38,20 +40,27 @@ def supervision_of(
     if similar is not None and pairs is None:
         raise ValueError("`similar` says which of the pairs are alike; give `pairs` too, as row numbers")
     check_choice("validate", validate, ("rows", "classes"))
-    count = features.shape[0]
-    if groups is not None:
-        groups = Labels.encode(groups, "groups", rows=count).codes
-    copies = copy_groups(features)
-    known = None if labels is None else encode_targets(labels, task, rows=count)
-    if known is not None and not isinstance(known, Targets):
-        classes = class_supervision(known, groups, copies, validate, score)
-        if score is None and not isinstance(classes, UnseenClasses) and TwoRowClasses.suit(known.codes):
-            return TwoRowClasses(known.codes, groups, copies)
+    # A chain knows rows by their content, so here copies stay together even in a discrete table.
+    units = Units(len(data), data.group_codes, data.copies)
+    if labels is not None:
+        if task is None and not takes_classes and _are_numbers(labels):
+            task = "regression"
+        labels = read_targets(labels, task, rows=len(data))
+    if takes_classes and isinstance(labels, Classification):
+        classes = class_supervision(labels, units, validate, score)
+        if score is None and type(classes) is Classes and TwoRowClasses.suit(labels.codes):
+            return TwoRowClasses(labels, units)
         return classes
     if validate != "rows" or score is not None:
         raise ValueError("`validate` and `score` apply only to class labels; leave them out")
-    if known is not None:
-        return Numbers.of(known, groups, copies)
-    if pairs is not None:
-        return RowPairs.of(pairs, similar, count, groups, copies)
-    return RowTriplets.of(triplets, count, groups, copies)
+    if labels is not None:
+        return Numbers.of(labels, units)
+    return RowTriplets.of(triplets, units) if pairs is None else RowPairs.of(pairs, similar, units)
+
+
+def _are_numbers(labels: Any) -> bool:
+    """Whether labels that nobody has given a task can be read as numbers."""
+    try:
+        return not isinstance(labels, Task) and bool(to_numpy(labels).astype(float).size)
+    except (TypeError, ValueError):
+        return False

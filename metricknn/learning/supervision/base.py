@@ -6,7 +6,8 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from metricknn.learning.validation import Criterion
+from metricknn.data.units import Units
+from metricknn.learning.validation import Validation
 from metricknn.search import Engine
 
 
@@ -22,9 +23,10 @@ Batch = tuple[np.ndarray, np.ndarray | Relations]
 
 
 class Supervision(ABC):
-    """What is known about the rows. It decides which are held out, how they score an embedding, and the batches."""
+    """What is known about the rows. It says which ``units`` stay together, how rows score an embedding, and the batches."""
 
     kind: ClassVar[str]
+    units: Units
 
     @property
     @abstractmethod
@@ -36,16 +38,33 @@ class Supervision(ABC):
         """The share to hold out: a fifth of a small set, a tenth of a large one, and at most 2,000 rows."""
         return min(0.2, max(0.1, 500 / self.size), 2000 / self.size)
 
-    @abstractmethod
-    def split(self, share: float, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    @property
+    def rows_named(self) -> np.ndarray:
+        """The numbers of the rows about which anything is known."""
+        return np.arange(self.units.count)
+
+    def hold_out(self, share: float, seed: int) -> tuple[np.ndarray, np.ndarray]:
         """The rows to learn from and those held out. None are held out if that would leave nothing to learn."""
+        if share:
+            kept, held = self._deal(share, seed)
+            if len(held) and self._can_learn(kept, held):
+                return kept, held
+        return np.arange(self.units.count), np.arange(0)
+
+    @abstractmethod
+    def _deal(self, share: float, seed: int) -> tuple[np.ndarray, np.ndarray]:
+        """The rows that the `units` keep, and those that they hold out."""
+
+    @abstractmethod
+    def _can_learn(self, kept: np.ndarray, held: np.ndarray) -> bool:
+        """Whether enough is known about the kept rows to learn from them, and about the held ones to judge by them."""
 
     @abstractmethod
     def select(self, kept: np.ndarray) -> Self:
         """What is known about these rows alone, with them numbered from 0."""
 
     @abstractmethod
-    def validation(self, held: np.ndarray, size: int, engine: Engine, rng: np.random.Generator) -> Criterion:
+    def validation(self, held: np.ndarray, size: int, engine: Engine, rng: np.random.Generator) -> Validation:
         """A score of the held-out rows, on a sample of about ``size`` rows. With none held out, a score of all."""
 
     @abstractmethod

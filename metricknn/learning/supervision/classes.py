@@ -6,54 +6,42 @@ from typing import Self
 
 import numpy as np
 
-from metricknn.data.labels import Labels
-from metricknn.data.splits import hold_out
+from metricknn.data.split import FEWEST_CLASSES
+from metricknn.data.tasks import Classification
+from metricknn.data.units import Units
 from metricknn.data.validation import check_choice
 from metricknn.learning.batches import paired_batches, random_batches, shuffle_classes
 from metricknn.learning.supervision.base import Batch, Supervision
-from metricknn.learning.validation import (
-    MOST_QUERIES,
-    Criterion,
-    MapAtR,
-    NeighborCriterion,
-    SoftAccuracy,
-    classmates_in_group,
-)
+from metricknn.learning.validation import MAP_AT_R, MOST_QUERIES, SOFT_ACCURACY, ByNeighbors, Validation
 from metricknn.search import Engine
 
-SCORES: dict[str, type[NeighborCriterion]] = {"accuracy": SoftAccuracy, "map-at-r": MapAtR}
+SCORES = {"accuracy": SOFT_ACCURACY, "map-at-r": MAP_AT_R}
 
 
 @dataclass(frozen=True, eq=False)
 class Classes(Supervision):
-    """Each row's class code and, if there are any, its group and the first row that it is a copy of."""
+    """A class for each row. Some rows of each class are held out."""
 
-    codes: np.ndarray
-    groups: np.ndarray | None = None
-    copies: np.ndarray | None = None
-    score: type[NeighborCriterion] = SoftAccuracy
+    labels: Classification
+    units: Units
+    score: ByNeighbors = SOFT_ACCURACY
+
     kind = "classes"
+
+    @property
+    def codes(self) -> np.ndarray:
+        return self.labels.codes
 
     @property
     def size(self) -> int:
         return len(self.codes)
 
-    @property
-    def originals(self) -> np.ndarray:
-        """For each row, the first row that equals it."""
-        return np.arange(self.size) if self.copies is None else self.copies
-
-    def split(self, share: float, seed: int) -> tuple[np.ndarray, np.ndarray]:
-        if not share:
-            return self._nothing_held()
-        return self._if_learnable(*hold_out(self.codes, share, seed=seed, groups=self.groups, copies=self.copies))
-
     def select(self, kept: np.ndarray) -> Self:
-        return replace(self, codes=self.codes[kept], groups=None, copies=None)
+        return replace(self, labels=self.labels.select(kept), units=Units(len(kept)))
 
-    def validation(self, held: np.ndarray, size: int, engine: Engine, rng: np.random.Generator) -> Criterion:
+    def validation(self, held: np.ndarray, size: int, engine: Engine, rng: np.random.Generator) -> Validation:
         codes = self.codes
-        queries = self._distinct(held, rng)[: min(size // 2, MOST_QUERIES)]
+        queries = rng.permutation(self.units.distinct(held))[: min(size // 2, MOST_QUERIES)]
         order, ranks = shuffle_classes(codes, rng)
         # With thousands of classes a plain sample would leave most queries without a row of their own class.
         asked = queries if len(held) else rng.choice(order, size // 4)
@@ -61,7 +49,7 @@ class Classes(Supervision):
         shuffled = np.argsort(rng.random(len(order)) - needed)
         others = order[shuffled[ranks[shuffled] < self.score.most_of_a_class]]
         rows = np.concatenate([queries, others[~np.isin(others, held)]])[:size]
-        return self._scoring(rows, len(queries), engine)
+        return self.score.validation(rows, len(queries), self.labels, self.units, engine)
 
     def batches(self, size: int, rng: np.random.Generator, *, paper: bool) -> Iterator[Batch]:
         batches = random_batches(self.size, size, rng) if paper else paired_batches(self.codes, size, rng)
@@ -76,23 +64,12 @@ class Classes(Supervision):
     def chunks(self) -> tuple[np.ndarray, np.ndarray]:
         return np.arange(self.size), self.codes
 
-    def _distinct(self, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """The rows in random order, without their copies, which are no further evidence."""
-        _, firsts = np.unique(self.originals[rows], return_index=True)
-        return rng.permutation(rows[firsts])
+    def _deal(self, share: float, seed: int) -> tuple[np.ndarray, np.ndarray]:
+        return self.units.hold_out(self.codes, share, seed)
 
-    def _scoring(self, rows: np.ndarray, queries: int, engine: Engine) -> NeighborCriterion:
-        groups = self.originals if self.groups is None else self.groups
-        return self.score(rows, queries, self.codes[rows], groups[rows], engine)
-
-    def _if_learnable(self, kept: np.ndarray, held: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _can_learn(self, kept: np.ndarray, held: np.ndarray) -> bool:
         sizes = np.bincount(self.codes[kept])
-        if np.count_nonzero(sizes) > 1 and sizes.max() > 1:
-            return kept, held
-        return self._nothing_held()
-
-    def _nothing_held(self) -> tuple[np.ndarray, np.ndarray]:
-        return np.arange(self.size), np.arange(0)
+        return bool(np.count_nonzero(sizes) > 1 and sizes.max() > 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,36 +91,35 @@ class UnseenClasses(Classes):
     @property
     def testable(self) -> np.ndarray:
         """The classes in which a row can find another."""
-        distinct = np.unique(self.originals, return_index=True)[1]
-        return np.flatnonzero(np.bincount(self.codes[distinct]) > 1)
+        return np.flatnonzero(np.bincount(self.codes[self.units.distinct(np.arange(self.size))]) > 1)
 
-    def split(self, share: float, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    def _deal(self, share: float, seed: int) -> tuple[np.ndarray, np.ndarray]:
         classes = np.random.default_rng(seed).permutation(self.testable)
-        if not share or len(classes) < 4:
-            return self._nothing_held()
-        count = int(np.clip(round(share * len(classes)), 2, len(classes) - 2))
+        count = int(np.clip(round(share * len(classes)), 2, len(classes) - 2)) if len(classes) >= FEWEST_CLASSES else 0
         held = np.isin(self.codes, np.roll(classes, -self.turn * count)[:count])
         if self.families is not None:
             held = np.isin(self.families, self.families[held])
-        kept = ~np.isin(self.originals, self.originals[held])
-        return self._if_learnable(np.flatnonzero(kept), np.flatnonzero(held))
+        # A row of another class that copies a held row neither teaches nor judges.
+        copies = Units(self.size, copies=self.units.copies).codes
+        return np.flatnonzero(~np.isin(copies, copies[held])), np.flatnonzero(held)
 
-    def validation(self, held: np.ndarray, size: int, engine: Engine, rng: np.random.Generator) -> Criterion:
+    def validation(self, held: np.ndarray, size: int, engine: Engine, rng: np.random.Generator) -> Validation:
         if not len(held):
             return super().validation(held, size, engine, rng)
-        rows = self._distinct(held, rng)
+        rows = rng.permutation(self.units.distinct(held))
         size = min(size, MOST_QUERIES)
         order, ranks = shuffle_classes(self.codes[rows], rng)
         # As many classes as fit, with at least a few rows of each.
         most = np.clip(size // np.count_nonzero(ranks == 0), 8, self.score.most_of_a_class)
-        return self._scoring(rng.permutation(rows[order[ranks < most][:size]]), 0, engine)
+        return self.score.validation(
+            rng.permutation(rows[order[ranks < most][:size]]), 0, self.labels, self.units, engine
+        )
 
 
-def class_supervision(
-    labels: Labels, groups: np.ndarray | None, copies: np.ndarray | None, validate: str, score: str | None
-) -> Classes:
+def class_supervision(labels: Classification, units: Units, validate: str, score: str | None) -> Classes:
     """Classes are held out if ``validate`` says so, or if the groups leave no other way."""
     codes = labels.codes
+    groups = units.groups
     if len(labels.classes) == 1:
         raise ValueError(f"every label is {labels.classes.tolist()[0]!r}, but learning needs at least two classes")
     if len(labels.classes) == len(codes):
@@ -157,9 +133,9 @@ def class_supervision(
         score = "accuracy" if by_rows else "map-at-r"
     scoring = SCORES[check_choice("score", score, SCORES)]
     if by_rows:
-        return Classes(codes, groups, copies, scoring)
-    unseen = UnseenClasses(codes, groups if families is None else None, copies, scoring, families)
-    if validate == "classes" and len(unseen.testable) < 4:
+        return Classes(labels, units, scoring)
+    unseen = UnseenClasses(labels, units if families is None else replace(units, groups=None), scoring, families)
+    if validate == "classes" and len(unseen.testable) < FEWEST_CLASSES:
         raise ValueError(
             f"holding classes out takes at least 4 classes of two rows or more, but there are {len(unseen.testable)}; "
             'use `validate="rows"`'
@@ -185,5 +161,6 @@ def draw_pairs(codes: np.ndarray, count: int, rng: np.random.Generator, *, same:
 def _groups_hold_whole_classes(codes: np.ndarray, groups: np.ndarray) -> bool:
     """Whether most rows that have classmates have them all in their own group."""
     sizes = np.bincount(codes)[codes]
-    whole = classmates_in_group(codes, groups) == sizes
+    _, kinds, together = np.unique(np.c_[groups, codes], axis=0, return_inverse=True, return_counts=True)
+    whole = together[kinds.ravel()] == sizes
     return bool(whole[sizes > 1].mean() > 0.5)

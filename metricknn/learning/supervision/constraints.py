@@ -8,11 +8,10 @@ from typing import Any, Self
 import numpy as np
 from scipy.sparse import csr_array
 
-from metricknn.data.arrays import to_numpy
+from metricknn.data.readers import constraint_members
+from metricknn.data.units import Units
 from metricknn.learning.batches import random_batches
 from metricknn.learning.supervision.base import Batch, Relations, Supervision
-
-_FEWEST_HELD_BUNDLES = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,12 +20,11 @@ class Constraints(Supervision):
 
     Attributes:
         members: The row numbers of each, shaped (constraints, 2 or 3).
-        bundles: A code for each row. Rows that share one, as a group's or as copies, are never parted.
         strangers_unlike: Whether rows of a batch about which nothing was said count as unlike.
     """
 
     members: np.ndarray
-    bundles: np.ndarray
+    units: Units
     strangers_unlike: bool
 
     @property
@@ -43,21 +41,17 @@ class Constraints(Supervision):
             return ("Rows that nothing relates counted as unlike.",)
         return (f"Only the stated {self.kind} counted.",)
 
-    def split(self, share: float, seed: int) -> tuple[np.ndarray, np.ndarray]:
-        """Rows are held out, and the constraints that cross the split are lost; so linked rows go together."""
-        named = np.unique(self.members)
+    @property
+    def rows_named(self) -> np.ndarray:
+        return np.unique(self.members)
+
+    def _deal(self, share: float, seed: int) -> tuple[np.ndarray, np.ndarray]:
+        """The constraints that cross the split are lost, so linked rows go together."""
         rng = np.random.default_rng(seed)
-        if share:
-            largest = max(self.members.shape[1], share * len(named) / _FEWEST_HELD_BUNDLES)
-            bundles = _link(self.bundles, self.members[self._by_priority(rng)], largest)
-            order = rng.permutation(np.unique(bundles[named]))
-            totals = np.bincount(bundles[named])[order].cumsum()
-            is_held = np.isin(bundles, order[: np.searchsorted(totals, share * len(named)) + 1])
-            kept = np.flatnonzero(~is_held)
-            held = np.flatnonzero(is_held)
-            if self.select(kept).usable and self.select(held).usable:
-                return kept, held
-        return np.arange(len(self.bundles)), np.arange(0)
+        return self.units.hold_out_linked(self.members[self._by_priority(rng)], share, rng)
+
+    def _can_learn(self, kept: np.ndarray, held: np.ndarray) -> bool:
+        return self.select(kept).usable and self.select(held).usable
 
     def split_notes(self, kept: np.ndarray, held: np.ndarray) -> tuple[str, ...]:
         crossing = np.sum(~self._within(kept) & ~self._within(held))
@@ -73,7 +67,7 @@ class Constraints(Supervision):
 
     def select(self, kept: np.ndarray) -> Self:
         some = self._subset(self._within(kept))
-        return replace(some, members=np.searchsorted(kept, some.members), bundles=self.bundles[kept])
+        return replace(some, members=np.searchsorted(kept, some.members), units=Units(len(kept)))
 
     def batches(self, size: int, rng: np.random.Generator, *, paper: bool) -> Iterator[Batch]:
         for chosen in random_batches(len(self.members), size // self.members.shape[1], rng):
@@ -92,7 +86,8 @@ class Constraints(Supervision):
         shuffled = rng.permutation(len(named))
         rows = named[shuffled]
         members = np.argsort(shuffled)[places].reshape(sample.members.shape)
-        return rows, replace(sample, members=members, bundles=self.bundles[rows])
+        groups = None if self.units.groups is None else self.units.codes[rows]
+        return rows, replace(sample, members=members, units=Units(len(rows), groups))
 
     def _within(self, rows: np.ndarray) -> np.ndarray:
         """Whether each constraint names only these rows."""
@@ -108,7 +103,7 @@ class Constraints(Supervision):
     def _graph(self, pairs: np.ndarray) -> csr_array:
         """Which rows these pairs join, both ways round."""
         ends = np.concatenate([pairs, pairs[:, ::-1]]).T
-        return csr_array((np.ones(ends.shape[1], bool), tuple(ends)), shape=(len(self.bundles),) * 2)
+        return csr_array((np.ones(ends.shape[1], bool), tuple(ends)), shape=(self.units.count,) * 2)
 
     @abstractmethod
     def _relations(self, rows: np.ndarray) -> Relations:
@@ -117,7 +112,7 @@ class Constraints(Supervision):
 
 def check_members(name: str, given: Any, arity: int, count: int) -> np.ndarray:
     """Row numbers shaped (constraints, arity)."""
-    members = to_numpy(given)
+    members = constraint_members(given, arity)
     if members.ndim != 2 or members.shape[1] != arity or not len(members):
         raise ValueError(f"`{name}` must be row numbers shaped (m, {arity}), but has shape {members.shape}")
     if members.dtype.kind not in "iuf" or (members != np.round(members)).any():
@@ -128,33 +123,3 @@ def check_members(name: str, given: Any, arity: int, count: int) -> np.ndarray:
             f"`{name}` names row {members[outside][0]:.0f}, but the rows are numbered 0 to {count - 1}; count from 0"
         )
     return members.astype(np.int64)
-
-
-def bundles_of(count: int, groups: np.ndarray | None, copies: np.ndarray | None) -> np.ndarray:
-    """A code for each row, shared by the rows of a group and by copies."""
-    rows = np.arange(count)
-    bundles = rows if groups is None else groups
-    if copies is None:
-        return bundles
-    return _link(bundles, np.column_stack([rows, copies])[rows != copies], count)
-
-
-def _link(bundles: np.ndarray, members: np.ndarray, largest: float) -> np.ndarray:
-    """Merge the bundles of each constraint's rows in turn, unless that makes one of more than ``largest`` rows."""
-    sizes = np.bincount(bundles).tolist()
-    parents = list(range(len(sizes)))
-
-    def root(bundle: int) -> int:
-        while parents[bundle] != bundle:
-            bundle = parents[bundle]
-        return bundle
-
-    for constraint in bundles[members].tolist():
-        roots = set(map(root, constraint))
-        total = sum(sizes[bundle] for bundle in roots)
-        if total <= largest:
-            leader = max(roots, key=sizes.__getitem__)
-            sizes[leader] = total
-            for bundle in roots:
-                parents[bundle] = leader
-    return np.array([root(bundle) for bundle in range(len(sizes))])[bundles]

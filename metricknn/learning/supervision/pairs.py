@@ -8,10 +8,11 @@ import numpy as np
 from scipy.sparse import csgraph, csr_array
 
 from metricknn.data.arrays import to_numpy
+from metricknn.data.units import Units
 from metricknn.learning.supervision.base import Relations
 from metricknn.learning.supervision.classes import Classes, draw_pairs
-from metricknn.learning.supervision.constraints import Constraints, bundles_of, check_members
-from metricknn.learning.validation import PairAuc
+from metricknn.learning.supervision.constraints import Constraints, check_members
+from metricknn.learning.validation import Pairs, Validation, of_pairs
 from metricknn.search import Engine
 
 _RANDOM_PAIRS = 20_000
@@ -26,17 +27,17 @@ class RowPairs(Constraints):
     kind = "pairs"
 
     @classmethod
-    def of(cls, pairs: Any, similar: Any, count: int, groups: np.ndarray | None, copies: np.ndarray | None) -> Self:
-        members = check_members("pairs", pairs, 2, count)
+    def of(cls, pairs: Any, similar: Any, units: Units) -> Self:
+        members = check_members("pairs", pairs, 2, units.count)
         alike = np.ones(len(members), bool) if similar is None else _check_similar(similar, len(members))
-        given = cls(members, bundles_of(count, groups, copies), True, alike)._subset(members[:, 0] != members[:, 1])
+        given = cls(members, units, True, alike)._subset(members[:, 0] != members[:, 1])
         if not given.usable:
             raise ValueError("learning needs a pair of two rows that are alike, and a third row; add some to `pairs`")
         return given
 
     @property
     def usable(self) -> bool:
-        return bool(self.similar.any()) and len(self.bundles) > 2
+        return bool(self.similar.any()) and self.units.count > 2
 
     @cached_property
     def clusters(self) -> np.ndarray:
@@ -45,7 +46,7 @@ class RowPairs(Constraints):
         A few wrong or loose pairs chain everything together. So a chain is not believed if it holds an unlike pair
         or most of the rows, and its rows then keep codes of their own.
         """
-        count = len(self.bundles)
+        count = self.units.count
         _, chains = csgraph.connected_components(self._alike)
         ends = chains[self.members[~self.similar]]
         doubted = np.bincount(chains) > 0.6 * len(np.unique(self.members))
@@ -56,10 +57,12 @@ class RowPairs(Constraints):
     def readings(self) -> list[Self]:
         return [self] if self.similar.all() else [self, replace(self, strangers_unlike=False)]
 
-    def validation(self, held: np.ndarray, size: int, engine: Engine, rng: np.random.Generator) -> PairAuc:
+    def validation(self, held: np.ndarray, size: int, engine: Engine, rng: np.random.Generator) -> Validation:
         rows, sample = self._scored(held, size, rng)
-        alike = sample.members[sample.similar]
-        return PairAuc(rows, alike, sample.unlike_pairs(_RANDOM_PAIRS, rng), drawn=bool(sample.similar.all()))
+        pairs = Pairs(
+            sample.members[sample.similar], sample.unlike_pairs(_RANDOM_PAIRS, rng), bool(sample.similar.all())
+        )
+        return of_pairs(rows, pairs, sample.units.groups)
 
     def alike_pairs(self, count: int, rng: np.random.Generator) -> np.ndarray:
         return self.members[self.similar]
@@ -113,17 +116,17 @@ class TwoRowClasses(Classes):
         sizes = np.bincount(codes)
         return bool(sizes.max() == 2 and np.sum(sizes == 2) >= _FEWEST_CLASSES_AS_PAIRS)
 
-    def split(self, share: float, seed: int) -> tuple[np.ndarray, np.ndarray]:
-        return self._pairs.split(share, seed)
+    def hold_out(self, share: float, seed: int) -> tuple[np.ndarray, np.ndarray]:
+        return self._pairs.hold_out(share, seed)
 
-    def validation(self, held: np.ndarray, size: int, engine: Engine, rng: np.random.Generator) -> PairAuc:
+    def validation(self, held: np.ndarray, size: int, engine: Engine, rng: np.random.Generator) -> Validation:
         return self._pairs.validation(held, size, engine, rng)
 
     @cached_property
     def _pairs(self) -> RowPairs:
         order = np.argsort(self.codes, kind="stable")
         paired = order[np.bincount(self.codes)[self.codes[order]] == 2]
-        return RowPairs.of(paired.reshape(-1, 2), None, self.size, self.groups, self.copies)
+        return RowPairs.of(paired.reshape(-1, 2), None, self.units)
 
 
 def _check_similar(similar: Any, count: int) -> np.ndarray:

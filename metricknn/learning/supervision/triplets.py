@@ -7,9 +7,10 @@ from typing import Any, Self
 import numpy as np
 from scipy.sparse import csr_array
 
+from metricknn.data.units import Units
 from metricknn.learning.supervision.base import Relations
-from metricknn.learning.supervision.constraints import Constraints, bundles_of, check_members
-from metricknn.learning.validation import TripletAccuracy
+from metricknn.learning.supervision.constraints import Constraints, check_members
+from metricknn.learning.validation import Validation, of_triplets
 from metricknn.search import Engine
 
 
@@ -20,20 +21,20 @@ class RowTriplets(Constraints):
     kind = "triplets"
 
     @classmethod
-    def of(cls, triplets: Any, count: int, groups: np.ndarray | None, copies: np.ndarray | None) -> Self:
-        members = check_members("triplets", triplets, 3, count)
+    def of(cls, triplets: Any, units: Units) -> Self:
+        members = check_members("triplets", triplets, 3, units.count)
         # A triplet that names a row twice is true or false under every metric.
         distinct = (members != np.roll(members, 1, axis=1)).all(axis=1)
         if not distinct.any():
             raise ValueError("each of the `triplets` names a row twice, but learning needs three different rows")
-        return cls(members[distinct], bundles_of(count, groups, copies), False)
+        return cls(members[distinct], units, False)
 
     def readings(self) -> list[Self]:
         return [self, replace(self, strangers_unlike=True)]
 
-    def validation(self, held: np.ndarray, size: int, engine: Engine, rng: np.random.Generator) -> TripletAccuracy:
+    def validation(self, held: np.ndarray, size: int, engine: Engine, rng: np.random.Generator) -> Validation:
         rows, sample = self._scored(held, size, rng)
-        return TripletAccuracy(rows, sample.members)
+        return of_triplets(rows, sample.members, sample.units.groups)
 
     def alike_pairs(self, count: int, rng: np.random.Generator) -> np.ndarray:
         return self.members[:, [0, 1]]

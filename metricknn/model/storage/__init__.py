@@ -26,7 +26,11 @@ from metricknn.model.storage.tree import UnknownPart
 
 FORMAT_VERSION = 3
 
-_TREES = {1: format_1.read_tree, 2: format_2.read_tree, 3: lambda settings, arrays: tree.restore(settings["model"], arrays)}
+_TREES = {
+    1: format_1.read_tree,
+    2: format_2.read_tree,
+    3: lambda settings, arrays: tree.restore(settings["model"], arrays),
+}
 _SPARSE_PARTS = ("data", "indices", "indptr", "shape")
 
 

@@ -27,7 +27,9 @@ def read_tree(settings: Tree, arrays: Tree) -> Tree:
 
 def migrated(parts: Tree, arrays: Tree) -> Tree:
     """The current tree for these parts of version 2."""
-    chain, metric, statistics, vote, k, names, ids, calibration, next_id, added, targets = values_of(parts, _PARTS, "model")
+    chain, metric, statistics, vote, k, names, ids, calibration, next_id, added, targets = values_of(
+        parts, _PARTS, "model"
+    )
     chain["columns"]["names"] = names or chain["columns"]["names"]
     if "learner" in chain:
         chain["lessons"] = (_lesson(chain, fingerprints(arrays["references"]), added or 0),)
@@ -54,7 +56,12 @@ def chain_tree(projection: Tree) -> Tree:
     start = len(_flat(before))
     steps = (*_flat(before), *linear, *_flat(after))
     table = steps[0] if steps and steps[0]["$step"].startswith("categorical") else {}
-    columns = {"width": width, "names": table.get("names"), "text": table.get("text", ()), "missing": table.get("missing")}
+    columns = {
+        "width": width,
+        "names": table.get("names"),
+        "text": table.get("text", ()),
+        "missing": table.get("missing"),
+    }
     for step in steps:
         if step["$step"].startswith("categorical"):
             step.pop("names", None)

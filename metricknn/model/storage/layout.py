@@ -63,7 +63,9 @@ def model_tree(model: Model) -> Tree:
         data.ids,
         data.groups and _part("groups", data.groups.codes, data.groups.classes),
         dict(data.columns),
-        _part("metric", metric.name, metric.p, metric.matrix, metric.smoothing, fitted.mean, fitted.shift, fitted.factor),
+        _part(
+            "metric", metric.name, metric.p, metric.matrix, metric.smoothing, fitted.mean, fitted.shift, fitted.factor
+        ),
         _part("vote", model.k, vote.name, vote.temperature, vote.ties, vote.class_weight),
         model.calibration and _calibration_tree(model.calibration),
         _part("updates", model.next_id, model.added),
@@ -80,13 +82,17 @@ def model_of(tree: Tree, references: Rows) -> Model:
     groups = groups and Labels(*_values("groups", groups)).checked()
     data = Data(references, projection.schema, labels, ids, groups, roles or {})
     if any(values is not None and len(values) != len(data) for values in (labels.targets, ids, data.group_codes)):
-        raise ValueError(f"there must be one label, and one id and group if any, for each of the {len(data)} references")
+        raise ValueError(
+            f"there must be one label, and one id and group if any, for each of the {len(data)} references"
+        )
     k, *voting = _values("vote", vote)
     next_id, added = (check_count("a count of updates", count or 0, 0) for count in _values("updates", updates or {}))
     if added > len(data):
         raise ValueError(f"{added} of its {len(data)} references cannot have been added")
     calibration = calibration and _calibration(calibration)
-    return Model.of(data, projection, _metric(metric), k, Vote(*voting), calibration=calibration, next_id=next_id, added=added)
+    return Model.of(
+        data, projection, _metric(metric), k, Vote(*voting), calibration=calibration, next_id=next_id, added=added
+    )
 
 
 def _metric(tree: Tree) -> Metric | FittedMetric:
@@ -129,7 +135,11 @@ def _chain_tree(chain: Projection) -> Tree:
 
 def _chain(tree: Tree) -> Projection:
     _, columns, steps, lessons, learner = _values("chain", tree)
-    chain = (Schema(*_values("columns", columns)), _built(steps), tuple(Lesson(*_values("lesson", one)) for one in lessons))
+    chain = (
+        Schema(*_values("columns", columns)),
+        _built(steps),
+        tuple(Lesson(*_values("lesson", one)) for one in lessons),
+    )
     if learner is None:
         return Projection(*chain)
     method, (start, stop), *record = _values("learner", learner)

@@ -13,6 +13,7 @@ from metricknn.data.files import FilePath
 from metricknn.data.labels import as_text
 from metricknn.report import Chart, Section, Table
 from metricknn.report.charts import Bars, Line, LineChart
+from metricknn.report.comparisons import Scale
 from metricknn.report.text import counted, neighbors_text, percent, row_name
 
 _SHOWN = 10
@@ -30,10 +31,10 @@ def verdict(audit: Audit) -> str:
     text += f"Copies: {counted(len(audit.duplicates), 'pair')}"
     if len(audit.duplicates):
         text += f", {audit.clashing.sum():,} with clashing labels"
-    if audit.accuracy is None:
+    if audit.outcome is None or audit.accuracy is None:
         return f"{text}. There are no test rows to check for leaks."
     leaking = len(np.unique(audit.leaks[:, 0]))
-    text += f". Leaks: {leaking:,} of {counted(len(audit.problem.truth), 'test row')}"
+    text += f". Leaks: {leaking:,} of {counted(len(audit.outcome.truth), 'test row')}"
     if leaking and (clean := audit.accuracy_without_leaks):
         text += f"; accuracy is {percent(audit.accuracy.value)}% with them and {percent(clean.value)}% without"
     return f"{text}."
@@ -53,11 +54,11 @@ def record(audit: Audit) -> dict[str, Any]:
     return {
         "verdict": audit.verdict,
         "k": audit.k,
-        "ids": _id_list(audit.ids),
+        "ids": _id_list(audit.training.ids),
         "query_ids": _id_list(audit.query_ids),
         "suspects": audit.suspects.tolist(),
         "suspicion": audit.suspicion.tolist(),
-        "suggested": [audit.problem.class_names[code] for code in audit.suggested_codes],
+        "suggested": list(map(as_text, audit.suggested.tolist())),
         "duplicates": audit.duplicates.tolist(),
         "duplicate_distances": audit.duplicate_distances.tolist(),
         "leaks": audit.leaks.tolist(),
@@ -78,12 +79,12 @@ def write_rows(audit: Audit, path: FilePath) -> None:
 
 
 def _csv_rows(audit: Audit) -> Iterator[list[Any]]:
-    copies = _partners(np.r_[audit.duplicates, audit.duplicates[:, ::-1]], audit.ids)
+    copies = _partners(np.r_[audit.duplicates, audit.duplicates[:, ::-1]], audit.training.ids)
     test_copies = _partners(audit.leaks[:, ::-1], audit.query_ids)
     for row in audit.ranking.tolist():
         suspicion = audit.suspicion[row].item()
         cells = [
-            row_name(audit.ids, row),
+            row_name(audit.training.ids, row),
             _label(audit, row),
             _suggestion(audit, row),
             suspicion,
@@ -93,23 +94,23 @@ def _csv_rows(audit: Audit) -> Iterator[list[Any]]:
         if audit.has_values:
             cells.append(audit.values[row].item())
         for other, distance in zip(_evidence(audit, row), audit.neighbors.distances[row].tolist(), strict=False):
-            cells += [row_name(audit.ids, other), _label(audit, other), distance]
+            cells += [row_name(audit.training.ids, other), _label(audit, other), distance]
         yield cells
 
 
 def _wrong_labels(audit: Audit) -> Section:
-    agreement = np.mean(audit.suggested_codes == audit.problem.labels.codes)
+    agreement = np.mean(audit.suggested_codes == audit.labels.codes)
     sentences = [f"The neighbours agree with {agreement:.1%} of the labels."]
     if agreement < _LEAST_AGREEMENT:
         sentences.append("That is few, so many suspects may only be hard rows; try another `norm` or `metric`.")
     rows = [
         {
-            "Row": row_name(audit.ids, row),
+            "Row": row_name(audit.training.ids, row),
             "Label": _label(audit, row),
             "Likelier": _suggestion(audit, row),
             "Suspicion": f"{audit.suspicion[row]:.3f}",
             "Nearest rows": neighbors_text(
-                (row_name(audit.ids, at), _label(audit, at)) for at in _evidence(audit, row)
+                (row_name(audit.training.ids, at), _label(audit, at)) for at in _evidence(audit, row)
             ),
         }
         for row in audit.suspects[:_FOLDED]
@@ -135,9 +136,9 @@ def _label_charts(audit: Audit) -> list[Chart]:
 def _copies(audit: Audit) -> Section:
     rows = [
         {
-            "Row": row_name(audit.ids, row),
+            "Row": row_name(audit.training.ids, row),
             "Label": _label(audit, row),
-            "Copy": row_name(audit.ids, copy),
+            "Copy": row_name(audit.training.ids, copy),
             "Its label": _label(audit, copy),
             "Distance": f"{distance:.3g}",
         }
@@ -152,19 +153,23 @@ def _copies(audit: Audit) -> Section:
 
 
 def _leaks(audit: Audit) -> Section:
-    problem = audit.problem
+    truth = audit.scored.task.values
     rows = [
         {
             "Test row": row_name(audit.query_ids, query),
-            "Label": problem.class_names[problem.truth[query]],
-            "Training row": row_name(audit.ids, row),
+            "Label": as_text(truth[query]),
+            "Training row": row_name(audit.training.ids, row),
             "Its label": _label(audit, row),
             "Distance": f"{distance:.3g}",
         }
         for (query, row), distance in zip(audit.leaks[:_FOLDED], audit.leak_distances, strict=False)
     ]
     scores = {"All": audit.accuracy, "Without leaks": audit.accuracy_without_leaks}
-    cells = [{"Test rows": name, "Accuracy (95% interval)": found.percent()} for name, found in scores.items() if found]
+    cells = [
+        {"Test rows": name, "Accuracy (95% interval)": Scale().interval(found)}
+        for name, found in scores.items()
+        if found
+    ]
     tables = _listing("Test rows that copy a training row", rows, len(audit.leaks))
     return Section("Leaks", (), [*tables, Table(f"Accuracy at K={min(audit.k, len(audit.suspicion))}, %", cells)])
 
@@ -174,7 +179,11 @@ def _values(audit: Audit) -> Section:
 
     def table(title: str, numbers: np.ndarray) -> Table:
         rows = [
-            {"Row": row_name(audit.ids, row), "Label": _label(audit, row), "Value": f"{100 * audit.values[row]:+.4f}"}
+            {
+                "Row": row_name(audit.training.ids, row),
+                "Label": _label(audit, row),
+                "Value": f"{100 * audit.values[row]:+.4f}",
+            }
             for row in numbers[:_SHOWN]
         ]
         return Table(f"{title}, in points of the right class's share of the vote at K={audit.k}", rows)
@@ -218,8 +227,8 @@ def _id_list(ids: np.ndarray | None) -> list[str] | None:
 
 
 def _label(audit: Audit, row: int) -> str:
-    return audit.problem.class_names[audit.problem.labels.codes[row]]
+    return as_text(audit.labels.classes[audit.labels.codes[row]])
 
 
 def _suggestion(audit: Audit, row: int) -> str:
-    return audit.problem.class_names[audit.suggested_codes[row]]
+    return as_text(audit.labels.classes[audit.suggested_codes[row]])

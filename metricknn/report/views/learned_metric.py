@@ -3,6 +3,7 @@
 from typing import Any
 
 from metricknn.evaluation.unlabelled import LearnedMetric
+from metricknn.model import Pipeline
 from metricknn.report import Section, result_charts
 
 
@@ -21,7 +22,7 @@ def record(learned: LearnedMetric) -> dict[str, Any]:
         "verdict": learned.verdict,
         "results": [],
         "method": projection.method,
-        "norm": projection.before.name,
+        "norm": Pipeline(projection).norm,
         "features": projection.dim,
         "threshold": projection.threshold,
         "auc": projection.auc,

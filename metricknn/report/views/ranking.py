@@ -4,16 +4,17 @@ from typing import Any
 
 from metricknn.evaluation.ranking import Ranking
 from metricknn.evaluation.sample import DistanceSample
-from metricknn.evaluation.scores import MAP_AT_R, SCORES
-from metricknn.report import Chart, Section, Table, result_charts, result_tables as tables
-from metricknn.report.text import Scale, heading
+from metricknn.report import Chart, Section, Table, comparisons, result_charts, result_tables as tables
+from metricknn.report.comparisons import Scale
+from metricknn.report.text import heading
+from metricknn.report.views.result import entry
 
 _FEWEST_MAPPED_ROWS = 4
 
 
 def verdict(ranking: Ranking) -> str:
     text = f"Best on the training rows is {ranking.best}, under {ranking.results[ranking.best].verdict}"
-    return " ".join([text, *(found.sentence("It", name) for name, found in ranking.comparisons.items())])
+    return " ".join([text, *(comparisons.sentence(found, "It", name) for name, found in ranking.comparisons.items())])
 
 
 def sections(ranking: Ranking) -> list[Section]:
@@ -23,26 +24,24 @@ def sections(ranking: Ranking) -> list[Section]:
     rows = [
         {
             "Embedding": name,
-            "Features": f"{result.projection.features:,}",
+            "Features": f"{result.training.shape[1]:,}",
             "Pipeline": result.name,
             "K": str(result.k),
             "Validation": scale.figure(result.validation_score),
-            "Test (95% interval)": scale.interval(
-                result.retrieval["map_at_r"] if best.goal == MAP_AT_R else result.scores[best.score]
-            ),
+            "Test (95% interval)": scale.interval(best.goal.estimate(result.answers)),
         }
         for name, result in results.items()
     ]
-    gains = [{"Over": name, **found.cells()} for name, found in ranking.comparisons.items()]
+    gains = [{"Over": name, **comparisons.cells(found)} for name, found in ranking.comparisons.items()]
     scores = [
-        Table(f"{heading(SCORES[best.goal or best.score])} of each embedding, {scale.unit}", rows),
+        Table(f"{heading(best.goal.title)} of each embedding, {scale.label}", rows),
         Table(f"The gain of {ranking.best}, in {scale.gains}", gains, tables.note_on_many(len(gains))),
         tables.other_scores(results),
         tables.retrieval(results),
     ]
 
     def maps() -> list[Chart]:
-        if best.task != "classification" or len(best.problem.truth) < _FEWEST_MAPPED_ROWS:
+        if best.task != "classification" or len(best.scored) < _FEWEST_MAPPED_ROWS:
             return []
         return [result_charts.tsne_map(name, DistanceSample(result), best) for name, result in results.items()]
 
@@ -56,6 +55,6 @@ def record(ranking: Ranking) -> dict[str, Any]:
     return {
         "verdict": ranking.verdict,
         "best": ranking.best,
-        "results": [result.entry() | {"name": name} for name, result in ranking.results.items()],
-        "comparisons": [found.entry(ranking.best, name) for name, found in ranking.comparisons.items()],
+        "results": [entry(result) | {"name": name} for name, result in ranking.results.items()],
+        "comparisons": [comparisons.entry(found, ranking.best, name) for name, found in ranking.comparisons.items()],
     }

@@ -1,19 +1,19 @@
 """What is shown of a `Result`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from metricknn.evaluation import Result
-from metricknn.evaluation.scores import MAP_AT_R
 from metricknn.report import Section, Table, confidence, result_charts, result_tables as tables
-from metricknn.report.text import Scale
+from metricknn.report.comparisons import Scale
 
 
 def verdict(result: Result) -> str:
-    if result.goal != MAP_AT_R or not result.retrieval:
+    goal = result.goal
+    if goal.by_k is goal or result.measured is None:
         return _verdict_at_k(result)
-    value, low, high = map(Scale().figure, result.retrieval["map_at_r"])
-    return f"{_verdict_at_k(result)} Its {result.rows_name} MAP@R is {value}% (95% interval {low} to {high})."
+    value, low, high = map(Scale().figure, goal.estimate(result.measured))
+    return f"{_verdict_at_k(result)} Its {result.rows_name} {goal.title} is {value}% (95% interval {low} to {high})."
 
 
 def _verdict_at_k(result: Result) -> str:
@@ -46,17 +46,31 @@ def evidence(results: Sequence[Result], best: Result, headline: Table | None = N
     headlines = [headline] if headline else [tables.headlines(named), tables.gains(named, baseline)]
     scores = [tables.by_k(named), *headlines, tables.other_scores(named), tables.retrieval(named)]
     shown = [Section("Scores", best.projection.notes, scores, lambda: result_charts.curves(named, best))]
-    if best.task == "classification":
-        shown.append(Section("Distances and maps", make_charts=lambda: result_charts.geometry(baseline, best)))
-    if best.outcome and best.task == "regression":
-        shown.append(Section("Predictions", make_charts=lambda: result_charts.predicted_numbers(best)))
-    elif best.outcome:
-        shown.append(Section("Classes", (), [tables.per_class(best)], lambda: result_charts.confusions(best)))
-    if best.outcome and best.task == "classification" and best.problem.queries is not None:
-        shown.append(confidence.section(best))
+    shown += _SECTIONS_BY_TASK[best.task](baseline, best)
     devices = "; ".join(dict.fromkeys(result.device for result in results))
     paths = "; ".join(dict.fromkeys(result.path for result in results))
     return [*shown, Section("Device and time", [f"Device: {devices}", f"Path: {paths}"], [tables.times(named)])]
+
+
+def _of_classes(baseline: Result, best: Result) -> Iterator[Section]:
+    yield Section("Distances and maps", make_charts=lambda: result_charts.geometry(baseline, best))
+    if best.outcome:
+        yield Section("Classes", (), [tables.per_class(best)], lambda: result_charts.confusions(best))
+    if best.outcome and best.rows_name == "test":
+        yield confidence.section(best)
+
+
+def _of_numbers(baseline: Result, best: Result) -> Iterator[Section]:
+    if best.outcome:
+        yield Section("Predictions", make_charts=lambda: result_charts.predicted_numbers(best))
+
+
+def _of_several_labels(baseline: Result, best: Result) -> Iterator[Section]:
+    if best.outcome:
+        yield Section("Classes", (), [tables.per_class(best)], lambda: result_charts.label_mistakes(best))
+
+
+_SECTIONS_BY_TASK = {"classification": _of_classes, "regression": _of_numbers, "multilabel": _of_several_labels}
 
 
 def entry(result: Result) -> dict[str, Any]:
@@ -65,8 +79,8 @@ def entry(result: Result) -> dict[str, Any]:
     validation = result.validation
     return {
         "metric": result.metric.name,
-        "norm": result.projection.before.name,
-        "method": result.projection.method,
+        "norm": result.fitted.norm,
+        "method": result.fitted.method,
         "k": result.k,
         "test_accuracy": result.test_accuracy,
         "accuracy": result.accuracy.tolist(),

@@ -4,6 +4,7 @@ from collections import Counter
 from typing import Any
 
 from metricknn.report import Section, Table, study_layouts
+from metricknn.report.views.result import entry
 from metricknn.studies.claims import FAILS, HOLDS, NOISE, Chapter, Study
 
 
@@ -25,7 +26,7 @@ def record(study: Study) -> dict[str, Any]:
     results = []
     claims = []
     for name, chapter in study.chapters.items():
-        results += [result.entry() | {"name": key, "study": name} for key, result in chapter.results.items()]
+        results += [entry(result) | {"name": key, "study": name} for key, result in chapter.results.items()]
         claims += [claim._asdict() | {"study": name} for claim in chapter.claims]
     return {"verdict": study.verdict, "results": results, "claims": claims}
 

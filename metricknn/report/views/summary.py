@@ -3,14 +3,14 @@
 from typing import Any
 
 from metricknn.evaluation import Summary, compare
-from metricknn.report import Section
+from metricknn.report import Section, comparisons
 from metricknn.report.views.result import entry, evidence
 
 
 def verdict(summary: Summary) -> str:
     baseline = summary.results[0]
     best = summary.best
-    learned = best.projection.method is not None
+    learned = bool(best.projection.learned)
     if len(summary.results) == 1:
         return best.verdict
     if not learned and best.validation is None:
@@ -18,7 +18,7 @@ def verdict(summary: Summary) -> str:
     text = best.verdict if learned else f"Best on the training rows: {best.verdict}"
     if best is not baseline and best.outcome and baseline.outcome:
         comparison = compare(baseline, best)
-        text += " " + comparison.sentence("It", f"the baseline ({baseline.name})")
+        text += " " + comparisons.sentence(comparison, "It", f"the baseline ({baseline.name})")
         if learned and comparison.finding != "better":
             text += " Learning did not help on the test rows."
     return text
@@ -30,9 +30,9 @@ def sections(summary: Summary) -> list[Section]:
 
 def record(summary: Summary) -> dict[str, Any]:
     baseline, *others = summary.results
-    comparisons = [
-        compare(baseline, other).entry(other.name, baseline.name)
+    tests = [
+        comparisons.entry(compare(baseline, other), other.name, baseline.name)
         for other in others
         if baseline.outcome and other.outcome
     ]
-    return {"verdict": summary.verdict, "results": list(map(entry, summary.results)), "comparisons": comparisons}
+    return {"verdict": summary.verdict, "results": list(map(entry, summary.results)), "comparisons": tests}

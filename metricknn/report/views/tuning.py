@@ -4,14 +4,13 @@ from dataclasses import replace
 from typing import Any
 
 from metricknn.evaluation import Result, Summary, compare
-from metricknn.evaluation.intervals import estimate, paired
-from metricknn.evaluation.scores import SCORES, Outcome
-from metricknn.evaluation.target_scores import TargetOutcome
-from metricknn.report import Section, Table
+from metricknn.report import Section, Table, comparisons
+from metricknn.report.comparisons import Scale
 from metricknn.report.result_charts import validation_by_k
 from metricknn.report.result_tables import by_name
-from metricknn.report.text import Scale, heading
+from metricknn.report.text import heading
 from metricknn.report.views.result import evidence
+from metricknn.scoring import Outcome, paired
 from metricknn.tuning import Tuning
 
 
@@ -20,7 +19,7 @@ def verdict(tuning: Tuning) -> str:
     if tuning.winner is tuning.baseline:
         text += " Nothing validated clearly better than plain Euclidean k-NN."
     elif tuning.winner.outcome:
-        text += " " + compare(tuning.baseline, tuning.winner).sentence("It", "plain Euclidean k-NN")
+        text += " " + comparisons.sentence(compare(tuning.baseline, tuning.winner), "It", "plain Euclidean k-NN")
     return text
 
 
@@ -59,12 +58,14 @@ def record(tuning: Tuning) -> dict[str, Any]:
                 **figures,
             }
         )
-    has_accuracy = tuning.winner.task != "regression"
+    score = tuning.winner.goal
     probe = tuning.probe and {
         "C": tuning.probe.strength,
-        "validation": tuning.probe.validation.score(tuning.winner.score),
-        "test_accuracy": tuning.probe.test.score() if tuning.probe.test and has_accuracy else None,
-        "test_score": tuning.probe.test and tuning.probe.test.score(tuning.winner.score),
+        "validation": score.value(tuning.probe.validation),
+        "test_accuracy": tuning.probe.test.hits.mean().item()
+        if tuning.probe.test and len(tuning.winner.accuracy)
+        else None,
+        "test_score": tuning.probe.test and score.value(tuning.probe.test),
     }
     return summary | {
         "verdict": tuning.verdict,
@@ -82,7 +83,7 @@ def _results(tuning: Tuning) -> list[Result]:
 
 def _runner_up(tuning: Tuning) -> list[str]:
     """The next line of the leaderboard, if it was scored."""
-    scale = Scale.of(tuning.winner.goal)
+    scale = Scale(tuning.winner.goal.unit)
     return [
         f"The runner-up is {row.candidate.name} ({row.vote} vote, K={row.k}): "
         f"{scale.figure(row.gap, '+')} {scale.gains} against the winner on {row.rows:,} training rows."
@@ -93,7 +94,7 @@ def _runner_up(tuning: Tuning) -> list[str]:
 
 def _leaderboard(tuning: Tuning) -> Table:
     score = tuning.winner.goal
-    scale = Scale.of(score)
+    scale = Scale(score.unit)
     rows = [
         {
             "Pipeline": row.candidate.name,
@@ -109,7 +110,7 @@ def _leaderboard(tuning: Tuning) -> Table:
     ]
     if tuning.probe:
         outcome = tuning.probe.validation
-        figures = {"Score": scale.figure(outcome.score(score)), "Rows": f"{len(outcome.truth):,}"}
+        figures = {"Score": scale.figure(score.value(outcome)), "Rows": f"{len(outcome.truth):,}"}
         rows.append({"Pipeline": "linear probe", **figures, "Status": "reference"})
     note = (
         f"Gap: {scale.gains} gained on the winner, on the same rows. "
@@ -118,21 +119,22 @@ def _leaderboard(tuning: Tuning) -> Table:
     outscored = any(row.status == "finished" and (row.gap or 0) > 0 for row in tuning.leaderboard)
     if outscored and tuning.winner is not tuning.baseline:
         note += " On so few rows, log loss picks among those within one standard error of the best."
-    return Table(f"Validation {SCORES[score]} on the training rows, {scale.unit}", rows, note)
+    return Table(f"Validation {score.title} on the training rows, {scale.label}", rows, note)
 
 
 def _test_table(tuning: Tuning) -> Table:
     """The winner against plain Euclidean k-NN and the probe."""
     winner = tuning.winner
-    scale = Scale.of(winner.score)
+    score = winner.goal.by_k
+    scale = Scale(score.unit)
 
-    def row(name: str, outcome: Outcome | TargetOutcome, k: int | None = None) -> dict[str, str]:
-        interval = scale.interval(estimate(outcome, winner.score))
+    def row(name: str, outcome: Outcome, k: int | None = None) -> dict[str, str]:
+        interval = scale.interval(score.estimate(outcome))
         cells = {"Pipeline": name, "K": str(k or ""), "Test (95% interval)": interval}
         if outcome is not winner.outcome:
-            comparison = paired(outcome, winner.answers, winner.score)
+            comparison = paired(score, outcome, winner.answers)
             cells["Winner's gain"] = scale.interval(comparison.gain, "+")
-            cells[heading(f"{comparison.test} p")] = comparison.p_text
+            cells[heading(f"{comparison.test} p")] = comparisons.p_text(comparison)
         return cells
 
     rows = [row(winner.name, winner.answers, winner.k)]
@@ -140,4 +142,4 @@ def _test_table(tuning: Tuning) -> Table:
         rows.append(row("plain Euclidean", tuning.baseline.answers, tuning.baseline.k))
     if tuning.probe and tuning.probe.test:
         rows.append(row("linear probe", tuning.probe.test))
-    return Table(f"Headline {SCORES[winner.score]}, {scale.unit}", rows)
+    return Table(f"Headline {score.title}, {scale.label}", rows)
