@@ -4,7 +4,7 @@ import numpy as np
 
 from metricknn.data.labels import Labels
 from metricknn.data.rows import block_rows, spans
-from metricknn.search import Neighbors, Slab, Vote, shares
+from metricknn.search import Neighbors, Slab, Vote
 from metricknn.search.reducers.copies import CopyFinder
 
 DEPTH = 64
@@ -37,7 +37,7 @@ class LabelChecker:
         for span in spans(0, len(indices), block_rows(max(len(self._labels.classes), DEPTH))):
             rows = np.arange(span.start, span.stop) + slab.span.start
             given = self._labels.codes[rows]
-            votes = shares(self._voters(distances[span], indices[span], given), self._labels, _VOTE)
+            votes = _VOTE.weigh(self._voters(distances[span], indices[span], given)).shares(self._labels)
             own = votes[np.arange(len(rows)), given]
             votes[np.arange(len(rows)), given] = 0
             rival = votes.max(axis=1)

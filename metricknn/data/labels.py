@@ -4,6 +4,7 @@ import re
 from collections.abc import Hashable
 from dataclasses import dataclass
 from decimal import Decimal
+from functools import cached_property
 from numbers import Number
 from typing import Any
 
@@ -58,7 +59,12 @@ class Labels:
         """The codes that a split spreads evenly."""
         return self.codes
 
-    @property
+    @cached_property
+    def sizes(self) -> np.ndarray:
+        """The number of rows of each class."""
+        return np.bincount(self.codes, minlength=len(self.classes))
+
+    @cached_property
     def order(self) -> np.ndarray:
         """Each class's place among the sorted labels: in numeric order if all look like numbers, else as text."""
         texts = [as_text(value) for value in self.classes.tolist()]

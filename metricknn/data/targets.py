@@ -107,6 +107,11 @@ def encode_targets(labels: Any, task: str | None, name: str = "labels", *, rows:
     return Targets.of(marks, task, np.arange(marks.shape[1]) if names is None else names)
 
 
+def decide(mean: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """The prediction: for numbers the mean itself, and for booleans whether more than half of the weight says yes."""
+    return mean > 0.5 if values.dtype == bool else mean
+
+
 def looks_measured(labels: Labels) -> bool:
     """Whether the labels are floats, and too varied to be classes."""
     distinct = len(labels.classes)

@@ -1,7 +1,7 @@
 """The classifier and the regressor."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, Self
 
 import numpy as np
@@ -18,8 +18,9 @@ from metricknn.data.validation import check_choice
 from metricknn.estimators.base import validate_input
 from metricknn.estimators.neighbors import NeighborsEstimator
 from metricknn.model import Model
-from metricknn.search import VOTES, Neighbors, Vote, means, shares
-from metricknn.search.reducers.weighted import VoteByClass, Weights, weighted_means, weighted_shares
+from metricknn.search import VOTES, Neighbors, Vote
+
+Weights = Callable[[np.ndarray], np.ndarray]
 
 
 class _Predictor(MultiOutputMixin, NeighborsEstimator):
@@ -28,7 +29,7 @@ class _Predictor(MultiOutputMixin, NeighborsEstimator):
         """The fitted `Model` at the present ``n_neighbors`` and vote. It can be saved."""
         check_is_fitted(self)
         model = self._references
-        has_own_weights = callable(self.weights) or isinstance(self._vote, VoteByClass)
+        has_own_weights = callable(self.weights) or isinstance(self._vote.class_weight, dict)
         if not isinstance(model, Model) or has_own_weights or getattr(self, "outputs_2d_", False):
             raise AttributeError(
                 "there is no model_ with precomputed distances, a metric of scikit-learn's, weights of your own "
@@ -42,13 +43,13 @@ class _Predictor(MultiOutputMixin, NeighborsEstimator):
         return Vote(self._vote_name, self.temperature)
 
     @property
-    def _vote_name(self) -> str:
+    def _vote_name(self) -> str | Weights:
         """scikit-learn's ``weights`` is our ``vote``."""
         if self.weights in (None, "uniform", self.vote):
             return self.vote
         if self.vote != "uniform":
             raise ValueError("`weights` and `vote` both say how much a neighbour counts; give one of them")
-        return self.vote if callable(self.weights) else check_choice("`weights`", self.weights, VOTES)
+        return self.weights if callable(self.weights) else check_choice("`weights`", self.weights, VOTES)
 
 
 class KNNClassifier(ClassifierMixin, _Predictor):
@@ -132,8 +133,6 @@ class KNNClassifier(ClassifierMixin, _Predictor):
 
     @property
     def _vote(self) -> Vote:
-        if isinstance(self.class_weight, dict):
-            return VoteByClass(self._vote_name, self.temperature, self.ties, factors=self.class_weight)
         return Vote(self._vote_name, self.temperature, self.ties, self.class_weight)
 
     def _shares(self, X: Any) -> Iterator[list[np.ndarray]]:
@@ -142,10 +141,8 @@ class KNNClassifier(ClassifierMixin, _Predictor):
             classes = sum(len(labels.classes) for labels in self._labels)
             for span in spans(0, len(found.indices), block_rows(classes)):
                 run = Neighbors(found.distances[span], found.indices[span])
-                if callable(self.weights):
-                    yield [weighted_shares(run, labels, self._vote, self.weights) for labels in self._labels]
-                else:
-                    yield [shares(run, labels, self._vote) for labels in self._labels]
+                weighted = self._vote.weigh(run)
+                yield [weighted.shares(labels) for labels in self._labels]
 
 
 class KNNRegressor(RegressorMixin, _Predictor):
@@ -189,6 +186,4 @@ class KNNRegressor(RegressorMixin, _Predictor):
 
     def predict(self, X: Any) -> np.ndarray:
         """Each row's value, shaped as y was. With X of None, each reference's by the others."""
-        if callable(self.weights):
-            return np.concatenate([weighted_means(run, self._values, self.weights) for run in self._runs(X)])
-        return np.concatenate([means(run, self._values, self._vote) for run in self._runs(X)])
+        return np.concatenate([self._vote.weigh(run).means(self._values) for run in self._runs(X)])

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from metricknn.data.targets import decide
 from metricknn.data.validation import check_choice
 from metricknn.evaluation.scores import TASK_SCORES, Counts
 from metricknn.search import Neighbors, Vote
-from metricknn.search.reducers.mean import decide, means, running_means
 from metricknn.search.reducers.stream import Slab, first_neighbors
 
 Terms = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray | float]]
@@ -66,7 +66,7 @@ def row_terms(terms: Terms, truth: np.ndarray, predictions: np.ndarray) -> np.nd
 
 def sums_by_k(terms: Terms, truth: np.ndarray, found: Neighbors, values: np.ndarray, vote: Vote) -> np.ndarray:
     """The sums for `ratio` at every K, shaped (K, 2, columns). ``values`` are the references' targets."""
-    predictions = (decide(mean, values) for mean in running_means(found, values, vote))
+    predictions = (decide(mean, values) for mean in vote.weigh(found).running_means(values))
     return np.array([row_terms(terms, truth, given).sum(axis=0) for given in predictions])
 
 
@@ -92,7 +92,7 @@ class TargetScorer:
             sums = sums_by_k(terms, self._truth[slab.span], slab.on_host, self._values, self._vote)
             self._sums[score] = self._sums.get(score, 0) + sums
         if self._k is not None:
-            mean = means(first_neighbors(slab.on_host, self._k), self._values, self._vote)
+            mean = self._vote.weigh(first_neighbors(slab.on_host, self._k)).means(self._values)
             self.predictions[slab.span] = decide(mean, self._values)
 
     def curve(self, score: str) -> np.ndarray:

@@ -8,7 +8,7 @@ import numpy as np
 
 from metricknn.data.labels import Labels
 from metricknn.data.rows import spans
-from metricknn.search import Engine, Index, Neighbors, Vote, shares
+from metricknn.search import Engine, Index, Neighbors, Vote
 from metricknn.search.reducers.retrieval import RetrievalScorer
 
 MOST_QUERIES = 4000
@@ -83,7 +83,7 @@ class SoftAccuracy(NeighborCriterion):
         # A few queries at a time, as there may be thousands of classes.
         for part in spans(0, len(neighbors), 256):
             ranks = np.indices(neighbors[part].shape)[1]
-            votes = shares(Neighbors(ranks + 3, neighbors[part]), labels, Vote("distance"))
+            votes = Vote("distance").weigh(Neighbors(ranks + 3, neighbors[part])).shares(labels)
             own_class = np.arange(len(votes)), labels.codes[part]
             own = votes[own_class] ** 3
             votes[own_class] = 0

@@ -5,9 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from metricknn.data.labels import Labels
-from metricknn.data.targets import Targets
-from metricknn.search import Neighbors, Vote, shares
-from metricknn.search.reducers.mean import decide, means
+from metricknn.data.targets import Targets, decide
+from metricknn.search import Neighbors, Vote
 
 
 class Predictions(NamedTuple):
@@ -24,8 +23,8 @@ class Predictions(NamedTuple):
     def of(cls, neighbors: Neighbors, known: Labels, vote: Vote, order: np.ndarray) -> "Predictions":
         """From neighbours among references with the ``known`` labels. ``order`` is each column's class code."""
         if isinstance(known, Targets):
-            mean = means(neighbors, known.values, vote)
+            mean = vote.weigh(neighbors).means(known.values)
             votes = mean if known.task == "multilabel" else np.empty((len(mean), 0))
             return cls(decide(mean, known.values), votes, neighbors)
-        votes = shares(neighbors, known, vote)[:, order]
+        votes = vote.weigh(neighbors).shares(known)[:, order]
         return cls(known.classes[order[votes.argmax(axis=1)]], votes, neighbors)

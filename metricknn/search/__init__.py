@@ -7,14 +7,14 @@ the score that `distances` defines. The `heap` and the `vote` are shared by both
 Every answer is then one of the `reducers` over that stream of neighbours.
 """
 
-from metricknn.search.cpu.voting import shares, winners
 from metricknn.search.devices import DeviceCheck, check_devices, describe_devices
 from metricknn.search.distances.metric import METRICS, Metric, bregman, distance
 from metricknn.search.engine import BACKENDS, PRECISIONS, Engine, EngineOptions
 from metricknn.search.index import Index, nearest, within
-from metricknn.search.reducers.mean import means
 from metricknn.search.reducers.stream import Reducer, Slab
-from metricknn.search.reducers.vote import TIES, VOTES, Tally, Vote
+from metricknn.search.reducers.tally import Tally, VoteCounter
+from metricknn.search.reducers.vote import TIES, VOTES, Vote
+from metricknn.search.reducers.weighted import WeightedNeighbors
 from metricknn.search.shards.shard import Neighbors
 
 __all__ = [
@@ -33,13 +33,12 @@ __all__ = [
     "Slab",
     "Tally",
     "Vote",
+    "VoteCounter",
+    "WeightedNeighbors",
     "bregman",
     "check_devices",
     "describe_devices",
     "distance",
-    "means",
     "nearest",
-    "shares",
-    "winners",
     "within",
 ]

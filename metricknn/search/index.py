@@ -18,8 +18,8 @@ from metricknn.search.distances.metric import FittedMetric, Metric
 from metricknn.search.engine import Engine, EngineOptions
 from metricknn.search.radius import RadiusSearch, check_radius
 from metricknn.search.reducers.stream import Collector, Reducer, Slab
-from metricknn.search.reducers.tally import VoteCounter
-from metricknn.search.reducers.vote import Tally, Vote
+from metricknn.search.reducers.tally import Tally, VoteCounter
+from metricknn.search.reducers.vote import Vote
 from metricknn.search.shards.choice import DeviceChoice, device_of
 from metricknn.search.shards.cluster import ClusterSearch
 from metricknn.search.shards.shard import Log, Neighbors, Request
@@ -188,8 +188,6 @@ class Index:
         counter = VoteCounter(labels, truth, vote, request.k, k, per_class, self.engine)
         for slab in self._slabs(queries, request, progress):
             with self._log.timing("vote"):
-                if self.metric.is_signed:
-                    vote.check(slab.device.column(slab.neighbors.distances, 0))
                 counter.add(slab)
             for reducer in reducers:
                 reducer.add(slab)

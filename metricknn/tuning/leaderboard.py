@@ -56,7 +56,7 @@ def _row(entry: Entry, race: Race, winner: Standing) -> LeaderboardRow:
     vote = race.rules.votes_of(candidate)[own.choice.vote]
     if race.rules.scoring.score == LOG_LOSS and vote.name == "uniform":
         vote = replace(vote, name="softmax")  # as the `Evaluator` will
-    vote_name = vote.name if vote.class_weight is None else f"{vote.name}, {vote.class_weight}"
+    vote_name = f"{vote.name}" if vote.class_weight is None else f"{vote.name}, {vote.class_weight}"
     return LeaderboardRow(candidate, status, vote_name, own.choice.k, own.choice.value, gap, own.rows, entry.seconds)
 
 

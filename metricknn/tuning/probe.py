@@ -11,12 +11,11 @@ from threadpoolctl import threadpool_limits
 from metricknn.data.memory import require_memory
 from metricknn.data.rows import Rows, blocks
 from metricknn.data.statistics import column_deviation
-from metricknn.data.targets import Targets
+from metricknn.data.targets import Targets, decide
 from metricknn.evaluation.problem import Problem, truth_of
 from metricknn.evaluation.scores import LOG_LOSS, Outcome, merit
 from metricknn.evaluation.target_scores import TargetOutcome, as_columns
 from metricknn.progress import Progress
-from metricknn.search.reducers.mean import decide
 from metricknn.transforms import Transform, TruncatedSVD
 from metricknn.transforms.scaling import Center
 from metricknn.tuning.folds import Folds

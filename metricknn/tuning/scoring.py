@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from metricknn.data.labels import Labels
-from metricknn.data.targets import Targets
+from metricknn.data.targets import Targets, decide
 from metricknn.evaluation.curves import Question
 from metricknn.evaluation.intervals import paired, signed_mean, standard_error
 from metricknn.evaluation.problem import truth_of
@@ -17,8 +17,7 @@ from metricknn.evaluation.scores import LOG_LOSS, MAP_AT_R, Outcome, score_each
 from metricknn.evaluation.target_scores import TargetOutcome, as_columns, ratio, sums_by_k, terms_of
 from metricknn.model.probabilities import Evidence, Softmax
 from metricknn.progress import silent
-from metricknn.search import Neighbors, Vote, means, winners
-from metricknn.search.reducers.mean import decide, neighbor_weights
+from metricknn.search import Neighbors, Vote
 from metricknn.search.reducers.stream import first_neighbors
 from metricknn.tuning.votes import peak
 
@@ -58,7 +57,7 @@ class Scoring:
     def record(self, question: Question, found: Neighbors, votes: Sequence[Vote]) -> Any:
         """What is kept of the neighbours that were ``found`` for a fold's held rows."""
         small = np.min_scalar_type(len(self.labels.classes))
-        return np.array([winners(found, question.labels, vote).T for vote in votes], small)
+        return np.array([vote.weigh(found).winners(question.labels).T for vote in votes], small)
 
     def choose(self, records: Sequence[Any], held: np.ndarray, votes: Sequence[Vote], k: int | None) -> Choice:
         """Among the first ``len(votes)`` votes, from the records of some folds, whose rows are ``held``."""
@@ -89,7 +88,7 @@ class _FewRowsScoring(Scoring):
         losses = np.full(len(votes), inf)
         for place, vote in enumerate(votes):
             if vote.name == "softmax" and vote.class_weight is None:
-                weights = neighbor_weights(found, vote).T
+                weights = vote.weigh(found).weights
                 shares = (weights * hits).sum(axis=1) / weights.sum(axis=1)
                 losses[place] = -np.log((1 - _FLOOR) * shares + _FLOOR / len(self.labels.classes)).sum()
         return super().record(question, found, votes), losses
@@ -154,7 +153,7 @@ class _TargetRecord(NamedTuple):
     votes: Sequence[Vote]
 
     def mean(self, vote: int, k: int) -> np.ndarray:
-        return means(first_neighbors(self.found, k), truth_of(self.labels), self.votes[vote])
+        return self.votes[vote].weigh(first_neighbors(self.found, k)).means(truth_of(self.labels))
 
 
 class _TargetScoring(Scoring):

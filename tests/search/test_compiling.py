@@ -13,7 +13,7 @@ import pytest
 
 import metricknn as mk
 from metricknn.data.labels import Labels
-from metricknn.search import Vote, shares
+from metricknn.search import Vote
 from metricknn.search.compiling import cache, interpreting
 from metricknn.search.compiling.jit import cpu_kernel
 from metricknn.search.cpu import scoring, uncompiled, voting
@@ -61,7 +61,7 @@ def test_python_gives_the_votes_and_unit_rows_of_the_kernels(name, without_kerne
     def vote():
         index = mk.Index(UnitNorm(2)(rows), backend="cpu")
         tally = index.tally(labels, k_max=9, k=4, vote=Vote(name), per_class=True)
-        return shares(index.nearest(k=9), labels, Vote(name)), tally.predicted_by_class, tally.truth_rank
+        return Vote(name).weigh(index.nearest(k=9)).shares(labels), tally.predicted_by_class, tally.truth_rank
 
     assert all(map(np.array_equal, vote(), without_kernels(vote)))
 

@@ -1,13 +1,20 @@
+import tracemalloc
+
 import naive
 import numpy as np
 import pytest
+from scipy.sparse import csr_array
 
 import metricknn as mk
 from metricknn.data.labels import Labels
-from metricknn.search import METRICS, VOTES, Engine, Neighbors, Vote, shares, winners
-from metricknn.search.reducers.vote import UNRANKED
+from metricknn.search import METRICS, VOTES, Engine, Neighbors, Slab, Vote, VoteCounter
+from metricknn.search.reducers.vote_rule import UNRANKED
 
 NAMES = np.array(["owl", "elk", "fox", "bat"])
+
+
+def shares(neighbors, labels, vote):
+    return vote.weigh(neighbors).shares(labels)
 
 
 @pytest.mark.parametrize(("name", "ties"), [*((name, "first") for name in VOTES), ("uniform", "lowest")])
@@ -70,9 +77,8 @@ def test_text_labels_predict_as_their_codes_do(metric, rng):
     rows, codes = rng.uniform(size=(60, 20)), rng.integers(4, size=60)
     rows = naive.rows_for(metric, rows)
     found, texts, numbers = mk.nearest(rows, k=3, metric=metric), Labels.encode(NAMES[codes]), Labels.encode(codes)
-    assert np.array_equal(
-        texts.classes[winners(found, texts, Vote())], NAMES[numbers.classes[winners(found, numbers, Vote())]]
-    )
+    weighted = Vote().weigh(found)
+    assert np.array_equal(texts.classes[weighted.winners(texts)], NAMES[numbers.classes[weighted.winners(numbers)]])
 
 
 def test_under_distance_weights_a_copy_takes_the_whole_vote(backend, size, rng):
@@ -105,3 +111,56 @@ def test_the_true_classs_place_in_the_vote(backend):
 def test_a_distance_vote_refuses_negative_distances():
     with pytest.raises(ValueError, match="negative"):
         shares(Neighbors(np.array([[-1.0, 2]]), np.array([[0, 1]])), Labels.encode([0, 1]), Vote("distance"))
+
+
+def test_a_function_and_factors_by_class_are_counted_as_any_vote_is(backend, size, rng):
+    rows = rng.normal(size=(size(120, 14), 3))
+    labels = Labels.encode(NAMES[np.arange(len(rows)) % 3])
+    factors = {"owl": 3.0, "fox": 0.7}
+    vote = Vote(lambda distances: 1 / (1 + distances**2), class_weight=factors)
+    index = mk.Index(rows, engine=Engine(backend))
+    distances, indices = index.nearest(k=8)
+    by_class = (labels.codes[indices, None] == np.arange(3)) / (1 + distances[..., None] ** 2) * [3, 1, 0.7]
+    expected = by_class.cumsum(axis=1).argmax(axis=2)
+    tally = index.tally(labels, k_max=8, k=8, vote=vote)
+    assert tally.right.tolist() == (expected == labels.codes[:, None]).sum(axis=0).tolist()
+    assert np.array_equal(tally.predictions, expected[:, -1])
+    totals = by_class.sum(axis=1)
+    assert shares(index.nearest(k=8), labels, vote) == pytest.approx(totals / totals.sum(axis=1, keepdims=True))
+
+
+def test_means_at_every_k_of_numbers_and_of_sparse_labels(rng):
+    found = mk.nearest(rng.normal(size=(40, 3)), k=6)
+    weighted = Vote("distance").weigh(found)
+    weights = 1 / found.distances[..., None]
+    marks = rng.random((40, 5)) < 0.3
+    numbers = rng.normal(size=(40, 2))
+    for given, dense in ((numbers, numbers), (marks, marks), (csr_array(marks), marks)):
+        expected = (weights * dense[found.indices]).cumsum(axis=1) / weights.cumsum(axis=1)
+        assert np.stack(list(weighted.running_means(given)), axis=1) == pytest.approx(expected)
+        assert weighted.means(given) == pytest.approx(expected[:, -1])
+    assert np.array_equal(weighted.means(numbers[:, 0]), weighted.means(numbers)[:, 0])
+
+
+def test_a_counter_takes_a_deeper_search_and_slabs_from_the_host(backend, size, rng):
+    rows = rng.normal(size=(size(90, 12), 3))
+    labels = Labels.encode(rng.integers(3, size=len(rows)))
+    index = mk.Index(rows, engine=Engine(backend))
+    expected = index.tally(labels, k_max=4, k=3)
+    searched, fed = (VoteCounter(labels, labels.codes, Vote(), 4, 3) for _ in range(2))
+    index.reduce([searched], k=9)
+    fed.add(Slab.of(index.nearest(k=9)))
+    for counter in (searched, fed):
+        assert np.array_equal(counter.tally().right, expected.right)
+        assert np.array_equal(counter.tally().predictions, expected.predictions)
+
+
+def test_one_prediction_does_not_go_through_all_the_labels():
+    labels = Labels.encode(np.arange(1_000_000) % 3)
+    weighted = Vote(ties="lowest", class_weight="balanced").weigh(Neighbors(np.ones((1, 2)), np.array([[4, 5]])))
+    weighted.shares(labels)
+    tracemalloc.start()
+    weighted.shares(labels)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 100_000

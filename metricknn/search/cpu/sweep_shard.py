@@ -15,7 +15,6 @@ from metricknn.search.cpu.packing import pack
 from metricknn.search.cpu.scoring import preparer
 from metricknn.search.cpu.sweep import Sweep
 from metricknn.search.cpu.unit_rows import NARROWEST, UnitRows
-from metricknn.search.cpu.voting import Count
 from metricknn.search.cpu.workers import Workers
 from metricknn.search.distances.definitions import Norm
 from metricknn.search.distances.preparing import unit_rows
@@ -31,7 +30,6 @@ _CACHED_VALUES = 1 << 20
 class SweepShard(Shard):
     """Proposes in SIMD register tiles and decides in float64, on all threads."""
 
-    count_votes = Count
     _ranks_by_totals = True
     """Until `ranking` leaves too many queries undone."""
 

@@ -1,18 +1,129 @@
-"""Votes on the CPU."""
+"""Votes on the CPU. Arrays of distances, weights and class codes are shaped (queries, k), nearest first."""
 
 import math
 
 import numpy as np
 
-from metricknn.data.labels import Labels
 from metricknn.search.compiling.interpreting import quicker_form
-from metricknn.search.compiling.jit import cpu_kernel, kernel_helper
-from metricknn.search.cpu.workers import Workers
-from metricknn.search.reducers.vote import NO_WINNER, Vote, VoteRule, cast_votes, clear_votes, flip_counter
-from metricknn.search.shards.shard import Neighbors
+from metricknn.search.compiling.jit import Function, cpu_kernel, kernel_helper
+from metricknn.search.reducers.vote_rule import (
+    NO_WINNER,
+    ClassRule,
+    WeightRule,
+    flip_counter,
+    is_ahead,
+    neighbor_weight,
+    place_of,
+    standing,
+    takes_lead,
+)
 
-_VOTE_NANOSECONDS = 3000  # for one neighbour, in Python
+# What one neighbour takes in Python, in nanoseconds.
+_WEIGHT_NANOSECONDS = 600
+_VOTE_NANOSECONDS = 2400
 _FLIP_NANOSECONDS = 200
+
+
+def weights_of(distances: np.ndarray, rule: WeightRule) -> np.ndarray:
+    """Weights from distances, scaled so that each query's nearest neighbour has weight 1."""
+    weights = np.empty(distances.shape)
+    _helper_form(_weigh, _WEIGHT_NANOSECONDS * weights.size)(np.require(distances, float, ["C", "W"]), rule, weights)
+    return weights
+
+
+def elect(weights: np.ndarray, codes: np.ndarray, rule: ClassRule, totals: np.ndarray | None = None) -> np.ndarray:
+    """Each query's winner at every K. Its weights are added by class to ``totals``, shaped (queries, classes)."""
+    return _run_vote(weights, codes, rule, np.empty(0, np.int32), totals)[0]
+
+
+def verdicts(
+    weights: np.ndarray, codes: np.ndarray, rule: ClassRule, truth: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each query's winner among all its neighbours, and the place of its true class in that vote."""
+    winners, places = _run_vote(weights, codes, rule, truth, None)
+    return winners[:, -1].copy(), places
+
+
+def count_flips(winners: np.ndarray, truth: np.ndarray, flips: np.ndarray) -> None:
+    """Add each change of winner along K to ``flips``; see `flip_counter`."""
+    _helper_form(_count_flips, _FLIP_NANOSECONDS * winners.size)(winners, truth, flips)
+
+
+def _helper_form(kernel: Function, nanoseconds: float) -> Function:
+    """A job that was worth compiling the vote for is worth its lesser kernels too, however it is cut into slabs."""
+    return quicker_form(kernel, math.inf if _vote.overloads else nanoseconds)
+
+
+def _run_vote(
+    weights: np.ndarray, codes: np.ndarray, rule: ClassRule, truth: np.ndarray, totals: np.ndarray | None
+) -> tuple[np.ndarray, np.ndarray]:
+    winners = np.empty(codes.shape, np.int32)
+    places = np.empty(len(truth), np.int32)
+    kept = np.empty((0, 0)) if totals is None else totals
+    vote = quicker_form(_vote, _VOTE_NANOSECONDS * codes.size)
+    vote(weights, codes, rule, truth, np.zeros(len(rule.priority)), winners, places, kept)
+    return winners, places
+
+
+@cpu_kernel
+def _weigh(distances: np.ndarray, rule: WeightRule, weights: np.ndarray) -> None:
+    for i in range(len(distances)):
+        nearest = distances[i, 0]
+        for rank in range(distances.shape[1]):
+            weights[i, rank] = neighbor_weight(distances[i, rank], nearest, rule)
+
+
+@cpu_kernel
+def _vote(
+    weights: np.ndarray,
+    codes: np.ndarray,
+    rule: ClassRule,
+    truth: np.ndarray,
+    scratch: np.ndarray,
+    winners: np.ndarray,
+    places: np.ndarray,
+    totals: np.ndarray,
+) -> None:
+    """``places`` and ``totals`` may be empty. ``scratch`` holds a zero for each class."""
+    for i in range(len(codes)):
+        _cast_votes(weights[i], codes[i], rule, totals[i] if len(totals) else scratch, winners[i])
+        if len(places):
+            places[i] = _true_place(codes[i], rule, scratch, winners[i, -1], truth[i])
+        elif len(scratch) > 16 * codes.shape[1]:
+            for code in codes[i]:
+                scratch[code] = 0.0
+        else:
+            for code in range(len(scratch)):
+                scratch[code] = 0.0
+
+
+@kernel_helper
+def _cast_votes(weights: np.ndarray, codes: np.ndarray, rule: ClassRule, totals: np.ndarray, out: np.ndarray) -> None:
+    """Add one query's weights to ``totals``, which start at zero, and write each K's winner to ``out``."""
+    winner = 0
+    most = -1.0
+    for rank in range(len(out)):
+        code = codes[rank]
+        totals[code] += weights[rank]
+        count = standing(totals[code], code, rule)
+        if takes_lead(count, code, most, winner, rule):
+            winner = code
+            most = count
+        out[rank] = winner
+
+
+@kernel_helper
+def _true_place(codes: np.ndarray, rule: ClassRule, totals: np.ndarray, winner: int, truth: int) -> int:
+    """The true class's place, leaving ``totals`` at zero. Losers that tie stand in the order of their nearest."""
+    own = standing(totals[truth], truth, rule) if 0 <= truth < len(totals) else 0.0
+    ahead = 0
+    was_met = False
+    for code in codes:
+        was_met = was_met or code == truth
+        if code != truth and is_ahead(standing(totals[code], code, rule), own, code == winner or not was_met):
+            ahead += 1
+        totals[code] = 0.0
+    return place_of(truth, own, winner, ahead, len(totals))
 
 
 @kernel_helper
@@ -20,26 +131,7 @@ def _add(array: np.ndarray, index: tuple[int, ...], amount: int) -> None:
     array[index] += amount
 
 
-_count = flip_counter(_add)
-
-
-@cpu_kernel
-def _vote(
-    found: Neighbors, rule: VoteRule, truth: np.ndarray, votes: np.ndarray, out: np.ndarray, places: np.ndarray
-) -> None:
-    for i in range(len(out)):
-        cast_votes(found.distances[i], found.indices[i], rule, votes, out[i])
-        if len(places):
-            places[i] = clear_votes(found.indices[i], rule, votes, out[i], truth[i])
-        else:
-            for code in range(len(votes)):
-                votes[code] = 0.0
-
-
-@cpu_kernel
-def _weigh(found: Neighbors, rule: VoteRule, votes: np.ndarray, out: np.ndarray) -> None:
-    for i in range(len(out)):
-        cast_votes(found.distances[i], found.indices[i], rule, votes[i], out[i])
+_count_flip = flip_counter(_add)
 
 
 @cpu_kernel
@@ -47,82 +139,5 @@ def _count_flips(winners: np.ndarray, truth: np.ndarray, flips: np.ndarray) -> N
     for i in range(len(winners)):
         last = NO_WINNER
         for rank in range(winners.shape[1]):
-            _count(last, winners[i, rank], rank, truth[i], flips)
+            _count_flip(last, winners[i, rank], rank, truth[i], flips)
             last = winners[i, rank]
-
-
-class Count:
-    """Running totals of a vote at every K, fed one slab of neighbours at a time."""
-
-    def __init__(self, rule: VoteRule, shape: tuple[int, int, int], threads: int | None) -> None:
-        self._rule = rule
-        self._flips = np.zeros(shape, np.int64)
-        self._threads = threads
-
-    def add(self, found: Neighbors, truth: np.ndarray) -> None:
-        elected, _ = _elect(found, self._rule, truth, found.indices.shape[1], self._threads, with_places=False)
-        # A job that was worth compiling the vote for is worth this kernel too, however it is cut into slabs.
-        nanoseconds = math.inf if _vote.overloads else _FLIP_NANOSECONDS * elected.size
-        quicker_form(_count_flips, nanoseconds)(elected, truth, self._flips)
-
-    def verdicts(self, found: Neighbors, truth: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
-        """Each query's winner at K = k, and the place of its true class."""
-        elected, places = _elect(found, self._rule, truth, k, self._threads)
-        return elected[:, -1].copy(), places
-
-    def flips(self) -> np.ndarray:
-        return self._flips
-
-
-def winners(neighbors: Neighbors, labels: Labels, vote: Vote) -> np.ndarray:
-    """The code of the class that each query's first K neighbours elect, shaped (queries, k)."""
-    count, k = neighbors.indices.shape
-    no_truth = np.zeros(count, np.int32)
-    elected, _ = _elect(_checked(neighbors, labels, vote), vote.rule(labels), no_truth, k, None)
-    return elected
-
-
-def shares(neighbors: Neighbors, labels: Labels, vote: Vote) -> np.ndarray:
-    """Each class's share of all k neighbours' votes, shaped (queries, classes).
-
-    A winner that ties is raised by one unit in the last place, so that the largest share is always the winner's.
-    """
-    count = len(neighbors.indices)
-    votes = np.zeros((count, len(labels.classes)))
-    elected = np.empty(neighbors.indices.shape, np.int32)
-    rule = vote.rule(labels)
-    weigh = quicker_form(_weigh, _VOTE_NANOSECONDS * elected.size)
-    weigh(_checked(neighbors, labels, vote), rule, votes, elected)
-    votes /= rule.divisors
-    votes /= votes.sum(axis=1, keepdims=True)
-    most = votes.max(axis=1, keepdims=True)
-    is_leader = votes == most
-    if np.count_nonzero(is_leader) > count:
-        tied = np.flatnonzero(is_leader.sum(axis=1) > 1)
-        votes[tied, elected[tied, -1]] = np.nextafter(most[tied, 0], 2)
-    return votes
-
-
-def _checked(neighbors: Neighbors, labels: Labels, vote: Vote) -> Neighbors:
-    vote.check(neighbors.distances[:, 0])
-    if neighbors.indices.size and not 0 <= neighbors.indices.min() <= neighbors.indices.max() < len(labels.codes):
-        raise ValueError(f"the neighbours' indices go beyond the {len(labels.codes)} labels")
-    distances = np.require(neighbors.distances, np.float64, ["C", "W"])
-    indices = np.require(neighbors.indices, np.int32, ["C", "W"])
-    return Neighbors(distances, indices)
-
-
-def _elect(
-    found: Neighbors, rule: VoteRule, truth: np.ndarray, k: int, threads: int | None, with_places: bool = True
-) -> tuple[np.ndarray, np.ndarray]:
-    elected = np.empty((len(truth), k), np.int32)
-    # Finding a place also clears the votes, which is the quicker way to do that among very many classes.
-    places = np.empty(len(truth) if with_places or len(rule.priority) > 16 * k else 0, np.int32)
-    vote = quicker_form(_vote, _VOTE_NANOSECONDS * elected.size)
-
-    def elect_span(span: slice) -> None:
-        part = Neighbors(found.distances[span], found.indices[span])
-        vote(part, rule, truth[span], np.zeros(len(rule.priority)), elected[span], places[span])
-
-    Workers(threads).split(elect_span, len(truth), k)
-    return elected, places

@@ -17,7 +17,7 @@ from metricknn.search.cuda.found import Found, ResultArray
 from metricknn.search.cuda.loading import Source, Transfer, gather, metric_steps, stored_rows
 from metricknn.search.cuda.ordering import Results
 from metricknn.search.cuda.slab import BYTES_PER_CANDIDATE, SlabSearch, usual_capacity
-from metricknn.search.cuda.voting import Count
+from metricknn.search.cuda.voting import CardCount
 from metricknn.search.precision.formats import Format
 from metricknn.search.precision.plan import SAMPLE_ROWS, RoundingPlan, SideRounding
 from metricknn.search.shards.shard import Neighbors, Packed, Request, Shard, TooManyInDoubt, undefined_distance
@@ -39,7 +39,7 @@ class _Context(NamedTuple):
 @cache
 def shard_on(card: Card, formats: frozenset[Format]) -> type["CudaShard"]:
     """The kind of shard that lies on that card, and may use those of the integer formats."""
-    members = {"card": card, "integer_formats": formats, "count_votes": staticmethod(partial(Count, card))}
+    members = {"card": card, "integer_formats": formats, "count_votes": staticmethod(partial(CardCount, card))}
     return type("CudaShard", (CudaShard,), members)
 
 

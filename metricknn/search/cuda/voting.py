@@ -15,8 +15,10 @@ from metricknn.search.cuda.casts import float64, int32, uint32
 from metricknn.search.cuda.instructions import count_bits, highest_bit, shifted_down
 from metricknn.search.cuda.kernels import kernel
 from metricknn.search.cuda.strides import strides
-from metricknn.search.reducers.vote import (
+from metricknn.search.reducers.stream import Slab
+from metricknn.search.reducers.vote_rule import (
     NO_WINNER,
+    ClassRule,
     VoteRule,
     flip_counter,
     is_ahead,
@@ -71,7 +73,7 @@ def _running_total(weight: float, code: int, is_present: bool, votes: Any) -> fl
 
 
 @kernel_helper
-def _leader(count: float, code: int, most: float, winner: int, rule: VoteRule) -> tuple[float, int]:
+def _leader(count: float, code: int, most: float, winner: int, rule: ClassRule) -> tuple[float, int]:
     """The leader after each member's vote, where ``winner`` led with ``most`` before them all.
 
     It comes with its standing, which is sure to be right only for the last member.
@@ -105,9 +107,9 @@ def _cast_votes(distances: Any, rows: Any, k: int, rule: VoteRule, votes: Any, t
         rank = natural(min(start + member(), k - 1))
         is_present = start + member() < k
         code = natural(rule.codes[natural(rows[rank])])
-        total = _running_total(neighbor_weight(distances[rank], nearest, rule), code, is_present, votes)
-        count = standing(total, code, rule) if is_present else -math.inf
-        count, leader = _leader(count, int32(code), most, winner, rule)
+        total = _running_total(neighbor_weight(distances[rank], nearest, rule.weights), code, is_present, votes)
+        count = standing(total, code, rule.classes) if is_present else -math.inf
+        count, leader = _leader(count, int32(code), most, winner, rule.classes)
         last = from_member(leader, member() - 1)
         if member() == 0:
             last = winner if start else int32(NO_WINNER)
@@ -120,8 +122,8 @@ def _cast_votes(distances: Any, rows: Any, k: int, rule: VoteRule, votes: Any, t
 
 @kernel_helper
 def _true_place(rows: Any, k: int, rule: VoteRule, votes: Any, winner: int, truth: int) -> int:
-    """As `vote.clear_votes`. Each class is counted at its nearest neighbour, and its votes are then cleared."""
-    own = standing(votes[truth], truth, rule) if 0 <= truth < len(votes) else 0.0
+    """The true class's place in the vote. Each class is counted at its nearest neighbour, and then cleared."""
+    own = standing(votes[truth], truth, rule.classes) if 0 <= truth < len(votes) else 0.0
     ahead = 0
     was_met = False
     for start in strides(0, k, team_size()):
@@ -131,7 +133,7 @@ def _true_place(rows: Any, k: int, rule: VoteRule, votes: Any, winner: int, trut
         is_first = _classmates(code, is_present, len(votes)) & earlier == 0 and is_present
         true_members = members_where(code == truth)
         is_met = was_met or true_members & earlier != 0
-        count = standing(votes[code], code, rule)
+        count = standing(votes[code], code, rule.classes)
         is_counted = is_first and code != truth and is_ahead(count, own, code == winner or not is_met)
         ahead += count_bits(members_where(is_counted))
         was_met = was_met or true_members != 0
@@ -155,26 +157,25 @@ def _vote(found: Neighbors, first: int, k: int, rule: VoteRule, truth: Any, vote
                 out[1, i] = place
 
 
-class Count:
+class CardCount:
     """Running totals of a vote at every K, fed one slab of neighbours at a time."""
 
-    def __init__(self, card: Card, rule: VoteRule, shape: tuple[int, int, int], threads: int | None) -> None:
+    def __init__(self, card: Card, rule: VoteRule, shape: tuple[int, int, int]) -> None:
         self._card = card
         with card.active():
-            parts: list[Any] = [card.upload(part) if isinstance(part, np.ndarray) else part for part in rule]
-            self._rule = VoteRule(*parts)
+            self._rule = VoteRule(card.upload(rule.codes), rule.weights, ClassRule(*map(card.upload, rule.classes)))
             self._flips = card.zeros(shape, np.int64)
 
-    def add(self, found: Neighbors, truth: np.ndarray) -> None:
+    def add(self, slab: Slab, truth: np.ndarray) -> None:
         with self._card.active():
             no_verdicts = self._card.empty((0, 1), np.int32)
-            self._launch(found, truth, self._flips.shape[2], self._flips, no_verdicts)
+            self._launch(slab.neighbors, truth, self._flips.shape[2], self._flips, no_verdicts)
 
-    def verdicts(self, found: Neighbors, truth: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+    def verdicts(self, slab: Slab, truth: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
         """Each query's winner at K = k, and the place of its true class."""
         with self._card.active():
             verdicts = self._card.empty((2, len(truth)), np.int32)
-            self._launch(found, truth, k, self._card.empty((0, 1, 1), np.int64), verdicts)
+            self._launch(slab.neighbors, truth, k, self._card.empty((0, 1, 1), np.int64), verdicts)
         elected, places = self._card.download(verdicts)[0]
         return elected, places
 
@@ -185,7 +186,7 @@ class Count:
         card = self._card
         on_card = Neighbors(found.distances.on_card, found.indices.on_card)
         known = card.upload(truth)
-        classes = len(self._rule.priority)
+        classes = len(self._rule.classes.priority)
         for span in spans(0, len(truth), _MOST_VOTES // classes + 1):
             votes = card.zeros((span.stop - span.start, classes), np.float64)
             card.launch_teams(_vote, len(votes), on_card, span.start, k, self._rule, known, votes, flips, verdicts)

@@ -6,6 +6,7 @@ from typing import Protocol
 
 import numpy as np
 
+from metricknn.search.cpu.shard import CpuShard
 from metricknn.search.shards.shard import Neighbors, Shard
 
 
@@ -16,6 +17,11 @@ class Slab:
     span: slice
     neighbors: Neighbors
     device: type[Shard]
+
+    @classmethod
+    def of(cls, neighbors: Neighbors, start: int = 0) -> "Slab":
+        """A slab of NumPy arrays, whose first query has the number ``start``."""
+        return cls(slice(start, start + len(neighbors.indices)), neighbors, CpuShard)
 
     @cached_property
     def on_host(self) -> Neighbors:

@@ -1,43 +1,79 @@
 """The reducer that scores a vote at every K, on the device where the neighbours lie."""
 
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 
 from metricknn.data.labels import Labels
 from metricknn.data.memory import require_memory
 from metricknn.search.engine import Engine
+from metricknn.search.reducers.counting import Count
 from metricknn.search.reducers.stream import Slab
-from metricknn.search.reducers.vote import Tally, Vote
+from metricknn.search.reducers.vote import Vote
+
+
+@dataclass(frozen=True, eq=False)
+class Tally:
+    """What one search says of every K. Entry ``K - 1`` of a curve is for K.
+
+    Attributes:
+        right: The queries classified correctly, shaped (k_max,).
+        right_by_class, predicted_by_class: The right answers and the predictions of each class; (classes, k_max).
+        predictions: Each query's class code at the K asked for.
+        truth_rank: The place of each query's true class in that vote: 0 if it won, last if it got no vote.
+    """
+
+    right: np.ndarray
+    right_by_class: np.ndarray | None = None
+    predicted_by_class: np.ndarray | None = None
+    predictions: np.ndarray | None = None
+    truth_rank: np.ndarray | None = None
 
 
 class VoteCounter:
-    """Counts right answers up to ``k_max`` against the class codes ``truth``, and keeps each verdict at ``k``."""
+    """Counts right answers at every K up to ``k_max``. The search may be deeper.
+
+    Args:
+        labels: The references' labels; ``truth`` holds the queries' class codes.
+        k: The K at which to keep each query's prediction and the place of its true class.
+        per_class: Whether to count by class too.
+    """
 
     def __init__(
-        self, labels: Labels, truth: np.ndarray, vote: Vote, k_max: int, k: int | None, per_class: bool, engine: Engine
+        self,
+        labels: Labels,
+        truth: np.ndarray,
+        vote: Vote,
+        k_max: int,
+        k: int | None = None,
+        per_class: bool = False,
+        engine: Engine = Engine(),  # noqa: B008 (it is frozen)
     ) -> None:
         classes = len(labels.classes) if per_class else 1
         what = f"a table of {classes:,} classes by {k_max:,} values of K"
         self._shape = (2 if per_class else 1, classes, k_max)
         require_memory(16 * np.prod(self._shape, dtype=float), what, "lower `k_max`", engine.memory)
-        self._rule = vote.rule(labels)
-        self._truth = truth
+        self._labels = labels
+        self._truth = np.array(truth, np.int32)
+        self._vote = vote
         self._k = k
         self._threads = engine.threads
-        self._count: Any = None
+        self._count: Count | None = None
         self._verdicts: list[tuple[np.ndarray, np.ndarray]] = []
 
     def add(self, slab: Slab) -> None:
+        vote = self._vote
+        vote.check(slab.device.column(slab.neighbors.distances, 0))
         if self._count is None:
-            self._count = slab.device.count_votes(self._rule, self._shape, self._threads)
+            self._count = vote.weighting.count(vote, self._labels, self._shape, slab.device, self._threads)
         truth = self._truth[slab.span]
-        self._count.add(slab.neighbors, truth)
+        self._count.add(slab, truth)
         if self._k is not None:
-            self._verdicts.append(self._count.verdicts(slab.neighbors, truth, self._k))
+            self._verdicts.append(self._count.verdicts(slab, truth, self._k))
 
     def tally(self) -> Tally:
-        """The totals of all slabs."""
+        """The totals of all slabs so far."""
+        assert self._count is not None
         curves = self._count.flips().cumsum(axis=2)
         by_class = curves if len(curves) > 1 else (None, None)
         verdicts = map(np.concatenate, zip(*self._verdicts, strict=True))

@@ -1,74 +1,82 @@
-"""Votes and means under a user's own weights: a function of the distances, or a number for each class."""
+"""Weighted neighbours, and all that is accumulated from them: winners and shares of classes, and means of values."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
 from metricknn.data.labels import Labels
-from metricknn.search.reducers.vote import Vote
+from metricknn.data.sparse import SparseMatrix
+from metricknn.search.cpu import voting
+from metricknn.search.reducers.vote_rule import ClassRule
 from metricknn.search.shards.shard import Neighbors
 
-Weights = Callable[[np.ndarray], np.ndarray]
 
+@dataclass(frozen=True, eq=False)
+class WeightedNeighbors:
+    """What `Vote.weigh` returns. No method takes time in proportion to the number of references.
 
-@dataclass(frozen=True)
-class VoteByClass(Vote):
-    """A vote in which each class's total is multiplied by its entry in ``factors``, or else by 1."""
+    Attributes:
+        weights: What each neighbour counts, shaped (queries, k).
+        class_rule: The vote's class weights and tie rule for given labels.
+    """
 
-    factors: Mapping[Any, float] = field(default_factory=dict, hash=False)
+    neighbors: Neighbors
+    weights: np.ndarray
+    class_rule: Callable[[Labels], ClassRule]
 
-    def divisors(self, labels: Labels) -> np.ndarray:
-        factors = np.array([self.factors.get(label, 1.0) for label in labels.classes.tolist()], np.float64)
-        if not ((factors > 0) & (factors < np.inf)).all():
-            raise ValueError(f"`class_weight` must give each class a number above 0, but is {self.factors}")
-        # A class may be missing from one fold; but if others then go unnamed, the key is more likely misspelt.
-        classes = set(labels.classes.tolist())
-        if set(self.factors) - classes and classes - set(self.factors):
-            raise ValueError(f"`class_weight` names {set(self.factors) - classes}, which no row has; check the labels")
-        return 1 / factors
+    def winners(self, labels: Labels) -> np.ndarray:
+        """The code of the class that each query's first K neighbours elect, shaped (queries, k)."""
+        return voting.elect(self.weights, self._codes(labels), self.class_rule(labels))
 
+    def verdicts(self, labels: Labels, truth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each query's winner among all k neighbours, and the place in that vote of its class in ``truth``."""
+        return voting.verdicts(self.weights, self._codes(labels), self.class_rule(labels), truth)
 
-def weighted_means(neighbors: Neighbors, values: np.ndarray, weigh: Weights) -> np.ndarray:
-    """What `means` gives, under these weights."""
-    weights = _weights(neighbors, weigh)
-    return np.einsum("qk,qk...->q...", weights / weights.sum(axis=1, keepdims=True), values[neighbors.indices])
+    def shares(self, labels: Labels) -> np.ndarray:
+        """Each class's share of all k neighbours' votes, shaped (queries, classes).
 
+        A winner that ties is raised by one unit in the last place, so that the largest share is always the winner's.
+        """
+        rule = self.class_rule(labels)
+        shares = np.zeros((len(self.weights), len(labels.classes)))
+        winners = voting.elect(self.weights, self._codes(labels), rule, shares)[:, -1]
+        shares /= rule.divisors
+        shares /= shares.sum(axis=1, keepdims=True)
+        most = shares.max(axis=1, keepdims=True)
+        is_leader = shares == most
+        if np.count_nonzero(is_leader) > len(shares):
+            tied = np.flatnonzero(is_leader.sum(axis=1) > 1)
+            shares[tied, winners[tied]] = np.nextafter(most[tied, 0], 2)
+        return shares
 
-def weighted_shares(neighbors: Neighbors, labels: Labels, vote: Vote, weigh: Weights) -> np.ndarray:
-    """What `shares` gives, under these weights. The vote supplies only the tie rule and the classes' weights."""
-    weights = _weights(neighbors, weigh)
-    count, k = weights.shape
-    cells = np.arange(count)[:, None], labels.codes[neighbors.indices]
-    votes = np.zeros((count, len(labels.classes)))
-    np.add.at(votes, cells, weights)
-    votes /= vote.divisors(labels)
-    votes /= votes.sum(axis=1, keepdims=True)
-    # A class reaches its total at its last neighbour that counts.
-    reached_at = np.zeros(votes.shape, np.int64)
-    np.maximum.at(reached_at, cells, np.arange(k) * (weights > 0))
-    precedence = labels.order if vote.ties == "lowest" else reached_at
-    most = votes.max(axis=1)
-    leads = votes == most[:, None]
-    winners = np.where(leads, precedence, np.inf).argmin(axis=1)
-    tied = np.flatnonzero(leads.sum(axis=1) > 1)
-    votes[tied, winners[tied]] = np.nextafter(most[tied], 2)
-    return votes
+    def running_means(self, values: np.ndarray | SparseMatrix) -> Iterator[np.ndarray]:
+        """For K = 1, 2, ..., each query's weighted mean of its first K neighbours' values, as a dense array.
 
+        ``values`` has a row for each reference: an array shaped (n,) or (n, outputs), or a CSR array of booleans.
+        """
+        return ((sums.T / totals).T for sums, totals in self._running_sums(values))
 
-def _weights(neighbors: Neighbors, weigh: Weights) -> np.ndarray:
-    """Where some weights are infinite, as 1 / distance is for a copy, only those neighbours count."""
-    shape = neighbors.distances.shape
-    weights = np.asarray(weigh(neighbors.distances.copy()), np.float64)
-    if weights.shape != shape:
-        raise ValueError(f"`weights` must give a weight for each of the distances {shape}, but gave {weights.shape}")
-    if not (weights >= 0).all():
-        raise ValueError("`weights` gave a weight that is negative or NaN; make it give numbers from 0 up")
-    if not weights.any(axis=1).all():
-        raise ValueError(
-            "All neighbors of some sample is getting zero weights. "  # scikit-learn's words, which callers match
-            "Please modify 'weights' to avoid this case if you are using a user-defined function."
-        )
-    is_infinite = np.isinf(weights)
-    return np.where(is_infinite.any(axis=1, keepdims=True), is_infinite, weights)
+    def means(self, values: np.ndarray | SparseMatrix) -> np.ndarray:
+        """Each query's weighted mean of all k neighbours' values: the last of `running_means`."""
+        *_, (sums, totals) = self._running_sums(values)
+        return (sums.T / totals).T
+
+    def _running_sums(self, values: np.ndarray | SparseMatrix) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """The sums of the weighted values and of the weights. Each K changes the same two arrays."""
+        sums = np.zeros((len(self.weights), *values.shape[1:]))
+        totals = np.zeros(len(self.weights))
+        for rows, weights in zip(self.neighbors.indices.T, self.weights.T, strict=True):
+            if isinstance(values, np.ndarray):
+                sums += (values[rows].T * weights).T
+            else:
+                queries, columns = values[rows].nonzero()
+                sums[queries, columns] += weights[queries]
+            totals += weights
+            yield sums, totals
+
+    def _codes(self, labels: Labels) -> np.ndarray:
+        try:
+            return labels.codes.take(self.neighbors.indices).astype(np.int32, copy=False)
+        except IndexError:
+            raise ValueError(f"the neighbours' indices go beyond the {len(labels.codes)} labels") from None

@@ -7,11 +7,12 @@ import numpy as np
 from metricknn.data.labels import Labels
 from metricknn.data.rows import Mapped, Rows, read
 from metricknn.search.cpu.shard import CpuShard
-from metricknn.search.cpu.voting import winners
 from metricknn.search.distances.metric import Metric
 from metricknn.search.engine import Engine
 from metricknn.search.precision.bounds import TOLERANCE
 from metricknn.search.precision.formats import Format
+from metricknn.search.reducers.stream import Slab
+from metricknn.search.reducers.tally import VoteCounter
 from metricknn.search.reducers.vote import Vote
 from metricknn.search.row_maps import LinearMap, Standardization, UnitNorm
 from metricknn.search.shards.shard import Log, Neighbors, Request, Shard
@@ -62,12 +63,14 @@ class Cases:
         truth = np.arange(_QUERIES, dtype=np.int32) % 7
         vote = Vote() if self._metric.metric.is_signed else Vote("distance")
         found = self._search(_limited_to(self._kind, format), self._references, self._queries, _LARGE_K)
-        elected = winners(Neighbors(*map(self._kind.to_host, found)), labels, vote)
-        count = self._kind.count_votes(vote.rule(labels), (1, 1, _LARGE_K), None)
-        count.add(found, truth)
-        if not np.array_equal(count.flips()[0, 0].cumsum(), (elected == truth[:, None]).sum(axis=0)):
+        slab = Slab(slice(0, _QUERIES), found, self._kind)
+        elected = vote.weigh(slab.on_host).winners(labels)
+        counter = VoteCounter(labels, truth, vote, _LARGE_K, _SMALL_K)
+        counter.add(slab)
+        tally = counter.tally()
+        if not np.array_equal(tally.right, (elected == truth[:, None]).sum(axis=0)):
             raise WrongAnswer("wrong counts of votes")
-        if not np.array_equal(count.verdicts(found, truth, _SMALL_K)[0], elected[:, _SMALL_K - 1]):
+        if not np.array_equal(np.asarray(tally.predictions), elected[:, _SMALL_K - 1]):
             raise WrongAnswer("wrong winners of votes")
 
     def check_transforms(self, format: Format) -> None:

@@ -104,8 +104,8 @@ def exact_dtype(rows: Rows) -> np.dtype:
 class Shard(ABC):
     """Searches slab after slab of queries, each in the quickest format that rules out enough references."""
 
-    count_votes: type
-    """The device's `Count`, which takes the neighbours where they lie."""
+    count_votes: Any = None
+    """Makes the device's own `Count`, which takes the neighbours where they lie, if it has one."""
     most_rows = 2**31 - 2**10
     """A shard numbers its rows in 32 bits."""
     row_overhead = 64

@@ -1,0 +1,59 @@
+"""Counting a vote's right answers at every K."""
+
+from collections.abc import Callable
+from threading import Lock
+from typing import Protocol
+
+import numpy as np
+
+from metricknn.data.labels import Labels
+from metricknn.search.cpu.voting import count_flips
+from metricknn.search.cpu.workers import Workers
+from metricknn.search.reducers.stream import Slab, first_neighbors
+from metricknn.search.reducers.weighted import WeightedNeighbors
+from metricknn.search.shards.shard import Neighbors
+
+FlipsShape = tuple[int, int, int]
+"""The shape of a table of flips, whose last axis is K; see `flip_counter`."""
+
+
+class Count(Protocol):
+    """Running totals of one vote at every K, fed a slab at a time with its queries' true class codes."""
+
+    def add(self, slab: Slab, truth: np.ndarray) -> None: ...
+
+    def verdicts(self, slab: Slab, truth: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+        """Each query's winner at K = k, and the place of its true class."""
+
+    def flips(self) -> np.ndarray:
+        """The table of flips of all slabs so far."""
+
+
+class HostCount:
+    """The `Count` on the CPU, for any vote."""
+
+    def __init__(
+        self, weigh: Callable[[Neighbors], WeightedNeighbors], labels: Labels, shape: FlipsShape, threads: int | None
+    ) -> None:
+        self._weigh = weigh
+        self._labels = labels
+        self._flips = np.zeros(shape, np.int64)
+        self._threads = threads
+        self._lock = Lock()
+
+    def add(self, slab: Slab, truth: np.ndarray) -> None:
+        k_max = self._flips.shape[2]
+        distances, indices = first_neighbors(slab.on_host, k_max)
+
+        def count(span: slice) -> None:
+            winners = self._weigh(Neighbors(distances[span], indices[span])).winners(self._labels)
+            with self._lock:
+                count_flips(winners, truth[span], self._flips)
+
+        Workers(self._threads).split(count, len(truth), 4 * k_max)
+
+    def verdicts(self, slab: Slab, truth: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+        return self._weigh(first_neighbors(slab.on_host, k)).verdicts(self._labels, truth)
+
+    def flips(self) -> np.ndarray:
+        return self._flips

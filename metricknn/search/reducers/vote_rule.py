@@ -1,0 +1,107 @@
+"""The arithmetic of a vote, which the kernels of both devices share.
+
+A vote is cumulative: one pass along a query's neighbours gives the winner at every K.
+"""
+
+import math
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+from numpy import uint32
+
+from metricknn.search.compiling.jit import Function, kernel_helper
+
+UNIFORM, INVERSE_DISTANCE, SOFTMAX = range(3)
+UNRANKED = np.iinfo(np.int32).max
+NO_WINNER = -2
+"""The winner before the first vote. It is no class's code, nor that of an unknown label."""
+
+
+class WeightRule(NamedTuple):
+    """How a distance becomes a weight. ``formula`` is `UNIFORM`, `INVERSE_DISTANCE` or `SOFTMAX`."""
+
+    formula: int
+    temperature: float
+
+
+class ClassRule(NamedTuple):
+    """How classes are compared; both arrays are indexed by class code.
+
+    A class stands at the total of its neighbours' weights over its entry in ``divisors``. Of two that tie, the one
+    with the lower ``priority`` wins, or else the one that led first.
+    """
+
+    priority: np.ndarray
+    divisors: np.ndarray
+
+
+class VoteRule(NamedTuple):
+    """A whole vote as kernels take it. ``codes`` holds each reference's class."""
+
+    codes: np.ndarray
+    weights: WeightRule
+    classes: ClassRule
+
+
+@kernel_helper
+def neighbor_weight(distance: float, nearest: float, rule: WeightRule) -> float:
+    """A neighbour's weight, scaled so that the nearest has 1. So none overflows, and they cannot all vanish."""
+    if distance == nearest:
+        return 1.0
+    if rule.formula == INVERSE_DISTANCE:
+        return nearest / distance
+    return math.exp((nearest - distance) / rule.temperature) if rule.formula == SOFTMAX else 1.0
+
+
+@kernel_helper
+def standing(total: float, code: int, rule: ClassRule) -> float:
+    """What a class is ranked by. The total is divided whole, so that 3 votes of 30 tie exactly with 1 of 10."""
+    divisor = rule.divisors[code]
+    return total if divisor == 1.0 else total / divisor
+
+
+@kernel_helper
+def takes_lead(count: float, code: int, most: float, winner: int, rule: ClassRule) -> bool:
+    """Whether a class that has just reached the standing ``count`` displaces the winner, which stands at ``most``."""
+    return count > most or (count == most and rule.priority[uint32(code)] < rule.priority[uint32(winner)])
+
+
+@kernel_helper
+def is_ahead(count: float, own: float, wins_ties: bool) -> bool:
+    """Whether a class that stands at ``count`` is placed before the true class, which stands at ``own``."""
+    return count > own or (count == own and wins_ties)
+
+
+@kernel_helper
+def place_of(truth: int, own: float, winner: int, ahead: int, classes: int) -> int:
+    """The true class's place, where ``ahead`` classes are before it: last if it got no vote."""
+    if winner == truth:
+        return 0
+    if not 0 <= truth < classes:
+        return UNRANKED
+    return ahead if own > 0 else classes - 1
+
+
+@cache
+def flip_counter(add: Function) -> Function:
+    """Count a query's verdicts where they change, so that a running sum along K gives the totals.
+
+    The result is ``count(last, winner, rank, truth, flips)``, where ``last`` won at the rank before.
+    ``flips`` is shaped (2, classes, K), for right answers and for predictions, or (1, 1, K) for right answers alone.
+    ``add(array, index, amount)`` is the device's way to add to an entry.
+    """
+
+    @kernel_helper
+    def count(last: int, winner: int, rank: int, truth: int, flips: np.ndarray) -> None:
+        if winner == last:
+            return
+        by_class = flips.shape[0] > 1
+        if (truth == winner) != (truth == last):
+            add(flips, (0, truth if by_class else 0, rank), 1 if truth == winner else -1)
+        if by_class:
+            add(flips, (1, winner, rank), 1)
+            if last != NO_WINNER:
+                add(flips, (1, last, rank), -1)
+
+    return count
