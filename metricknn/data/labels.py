@@ -81,6 +81,11 @@ class Labels:
         return self.classes[self.codes]
 
     @cached_property
+    def sizes(self) -> np.ndarray:
+        """The number of rows of each class."""
+        return np.bincount(self.codes, minlength=len(self.classes))
+
+    @cached_property
     def order(self) -> np.ndarray:
         """Each class's place among the sorted labels: in numeric order if all look like numbers, else as text."""
         texts = [as_text(value) for value in self.classes.tolist()]

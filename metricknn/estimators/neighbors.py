@@ -21,7 +21,7 @@ from metricknn.progress import silent
 from metricknn.search import Engine, EngineOptions, Neighbors, Vote
 from metricknn.search.precomputed import DistanceTable
 from metricknn.search.radius import as_graph, cut_to
-from metricknn.transforms.projection import norm_and_pca
+from metricknn.transforms.names import parse_chain
 
 MODES = ("connectivity", "distance")
 _ALGORITHMS = ("auto", "brute", "kd_tree", "ball_tree")
@@ -48,7 +48,7 @@ class NeighborsEstimator(Estimator):
         self.effective_metric_params_ = dict(self.metric_params or {})
         self._references: Model | DistanceTable
         self._rows = X if is_only_theirs(self.metric) else None
-        transforms = norm_and_pca(self.norm, self.pca)
+        transforms = parse_chain(self.norm, self.pca)
         if self._rows is not None or self.metric == "precomputed":
             if transforms:
                 raise ValueError(
@@ -61,7 +61,7 @@ class NeighborsEstimator(Estimator):
         labels = np.zeros(X.shape[0], int) if labels is None else labels
         model = Pipeline([*transforms, *scaling], metric, vote, k=1).fit(X, labels, task=task)
         names = tuple(self.feature_names_in_) if hasattr(self, "feature_names_in_") else None
-        self._references = replace(model, feature_names=names)
+        self._references = replace(model, data=replace(model.data, schema=replace(model.data.schema, names=names)))
         self.effective_metric_ = metric.name
         if metric.p is not None:
             self.effective_metric_params_["p"] = metric.p
@@ -111,7 +111,7 @@ class NeighborsEstimator(Estimator):
         references = self._references
         if isinstance(references, DistanceTable):
             return references.nearest(queries, k=k)
-        return references.with_vote(references.vote, k).nearest(queries, **self._engine)
+        return replace(references, k=k).nearest(queries, **self._engine)
 
     def _runs(self, X: Any) -> Iterable[Neighbors]:
         """The ``n_neighbors`` nearest of one run of queries after another, so that all need not fit in memory."""
