@@ -64,7 +64,7 @@ class Audit(Findings):
 
     @property
     def query_ids(self) -> np.ndarray | None:
-        return self.test and self.test.ids
+        return self.test.ids if self.test else None
 
     @property
     def suggested(self) -> np.ndarray:

@@ -92,7 +92,7 @@ def command(
     """
     from metricknn.data.tasks import task_named
     from metricknn.learning.methods import describe
-    from metricknn.learning.supervision.classes import SCORES
+    from metricknn.learning.supervision.classes import score_for
     from metricknn.scoring import score_named
 
     settings = {name: value for name, value in flags.items() if value is not None}
@@ -107,18 +107,15 @@ def command(
     if constraints and data["test_size"]:
         raise ValueError("pairs and triplets name the rows of DATA, so it is not split; give test rows with --test")
     dataset = read_data(data | {"task": task, "split": not constraints, "need_labels": not constraints}, engine)
+    labelled = dataset.training.labels is not None
     if constraints:
         settings |= constraints.read(dataset, data["encoding"])
-    else:
-        settings |= {
-            "validate": validate,
-            "score": goal.name if goal.by_k is not goal and goal.name in SCORES else None,
-        }
-    labelled = dataset.training.labels is not None
+    if not (constraints and labelled):  # beside pairs, labels only score the metric
+        settings |= {"validate": validate, "score": score_for(goal)}
     if outputs.csv and not labelled:
         raise ValueError("--csv holds accuracies, but the rows have no labels; give --labels, or use --json")
-    if not labelled and (task or validate != "rows"):
-        raise ValueError("--task and --validate are about labels, but the rows have none; leave them out")
+    if not labelled and task:
+        raise ValueError("--task is about labels, but the rows have none; leave it out")
     with scoring(dataset, data, engine, evaluation | {"validate": validate}) as shared:
         settings |= {name: shared[name] for name in ("seed", "progress", *engine)}
         projection = mk.learn(dataset.training, method=learner, **settings)

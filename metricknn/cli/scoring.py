@@ -29,7 +29,7 @@ def read_data(data: dict[str, Any], engine: dict[str, Any]) -> "mk.Dataset":
 def scoring(
     dataset: "mk.Dataset", data: dict[str, Any], engine: dict[str, Any], settings: dict[str, Any] | None = None
 ) -> Iterator[dict[str, Any]]:
-    """Show progress. Yields the ``settings`` with the keywords that all verbs share: rows, engine, seed and progress."""
+    """Show progress. Yields the ``settings``, with the rows, the engine, the seed and the progress function."""
     shared = {
         "references": dataset.training,
         "queries": dataset.test,
@@ -38,14 +38,14 @@ def scoring(
         **(settings or {}),
     }
     if dataset.times is not None and shared.get("cv"):
-        shared["cv"] = _in_time_order(dataset, shared["cv"])
+        shared["cv"] = _in_time_order(dataset.times, shared["cv"])
     with show_progress() as progress:
         yield shared | {"progress": progress}
 
 
-def _in_time_order(dataset: "mk.Dataset", cv: str | int) -> object:
+def _in_time_order(times: Any, cv: str | int) -> object:
     from metricknn.data.time_order import TimeOrder
 
     if cv == "loo" and click.get_current_context().get_parameter_source("cv") is not ParameterSource.DEFAULT:
         raise ValueError("leave-one-out would let later rows teach; with --time-column, give --cv a number of folds")
-    return TimeOrder(dataset.times, _FOLDS_IN_TIME if isinstance(cv, str) else cv)
+    return TimeOrder(times, _FOLDS_IN_TIME if isinstance(cv, str) else cv)

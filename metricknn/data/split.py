@@ -168,4 +168,5 @@ def _by_splitter(splitter: Any, data: Data, units: Units) -> Split:
                 folds.append(Fold(teach, np.sort(judge), teach))
     if not folds:
         raise ValueError(f"no fold of `cv` has training rows outside its test rows' groups and copies: {splitter!r}")
-    return Split(f"{len(folds)} folds of {getattr(splitter, 'title', type(splitter).__name__)}", units, folds)
+    name = f"{len(folds)} folds of {getattr(splitter, 'title', type(splitter).__name__)}"
+    return Split(name, units, folds)

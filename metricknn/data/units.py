@@ -89,7 +89,7 @@ class Units:
     def hold_out_linked(
         self, links: np.ndarray, share: float, random: np.random.Generator
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Hold out about ``share`` of the rows that the ``links`` name, which are row numbers shaped (links, 2 or more).
+        """Hold out about ``share`` of the rows that the ``links`` name. Each link is two row numbers or more.
 
         The rows of each link stay together, earlier links first, as far as that leaves several bundles to hold out.
         """

@@ -12,6 +12,8 @@ from sklearn import get_config
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from metricknn.data.data import Data
+from metricknn.data.schema import Schema
 from metricknn.data.sparse import SparseMatrix
 from metricknn.data.validation import check_choice, check_count, check_rows
 from metricknn.estimators.base import Estimator, validate_queries
@@ -59,9 +61,10 @@ class NeighborsEstimator(Estimator):
         settings = {"p": self.p, "matrix": self.matrix, "smoothing": self.smoothing}
         scaling, metric = translate(self.metric, self.metric_params, self.pca or X.shape[1], **settings)
         labels = np.zeros(X.shape[0], int) if labels is None else labels
-        model = Pipeline([*transforms, *scaling], metric, vote, k=1).fit(X, labels, task=task)
         names = tuple(self.feature_names_in_) if hasattr(self, "feature_names_in_") else None
-        self._references = replace(model, data=replace(model.data, schema=replace(model.data.schema, names=names)))
+        self._references = Pipeline([*transforms, *scaling], metric, vote, k=1).fit(
+            Data.under(Schema(X.shape[1], names), X, "X"), labels, task=task
+        )
         self.effective_metric_ = metric.name
         if metric.p is not None:
             self.effective_metric_params_["p"] = metric.p

@@ -39,8 +39,8 @@ def warn_dominant_column(data: Data, projection: Projection, metric: Metric) -> 
     if shares[place] >= max(_NEARLY_ALL, 1 - 0.01 * (width - 1)):
         sources = [np.r_[step.numbers, step.sources] for step in _encodings(projection)] or [np.arange(width)]
         warnings.warn(
-            f"{data.schema.title(sources[0][place])} makes up {shares[place]:.0%} of a typical difference between rows, "
-            "so it decides nearly all of the distance; leave it out if it is an identifier, "
+            f"{data.schema.title(sources[0][place])} makes up {shares[place]:.0%} of a typical difference between "
+            "rows, so it decides nearly all of the distance; leave it out if it is an identifier, "
             'or scale the columns with `norm="zscore"`',
             stacklevel=3,
         )

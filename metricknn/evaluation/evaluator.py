@@ -5,7 +5,7 @@ from typing import Any, Unpack
 
 from metricknn.data.split import Split, count_folds, is_splitter
 from metricknn.evaluation.doubts import warn_dominant_column, warn_telling_text
-from metricknn.evaluation.inputs import read_test, unseen_classes, warn_of_copies, warn_of_targets
+from metricknn.evaluation.inputs import read_test, warn_of_copies, warn_of_targets, with_own_split
 from metricknn.evaluation.result import Result
 from metricknn.evaluation.stages import Evaluator
 from metricknn.model import Pipeline
@@ -105,21 +105,18 @@ def evaluate(
     count_folds(cv)
     training = pipeline.read(references, categorical, missing).labelled(labels, task, groups)
     test = read_test(training, queries, query_labels, query_groups)
-    unseen = unseen_classes(training, test, validate)
-    own_split = None
+    test, own_split = with_own_split(training, test, validate)
     if test is None:
         own_split = Split.of(cv if is_splitter(cv) else "loo", training, neighbors=k_max or pipeline.k or 1)
     settings = Engine(**engine)
-    evaluator = Evaluator(
-        training, test, score_named(score, training.task), settings, progress, seed, unseen, own_split
-    )
+    evaluator = Evaluator(training, test, score_named(score, training.task), settings, progress, seed, own_split)
     k_max = evaluator.checked_k_max(pipeline.k, k_max)
     split = None if cv is None or pipeline.k else Split.of(cv, training, seed)
     fitted = evaluator.fit(pipeline)
 
     if split is not None and not fitted.lessons:
         split.warn_of_small_classes(training)
-    warn_of_targets(training, None if unseen else test)
+    warn_of_targets(training, None if own_split else test)
     warn_dominant_column(training, fitted, pipeline.metric)
     warn_telling_text(training, fitted)
     if copies is None:

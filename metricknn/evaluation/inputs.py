@@ -6,7 +6,7 @@ from typing import Any
 
 from metricknn.data.copies import copied_rows
 from metricknn.data.data import Data
-from metricknn.data.split import holds_classes_out
+from metricknn.data.split import Split, holds_classes_out
 
 
 def read_test(training: Data, queries: Any, labels: Any, groups: Any) -> Data | None:
@@ -19,11 +19,11 @@ def read_test(training: Data, queries: Any, labels: Any, groups: Any) -> Data | 
     return test
 
 
-def unseen_classes(training: Data, test: Data | None, validate: str) -> Data | None:
-    """The test rows with only their own classes, if none of those is among the training rows'."""
+def with_own_split(training: Data, test: Data | None, validate: str) -> tuple[Data | None, Split | None]:
+    """The test rows; and if no class of theirs is among the training rows', a split of them among themselves."""
     by_class = holds_classes_out(validate, training)
     if test is None or not training.task.is_foreign(test.task):
-        return None
+        return test, None
     if not by_class:
         names = test.task.class_names
         raise ValueError(
@@ -31,7 +31,8 @@ def unseen_classes(training: Data, test: Data | None, validate: str) -> Data | N
             f'{names[0]!r}; check that both write their labels alike, or give `validate="classes"` to score the '
             "test rows among themselves"
         )
-    return replace(test, labels=test.task.compacted())
+    test = replace(test, labels=test.task.compacted())
+    return test, Split.of("loo", test)
 
 
 def warn_of_targets(training: Data, scored: Data | None) -> None:

@@ -124,7 +124,7 @@ class Result(Findings):
     @property
     def test_score(self) -> float | None:
         """`score` at ``k``, where there is a headline."""
-        return self.outcome and self.goal.by_k.value(self.outcome)
+        return self.goal.by_k.value(self.outcome) if self.outcome else None
 
     @property
     def top5(self) -> Estimate | None:

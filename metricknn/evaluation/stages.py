@@ -5,7 +5,6 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 
 import numpy as np
 
@@ -18,7 +17,7 @@ from metricknn.evaluation.validation import Judging, Validator
 from metricknn.model import Calibration, Model, Pipeline
 from metricknn.model.calibrating import Calibrator, NeedsFreshRows
 from metricknn.progress import Progress, named
-from metricknn.scoring import Score, Search, Space, read_searches, score_named
+from metricknn.scoring import Score, Space, read_searches, score_named
 from metricknn.scoring.retrieval import MAP_AT_R
 from metricknn.scoring.score import Ballot, check_vote
 from metricknn.search import Engine, Vote
@@ -35,8 +34,8 @@ class Evaluator:
 
     Attributes:
         goal: The score that was asked for.
-        unseen: The test rows on their own, if they are to be scored among themselves.
-        own_split: Without test rows, how the training rows are scored among themselves.
+        own_split: If the scored rows are predicted from each other, their split. They are the training rows where
+            there are no test rows, and test rows of classes that the training rows lack.
     """
 
     training: Data
@@ -45,23 +44,18 @@ class Evaluator:
     engine: Engine
     progress: Progress
     seed: int = 0
-    unseen: Data | None = None
     own_split: Split | None = None
     seconds: dict[str, float] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        if self.unseen and self.goal.needs_calibration:
+        if self.test and self.own_split and self.goal.needs_calibration:
             raise ValueError(f"{self.goal.title} needs classes that the references have; choose another `score`")
-
-    @cached_property
-    def _unseen_split(self) -> Split | None:
-        return self.unseen and Split.of("loo", self.unseen)
 
     @property
     def most_neighbors(self) -> int:
         """The references that every scored row is sure to meet."""
-        if split := self._unseen_split or self.own_split:
-            return min(fold.most_neighbors for fold in split.searches)
+        if self.own_split:
+            return min(fold.most_neighbors for fold in self.own_split.searches)
         if self.test and self.test.groups and self.training.groups:
             return most_neighbors(self.training.groups.codes, self.test.groups.codes)
         return len(self.training)
@@ -114,37 +108,33 @@ class Evaluator:
         result = self.unscored(pipeline, projection, calibration)
         space = Space(self.training, projection.view(self.training.rows), pipeline.metric, self.engine)
         validator = Validator(pipeline, projection, self._fitter, space)
-        choosing = split and validator.for_choosing(split)
+        choosing = None if split is None else validator.for_choosing(split)
         if split is not None:
             result = self._with_k(result, choosing or validator.before_learning(split), k_max)
-        headline = self.test is not None or split is None
-        if self.unseen and self._unseen_split:
-            space = Space(self.unseen, projection.view(self.unseen.rows), pipeline.metric, self.engine)
-            searches = [space.of_fold(self._unseen_split.folds[0], self._unseen_split.units.sampled)]
-            result = replace(result, scored=self.unseen, rows_name="unseen-class")
-        elif self.own_split is None:
-            assert self.test is not None
-            searches = [space.of_test(self.test, projection.view(self.test.rows))]
-            result = replace(result, scored=self.test)
-        else:
-            judging = validator.for_testing(self.own_split) if headline or not projection.lessons else None
-            headline &= judging is not None
-            judging = judging or choosing or validator.for_choosing(self.own_split)
-            if split is None and not headline:
-                message = (
-                    "rows that a metric was learned from cannot judge it, so there is no test score; give test rows"
-                )
-                warnings.warn(message, stacklevel=3)
-            if judging is None:
-                return result
-            searches = judging.searches
-            k_max = max(min(k_max, judging.most_neighbors), result.k or 1)
-            is_whole = len(searches) == 1 and len(judging.rows) == len(self.training)
-            scored = self.training if is_whole else self.training.select(judging.rows)
-            result = replace(result, scored=scored, rows_name="leave-one-out" if is_whole else "held-out")
+        if self.test is not None:
+            judging = self._of_test_rows(self.test, projection, space)
+            return self._tested(result, judging, Ballot(result.vote, k_max, result.k), retrieval, copies)
+
+        # Rows that chose K cannot also give the headline, and nor can rows that told a learner when to stop.
+        assert self.own_split is not None
+        testing = validator.for_testing(self.own_split) if split is None or not projection.lessons else None
+        if split is None and testing is None:
+            message = "rows that a metric was learned from cannot judge it, so there is no test score; give test rows"
+            warnings.warn(message, stacklevel=3)
+        own = testing or choosing or validator.for_choosing(self.own_split)
+        if own is None:
+            return result
+        k = result.k if testing and split is None else None
         return self._tested(
-            result, searches, Ballot(result.vote, k_max, result.k if headline else None), retrieval, copies
+            result, own, Ballot(result.vote, max(min(k_max, own.most_neighbors), k or 1), k), retrieval, copies
         )
+
+    def _of_test_rows(self, test: Data, projection: Projection, space: Space) -> Judging:
+        """The search of the test rows: among the training rows or, if their classes are unseen, among themselves."""
+        rows = projection.view(test.rows)
+        if self.own_split is None:
+            return Judging("test", [space.of_test(test, rows)], test)
+        return Judging.of(self.own_split, replace(space, data=test, rows=rows))._replace(name="unseen-class")
 
     def _with_k(self, result: Result, judging: Judging, k_max: int) -> Result:
         """The result with the K that does best in these searches. The smallest wins a tie."""
@@ -162,10 +152,11 @@ class Evaluator:
             validation_score=float(reached[min(best, len(reached) - 1)]),
         )
 
-    def _tested(self, result: Result, searches: list[Search], ballot: Ballot, retrieval: bool, copies: bool) -> Result:
+    def _tested(self, result: Result, judging: Judging, ballot: Ballot, retrieval: bool, copies: bool) -> Result:
         """The result with its curves, and its outcome at the ballot's K."""
         usual = score_named("accuracy", self.training.task)
         scores = [usual, self.goal.by_k, self.goal, *([MAP_AT_R] if retrieval else [])]
+        searches = judging.searches
         first = searches[0]
         finder = CopyFinder(result.metric, len(first.truth.targets), len(first.known.targets), ballot.k_max)
         riders = [finder] if copies and len(searches) == 1 else []
@@ -173,6 +164,8 @@ class Evaluator:
             reading = read_searches(searches, scores, _calibrated(ballot, result), progress, riders)
         result = replace(
             result,
+            scored=judging.judges,
+            rows_name=judging.name if self.test else _own_rows_name(judging, self.training),
             accuracy=reading.curve(usual) if usual.name == "accuracy" else np.empty(0),
             curve=reading.curve(self.goal.by_k),
             measured=reading.outcome,
@@ -207,5 +200,9 @@ class Evaluator:
         self.seconds[name] = time.perf_counter() - start
 
 
+def _own_rows_name(judging: Judging, training: Data) -> str:
+    return "leave-one-out" if judging.judges is training else "held-out"
+
+
 def _calibrated(ballot: Ballot, result: Result) -> Ballot:
-    return ballot._replace(softmax=result.calibration and result.calibration.softmax)
+    return ballot._replace(softmax=result.calibration.softmax if result.calibration else None)

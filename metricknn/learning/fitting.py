@@ -161,7 +161,9 @@ def learn(
         run = Run(features, start, survey, solve, shape, cosine, schedule, engine, rng, progress)
         projection = front.then(run.projection(supervision, share, seed))
     read = supervision.rows_named
-    lesson = Lesson.of(projection.learned.start, data.fingerprints[read], np.isin(read, projection.held_out))
+    lesson = Lesson.of(
+        projection.learned.start, data.fingerprints[read], np.isin(read, np.asarray(projection.held_out))
+    )
     return replace(projection, method=name, lessons=(lesson,), notes=(*notes, *projection.notes))
 
 

@@ -129,7 +129,8 @@ class Run:
                 break
             attempt = self._attempt(replace(supervision, turn=turn), share, seed)
 
-        change = f"{first.score.title} among {len(before):,} held-out classes went from {before.mean():.1%} to {after.mean():.1%}"
+        measure = f"{first.score.title} among {len(before):,} held-out classes"
+        change = f"{measure} went from {before.mean():.1%} to {after.mean():.1%}"
         if helped:
             return True, f"Learning helped in validation: {change}."
         beyond = " beyond noise" if after.mean() > before.mean() else ""

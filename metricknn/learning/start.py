@@ -30,7 +30,7 @@ Components = int | str | None
 def dense_numbers(
     fitter: Fitter, norm: str, pca: Components, dim: int | None
 ) -> tuple[Projection, Rows, str, Components]:
-    """Encode a table, or narrow wide sparse rows by a truncated SVD, unless ``norm`` or ``pca=None`` asks for dense ones.
+    """Encode a table, or narrow wide sparse rows by a truncated SVD, unless ``norm`` or ``pca=None`` forbids it.
 
     Returns those steps, the rows after them, and what is left to do of ``norm`` and ``pca``.
     """

@@ -87,7 +87,7 @@ def _ranked(search: Search) -> Neighbors:
 def _soft_accuracy(search: Search) -> np.ndarray:
     """``t**3 / (t**3 + r**3)``, where t is the vote of a query's own class and r that of the strongest other.
 
-    That follows accuracy but does not jump when one vote changes, so that a few hundred queries can tell two steps apart.
+    That follows accuracy but does not jump when one vote changes, so a few hundred queries can tell two steps apart.
     """
     distances, indices = _ranked(search)
     labels = search.known.as_classes()
@@ -153,7 +153,7 @@ def pair_threshold(pairs: Pairs, embeddings: np.ndarray) -> float:
 
 
 def _in_order(triplets: np.ndarray, embeddings: np.ndarray) -> np.ndarray:
-    """``n**16 / (n**16 + p**16)`` of the distances to the nearer and the farther row, so that close calls count in part."""
+    """``n**16 / (n**16 + p**16)`` of the distances to the nearer and the farther row: close calls count in part."""
     near = pair_distances(embeddings, triplets[:, [0, 1]]).clip(1e-30)
     far = pair_distances(embeddings, triplets[:, [0, 2]]).clip(1e-30)
     return 1 / (1 + (near / far).clip(max=10) ** 16)

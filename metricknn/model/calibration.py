@@ -43,8 +43,8 @@ class Calibration:
     Attributes:
         depth: How many neighbours the softmax weighs.
         true_shares: The share that each of those rows gave to its true class, in rising order.
-        novelty: Each one's novelty score: its distance to its nearest reference, less half of its lead; in rising order. The lead is
-            how much farther the nearest reference of another class lies, up to ``longest_lead``.
+        novelty: Each one's novelty score, in rising order: its distance to its nearest reference, less half its lead.
+            The lead is how much farther the nearest reference of another class lies, up to ``longest_lead``.
         source: Which rows they were, as it reads in a sentence.
         changes: How many references have been added or removed since.
     """

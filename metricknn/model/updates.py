@@ -1,6 +1,7 @@
 """Adding and removing a model's references, with their labels, ids and groups."""
 
 from dataclasses import replace
+from math import ceil
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -8,8 +9,8 @@ import numpy as np
 from metricknn.data.arrays import to_numpy
 from metricknn.data.data import Data
 from metricknn.data.labels import Labels, appended, as_text
-from metricknn.data.rows import blocks
-from metricknn.data.sparse import SparseRows, is_sparse, read_sparse
+from metricknn.data.rows import block_rows, spans
+from metricknn.data.sparse import read_as_stored, values_per_row
 from metricknn.model.segments import Segments
 
 if TYPE_CHECKING:
@@ -23,9 +24,9 @@ def added(model: "Model", new: Data, ids: Any) -> "Model":
     old = model.data
     all_ids = _ids_with(old.row_names, new.ids if ids is None else ids, len(new), _next_id(model))
     projected = model.projection.view(new.rows)
-    parts: Any = [(0, SparseRows(read_sparse(projected)))] if is_sparse(projected) else blocks(projected)
-    for start, block in parts:
-        model.segments.metric.check_range(block, "rows", start)
+    for span in spans(0, len(new), block_rows(ceil(values_per_row(projected)) or 1)):
+        block: Any = read_as_stored(projected, span)
+        model.segments.metric.check_range(block, "rows", span.start)
     data = replace(old, labels=old.task.followed_by(new.task), ids=all_ids, groups=_groups_with(old, new, all_ids))
     return _updated(model, data, model.segments.with_rows(new.rows), model.added + len(new))
 

@@ -71,11 +71,11 @@ class Outcome:
     @property
     def hits(self) -> np.ndarray:
         """Whether each row is predicted wholly rightly."""
-        return as_columns(self.truth == self.predictions).all(axis=1)
+        return np.asarray(as_columns(self.truth == self.predictions).all(axis=1))
 
     @property
     def counts_by_row(self) -> tuple[np.ndarray, Counts]:
-        """The classes in which each row counts, and what it adds to their counts. All are shaped (rows, classes met)."""
+        """The classes in which each row counts, and what it adds to their counts. All are shaped (rows, m)."""
         if self.truth.ndim == 2:
             classes = np.broadcast_to(np.arange(self.truth.shape[1]), self.truth.shape)
             return classes, Counts(self.truth, self.truth & self.predictions, self.predictions)

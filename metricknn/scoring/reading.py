@@ -75,8 +75,8 @@ def _read(
 ) -> Reading:
     readers = readers_of(search, scores, ballot)
     feed(search, [reader.reducer for reader in readers], max(reader.depth for reader in readers))
-    totals = {}
-    measures = {}
+    totals: dict[Score, np.ndarray] = {}
+    measures: dict[str, np.ndarray] = {}
     for reader in readers:
         totals.update(zip(reader.scores, reader.finish(), strict=True))
         measures.update(reader.measures)

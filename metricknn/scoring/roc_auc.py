@@ -39,7 +39,7 @@ class ShareReader(Reader):
         voters = replace(vote, class_weight=None).weigh(self._collector.neighbors)
         if vote.class_weight is None or not isinstance(known, Labels):
             return voters.running_means(marks)
-        marks[:, : len(known.classes)] /= vote.divisors(known)
+        marks[:, : len(known.classes)] /= vote.class_rule(known).divisors
         return (totals / totals.sum(axis=1, keepdims=True) for totals in voters.running_means(marks))
 
 
@@ -67,7 +67,7 @@ class RocAuc(Score):
 
 
 def ranked_pairs(positive: np.ndarray, values: np.ndarray) -> Terms:
-    """For each row and column: of the rows on the other side of ``positive``, how many are ranked rightly against it."""
+    """For each row and column: how many rows on the other side of ``positive`` are ranked rightly against it."""
     parts = np.empty(values.shape)
     for marks, column, out in zip(positive.T, values.T, parts.T, strict=True):
         out[marks] = count_below(column[marks], column[~marks])

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 
@@ -51,7 +51,7 @@ class Search:
         return len(self.known.targets) if self.groups is None else most_neighbors(self.groups, self.own_groups)
 
     def padded(self, table: np.ndarray) -> np.ndarray:
-        """A copy of a table of the references' targets, with a column of zeros for each class that only queries have."""
+        """A copy of a table of the references' targets, with a column of 0 for each class that only queries have."""
         return np.pad(table, ((0, 0), (0, len(self.truth.share_columns) - len(self.known.share_columns))))
 
     def without_rows(self) -> "Search":
@@ -60,12 +60,12 @@ class Search:
 
     def reduce(self, reducers: Sequence[Reducer], k: int, progress: Progress = silent) -> None:
         """Feed the k nearest references of each query to the reducers."""
-        groups = {"groups": self.groups, "query_groups": self.query_groups}
+        groups: dict[str, Any] = {"groups": self.groups, "query_groups": self.query_groups}
         self.searcher.reduce(reducers, self.queries, k=k, progress=progress, **groups)
 
     def nearest(self, k: int, progress: Progress = silent) -> Neighbors:
         """The k nearest references of each query, every rank exact."""
-        groups = {"groups": self.groups, "query_groups": self.query_groups}
+        groups: dict[str, Any] = {"groups": self.groups, "query_groups": self.query_groups}
         return self.searcher.nearest(self.queries, k=k, exact_ranks=k, progress=progress, **groups)
 
 
@@ -100,7 +100,7 @@ class Space:
         )
         if fold.apart is None:
             return search
-        return replace(search, groups=fold.apart[fold.meet], query_groups=queries and fold.apart[fold.judge])
+        return replace(search, groups=fold.apart[fold.meet], query_groups=fold.apart[fold.judge] if queries else None)
 
     def of_test(self, test: Data, queries: Rows) -> Search:
         """The search for rows that are `Data.aligned` to these, and are ``queries`` after the same transforms."""

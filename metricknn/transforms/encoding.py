@@ -96,7 +96,7 @@ class TableEncoding(Transform):
 
 @dataclass(frozen=True)
 class ScaledTableEncoding(TableEncoding):
-    """Encodes a table with its numbers as z-scores. Categories stay 0 and 1, where ``zscore`` would blow rare ones up."""
+    """Encodes a table with its numbers as z-scores. Categories stay 0 and 1, as ``zscore`` blows rare ones up."""
 
     mean: np.ndarray | None = field(default=None, compare=False)
     deviation: np.ndarray | None = field(default=None, compare=False)

@@ -59,12 +59,12 @@ class Projection(Chain):
     @property
     def matrix(self) -> np.ndarray | None:
         """L in ``L (x - mean)``, shaped (dim, features), with any PCA before it folded in."""
-        return self.linear and self.linear.matrix
+        return self.linear.matrix if self.linear else None
 
     @property
     def mean(self) -> np.ndarray | None:
         """What is taken from each normalised row before the `matrix`."""
-        return self.linear and self.linear.mean
+        return self.linear.mean if self.linear else None
 
     def transform(self, rows: Any) -> np.ndarray:
         """Project rows shaped (n, features) to float64 rows shaped (n, dim). A frame's columns are matched by name."""

@@ -49,7 +49,7 @@ class Record:
     found: Neighbors
     ballots: list[Ballot]
     by_vote: np.ndarray
-    own: np.ndarray | None
+    own: np.ndarray
     measures: dict[str, np.ndarray]
     losses: np.ndarray
     outcomes: dict[tuple[int, int], Outcome] = field(default_factory=dict)
@@ -72,7 +72,16 @@ class Record:
         distances, indices = first_neighbors(found, max(k_max, SPREAD_RANK))
         kept = Neighbors(distances.copy(), indices.astype(np.int32))
         measures = dict(own.outcome.measures) if own else {}
-        return cls(score, search.without_rows(), kept, ballots, by_vote, own and own.totals[score], measures, losses)
+        return cls(
+            score,
+            search.without_rows(),
+            kept,
+            ballots,
+            by_vote,
+            own.totals[score] if own else by_vote[0],
+            measures,
+            losses,
+        )
 
     def outcome(self, vote: int, k: int) -> Outcome:
         """Each row's answers under that vote, at that K."""

@@ -12,7 +12,7 @@ from metricknn.data.validation import check_choice
 from metricknn.learning import METHODS
 from metricknn.learning.pipeline_step import Learner
 from metricknn.learning.schedule import Schedule
-from metricknn.learning.supervision.classes import SCORES
+from metricknn.learning.supervision.classes import score_for
 from metricknn.model import Pipeline
 from metricknn.scoring import Score
 from metricknn.transforms import Transform
@@ -50,8 +50,8 @@ def learners_for(methods: Sequence[str] | None, data: Data, by_class: bool, scor
     common: dict[str, Any] = {"norm": "none"}
     if by_class:
         common["validate"] = "classes"
-    if score.by_k is not score and score.name in SCORES:
-        common["score"] = score.name
+    if own_score := score_for(score):
+        common["score"] = own_score
     # The folds validate a learner. It holds out rows of its own only where it needs them to stop in time.
     long_table = len(sizes) and not by_class and width <= min(_WIDEST_TABLE, count / _ROWS_A_FEATURE)
     trained = common | {"holdout": 0} if long_table else common

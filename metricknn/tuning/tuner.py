@@ -13,7 +13,7 @@ from metricknn.data.split import Split, holds_classes_out, is_splitter
 from metricknn.data.units import Units
 from metricknn.data.validation import check_count, check_number
 from metricknn.evaluation.doubts import warn_telling_text
-from metricknn.evaluation.inputs import read_test, unseen_classes, warn_of_copies, warn_of_targets
+from metricknn.evaluation.inputs import read_test, warn_of_copies, warn_of_targets, with_own_split
 from metricknn.evaluation.stages import DEFAULT_K_MAX, Evaluator
 from metricknn.model import Pipeline
 from metricknn.progress import Progress, silent
@@ -111,8 +111,8 @@ def tune(
     test = read_test(training, queries, query_labels, query_groups)
     goal = score_named(score, training.task)
     settings = Engine(**engine)
-    unseen = unseen_classes(training, test, validate)
-    evaluator = Evaluator(training, test, goal, settings, progress, seed, unseen)
+    test, own_split = with_own_split(training, test, validate)
+    evaluator = Evaluator(training, test, goal, settings, progress, seed, own_split)
     by_class = holds_classes_out(validate, training)
     if by_class and goal.needs_calibration:
         raise ValueError(
@@ -133,7 +133,7 @@ def tune(
     rules = Rules(goal, votes, k_max, finer=goal is ACCURACY and len(training) < _FEW_ROWS)
     race = Race(folds, rules, start + _RACE_SHARE * limit, settings.scheduler, progress)
     split.warn_of_small_classes(training)
-    warn_of_targets(training, None if unseen else test)
+    warn_of_targets(training, None if own_split else test)
     warn_of_copies(training, test)
 
     stages = Stages(race, evaluator, retrieval)

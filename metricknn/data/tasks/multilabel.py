@@ -131,7 +131,7 @@ class Multilabel(Task):
 
     def doubts(self, truth: Self) -> Iterator[str]:
         known = len(self.labels)
-        return absent_classes(truth.class_names[known:], truth.marks[:, known:].any(axis=1))
+        return absent_classes(truth.class_names[known:], truth.marks[:, known:].sum(axis=1) > 0)
 
 
 def _label_sets(cells: list[Any]) -> list[list[Any]]:

@@ -23,7 +23,7 @@ Batch = tuple[np.ndarray, np.ndarray | Relations]
 
 
 class Supervision(ABC):
-    """What is known about the rows. It says which ``units`` stay together, how rows score an embedding, and the batches."""
+    """What is known about the rows. It gives the ``units`` of a split, a validation, and the batches."""
 
     kind: ClassVar[str]
     units: Units

@@ -13,6 +13,7 @@ from metricknn.data.validation import check_choice
 from metricknn.learning.batches import paired_batches, random_batches, shuffle_classes
 from metricknn.learning.supervision.base import Batch, Supervision
 from metricknn.learning.validation import MAP_AT_R, MOST_QUERIES, SOFT_ACCURACY, ByNeighbors, Validation
+from metricknn.scoring import Score
 from metricknn.search import Engine
 
 SCORES = {"accuracy": SOFT_ACCURACY, "map-at-r": MAP_AT_R}
@@ -114,6 +115,11 @@ class UnseenClasses(Classes):
         return self.score.validation(
             rng.permutation(rows[order[ranks < most][:size]]), 0, self.labels, self.units, engine
         )
+
+
+def score_for(goal: Score) -> str | None:
+    """The ``score`` of `learn` that serves a pipeline which is chosen by ``goal``; None for the usual one."""
+    return next((name for name, score in SCORES.items() if score.name == goal.name), None)
 
 
 def class_supervision(labels: Classification, units: Units, validate: str, score: str | None) -> Classes:
