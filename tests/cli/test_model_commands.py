@@ -131,7 +131,7 @@ def test_calibrate_takes_labels_and_groups_from_files(model):
 def test_update_adds_a_class_and_removes_rows_in_place(model):
     result = run("update", "model.npz", "--add", "strange.csv", "--remove", "id_3, id_4", "-o", "model.npz")
     assert "Removed 2" in result.stderr and "New classes: '=new'" in result.stderr
-    assert mk.load("model.npz").ids[[2, 3, -1]].tolist() == ["id_2", "id_5", "5"]
+    assert mk.load("model.npz").reference_ids[[2, 3, -1]].tolist() == ["id_2", "id_5", "5"]
     assert {row["label"] for row in table(run("predict", "model.npz", "strange.csv"))} == {"'=new"}
     follow(result)
     assert mk.load("model.npz").calibration.changes == 0
@@ -151,14 +151,14 @@ def test_update_adds_a_class_and_removes_rows_in_place(model):
 def test_a_file_of_ids(model, text):
     Path("gone.csv").write_bytes(text.encode())
     run("update", "model.npz", "--remove", "gone.csv", *(["--id-column", "name"] * ("name" in text)), "-o", "new.npz")
-    assert set(model.ids) - set(mk.load("new.npz").ids) == {"id_3", "id_4"}
+    assert set(model.reference_ids) - set(mk.load("new.npz").reference_ids) == {"id_3", "id_4"}
 
 
 def test_ids_that_were_written_for_a_spreadsheet_can_be_removed(model):
     model.add(Q[:3], y[:3], ids=["@ann", "-x", "'@bo"]).save("model.npz")
     Path("gone.csv").write_text("id,label\n'@ann,0\n'-x,1\n'@bo,2\n")
     run("update", "model.npz", "--remove", "gone.csv", "-o", "new.npz")
-    assert_array_equal(mk.load("new.npz").ids, model.ids)
+    assert_array_equal(mk.load("new.npz").reference_ids, model.reference_ids)
 
 
 def test_a_row_is_replaced_under_its_own_id(model):
@@ -166,7 +166,7 @@ def test_a_row_is_replaced_under_its_own_id(model):
     np.save("gone.npy", ["id_0"])
     run("update", "model.npz", "--remove", "gone.npy", "--add", "one.csv", "--id-column", "name", "-o", "new.npz")
     new = mk.load("new.npz")
-    assert (new.ids[-1], len(new.ids)) == ("id_0", 150)
+    assert (new.reference_ids[-1], len(new.reference_ids)) == ("id_0", 150)
     assert_array_equal(new.references[-1], Q[0])
 
 
@@ -215,4 +215,4 @@ def test_log_loss_is_shown_in_nats_and_the_lowest_is_saved():
     result = run("eval", "train.csv", *grid, "--score", "log-loss", "-o", "model.npz")
     expected = mk.evaluate(X, y, Q, truth, cv="loo", score="log-loss")
     assert f"test log loss {expected.test_score:.3f} (95%" in " ".join(result.stdout.split())
-    assert mk.load("model.npz").projection.before.name == "none"
+    assert mk.load("model.npz").pipeline.norm == "none"

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from metricknn.data.copies import copy_groups, fingerprints
-from metricknn.data.splits import fold_numbers, hold_out
+from metricknn.data.units import Units
 
 
 def test_a_fingerprint_follows_the_values_alone():
@@ -42,8 +42,8 @@ def test_copies_stay_together(grouped):
     copies = random.integers(0, 3000, 300)
     codes = random.integers(0, 3, 300)
     groups = np.arange(300) // 3 if grouped else None
-    folds = fold_numbers(codes, 4, groups=groups, copies=copies)
-    kept, held = hold_out(codes, 0.3, groups=groups, copies=copies)
+    folds = Units(len(codes), groups, copies).fold_numbers(codes, 4)
+    kept, held = Units(len(codes), groups, copies).hold_out(codes, 0.3)
     for units in (copies, groups) if grouped else (copies,):
         assert len(set(zip(units, folds, strict=True))) == len(set(units))
         assert set(units[kept]).isdisjoint(units[held])
@@ -53,6 +53,10 @@ def test_copies_stay_together(grouped):
 
 def test_copies_that_cannot_fill_the_folds_are_split():
     codes = np.arange(20) % 2
-    assert np.array_equal(fold_numbers(codes, 5, copies=codes), fold_numbers(codes, 5))
+    assert np.array_equal(
+        Units(len(codes), None, codes).fold_numbers(codes, 5), Units(len(codes)).fold_numbers(codes, 5)
+    )
     groups = np.arange(20) // 4
-    assert np.array_equal(fold_numbers(codes, 5, groups=groups, copies=codes), fold_numbers(codes, 5, groups=groups))
+    assert np.array_equal(
+        Units(len(codes), groups, codes).fold_numbers(codes, 5), Units(len(codes), groups).fold_numbers(codes, 5)
+    )

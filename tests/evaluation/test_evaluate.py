@@ -2,11 +2,12 @@ import warnings
 
 import naive_evaluation as naive
 import numpy as np
+import projections
 import pytest
 from sklearn import metrics
 
 import metricknn as mk
-from metricknn.data.splits import fold_numbers
+from metricknn.data.units import Units
 
 ORACLES = {
     "accuracy": metrics.accuracy_score,
@@ -41,7 +42,7 @@ def test_normalisation_and_pca_take_their_statistics_from_the_references():
 @pytest.mark.parametrize("groups", [None, np.arange(120) // 6])
 @pytest.mark.parametrize("cv", ["loo", 4])
 def test_k_is_the_best_in_validation_whatever_the_test_labels(cv, groups):
-    apart = groups if cv == "loo" else fold_numbers(LABELS, cv, seed=3, groups=groups)
+    apart = groups if cv == "loo" else Units(len(LABELS), groups).fold_numbers(LABELS, cv, 3)
     expected = curve(naive.ranked(ROWS, groups=apart), LABELS, LABELS, 30)
     for truth in (TRUTH, TRUTH[::-1]):
         result = mk.evaluate(ROWS, LABELS, QUERIES, truth, cv=cv, groups=groups, seed=3, k_max=30)
@@ -187,8 +188,8 @@ def test_a_learned_metric_is_validated_only_on_rows_that_it_did_not_see():
         ({"score": "auc"}, "choose from accuracy"),
         ({"groups": [0] * 120, "cv": "loo"}, "all rows are in one group"),
         ({"groups": [0, 1]}, "groups has 2 values"),
-        ({"projection": mk.Projection(6), "norm": "l2"}, "its own normalisation"),
-        ({"projection": mk.Projection(5)}, "takes 5 features"),
+        ({"projection": projections.fitted(np.eye(6)), "norm": "l2"}, "its own normalisation"),
+        ({"projection": projections.fitted(np.eye(5))}, "takes 5 features"),
     ],
 )
 def test_bad_options(options, message):

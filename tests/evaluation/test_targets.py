@@ -11,8 +11,8 @@ from sklearn.datasets import load_diabetes
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 
 import metricknn as mk
-from metricknn.evaluation.intervals import estimate, paired
-from metricknn.evaluation.target_scores import TargetOutcome
+from metricknn import Outcome
+from metricknn.scoring import SCORES, paired
 
 RANDOM = np.random.default_rng(0)
 ROWS, QUERIES = RANDOM.normal(size=(150, 4)), RANDOM.normal(size=(90, 4))
@@ -155,28 +155,27 @@ def test_bad_targets(labels, options, message):
 
 def noisy_numbers(random, rows):
     truth = random.normal(size=rows)
-    return TargetOutcome(truth, truth + 0.5 * random.laplace(size=rows)), TargetOutcome(truth, 0.3 * truth)
+    return Outcome(truth, truth + 0.5 * random.laplace(size=rows)), Outcome(truth, 0.3 * truth)
 
 
 def noisy_labels(random, rows):
     truth = random.random((rows, 30)) < 0.5 / np.arange(1, 31)
-    return [
-        TargetOutcome(truth, truth ^ (random.random(truth.shape) < np.where(truth, miss, 0.01))) for miss in (0.3, 0.4)
-    ]
+    return [Outcome(truth, truth ^ (random.random(truth.shape) < np.where(truth, miss, 0.01))) for miss in (0.3, 0.4)]
 
 
 @pytest.mark.parametrize(
     ("draw", "score"),
-    [*((noisy_numbers, s) for s in ("r2", "rmse", "mae")), *((noisy_labels, s) for s in LABEL_SCORES)],
+    [*((noisy_numbers, s) for s in SCORES["regression"]), *((noisy_labels, s) for s in SCORES["multilabel"][:4])],
+    ids=lambda value: getattr(value, "name", None),
 )
 def test_intervals_cover(draw, score):
     random = np.random.default_rng(0)
-    first, second = (outcome.score(score) for outcome in draw(random, 100_000))
+    first, second = (score.value(outcome) for outcome in draw(random, 100_000))
     covered = []
     for _ in range(200):
         outcomes = draw(random, 150)
-        alone, gain = estimate(outcomes[0], score), paired(*outcomes, score).gain
-        covered.append([alone.low <= first <= alone.high, score == "rmse" or gain.low <= second - first <= gain.high])
+        alone, gain = score.estimate(outcomes[0]), paired(score, *outcomes).gain
+        covered.append([alone.low <= first <= alone.high, gain.low <= score.sign * (second - first) <= gain.high])
     assert np.mean(covered, axis=0).min() >= 0.9
 
 

@@ -4,10 +4,12 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from metricknn.data.tasks import Classification
+from metricknn.data.units import Units
 from metricknn.learning.batches import paired_batches, random_batches
 from metricknn.learning.supervision import Classes
 from metricknn.learning.targets import target_batches
-from metricknn.learning.validation import clearly_better
+from metricknn.learning.validation import SOFT_ACCURACY, Validation
 from metricknn.progress import silent
 from metricknn.search import Engine
 
@@ -17,6 +19,10 @@ SIZES = {
     "mostly single rows": [1] * 3000 + [2] * 100,
     "long tail": [2000 // rank + 1 for rank in range(1, 1500)],
 }
+
+
+def classes(codes, groups=None):
+    return Classes(Classification(codes, np.arange(codes.max() + 1)), Units(len(codes), groups))
 
 
 def codes_of(sizes):
@@ -54,36 +60,39 @@ def test_epochs_pair_different_rows():
 def test_soft_accuracy_agrees_with_a_loop_and_leaves_a_rows_group_and_the_held_out_rows_out(held):
     rng = np.random.default_rng(0)
     rows, codes, groups = rng.normal(size=(300, 3)).astype(np.float32), rng.integers(4, size=300), np.arange(300) // 3
-    sample = Classes(codes, groups, None).validation(np.arange(held), 300, Engine(), rng)
+    sample = classes(codes, groups).validation(np.arange(held), 300, Engine(), rng)
     expected = []
     for row in sample.rows[: held or None]:
         order = ((rows - rows[row]) ** 2).sum(axis=1).argsort()
         ranked = [other for other in order if groups[other] != groups[row] and other >= held]
         votes = np.bincount(codes[ranked[:15]], 1 / np.arange(3, 18), minlength=4) ** 3
         expected.append(votes[codes[row]] / (votes[codes[row]] + np.delete(votes, codes[row]).max()))
-    np.testing.assert_allclose(sample.scores(rows[sample.rows]), expected, atol=1e-9)
+    np.testing.assert_allclose(sample.measure(rows[sample.rows]), expected, atol=1e-9)
 
 
 @pytest.mark.parametrize("held", [0, 1000])
 def test_a_sample_of_a_large_set_gives_queries_a_row_of_their_class(held):
     codes = np.tile(np.arange(20_000), 3)
-    sample = Classes(codes, None, None).validation(np.arange(held), 10_000, Engine(), np.random.default_rng(0))
+    sample = classes(codes).validation(np.arange(held), 10_000, Engine(), np.random.default_rng(0))
     assert len(set(sample.rows)) == len(sample.rows) == 10_000
     assert np.bincount(codes[sample.rows])[codes[sample.rows[: held or 5000]]].min() > 1
 
 
 def test_a_gain_within_noise_is_not_clearly_better():
     noise = np.resize([0.5, -0.5], 100)
+    clearly_better = Validation(np.arange(100), SOFT_ACCURACY, None).clearly_better
     assert clearly_better(noise + 0.11, np.zeros(100))
     assert not clearly_better(noise + 0.09, np.zeros(100))
     assert not clearly_better(noise, noise)
+    in_groups = Validation(np.arange(100), SOFT_ACCURACY, None, units=np.arange(100) % 10)
+    assert not in_groups.clearly_better(noise + 0.11, np.zeros(100))
 
 
 def test_lmnns_targets_are_the_nearest_of_the_whole_set_and_impostors_count_once():
     rng = np.random.default_rng(0)
     codes = codes_of([100, 100, 3, 1])
     rows = rng.normal(size=(len(codes), 3))
-    data = SimpleNamespace(rows=rows, supervision=Classes(codes), engine=Engine(), rng=rng, progress=silent)
+    data = SimpleNamespace(rows=rows, supervision=classes(codes), engine=Engine(), rng=rng, progress=silent)
     anchors = set()
     for batch, (positives, negatives) in islice(target_batches(data, 48, 3), 34):
         for place in np.flatnonzero(positives.any(axis=1)):

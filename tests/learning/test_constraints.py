@@ -6,9 +6,10 @@ import pytest
 from sklearn.metrics import roc_auc_score, roc_curve
 
 import metricknn as mk
+from metricknn.data.units import Units
 from metricknn.learning.supervision.pairs import RowPairs
 from metricknn.learning.supervision.triplets import RowTriplets
-from metricknn.learning.validation import PairAuc
+from metricknn.learning.validation import Pairs, of_pairs
 
 ROWS, LABELS = naive.noisy_blobs()
 QUERIES, TRUTH = naive.noisy_blobs(seed=1)
@@ -85,8 +86,8 @@ def test_random_pairs_teach_nothing_and_the_notes_say_so(seed):
 
 def test_no_pair_is_lost_to_the_split_where_none_need_be():
     pairs = np.random.default_rng(0).permutation(150).reshape(-1, 2)
-    supervision = RowPairs.of(pairs, None, 150, None, None)
-    kept, held = supervision.split(0.2, 0)
+    supervision = RowPairs.of(pairs, None, Units(150))
+    kept, held = supervision.hold_out(0.2, 0)
     assert (len(supervision.select(kept).members), len(supervision.select(held).members)) == (60, 15)
 
 
@@ -94,15 +95,15 @@ def test_no_pair_is_lost_to_the_split_where_none_need_be():
 def test_crossing_pairs_are_dropped_and_groups_and_copies_stay_whole(seed):
     groups = np.arange(150) // 2
     copies = np.r_[np.arange(140), np.arange(0, 50, 5)]
-    supervision = RowPairs.of(PAIRS, SIMILAR, 150, groups, copies)
-    kept, held = supervision.split(0.2, seed)
+    supervision = RowPairs.of(PAIRS, SIMILAR, Units(150, groups, copies))
+    kept, held = supervision.hold_out(0.2, seed)
     assert len(held) >= 30 and not set(groups[kept]) & set(groups[held]) and not set(copies[kept]) & set(copies[held])
     inside = [(a, b, alike) for (a, b), alike in zip(PAIRS, SIMILAR, strict=True) if a in kept and b in kept]
     taught = supervision.select(kept)
     assert np.column_stack([kept[taught.members], taught.similar]).tolist() == np.array(inside).tolist()
     scored = supervision.validation(held, 10_000, None, np.random.default_rng(0))
     assert set(scored.rows) <= set(held)
-    assert (LABELS[scored.rows][scored.alike[:, 0]] == LABELS[scored.rows][scored.alike[:, 1]]).all()
+    assert (LABELS[scored.rows][scored.pairs.alike[:, 0]] == LABELS[scored.rows][scored.pairs.alike[:, 1]]).all()
 
 
 def test_the_threshold_and_auc_are_those_of_the_held_out_pairs(tmp_path):
@@ -121,14 +122,14 @@ def test_the_threshold_and_auc_are_those_of_the_held_out_pairs(tmp_path):
 def test_the_spread_of_the_scores_gives_the_aucs_standard_error():
     rng = np.random.default_rng(0)
     pairs = np.column_stack([np.zeros(60, int), np.arange(1, 61)])
-    auc = PairAuc(np.arange(61), pairs[:40], pairs[40:], drawn=False)
-    runs = np.array([auc.scores(np.r_[0, rng.normal(9, 1, 40), rng.normal(10, 1, 20)][:, None]) for _ in range(400)])
+    auc = of_pairs(np.arange(61), Pairs(pairs[:40], pairs[40:], drawn=False), None)
+    runs = np.array([auc.measure(np.r_[0, rng.normal(9, 1, 40), rng.normal(10, 1, 20)][:, None]) for _ in range(400)])
     assert runs.std(axis=1).mean() / 40**0.5 == pytest.approx(runs.mean(axis=1).std(), rel=0.25)
 
 
 def test_a_chain_of_alike_pairs_is_believed_unless_it_holds_an_unlike_pair():
     pairs = [[0, 1], [1, 2], [3, 4], [4, 5], [3, 5], [6, 7]]
-    supervision = RowPairs.of(pairs, [1, 1, 1, 1, 0, 1], 8, None, None)
+    supervision = RowPairs.of(pairs, [1, 1, 1, 1, 0, 1], Units(8))
     rows, (positives, negatives) = next(supervision.batches(12, RNG, paper=False))
     found = {(a, b) for a, b in rows[np.argwhere(positives)].tolist() if a < b}
     assert found == {(0, 1), (1, 2), (0, 2), (3, 4), (4, 5), (6, 7)}
@@ -137,7 +138,7 @@ def test_a_chain_of_alike_pairs_is_believed_unless_it_holds_an_unlike_pair():
 
 def test_a_batch_of_triplets_holds_exactly_those_triplets():
     triplets = [[0, 1, 2], [0, 2, 3], [1, 0, 3]]
-    rows, (positives, negatives) = next(RowTriplets.of(triplets, 4, None, None).batches(10, RNG, paper=False))
+    rows, (positives, negatives) = next(RowTriplets.of(triplets, Units(4)).batches(10, RNG, paper=False))
     assert sorted(rows[np.argwhere(positives[:, :, None] & negatives[:, None])].tolist()) == triplets
 
 

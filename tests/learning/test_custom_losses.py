@@ -40,7 +40,7 @@ def test_a_built_in_loss_uses_no_door_that_a_users_cannot():
 
 def test_a_built_in_loss_passed_as_a_function_keeps_its_unit_rows():
     projection = learn(ROWS, LABELS, partial(losses.cosine_nca), epochs=1)
-    assert (projection.method, projection.after.name) == ("cosine-nca", "l2")
+    assert (projection.method, projection.steps[-1].name) == ("cosine-nca", "l2")
 
 
 def test_cosine_gives_the_loss_and_the_user_unit_rows():

@@ -7,6 +7,7 @@ import naive_learning as naive
 import numpy as np
 import pandas as pd
 import pytest
+from projections import last_steps, norm_of
 from scipy import sparse
 from scipy.spatial.distance import pdist, squareform
 from sklearn.datasets import load_iris
@@ -14,7 +15,6 @@ from sklearn.datasets import load_iris
 import metricknn as mk
 from metricknn import learn
 from metricknn.learning import METHODS
-from metricknn.transforms.encoding import as_table
 
 # Most tests share these shapes, so that each loss compiles once.
 ROWS, LABELS = naive.noisy_blobs()
@@ -32,7 +32,7 @@ def test_each_learner_finds_classes_that_plain_knn_misses(method):
     assert naive.one_nn(ROWS, LABELS, QUERIES, TRUTH) < 0.6
     assert accuracy(projection) > 0.85
     assert projection.method == method and projection.notes[-1].startswith("Learning helped")
-    assert projection.after.name == ("l2" if method in ON_COSINES else "none")
+    assert last_steps(projection) == (["l2"] if method in ON_COSINES else [])
 
 
 @pytest.mark.parametrize("unit", [1e-150, 1e-3, 1000, 1e150])
@@ -56,8 +56,8 @@ def test_auto_takes_unit_rows_only_where_they_validate_better():
     lengths = (1 + rng.normal(size=(150, 10)) / 20) * (1 + LABELS[:, None])
     for rows, norm in ((directions, "l2"), (lengths, "none")):
         projection = learn(rows, LABELS, "whiten")
-        assert projection.before.name == norm and projection.notes[0].startswith(f"Normalisation: {norm}")
-    assert learn(lengths, LABELS, "whiten", norm="l1+zscore").before.name == "l1+zscore"
+        assert norm_of(projection) == norm and projection.notes[0].startswith(f"Normalisation: {norm}")
+    assert norm_of(learn(lengths, LABELS, "whiten", norm="l1+zscore")) == "l1+zscore"
 
 
 @pytest.mark.parametrize("method", ["semihard", "itml"])
@@ -127,13 +127,13 @@ def test_paper_recipe_takes_pytorchs_rmsprop_steps_from_the_identity():
 
     projection = learn(rows, labels, "binomial", recipe="paper")
     np.testing.assert_allclose(projection.matrix, naive.rmsprop(slopes, np.eye(2), 1e-4, 10), atol=2e-6)
-    assert projection.before.name == "none" and len(projection.held_out) == 0
+    assert norm_of(projection) == "none" and len(projection.held_out) == 0
     assert projection.history["epoch"].tolist() == list(range(11))
 
 
 def test_paper_recipe_gives_nca_unit_rows_and_can_still_hold_rows_out():
     projection = learn(ROWS, LABELS, "nca", recipe="paper", holdout=0.2)
-    assert projection.before.name == "l2" and len(projection.held_out) == 30
+    assert norm_of(projection) == "l2" and len(projection.held_out) == 30
     assert 0 < np.abs(projection.matrix - np.eye(10)).max() < 0.02
 
 
@@ -230,7 +230,7 @@ def test_a_table_with_text_and_gaps_is_encoded_first(norm):
     assert projection.name.count("categorical") == 1
     found = projection.transform(table)
     assert naive.one_nn(found[:100], LABELS[:100], found[100:], LABELS[100:]) == 1
-    assert set(projection.held_out) == set(projection.held_out_among(as_table(table, "rows", [projection])))
+    assert set(projection.held_out) == set(np.flatnonzero(projection.may_validate(mk.Pipeline(projection).read(table))))
 
 
 def test_wide_sparse_rows_get_a_truncated_svd_and_are_never_made_dense():
@@ -238,7 +238,7 @@ def test_wide_sparse_rows_get_a_truncated_svd_and_are_never_made_dense():
     words = np.c_[rng.integers(10, size=(150, 5)) + 10 * LABELS[:, None], rng.integers(30, 100_000, size=(150, 5))]
     rows = sparse.csr_array((np.ones(1500), (np.repeat(np.arange(150), 10), words.ravel())), shape=(150, 100_000))
     projection = learn(rows, LABELS, "lda", pca=20, memory="100MB")
-    assert projection.before.name.startswith("l2+svd20") and projection.notes[0].startswith("A truncated SVD first")
+    assert norm_of(projection).startswith("l2+svd20") and projection.notes[0].startswith("A truncated SVD first")
     found = projection.transform(rows)
     assert naive.one_nn(found[:100], LABELS[:100], found[100:], LABELS[100:]) == 1
 

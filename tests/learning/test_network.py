@@ -40,7 +40,7 @@ def test_outputs_beyond_the_number_of_features_are_trained_too(projection):
 
 
 def test_it_agrees_with_float64_loops_whatever_the_batch(projection):
-    network = projection.after.steps[0]
+    network = projection.steps[projection.learned.start]
     slow = np.array([naive.network(row, network.mean, network.matrix, network.layers, network.biases) for row in ROWS])
     found = projection.transform(np.tile(ROWS, (5, 1)))
     np.testing.assert_allclose(found[:500], slow / np.linalg.norm(slow, axis=1, keepdims=True), atol=1e-13)
@@ -70,7 +70,7 @@ def test_it_trains_under_other_losses(method):
 
 
 def test_layers_that_do_not_fit_each_other_are_refused(projection):
-    network = projection.after.steps[0]
+    network = projection.steps[projection.learned.start]
     with pytest.raises(ValueError, match="a hidden layer must have shape"):
         replace(network, layers=network.layers[::-1]).width(16)
 

@@ -3,8 +3,10 @@ import numpy as np
 import pytest
 
 import metricknn as mk
+from metricknn.data.tasks import Classification
+from metricknn.data.units import Units
 from metricknn.learning.supervision import UnseenClasses
-from metricknn.learning.validation import MapAtR
+from metricknn.learning.validation import MAP_AT_R
 from metricknn.search import Engine
 
 
@@ -23,8 +25,8 @@ TURN = np.linalg.qr(np.random.default_rng(0).normal(size=(12, 12)))[0]
 
 def test_map_at_r_agrees_with_a_loop():
     rows, labels = classes(5, range(2), 0)
-    criterion = MapAtR(np.arange(50), 0, labels, np.arange(50), Engine())
-    assert criterion.scores(rows).mean() == pytest.approx(naive.map_at_r(rows, labels))
+    criterion = MAP_AT_R.validation(np.arange(50), 0, Classification.read(labels), Units(50), Engine())
+    assert criterion.measure(rows).mean() == pytest.approx(naive.map_at_r(rows, labels))
 
 
 @pytest.mark.parametrize("method", ["whiten", "cosine-nca"])
@@ -67,7 +69,7 @@ def test_groups_that_are_the_classes_hold_classes_out():
 def test_a_copy_in_another_class_is_not_learned_from():
     labels = np.arange(80) % 8
     copies = np.r_[np.arange(72), np.roll(np.arange(8), 1)]
-    kept, held = UnseenClasses(labels, None, copies).split(0.25, 0)
+    kept, held = UnseenClasses(Classification.read(labels), Units(80, None, copies)).hold_out(0.25, 0)
     assert len(held) == 20 and not set(copies[kept]) & set(copies[held])
 
 

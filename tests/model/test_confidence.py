@@ -5,12 +5,13 @@ from pathlib import Path
 import naive
 import naive_confidence
 import numpy as np
+import projections
 import pytest
 from naive_confidence import Blobs, calibration_error
 from numpy.testing import assert_allclose, assert_array_equal
 
 import metricknn as mk
-from metricknn.model.probabilities import Softmax
+from metricknn.scoring.probabilities import Softmax
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 NAMES = np.array(["owl", "elk", "fox", "bat"])
@@ -153,7 +154,7 @@ def overfitted(held):
     rows = rng.normal(size=(900, 320))
     labels = rng.integers(2, size=900)
     matrix = np.linalg.lstsq(rows[100:400], labels[100:400])[0][None]
-    learned = mk.Projection(320, matrix=matrix, method="lda", held_out=np.arange(held)).learned_from(rows)
+    learned = projections.learned(matrix, rows, held)
     order = rng.permutation(np.arange(100 - held, 400))
     return fit(rows[order], labels[order], transforms=learned), rows[400:], labels[400:]
 

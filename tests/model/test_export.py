@@ -7,6 +7,7 @@ import numpy as np
 import onnx
 import onnxruntime
 import pandas as pd
+import projections
 import pytest
 from forms import sample
 from numpy.testing import assert_allclose, assert_array_equal
@@ -21,7 +22,7 @@ X = X.astype(np.float32)
 Q = Q.astype(np.float32)
 Q[0] = 0
 Q[1] = 2.5
-LEARNED = mk.Projection(6, mean=np.ones(6), matrix=np.random.default_rng(0).normal(size=(4, 6)), method="nca")
+LEARNED = projections.learned(np.random.default_rng(0).normal(size=(4, 6)), method="nca", mean=np.ones(6))
 WEIGHTS = [np.random.default_rng(1).normal(size=shape) for shape in ((4, 6), (9, 6), (7, 9), (4, 7), 9, 7)]
 NETWORK = Network(np.ones(6), WEIGHTS[0], tuple(WEIGHTS[1:4]), tuple(WEIGHTS[4:]))
 

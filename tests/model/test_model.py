@@ -10,15 +10,17 @@ from uuid import UUID
 
 import numpy as np
 import pandas as pd
+import projections
 import pytest
 from forms import sample
 from naive_model import classify
 from numpy.testing import assert_allclose, assert_array_equal
 
 import metricknn as mk
-from metricknn.data.labels import Labels
+from metricknn.data.data import Data
+from metricknn.data.schema import Schema
 from metricknn.search import Metric, Vote
-from metricknn.transforms.normalization import Normalization
+from metricknn.transforms.linear import Linear
 
 X, codes = sample()
 Q = sample(rows=25, seed=1)[0]
@@ -27,14 +29,15 @@ MATRIX = np.random.default_rng(2).normal(size=(3, 4))
 STORED = Path(__file__).parent / "stored"
 
 
-def plain(labels=y, **parts):
-    return replace(mk.Model(X, Labels.encode(labels), mk.Projection(4), Metric.of("euclidean"), 4, Vote()), **parts)
+def plain(labels=y, references=X, projection=(), metric="euclidean", vote=None, k=4):
+    return mk.Pipeline(projection, metric, vote, k).fit(references, labels)
 
 
 def learned():
-    before, after = Normalization.fit("zscore", X), Normalization.fit("l2", X)
-    projection = mk.Projection(4, before, X[0], MATRIX, after, "nca", {"loss": np.arange(3.0)}, ("A note.",))
-    return plain(projection=projection, vote=Vote("distance"), feature_names=tuple("abcd"), ids=np.arange(60) * 2)
+    steps = (*projections.fitted(X, "zscore").steps, Linear(MATRIX, X[0]), *mk.Pipeline("l2").transforms)
+    schema = Schema(4, tuple("abcd"))
+    projection = mk.Projection(schema, steps, (), "nca", range(1, 3), {"loss": np.arange(3.0)}, ("A note.",))
+    return plain(references=Data(X, schema, ids=np.arange(60) * 2), projection=projection, vote="distance")
 
 
 def project(rows):
@@ -98,7 +101,7 @@ def test_transformed_rows_need_no_mahalanobis_matrix():
         learned(),
         plain(references=X.astype(np.float16), vote=Vote("softmax", 0.5, "lowest")),
         plain(metric=Metric.of("mahalanobis", matrix=MATRIX.T @ MATRIX)),
-        plain(projection=mk.Projection.fit(X, norm="l2+center", pca=2)),
+        plain(projection=projections.fitted(X, norm="l2+center", pca=2)),
     ],
 )
 def test_a_saved_model_predicts_to_the_last_bit(model, tmp_path):
@@ -148,7 +151,7 @@ def test_what_cannot_be_saved_says_so_and_leaves_no_file(tmp_path):
 
 def test_large_references_stay_on_disk(tmp_path):
     features, labels = sample(rows=3000, width=64)
-    model = replace(plain(), references=features, labels=Labels.encode(labels), projection=mk.Projection(64))
+    model = plain(labels, features)
     again = reloaded(model, tmp_path, memory="1MB")
     assert not isinstance(again.references, np.ndarray)
     again.save(tmp_path / "model.npz")
@@ -159,7 +162,8 @@ def rewritten(folder, settings=(), parts=(), model=None, **changes):
     (model or learned()).save(folder / "model.npz")
     arrays = dict(np.load(folder / "model.npz"))
     settings = json.loads(arrays["settings"].item()) | dict(settings)
-    settings["parts"].update(parts)
+    for name, part in dict(parts).items():
+        settings["model"][name] = settings["model"].get(name, {}) | part if isinstance(part, dict) else part
     arrays["settings"] = json.dumps(settings).encode()
     np.savez(folder / "model.npz", **{name: array for name, array in (arrays | changes).items() if array is not None})
     return folder / "model.npz"
@@ -168,24 +172,27 @@ def rewritten(folder, settings=(), parts=(), model=None, **changes):
 @pytest.mark.parametrize(
     "changes",
     [
-        *({name: None} for name in ("references", "codes", "classes", "projection.matrix", "projection.mean")),
-        {"projection.before.steps.0.scale": None},
-        {"projection.before.steps.0.scale": np.ones(1)},
-        {"model": plain(metric=Metric("mahalanobis")), "statistics.factor": np.eye(3)},
-        {"model": plain(metric=Metric("kl")), "statistics.mean": np.ones(1)},
-        {"codes": codes},
-        {"codes": -codes},
-        {"codes": codes[1:] - 1},
+        *(
+            {name: None}
+            for name in ("references", "targets.codes", "targets.classes", "chain.steps.1.matrix", "chain.steps.1.mean")
+        ),
+        {"chain.steps.0.scale": None},
+        {"chain.steps.0.scale": np.ones(1)},
+        {"model": plain(metric=Metric("mahalanobis")), "metric.factor": np.eye(3)},
+        {"model": plain(metric=Metric("kl")), "metric.mean": np.ones(1)},
+        {"targets.codes": codes},
+        {"targets.codes": -codes},
+        {"targets.codes": codes[1:] - 1},
         {"references": X[:, :3]},
         {"references": X * np.nan},
-        {"projection.matrix": MATRIX * np.inf},
+        {"chain.steps.1.matrix": MATRIX * np.inf},
         {"ids": codes[1:]},
         {"format_version": 0},
         {"format_version": "one"},
-        {"parts": {"k": 61}},
-        {"parts": {"k": "4"}},
+        {"parts": {"vote": {"k": 61}}},
+        {"parts": {"vote": {"k": "4"}}},
         {"parts": {"metric": None}},
-        {"parts": {"feature_names": ["a"]}},
+        {"parts": {"chain": {"columns": {"width": 4, "names": ["a"], "text": []}}}},
     ],
 )
 def test_parts_that_do_not_fit(changes, tmp_path):
@@ -195,12 +202,12 @@ def test_parts_that_do_not_fit(changes, tmp_path):
 
 def test_a_newer_format_and_other_files(tmp_path):
     assert mk.load(rewritten(tmp_path, {"added": 1}, added=X)).k == 4
-    with pytest.raises(ValueError, match=r"version 3, which is newer .* upgrade"):
-        mk.load(rewritten(tmp_path, format_version=3, codes=None))
+    with pytest.raises(ValueError, match=r"version 4, which is newer .* upgrade"):
+        mk.load(rewritten(tmp_path, format_version=4, references=None))
     with pytest.raises(ValueError, match="not a metricknn model"):
         mk.load(rewritten(tmp_path, format_version=None))
     with pytest.raises(ValueError, match="unpickles nothing"):
-        mk.load(rewritten(tmp_path, classes=np.array([1, 2, {}])))
+        mk.load(rewritten(tmp_path, ids=np.array([1, 2, {}])))
     with pytest.raises(ValueError, match="no file"):
         mk.load(tmp_path / "none.npz")
 
@@ -208,9 +215,9 @@ def test_a_newer_format_and_other_files(tmp_path):
 @pytest.mark.parametrize(
     ("parts", "named"),
     [
-        ({"oracle": 1}, "'oracle'"),
-        ({"projection": {"part": "kernel-map", "fields": {}}}, "'kernel-map'"),
-        ({"vote": {"part": "vote", "fields": {"veto": 1}}}, "'veto' of 'vote'"),
+        ({"oracle": 1}, "'oracle' of 'model'"),
+        ({"chain": {"steps": [{"$step": "kernel-map"}], "learner": None}}, "'kernel-map'"),
+        ({"vote": {"veto": 1}}, "'veto' of 'vote'"),
     ],
 )
 def test_a_part_from_a_later_release_is_named_and_never_ignored(parts, named, tmp_path):
@@ -220,11 +227,11 @@ def test_a_part_from_a_later_release_is_named_and_never_ignored(parts, named, tm
 
 @pytest.mark.parametrize("metric", [Metric("mahalanobis"), Metric("mahalanobis", matrix=np.eye(3)), Metric("kl")])
 def test_nothing_is_fitted_again_on_loading(metric, tmp_path, monkeypatch):
-    projection = mk.Projection(4) if metric.name == "kl" else mk.Projection.fit(X, pca=3)
+    projection = () if metric.name == "kl" else projections.fitted(X, pca=3)
     model = plain(references=abs(X), projection=projection, metric=metric)
     model.save(tmp_path / "model.npz")
     monkeypatch.delattr(Metric, "fit")
-    again = mk.load(tmp_path / "model.npz").with_vote(Vote("distance"), 4)
+    again = replace(mk.load(tmp_path / "model.npz"), vote=Vote("distance"))
     assert_array_equal(again.transform(Q), model.transform(Q))
     assert_array_equal(again.nearest(abs(Q)).distances, model.nearest(abs(Q)).distances)
 
@@ -258,12 +265,12 @@ def test_the_stored_version_1_model_predicts_as_it_did_and_without_jax(tmp_path)
     pd.testing.assert_frame_equal(pd.read_csv(paths[2]), pd.read_csv(STORED / "predictions-v1.csv"), rtol=1e-11)
 
 
-def test_the_stored_version_1_model_opens_whole_and_survives_version_2(tmp_path):
+def test_the_stored_version_1_model_opens_whole_and_survives_saving(tmp_path):
     stored = np.load(STORED / "model-v1.npz")
     settings = json.loads(stored["settings"].item())
     model = reloaded(mk.load(STORED / "model-v1.npz"), tmp_path)
     projection = model.projection
-    assert (projection.before.name, projection.after.name) == (settings["before"], settings["after"])
+    assert (model.pipeline.norm, projections.last_steps(projection)) == (settings["before"], [settings["after"]])
     assert (projection.method, list(projection.notes)) == (settings["method"], settings["notes"])
     assert (model.k, list(model.feature_names)) == (settings["k"], settings["feature_names"])
     assert {f"history_{name}" for name in projection.history} == {name for name in stored if "history" in name}
@@ -279,5 +286,5 @@ def test_the_stored_version_2_model_answers_as_it_did():
     assert_allclose(model.transform(expected["queries"]), expected["transformed"], rtol=1e-10)
     assert_allclose(model.predict_proba(expected["queries"]), expected["shares"], rtol=1e-10)
     assert_array_equal(model.predict(expected["queries"]), expected["labels"])
-    assert_array_equal(model.projection.held_out_among(model.references), model.projection.held_out)
+    assert_array_equal(np.flatnonzero(model.projection.may_validate(model.data)), model.projection.held_out)
     assert len(model.projection.held_out) == 12

@@ -61,8 +61,8 @@ def test_an_updated_model_remembers_its_changes():
     assert table.calibration.changes == 5
     assert len(table.projection.held_out_among(table.references)) > 5
     numbers = load("numbers")
-    assert 59 not in numbers.ids
-    assert numbers.add(np.zeros(4), [[0.0, 0.0]]).ids[-1] == 60
+    assert 59 not in numbers.reference_ids
+    assert numbers.add(np.zeros(4), [[0.0, 0.0]]).reference_ids[-1] == 60
 
 
 def test_parts_that_no_answer_shows():

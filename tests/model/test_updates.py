@@ -1,4 +1,4 @@
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import naive
 import numpy as np
@@ -21,7 +21,7 @@ def fit(rows=X, labels=y, k=3, **pipeline):
 
 def with_ids(ids):
     model = fit()
-    return mk.Model(X, model.labels, model.projection, model.metric, 3, model.vote, ids=np.array(ids))
+    return replace(model, data=replace(model.data, ids=np.array(ids)))
 
 
 def reloaded(model, folder, **options):
@@ -53,7 +53,7 @@ def test_any_run_of_updates_answers_as_a_model_built_afresh(seed, tmp_path):
             rows, labels, ids = rows[kept], labels[kept], ids[kept]
         if step == 20:
             model = reloaded(model, tmp_path)
-        assert_array_equal(model.ids, ids)
+        assert_array_equal(model.reference_ids, ids)
         assert_array_equal(model.references, rows)
         assert_array_equal(model.nearest(queries, k=9).indices, naive.ranking(naive.distances(rows, queries), 9))
         afresh = fit(rows, labels, k=5, vote=vote)
@@ -106,20 +106,20 @@ def test_the_old_model_and_the_callers_array_are_left_alone():
 
 def test_ids_never_shift_and_are_never_used_again(tmp_path):
     model = reloaded(fit().add(Q[:2], [1, 1]).remove([91, 90, 89, 4]), tmp_path).add(Q[2], 1)
-    assert model.ids[[3, 4, -2, -1]].tolist() == [3, 5, 88, 92]
-    assert model.add(Q[:1], [1], ids=[500]).remove(500).add(Q[:1], [1]).ids[-1] == 501
-    assert model.remove({5}).add(Q[:1], [2], ids=["5"]).ids[-3:].tolist() == [88, 92, 5]
-    assert_array_equal(model.remove([]).ids, model.ids)
+    assert model.reference_ids[[3, 4, -2, -1]].tolist() == [3, 5, 88, 92]
+    assert model.add(Q[:1], [1], ids=[500]).remove(500).add(Q[:1], [1]).reference_ids[-1] == 501
+    assert model.remove({5}).add(Q[:1], [2], ids=["5"]).reference_ids[-3:].tolist() == [88, 92, 5]
+    assert_array_equal(model.remove([]).reference_ids, model.reference_ids)
 
 
 def test_ids_that_are_text():
     named = with_ids([f"{number}.jpg" for number in range(90)])
-    assert named.add(Q[:1], [1], ids=["a longer name.jpg"]).remove("0.jpg").ids[[0, -1]].tolist() == [
+    assert named.add(Q[:1], [1], ids=["a longer name.jpg"]).remove("0.jpg").reference_ids[[0, -1]].tolist() == [
         "1.jpg",
         "a longer name.jpg",
     ]
-    assert with_ids([str(2 * number) for number in range(90)]).remove([178]).add(Q[0], 1).ids[-1] == "179"
-    assert len(with_ids(np.arange(90) // 2).remove([3]).ids) == 88
+    assert with_ids([str(2 * number) for number in range(90)]).remove([178]).add(Q[0], 1).reference_ids[-1] == "179"
+    assert len(with_ids(np.arange(90) // 2).remove([3]).reference_ids) == 88
 
 
 @pytest.mark.parametrize(

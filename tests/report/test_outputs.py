@@ -45,8 +45,8 @@ def test_a_learned_metric_is_pictured_before_and_after(summary):
 def test_the_histograms_hold_the_learned_distances(summary):
     result = summary.best
     distances, same = (
-        pdist(result.projection.transform(result.problem.queries)),
-        pdist(result.problem.truth[:, None]) == 0,
+        pdist(result.projection.transform(result.scored)),
+        pdist(result.outcome.truth[:, None]) == 0,
     )
     samples = result_charts.distances("", DistanceSample(result)).samples
     np.testing.assert_allclose(samples["same class"], distances[same], rtol=1e-3)

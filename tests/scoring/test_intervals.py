@@ -1,14 +1,15 @@
-from functools import partial
-
 import naive_evaluation as naive
 import numpy as np
 import pytest
 from scipy import stats
 
 import metricknn as mk
-from metricknn.evaluation.intervals import estimate, paired, signed_mean
-from metricknn.evaluation.scores import Outcome
-from metricknn.evaluation.target_scores import TargetOutcome
+from metricknn import Outcome
+from metricknn.report.comparisons import sentence
+from metricknn.scoring import SCORES, paired
+from metricknn.scoring.intervals import mean_interval
+
+ACCURACY, BALANCED_ACCURACY, MACRO_F1 = SCORES["classification"][:3]
 
 
 def outcome(hits, groups=None):
@@ -31,25 +32,20 @@ def draw(random, rows, slip=0.0):
 @pytest.mark.parametrize(("right", "rows"), [(0, 10), (10, 10), (1, 1), (7, 20), (2793, 3080)])
 def test_accuracy_has_wilsons_interval(right, rows):
     expected = stats.binomtest(right, rows).proportion_ci(method="wilson")
-    assert estimate(outcome(np.arange(rows) < right)) == pytest.approx((right / rows, *expected))
+    assert ACCURACY.estimate(outcome(np.arange(rows) < right)) == pytest.approx((right / rows, *expected))
 
 
-@pytest.mark.parametrize("score", ["r2", "micro-f1", "map-at-r", "acuracy"])
-def test_classes_have_no_score_of_another_task(score):
-    first, second = pair(10, 2, 1, 3)
-    for call in (first.score, partial(estimate, first), partial(paired, first, second)):
-        with pytest.raises(ValueError, match="unknown score"):
-            call(score)
-
-
-def test_numbers_have_no_accuracy():
+@pytest.mark.parametrize(
+    ("task", "score"), [(None, "r2"), (None, "micro-f1"), (None, "acuracy"), ("regression", "macro-f1")]
+)
+def test_a_score_of_another_task_is_refused(task, score):
     with pytest.raises(ValueError, match="unknown score"):
-        TargetOutcome(np.arange(3.0), np.ones(3)).score("accuracy")
+        mk.evaluate(*naive.split(), task=task, score=score)
 
 
 @pytest.mark.parametrize(("wins", "losses"), [(12, 3), (3, 12), (5, 5), (1, 0), (140, 90)])
 def test_mcnemar_is_the_exact_binomial_test(wins, losses):
-    comparison = paired(*pair(100, wins, losses, 10))
+    comparison = paired(ACCURACY, *pair(100, wins, losses, 10))
     assert (comparison.wins, comparison.losses) == (wins, losses)
     assert comparison.p_value == pytest.approx(stats.binomtest(wins, wins + losses).pvalue)
 
@@ -57,7 +53,7 @@ def test_mcnemar_is_the_exact_binomial_test(wins, losses):
 def test_the_paired_interval_is_bonett_and_prices():
     gained, lost = 13 / 127, 4 / 127
     half = stats.norm.ppf(0.975) * np.sqrt((gained + lost - (gained - lost) ** 2) / 127)
-    assert paired(*pair(100, 12, 3, 10)).gain == pytest.approx((9 / 125, 9 / 127 - half, 9 / 127 + half))
+    assert paired(ACCURACY, *pair(100, 12, 3, 10)).gain == pytest.approx((9 / 125, 9 / 127 - half, 9 / 127 + half))
 
 
 @pytest.mark.parametrize(
@@ -65,19 +61,19 @@ def test_the_paired_interval_is_bonett_and_prices():
     [(30, 5, "better"), (5, 30, "worse"), (12, 8, "within noise"), (5, 0, "within noise"), (0, 0, "within noise")],
 )
 def test_a_gain_within_noise_is_called_that(wins, losses, finding):
-    comparison = paired(*pair(500, wins, losses, 20))
+    comparison = paired(ACCURACY, *pair(500, wins, losses, 20))
     assert comparison.finding == finding
-    assert finding in comparison.sentence("A", "B")
+    assert finding in sentence(comparison, "A", "B")
 
 
-@pytest.mark.parametrize("score", ["accuracy", "balanced-accuracy", "macro-f1"])
+@pytest.mark.parametrize("score", [ACCURACY, BALANCED_ACCURACY, MACRO_F1], ids=lambda score: score.name)
 def test_intervals_cover_the_truth_95_times_in_100(score):
     random = np.random.default_rng(0)
-    first, second = (side.score(score) for side in draw(random, 400_000, 0.05))
+    first, second = (score.value(side) for side in draw(random, 400_000, 0.05))
     samples = [draw(random, 400, 0.05) for _ in range(600)]
     for truth, found in (
-        (first, [estimate(one, score) for one, _ in samples]),
-        (second - first, [paired(*two, score).gain for two in samples]),
+        (first, [score.estimate(one) for one, _ in samples]),
+        (second - first, [paired(score, *two).gain for two in samples]),
     ):
         assert 0.92 < np.mean([low <= truth <= high for _, low, high in found]) < 0.98
 
@@ -89,22 +85,26 @@ def test_groups_restore_the_coverage_that_their_likeness_takes():
     def coverage(intervals):
         return np.mean([low <= 2 / 3 <= high for _, low, high in intervals])
 
-    assert coverage(estimate(outcome(hits)) for hits in samples) < 0.7
-    assert 0.92 < coverage(estimate(outcome(hits, groups)) for hits in samples) < 0.99
-    assert 0.92 < coverage(paired(outcome(hits * 0, groups), outcome(hits, groups)).gain for hits in samples) < 0.99
+    assert coverage(ACCURACY.estimate(outcome(hits)) for hits in samples) < 0.7
+    assert 0.92 < coverage(ACCURACY.estimate(outcome(hits, groups)) for hits in samples) < 0.99
+    assert (
+        0.92
+        < coverage(paired(ACCURACY, outcome(hits * 0, groups), outcome(hits, groups)).gain for hits in samples)
+        < 0.99
+    )
 
 
 def test_the_mean_of_groups_has_students_interval():
     values = np.random.default_rng(0).normal(size=10)
     expected = stats.ttest_1samp(values, 0).confidence_interval()
-    assert signed_mean(values, np.arange(10))[1:] == pytest.approx(tuple(expected))
+    assert mean_interval(values)[1:] == pytest.approx(tuple(expected))
 
 
 def test_one_test_row_in_each_class_still_leaves_doubt():
     truth = np.arange(20)
     worse, better = Outcome(truth, np.r_[1, truth[1:]]), Outcome(truth, truth)
-    assert paired(worse, better, "balanced-accuracy").finding == "within noise"
-    assert estimate(worse, "balanced-accuracy").low < 0.8
+    assert paired(BALANCED_ACCURACY, worse, better).finding == "within noise"
+    assert BALANCED_ACCURACY.estimate(worse).low < 0.8
 
 
 def test_results_are_compared_on_the_same_rows_only():

@@ -1,12 +1,14 @@
 import naive
 import naive_confidence
 import numpy as np
+import projections
 import pytest
 from naive_confidence import Blobs
 from numpy.testing import assert_allclose, assert_array_equal
 
 import metricknn as mk
-from metricknn.evaluation.intervals import estimate, paired
+from metricknn.scoring import paired
+from metricknn.scoring.log_loss import LOG_LOSS
 
 WORLD = Blobs()
 X, y = WORLD.draw(300)
@@ -55,15 +57,17 @@ def test_the_intervals_cover():
     codes = np.zeros(500, int)
     covered = []
     for _ in range(400):
-        first, second = (mk.Outcome(codes, codes, losses=rng.gamma(0.1, scale, 500)) for scale in (3, 2))
-        loss = estimate(first, "log-loss")
-        gain = paired(first, second, "log-loss").gain
+        first, second = (
+            mk.Outcome(codes, codes, measures={"log-loss": rng.gamma(0.1, scale, 500)}) for scale in (3, 2)
+        )
+        loss = LOG_LOSS.estimate(first)
+        gain = paired(LOG_LOSS, first, second).gain
         covered.append([loss.low < 0.3 < loss.high, gain.low < 0.1 < gain.high])
     assert_allclose(np.mean(covered, axis=0), 0.95, atol=0.03)
 
 
 def test_a_metric_learned_from_every_row_has_no_honest_loss():
-    learned = mk.Projection(4, matrix=np.eye(4), method="lda")
+    learned = projections.learned(np.eye(4), X)
     with pytest.raises(ValueError, match=r"log loss needs a calibration.*`holdout`"):
         mk.evaluate(X, y, Q, truth, k=3, score="log-loss", projection=learned)
 

@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 from sklearn.metrics import f1_score, recall_score
 
-from metricknn.evaluation.intervals import estimate, paired
-from metricknn.evaluation.jackknife import moves
-from metricknn.evaluation.scores import Outcome
+from metricknn import Outcome
+from metricknn.scoring import SCORES, paired
+
+BY_NAME = {score.name: score for score in SCORES["classification"]}
 
 ZIPF = 1 / np.arange(1, 101) / np.sum(1 / np.arange(1, 101))
 CASES = {
@@ -35,7 +36,7 @@ def test_intervals_cover_nine_times_in_ten_and_are_not_needlessly_wide(case, sco
     rows, prior, recall = CASES[case]
     matrix = confusion_matrix(prior, recall)
     cells = np.random.default_rng(0).choice(matrix.size, (300, rows), p=matrix.ravel())
-    value, low, high = np.transpose([estimate(Outcome(*divmod(sample, len(prior))), score) for sample in cells])
+    value, low, high = np.transpose([BY_NAME[score].estimate(Outcome(*divmod(sample, len(prior)))) for sample in cells])
     truth = true_score(matrix, score)
     assert np.mean((low <= truth) & (truth <= high)) >= 0.9
     assert np.mean(high - low) < 2.2 * 3.92 * value.std()
@@ -54,7 +55,9 @@ def test_paired_intervals_cover_too(case, score):
     covered = []
     for sample in random.choice(matrix.size, (150, rows), p=matrix.ravel()):
         truth, answers = divmod(sample, len(prior))
-        found = paired(Outcome(truth, answers), Outcome(truth, answers * (random.random(rows) > 0.1)), score).gain
+        found = paired(
+            BY_NAME[score], Outcome(truth, answers), Outcome(truth, answers * (random.random(rows) > 0.1))
+        ).gain
         covered.append(found.low <= gain <= found.high)
     assert np.mean(covered) >= 0.9
 
@@ -68,4 +71,4 @@ def test_a_move_is_the_change_when_one_row_is_left_out():
     }
     for name, score in scores.items():
         without = np.array([score(np.delete(truth, row), np.delete(answers, row)) for row in range(len(truth))])
-        assert moves(Outcome(truth, answers), name) == pytest.approx(score(truth, answers) - without)
+        assert BY_NAME[name].moves(Outcome(truth, answers)) == pytest.approx(score(truth, answers) - without)

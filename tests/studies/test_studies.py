@@ -71,7 +71,7 @@ def test_negative_rows_have_no_divergences():
 
 def test_rows_are_split_when_there_are_no_queries():
     result = mk.study("divergences", np.abs(ROWS), LABELS).chapters["divergences"].results["euclidean"]
-    assert (result.problem.references.shape[0], len(result.problem.truth)) == (90, 60)
+    assert (len(result.training), len(result.scored)) == (90, 60)
 
 
 def test_claims_follow_the_evidence():

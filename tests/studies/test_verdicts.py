@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import metricknn as mk
-from metricknn.evaluation.scores import Outcome
+from metricknn import Outcome
 from metricknn.studies import STUDIES, fixed, runner
 
 RANDOM = np.random.default_rng(0)
@@ -34,7 +34,7 @@ def run(name, monkeypatch, gain, best_k=10):
 
     def result(**settings):
         right = np.arange(TEST_ROWS) < TEST_ROWS * (50 + gain(**settings)) / 100
-        return replace(real, outcome=Outcome(np.ones(TEST_ROWS, int), right.astype(int)))
+        return replace(real, measured=Outcome(np.ones(TEST_ROWS, int), right.astype(int)))
 
     def with_settings(_, metric="euclidean", norm="none", **settings):
         return result(metric=metric, norm=norm, **settings)

@@ -1,9 +1,9 @@
 import numpy as np
+import projections
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import metricknn as mk
-from metricknn.transforms.normalization import Normalization
 
 REFERENCES, QUERIES = np.split(np.random.default_rng(0).normal(2, 3, (50, 37)), [30])
 ORDERS = {"l1": 1, "l2": 2, "l3": 3, "l0.5": 0.5, "max": np.inf}
@@ -21,36 +21,38 @@ def naive(norm, references, queries):
 
 @pytest.mark.parametrize("norm", [*ORDERS, "none", "center", "zscore", "l2+center", "zscore+l1+zscore"])
 def test_chains_agree_with_the_formulas_in_any_batch_and_layout(norm):
-    fitted = Normalization.fit(norm, REFERENCES)
+    fitted = projections.fitted(REFERENCES, norm)
     assert fitted.name == norm
-    assert_allclose(fitted(QUERIES), naive(norm, REFERENCES, QUERIES), rtol=1e-11)
-    assert_array_equal(fitted(np.asfortranarray(QUERIES)), np.concatenate([fitted(row[None]) for row in QUERIES]))
+    assert_allclose(fitted.transform(QUERIES), naive(norm, REFERENCES, QUERIES), rtol=1e-11)
+    assert_array_equal(
+        fitted.transform(np.asfortranarray(QUERIES)), np.concatenate([fitted.transform(row[None]) for row in QUERIES])
+    )
 
 
 @pytest.mark.parametrize("norm", ["l2", "l200", "zscore"])
 @pytest.mark.parametrize("unit", [1e-200, 1e200])
 def test_units_do_not_matter(norm, unit):
-    expected = Normalization.fit(norm, REFERENCES)(QUERIES)
-    assert_allclose(Normalization.fit(norm, REFERENCES * unit)(QUERIES * unit), expected, rtol=1e-11)
+    expected = projections.fitted(REFERENCES, norm).transform(QUERIES)
+    assert_allclose(projections.fitted(REFERENCES * unit, norm).transform(QUERIES * unit), expected, rtol=1e-11)
 
 
 @pytest.mark.filterwarnings("error")
 def test_zero_rows_and_constant_columns():
     rows = np.array([[0.0, 0.0], [0.0, 5.0]])
-    assert Normalization.fit("l2", rows)(rows).tolist() == [[0, 0], [0, 1]]
-    assert Normalization.fit("zscore", rows + 0.1)(rows + 0.1)[:, 0].tolist() == [0, 0]
+    assert projections.fitted(rows, "l2").transform(rows).tolist() == [[0, 0], [0, 1]]
+    assert projections.fitted(rows + 0.1, "zscore").transform(rows + 0.1)[:, 0].tolist() == [0, 0]
 
 
 def test_integers_do_not_wrap():
     rows = np.array([[-128, 127], [127, -128]], np.int8)
-    assert Normalization.fit("center", rows)(rows).tolist() == [[-127.5, 127.5], [127.5, -127.5]]
-    assert Normalization.fit("max", rows)(rows)[0, 0] == -1
+    assert projections.fitted(rows, "center").transform(rows).tolist() == [[-127.5, 127.5], [127.5, -127.5]]
+    assert projections.fitted(rows, "max").transform(rows)[0, 0] == -1
 
 
 @pytest.mark.parametrize("norm", ["l0", "l-1", "unit", "l2+", ""])
 def test_unknown_names_list_the_choices(norm):
     with pytest.raises(ValueError, match=r"unknown norm .* zscore"):
-        Normalization.fit(norm, REFERENCES)
+        projections.fitted(REFERENCES, norm)
 
 
 def with_total(rows, dtype):
@@ -65,14 +67,14 @@ def with_total(rows, dtype):
 def test_a_column_that_is_constant_up_to_rounding_is_only_centred(norm, dtype):
     rows = with_total(REFERENCES, dtype)
     assert len(set(rows[:, -1])) > 1
-    scaled = Normalization.fit(norm, rows)(rows)
+    scaled = projections.fitted(rows, norm).transform(rows)
     assert np.abs(scaled[:, -1]).max() < 4 * np.finfo(dtype).eps
     assert_allclose(scaled[:, :-1].std(axis=0), 1)
 
 
 def test_a_small_spread_on_a_large_value_is_not_rounding():
     seconds = 1.7e9 + REFERENCES / 100
-    assert_allclose(Normalization.fit("zscore", seconds)(seconds).std(axis=0), 1)
+    assert_allclose(projections.fitted(seconds, "zscore").transform(seconds).std(axis=0), 1)
 
 
 def test_mahalanobis_ignores_such_a_column_too():

@@ -3,9 +3,11 @@ from itertools import product
 
 import naive_evaluation as naive
 import numpy as np
+import projections
 import pytest
 
 import metricknn as mk
+from metricknn.data.data import Data
 from metricknn.tuning import stages, trial
 from metricknn.tuning.candidates import Candidate, fixed_candidates
 from metricknn.tuning.folds import Folds
@@ -92,11 +94,13 @@ def test_candidates_that_are_skipped_as_the_same_do_find_the_same_neighbours(uni
     rows = rows / np.linalg.norm(rows, axis=1, keepdims=True) if unit else rows
 
     def neighbors(candidate):
-        projection = mk.Projection.fit(rows, norm=candidate.norm)
+        projection = projections.fitted(rows, candidate.norm)
         return mk.nearest(projection.transform(rows), k=10, metric=candidate.metric).indices.tolist()
 
     steps = ("none", "l2", "l1", "center", "zscore")
-    fixed = fixed_candidates(rows, ["euclidean", "cosine", "manhattan"], [*map("+".join, product(steps, steps))])
+    fixed = fixed_candidates(
+        Data.of(rows), ["euclidean", "cosine", "manhattan"], [*map("+".join, product(steps, steps))]
+    )
     assert fixed[Candidate(mk.Pipeline("l2+center"))].name == ("euclidean" if unit else "cosine")
     for twin, run in fixed.items():
         assert twin == run or neighbors(twin) == neighbors(run), twin
@@ -108,7 +112,7 @@ def test_no_fit_is_made_twice_and_no_group_is_divided(monkeypatch):
     def spy(folds, transforms, fold, progress):
         if any(step.method for step in transforms):
             fits.append((transforms, fold))
-        assert not any(set(groups[kept]) & set(groups[held]) for kept, held in folds.splits)
+        assert not any(set(groups[fold.teach]) & set(groups[fold.judge]) for fold in folds.split.folds)
         return fit(folds, transforms, fold, progress)
 
     monkeypatch.setattr(Folds, "fit", spy)
@@ -122,7 +126,7 @@ def test_wide_rows_share_one_pca_that_folds_into_the_model(monkeypatch):
     monkeypatch.setattr(stages, "WIDEST", 5)
     monkeypatch.setattr(stages, "COMPONENTS", 6)
     tuning = mk.tune(*DATA, **QUICK | {"norms": ["none"], "metrics": ["euclidean"]}, probe=False)
-    reduced = mk.Projection.fit(DATA[0], pca=6)
+    reduced = projections.fitted(DATA[0], pca=6)
     second = mk.learn(reduced.transform(DATA[0]), DATA[1], tuning.winner.projection.method, norm="none")
     expected = second.transform(reduced.transform(DATA[2]))
     np.testing.assert_allclose(tuning.model.projection.transform(DATA[2]), expected, atol=1e-9)

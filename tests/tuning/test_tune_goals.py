@@ -9,9 +9,10 @@ from sklearn import metrics
 from sklearn.neighbors import KNeighborsRegressor
 
 import metricknn as mk
-from metricknn.data.splits import fold_numbers
-from metricknn.data.targets import encode_targets
-from metricknn.evaluation.problem import Problem
+from metricknn.data.data import Data
+from metricknn.data.tasks import Regression
+from metricknn.data.units import Units
+from metricknn.scoring.classes import ACCURACY
 from metricknn.tuning.learners import learners_for
 from metricknn.tuning.votes import open_votes, peak
 
@@ -38,7 +39,7 @@ def test_numbers():
     assert tuning.winner.test_score == pytest.approx(metrics.r2_score(truth, tuning.model.predict(queries)))
     assert "is better than plain Euclidean" in tuning.verdict
     assert shown(tuning)["probe"]["test_score"] > 0.9
-    folds = fold_numbers(encode_targets(values, "regression").strata, 5)
+    folds = Units(len(values)).fold_numbers(Regression(values).strata, 5)
     predicted = np.empty(240)
     for fold in range(5):
         peer = KNeighborsRegressor(tuning.baseline.k).fit(rows[folds != fold], values[folds != fold])
@@ -169,10 +170,8 @@ def test_a_network_finds_what_no_matrix_can():
     ("count", "classes", "batch"), [(4000, 10, None), (4000, 60, 1200), (4000, 200, 1500), (1500, 100, None)]
 )
 def test_on_embeddings_a_batch_grows_with_the_classes_and_a_network_gets_a_short_try(count, classes, batch):
-    problem = Problem.of(np.zeros((count, 200), np.float32), np.arange(count) % classes)
-    matrix, network = [
-        learner for learner in learners_for(None, problem, "rows", "accuracy") if "nca" in learner.method
-    ]
+    data = Data.of(np.zeros((count, 200), np.float32)).labelled(np.arange(count) % classes)
+    matrix, network = [learner for learner in learners_for(None, data, False, ACCURACY) if "nca" in learner.method]
     assert dict(matrix.settings).get("batch_size") == batch
     assert (dict(network.settings)["hidden"], dict(network.settings)["epochs"]) == ((256,), 10)
 

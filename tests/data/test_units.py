@@ -1,7 +1,15 @@
 import numpy as np
 import pytest
 
-from metricknn.data.splits import fold_numbers, hold_out
+from metricknn.data.units import Units
+
+
+def hold_out(codes, share, seed=0, groups=None, copies=None):
+    return Units(len(codes), groups, copies).hold_out(codes, share, seed)
+
+
+def fold_numbers(codes, folds, seed=0, groups=None, copies=None):
+    return Units(len(codes), groups, copies).fold_numbers(codes, folds, seed)
 
 
 def uneven(seed):
