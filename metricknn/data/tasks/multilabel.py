@@ -34,6 +34,8 @@ class Multilabel(Task):
 
     name = "multilabel"
     stored_keys = "marks labels"
+    takes_several_columns = True
+    may_be_blank = True
 
     @classmethod
     def read(cls, labels: Any, name: str = "labels", rows: int | None = None) -> Self:
@@ -58,6 +60,8 @@ class Multilabel(Task):
             if not _are_rows_of_a_matrix(sets):
                 return cls(*_marks(sets, name))
             cells = np.array(sets, float)
+        if cells.dtype.kind in "if" and cells.min(initial=0) == -1 and (np.abs(cells) == 1).all():
+            cells = cells > 0  # MATLAB's data sets mark an absent label with -1
         for row, column in np.argwhere((cells != 0) & (cells != 1))[:1]:
             raise ValueError(
                 f"{name} holds {cells[row].tolist()[column]!r} at row {row} (counted from 0), but a matrix of labels "
@@ -97,6 +101,10 @@ class Multilabel(Task):
     @property
     def targets(self) -> np.ndarray:
         return self.marks
+
+    def as_given(self) -> np.ndarray:
+        """The `marks`, or each row's list of labels if those have names."""
+        return self.marks if self.by_position else np.fromiter((self.labels[row].tolist() for row in self.marks), object)
 
     @property
     def share_columns(self) -> np.ndarray:

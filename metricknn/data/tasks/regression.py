@@ -29,6 +29,8 @@ class Regression(Task):
 
     name = "regression"
     stored_keys = "numbers outputs"
+    takes_several_columns = True
+    of_numbers = True
 
     @classmethod
     def read(cls, labels: Any, name: str = "labels", rows: int | None = None) -> Self:

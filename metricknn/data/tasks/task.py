@@ -26,6 +26,12 @@ class Task(ABC):
     name: ClassVar[str]
     stored_keys: ClassVar[str]
     """What a model file calls each of the `stored` values, with spaces between."""
+    takes_several_columns: ClassVar[bool] = False
+    """Whether a file may hold a row's target in several columns."""
+    of_numbers: ClassVar[bool] = False
+    """Whether a file's cells are parsed as numbers, and not kept as they are written."""
+    may_be_blank: ClassVar[bool] = False
+    """Whether a row may have no label at all."""
 
     @classmethod
     @abstractmethod
@@ -66,6 +72,10 @@ class Task(ABC):
     def values(self) -> np.ndarray:
         """Each row's target, in the form that a model predicts."""
         return self.targets
+
+    def as_given(self) -> np.ndarray:
+        """An array from which `read` gives these targets again."""
+        return self.values
 
     @property
     def class_names(self) -> list[str]:
