@@ -83,7 +83,7 @@ def embeddings(arguments: argparse.Namespace) -> Iterator[Row]:
             "Set": path.stem,
             "Euclidean": 100 * tuning.baseline.test_accuracy,
             "Default learner": 100 * learned.test_accuracy,
-            "Linear probe": 100 * tuning.probe.test.score(),
+            "Linear probe": 100 * tuning.probe.test.hits.mean(),
             **figures,
         }
 
@@ -97,7 +97,7 @@ def few(arguments: argparse.Namespace) -> Iterator[Row]:
         yield {
             "Draw": str(draw),
             "Euclidean": 100 * tuning.baseline.test_accuracy,
-            "Linear probe": 100 * tuning.probe.test.score(),
+            "Linear probe": 100 * tuning.probe.test.hits.mean(),
             **figures,
         }
 

@@ -9,6 +9,7 @@ from metricknn.data.sparse import SparseMatrix, read_sparse, stays_sparse
 
 _SAMPLED_COLUMNS = 32
 _FEW_VALUES = 10
+_MOST_REPEATS = 0.25
 
 
 def fingerprints(rows: Rows, column_step: int = 1) -> np.ndarray:
@@ -68,13 +69,14 @@ def copied_rows(references: Rows, queries: Rows) -> np.ndarray:
     return suspects[np.isin(fingerprints(Selected(queries, suspects)), fingerprints(originals))]
 
 
-def chance_matches(known: np.ndarray, count: int) -> float:
+def chance_matches(known: np.ndarray, count: int, discrete: bool) -> float:
     """The most of ``count`` new rows that chance would make equal to rows with the ``known`` fingerprints.
 
-    New rows repeat the known ones about as often as those repeat each other.
+    New rows repeat the known ones about as often as those repeat each other. But rows that nearly all have copies,
+    and are not ``discrete``, have been copied on purpose.
     """
     sizes = np.unique(known, return_counts=True)[1]
-    expected = count * sizes[sizes > 1].sum() / max(len(known), 1)
+    expected = count * min(sizes[sizes > 1].sum() / max(len(known), 1), 1 if discrete else _MOST_REPEATS)
     return 1.5 * expected + 3 * expected**0.5
 
 

@@ -1,6 +1,5 @@
 """Rows with all that is known about them. They are checked once, here, and every layer above takes them as they are."""
 
-import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -119,24 +118,24 @@ class Data:
         """For each row, the number of the first row that equals it; None if no row has a copy."""
         return copy_groups(self.rows)
 
+    @cached_property
+    def is_discrete(self) -> bool:
+        """Whether rows repeat because the columns have few values, so that new rows will repeat them too."""
+        return self.copies is not None and are_discrete(self.rows, self.copies)
+
     def units(self, folds: int = 2, neighbors: int = 1) -> Units:
         """The groups and copies that validation keeps together.
 
-        Copies count as ordinary rows, with a warning, in a discrete table whose rows all come many times. So they do
+        Copies count as ordinary rows in a discrete table whose rows all come many times. So they do
         if too few units would be left to fill that many ``folds``, or to give each row that many ``neighbors``.
         """
         units = Units(len(self), self.group_codes, self.copies)
         if self.copies is None:
             return units
         distinct = len(np.unique(self.copies))
-        repeats_anyway = len(self) > _MOST_COPIES * distinct and are_discrete(self.rows, self.copies)
+        repeats_anyway = len(self) > _MOST_COPIES * distinct and self.is_discrete
         if units.number >= folds and units.most_neighbors >= neighbors and not repeats_anyway:
             return units
-        warnings.warn(
-            f"the {len(self):,} training rows hold only {distinct:,} distinct ones, too few to keep copies in one fold, "
-            "so copies validate each other; unless new rows will be such copies too, drop them or give `groups`",
-            stacklevel=3,
-        )
         return replace(units, copies=None)
 
     @property

@@ -72,6 +72,13 @@ class Split:
         """
         count = count_folds(cv)
         units = data.units(count, neighbors)
+        if units.copies is None and data.copies is not None:
+            warnings.warn(
+                f"the {len(data):,} training rows hold only {len(np.unique(data.copies)):,} distinct ones, too few to "
+                "keep copies in one fold, so copies validate each other; unless new rows will be such copies too, "
+                "drop them or give `groups`",
+                stacklevel=3,
+            )
         if units.most_neighbors < 1:
             cause = "there is only one row" if data.groups is None else "all rows are in one group"
             raise ValueError(f"the references cannot be scored against each other: {cause}; give test rows and `k`")

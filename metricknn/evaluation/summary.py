@@ -41,7 +41,7 @@ def matching_rows(first: Data, second: Data) -> np.ndarray:
         ours, theirs = first.fingerprints, second.fingerprints
         if np.array_equal(np.sort(ours), np.sort(theirs)):
             order[_sorted(ours, labels)] = _sorted(theirs, others)
-        elif np.sum(np.isin(ours, theirs) & (ours != theirs)) > chance_matches(ours, len(ours)):
+        elif np.sum(np.isin(ours, theirs) & (ours != theirs)) > chance_matches(ours, len(ours), first.is_discrete):
             raise ValueError(_OTHER_ROWS)
     if not np.array_equal(labels, others[order]):
         raise ValueError(_OTHER_ROWS)

@@ -46,10 +46,11 @@ class Validator:
     def for_choosing(self, split: Split) -> Judging | None:
         """Searches that may choose K; None if every row has been learned from, and nothing can be learned anew."""
         fair = self.projection.may_validate(self.space.data)
+        held_out = fair & ~self.projection.may_test(self.space.data)
         # The rows that a learner held out spare a fit for each fold. A splitter's own folds are followed, though.
-        if fair.all() or (fair.any() and split.whole is not None) or not self._can_refit:
-            return self._judged_by(fair, split)
-        return self._refitted(split)
+        if held_out.any() and not fair.all() and split.whole is not None:
+            return self._judged_by(held_out, split)
+        return self._judged_by(fair, split) if fair.all() or not self._can_refit else self._refitted(split)
 
     def for_testing(self, split: Split) -> Judging | None:
         """Searches that may give a test score; None if no row can."""

@@ -109,8 +109,8 @@ class Calibrator:
         chosen = np.sort(np.random.default_rng(0).permutation(self._judges)[:most])
         if not len(chosen):
             raise NeedsFreshRows(
-                "the metric was learned from labels, and no reference is known to have been held out of that, "
-                "so they would all flatter it"
+                f"the metric was learned by {self.model.projection.method or 'a transform'}, and no reference is known "
+                "to have been held out of that, so they would all flatter it"
             )
         fold = Fold.among_all(self.model.data.units().codes)._replace(judge=chosen)
         if fold.most_neighbors < 1:
@@ -128,10 +128,11 @@ class Calibrator:
         if not known.all():
             message = f"{np.sum(~known):,} rows are of classes that the model lacks, and take no part in calibrating"
             warnings.warn(message, stacklevel=4)
-        references = self.model.data.fingerprints
-        copied = np.isin(fresh.fingerprints, references)
-        by_chance = copied.sum() <= max(chance_matches(references, len(fresh)), _SLIPS * len(fresh))
-        seen = np.where(copied, not by_chance, ~self.model.projection.may_be_fresh(fresh))
+        references = self.model.data
+        copied = np.isin(fresh.fingerprints, references.fingerprints)
+        natural = chance_matches(references.fingerprints, len(fresh), references.is_discrete)
+        by_chance = copied.sum() <= max(natural, _SLIPS * len(fresh))
+        seen = np.where(copied, not by_chance, ~self.model.projection.may_be_fresh(fresh, references))
         if seen[known].all():
             raise ValueError(
                 "these rows are the model's own references, or it has learned from them; "

@@ -14,6 +14,7 @@ from metricknn.data.tasks import Task
 from metricknn.progress import Progress, silent
 from metricknn.search import Engine, Index, Metric, Neighbors, Reducer
 from metricknn.search.index import most_neighbors
+from metricknn.search.reducers.stream import Collector
 
 Searcher = Index
 
@@ -58,15 +59,18 @@ class Search:
         """The targets alone, by which neighbours that have been found can still be read."""
         return replace(self, searcher=cast(Searcher, None), queries=None)
 
-    def reduce(self, reducers: Sequence[Reducer], k: int, progress: Progress = silent) -> None:
+    def reduce(
+        self, reducers: Sequence[Reducer], k: int, progress: Progress = silent, exact_ranks: int | None = None
+    ) -> None:
         """Feed the k nearest references of each query to the reducers."""
         groups: dict[str, Any] = {"groups": self.groups, "query_groups": self.query_groups}
-        self.searcher.reduce(reducers, self.queries, k=k, progress=progress, **groups)
+        self.searcher.reduce(reducers, self.queries, k=k, exact_ranks=exact_ranks, progress=progress, **groups)
 
     def nearest(self, k: int, progress: Progress = silent) -> Neighbors:
-        """The k nearest references of each query, every rank exact."""
-        groups: dict[str, Any] = {"groups": self.groups, "query_groups": self.query_groups}
-        return self.searcher.nearest(self.queries, k=k, exact_ranks=k, progress=progress, **groups)
+        """The k nearest references of each query. Every rank is exact, so that no setting can tip a choice."""
+        collector = Collector(len(self.truth.targets), k)
+        self.reduce([collector], k, progress, exact_ranks=k)
+        return collector.neighbors
 
 
 @dataclass(frozen=True, eq=False)

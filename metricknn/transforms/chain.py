@@ -98,10 +98,10 @@ class Chain(Transform):
         """Whether each row may give a test score: no target of it or of its group has been read at all."""
         return ~_with_their_groups(self._knows(data, held_out=True), data)
 
-    def may_be_fresh(self, data: Data) -> np.ndarray:
+    def may_be_fresh(self, data: Data, training: Data) -> np.ndarray:
         """`may_validate` for new rows, of which some equal old ones by chance where the old ones equal each other."""
         known = self._knows(data, held_out=False)
-        return ~known | (known.sum() <= self._by_chance(len(data)))
+        return ~known | (known.sum() <= self._by_chance(len(data), training))
 
     def check_test_rows(self, test: Data, training: Data) -> None:
         """Refuse test rows whose targets have been read.
@@ -112,7 +112,7 @@ class Chain(Transform):
         known = self._knows(test, held_out=True)
         if known.any() and not test.shares_groups_with(training):
             known &= ~np.isin(test.fingerprints, training.fingerprints)
-        if known.sum() > self._by_chance(len(test)):
+        if known.any() and known.sum() > self._by_chance(len(test), training):
             raise ValueError(
                 f"the projection was learned from {known.sum():,} of the {len(test):,} test rows (the first is test "
                 f"row {known.argmax()}, counted from 0), so they cannot judge it; split first, and learn from the "
@@ -128,10 +128,10 @@ class Chain(Transform):
             known |= np.isin(rows, lesson.taught) | (held_out & np.isin(rows, lesson.held_out))
         return known
 
-    def _by_chance(self, count: int) -> float:
+    def _by_chance(self, count: int, training: Data) -> float:
         """How many of that many new rows may equal a row that was read, without being that row."""
         read = (np.concatenate([lesson.taught, lesson.held_out]) for lesson in self.lessons)
-        return max((chance_matches(rows, count) for rows in read), default=0)
+        return max((chance_matches(rows, count, training.is_discrete) for rows in read), default=0)
 
 
 def read_for(

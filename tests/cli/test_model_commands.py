@@ -182,7 +182,7 @@ def test_a_failed_update_leaves_the_old_file_whole(model, folder, monkeypatch):
         (("--add", "absent.csv"), "absent.csv"),
         (("--add", "strange.csv"), "No space left"),
     ):
-        monkeypatch.setattr("metricknn.model.file.write_npy", full_disk)
+        monkeypatch.setattr("metricknn.model.storage.write_npy", full_disk)
         assert message in run("update", "model.npz", *flags, "-o", "model.npz", fails=True).stderr
     assert "also an input" in run("update", "model.npz", "--add", "fresh.csv", "-o", "fresh.csv", fails=True).stderr
     assert {path: path.read_bytes() for path in folder.iterdir()} == before

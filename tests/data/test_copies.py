@@ -39,7 +39,8 @@ def test_copies_point_to_their_first_row():
 @pytest.mark.parametrize("grouped", [False, True])
 def test_copies_stay_together(grouped):
     random = np.random.default_rng(0)
-    copies = random.integers(0, 3000, 300)
+    _, firsts, kinds = np.unique(random.integers(0, 3000, 300), return_index=True, return_inverse=True)
+    copies = firsts[kinds]
     codes = random.integers(0, 3, 300)
     groups = np.arange(300) // 3 if grouped else None
     folds = Units(len(codes), groups, copies).fold_numbers(codes, 4)

@@ -22,8 +22,8 @@ def curve(lists, labels, truth, k_max):
 
 
 def test_every_k_comes_from_one_search(monkeypatch):
-    calls, tally = [], mk.Index.tally
-    monkeypatch.setattr(mk.Index, "tally", lambda *args, **options: calls.append(1) or tally(*args, **options))
+    calls, reduce = [], mk.Index.reduce
+    monkeypatch.setattr(mk.Index, "reduce", lambda *args, **options: calls.append(1) or reduce(*args, **options))
     result = mk.evaluate(*DATA, k_max=120)
     np.testing.assert_array_equal(result.accuracy, curve(naive.ranked(ROWS, QUERIES), LABELS, TRUTH, 120))
     assert (len(calls), result.k, result.test_accuracy) == (1, None, None)
@@ -172,8 +172,10 @@ def test_a_learned_metric_is_validated_only_on_rows_that_it_did_not_see():
     np.testing.assert_array_equal(result.validation.curve, expected)
     seen_all = mk.learn(ROWS, LABELS, "lda", norm="none", holdout=0)
     assert mk.evaluate(*DATA, projection=seen_all, cv="loo").k == mk.evaluate(*DATA, cv="loo").k
-    with pytest.warns(UserWarning, match="flatters"):
-        mk.evaluate(ROWS, LABELS, projection=projection)
+    with pytest.warns(UserWarning, match="cannot judge it"):
+        alone = mk.evaluate(ROWS, LABELS, projection=projection, k=3, k_max=20)
+    np.testing.assert_array_equal(alone.accuracy, expected)
+    assert alone.test_accuracy is None
 
 
 @pytest.mark.parametrize(

@@ -128,3 +128,15 @@ def test_a_faulty_optimiser_is_named():
         learn(ROWS, LABELS, pull, optimizer=optax.adam)
     with pytest.raises(ValueError, match="give the rate to your optimizer"):
         learn(ROWS, LABELS, pull, optimizer=optax.adam(1e-3), learning_rate=1e-3)
+
+
+def test_a_users_copy_of_lmnn_learns_what_the_built_in_one_does():
+    def my_lmnn(embeddings, labels, *, inputs, target_neighbors=4):
+        return losses.lmnn(embeddings, labels, inputs=inputs, target_neighbors=target_neighbors)
+
+    random = np.random.default_rng(0)
+    labels = np.arange(600) % 3
+    rows = random.normal(size=(600, 6)) + labels[:, None]
+    ours, theirs = (learn(rows, labels, loss, batch_size=100, epochs=3, holdout=0) for loss in ("lmnn", my_lmnn))
+    assert "nearest rows of the whole set" in " ".join(theirs.notes)
+    np.testing.assert_allclose(theirs.matrix, ours.matrix, rtol=1e-4, atol=1e-6)

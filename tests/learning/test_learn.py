@@ -266,7 +266,7 @@ def test_three_rows_are_enough():
         ("lmnn", {"mu": 1.5}, "mu must be at least 0 and at most 1"),
         ("semihard", {"margin": "adaptive"}, "'adaptive' for contrastive and binomial"),
         ("semihard", {"margin": 0, "band": True}, "the band holds no triplets"),
-        ("nca", {"task": "regression"}, "nca cannot learn from numbers; choose from mlkr"),
+        ("nca", {"task": "regression"}, "nca cannot learn from numbers or several labels a row; choose from mlkr"),
         ("nca", {"score": "f1"}, "unknown score 'f1'; choose from accuracy, map-at-r"),
         ("lda", {"dim": 3}, "lda finds at most 2"),
         ("lda", {"epochs": 3}, "lda is not trained on batches, so it has no `epochs`"),

@@ -55,7 +55,7 @@ def test_probabilities_are_the_documented_formula():
     assert_array_equal(seen.confidence, seen.probabilities.max(axis=1))
     others = naive.without_own_group(naive.distances(X, X))
     longest_lead = 2 * np.subtract(*np.percentile(others.min(axis=1), [75, 25]))
-    own, asked = (naive_confidence.remoteness(each, y, longest_lead) for each in (others, table))
+    own, asked = (naive_confidence.novelty(each, y, longest_lead) for each in (others, table))
     assert_allclose(seen.familiarity, [(np.sum(own >= value) + 1) / 601 for value in asked], atol=0.01)
 
 
@@ -154,7 +154,7 @@ def overfitted(held):
     rows = rng.normal(size=(900, 320))
     labels = rng.integers(2, size=900)
     matrix = np.linalg.lstsq(rows[100:400], labels[100:400])[0][None]
-    learned = projections.learned(matrix, rows, held)
+    learned = projections.learned(matrix, rows[100 - held : 400], held)
     order = rng.permutation(np.arange(100 - held, 400))
     return fit(rows[order], labels[order], transforms=learned), rows[400:], labels[400:]
 
@@ -249,7 +249,7 @@ def test_renaming_the_classes_changes_nothing(model):
 
 
 def test_a_tie_goes_to_the_first_neighbour_and_to_the_largest_probability(model):
-    even = fit([[-1.0], [1.0]], ["z", "a"], k=1).with_calibration(model.calibration)
+    even = replace(fit([[-1.0], [1.0]], ["z", "a"], k=1), calibration=model.calibration)
     seen = even.assess([0.0])
     assert seen.labels.tolist() == ["z"] == even.classes[seen.probabilities.argmax(axis=1)].tolist()
 
@@ -283,7 +283,7 @@ def test_a_calibration_is_stored_and_not_fitted_again(model, tmp_path, monkeypat
 
 def test_a_damaged_calibration_is_refused(model):
     calibration = model.calibration
-    for changes in ({"remoteness": calibration.remoteness[::-1]}, {"true_shares": np.empty(0)}, {"depth": 0}):
+    for changes in ({"novelty": calibration.novelty[::-1]}, {"true_shares": np.empty(0)}, {"depth": 0}):
         with pytest.raises(ValueError, match="calibration"):
             replace(calibration, **changes)
     with pytest.raises(ValueError, match="outside its range"):

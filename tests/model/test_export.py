@@ -7,6 +7,7 @@ import numpy as np
 import onnx
 import onnxruntime
 import pandas as pd
+import pandas as pd
 import projections
 import pytest
 from forms import sample
@@ -64,7 +65,7 @@ def test_onnx_normalises_rows_whose_squares_would_overflow_or_vanish(tmp_path):
 
 
 def test_onnx_names_the_distance_and_the_features(tmp_path):
-    facts = run_onnx(replace(fit(metric="mahalanobis"), feature_names=tuple("abcdeé")), tmp_path)[1]
+    facts = run_onnx(fit(metric="mahalanobis", rows=pd.DataFrame(X, columns=list("abcdeé"))), tmp_path)[1]
     assert (facts["distance"], json.loads(facts["feature_names"])) == ("euclidean", list("abcdeé"))
     assert "after adding" in run_onnx(fit(metric="kl", rows=abs(X)), tmp_path)[1]["distance"]
 

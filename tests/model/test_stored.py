@@ -59,7 +59,7 @@ def test_an_updated_model_remembers_its_changes():
     table = load("table")
     assert table.added == 4
     assert table.calibration.changes == 5
-    assert len(table.projection.held_out_among(table.references)) > 5
+    assert 5 < table.projection.may_validate(table.data).sum() < len(table.data) / 2
     numbers = load("numbers")
     assert 59 not in numbers.reference_ids
     assert numbers.add(np.zeros(4), [[0.0, 0.0]]).reference_ids[-1] == 60

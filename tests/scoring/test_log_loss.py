@@ -47,7 +47,7 @@ def test_a_lower_loss_is_the_better_one():
     assert (comparison.finding, mk.compare(good, bad).finding) == ("better", "worse")
     assert comparison.gain.value == pytest.approx(bad.test_score - good.test_score)
     assert mk.Summary([bad, good]).best is good
-    with pytest.raises(ValueError, match="no probabilities"):
+    with pytest.raises(ValueError, match="log-loss was not measured"):
         mk.compare(mk.evaluate(X, y, Q, truth, k=3), good)
 
 

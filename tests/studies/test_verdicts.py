@@ -7,6 +7,7 @@ import pytest
 
 import metricknn as mk
 from metricknn import Outcome
+from metricknn.data.data import Data
 from metricknn.studies import STUDIES, fixed, runner
 
 RANDOM = np.random.default_rng(0)
@@ -32,9 +33,11 @@ def run(name, monkeypatch, gain, best_k=10):
     """A study whose pipelines score 50% plus ``gain`` of their settings."""
     real = mk.evaluate(ROWS[::2], LABELS[::2], ROWS[1::2], LABELS[1::2], k=best_k, k_max=best_k)
 
+    scored = Data.of(np.zeros((TEST_ROWS, 1))).labelled(np.ones(TEST_ROWS, int))
+
     def result(**settings):
         right = np.arange(TEST_ROWS) < TEST_ROWS * (50 + gain(**settings)) / 100
-        return replace(real, measured=Outcome(np.ones(TEST_ROWS, int), right.astype(int)))
+        return replace(real, scored=scored, measured=Outcome(np.ones(TEST_ROWS, int), right.astype(int)))
 
     def with_settings(_, metric="euclidean", norm="none", **settings):
         return result(metric=metric, norm=norm, **settings)

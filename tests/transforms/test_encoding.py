@@ -146,7 +146,7 @@ def test_notes_and_refusals_name_the_options():
 def test_columns_that_would_mislead():
     with pytest.warns(UserWarning, match="left out 'name', whose text seldom repeats"):
         mk.evaluate(TRAIN.assign(name=[f"n{row}" for row in range(120)]), LABELS, **TABLE)
-    with pytest.warns(UserWarning, match="'answer' gives the class of every training row"):
+    with pytest.warns(UserWarning, match="'answer' gives the label of every training row"):
         mk.evaluate(TRAIN.assign(answer=np.char.upper(LABELS)), LABELS, **TABLE)
 
 

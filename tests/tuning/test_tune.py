@@ -44,7 +44,7 @@ def test_it_finds_the_learner_that_helps_and_says_so(tuning):
     assert "is better than plain Euclidean" in tuning.verdict
     assert (tuning.model.predict(DATA[2]) == DATA[3]).mean() == tuning.winner.test_accuracy
     assert tuning.baseline.test_accuracy == mk.evaluate(*DATA, k=tuning.baseline.k).test_accuracy
-    assert tuning.probe.test.score() > 0.85
+    assert tuning.probe.test.hits.mean() > 0.85
     assert tuning.record()["results"][0]["method"] == tuning.winner.projection.method
 
 
@@ -253,8 +253,8 @@ def test_a_dask_cluster_makes_the_same_choices(tuning, monkeypatch):
     distributed = pytest.importorskip("distributed")
     options = {"n_workers": 2, "threads_per_worker": 1, "processes": False, "dashboard_address": None}
     with distributed.LocalCluster(host="127.0.0.1", protocol="tcp://", **options) as cluster:
-        places, predict = set(), trial._record
-        monkeypatch.setattr(trial, "_record", lambda *args: places.add(distributed.get_worker().name) or predict(*args))
+        places, predict = set(), trial._answer
+        monkeypatch.setattr(trial, "_answer", lambda *args: places.add(distributed.get_worker().name) or predict(*args))
         spread = mk.tune(*DATA, **QUICK, scheduler=cluster.scheduler_address)
     assert places == {0, 1}
     assert choices(spread) == choices(tuning)

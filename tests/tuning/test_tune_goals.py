@@ -108,7 +108,7 @@ def test_unseen_classes_are_scored_among_themselves():
     result = mk.evaluate(*data, validate="classes", score="map-at-r", cv="loo")
     expected = naive.retrieval(naive.ranked(queries), truth, truth)
     np.testing.assert_allclose([found.value for found in result.retrieval.values()], expected)
-    assert result.validation_map_at_r == pytest.approx(naive.retrieval(naive.ranked(rows), labels, labels)[2])
+    assert result.validation_score == pytest.approx(naive.retrieval(naive.ranked(rows), labels, labels)[2])
     assert result.test_accuracy == (naive.predictions(naive.ranked(queries), truth, result.k)[-1] == truth).mean()
     assert result.model.references.shape == rows.shape
     assert "unseen-class MAP@R" in result.verdict

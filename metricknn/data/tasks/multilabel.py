@@ -104,7 +104,9 @@ class Multilabel(Task):
 
     def as_given(self) -> np.ndarray:
         """The `marks`, or each row's list of labels if those have names."""
-        return self.marks if self.by_position else np.fromiter((self.labels[row].tolist() for row in self.marks), object)
+        return (
+            self.marks if self.by_position else np.fromiter((self.labels[row].tolist() for row in self.marks), object)
+        )
 
     @property
     def share_columns(self) -> np.ndarray:

@@ -1,0 +1,229 @@
+"""No row judges a chain that has read its target, and rows that belong together stay together."""
+
+from dataclasses import dataclass, replace
+
+import naive_evaluation as naive
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.model_selection import GroupKFold, KFold, TimeSeriesSplit, cross_val_predict
+from sklearn.neighbors import KNeighborsClassifier
+
+import metricknn as mk
+from metricknn.data.time_order import TimeOrder
+
+ROWS, LABELS, QUERIES, TRUTH = DATA = naive.split()
+NOISE = np.random.default_rng(0).normal(size=(200, 150))
+COINS = np.random.default_rng(1).integers(2, size=200)
+
+
+@dataclass(frozen=True, eq=False)
+class Pick(mk.Transform):
+    keep: np.ndarray | None = None
+
+    def fitted_to(self, training):
+        rows, codes = np.asarray(training.rows), training.labels.codes
+        return Pick(np.argsort(-np.abs(rows[codes == 0].mean(0) - rows[codes == 1].mean(0)))[:20])
+
+    def width(self, features):
+        return 20
+
+    def apply(self, block):
+        return block[:, self.keep]
+
+
+def test_a_transform_that_reads_labels_is_fitted_anew_for_each_fold():
+    wide = np.random.default_rng(0).normal(size=(100, 2000))
+    result = mk.evaluate(wide, COINS[:100], pipeline=mk.Pipeline(Pick(), k=5))
+    assert result.test_accuracy < 0.68
+    with pytest.raises(ValueError, match="fresh labelled rows"):
+        result.model.calibrate()
+
+
+def test_tune_neither_shares_such_a_transform_nor_gives_it_to_the_probe(monkeypatch):
+    monkeypatch.setitem(mk.TRANSFORMS, "pick", Pick)
+    wide = np.random.default_rng(0).normal(size=(420, 800))
+    labels = np.arange(420) % 2
+    wide[:, 0] += labels  # so that picking columns wins, and the learners start from it
+    tuning = mk.tune(wide, labels, norms=["pick"], metrics=["euclidean"], methods=["whiten"], cv=2)
+    assert max(row.validation for row in tuning.leaderboard if row.rows) < 0.72
+    assert tuning.probe.validation.hits.mean() < 0.72
+
+
+@pytest.mark.parametrize("holdout", [0, 0.2])
+@pytest.mark.parametrize("copies", [1, 2])
+def test_rows_that_were_learned_from_give_no_test_score(holdout, copies):
+    rows, labels = np.repeat(NOISE, copies, axis=0), np.repeat(COINS, copies)
+    projection = mk.learn(rows, labels, "lda", holdout=holdout, ridge=0.001)
+    cut = 120 * copies
+    with pytest.raises(ValueError, match=f"learned from {80 * copies} of the {80 * copies} test rows"):
+        mk.evaluate(rows[:cut], labels[:cut], rows[cut:], labels[cut:], projection=projection, k=3)
+
+
+def test_a_projection_knows_its_rows_behind_other_steps():
+    first = mk.Pipeline("sqrt", k=1).fit(NOISE, COINS).projection
+    second = mk.learn(first.transform(NOISE), COINS, "lda", holdout=0, ridge=0.001)
+    with pytest.raises(ValueError, match="learned from 80 of"):
+        mk.evaluate(NOISE[:120], COINS[:120], NOISE[120:], COINS[120:], pipeline=mk.Pipeline([first, second], k=3))
+
+
+def test_a_projection_from_other_rows_is_validated_and_tuned_like_any_step():
+    projection = mk.learn(QUERIES, TRUTH, "lda")
+    result = mk.evaluate(ROWS, LABELS, projection=projection, cv="loo")
+    assert result.validation.name == "leave-one-out"
+    assert_array_equal(result.validation.curve, mk.evaluate(projection.transform(ROWS), LABELS).accuracy)
+    tuning = mk.tune(ROWS, LABELS, pipelines=[mk.Pipeline(projection)], probe=False)
+    assert all(row.rows for row in tuning.leaderboard)
+
+
+def test_rows_that_no_pair_names_may_be_test_rows():
+    pairs = np.array([np.flatnonzero(code == LABELS)[:20].reshape(-1, 2) for code in range(3)]).reshape(-1, 2)
+    projection = mk.learn(np.r_[ROWS, QUERIES], method="rca", pairs=pairs)
+    assert mk.evaluate(*DATA, projection=projection, k=3).test_accuracy > 0.5
+
+
+def test_test_rows_of_a_discrete_table_may_equal_rows_that_were_learned_from():
+    rows = np.random.default_rng(0).integers(3, size=(400, 4)).astype(float)
+    labels = rows[:, 0] > 0
+    projection = mk.learn(rows[:300], labels[:300], "lda")
+    with pytest.warns(UserWarning, match="exact copies"):
+        result = mk.evaluate(rows[:30], labels[:30], rows[300:], labels[300:], projection=projection, k=1)
+    assert result.test_accuracy == 1
+
+
+def test_rows_that_were_learned_from_and_removed_are_not_fresh(tmp_path):
+    model = mk.Pipeline(mk.Learner("lda", holdout=0), k=3).fit(NOISE, COINS).remove(range(100))
+    model.save(tmp_path / "model.npz")
+    with pytest.raises(ValueError, match="has learned from them"):
+        mk.load(tmp_path / "model.npz").calibrate(NOISE[:100], COINS[:100])
+
+
+def test_an_audit_does_without_a_metric_that_was_learned_from_its_labels():
+    projection = mk.learn(NOISE, COINS, "lda", norm="l2", holdout=0, ridge=0.001)
+    with pytest.warns(UserWarning, match="hides their mistakes"):
+        found = mk.audit(NOISE, COINS, projection=projection)
+    assert_array_equal(found.suspicion, mk.audit(NOISE, COINS, norm="l2").suspicion)
+
+
+def test_learning_seldom_seems_to_help_among_groups_with_random_labels():
+    random, groups = np.random.default_rng(0), np.repeat(np.arange(40), 10)
+    helped = 0
+    for _ in range(20):
+        rows = random.normal(size=(40, 8))[groups] + 0.1 * random.normal(size=(400, 8))
+        notes = mk.learn(rows, random.integers(2, size=40)[groups], "lda", groups=groups).notes
+        helped += notes[-1].startswith("Learning helped")
+    assert helped <= 2
+
+
+@pytest.mark.parametrize(("copies", "features"), [(2, 5), (11, 5), (40, 2), (11, 1)])
+def test_copies_never_vouch_for_each_other(copies, features):
+    rows, labels = np.tile(NOISE[:100, :features], (copies, 1)), np.tile(COINS[:100], copies)
+    assert mk.evaluate(rows, labels, k=1).test_accuracy < 0.7
+    model = mk.Pipeline(k=3).fit(rows, labels).calibrate()
+    assert model.assess(NOISE[100:, :features]).confidence.mean() < 0.7
+    assert np.mean(mk.audit(rows, labels).suggested == labels) < 0.7
+
+
+def test_a_model_remembers_its_groups_through_files_and_updates(tmp_path):
+    patients = np.arange(400) // 10
+    rows = NOISE[patients, :5] + 0.02 * np.random.default_rng(0).normal(size=(400, 5))
+    model = mk.Pipeline(k=3).fit(rows[::2], COINS[patients[::2]], groups=patients[::2])
+    model.add(rows[1::2], COINS[patients[1::2]], groups=patients[1::2]).remove([0]).save(tmp_path / "model.npz")
+    calibrated = mk.load(tmp_path / "model.npz").calibrate()
+    assert "leave-one-group-out" in calibrated.calibration.source
+    assert calibrated.assess(NOISE[100:, :5]).confidence.mean() < 0.7
+
+
+def test_a_test_row_never_meets_its_own_group():
+    names = np.array([f"patient {row}" for row in range(200)])
+    queries = NOISE[::-1, :5] + 0.01
+    result = mk.evaluate(
+        NOISE[:, :5], COINS, queries, COINS[::-1], k=1, groups=names, query_groups=names[::-1], copies=False
+    )
+    distances = np.linalg.norm(queries[:, None] - NOISE[:, :5], axis=2) + 1e9 * (names[::-1, None] == names)
+    assert result.test_accuracy == np.mean(COINS[distances.argmin(axis=1)] == COINS[::-1])
+
+
+@pytest.mark.parametrize("splitter", [KFold(4), KFold(3, shuffle=True, random_state=0), GroupKFold(3)])
+def test_a_splitter_gives_scikit_learns_own_validation(splitter):
+    groups = np.arange(120) // 4 if isinstance(splitter, GroupKFold) else None
+    curve = mk.evaluate(*DATA, cv=splitter, groups=groups, ties="lowest", k_max=5).validation.curve
+    for k in (1, 4):
+        expected = cross_val_predict(KNeighborsClassifier(k), ROWS, LABELS, cv=splitter, groups=groups)
+        assert curve[k - 1] == np.mean(expected == LABELS)
+
+
+@pytest.mark.parametrize("splitter", [TimeSeriesSplit(4), TimeOrder(np.arange(300) // 2, 4)])
+def test_in_time_order_no_later_row_teaches(splitter):
+    """The label drifts with time, which is a feature. Only a row's future can tell its label."""
+    rows = np.arange(300.0)[:, None] + 0.1 * np.random.default_rng(0).random((300, 1))
+    labels = np.arange(300) // 10 % 2
+    assert mk.evaluate(rows, labels, cv="loo", k_max=3).validation.curve.max() > 0.85
+    assert mk.evaluate(rows, labels, cv=splitter, k_max=3).validation.curve.max() < 0.6
+    assert mk.evaluate(rows, labels, cv=splitter, k=1).test_accuracy < 0.6
+    assert mk.tune(rows, labels, cv=splitter, methods=(), probe=False, k_max=3).winner.validation_score < 0.6
+
+
+def test_rows_of_one_moment_stay_on_one_side():
+    times = np.random.default_rng(0).integers(12, size=100)
+    for earlier, later in [*TimeOrder(times, 3).split(), TimeOrder(times).hold_out(0.3)]:
+        assert times[earlier].max() < times[later].min()
+    with pytest.raises(ValueError, match="same time"):
+        TimeOrder(np.zeros(9)).hold_out(0.3)
+
+
+def test_results_compare_whatever_the_order_of_their_rows_and_classes():
+    first = mk.evaluate(*DATA, k=1)
+    expected = mk.compare(first, mk.evaluate(*DATA, k=9))
+    order = np.random.default_rng(0).permutation(len(TRUTH))
+    start = np.flatnonzero(LABELS[0] != LABELS)[0]
+    turned = np.roll(np.arange(120), -start)
+    shuffled = mk.evaluate(ROWS[turned], LABELS[turned], QUERIES[order], TRUTH[order], k=9)
+    assert mk.compare(first, shuffled) == expected
+
+
+def test_results_on_other_rows_with_the_same_labels_are_refused():
+    by_class = np.argsort(TRUTH, kind="stable")
+    queries, truth = QUERIES[by_class], TRUTH[by_class]
+    other = queries.copy()
+    other[truth == 0] = np.roll(queries[truth == 0], 1, axis=0)
+    other[-1] += 1
+    with pytest.raises(ValueError, match="different rows"):
+        mk.compare(*(mk.evaluate(ROWS, LABELS, rows, truth, k=3) for rows in (queries, other)))
+
+
+def test_a_projection_matches_columns_by_name_wherever_it_is_used():
+    frame, queries = (pd.DataFrame(rows, columns=list("abcdef")) for rows in (ROWS, QUERIES))
+    projection = mk.learn(frame, LABELS, "lda")
+    turned = frame[frame.columns[::-1]]
+    assert_array_equal(projection.transform(turned), projection.transform(frame))
+    expected = mk.evaluate(frame, LABELS, queries, TRUTH, projection=projection, cv="loo")
+    found = mk.evaluate(turned, LABELS, queries, TRUTH, projection=projection, cv="loo")
+    assert_array_equal(found.accuracy, expected.accuracy)
+    assert found.validation.name == expected.validation.name
+    with pytest.raises(ValueError, match="in another order"):
+        mk.Pipeline(["sqrt", projection], k=1).fit(turned, LABELS)
+
+
+def test_several_outputs_are_matched_by_name():
+    values, truth = (pd.DataFrame({"crop": rows[:, 0], "straw": 9 * rows[:, 1]}) for rows in (ROWS, QUERIES))
+    expected = mk.evaluate(ROWS, values, QUERIES, truth, task="regression", k=3)
+    assert (
+        mk.evaluate(ROWS, values, QUERIES, truth[["straw", "crop"]], task="regression", k=3).scores == expected.scores
+    )
+
+
+def test_mlkr_learns_classes_whatever_their_names_and_order():
+    names = np.array(["ash", "birch", "cedar"])
+    pipeline = mk.Pipeline(mk.Learner("mlkr", epochs=3), k=3)
+    expected = mk.learn(ROWS, np.eye(3)[mk.Pipeline(k=1).fit(ROWS, LABELS).data.task.codes], "mlkr", epochs=3).matrix
+    assert_allclose(pipeline.fit(ROWS, names[LABELS]).projection.matrix, expected)
+    assert_allclose(mk.learn(ROWS, names[::-1][LABELS], "mlkr", epochs=3).matrix, expected)
+
+
+def test_steps_after_a_learner_show_in_its_name_and_outlast_saving(tmp_path):
+    model = mk.Pipeline(["zscore", mk.Learner("lda", norm="none"), mk.PCA(1)], k=5).fit(ROWS, LABELS)
+    replace(model, k=3).save(tmp_path / "model.npz")
+    assert model.pipeline.name == mk.load(tmp_path / "model.npz").pipeline.name == "lda, norm zscore, then PCA 1"
+    assert model.projection.matrix.shape == (2, 6)
