@@ -10,16 +10,14 @@ from joblib import effective_n_jobs
 from scipy.sparse import csr_matrix
 from sklearn import get_config
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.validation import check_is_fitted, check_non_negative
 
 from metricknn.data.sparse import SparseMatrix
 from metricknn.data.validation import check_choice, check_count, check_rows
 from metricknn.estimators.base import Estimator, validate_queries
 from metricknn.estimators.metrics import PairwiseRows, is_only_theirs, translate
 from metricknn.model import Model, Pipeline
-from metricknn.progress import silent
-from metricknn.search import Engine, EngineOptions, Neighbors, Vote
-from metricknn.search.precomputed import DistanceTable
+from metricknn.search import Engine, EngineOptions, Index, Neighbors, Vote
 from metricknn.search.radius import as_graph, cut_to
 from metricknn.transforms.projection import norm_and_pca
 
@@ -28,7 +26,7 @@ _ALGORITHMS = ("auto", "brute", "kd_tree", "ball_tree")
 
 
 class NeighborsEstimator(Estimator):
-    """Holds a `Model`; or a `DistanceTable`, where the distances are given or come from scikit-learn.
+    """Holds a `Model`; or a `Index`, where the distances are given or come from scikit-learn.
 
     Attributes:
         n_samples_fit_: The number of references.
@@ -46,7 +44,7 @@ class NeighborsEstimator(Estimator):
         self.n_samples_fit_ = X.shape[0]
         self.effective_metric_ = self.metric
         self.effective_metric_params_ = dict(self.metric_params or {})
-        self._references: Model | DistanceTable
+        self._references: Model | Index
         self._rows = X if is_only_theirs(self.metric) else None
         transforms = norm_and_pca(self.norm, self.pca)
         if self._rows is not None or self.metric == "precomputed":
@@ -54,7 +52,7 @@ class NeighborsEstimator(Estimator):
                 raise ValueError(
                     f"`norm` and `pca` need one of metricknn's metrics, not {self.metric!r}; leave them out"
                 )
-            self._references = DistanceTable(self._as_queries(X))
+            self._references = Index(self._as_queries(X), "precomputed")
             return
         settings = {"p": self.p, "matrix": self.matrix, "smoothing": self.smoothing}
         scaling, metric = translate(self.metric, self.metric_params, self.pca or X.shape[1], **settings)
@@ -109,7 +107,7 @@ class NeighborsEstimator(Estimator):
         queries = self._queries(X)
         k = self._checked_k(n_neighbors, is_own=X is None)
         references = self._references
-        if isinstance(references, DistanceTable):
+        if isinstance(references, Index):
             return references.nearest(queries, k=k)
         return references.with_vote(references.vote, k).nearest(queries, **self._engine)
 
@@ -117,11 +115,12 @@ class NeighborsEstimator(Estimator):
         """The ``n_neighbors`` nearest of one run of queries after another, so that all need not fit in memory."""
         check_is_fitted(self)
         references = self._references
-        if X is None or isinstance(references, DistanceTable):
+        if X is None or isinstance(references, Index):
             return [self._nearest(X, None)]
         k = self._checked_k()
         queries = references.projection.view(check_rows(self._queries(X), "X"))
-        return (found for _, found in references.segments.stream(queries, k, k, Engine(**self._engine), silent))
+        searcher = references.segments.searcher(Engine(**self._engine))
+        return (found for _, found in searcher.stream(queries, k=k, exact_ranks=k))
 
     def _within(self, X: Any, radius: Any, nearest_first: bool) -> SparseMatrix:
         queries = self._queries(X)
@@ -130,7 +129,7 @@ class NeighborsEstimator(Estimator):
         if radius is None:
             raise ValueError("a radius query needs a distance to look within; give `radius`")
         largest = np.max(radius) if np.ndim(radius) else radius
-        if isinstance(self._references, DistanceTable):
+        if isinstance(self._references, Index):
             graph = self._references.within(queries, radius=largest)
         else:
             graph = self._references.within(queries, radius=largest, **self._engine)
@@ -143,6 +142,8 @@ class NeighborsEstimator(Estimator):
         return None if X is None else self._as_queries(validate_queries(self, X))
 
     def _as_queries(self, X: Any) -> Any:
+        if self.metric == "precomputed":
+            check_non_negative(X, "precomputed distance matrix")
         if self._rows is None:
             return X
         return PairwiseRows(X, self._rows, self.effective_metric_, self.effective_metric_params_)

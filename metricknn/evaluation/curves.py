@@ -13,8 +13,7 @@ from metricknn.evaluation.scores import score_by_k
 from metricknn.evaluation.target_scores import TargetScorer, as_columns
 from metricknn.model.probabilities import SPREAD_RANK, Softmax
 from metricknn.progress import Progress
-from metricknn.search import Index, Reducer, Vote
-from metricknn.search.index import most_neighbors
+from metricknn.search import Index, Reducer, Vote, most_neighbors
 from metricknn.search.reducers.tally import VoteCounter
 
 

@@ -13,7 +13,7 @@ from metricknn.data.splits import joined_groups
 from metricknn.data.tables import column_types
 from metricknn.data.targets import Targets, encode_targets
 from metricknn.data.validation import check_rows
-from metricknn.search.index import most_neighbors
+from metricknn.search import most_neighbors
 
 
 @dataclass(frozen=True, eq=False)

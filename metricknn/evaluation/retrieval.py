@@ -5,7 +5,7 @@ import numpy as np
 from metricknn.evaluation.curves import Question
 from metricknn.evaluation.intervals import Estimate, mean_estimate
 from metricknn.progress import Progress
-from metricknn.search.index import most_neighbors
+from metricknn.search import most_neighbors
 from metricknn.search.reducers.retrieval import RetrievalScorer
 
 RETRIEVAL_SCORES = {"precision_at_1": "Precision@1", "r_precision": "R-precision", "map_at_r": "MAP@R"}

@@ -14,8 +14,7 @@ from metricknn.evaluation.curves import Question
 from metricknn.evaluation.data_warnings import warn_small_classes
 from metricknn.evaluation.problem import Problem, truth_of
 from metricknn.evaluation.scores import LOG_LOSS
-from metricknn.search import Engine, Index, Metric
-from metricknn.search.index import most_neighbors
+from metricknn.search import Engine, Index, Metric, most_neighbors
 from metricknn.transforms.projection import Projection
 
 _MOST_COPIES = 10

@@ -14,8 +14,7 @@ from metricknn.data.splits import joined_groups
 from metricknn.model.calibration import Calibration
 from metricknn.model.probabilities import Evidence
 from metricknn.progress import Progress
-from metricknn.search import Engine
-from metricknn.search.index import most_neighbors
+from metricknn.search import Engine, most_neighbors
 
 if TYPE_CHECKING:
     from metricknn.model.model import Model
@@ -165,7 +164,8 @@ class Calibrator:
         chosen = np.sort(chosen)
         depth = min(_DEEPEST, len(model.labels.codes))
         queries = model.projection.view(Selected(rows, chosen))
-        for start, slab in model.segments.stream(queries, depth, depth, self.engine, self._report):
+        searcher = model.segments.searcher(self.engine)
+        for start, slab in searcher.stream(queries, k=depth, exact_ranks=depth, progress=self._report):
             yield Evidence.of(slab, model.labels.codes, truth[chosen[start : start + len(slab.indices)]])
 
     def _report(self, stage: str, done: int, total: int) -> None:

@@ -21,9 +21,8 @@ from metricknn.model.calibration import Assessment, Calibration
 from metricknn.model.file import read_model, write_model
 from metricknn.model.pipeline import Pipeline
 from metricknn.model.predictions import Predictions
-from metricknn.model.segments import Segment, Segments
 from metricknn.progress import Progress, silent
-from metricknn.search import Engine, EngineOptions, Metric, Neighbors, Vote
+from metricknn.search import Engine, EngineOptions, Metric, Neighbors, Segments, Vote
 from metricknn.search.distances.metric import FittedMetric
 from metricknn.transforms.linear import Linear
 from metricknn.transforms.projection import Projection
@@ -106,7 +105,7 @@ class Model:
     @cached_property
     def segments(self) -> Segments:
         """The references as they are searched."""
-        return Segments((Segment(self.references),), self.projection, self.fitted_metric)
+        return Segments.of(self.references, self.projection.view, self.fitted_metric)
 
     def with_vote(self, vote: Vote, k: int) -> "Model":
         """The same model under another vote and K. The two share their packed references."""
@@ -152,12 +151,12 @@ class Model:
         k = self.k if k is None else k
         exact_ranks = max(self.k, settings.exact_ranks)
         rows = None if queries is None else self.projection.view(self._checked(queries))
-        return self.segments.nearest(rows, k, exact_ranks, settings)
+        return self.segments.searcher(settings).nearest(rows, k=k, exact_ranks=exact_ranks)
 
     def within(self, queries: Any = None, *, radius: float, **engine: Unpack[EngineOptions]) -> SparseMatrix:
         """The references up to ``radius`` away, as `metricknn.within` gives them."""
         rows = None if queries is None else self.projection.view(self._checked(queries))
-        return self.segments.whole(Engine(**engine)).within(rows, radius=radius)
+        return self.segments.searcher(Engine(**engine)).within(rows, radius=radius)
 
     def stream(
         self, queries: Any, *, progress: Progress = silent, **engine: Unpack[EngineOptions]
@@ -322,7 +321,7 @@ class Model:
         """The k exact neighbours of one run of queries after another. A run's table by class is one block."""
         rows = self.projection.view(self._checked(queries))
         size = block_rows(len(self.classes) or 1)
-        for _, slab in self.segments.stream(rows, k, k, engine, progress):
+        for _, slab in self.segments.searcher(engine).stream(rows, k=k, exact_ranks=k, progress=progress):
             for span in spans(0, len(slab.indices), size):
                 yield Neighbors(slab.distances[span], slab.indices[span])
 

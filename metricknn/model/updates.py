@@ -11,7 +11,7 @@ from metricknn.data.labels import Labels, as_text
 from metricknn.data.rows import Rows, blocks
 from metricknn.data.sparse import SparseRows, is_sparse, read_sparse
 from metricknn.data.targets import Targets
-from metricknn.model.segments import Segments
+from metricknn.search import Segments
 
 if TYPE_CHECKING:
     from metricknn.model.model import Model

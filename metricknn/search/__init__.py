@@ -8,14 +8,16 @@ Every answer is then one of the `reducers` over that stream of neighbours.
 """
 
 from metricknn.search.devices import DeviceCheck, check_devices, describe_devices
-from metricknn.search.distances.metric import METRICS, Metric, bregman, distance
+from metricknn.search.distances.metric import METRICS, FittedMetric, Metric, bregman, distance
 from metricknn.search.engine import BACKENDS, PRECISIONS, Engine, EngineOptions
 from metricknn.search.index import Index, nearest, within
-from metricknn.search.reducers.stream import Reducer, Slab
+from metricknn.search.reducers.stream import Reducer
 from metricknn.search.reducers.tally import Tally, VoteCounter
 from metricknn.search.reducers.vote import TIES, VOTES, Vote
 from metricknn.search.reducers.weighted import WeightedNeighbors
-from metricknn.search.shards.shard import Neighbors
+from metricknn.search.searcher import Searcher, most_neighbors
+from metricknn.search.segments import Segments
+from metricknn.search.slabs import Neighbors, Slab
 
 __all__ = [
     "BACKENDS",
@@ -26,10 +28,13 @@ __all__ = [
     "DeviceCheck",
     "Engine",
     "EngineOptions",
+    "FittedMetric",
     "Index",
     "Metric",
     "Neighbors",
     "Reducer",
+    "Searcher",
+    "Segments",
     "Slab",
     "Tally",
     "Vote",
@@ -39,6 +44,7 @@ __all__ = [
     "check_devices",
     "describe_devices",
     "distance",
+    "most_neighbors",
     "nearest",
     "within",
 ]

@@ -8,11 +8,10 @@ import numpy as np
 from metricknn.data.validation import check_choice
 from metricknn.progress import Progress, silent
 from metricknn.search.cpu import processor
-from metricknn.search.cpu.shard import CpuShard
-from metricknn.search.cpu.sweep_shard import fast_formats
+from metricknn.search.cpu.device import cpu
 from metricknn.search.cuda import probe
 from metricknn.search.distances.metric import Metric
-from metricknn.search.engine import BACKENDS
+from metricknn.search.engine import BACKENDS, Engine
 from metricknn.search.index import Index
 from metricknn.search.selftest.verdict import NoVerdict, Verdict, checks_for, run_checks
 
@@ -23,9 +22,9 @@ _TIMED_QUERIES = 1000
 
 def describe_devices() -> dict[str, str]:
     """The devices, and the code path that a search takes by default and why."""
-    cpu = CpuShard.device(None)
+    host = cpu(Engine()).label
     obstacle = probe.obstacle()
-    facts = {"CPU": f"{processor.NAME}: {cpu}", "GPU": "", "Backend auto": cpu, "Code path": _cpu_path()}
+    facts = {"CPU": f"{processor.NAME}: {host}", "GPU": "", "Backend auto": host, "Code path": _cpu_path()}
     if obstacle:
         facts["GPU"] = f"none usable: {obstacle.reason}"
     else:
@@ -36,7 +35,7 @@ def describe_devices() -> dict[str, str]:
         if not probe.SIMULATED:
             facts["GPU"] += ", compute capability {}.{}, ".format(*card.capability)
             facts["GPU"] += f"driver for CUDA {card.driver}, compiler of CUDA {card.compiler}"
-            facts["Backend auto"] = f"{card.label}; small jobs stay on the {cpu}"
+            facts["Backend auto"] = f"{card.label}; small jobs stay on the {host}"
             facts["Code path"] = _gpu_path(card.capability)
     facts["Code path"] += "; float64 decides"
     return facts
@@ -113,7 +112,7 @@ def _check(backend: str, progress: Progress) -> DeviceCheck:
 
 def _verdict(backend: str, metric: Metric) -> Verdict:
     if backend == "cpu":
-        return run_checks(metric, checks_for(metric, fast_formats("auto")), None)
+        return run_checks(metric, checks_for(metric, cpu(Engine()).fast_formats), None)
     from metricknn.search.cuda.card import current_card
     from metricknn.search.cuda.trust import test_again
 

@@ -15,7 +15,7 @@ import numpy as np
 from metricknn.data.memory import budget, require_memory
 from metricknn.data.sparse import SparseMatrix
 from metricknn.progress import Progress
-from metricknn.search.shards.shard import Neighbors
+from metricknn.search.slabs import Neighbors, Slab
 
 _FIRST_K = 32
 _GROWTH = 8
@@ -44,7 +44,7 @@ def check_radius(radius: float, is_signed: bool) -> float:
 class RadiusSearch:
     """``nearest(numbers, k)`` gives slabs of the exact k-NN of those queries. A list may end in infinite distances."""
 
-    nearest: Callable[[np.ndarray, int], Iterator[tuple[int, Neighbors]]]
+    nearest: Callable[[np.ndarray, int], Iterator[Slab]]
     queries: int
     references: int
     radius: float
@@ -75,13 +75,13 @@ class RadiusSearch:
 
     def _pass(self, numbers: np.ndarray, k: int) -> Iterator[tuple[_Part, np.ndarray]]:
         """For each slab, the queries that k neighbours are enough for, and the numbers of the others."""
-        for start, found in self.nearest(numbers, min(k, self.references)):
-            slab = numbers[start : start + len(found.indices)]
+        for slab in self.nearest(numbers, min(k, self.references)):
+            found = slab.on_host
+            asked = numbers[slab.span]
             inside = (found.distances <= self.radius) & (found.distances < math.inf)
             is_full = inside[:, -1] & (k < self.references)
             inside[is_full] = False
-            neighbors = Neighbors(found.distances[inside], found.indices[inside])
-            yield _Part(slab[~is_full], inside.sum(axis=1)[~is_full], neighbors), slab[is_full]
+            yield _Part(asked[~is_full], inside.sum(axis=1)[~is_full], found.of(inside)), asked[is_full]
 
     def _first_k(self) -> int:
         """A k that is enough for most queries. A sample shows it, and shows early an answer that is far too large."""
@@ -117,13 +117,12 @@ class RadiusSearch:
             part = parts.pop()
             own_starts = part.counts.cumsum() - part.counts
             places = np.repeat(starts[part.queries] - own_starts, part.counts) + np.arange(part.counts.sum())
-            joined.distances[places] = part.neighbors.distances
-            joined.indices[places] = part.neighbors.indices
+            joined.put(places, part.neighbors)
         return as_graph(joined, starts, self.references)
 
 
 def cut_to(graph: SparseMatrix, radii: np.ndarray) -> SparseMatrix:
-    """The same answer with each query's pairs only up to a radius of its own."""
+    """A radius search's answer with each query's pairs only up to a radius of its own."""
     if radii.shape != graph.shape[:1]:
         raise ValueError(f"`radius` must be a number, or one for each of {graph.shape[0]} queries, not {radii.shape}")
     inside = graph.data <= np.repeat(radii, np.diff(graph.indptr))

@@ -14,8 +14,7 @@ from metricknn.data.tables import column_types
 from metricknn.evaluation.curves import Question
 from metricknn.evaluation.problem import Problem, truth_of
 from metricknn.progress import Progress
-from metricknn.search import Engine, Index, Metric
-from metricknn.search.index import most_neighbors
+from metricknn.search import Engine, Index, Metric, most_neighbors
 from metricknn.transforms import Projection, TrainingRows, Transform
 from metricknn.transforms.projection import fit_transforms
 

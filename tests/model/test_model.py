@@ -66,7 +66,7 @@ def test_tied_votes_go_to_the_first_class_and_to_the_largest_share():
 
 def test_one_query_at_a_time_gives_the_same_and_packs_the_references_once(monkeypatch):
     model, made = learned(), []
-    monkeypatch.setattr("metricknn.model.segments.Index", lambda *parts: made.append(1) or mk.Index(*parts))
+    monkeypatch.setattr("metricknn.search.segments.Index", lambda *parts: made.append(1) or mk.Index(*parts))
     assert_array_equal(np.concatenate([model.predict_proba(row[None]) for row in Q]), model.predict_proba(Q))
     assert len(made) == 1
     assert_array_equal(pickle.loads(pickle.dumps(model)).predict(Q), model.predict(Q))

@@ -28,7 +28,7 @@ def gpu(monkeypatch):
         pytest.skip(probe.obstacle().reason)
     from metricknn.search.cuda import multipliers, trust
 
-    monkeypatch.setattr(trust, "_trusted_formats", lambda card, metric: (multipliers.fast_formats(card.capability), ""))
+    monkeypatch.setattr(trust, "trusted_formats", lambda card, metric: (multipliers.fast_formats(card.capability), ""))
     if probe.SIMULATED:
         from numba.cuda.simulator.kernel import BlockThread
 

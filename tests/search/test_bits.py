@@ -24,7 +24,7 @@ def test_bits_with_ties_empty_rows_groups_and_shards(metric, features, rng):
     for k, memory in (1, None), (900, None), (20, "60KB" if features < 100 else "500KB"):
         index = mk.Index(rows, metric, memory=memory)
         assert_exact(index.nearest(rows[:70], k=k, groups=groups, query_groups=groups[:70]), table)
-        assert index.path.startswith("population counts")
+        assert "population counts" in index.path
 
 
 @pytest.mark.parametrize("dtype", [np.uint8, np.int8, np.float32])
@@ -40,7 +40,7 @@ def test_any_two_values_are_bits_and_a_third_in_a_query_differs_from_both(rng):
     queries = rng.choice([-1.0, 0.1, 0.0, np.float32(0.1)], size=(30, 40))
     index = mk.Index(references, "hamming")
     assert_exact(index.nearest(queries, k=7), naive.distances(references, queries, "hamming"))
-    assert index.path.startswith("population counts")
+    assert "population counts" in index.path
 
 
 def test_a_third_value_far_down_the_references_is_seen(rng):

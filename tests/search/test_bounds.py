@@ -7,12 +7,14 @@ import pytest
 
 from metricknn.search import Engine, Metric
 from metricknn.search.cpu import processor
+from metricknn.search.cpu.device import cpu
 from metricknn.search.cpu.integers import BYTE_PRODUCTS
+from metricknn.search.cpu.packing import pack
 from metricknn.search.cpu.shard import CpuShard
 from metricknn.search.cpu.totals import Totals, tile_room
 from metricknn.search.precision import bounds, plan as plans, rounding
 from metricknn.search.precision.formats import Format
-from metricknn.search.shards.shard import Log
+from metricknn.search.shards.shard import Log, ReferenceSet
 
 
 def slow(*values):
@@ -50,10 +52,15 @@ def escapes(format, name, p, kind, features, tighten=lambda errors, conversion: 
     rows = np.abs(rows) if name in ("kl", "itakura-saito", "jensen-shannon") else rows
     rows = np.fmod(rows[:, :2], [1.5, 6]) if name == "haversine" else rows
     references, queries = rows[:40], rows[36:]
-    shard = CpuShard(references, slice(0, 40), Metric.of(name, p=p).fit(references), Engine(), 1 << 30, Log())
-    prepared = shard._load(queries, slice(0, 12), "queries")
-    plan, packed = shard._references_in(format)
-    asking = shard._pack(prepared, plan, plan.queries)
+    shard = CpuShard(
+        ReferenceSet(references, Metric.of(name, p=p).fit(references), Engine(), Log()),
+        slice(0, 40),
+        cpu(Engine()),
+        1 << 30,
+    )
+    prepared = shard.load(queries, slice(0, 12), "queries")
+    plan, packed = shard.packed_in(format)
+    asking = pack(prepared, plan, plan.queries, shard.workers)
     totals = Totals(format, shard.distance, asking, packed).compute(slice(0, 12), slice(0, 40), tile_room(12, 40))
     tighten(asking.errors, plan.conversion)
     conversion, count = tighten(packed.errors, plan.conversion), 0

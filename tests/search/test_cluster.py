@@ -3,6 +3,8 @@
 import os
 import signal
 import socket
+import time
+from contextlib import contextmanager
 
 import numpy as np
 import pytest
@@ -17,17 +19,23 @@ import dask.array  # noqa: E402
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("cluster")]
 
 
-@pytest.fixture(scope="module")
-def client():
+@contextmanager
+def local_client(workers):
     settings = {
         "host": "127.0.0.1",
         "dashboard_address": None,
         "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"},
     }
     with (
-        distributed.LocalCluster(n_workers=2, threads_per_worker=1, silence_logs=50, **settings) as local,
+        distributed.LocalCluster(n_workers=workers, threads_per_worker=1, silence_logs=50, **settings) as local,
         distributed.Client(local, set_as_default=False) as connected,
     ):
+        yield connected
+
+
+@pytest.fixture(scope="module")
+def client():
+    with local_client(2) as connected:
         yield connected
 
 
@@ -102,3 +110,22 @@ def test_an_unreachable_scheduler_is_a_clear_error(tied, monkeypatch):
         unheard.bind(("127.0.0.1", 0))
         with pytest.raises(ValueError, match=r"cannot reach a Dask scheduler at 127\.0\.0\.1"):
             mk.nearest(tied, scheduler=f"127.0.0.1:{unheard.getsockname()[1]}")
+
+
+@pytest.mark.parametrize("work", ["search", "spread"])
+def test_workers_that_have_all_gone_are_not_waited_for_forever(work, tied, monkeypatch):
+    monkeypatch.setattr(cluster, "PATIENCE_SECONDS", 0.5)
+    monkeypatch.setattr(cluster, "_PIECE_BYTES", 10_000)
+    with local_client(1) as client:
+
+        def lose_the_worker(stage="", done=1, total=2):
+            if done and client.nthreads():
+                client.cluster.scale(0)
+                while client.nthreads():
+                    time.sleep(0.05)
+
+        with pytest.raises(ValueError, match=r"lost all its workers, and none came in 0\.5 s"):
+            if work == "search":
+                mk.nearest(tied, k=9, scheduler=client, progress=lose_the_worker)
+            else:
+                [lose_the_worker() for _ in cluster.spread(time.sleep, [0.3] * 40, client)]

@@ -101,7 +101,7 @@ def test_references_larger_than_free_memory_stream_through_it(monkeypatch, rng):
     references, queries = rng.integers(0, 3, (150, 2)).astype(float), rng.integers(0, 3, (2, 2)).astype(float)
     index = mk.Index(references, backend="cuda")
     assert np.array_equal(index.nearest(queries, k=30).indices, naive.ranking(naive.distances(references, queries), 30))
-    assert not index._searcher._on_card.is_resident
+    assert "shards" in index.path
 
 
 def test_a_full_card_is_named_as_the_cause(monkeypatch):

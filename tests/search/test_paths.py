@@ -178,9 +178,9 @@ def test_a_memory_bound_changes_nothing(metric, tmp_path, rng):
     np.save(tmp_path / "rows.npy", rows)
     whole = mk.Index(rows, metric)
     sharded = mk.Index(np.load(tmp_path / "rows.npy", mmap_mode="r"), metric, Engine(memory="60KB"))
-    assert not sharded._searcher.on_host.is_resident
     assert identical(sharded.nearest(rows[:40], k=64), whole.nearest(rows[:40], k=64))
     assert np.array_equal(sharded.tally(labels, k_max=5).right, whole.tally(labels, k_max=5).right)
+    assert "shards" in sharded.path
 
 
 @pytest.mark.parametrize("kind", hostile.KINDS)

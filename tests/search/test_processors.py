@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 from metricknn.search.cpu import processor
-from metricknn.search.shards.shard import Neighbors
+from metricknn.search.slabs import Neighbors
 
 AVX2 = "+sse4.2,+avx,+avx2,+fma"
 AVX512 = AVX2 + ",+avx512f,+avx512bw,+avx512dq,+avx512vl"

@@ -1,5 +1,8 @@
 """The routes that skip work give the sweep's answer, and their bounds are no tighter than they may be."""
 
+from contextlib import contextmanager
+from itertools import product
+
 import hostile
 import naive
 import numpy as np
@@ -12,7 +15,8 @@ from metricknn.search.cpu.candidates import Scorer
 from metricknn.search.cpu.unit_rows import UnitRows
 from metricknn.search.distances.definitions import DISTANCES
 from metricknn.search.row_maps import UnitNorm
-from metricknn.search.shards.shard import Request
+
+ROUTES = ("k-d tree", "cells", "surplus copies")
 
 
 def slow(*values):
@@ -20,19 +24,29 @@ def slow(*values):
 
 
 @pytest.fixture
-def both_ways(monkeypatch):
-    """``both_ways(**search)`` checks that a planner eager for every route gives a sweep's bits; it returns the path."""
+def eager(monkeypatch):
+    """Within ``with eager():`` the planner takes every route that applies, however small the job."""
+
+    @contextmanager
+    def planner(thresholds=shard.Thresholds(0, 0, 0, 0, ((16, 0),))):  # noqa: B008
+        with monkeypatch.context() as patch:
+            patch.setattr(shard, "THRESHOLDS", thresholds)
+            yield
+
+    return planner
+
+
+@pytest.fixture
+def both_ways(eager):
+    """``both_ways(**search)`` checks that an eager planner gives a sweep's bits; it returns the path."""
 
     def compare(references, queries, k, metric="euclidean", memory=None, **groups):
-        with monkeypatch.context() as patch:
-            patch.setattr(shard, "_LEAST_QUERIES", np.inf)
-            patch.setattr(shard, "_TREE_QUERIES", {})
-            expected = mk.nearest(references, queries, k=k, metric=metric, backend="cpu", **groups)
-        with monkeypatch.context() as patch:
-            for name in ("_LEAST_QUERIES", "_SURVEY_PAIRS", "_CELLS_PAIRS", "_TREE_REFERENCES"):
-                patch.setattr(shard, name, 0)
-            patch.setattr(shard, "_TREE_QUERIES", {16: 0})
-            index = mk.Index(references, metric, backend="cpu", memory=memory)
+        plain = mk.Index(references, metric, backend="cpu")
+        with eager(shard.Thresholds(queries=np.inf, tree_queries=())):
+            expected = plain.nearest(queries, k=k, **groups)
+        assert not any(route in plain.path for route in ROUTES)
+        index = mk.Index(references, metric, backend="cpu", memory=memory)
+        with eager():
             found = index.nearest(queries, k=k, **groups)
         assert np.array_equal(found.indices, expected.indices)
         assert np.array_equal(found.distances, expected.distances)
@@ -50,14 +64,17 @@ def scored(monkeypatch):
     return counts
 
 
-@pytest.mark.parametrize("kind", hostile.KINDS)
 @pytest.mark.parametrize("metric", ["euclidean", *slow("cosine", "chebyshev", "manhattan")])
-def test_every_route_on_hostile_rows(kind, metric, both_ways, rng):
-    for features in (1, 3, 33):
+def test_every_route_on_hostile_rows(metric, both_ways, rng):
+    """Sketches, which small rows cannot take, meet the same rows in test_sketches.py."""
+    paths = {"queries": "", "shards": "", "groups": ""}
+    for kind, features in product(hostile.KINDS, (1, 3, 33)):
         rows = kind(rng, 1240, features)
-        both_ways(rows[:1200], rows[1190:], 5, metric)
-        both_ways(rows[:1200], rows[1190:], 5, metric, memory="100KB")
-        both_ways(rows[:700], None, 9, metric, groups=rng.integers(3, size=700))
+        paths["queries"] += both_ways(rows[:1200], rows[1190:], 5, metric)
+        paths["shards"] += both_ways(rows[:1200], rows[1190:], 5, metric, memory="300KB" if features > 3 else "100KB")
+        paths["groups"] += both_ways(rows[:700], None, 9, metric, groups=rng.integers(3, size=700))
+    assert "shards" in paths["shards"]
+    assert [(search, route) for search, path in paths.items() for route in ROUTES if route not in path] == []
 
 
 @pytest.mark.parametrize("count", [33, 64, 65, 257, 2500])
@@ -165,19 +182,15 @@ def test_a_cells_bound_holds_and_one_without_its_slack_is_caught(name, monkeypat
     assert any(cell_escapes(kind, name) for kind in hostile.KINDS)
 
 
-def test_cells_honour_a_ceiling(rng):
-    rows = hostile.tight_clusters(rng, 300, 5)
-    whole = mk.Index(rows, backend="cpu")
-    expected = whole.nearest(rows, k=3)
-    cut = cells.Cells(
-        frozen(rows),
-        np.arange(9),
-        DISTANCES["euclidean"],
-        1,
-        lambda at: whole._searcher.on_host._resident._part(at)._sweep,
-    )
-    found = cut.search(rows, Request(3, 3, np.ones(300, int), np.zeros(300, int), expected.distances[:, 1].copy()))
-    assert np.array_equal(found.indices[:, :2], expected.indices[:, :2])
+def test_cells_honour_a_ceiling(eager, rng):
+    rows = hostile.tight_clusters(rng, 600, 20)
+    table = naive.distances(rows, rows)
+    radius = np.quantile(table, 0.002)
+    index = mk.Index(rows, backend="cpu")
+    with eager():
+        found = index.within(rows, radius=radius)
+    assert "cells" in index.path
+    assert np.array_equal(np.diff(found.indptr), (table <= radius).sum(axis=1))
 
 
 def test_rows_divided_late_have_the_bits_of_unit_rows(rng):
@@ -192,7 +205,8 @@ def test_cosine_is_the_same_without_a_float64_copy(kind, both_ways, monkeypatch,
     rows = kind(rng, 1600, 64).astype(np.float32)
     expected = mk.nearest(rows, k=5, metric="cosine", backend="cpu")
     monkeypatch.setattr(sweep_shard, "_CACHED_VALUES", 0)
-    index = mk.Index(rows, "cosine", backend="cpu")
-    assert all(map(np.array_equal, index.nearest(k=5), expected))
-    assert isinstance(index._searcher.on_host._resident.rows, UnitRows) or not sweep_shard.processor.AVX2
+    made, make = [], UnitRows.of
+    monkeypatch.setattr(UnitRows, "of", lambda *arguments: made.append(1) or make(*arguments))
+    assert all(map(np.array_equal, mk.nearest(rows, k=5, metric="cosine", backend="cpu"), expected))
+    assert made or not sweep_shard.processor.AVX2
     both_ways(rows[:1500], rows[1500:], 5, "cosine")

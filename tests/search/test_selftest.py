@@ -67,12 +67,12 @@ def test_a_child_that_cannot_start_or_finds_no_room_gives_no_verdict(actions, mo
 
 def test_the_comparison_catches_a_wrong_neighbour_and_a_wrong_distance():
     expected = Neighbors(np.arange(1.0, 101)[None], np.arange(100)[None])
-    cases._compare(expected, expected)
+    cases.compare(expected, expected)
     with pytest.raises(cases.WrongAnswer, match="wrong neighbours for 1 of 1"):
-        cases._compare(expected._replace(indices=np.where(expected.indices == 63, 0, expected.indices)), expected)
+        cases.compare(expected._replace(indices=np.where(expected.indices == 63, 0, expected.indices)), expected)
     for rank, error in ((0, 1e-8), (99, 2e-3)):
         with pytest.raises(cases.WrongAnswer, match="wrong distances"):
-            cases._compare(expected._replace(distances=expected.distances * (1 + error * np.eye(100)[rank])), expected)
+            cases.compare(expected._replace(distances=expected.distances * (1 + error * np.eye(100)[rank])), expected)
 
 
 def test_info_check_ends_in_an_error_that_asks_for_its_text(monkeypatch):
@@ -101,10 +101,10 @@ def break_kernel(card, monkeypatch, tmp_path):
     monkeypatch.setattr(trust, "read_note", lambda key: cache.read_note(f"{tmp_path} {key}"))
     monkeypatch.setattr(trust, "write_note", lambda key, text: cache.write_note(f"{tmp_path} {key}", text))
     monkeypatch.setattr(choice.DeviceChoice, "_gains", lambda *arguments: True)
-    trust._trusted_formats.cache_clear()
+    trust.trusted_formats.cache_clear()
     choice._say_once.cache_clear()
     yield lambda fault: monkeypatch.setenv("BROKEN", fault)
-    trust._trusted_formats.cache_clear()
+    trust.trusted_formats.cache_clear()
 
 
 def search(rng, backend):
@@ -119,7 +119,7 @@ def test_a_sound_card_is_tested_once(break_kernel, monkeypatch, rng, recwarn):
 
     break_kernel("none")
     assert search(rng, "cuda").path.startswith("8-bit gaps")
-    trust._trusted_formats.cache_clear()
+    trust.trusted_formats.cache_clear()
     monkeypatch.setattr(trust, "run_checks", None)
     assert search(rng, "auto").device.startswith("GPU")
     assert not [warning for warning in recwarn if "GPU" in str(warning.message)]

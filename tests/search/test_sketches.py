@@ -15,7 +15,7 @@ from metricknn.search.cpu.totals import Totals, tile_room
 from metricknn.search.distances.definitions import DISTANCES
 from metricknn.search.precision import bounds
 from metricknn.search.precision.sketch import Sketcher
-from metricknn.search.shards.shard import Request
+from metricknn.search.slabs import Request
 
 EUCLIDEAN = DISTANCES["euclidean"]
 
@@ -94,7 +94,7 @@ def test_a_sweep_of_sketches_gives_the_bits_of_a_plain_one(kind, rng):
     rows = kind(rng, 1100, 600 if kind is hostile.extreme_signs else 70)
     groups = rng.integers(9, size=1100)
     sweep, _ = sweep_of(rows[:1000], random_sketcher(rng, rows))
-    found, _ = sweep.search(rows[990:], Request(6, 6, groups[990:], groups[:1000]), np.inf)
+    found, _ = sweep.search(rows[990:], Request.exact(6, groups[990:], groups[:1000]), np.inf)
     expected = mk.nearest(rows[:1000], rows[990:], k=6, groups=groups[:1000], query_groups=groups[990:], backend="cpu")
     assert all(map(np.array_equal, found, expected))
 

@@ -7,7 +7,6 @@ import pytest
 from scipy import sparse
 
 import metricknn as mk
-from metricknn.search.precomputed import DistanceTable
 
 
 def assert_within(found, table, radius):
@@ -97,8 +96,15 @@ def test_precomputed_distances_dense_and_sparse(rng):
     own = naive.without_own_group(table)
     graph = mk.within(rows, rows, radius=2)
     for given in (table, graph):
-        assert np.array_equal(DistanceTable(given).nearest(k=6).indices, naive.ranking(own, 6))
-        assert np.array_equal(DistanceTable(given).nearest(given[:9], k=6).indices, naive.ranking(table[:9], 6))
-        assert_within(DistanceTable(given).within(radius=2), own, 2)
+        assert np.array_equal(mk.Index(given, "precomputed").nearest(k=6).indices, naive.ranking(own, 6))
+        assert np.array_equal(
+            mk.Index(given, "precomputed").nearest(given[:9], k=6).indices, naive.ranking(table[:9], 6)
+        )
+        assert_within(mk.Index(given, "precomputed").within(radius=2), own, 2)
+    groups = np.arange(150) % 4
+    found = mk.nearest(table, k=6, metric="precomputed", groups=groups)
+    assert np.array_equal(found.indices, naive.ranking(naive.without_own_group(table, groups), 6))
+    with pytest.raises(ValueError, match="square matrix"):
+        mk.Index(table[:9], "precomputed")
     with pytest.raises(ValueError, match="100 neighbors per sample are required, but row"):
-        DistanceTable(graph).nearest(k=100)
+        mk.Index(graph, "precomputed").nearest(k=100)

@@ -14,10 +14,11 @@ from metricknn.search.cpu.panels import STRIPE
 from metricknn.search.cpu.scoring import rescore_kernel, stored_rows
 from metricknn.search.cpu.unit_rows import UnitRows, divided_rows
 from metricknn.search.cpu.workers import Workers
-from metricknn.search.distances.definitions import Distance
+from metricknn.search.distances.definitions import Distance, undefined_distance
 from metricknn.search.precision.bounds import BLANK
-from metricknn.search.precision.plan import RoundingPlan
-from metricknn.search.shards.shard import Neighbors, Packed, Request, TooManyInDoubt, undefined_distance
+from metricknn.search.precision.plan import Packed, RoundingPlan
+from metricknn.search.shards.ladder import TooManyInDoubt
+from metricknn.search.slabs import Neighbors, Request
 
 _SCORED_VALUES = 1 << 22  # in one kernel call, which keeps it short enough for Ctrl-C
 _MINIMA_COLUMNS = 1 << 11  # after so many, pruning keeps ceilings as low for less
@@ -28,6 +29,18 @@ class SweepSide(NamedTuple):
 
     rows: Rows
     packed: Packed
+
+
+class SweepJob(NamedTuple):
+    """One slab of queries against the references, in one format. At most ``allowance`` pairs may be scored."""
+
+    distance: Distance
+    plan: RoundingPlan
+    queries: SweepSide
+    references: SweepSide
+    request: Request
+    allowance: float
+    workers: Workers
 
 
 class _Block(NamedTuple):
@@ -41,9 +54,7 @@ class _Block(NamedTuple):
 
 def largest_own_group(request: Request) -> int:
     """No query leaves out more references than this."""
-    if request.query_groups.min() > request.reference_groups.max():
-        return 0
-    return int(np.bincount(request.reference_groups).max())
+    return int(np.bincount(request.reference_groups).max()) if request.has_groups else 0
 
 
 def columns_of(references: SweepSide, groups: np.ndarray) -> tuple[Rows, TileColumns]:
@@ -81,28 +92,15 @@ class Scorer:
 
 
 class Candidates:
-    """Every query's pool. Any thread may admit a tile, and no more than ``allowance`` pairs are scored in all."""
+    """Every query's pool. Any thread may admit a tile."""
 
-    def __init__(
-        self,
-        distance: Distance,
-        plan: RoundingPlan,
-        queries: SweepSide,
-        references: SweepSide,
-        request: Request,
-        allowance: float,
-        workers: Workers,
-    ) -> None:
-        self._plan = plan
-        self._queries = queries
+    def __init__(self, job: SweepJob) -> None:
+        distance, self._plan, self._queries, references, request, self._allowance, self._workers = job
         self._request = request
-        self._allowance = allowance
-        self._workers = workers
         rows, self._columns = columns_of(references, request.reference_groups)
-        self._scorer = Scorer(distance, rows, workers)
-        self._pool = pools.Pool.empty(queries.rows.shape[0], request.k)
-        if request.ceilings is not None:
-            self._pool.ceiling[:] = request.ceilings
+        self._scorer = Scorer(distance, rows, self._workers)
+        self._pool = pools.Pool.empty(len(request.query_groups), request.k)
+        self._pool.ceiling[:] = request.ceilings
         self._blocks: dict[int, _Block] = {}
         self._worst = self._columns.worst.max(axis=0)
         # A query's own group may hold the least totals.
@@ -166,8 +164,7 @@ class Candidates:
             scratch = self.scratch()
             pools.prune(pool, k, scratch)
             self._decide(rows, 0, scratch)
-            found.distances[rows] = pool.lower[:, :k]
-            found.indices[rows] = pool.rows[:, :k]
+            found.put(rows, Neighbors(pool.lower[:, :k], pool.rows[:, :k]))
 
         nanoseconds_per_query = self._request.exact_ranks * self._plan.features / 8 + 2 * k
         self._workers.split(finish, count, nanoseconds_per_query)

@@ -16,8 +16,10 @@ from metricknn.search.compiling.jit import Function, cpu_kernel
 from metricknn.search.cpu.scoring import simd_fold
 from metricknn.search.cpu.workers import Workers
 from metricknn.search.distances.definitions import Norm, minkowski, scorer
-from metricknn.search.precision.bounds import SLACK, TINY, TOLERANCE
-from metricknn.search.shards.shard import Neighbors, Request, Route
+from metricknn.search.precision.bounds import SLACK, TINY
+from metricknn.search.shards.merge import NearestSoFar
+from metricknn.search.shards.shard import Route
+from metricknn.search.slabs import Neighbors, Request
 
 _SHELL_BITS = 7  # a shell's outer radius is at most 2 to this power times its inner one
 _SMALLEST_SHARE = 1 / 256  # of the references; smaller cells are joined into one
@@ -68,18 +70,14 @@ class Cells:
         least = self.least_distances(queries)
         places = least.argsort(axis=1).argsort(axis=1)
         turns = np.minimum(places, _TURNS - 1)
-        shape = (len(least), request.k)
-        best = Neighbors(np.full(shape, math.inf), np.zeros(shape, np.int32))
-        given = math.inf if request.ceilings is None else request.ceilings
+        nearest = NearestSoFar(request, np.int32)
         for turn in range(_TURNS):
-            for number in range(len(self.cells)):
-                # A late rank's distance is only an estimate.
-                ceilings = np.minimum(best.distances[:, -1] * (1 + TOLERANCE), given)
-                asking = np.flatnonzero((turns[:, number] == turn) & (least[:, number] <= ceilings))
+            for number, route in enumerate(self._routes):
+                lowered = nearest.request
+                asking = np.flatnonzero((turns[:, number] == turn) & (least[:, number] <= lowered.ceilings))
                 if len(asking):
-                    part = request._replace(ceilings=ceilings).of(asking)
-                    _join(best, asking, self._routes[number](frozen(read(queries, asking)), part))
-        return best
+                    nearest.add(asking, route(frozen(read(queries, asking)), lowered.of(asking)))
+        return nearest.lists
 
     @np.errstate(all="ignore")
     def least_distances(self, queries: Rows) -> np.ndarray:
@@ -130,14 +128,3 @@ class Cells:
         if strays:
             cells.append(Cell(np.concatenate(strays), 0, 0.0, math.inf))
         return cells
-
-
-def _join(best: Neighbors, queries: np.ndarray, found: Neighbors) -> None:
-    """Let those queries' lists hold the nearest of both. Equal distances go to the lower row."""
-    improved = found.distances[:, 0] <= best.distances[queries, -1]
-    queries = queries[improved]
-    distances = np.concatenate([best.distances[queries], found.distances[improved]], axis=1)
-    indices = np.concatenate([best.indices[queries], found.indices[improved]], axis=1)
-    order = np.lexsort((indices, distances))[:, : best.indices.shape[1]]
-    best.distances[queries] = np.take_along_axis(distances, order, axis=1)
-    best.indices[queries] = np.take_along_axis(indices, order, axis=1)

@@ -22,9 +22,8 @@ from metricknn.search.cpu.panels import (
 from metricknn.search.cpu.processor import REGISTER_BYTES
 from metricknn.search.cpu.workers import Workers
 from metricknn.search.precision.formats import Format
-from metricknn.search.precision.plan import RoundingPlan, SideRounding
+from metricknn.search.precision.plan import Packed, RoundingPlan, SideRounding
 from metricknn.search.precision.rounding import LARGEST_SMALL_BYTE, product_packer
-from metricknn.search.shards.shard import Packed
 
 
 @kernel_helper

@@ -16,19 +16,16 @@ from metricknn.search.compiling.arithmetic import raised
 from metricknn.search.compiling.jit import cpu_kernel, kernel_helper
 from metricknn.search.cpu import schedule
 from metricknn.search.cpu.admission import AT_ONCE, TileColumns, TileRows
-from metricknn.search.cpu.candidates import Scorer, SweepSide, columns_of, largest_own_group
+from metricknn.search.cpu.candidates import Scorer, SweepJob, columns_of
 from metricknn.search.cpu.ceilings import total_above_k
 from metricknn.search.cpu.lanes import load, not_above, splat
 from metricknn.search.cpu.panels import ALIGNMENT
 from metricknn.search.cpu.pool import Pool
 from metricknn.search.cpu.totals import Totals, tile_room
-from metricknn.search.cpu.workers import Workers
-from metricknn.search.distances.definitions import Distance
 from metricknn.search.precision.bounds import BLANK, NOISE, TOLERANCE, Conversion, interval
 from metricknn.search.precision.formats import Format
-from metricknn.search.precision.plan import RoundingPlan
 from metricknn.search.reducers.heap import precedes
-from metricknn.search.shards.shard import Neighbors, Request
+from metricknn.search.slabs import Neighbors
 
 _DIGIT_BITS = 11
 _DIGITS = 3  # of a float32's bits
@@ -44,41 +41,37 @@ class Room(NamedTuple):
     places: np.ndarray
 
 
-def suits(plan: RoundingPlan, queries: int, references: SweepSide, request: Request, threads: int) -> bool:
+def suits(job: SweepJob) -> bool:
+    """Whether sorting the totals is sound for this job, and likely to be quicker than pools."""
+    _, plan, queries, references, request, _, workers = job
     count = references.rows.shape[0]
     conversion = plan.conversion
     is_wide = schedule.wide_tile_columns(request.k, count) >= count and count * plan.features <= _MOST_VALUES
-    has_late_ranks = 4 * request.exact_ranks <= request.k <= count and request.ceilings is None
+    has_late_ranks = 4 * request.exact_ranks <= request.k <= count and np.isinf(request.ceilings).all()
     is_norm = conversion.floor == 0 and conversion.stretch == 1 and not conversion.crossed
-    if not (is_wide and has_late_ranks and is_norm and queries >= threads * ALIGNMENT):
+    if not (is_wide and has_late_ranks and is_norm and queries.rows.shape[0] >= workers.threads * ALIGNMENT):
         return False
     worst = references.packed.worst
     return plan.format is not Format.BLAS and np.isfinite(worst).all() and not worst[:, BLANK].any()
 
 
-def search(
-    distance: Distance,
-    plan: RoundingPlan,
-    queries: SweepSide,
-    references: SweepSide,
-    request: Request,
-    workers: Workers,
-) -> tuple[Neighbors, np.ndarray]:
+def search(job: SweepJob) -> tuple[Neighbors, np.ndarray]:
     """The neighbours, and the numbers of the queries whose lists are still to be found."""
+    distance, plan, queries, references, request, _, workers = job
     count = queries.rows.shape[0]
     width = references.rows.shape[0]
     table = Totals(plan.format, distance, queries.packed, references.packed)
     source, columns = columns_of(references, request.reference_groups)
     scorer = Scorer(distance, source, workers)
     worst = columns.worst.max(axis=0)
-    settings = (worst, plan.conversion, request.exact_ranks, largest_own_group(request) > 0)
+    settings = (worst, plan.conversion, request.exact_ranks, request.has_groups)
     found = Neighbors(np.empty((count, request.k)), np.empty((count, request.k), int32))
     heads = np.empty(count, np.int64)
 
     def rank_block(rows: slice) -> None:
         totals = table.compute(rows, slice(0, width), tile_room(ALIGNMENT, width))
         room = Room(np.empty(width, uint64), np.empty(width, uint64), np.empty((_DIGITS, 1 << _DIGIT_BITS), np.uint32))
-        lists = Neighbors(found.distances[rows], found.indices[rows])
+        lists = found.of(rows)
         asking = TileRows(queries.packed.errors[rows], request.query_groups[rows])
         _rank(totals, asking, columns, *settings, room, lists, heads[rows])
         pending = heads[rows].clip(0)

@@ -17,8 +17,8 @@ from metricknn.search.cpu.processor import REGISTER_BYTES
 from metricknn.search.distances.definitions import DISTANCES
 from metricknn.search.precision.bounds import Conversion, limit
 from metricknn.search.precision.formats import Format
+from metricknn.search.precision.plan import Packed
 from metricknn.search.precision.rounding import BIAS, GAIN, product_total
-from metricknn.search.shards.shard import Packed
 
 _LANES = REGISTER_BYTES // 4
 _WHOLE_OFFSET = integers.offset(Format.BYTES)

@@ -5,12 +5,12 @@ Every route gives the same answer. What a route must build is built once the que
 
 import copy
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from metricknn.data.limits import cores
 from metricknn.data.rows import Rows, Selected, blocks, read
 from metricknn.search.compiling import interpreting
 from metricknn.search.cpu import integers, sketch_choice, surplus, tree, tree_search, uncompiled
@@ -21,17 +21,27 @@ from metricknn.search.cpu.sketched_sweep import SketchedSweep
 from metricknn.search.cpu.survey import Survey, random_rows, survey
 from metricknn.search.cpu.sweep_shard import SweepShard
 from metricknn.search.distances.definitions import Bracketed, Norm
-from metricknn.search.precision.formats import formats_to_try
-from metricknn.search.shards.shard import FIRST_SLAB, Neighbors, Request, Route, TooManyInDoubt
+from metricknn.search.shards.ladder import FIRST_SLAB, TooManyInDoubt
+from metricknn.search.shards.shard import Route
+from metricknn.search.slabs import Advance, Neighbors, Request, Slab
 
 _CALL_COST = 8  # each search costs about as much as this many more queries
-_SURVEY_PAIRS = 1 << 23
-_CELLS_PAIRS = 1 << 26
-_LEAST_QUERIES = 64  # fewer would not pay for reading the references once more
 _LEAST_REFERENCES = 256
-_TREE_REFERENCES = 2048
-_TREE_QUERIES = {4: 500, 8: 1500, 16: 8000}
-"""For up to so many features, the queries that pay for a tree. With more features, it is likelier to be given up."""
+
+
+class Thresholds(NamedTuple):
+    """How much must have been searched before a route pays for what it builds."""
+
+    queries: float = 64
+    """Fewer would not pay for reading the references once more."""
+    survey_pairs: int = 1 << 23
+    cells_pairs: int = 1 << 26
+    tree_references: int = 2048
+    tree_queries: tuple[tuple[int, int], ...] = ((4, 500), (8, 1500), (16, 8000))
+    """For up to so many features, the queries that pay for a tree. With more features, it is given up more often."""
+
+
+THRESHOLDS = Thresholds()
 
 
 class CpuShard(SweepShard):
@@ -44,26 +54,24 @@ class CpuShard(SweepShard):
     _thinned: "tuple[int, np.ndarray, CpuShard] | None" = None
     """The last search's k and groups, and the shard without the copies that were surplus to it."""
 
-    def search(
-        self, queries: Rows | None, span: slice, request: Request, advance: Callable[[float], None]
-    ) -> Iterator[tuple[int, Neighbors]]:
+    def search(self, queries: Rows | None, span: slice, request: Request, advance: Advance) -> Iterator[Slab]:
         count = span.stop - span.start
         nanoseconds = uncompiled.nanoseconds(self.distance, count, self.count, self.features)
         if nanoseconds <= interpreting.LONGEST_JOB and self.engine.memory is None:
             # All ranks of a small job are exact, so that its answer does not depend on what has been compiled.
             request = request._replace(exact_ranks=request.k)
             if found := self._search_uncompiled(queries, span, request, nanoseconds):
-                yield span.start, found
+                yield Slab(0, found)
                 advance(count)
                 return
         self._queries_so_far += count + _CALL_COST
         is_symmetric = queries is None and self._symmetry_pays(request.k)
         with self.log.timing("prepare"):
             route, first_slab = self._without_surplus(request)._route(count, request.k, is_symmetric)
-        if is_symmetric and route == self._sweep:
-            yield 0, self._sweep_symmetrically(request, advance)
+        if is_symmetric and route == self.sweep:
+            yield Slab(0, self._sweep_symmetrically(request, advance))
         else:
-            yield from self._slabs(route, first_slab, queries, span, request, advance)
+            yield from self._search_by(route, first_slab, queries, span, request, advance)
 
     def _search_uncompiled(
         self, queries: Rows | None, span: slice, request: Request, nanoseconds: float
@@ -72,27 +80,27 @@ class CpuShard(SweepShard):
         if not interpreting.skips_compiling(rescore_kernel(self.distance, stored_rows), nanoseconds):
             return None
         with self.log.timing("prepare"):
-            rows = self.rows[span] if queries is None else read(self._load(queries, span, "queries"))
+            rows = read(self._queries(queries, span))
         if not (uncompiled.is_in_range(rows) and uncompiled.is_in_range(self.rows)):
             return None
-        self.log.formats[uncompiled.LABEL] = None
+        self.log.routes[uncompiled.LABEL] = None
         with self.log.timing("search"):
-            return uncompiled.search(self.distance, rows, self.rows, request.of(span))
+            return uncompiled.search(self.distance, rows, self.rows, request)
 
     def _route(self, queries: int, k: int, is_symmetric: bool) -> tuple[Route, int]:
-        """And the queries in its first slab."""
+        """Choose the cheapest route for this search. Returns it, and the size of its first slab of queries."""
         if self._tree_pays(k):
             return self._search_tree, FIRST_SLAB
-        if self._has_done(_CELLS_PAIRS) and self._cells is not None:
-            self.log.formats[f"{len(self._cells.cells)} cells"] = None
+        if self._has_done(THRESHOLDS.cells_pairs) and self._cells is not None:
+            self.log.routes[f"{len(self._cells.cells)} cells"] = None
             return self._cells.search, self._slab_rows(k)  # each slab pays for a sweep of every cell
         if self._sketches_pay(queries, k, is_symmetric):
             return self._sweep_sketches, FIRST_SLAB
-        return self._sweep, FIRST_SLAB
+        return self.sweep, FIRST_SLAB
 
     def _has_done(self, pairs: int) -> bool:
         """Whether the searches so far, with this one, come to so many pairs."""
-        has_both_sides = self._queries_so_far >= _LEAST_QUERIES and self.count >= _LEAST_REFERENCES
+        has_both_sides = self._queries_so_far >= THRESHOLDS.queries and self.count >= _LEAST_REFERENCES
         return has_both_sides and self._queries_so_far * self.count >= pairs
 
     @cached_property
@@ -112,7 +120,7 @@ class CpuShard(SweepShard):
 
     def _without_surplus(self, request: Request) -> "CpuShard":
         # A user's step may tell 0.0 from -0.0.
-        if self.metric.metric.custom or not self._has_done(_SURVEY_PAIRS) or not self._survey.has_copies:
+        if self.metric.metric.custom or not self._has_done(THRESHOLDS.survey_pairs) or not self._survey.has_copies:
             return self
         groups = request.reference_groups
         thinned = self._thinned
@@ -121,7 +129,7 @@ class CpuShard(SweepShard):
             if len(needed) == self.count:
                 return self
             thinned = self._thinned = request.k, groups, self._part(needed)
-        self.log.formats["surplus copies left out"] = None
+        self.log.routes["surplus copies left out"] = None
         part = thinned[2]
         part._queries_so_far = self._queries_so_far
         return part
@@ -138,11 +146,11 @@ class CpuShard(SweepShard):
             return None
         assert isinstance(distance, Norm)
         centres = self._survey.centres
-        return Cells(self.rows, centres, distance, self.engine.threads, lambda places: self._part(places)._sweep)
+        return Cells(self.rows, centres, distance, self.engine.threads, lambda places: self._part(places).sweep)
 
     def _tree_pays(self, k: int) -> bool:
-        needed = next((queries for most, queries in _TREE_QUERIES.items() if self.features <= most), math.inf)
-        is_large = self._queries_so_far >= needed and self.count >= max(_TREE_REFERENCES, 32 * k)
+        needed = next((queries for most, queries in THRESHOLDS.tree_queries if self.features <= most), math.inf)
+        is_large = self._queries_so_far >= needed and self.count >= max(THRESHOLDS.tree_references, 32 * k)
         return isinstance(self.distance, Norm) and is_large and k <= self._largest_tree_k and self._tree is not None
 
     @cached_property
@@ -155,10 +163,10 @@ class CpuShard(SweepShard):
         return is_angular and not all(block.any(axis=1).all() for _, block in blocks(rows))
 
     def _search_tree(self, rows: Rows, request: Request) -> Neighbors:
-        """By a sweep instead, from the moment that the tree proves slower than one."""
+        """The route through the k-d tree. It gives way to a sweep from the moment that it proves slower."""
         assert isinstance(self.distance, Norm) and self._tree is not None
         if request.k > self._largest_tree_k or self._has_blank_rows(rows):
-            return self._sweep(rows, request)
+            return self.sweep(rows, request)
         sweep_nanoseconds = self.count * (0.3 + 0.03 * self.features) + 300 * request.k + 3000
         try:
             with self.log.timing("search"):
@@ -167,22 +175,22 @@ class CpuShard(SweepShard):
                 )
         except TooManyInDoubt:
             self._largest_tree_k = request.k - 1
-            return self._sweep(rows, request)
-        self.log.formats[tree_search.LABEL] = None
+            return self.sweep(rows, request)
+        self.log.routes[tree_search.LABEL] = None
         return found
 
     def _sketches_pay(self, queries: int, k: int, is_symmetric: bool) -> bool:
         distance = self.distance
-        if queries < _LEAST_QUERIES or not isinstance(distance, Norm) or distance.p != 2:
+        if queries < THRESHOLDS.queries or not isinstance(distance, Norm) or distance.p != 2:
             return False
-        format = formats_to_try(distance, self.features, self.count, k, self._fast_formats())[0]
+        format = self.formats(k)[0]
         if format is not integers.BYTE_PRODUCTS:
             return False
         job = Job(queries, self.count, self.features, k, format)
         tried = self._sketched
         if tried is None or tried[0].k != k or (tried[1] is None and queries > 2 * tried[0].queries):
             self._sketched = None  # frees the old ones first
-            threads = self.engine.threads or cores()
+            threads = self.workers.threads
             sweep = None
             if sketcher := sketch_choice.choose(self.rows, job, threads, 0.6 if is_symmetric else 1.0):
                 shuffled = self._part(random_rows(self.rows, self.count)).rows
@@ -191,18 +199,17 @@ class CpuShard(SweepShard):
         return tried[1] is not None
 
     def _sweep_sketches(self, rows: Rows, request: Request) -> Neighbors:
-        """By a plain sweep instead, from the moment that the sketches prove slower than one."""
+        """The route that compares sketches. It gives way to a plain sweep from the moment that it proves slower."""
         job, sweep = self._sketched or (None, None)
         if job is None or sweep is None or job.k != request.k:
-            return self._sweep(rows, request)
-        exact_ranks, allowance = self._terms(job.format, rows.shape[0], request)
+            return self.sweep(rows, request)
         try:
             with self.log.timing("search"):
-                found, surviving = sweep.search(rows, request._replace(exact_ranks=exact_ranks), allowance)
+                found, surviving = sweep.search(rows, *self._request_in(job.format, request))
         except TooManyInDoubt:
             self._sketched = job, None
-            return self._sweep(rows, request)
+            return self.sweep(rows, request)
         if job.sketched_pair(sweep.width, surviving) > 1.1 * job.plain_pair:
             self._sketched = job, None
-        self.log.formats[f"{job.format.label} of sketches of {sweep.width} values"] = None
+        self.log.routes[f"{job.format.label} of sketches of {sweep.width} values"] = None
         return found

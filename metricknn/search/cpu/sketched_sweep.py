@@ -9,7 +9,7 @@ import numpy as np
 from metricknn.data.rows import Rows, Selected, frozen
 from metricknn.search.cpu import schedule, screening, tiles
 from metricknn.search.cpu.admission import Listed
-from metricknn.search.cpu.candidates import Candidates, SweepSide
+from metricknn.search.cpu.candidates import Candidates, SweepJob, SweepSide
 from metricknn.search.cpu.packing import Packer
 from metricknn.search.cpu.panels import STRIPE, rounded_up
 from metricknn.search.cpu.schedule import TileTask
@@ -18,9 +18,9 @@ from metricknn.search.cpu.workers import Workers, one_blas_thread
 from metricknn.search.distances.definitions import Norm
 from metricknn.search.precision.bounds import RADIUS
 from metricknn.search.precision.formats import Format
-from metricknn.search.precision.plan import SAMPLE_ROWS, make_plan
+from metricknn.search.precision.plan import SAMPLE_ROWS, Packed, make_plan
 from metricknn.search.precision.sketch import Sketcher
-from metricknn.search.shards.shard import Neighbors, Packed, Request
+from metricknn.search.slabs import Neighbors, Request
 
 _TILE_BYTES = 1 << 18  # of whole references, which stay in the cache while a block of queries picks among them
 _TILES_PER_CALL = 16
@@ -74,7 +74,7 @@ class SketchedSweep:
         workers = Workers(self._threads)
         asking = self.pack(queries)
         sides = SweepSide(queries, asking.rows), SweepSide(self._references, self.packed.rows)
-        candidates = Candidates(self._distance, self.plan, *sides, request, allowance, workers)
+        candidates = Candidates(SweepJob(self._distance, self.plan, *sides, request, allowance, workers))
         sketches = Pairing(asking.sketches, self.packed.sketches, self.sketch_plan.conversion)
         rows = Pairing(asking.rows, self.packed.rows, self.plan.conversion)
         count = queries.shape[0]

@@ -6,37 +6,26 @@ import numpy as np
 
 from metricknn.data.rows import spans
 from metricknn.search.cpu import schedule
-from metricknn.search.cpu.candidates import Candidates, SweepSide
+from metricknn.search.cpu.candidates import Candidates, SweepJob
 from metricknn.search.cpu.panels import ALIGNMENT, rounded_up
 from metricknn.search.cpu.schedule import TileTask
 from metricknn.search.cpu.totals import Totals, tile_room, transpose
-from metricknn.search.cpu.workers import Workers, one_blas_thread
-from metricknn.search.distances.definitions import Distance
+from metricknn.search.cpu.workers import one_blas_thread
 from metricknn.search.precision.formats import Format
-from metricknn.search.precision.plan import RoundingPlan
-from metricknn.search.shards.shard import Neighbors, Request
+from metricknn.search.slabs import Advance, Neighbors
 
 
 class Sweep:
     """Computes every tile of totals, admits each one's candidates, and then decides among them."""
 
-    def __init__(
-        self,
-        distance: Distance,
-        plan: RoundingPlan,
-        queries: SweepSide,
-        references: SweepSide,
-        request: Request,
-        allowance: float,
-        workers: Workers,
-    ) -> None:
-        self._plan = plan
-        self._k = request.k
-        self._workers = workers
-        self._query_count = len(queries.packed.errors)
-        self._reference_count = len(references.packed.errors)
-        self._totals = Totals(plan.format, distance, queries.packed, references.packed)
-        self._candidates = Candidates(distance, plan, queries, references, request, allowance, workers)
+    def __init__(self, job: SweepJob) -> None:
+        self._plan = job.plan
+        self._k = job.request.k
+        self._workers = job.workers
+        self._query_count = len(job.queries.packed.errors)
+        self._reference_count = len(job.references.packed.errors)
+        self._totals = Totals(job.plan.format, job.distance, job.queries.packed, job.references.packed)
+        self._candidates = Candidates(job)
 
     def search(self) -> Neighbors:
         """Every query meets every reference."""
@@ -48,7 +37,7 @@ class Sweep:
         tasks = schedule.plain_tasks(self._plan, self._query_count, self._reference_count, threads)
         return self._run(self._do_plain_task, tasks)
 
-    def search_symmetrically(self, advance: Callable[[float], None]) -> Neighbors:
+    def search_symmetrically(self, advance: Advance) -> Neighbors:
         """The queries are the references, and the distance is symmetric: each tile serves its columns too."""
         tasks = schedule.symmetric_tasks(self._query_count)
         queries_per_task = self._query_count / len(tasks)

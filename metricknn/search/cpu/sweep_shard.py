@@ -1,15 +1,14 @@
 """References in the CPU's memory: loading them, packing them, and sweeping them with a slab of queries."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import cached_property, partial
 
 import numpy as np
 
-from metricknn.data.limits import cores
 from metricknn.data.rows import Rows, frozen, read, read_ahead
-from metricknn.search.cpu import integers, pool, processor, ranking, schedule, tiles
-from metricknn.search.cpu.candidates import SweepSide
+from metricknn.search.cpu import pool, processor, ranking, schedule, tiles
+from metricknn.search.cpu.candidates import SweepJob, SweepSide
 from metricknn.search.cpu.linear import LinearMap
 from metricknn.search.cpu.packing import pack
 from metricknn.search.cpu.scoring import preparer
@@ -19,56 +18,57 @@ from metricknn.search.cpu.workers import Workers
 from metricknn.search.distances.definitions import Norm
 from metricknn.search.distances.preparing import unit_rows
 from metricknn.search.precision.formats import Format
-from metricknn.search.precision.plan import RoundingPlan, SideRounding
-from metricknn.search.shards.shard import FIRST_SLAB, Neighbors, Packed, Request, Shard, exact_dtype
+from metricknn.search.precision.plan import Packed, RoundingPlan
+from metricknn.search.shards.ladder import FIRST_SLAB, Attempt, LadderShard, exact_dtype, growing_slabs
+from metricknn.search.shards.shard import Route, shifted
+from metricknn.search.slabs import Advance, Neighbors, Request, Slab
 
 _SLAB_BYTES = 3 << 27
 _SYMMETRIC_BYTES = 1 << 30
 _CACHED_VALUES = 1 << 20
 
 
-class SweepShard(Shard):
+class SweepShard(LadderShard):
     """Proposes in SIMD register tiles and decides in float64, on all threads."""
 
     _ranks_by_totals = True
     """Until `ranking` leaves too many queries undone."""
 
-    @staticmethod
-    def device(threads: int | None) -> str:
-        threads = threads or cores()
-        unit = "thread" if threads == 1 else "threads"
-        return f"CPU ({processor.INSTRUCTIONS}, {threads} {unit})"
+    @property
+    def workers(self) -> Workers:
+        return Workers(self.engine.threads)
 
-    @staticmethod
-    def to_host(array: np.ndarray) -> np.ndarray:
-        return array
+    def search(self, queries: Rows | None, span: slice, request: Request, advance: Advance) -> Iterator[Slab]:
+        return self._search_by(self.sweep, FIRST_SLAB, queries, span, request, advance)
 
-    @staticmethod
-    def column(array: np.ndarray, at: int) -> np.ndarray:
-        return array[:, at]
-
-    def search(
-        self, queries: Rows | None, span: slice, request: Request, advance: Callable[[float], None]
-    ) -> Iterator[tuple[int, Neighbors]]:
-        return self._slabs(self._sweep, FIRST_SLAB, queries, span, request, advance)
-
-    def _sweep(self, rows: Rows, request: Request) -> Neighbors:
+    def sweep(self, rows: Rows, request: Request) -> Neighbors:
         """The route by which every query meets every reference."""
-        return self._descend(self._attempt, rows, request)
+        return self._descend(partial(self._attempt, rows), request)
 
-    def _sweep_symmetrically(self, request: Request, advance: Callable[[float], None]) -> Neighbors:
+    def _search_by(
+        self, route: Route, first_slab: int, queries: Rows | None, span: slice, request: Request, advance: Advance
+    ) -> Iterator[Slab]:
+        slabs = growing_slabs(len(request.query_groups), first_slab, self._slab_rows(request.k))
+        return self._by_slabs(
+            lambda slab: self._queries(queries, shifted(slab, span.start)), route, slabs, request, advance
+        )
+
+    def _queries(self, queries: Rows | None, span: slice) -> Rows:
+        return self.rows[span] if queries is None else self.load(queries, span, "queries")
+
+    def _sweep_symmetrically(self, request: Request, advance: Advance) -> Neighbors:
         """The neighbours of all of the shard's own rows, computing each pair once."""
         # A trial on a few rows finds the format, since the symmetric sweep scores nothing until its end.
         trial = np.linspace(0, self.count - 1, FIRST_SLAB // 2).astype(int)
-        self._sweep(self.rows[trial], request.of(trial))
-        return self._descend(partial(self._attempt_symmetrically, advance), self.rows, request)
+        self.sweep(self.rows[trial], request.of(trial))
+        return self._descend(lambda attempt: Sweep(self._job(None, attempt)).search_symmetrically(advance), request)
 
     def _symmetry_pays(self, k: int) -> bool:
         """Whether to compute each pair of own rows once. That takes a pool for every row at the same time."""
-        fits = self.count * self._bytes_per_query(k, 0) <= min(self.room, _SYMMETRIC_BYTES)
+        fits = self.count * self._bytes_per_query(k, 0) <= min(self.slab_bytes, _SYMMETRIC_BYTES)
         return isinstance(self.distance, Norm) and self.features >= 64 and self.count >= 8 * FIRST_SLAB and fits
 
-    def _load(self, rows: Rows, span: slice, name: str) -> Rows:
+    def load(self, rows: Rows, span: slice, name: str) -> Rows:
         source = self.metric.on_host(rows)
         is_divided_late = self._divides_late(source, span)
         is_copied_as_given = self._is_used_as_given or is_divided_late
@@ -101,10 +101,8 @@ class SweepShard(Shard):
         prepare_rows = None if as_given else self.distance.prepare and preparer(self.distance.prepare, values)
 
         def copy_part(part: slice) -> None:
-            first = span.start + part.start
-            block = read(source, slice(first, span.start + part.stop))
-            block = frozen(np.asarray(block, dtype))
-            metric.check_range(block, name, first)
+            block = frozen(np.asarray(read(source, shifted(part, span.start)), dtype))
+            metric.check_range(block, name, span.start + part.start)
             if prepare_rows is not None:
                 prepare_rows(block, copy[part], metric.shift, metric.mean)
             elif metric.factor is not None:
@@ -125,14 +123,11 @@ class SweepShard(Shard):
     def _sample(self, stride: int) -> np.ndarray:
         return self.rows[::stride]
 
-    def _fast_formats(self) -> frozenset[Format]:
-        return fast_formats(self.engine.precision)
-
     def _roundings(self, format: Format) -> float:
         return tiles.roundings(format, self.features)
 
-    def _pack(self, rows: Rows, plan: RoundingPlan, side: SideRounding) -> Packed:
-        return pack(rows, plan, side, Workers(self.engine.threads))
+    def _pack_references(self, plan: RoundingPlan) -> Packed:
+        return pack(self.rows, plan, plan.references, self.workers)
 
     def _bytes_per_query(self, k: int, width: int) -> int:
         candidates = pool.capacity(k) * pool.BYTES_PER_CANDIDATE
@@ -141,58 +136,29 @@ class SweepShard(Shard):
 
     def _slab_rows(self, k: int) -> int:
         size = self._bytes_per_query(k, self.rows.shape[1])
-        wanted = max(_SLAB_BYTES // size, 192 * (self.engine.threads or cores()))
-        rows = max(min(wanted, self.room // size), 1)
+        wanted = max(_SLAB_BYTES // size, 192 * self.workers.threads)
+        rows = max(min(wanted, self.slab_bytes // size), 1)
         if rows < schedule.BLOCK:
             return rows
         return rows - rows % schedule.BLOCK
 
-    def _attempt(
-        self, rows: Rows, plan: RoundingPlan, references: Packed, request: Request, allowance: float
-    ) -> Neighbors:
-        queries = SweepSide(rows, self._pack(rows, plan, plan.queries))
-        own = SweepSide(self.rows, references)
-        workers = Workers(self.engine.threads)
-        if not (self._ranks_by_totals and ranking.suits(plan, rows.shape[0], own, request, workers.threads)):
-            return Sweep(self.distance, plan, queries, own, request, allowance, workers).search()
-        found, left = ranking.search(self.distance, plan, queries, own, request, workers)
+    def _job(self, rows: Rows | None, attempt: Attempt) -> SweepJob:
+        """The attempt for these queries, or for the references among themselves."""
+        plan, packed, request, allowance = attempt
+        references = SweepSide(self.rows, packed)
+        queries = references if rows is None else SweepSide(rows, pack(rows, plan, plan.queries, self.workers))
+        return SweepJob(self.distance, plan, queries, references, request, allowance, self.workers)
+
+    def _attempt(self, rows: Rows, attempt: Attempt) -> Neighbors:
+        job = self._job(rows, attempt)
+        if not (self._ranks_by_totals and ranking.suits(job)):
+            return Sweep(job).search()
+        found, left = ranking.search(job)
         if len(left):
             self._ranks_by_totals = 8 * len(left) < rows.shape[0]
-            queries = SweepSide(rows[left], self._pack(rows[left], plan, plan.queries))
-            rest = Sweep(self.distance, plan, queries, own, request.of(left), allowance, workers).search()
-            found.distances[left] = rest.distances
-            found.indices[left] = rest.indices
+            rest = attempt._replace(request=attempt.request.of(left))
+            found.put(left, Sweep(self._job(rows[left], rest)).search())
         return found
-
-    def _attempt_symmetrically(
-        self,
-        advance: Callable[[float], None],
-        rows: Rows,
-        plan: RoundingPlan,
-        packed: Packed,
-        request: Request,
-        allowance: float,
-    ) -> Neighbors:
-        side = SweepSide(rows, packed)
-        sweep = Sweep(self.distance, plan, side, side, request, allowance, Workers(self.engine.threads))
-        return sweep.search_symmetrically(advance)
-
-
-def fast_formats(precision: str) -> frozenset[Format]:
-    """The optional formats that suit this processor, or all those of integers if the user asks for them."""
-    gaps = {Format.LEVELS, Format.LARGEST_LEVEL}
-    if precision == "integer":
-        return frozenset({integers.BYTE_PRODUCTS, Format.WORDS, *gaps})
-    # Without AVX2, BLAS may reach matrix units that no tile of ours can.
-    formats = set() if processor.AVX2 else {Format.BLAS}
-    if precision == "auto":
-        if processor.AVX2 or processor.DOT:
-            formats.add(integers.BYTE_PRODUCTS)
-        if processor.AVX2:
-            formats.add(Format.WORDS)
-        if processor.AVX2 or processor.NEON:
-            formats |= gaps
-    return frozenset(formats)
 
 
 def _is_ready(rows: Rows) -> bool:

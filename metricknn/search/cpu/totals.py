@@ -10,8 +10,8 @@ from metricknn.search.cpu.panels import ALIGNMENT, SUM, aligned_empty, rounded_u
 from metricknn.search.cpu.registers import registers
 from metricknn.search.distances.definitions import Distance
 from metricknn.search.precision.formats import Format
+from metricknn.search.precision.plan import Packed
 from metricknn.search.precision.rounding import BIAS, GAIN, product_total
-from metricknn.search.shards.shard import Packed
 
 
 class Totals:

@@ -19,7 +19,8 @@ from metricknn.search.distances.definitions import Norm, scorer
 from metricknn.search.distances.steps import gap_step
 from metricknn.search.precision.bounds import SLACK, TINY
 from metricknn.search.reducers.heap import offer, partial_sort
-from metricknn.search.shards.shard import Neighbors, Request, TooManyInDoubt
+from metricknn.search.shards.ladder import TooManyInDoubt
+from metricknn.search.slabs import Neighbors, Request
 
 LABEL = "k-d tree"
 _LEVELS_AT_ONCE = 3  # a node has `LANES` descendants so far below it
@@ -49,11 +50,11 @@ def search(
     count = queries.shape[0]
     kernel = _search_kernel(distance)
     found = Neighbors(np.empty((count, request.k)), np.full((count, request.k), _NO_ROW, np.int32))
-    found.distances[:] = math.inf if request.ceilings is None else request.ceilings[:, None]
+    found.distances[:] = request.ceilings[:, None]
 
     def search_span(span: slice) -> None:
         rows = np.array(read(queries, span), np.float64)
-        lists = Neighbors(found.distances[span], found.indices[span])
+        lists = found.of(span)
         groups = (request.query_groups[span], request.reference_groups)
         # A few hard queries are no reason to give up.
         if not kernel(tree, rows, *groups, lists, Room.empty(tree), max(len(rows), 32) * allowance):

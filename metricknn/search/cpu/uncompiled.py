@@ -10,7 +10,7 @@ from metricknn.data.rows import spans
 from metricknn.search.compiling.jit import Function, named
 from metricknn.search.distances.definitions import RIGHT_ANGLE, Distance, Norm
 from metricknn.search.distances.steps import PARTIAL_SUMS, add, gap_step, product_step
-from metricknn.search.shards.shard import Neighbors, Request
+from metricknn.search.slabs import Neighbors, Request
 
 LABEL = "every pair, without a compiled kernel"
 _MOST_VALUES = 1 << 18  # among the references; with more, one query takes longer than the kernels' overhead

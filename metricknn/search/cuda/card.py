@@ -4,6 +4,7 @@ import math
 import os
 import weakref
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
@@ -16,6 +17,7 @@ from metricknn.search.cuda.block import MOST_TEAMS, MOST_THREADS
 from metricknn.search.cuda.buffers import BufferPool
 from metricknn.search.cuda.faults import CardFull
 from metricknn.search.cuda.probe import SIMULATED, compiler_version
+from metricknn.search.shards.shard import Device
 
 _IDLE_SHARE = 1 / 8  # of the card's memory
 _BLOCKS_PER_MULTIPROCESSOR = 6
@@ -194,6 +196,19 @@ class SimulatedCard(Card):
 
     def holds(self, array: Any) -> bool:
         return False
+
+
+@dataclass(frozen=True)
+class Gpu(Device):
+    """A card as a device."""
+
+    card: Card
+
+    def free_memory(self, least: float = 0) -> float:
+        free = self.card.free_memory()
+        if free < least:
+            raise CardFull(self.card.name)
+        return free
 
 
 def current_card() -> Card:

@@ -15,7 +15,7 @@ from metricknn.search.cuda.probe import SIMULATED
 from metricknn.search.distances.metric import FittedMetric
 from metricknn.search.distances.preparing import unit_rows
 from metricknn.search.row_maps import LinearMap, Standardization, UnitNorm
-from metricknn.search.shards.shard import exact_dtype
+from metricknn.search.shards.ladder import exact_dtype
 
 _NO_FAULT = np.iinfo(np.int64).max
 _BLOCKS_IN_A_COPY = 16

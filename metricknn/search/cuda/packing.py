@@ -16,9 +16,8 @@ from metricknn.search.cuda.instructions import from_on, load4, store
 from metricknn.search.cuda.kernels import ALIGNMENT, kernel, unrolled
 from metricknn.search.cuda.strides import strides
 from metricknn.search.precision.bounds import BLANK, LENGTH, NOISE, RADIUS
-from metricknn.search.precision.plan import RoundingPlan, SideRounding
+from metricknn.search.precision.plan import Packed, RoundingPlan, SideRounding
 from metricknn.search.precision.rounding import BIAS, GAIN
-from metricknn.search.shards.shard import Packed
 
 STAGE_BYTES = 64
 """A packed row is a whole number of stages, which the tile kernel takes one at a time."""

@@ -2,8 +2,8 @@
 
 import math
 import warnings
-from collections.abc import Callable, Iterator
-from functools import cache, partial
+from collections.abc import Iterator
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,15 +12,17 @@ from metricknn.data.rows import Rows, spans
 from metricknn.search.cuda import multipliers, packing
 from metricknn.search.cuda.card import Card
 from metricknn.search.cuda.deciding import OUTSIDE, SCORED, UNDEFINED
-from metricknn.search.cuda.faults import PLEA, CardFull, OutsideBounds
-from metricknn.search.cuda.found import Found, ResultArray
+from metricknn.search.cuda.faults import PLEA, OutsideBounds
 from metricknn.search.cuda.loading import Source, Transfer, gather, metric_steps, stored_rows
 from metricknn.search.cuda.ordering import Results
 from metricknn.search.cuda.slab import BYTES_PER_CANDIDATE, SlabSearch, usual_capacity
 from metricknn.search.cuda.voting import CardCount
+from metricknn.search.distances.definitions import undefined_distance
 from metricknn.search.precision.formats import Format
-from metricknn.search.precision.plan import SAMPLE_ROWS, RoundingPlan, SideRounding
-from metricknn.search.shards.shard import Neighbors, Packed, Request, Shard, TooManyInDoubt, undefined_distance
+from metricknn.search.precision.plan import SAMPLE_ROWS, Packed, RoundingPlan
+from metricknn.search.shards.ladder import Attempt, LadderShard, TooManyInDoubt, growing_slabs
+from metricknn.search.shards.shard import shifted
+from metricknn.search.slabs import Advance, Neighbors, Request, Slab
 
 _FIRST_SLAB = 1024
 _LARGEST_SLAB = 16384
@@ -36,83 +38,66 @@ class _Context(NamedTuple):
     upcoming: Transfer | None
 
 
-@cache
-def shard_on(card: Card, formats: frozenset[Format]) -> type["CudaShard"]:
-    """The kind of shard that lies on that card, and may use those of the integer formats."""
-    members = {"card": card, "integer_formats": formats, "count_votes": staticmethod(partial(CardCount, card))}
-    return type("CudaShard", (CudaShard,), members)
+class CardSlab(Slab):
+    """Neighbours on a card, which the host copies only if a reducer asks for them. It has each list's two ``ends``."""
+
+    def __init__(self, start: int, results: Results, ends: np.ndarray, card: Card) -> None:
+        super().__init__(start, Neighbors(results.distances, results.indices))
+        self.count_votes = partial(CardCount, card)
+        self._ends = ends
+        self._card = card
+
+    @cached_property
+    def on_host(self) -> Neighbors:
+        return Neighbors(*self._card.download(*self.neighbors))
+
+    def distances_at(self, rank: int) -> np.ndarray:
+        if rank in (0, self.neighbors.indices.shape[1] - 1):
+            return self._ends[:, 1 if rank else 0]
+        return super().distances_at(rank)
 
 
-class CudaShard(Shard):
-    """Proposes in the tile kernel and decides in float64, without an array of all pairs. See `shard_on`."""
+class CudaShard(LadderShard):
+    """Proposes in the tile kernel and decides in float64, without an array of all pairs. Its device is a `Gpu`."""
 
-    card: Card
-    integer_formats: frozenset[Format]
     most_rows = packing.MOST_ROWS
-    # A slab gets a third of a shard's room, which must hold one query that has every reference as a candidate.
-    row_overhead = Shard.row_overhead + packing.STAGE_BYTES + 3 * BYTES_PER_CANDIDATE
+    # A slab gets a third of a shard's bytes, which must hold one query that has every reference as a candidate.
+    row_overhead = LadderShard.row_overhead + packing.STAGE_BYTES + 3 * BYTES_PER_CANDIDATE
 
-    @classmethod
-    def device(cls, threads: int | None) -> str:
-        return cls.card.label
+    @property
+    def card(self) -> Card:
+        return self.device.card
 
-    @staticmethod
-    def to_host(array: ResultArray) -> np.ndarray:
-        return array.to_host()
-
-    @staticmethod
-    def column(array: ResultArray, at: int) -> np.ndarray:
-        return array.column(at)
-
-    @classmethod
-    def free_memory(cls) -> float:
-        return cls.card.free_memory()
-
-    @classmethod
-    def require_room(cls, size: float) -> None:
-        if cls.free_memory() < size:
-            raise CardFull(cls.card.name)
-
-    def search(
-        self, queries: Rows | None, span: slice, request: Request, advance: Callable[[float], None]
-    ) -> Iterator[tuple[int, Neighbors]]:
-        slabs = self._slab_spans(span, request.k)
+    def search(self, queries: Rows | None, span: slice, request: Request, advance: Advance) -> Iterator[Slab]:
+        count = len(request.query_groups)
+        slabs = growing_slabs(count, _FIRST_SLAB if count > 2 * _FIRST_SLAB else count, self._slab_rows(request.k))
         with self.card.active(), self.log.timing("prepare"):
-            groups = self.card.upload(_groups_that_matter(request))
+            groups = self.card.upload(np.array(request.reference_groups if request.has_groups else [], np.int32))
             source = None if queries is None else Source(self.card, queries, "queries", self.metric, self._steps)
-            upcoming = source and Transfer(source, slabs[0])
+            upcoming = source and Transfer(source, shifted(slabs[0], span.start))
         for slab, after in zip(slabs, [*slabs[1:], None], strict=True):
             # The card is not left active across a yield, since the caller may use another in between.
             with self.card.active():
                 with self.log.timing("prepare"):
                     rows = upcoming.ready() if upcoming else self.rows[slab]
-                    upcoming = source and after and Transfer(source, after)
+                    upcoming = source and after and Transfer(source, shifted(after, span.start))
                 found = self._within_bounds(_Context(groups, source, upcoming or None), rows, request.of(slab))
-            yield slab.start, found
+            yield CardSlab(slab.start, *found, self.card)
             advance(slab.stop - slab.start)
 
-    def _slab_spans(self, span: slice, k: int) -> list[slice]:
-        """The first of many slabs is small, so that a format that rules out too little is dropped early."""
-        most = self._slab_rows(k)
-        if span.stop - span.start <= 2 * _FIRST_SLAB or most <= _FIRST_SLAB:
-            return spans(span.start, span.stop, most)
-        second = span.start + _FIRST_SLAB
-        third = min(second + min(4 * _FIRST_SLAB, most), span.stop)
-        return [slice(span.start, second), slice(second, third), *spans(third, span.stop, most)]
-
-    def _within_bounds(self, context: _Context, rows: Any, request: Request) -> Neighbors:
+    def _within_bounds(self, context: _Context, rows: Any, request: Request) -> tuple[Results, np.ndarray]:
         """Search a slab. If an integer kernel breaks its bound, do so again, and from then on, without them."""
-        attempt = partial(self._attempt, context)
+        attempt = partial(self._attempt, context, rows)
         try:
-            return self._descend(attempt, rows, request)
+            return self._descend(attempt, request)
         except OutsideBounds as fault:
-            if fault.format not in self._fast_formats():
+            if fault.format not in self.fast_formats:
                 raise
             warnings.warn(f"{fault.cause}, so the plain float32 kernel takes its place; {PLEA}", stacklevel=2)
-            self.integer_formats = frozenset()
-            return self._descend(attempt, rows, request)
+            self.fast_formats = frozenset()
+            return self._descend(attempt, request)
 
-    def _load(self, rows: Rows, span: slice, name: str) -> Any:
+    def load(self, rows: Rows, span: slice, name: str) -> Any:
         with self.card.active():
             self._given_width = stored_rows(rows)[0].shape[1]
             self._steps = metric_steps(self.card, self.metric, rows.shape[1])
@@ -121,34 +106,31 @@ class CudaShard(Shard):
     def _sample(self, stride: int) -> np.ndarray:
         return self.card.download(gather(self.card, self.rows, np.arange(0, self.count, stride)))[0]
 
-    def _fast_formats(self) -> frozenset[Format]:
-        return frozenset() if self.engine.precision == "float32" else self.integer_formats
-
     def _roundings(self, format: Format) -> float:
         return multipliers.roundings(format, self.features)
 
-    def _pack(self, rows: Any, plan: RoundingPlan, side: SideRounding) -> Packed:
-        """Only references are packed here. Their error levels come from packing a sample first."""
+    def _pack_references(self, plan: RoundingPlan) -> Packed:
+        """Their error levels come from packing a sample first."""
         card = self.card
-        side = side._replace(scaling=card.upload(side.scaling))
-        sample = gather(card, rows, np.arange(0, len(rows), math.ceil(len(rows) / SAMPLE_ROWS)))
+        side = plan.references._replace(scaling=card.upload(plan.references.scaling))
+        sample = gather(card, self.rows, np.arange(0, self.count, math.ceil(self.count / SAMPLE_ROWS)))
         no_levels = card.zeros((packing.UNBOUNDED, 4), np.float64)
         sample_errors = card.download(packing.pack(card, sample, plan, side, no_levels).errors)[0]
-        return packing.pack(card, rows, plan, side, card.upload(packing.worst_errors(sample_errors)), spread=True)
+        return packing.pack(card, self.rows, plan, side, card.upload(packing.worst_errors(sample_errors)), spread=True)
 
     def _slab_rows(self, k: int) -> int:
-        formats = self._formats(k)
+        formats = self.formats(k)
         capacity = usual_capacity(self.count, k, any(format.is_coarse for format in formats))
         rows = min(self._queries_that_fit(k, capacity), _LARGEST_SLAB)
         return rows - rows % 128 or rows
 
     def _queries_that_fit(self, k: int, capacity: int) -> int:
         row_bytes = 40 * max(self.rows.shape[1], self._given_width)  # as uploaded twice, mapped, prepared and packed
-        return max(min(self.room, _SLAB_BYTES) // (BYTES_PER_CANDIDATE * capacity + 24 * k + row_bytes), 1)
+        return max(min(self.slab_bytes, _SLAB_BYTES) // (BYTES_PER_CANDIDATE * capacity + 24 * k + row_bytes), 1)
 
-    def _attempt(
-        self, context: _Context, rows: Any, plan: RoundingPlan, references: Packed, request: Request, allowance: float
-    ) -> Neighbors:
+    def _attempt(self, context: _Context, rows: Any, attempt: Attempt) -> tuple[Results, np.ndarray]:
+        """The slab's results, and on the host the two ends of each list."""
+        plan, references, request, allowance = attempt
         card = self.card
         count = len(rows)
         k = request.k
@@ -177,8 +159,7 @@ class CudaShard(Shard):
             _, on_card = search.launch(gather(card, rows, targets), request.of(targets), self.count, targets, results)
             tallies, ends = card.download(on_card, results.ends)
             self._check(tallies, plan.format)
-        found = Found(type(self), results, ends)
-        return Neighbors(ResultArray(found, is_distances=True), ResultArray(found, is_distances=False))  # type: ignore[arg-type]
+        return results, ends
 
     def _check(self, tallies: np.ndarray, format: Format) -> None:
         if tallies[:, UNDEFINED].any():
@@ -186,9 +167,3 @@ class CudaShard(Shard):
         # The compiler may fuse the products of a step differently in two kernels, so its rounding has no bound.
         if tallies[:, OUTSIDE].any() and format is not Format.STEPS:
             raise OutsideBounds(self.card.name, format)
-
-
-def _groups_that_matter(request: Request) -> np.ndarray:
-    """The references' groups, or none if no query can share one."""
-    are_apart = request.query_groups.min() > request.reference_groups.max()
-    return np.zeros(0, np.int32) if are_apart else request.reference_groups.astype(np.int32)

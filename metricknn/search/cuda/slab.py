@@ -16,8 +16,8 @@ from metricknn.search.cuda.packing import LEVELS, pack
 from metricknn.search.cuda.tightening import Bounds, begin, tighten_kernel
 from metricknn.search.cuda.tiles import MOST_REFERENCES, Proposer
 from metricknn.search.distances.definitions import Distance
-from metricknn.search.precision.plan import RoundingPlan
-from metricknn.search.shards.shard import Packed, Request
+from metricknn.search.precision.plan import Packed, RoundingPlan
+from metricknn.search.slabs import Request
 
 BYTES_PER_CANDIDATE = 32
 """Two lists, between which the entries move, and both ends of an interval."""
@@ -72,9 +72,10 @@ class SlabSearch:
         k = request.k
         threads = card.block_threads(_SMALL_BLOCK if k <= _SMALL_K else MOST_THREADS)
         packed = pack(card, queries, self.plan, self.plan.queries, self.packed.worst)
-        ceilings = np.full(count, np.inf) if request.ceilings is None else request.ceilings.astype(np.float64)
         bars = card.empty((LEVELS, count), np.float32)
-        bounds = Bounds(card.upload(ceilings), bars, packed.errors, packed.terms, packed.worst, self.plan.conversion)
+        bounds = Bounds(
+            card.upload(request.ceilings), bars, packed.errors, packed.terms, packed.worst, self.plan.conversion
+        )
         lists = Lists(card.empty(2 * count * capacity, np.int32), card.empty(count, np.int32), capacity)
         spare = card.empty(2 * count * capacity, np.int32)
         groups = (card.upload(request.query_groups.astype(np.int32)), self.groups)

@@ -22,8 +22,7 @@ from metricknn.search.cuda.multipliers import PITCH_BYTES, Multiplier, multiplie
 from metricknn.search.cuda.packing import LEVELS, STAGE_BYTES
 from metricknn.search.cuda.strides import strides
 from metricknn.search.distances.definitions import Distance
-from metricknn.search.precision.plan import RoundingPlan
-from metricknn.search.shards.shard import Packed
+from metricknn.search.precision.plan import Packed, RoundingPlan
 
 MOST_REFERENCES = 65535 * TILE
 """In one launch: the height of a grid."""

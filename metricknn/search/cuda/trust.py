@@ -8,27 +8,32 @@ from importlib.metadata import version
 
 from metricknn.search.compiling.cache import read_note, write_note
 from metricknn.search.compiling.jit import source_digest
-from metricknn.search.cuda import shard
-from metricknn.search.cuda.card import Card
+from metricknn.search.cuda.card import Card, Gpu
 from metricknn.search.cuda.faults import PLEA, CardFull, FailedSelfTest
 from metricknn.search.cuda.multipliers import fast_formats
 from metricknn.search.cuda.probe import SIMULATED
+from metricknn.search.cuda.shard import CudaShard
 from metricknn.search.distances.metric import Metric
 from metricknn.search.precision.formats import Format
 from metricknn.search.selftest.verdict import FULL, NoVerdict, Verdict, checks_for, run_checks, tested_as
+from metricknn.search.shards.local import LocalSearch
+from metricknn.search.shards.shard import ReferenceSet
 
 _ONE_TEST_AT_A_TIME = threading.Lock()
 
 
-def trusted_shard(card: Card, metric: Metric) -> type[shard.CudaShard]:
-    """A kind of shard that uses only kernels which have passed on that card. Raises `FailedSelfTest` if none can."""
-    if SIMULATED:
-        return shard.shard_on(card, frozenset())
-    with _ONE_TEST_AT_A_TIME:
-        formats, plain_failures = _trusted_formats(card, tested_as(metric))
-    if plain_failures:
-        raise FailedSelfTest(card.name, plain_failures)
-    return shard.shard_on(card, formats)
+def search_on(card: Card, references: ReferenceSet, least_free: int) -> LocalSearch:
+    """A search by those kernels that have passed on that card. Raises a `CardFault` if it is too full or none has."""
+    Gpu(card.label, frozenset(), card).free_memory(least_free)
+    formats: frozenset[Format] = frozenset()
+    if not SIMULATED:
+        with _ONE_TEST_AT_A_TIME:
+            formats, plain_failures = trusted_formats(card, tested_as(references.metric.metric))
+        if plain_failures:
+            raise FailedSelfTest(card.name, plain_failures)
+    if references.engine.precision == "float32":
+        formats = frozenset()
+    return LocalSearch(references, Gpu(card.label, formats, card), CudaShard)
 
 
 def test_again(card: Card, metric: Metric) -> Verdict:
@@ -39,8 +44,8 @@ def test_again(card: Card, metric: Metric) -> Verdict:
 
 
 @cache
-def _trusted_formats(card: Card, metric: Metric) -> tuple[frozenset[Format], str]:
-    """And the failures of the plain kernels. It is cached, so each warning is given once."""
+def trusted_formats(card: Card, metric: Metric) -> tuple[frozenset[Format], str]:
+    """The fast formats that passed, and the plain kernels' failures. It is cached, so each warning is given once."""
     try:
         verdict = _remembered(card, metric) or test_again(card, metric)
     except NoVerdict as error:

@@ -15,7 +15,6 @@ from metricknn.search.cuda.casts import float64, int32, uint32
 from metricknn.search.cuda.instructions import count_bits, highest_bit, shifted_down
 from metricknn.search.cuda.kernels import kernel
 from metricknn.search.cuda.strides import strides
-from metricknn.search.reducers.stream import Slab
 from metricknn.search.reducers.vote_rule import (
     NO_WINNER,
     ClassRule,
@@ -27,7 +26,7 @@ from metricknn.search.reducers.vote_rule import (
     standing,
     takes_lead,
 )
-from metricknn.search.shards.shard import Neighbors
+from metricknn.search.slabs import Neighbors, Slab
 
 _MOST_VOTES = 1 << 24  # queries times classes in one launch
 
@@ -184,9 +183,8 @@ class CardCount:
 
     def _launch(self, found: Any, truth: np.ndarray, k: int, flips: Any, verdicts: Any) -> None:
         card = self._card
-        on_card = Neighbors(found.distances.on_card, found.indices.on_card)
         known = card.upload(truth)
         classes = len(self._rule.classes.priority)
         for span in spans(0, len(truth), _MOST_VOTES // classes + 1):
             votes = card.zeros((span.stop - span.start, classes), np.float64)
-            card.launch_teams(_vote, len(votes), on_card, span.start, k, self._rule, known, votes, flips, verdicts)
+            card.launch_teams(_vote, len(votes), found, span.start, k, self._rule, known, votes, flips, verdicts)

@@ -1,27 +1,26 @@
-"""Searches on the CPU that round no rows: of binary codes by population counts, and of sparse rows by their columns.
+"""Searches on the CPU that round no rows: of sparse rows, of binary codes, and of a table of given distances."""
 
-Each gives the bits that the deciding score gives for the same rows in dense form.
-"""
-
-from metricknn.data.arrays import on_gpu
-from metricknn.data.rows import Rows
-from metricknn.data.sparse import stays_sparse
-from metricknn.search.direct.bits import BitShard, are_bits
-from metricknn.search.direct.shard import DirectShard
+from metricknn.data.sparse import announce_dense, stays_sparse
 from metricknn.search.direct.sparse import SPARSE_METRICS, SparseShard
-from metricknn.search.distances.metric import FittedMetric, Metric
-from metricknn.search.engine import Engine
+from metricknn.search.direct.table import TableShard
+from metricknn.search.shards.shard import ReferenceSet, Shard
 
 
-def is_searched_sparse(references: Rows, metric: Metric, engine: Engine) -> bool:
-    """Whether the references are sparse and remain so. A GPU has only dense kernels."""
-    return stays_sparse(references) and metric.name in SPARSE_METRICS and engine.backend != "cuda"
-
-
-def kind_for(references: Rows, metric: FittedMetric, engine: Engine) -> type[DirectShard] | None:
-    """The kind of shard for these references, or None if the tiled loop of a device is to search them."""
-    if is_searched_sparse(references, metric.metric, engine):
+def kind_for(references: ReferenceSet) -> type[Shard] | None:
+    """The kind of shard that the references' form calls for, or None if they are to be searched as dense rows."""
+    rows, metric, engine, _ = references
+    name = metric.metric.name
+    is_on_gpu = engine.backend == "cuda"
+    if name == "precomputed":
+        if rows.shape[0] != rows.shape[1]:
+            raise ValueError(
+                f"precomputed distances among the references must be a square matrix, but have shape "
+                f"{rows.shape}; give one row and one column for each reference, or name a metric"
+            )
+        if is_on_gpu or engine.scheduler is not None:
+            raise ValueError("precomputed distances are searched on this CPU; leave out `backend` and `scheduler`")
+        return TableShard
+    if stays_sparse(rows) and name in SPARSE_METRICS and not is_on_gpu:
         return SparseShard
-    if engine.backend == "cuda" or on_gpu(references):
-        return None
-    return BitShard if are_bits(references, metric.metric.name) else None
+    announce_dense(rows, '`backend="cuda"`' if is_on_gpu else name, "search on the CPU under a metric such as cosine")
+    return None

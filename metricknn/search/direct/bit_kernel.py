@@ -12,7 +12,7 @@ from metricknn.search.compiling.jit import cpu_kernel, kernel_helper
 from metricknn.search.cpu.lanes import convert, load, not_above, splat, store
 from metricknn.search.cpu.llvm import call, lowering
 from metricknn.search.reducers.heap import partial_sort, select
-from metricknn.search.shards.shard import Neighbors
+from metricknn.search.slabs import Neighbors
 
 PANEL = 32
 """References whose words lie side by side."""

@@ -11,7 +11,8 @@ from metricknn.search.cpu.workers import Workers
 from metricknn.search.direct import bit_kernel
 from metricknn.search.direct.bit_kernel import PANEL, Codes, Divisor, Lists, Queries
 from metricknn.search.direct.shard import DirectShard
-from metricknn.search.shards.shard import Neighbors, Request
+from metricknn.search.distances.metric import FittedMetric
+from metricknn.search.slabs import Neighbors, Request
 
 _MOST_FEATURES = 1 << 21  # whose bits float32 can count
 _QUERIES_IN_A_TASK = 32
@@ -58,16 +59,16 @@ def _ones(words: np.ndarray) -> np.ndarray:
 class BitShard(DirectShard):
     """Holds one bit for each feature, or for packed codes one byte."""
 
-    path = "population counts"
+    label = "population counts"
 
-    @staticmethod
-    def bytes_per_row(rows: Rows) -> int:
+    @classmethod
+    def bytes_per_row(cls, rows: Rows, metric: FittedMetric) -> int:
         return rows.shape[1] + 32
 
-    def _keep(self, span: slice) -> None:
+    def _load_references(self, span: slice) -> None:
         name = self.metric.metric.name
-        width = self.references.shape[1]
-        self._values = _two_values(self.references, span) if name == "hamming" else None
+        width = self.all_rows.shape[1]
+        self._values = _two_values(self.all_rows, span) if name == "hamming" else None
         self._divisor = (
             Divisor(0.0, 1.0) if name == "jaccard" else Divisor(float(width if name == "hamming" else 1), 0.0)
         )
@@ -75,7 +76,7 @@ class BitShard(DirectShard):
         panels = math.ceil(self.count / PANEL)
         self._words = aligned_zeros((panels, words_in_a_row, PANEL), np.int64)
         self._ones = np.zeros(panels * PANEL, np.float32)
-        for start, block in _stretches(self.references, span):
+        for start, block in _stretches(self.all_rows, span):
             words = self._as_words(block, "references", start)
             words = np.pad(words, ((0, -len(words) % PANEL), (0, 0)))
             first = start - span.start
@@ -91,7 +92,7 @@ class BitShard(DirectShard):
         is_set = block != 0 if self._values is None else block == self._values[1]
         return _words(np.packbits(is_set, axis=1))
 
-    def _read(self, queries: Rows, span: slice) -> tuple[np.ndarray, ...]:
+    def _load(self, queries: Rows, span: slice) -> tuple[np.ndarray, ...]:
         parts = [self._query_parts(block, start) for start, block in _stretches(queries, span)]
         return tuple(map(np.concatenate, zip(*parts, strict=True)))
 
@@ -104,16 +105,13 @@ class BitShard(DirectShard):
         return words, ~unknown, _ones(unknown), _ones(words).astype(np.float64)
 
     def _fill(self, found: Neighbors, queries: tuple[np.ndarray, ...], request: Request, workers: Workers) -> None:
-        assert request.ceilings is not None
         references = Codes(self._words, self._ones, request.reference_groups)
         fields = (*queries, request.query_groups, request.ceilings)
 
         def search(span: slice) -> None:
             part = Queries(*(field[span] for field in fields))
             lists = Lists.empty(len(part.words), request.k)
-            bit_kernel.search(
-                part, references, self._divisor, lists, Neighbors(found.distances[span], found.indices[span])
-            )
+            bit_kernel.search(part, references, self._divisor, lists, found.of(span))
 
         count = len(found.indices)
         at_once = min(_QUERIES_IN_A_TASK, math.ceil(count / workers.threads))

@@ -1,70 +1,46 @@
-"""What the searches of sparse rows and of binary codes share."""
+"""What the shards that round no rows share."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from metricknn.data.rows import Rows, spans
-from metricknn.search.cpu.shard import CpuShard
 from metricknn.search.cpu.workers import Workers
-from metricknn.search.distances.metric import FittedMetric
-from metricknn.search.engine import Engine
-from metricknn.search.shards.shard import Log, Neighbors, Request
+from metricknn.search.shards.shard import Shard, shifted
+from metricknn.search.slabs import Advance, Neighbors, Request, Slab
 
 _PAIRS_IN_A_SLAB = 1 << 28  # few enough for progress to be seen
 _QUERIES_PER_THREAD = 128
 
 
-class DirectShard(CpuShard):
-    """Holds the references in a form of its own, and has one way to search it. The CPU's votes take its answers."""
+class DirectShard(Shard):
+    """Holds the references in a form of its own, and has one route through them, on the CPU."""
 
-    path: str
-    """How it finds candidates, in words."""
+    label: str
+    """Its route, in words."""
 
-    def __init__(self, references: Rows, span: slice, metric: FittedMetric, engine: Engine, room: int, log: Log):
-        self.references = references
-        self.metric = metric
-        self.engine = engine
-        self.room = room
-        self.log = log
-        self.count = span.stop - span.start
-        with log.timing("prepare"):
-            self._keep(span)
+    def search(self, queries: Rows | None, span: slice, request: Request, advance: Advance) -> Iterator[Slab]:
+        rows = self.all_rows if queries is None else queries
+        fitting = self.slab_bytes // (16 * request.k + self.bytes_per_row(rows, self.metric))
+        wanted = max(_PAIRS_IN_A_SLAB // self.count, _QUERIES_PER_THREAD * Workers(self.engine.threads).threads)
+        slabs = spans(0, len(request.query_groups), max(min(wanted, fitting), 1))
+        return self._by_slabs(
+            lambda slab: self._load(rows, shifted(slab, span.start)), self._route, slabs, request, advance
+        )
 
-    def search(
-        self, queries: Rows | None, span: slice, request: Request, advance: Callable[[float], None]
-    ) -> Iterator[tuple[int, Neighbors]]:
-        queries = self.references if queries is None else queries
-        workers = Workers(self.engine.threads)
-        fitting = self.room // (16 * request.k + self.bytes_per_row(queries))
-        wanted = max(_PAIRS_IN_A_SLAB // self.count, _QUERIES_PER_THREAD * workers.threads)
-        for slab in spans(span.start, span.stop, max(min(wanted, fitting), 1)):
-            count = slab.stop - slab.start
-            part = request.of(slab)
-            # A kernel may drop what is at a ceiling, and a request wants that too.
-            ceilings = np.full(count, np.inf) if part.ceilings is None else np.nextafter(part.ceilings, np.inf)
-            found = Neighbors(np.full((count, part.k), np.inf), np.zeros((count, part.k), np.int32))
-            with self.log.timing("prepare"):
-                rows = self._read(queries, slab)
-            with self.log.timing("search"):
-                self._fill(found, rows, part._replace(ceilings=ceilings), workers)
-            self.log.formats[self.path] = None
-            yield slab.start, found
-            advance(count)
-
-    @staticmethod
-    @abstractmethod
-    def bytes_per_row(rows: Rows) -> int:
-        """The memory to allow for one reference or query."""
+    def _route(self, queries: Any, request: Request) -> Neighbors:
+        found = Neighbors.none(len(request.query_groups), request.k)
+        # A kernel may drop what is at a ceiling, and a request wants that too.
+        request = request._replace(ceilings=np.nextafter(request.ceilings, np.inf))
+        with self.log.timing("search"):
+            self._fill(found, queries, request, Workers(self.engine.threads))
+        self.log.routes[self.label] = None
+        return found
 
     @abstractmethod
-    def _keep(self, span: slice) -> None:
-        """Check and hold those references."""
-
-    @abstractmethod
-    def _read(self, queries: Rows, span: slice) -> Any:
+    def _load(self, queries: Rows, span: slice) -> Any:
         """Those queries, checked and in the form that `_fill` takes."""
 
     @abstractmethod

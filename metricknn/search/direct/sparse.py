@@ -13,10 +13,11 @@ from metricknn.search.cpu.workers import Workers
 from metricknn.search.direct.shard import DirectShard
 from metricknn.search.direct.sparse_kernel import Goal, Scratch, Side, search_kernel
 from metricknn.search.direct.sparse_rows import Compressed, prepared, spreading_room
-from metricknn.search.distances.definitions import Bracketed, Distance, Norm, Product
+from metricknn.search.distances.definitions import Bracketed, Distance, Norm, Product, undefined_distance
+from metricknn.search.distances.metric import FittedMetric
 from metricknn.search.distances.steps import gap_step
 from metricknn.search.precision.bounds import NOISE, Conversion
-from metricknn.search.shards.shard import Neighbors, Request, undefined_distance
+from metricknn.search.slabs import Neighbors, Request
 
 SPARSE_METRICS = (
     *("euclidean", "sqeuclidean", "manhattan", "chebyshev", "minkowski", "cosine", "inner-product"),
@@ -33,23 +34,23 @@ _ERROR_COLUMNS = 4
 class SparseShard(DirectShard):
     """Time and memory follow the stored values."""
 
-    path = "float64 sums over shared features"
+    label = "float64 sums over shared features"
 
-    @staticmethod
-    def bytes_per_row(rows: Rows) -> int:
+    @classmethod
+    def bytes_per_row(cls, rows: Rows, metric: FittedMetric) -> int:
         return math.ceil(40 * values_per_row(rows)) + 160
 
-    def _keep(self, span: slice) -> None:
-        width = self.references.shape[1]
+    def _load_references(self, span: slice) -> None:
+        width = self.all_rows.shape[1]
         remedy = "drop the columns that hold no value"
         if width >= 2**31:
             raise ValueError(f"sparse rows can have up to {2**31 - 1:,} features, but these have {width:,}; {remedy}")
         require_memory(12 * width, f"a list of {width:,} columns", remedy)
-        matrix = self._prepared(self.references, span, "references")
+        matrix = self._prepared(self.all_rows, span, "references")
         self._held = _side(matrix, self.metric.distance)
         self._columns = Compressed.of(matrix.T.tocsr())
 
-    def _read(self, queries: Rows, span: slice) -> Side:
+    def _load(self, queries: Rows, span: slice) -> Side:
         return _side(self._prepared(queries, span, "queries"), self.metric.distance)
 
     def _prepared(self, rows: Rows, span: slice, name: str) -> SparseMatrix:
@@ -58,15 +59,15 @@ class SparseShard(DirectShard):
         return prepared(matrix, self.metric.distance.prepare)
 
     def _fill(self, found: Neighbors, queries: Side, request: Request, workers: Workers) -> None:
-        assert request.ceilings is not None
         distance = self.metric.distance
         step = _negated_product_step if isinstance(distance, Product) else gap_step(_p(distance))
         kernel = search_kernel(distance, step)
         references = self._held._replace(groups=request.reference_groups)
         queries = queries._replace(groups=request.query_groups)
-        exact_ranks = min(max(request.exact_ranks, 1), request.k)
         apart = self._apart(queries.rows)
-        goal = Goal(request.k, exact_ranks, _conversion(distance), request.ceilings, apart, np.zeros(_ERROR_COLUMNS))
+        goal = Goal(
+            request.k, request.exact_ranks, _conversion(distance), request.ceilings, apart, np.zeros(_ERROR_COLUMNS)
+        )
         entries = queries.rows.longest() + references.rows.longest()
 
         def search(span: slice) -> None:

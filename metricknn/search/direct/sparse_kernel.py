@@ -15,7 +15,7 @@ from metricknn.search.direct.sparse_rows import Compressed, sparse_scorer
 from metricknn.search.distances.definitions import Distance
 from metricknn.search.precision.bounds import Conversion, estimate, in_doubt, interval, limit
 from metricknn.search.reducers.heap import partial_sort, select
-from metricknn.search.shards.shard import Neighbors
+from metricknn.search.slabs import Neighbors
 
 _NEAR_TIE = 1e-5  # far within the tolerance of the later ranks
 

@@ -220,3 +220,18 @@ def _divergence_scorer(dot: Function) -> Function:
         return max(divergence, 0.0)
 
     return score
+
+
+def undefined_distance(distance: Distance) -> ValueError:
+    """The error for a deciding score that came out as NaN."""
+    if isinstance(distance, Divergence):
+        return ValueError(
+            "a divergence came out negative or NaN: f must be convex and gradient its gradient, "
+            "and the features must be within float64's range"
+        )
+    if isinstance(distance, Product):
+        return ValueError("an inner product is beyond float64's range; scale the features down or normalise them")
+    return ValueError(
+        "the distance of some pair is NaN; scale down features near float64's limit, "
+        "and check a step and finish of your own for 0 / 0 and the like"
+    )

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from metricknn.data.rows import read
-from metricknn.data.sparse import SparseRows, first_marked
+from metricknn.data.rows import Rows, read
+from metricknn.data.sparse import SparseRows
 
 
 class Domain(NamedTuple):
@@ -20,19 +20,18 @@ class Domain(NamedTuple):
     is_floor: bool = False
     """Whether every value from ``least`` up is inside."""
 
-    def check(self, block: np.ndarray | SparseRows, metric: str, name: str, first_row: int) -> None:
+    def check(self, block: Rows, metric: str, name: str, first_row: int) -> None:
         """Refuse a block of rows, naming the first value outside."""
-        if isinstance(block, SparseRows) and self is not NOT_NEGATIVE:  # the other rules depend on columns or zeros
-            block = read(block)
-        outside = self.outside(block.source.data if isinstance(block, SparseRows) else block)
+        if isinstance(block, SparseRows) and self is NOT_NEGATIVE:  # the other rules depend on columns or zeros
+            row = (block.source < 0).sum(axis=1).astype(bool).argmax()
+            first_row += row
+            block = block[row : row + 1]
+        block = read(block)
+        outside = self.outside(block)
         if not outside.any():
             return
-        if isinstance(block, SparseRows):
-            value, row, column = first_marked(block.source, outside)
-        else:
-            row, column = np.argwhere(outside)[0]
-            value = block[row, column]
-        where = f"{name} holds {value:g} at row {first_row + row}, column {column} (counted from 0)"
+        row, column = np.argwhere(outside)[0]
+        where = f"{name} holds {block[row, column]:g} at row {first_row + row}, column {column} (counted from 0)"
         raise ValueError(f"{metric} takes {self.rule}, but {where}; {self.remedy}")
 
 

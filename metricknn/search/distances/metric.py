@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from metricknn.data.rows import Mapped, Rows
-from metricknn.data.sparse import SparseRows
 from metricknn.data.statistics import column_mean
 from metricknn.data.validation import check_choice
 from metricknn.search.compiling.jit import Function
@@ -45,7 +44,8 @@ class Metric:
     """A distance with its settings, which are checked.
 
     Attributes:
-        name: One of `METRICS` or `ALIASES`, or ``custom`` or ``bregman`` for a user's own.
+        name: One of `METRICS` or `ALIASES`, or ``custom`` or ``bregman`` for a user's own. Under
+            ``precomputed``, each row is its distances to the references.
         p: Minkowski's exponent, above 0.
         matrix: Mahalanobis's M in ``sqrt((x - y) @ M @ (x - y))``; None for the references' inverse covariance.
         smoothing: The share of the references' mean value that a divergence adds to every feature.
@@ -62,7 +62,8 @@ class Metric:
         if isinstance(self.name, str):
             object.__setattr__(self, "name", ALIASES.get(self.name, self.name))
         if not (self.name in ("custom", "bregman") and len(self.functions) == 2):
-            check_choice("metric", self.name, METRICS)
+            if self.name != "precomputed":
+                check_choice("metric", self.name, METRICS)
             _check_owners(self.name, functions=self.functions or None)
         _check_owners(self.name, p=self.p, matrix=self.matrix, smoothing=self.smoothing)
         if self.name == "minkowski":
@@ -116,6 +117,18 @@ class Metric:
         if self.p is not None:
             return f"{self.name} p={self.p:g}"
         return self.name if self.smoothing in (None, 0.1) else f"{self.name} smoothing={self.smoothing:g}"
+
+    def too_few_neighbors(self, query: int, k: int) -> ValueError:
+        """The error for a query that has fewer than k references at a finite distance."""
+        if self.name == "precomputed":
+            return ValueError(
+                f"{k} neighbors per sample are required, but row {query} of the sparse distances has fewer; "
+                "build the graph with more neighbours, or ask for fewer"
+            )
+        return ValueError(
+            f"a {self.label} distance of query {query} is beyond float64's range; "
+            "scale the features down or normalise them"
+        )
 
     def fit(self, references: Rows) -> "FittedMetric":
         """Take from the references whatever statistics the metric needs."""
@@ -215,7 +228,7 @@ class FittedMetric:
         """The rows after what only Python can do to them: a user's convex function and its gradient."""
         return Mapped(rows, self._tangents, self.width(rows.shape[1])) if self.metric.name == "bregman" else rows
 
-    def check_range(self, block: np.ndarray | SparseRows, name: str, first_row: int) -> None:
+    def check_range(self, block: Rows, name: str, first_row: int) -> None:
         """Refuse values for which the metric is not defined."""
         for domain in self.domains:
             domain.check(block, self.metric.name, name, first_row)

@@ -4,7 +4,7 @@ The centre and scale come from a sample. A poor choice costs time only, since ev
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -31,7 +31,18 @@ class SideRounding(NamedTuple):
     scaling: np.ndarray
 
 
+class Packed(NamedTuple):
+    """Rounded rows in a kernel's layout, with what `rounding` measured and the largest errors of runs of rows."""
+
+    values: Any
+    errors: Any
+    terms: Any
+    worst: Any
+
+
 class RoundingPlan(NamedTuple):
+    """How both sides are rounded for one format, and how the kernel's totals then become distances."""
+
     format: Format
     features: int
     queries: SideRounding

@@ -3,7 +3,7 @@
 import numpy as np
 
 from metricknn.search.distances.metric import Metric
-from metricknn.search.reducers.stream import Slab
+from metricknn.search.slabs import Slab
 
 SCALE_RANK = 10
 """The neighbour whose distance sets the scale around a row. A row with this many near copies seems to have none."""
@@ -33,7 +33,7 @@ class CopyFinder:
 
     def add(self, slab: Slab) -> None:
         for kept, rank in ((self.nearest, 1), (self._inner, self._inner_rank), (self._scale, self.rank)):
-            kept[slab.span] = slab.device.column(slab.neighbors.distances, rank - 1)
+            kept[slab.span] = slab.distances_at(rank - 1)
 
     def radii(self, false_alarms: float) -> np.ndarray:
         """For each query, the distance within which a reference is a copy of it.

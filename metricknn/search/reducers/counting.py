@@ -9,9 +9,9 @@ import numpy as np
 from metricknn.data.labels import Labels
 from metricknn.search.cpu.voting import count_flips
 from metricknn.search.cpu.workers import Workers
-from metricknn.search.reducers.stream import Slab, first_neighbors
+from metricknn.search.reducers.stream import first_neighbors
 from metricknn.search.reducers.weighted import WeightedNeighbors
-from metricknn.search.shards.shard import Neighbors
+from metricknn.search.slabs import Neighbors, Slab
 
 FlipsShape = tuple[int, int, int]
 """The shape of a table of flips, whose last axis is K; see `flip_counter`."""
@@ -43,10 +43,10 @@ class HostCount:
 
     def add(self, slab: Slab, truth: np.ndarray) -> None:
         k_max = self._flips.shape[2]
-        distances, indices = first_neighbors(slab.on_host, k_max)
+        neighbors = first_neighbors(slab.on_host, k_max)
 
         def count(span: slice) -> None:
-            winners = self._weigh(Neighbors(distances[span], indices[span])).winners(self._labels)
+            winners = self._weigh(neighbors.of(span)).winners(self._labels)
             with self._lock:
                 count_flips(winners, truth[span], self._flips)
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from metricknn.search.reducers.stream import Slab
+from metricknn.search.slabs import Slab
 
 
 class RetrievalScorer:

@@ -6,10 +6,11 @@ import numpy as np
 
 from metricknn.data.labels import Labels
 from metricknn.data.memory import require_memory
+from metricknn.data.validation import check_count
 from metricknn.search.engine import Engine
 from metricknn.search.reducers.counting import Count
-from metricknn.search.reducers.stream import Slab
 from metricknn.search.reducers.vote import Vote
+from metricknn.search.slabs import Slab
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +50,8 @@ class VoteCounter:
         per_class: bool = False,
         engine: Engine = Engine(),  # noqa: B008 (it is frozen)
     ) -> None:
+        if k is not None and check_count("k", k) > k_max:
+            raise ValueError(f"k is {k}, above k_max, which is {k_max}; raise `k_max`")
         classes = len(labels.classes) if per_class else 1
         what = f"a table of {classes:,} classes by {k_max:,} values of K"
         self._shape = (2 if per_class else 1, classes, k_max)
@@ -63,9 +66,9 @@ class VoteCounter:
 
     def add(self, slab: Slab) -> None:
         vote = self._vote
-        vote.check(slab.device.column(slab.neighbors.distances, 0))
+        vote.check(slab.distances_at(0))
         if self._count is None:
-            self._count = vote.weighting.count(vote, self._labels, self._shape, slab.device, self._threads)
+            self._count = vote.weighting.count(vote, self._labels, self._shape, slab, self._threads)
         truth = self._truth[slab.span]
         self._count.add(slab, truth)
         if self._k is not None:

@@ -14,7 +14,7 @@ from metricknn.search.cpu.voting import weights_of
 from metricknn.search.reducers.counting import Count, FlipsShape, HostCount
 from metricknn.search.reducers.vote_rule import INVERSE_DISTANCE, SOFTMAX, UNIFORM, ClassRule, VoteRule, WeightRule
 from metricknn.search.reducers.weighted import WeightedNeighbors
-from metricknn.search.shards.shard import Neighbors, Shard
+from metricknn.search.slabs import Neighbors, Slab
 
 TIES = ("first", "lowest")
 CLASS_WEIGHTS = ("balanced",)
@@ -86,8 +86,8 @@ class Weighting:
     def weigh(self, vote: Vote, neighbors: Neighbors) -> WeightedNeighbors:
         raise NotImplementedError
 
-    def count(self, vote: Vote, labels: Labels, shape: FlipsShape, device: type[Shard], threads: int | None) -> Count:
-        """What counts its right answers at every K, from slabs that lie on this device."""
+    def count(self, vote: Vote, labels: Labels, shape: FlipsShape, slab: Slab, threads: int | None) -> Count:
+        """What counts its right answers at every K, from slabs that lie where this one does."""
         return HostCount(vote.weigh, labels, shape, threads)
 
 
@@ -102,11 +102,11 @@ class _Formula(Weighting):
     def weigh(self, vote: Vote, neighbors: Neighbors) -> WeightedNeighbors:
         return WeightedNeighbors(neighbors, weights_of(neighbors.distances, self._weight_rule(vote)), vote.class_rule)
 
-    def count(self, vote: Vote, labels: Labels, shape: FlipsShape, device: type[Shard], threads: int | None) -> Count:
-        if device.count_votes is None:
-            return super().count(vote, labels, shape, device, threads)
+    def count(self, vote: Vote, labels: Labels, shape: FlipsShape, slab: Slab, threads: int | None) -> Count:
+        if slab.count_votes is None:
+            return super().count(vote, labels, shape, slab, threads)
         rule = VoteRule(np.array(labels.codes, np.int32), self._weight_rule(vote), vote.class_rule(labels))
-        return device.count_votes(rule, shape)
+        return slab.count_votes(rule, shape)
 
     def _weight_rule(self, vote: Vote) -> WeightRule:
         return WeightRule(self.formula, float(vote.temperature))

@@ -9,7 +9,7 @@ from metricknn.data.labels import Labels
 from metricknn.data.sparse import SparseMatrix
 from metricknn.search.cpu import voting
 from metricknn.search.reducers.vote_rule import ClassRule
-from metricknn.search.shards.shard import Neighbors
+from metricknn.search.slabs import Neighbors
 
 
 @dataclass(frozen=True, eq=False)

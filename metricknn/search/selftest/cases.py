@@ -1,21 +1,23 @@
 """The searches that the self-test runs. Each raises an error that says what was wrong."""
 
-from functools import cache, cached_property
+from functools import cached_property
 
 import numpy as np
 
 from metricknn.data.labels import Labels
 from metricknn.data.rows import Mapped, Rows, read
-from metricknn.search.cpu.shard import CpuShard
+from metricknn.search.cpu.device import cpu
+from metricknn.search.cpu.sweep_shard import SweepShard
 from metricknn.search.distances.metric import Metric
 from metricknn.search.engine import Engine
 from metricknn.search.precision.bounds import TOLERANCE
 from metricknn.search.precision.formats import Format
-from metricknn.search.reducers.stream import Slab
 from metricknn.search.reducers.tally import VoteCounter
 from metricknn.search.reducers.vote import Vote
 from metricknn.search.row_maps import LinearMap, Standardization, UnitNorm
-from metricknn.search.shards.shard import Log, Neighbors, Request, Shard
+from metricknn.search.shards.ladder import LadderShard
+from metricknn.search.shards.shard import Device, Log, ReferenceSet
+from metricknn.search.slabs import Neighbors, Request, Slab
 
 # Two rounds of references and two tiles of queries, with no size a multiple of anything.
 _REFERENCES = 1601
@@ -24,7 +26,7 @@ _FEATURES = 147
 _SMALL_K = 9
 _LARGE_K = 150
 _EXACT_RANKS = 64
-_ROOM = 1 << 28
+_SLAB_BYTES = 1 << 28
 
 
 class WrongAnswer(Exception):
@@ -44,26 +46,24 @@ def seeded_rows(metric: Metric, count: int) -> np.ndarray:
 class Cases:
     """Seeded rows with some copies, and their neighbours by the deciding score of every pair."""
 
-    def __init__(self, metric: Metric, kind: type[Shard]) -> None:
+    def __init__(self, metric: Metric, device: Device, kind: type[LadderShard]) -> None:
         rows = seeded_rows(metric, _REFERENCES + _QUERIES)
         rows[[5, 700, -1]] = rows[1500]
         self._references = rows[:_REFERENCES]
         self._queries = rows[_REFERENCES:]
         self._metric = metric.fit(self._references)
+        self._device = device
         self._kind = kind
 
     def check_format(self, format: Format) -> None:
-        kind = _limited_to(self._kind, format)
         for k in (_SMALL_K,) if format.is_coarse else (_SMALL_K, _LARGE_K):
-            found = self._search(kind, self._references, self._queries, k)
-            _compare(Neighbors(*map(kind.to_host, found)), self._expected)
+            compare(self._search(format, self._references, self._queries, k).on_host, self._expected)
 
     def check_votes(self, format: Format) -> None:
         labels = Labels.encode(np.arange(_REFERENCES) % 7)
         truth = np.arange(_QUERIES, dtype=np.int32) % 7
         vote = Vote() if self._metric.metric.is_signed else Vote("distance")
-        found = self._search(_limited_to(self._kind, format), self._references, self._queries, _LARGE_K)
-        slab = Slab(slice(0, _QUERIES), found, self._kind)
+        slab = self._search(format, self._references, self._queries, _LARGE_K)
         elected = vote.weigh(slab.on_host).winners(labels)
         counter = VoteCounter(labels, truth, vote, _LARGE_K, _SMALL_K)
         counter.add(slab)
@@ -79,34 +79,34 @@ class Cases:
         rows: Rows = Mapped(self._references[:200], UnitNorm(2.0), _FEATURES)
         rows = Mapped(rows, Standardization(*rng.random((2, _FEATURES)) + 0.5), _FEATURES)
         rows = Mapped(rows, LinearMap(rng.normal(size=(37, _FEATURES)), rng.random(_FEATURES)), 37)
-        found = self._search(_limited_to(self._kind, format), rows, read(rows, slice(0, _QUERIES)), 1)
-        if self._kind.to_host(found.distances).any():
+        found = self._search(format, rows, read(rows, slice(0, _QUERIES)), 1)
+        if found.distances_at(0).any():
             raise WrongAnswer("transformed rows differ from the CPU's")
 
     @cached_property
     def _expected(self) -> Neighbors:
         """With every reference listed exactly, no bound can have ruled one out."""
-        return self._search(CpuShard, self._references, self._queries, _REFERENCES, _REFERENCES)
+        shard = self._shard(SweepShard, cpu(Engine()), self._references)
+        return _only_slab(shard, self._queries, _REFERENCES, _REFERENCES).on_host
 
-    def _search(
-        self, kind: type[Shard], references: Rows, queries: Rows, k: int, exact_ranks: int = _EXACT_RANKS
-    ) -> Neighbors:
-        count = references.shape[0]
-        shard = kind(references, slice(0, count), self._metric, Engine(), _ROOM, Log())
-        # Most queries share a group with a fifth of the references, though none with its own row.
-        request = Request(k, exact_ranks, np.arange(_QUERIES) % 5 + 1, np.arange(count) % 5)
-        [(_, found)] = shard.search(queries, slice(0, _QUERIES), request, lambda done: None)
-        return found
+    def _search(self, format: Format, references: Rows, queries: Rows, k: int) -> Slab:
+        shard = self._shard(self._kind, self._device, references)
+        shard.only_format = format
+        return _only_slab(shard, queries, k, min(k, _EXACT_RANKS))
 
-
-@cache
-def _limited_to(kind: type[Shard], format: Format) -> type[Shard]:
-    """A kind of shard that has no other format to fall back on."""
-    members = {"_formats": lambda self, k: [format], "_fast_formats": lambda self: frozenset()}
-    return type(kind.__name__, (kind,), members)
+    def _shard(self, kind: type[LadderShard], device: Device, rows: Rows) -> LadderShard:
+        return kind(ReferenceSet(rows, self._metric, Engine(), Log()), slice(0, rows.shape[0]), device, _SLAB_BYTES)
 
 
-def _compare(found: Neighbors, expected: Neighbors) -> None:
+def _only_slab(shard: LadderShard, queries: Rows, k: int, exact_ranks: int) -> Slab:
+    # Most queries share a group with a fifth of the references, though none with its own row.
+    request = Request.exact(k, np.arange(_QUERIES) % 5 + 1, np.arange(shard.count) % 5)
+    [slab] = shard.search(queries, slice(0, _QUERIES), request._replace(exact_ranks=exact_ranks), lambda done: None)
+    return slab
+
+
+def compare(found: Neighbors, expected: Neighbors) -> None:
+    """Raise `WrongAnswer` unless the lists keep the promise of exactness."""
     k = found.indices.shape[1]
     exact = slice(0, min(k, _EXACT_RANKS))
     is_wrong = (found.indices[:, exact] != expected.indices[:, exact]).any(axis=1)

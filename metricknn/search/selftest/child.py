@@ -4,35 +4,38 @@ import json
 import sys
 
 from metricknn.search.compiling import interpreting
+from metricknn.search.cpu.device import cpu
 from metricknn.search.cpu.sweep_shard import SweepShard
 from metricknn.search.cuda.faults import CardFull
 from metricknn.search.distances.metric import Metric
+from metricknn.search.engine import Engine
 from metricknn.search.precision.formats import Format
 from metricknn.search.selftest.cases import Cases
 from metricknn.search.selftest.verdict import FULL, REPORT
-from metricknn.search.shards.shard import Shard
+from metricknn.search.shards.ladder import LadderShard
+from metricknn.search.shards.shard import Device
 
 
 def main() -> None:
     job = json.loads(sys.argv[1])
     try:
-        kind = _kind(job["card"])
-        cases = Cases(Metric(job["metric"], job["p"]), kind)
+        place = _device_and_shard(job["card"])
+        cases = Cases(Metric(job["metric"], job["p"]), *place)
         _report("")
         for name, format in job["checks"]:
-            _report(_failure(cases, Cases(Metric("euclidean"), kind), name, Format[format]))
+            _report(_failure(cases, Cases(Metric("euclidean"), *place), name, Format[format]))
     except CardFull:
         _report(FULL)
 
 
-def _kind(card_number: int | None) -> type[Shard]:
+def _device_and_shard(card_number: int | None) -> tuple[Device, type[LadderShard]]:
     if card_number is None:
         interpreting.LONGEST_JOB = -1  # the kernels are to be tested, so no job may do without them
-        return SweepShard
-    from metricknn.search.cuda.card import card_numbered
-    from metricknn.search.cuda.shard import shard_on
+        return cpu(Engine()), SweepShard
+    from metricknn.search.cuda.card import Gpu, card_numbered
+    from metricknn.search.cuda.shard import CudaShard
 
-    return shard_on(card_numbered(card_number), frozenset())
+    return Gpu("GPU", frozenset(), card_numbered(card_number)), CudaShard
 
 
 def _failure(cases: Cases, euclidean_cases: Cases, name: str, format: Format) -> str:

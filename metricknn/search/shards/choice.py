@@ -3,23 +3,22 @@
 import sys
 import threading
 import warnings
-from collections.abc import Callable, Iterator
-from functools import cache, partial
+from collections.abc import Iterator
+from functools import cache
 from typing import Any
-
-import numpy as np
 
 from metricknn.data.arrays import on_gpu
 from metricknn.data.limits import cores
 from metricknn.data.rows import Rows, View
-from metricknn.search import direct
+from metricknn.search.cpu.device import cpu
 from metricknn.search.cpu.shard import CpuShard
 from metricknn.search.cuda import probe
-from metricknn.search.cuda.faults import CardFault, CardFull
-from metricknn.search.distances.metric import FittedMetric
-from metricknn.search.engine import Engine
+from metricknn.search.cuda.faults import CardFault
+from metricknn.search.direct import kind_for
+from metricknn.search.direct.bits import BitShard, are_bits
 from metricknn.search.shards.local import LocalSearch
-from metricknn.search.shards.shard import Log, Neighbors, Request, Shard
+from metricknn.search.shards.shard import ReferenceSet
+from metricknn.search.slabs import Advance, Request, Slab
 
 # Work is counted in pairs times features, for each CPU thread.
 _PAIR_COST = 64  # selecting costs a pair about as much as this many more features
@@ -30,46 +29,37 @@ _LEAST_FREE = 1 << 27
 _work_so_far = 0.0
 
 
-def device_of(found: Neighbors) -> type[Shard]:
-    """The kind of shard on whose device a slab of neighbours lies."""
-    distances: Any = found.distances
-    return CpuShard if isinstance(distances, np.ndarray) else distances.found.kind
-
-
 class DeviceChoice:
     """A search on the CPU or on a card. Once a card has been used, it holds the references and keeps the work."""
 
-    def __init__(self, references: Rows, metric: FittedMetric, engine: Engine, log: Log) -> None:
-        self._references = references
-        self._metric = metric
-        self._engine = engine
-        self._search_on = partial(LocalSearch, references, metric, engine, log)
+    def __init__(self, references: ReferenceSet) -> None:
+        rows, metric, engine, _ = self._references = references
         self._lock = threading.Lock()
         self._card: Any = None
         self._on_card: LocalSearch | None = None
-        direct_kind = direct.kind_for(references, metric, engine)
         self._is_required = engine.backend == "cuda"
-        self._may_use_card = self._is_required or (engine.backend == "auto" and not (direct_kind or probe.SIMULATED))
         if self._is_required and (obstacle := probe.obstacle()):
             raise ValueError(f"the cuda backend cannot run: {obstacle.reason}; use `backend='cpu'`")
+        kind = kind_for(references)
+        if not (kind or self._is_required or on_gpu(rows)) and are_bits(rows, metric.metric.name):
+            kind = BitShard
+        self._may_use_card = self._is_required or (engine.backend == "auto" and not (kind or probe.SIMULATED))
         # A caller who uses CUDA has chosen a card in this thread, and may search from another.
-        if self._may_use_card and ("numba.cuda" in sys.modules or _lies_on_gpu(references)) and not probe.obstacle():
+        if self._may_use_card and ("numba.cuda" in sys.modules or _lies_on_gpu(rows)) and not probe.obstacle():
             self._card = _current_card()
-        self.on_host = None if self._is_required else self._search_on(direct_kind or CpuShard)
+        self._on_host = None if self._is_required else LocalSearch(references, cpu(engine), kind or CpuShard)
 
     @property
-    def device(self) -> str:
-        """Where the last search ran."""
-        search = self._on_card or self.on_host
-        return search.device if search else self._card.label
+    def label(self) -> str:
+        """The device on which the last search ran."""
+        search = self._on_card or self._on_host
+        return search.device.label if search else self._card.label
 
-    def search(
-        self, queries: Rows | None, request: Request, advance: Callable[[float], None]
-    ) -> Iterator[tuple[int, Neighbors]]:
+    def slabs(self, queries: Rows | None, request: Request, advance: Advance) -> Iterator[Slab]:
         has_begun = False
         try:
             if on_card := self._card_search(queries, request):
-                for slab in on_card.search(queries, request, advance):
+                for slab in on_card.slabs(queries, request, advance):
                     has_begun = True
                     yield slab
                 return
@@ -79,8 +69,8 @@ class DeviceChoice:
             self._on_card = None
             self._may_use_card = False
             _say_once(f"{fault.cause}, so the search runs on the CPU")
-        assert self.on_host is not None
-        yield from self.on_host.search(queries, request, advance)
+        assert self._on_host is not None
+        yield from self._on_host.slabs(queries, request, advance)
 
     def _card_search(self, queries: Rows | None, request: Request) -> LocalSearch | None:
         with self._lock:
@@ -90,10 +80,11 @@ class DeviceChoice:
 
     def _gains(self, queries: Rows | None, request: Request) -> bool:
         global _work_so_far
-        if _lies_on_gpu(self._references) or _lies_on_gpu(queries):
+        rows, _, engine, _ = self._references
+        if _lies_on_gpu(rows) or _lies_on_gpu(queries):
             return True
-        count, features = self._references.shape
-        work = len(request.query_groups) * count * (features + _PAIR_COST) / (self._engine.threads or cores())
+        count, features = rows.shape
+        work = len(request.query_groups) * count * (features + _PAIR_COST) / (engine.threads or cores())
         if work < _LEAST_WORK:
             return False
         _work_so_far += work
@@ -105,12 +96,10 @@ class DeviceChoice:
                 raise CardFault(obstacle.reason)
             self._may_use_card = False
             return None
-        from metricknn.search.cuda.trust import trusted_shard
+        from metricknn.search.cuda.trust import search_on
 
-        card = self._card = self._card or _current_card()
-        if not self._is_required and card.free_memory() < _LEAST_FREE:
-            raise CardFull(card.name)
-        return self._search_on(trusted_shard(card, self._metric.metric))
+        self._card = self._card or _current_card()
+        return search_on(self._card, self._references, 0 if self._is_required else _LEAST_FREE)
 
 
 def _current_card() -> Any:

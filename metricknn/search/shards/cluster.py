@@ -3,7 +3,9 @@
 import math
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
+from copy import deepcopy
 from dataclasses import replace
 from functools import partial
 from itertools import islice
@@ -14,17 +16,22 @@ import numpy as np
 from metricknn.data.extras import import_extra
 from metricknn.data.memory import budget
 from metricknn.data.rows import Rows
-from metricknn.data.sparse import stays_sparse, values_per_row
-from metricknn.search.direct import SparseShard, is_searched_sparse
+from metricknn.data.sparse import values_per_row
+from metricknn.search.direct import kind_for
 from metricknn.search.distances.metric import FittedMetric
 from metricknn.search.engine import Engine
-from metricknn.search.shards.choice import DeviceChoice, device_of
-from metricknn.search.shards.local import bytes_per_reference, even_spans
+from metricknn.search.reducers.stream import Collector
+from metricknn.search.shards.choice import DeviceChoice
+from metricknn.search.shards.ladder import LadderShard
+from metricknn.search.shards.local import even_spans
 from metricknn.search.shards.merge import merge
-from metricknn.search.shards.shard import Log, Neighbors, Request
+from metricknn.search.shards.shard import Log, ReferenceSet
 from metricknn.search.shards.shipping import Shipper
+from metricknn.search.slabs import Advance, Neighbors, Request, Slab
 
 _WAIT_SECONDS = 5  # for the scheduler, and again for its first worker
+PATIENCE_SECONDS = 60
+"""How long a search waits for a new worker once all have gone. A worker that is restarted is back sooner."""
 _PIECE_BYTES = 1 << 26  # of queries or of neighbours in one message
 _LARGEST_SHARD = 1 << 30
 _WORKER_SHARE = 0.25  # of a worker's memory for one shard; it may hold a second while it fetches a third
@@ -35,7 +42,7 @@ def connect(scheduler: Any) -> Iterator[Any]:
     """The caller's Dask client as it is, or one for the address that is closed afterwards."""
     distributed = import_extra("distributed", "dask", "`scheduler`")
     if isinstance(scheduler, distributed.Client):
-        _await_workers(scheduler)
+        _await_workers(scheduler, _WAIT_SECONDS, "has no workers")
         yield scheduler
         return
     if not isinstance(scheduler, str):
@@ -48,15 +55,28 @@ def connect(scheduler: Any) -> Iterator[Any]:
             'start one with the command "dask scheduler", or check `scheduler`'
         ) from None
     with client:
-        _await_workers(client)
+        _await_workers(client, _WAIT_SECONDS, "has no workers")
         yield client
 
 
-def _await_workers(client: Any) -> None:
+def _await_workers(client: Any, seconds: float, trouble: str) -> None:
     try:
-        client.wait_for_workers(1, timeout=_WAIT_SECONDS)
+        client.wait_for_workers(1, timeout=seconds)
     except TimeoutError:
-        raise ValueError('the Dask scheduler has no workers; start some with "dask worker ADDRESS"') from None
+        raise ValueError(f'the Dask scheduler {trouble}; start some with "dask worker ADDRESS"') from None
+
+
+def _while_workers_last(client: Any, blocking: Callable[[], Any]) -> Any:
+    """The result of a call that waits for the workers, or an error once all have gone and none has come in time.
+
+    After that error, the caller must cancel what the call waits for.
+    """
+    waiter = ThreadPoolExecutor(1)
+    outcome = waiter.submit(blocking)
+    waiter.shutdown(wait=False)
+    while not wait([outcome], timeout=1).done:
+        _await_workers(client, PATIENCE_SECONDS, f"lost all its workers, and none came in {PATIENCE_SECONDS:g} s")
+    return outcome.result()
 
 
 def spread(
@@ -68,9 +88,11 @@ def spread(
         sent = shipper.send(shared)
         futures = {client.submit(_call, function, shipper.send(task), sent, pure=False): task for task in tasks}
         distributed = import_extra("distributed", "dask", "`scheduler`")
+        finished = distributed.as_completed(futures, loop=client.loop)
         try:
-            for future in distributed.as_completed(futures, loop=client.loop):
-                yield futures[future], future.result()
+            for _ in futures:
+                future = _while_workers_last(client, finished.__next__)
+                yield futures[future], _while_workers_last(client, future.result)
         finally:
             client.cancel(list(futures))
 
@@ -82,112 +104,105 @@ def _call(function: Callable[..., Any], task: Any, shared: tuple[Any, ...]) -> A
 class _Block(NamedTuple):
     """Some queries or references on a worker, and the number of the first among all."""
 
-    rows: np.ndarray
-    groups: np.ndarray
+    rows: Rows
     first: int
 
 
 class _Found(NamedTuple):
     neighbors: Neighbors
-    formats: dict[str, None]
+    routes: dict[str, None]
     devices: set[str]
 
 
 class ClusterSearch:
-    """Each task searches a piece of the queries in one shard of the references; the workers merge the lists.
+    """Each Dask task searches a piece of the queries in one shard of the references; the workers merge the lists.
 
     All data reaches the workers as tasks, so Dask can make again whatever a lost worker held.
     """
 
-    def __init__(self, references: Rows, metric: FittedMetric, engine: Engine, log: Log) -> None:
-        self.references = references
-        self.metric = metric
-        self.engine = engine
-        self.log = log
-        self.device = "Dask cluster"
+    def __init__(self, references: ReferenceSet) -> None:
+        self._rows, self._metric, self._engine, self._log = references
+        self._row_bytes = (kind_for(references) or LadderShard).bytes_per_row(self._rows, self._metric)
+        self.label = "Dask cluster"
 
-    def search(
-        self, queries: Rows | None, request: Request, advance: Callable[[float], None]
-    ) -> Iterator[tuple[int, Neighbors]]:
-        with connect(self.engine.scheduler) as client:
+    def slabs(self, queries: Rows | None, request: Request, advance: Advance) -> Iterator[Slab]:
+        with connect(self._engine.scheduler) as client:
             workers = list(client.scheduler_info(n_workers=-1)["workers"].values())
-            lists = self._submit(client, workers, self.references if queries is None else queries, request)
+            lists = self._submit(client, workers, self._rows if queries is None else queries, request)
             # Only a few pieces are under way at a time, so that finished lists do not pile up on the workers.
             pending = deque(islice(lists, 2 * _slots(workers)))
             devices: set[str] = set()
-            while pending:
-                start, future = pending.popleft()
-                with self.log.timing("search"):
-                    found = future.result()
-                    pending.extend(islice(lists, 1))
-                self.log.formats.update(found.formats)
-                devices |= found.devices
-                self.device = f"Dask cluster of {len(workers)} workers: {', '.join(sorted(devices))}"
-                advance(len(found.neighbors.indices))
-                yield start, found.neighbors
+            try:
+                while pending:
+                    start, future = pending[0]
+                    with self._log.timing("search"):
+                        found = _while_workers_last(client, future.result)
+                        pending.popleft()
+                        pending.extend(islice(lists, 1))
+                    self._log.routes.update(found.routes)
+                    devices |= found.devices
+                    self.label = f"Dask cluster of {len(workers)} workers: {', '.join(sorted(devices))}"
+                    advance(len(found.neighbors.indices))
+                    yield Slab(start, found.neighbors)
+            finally:
+                client.cancel([future for _, future in pending])
 
     def _submit(self, client: Any, workers: list[dict], queries: Rows, request: Request) -> Iterator[tuple[int, Any]]:
         """Start the search of each piece of the queries in turn, and give its first row and its future."""
         shipper = Shipper(client)
         submit = partial(client.submit, pure=False)
         # Dask runs a task on each of a worker's threads, so a task takes one.
-        engine = replace(self.engine, scheduler=None, threads=self.engine.threads or 1)
-        settings = shipper.send((self.metric, engine, request.k, request.exact_ranks))
-
-        def block(rows: Rows, groups: np.ndarray, span: slice) -> Any:
-            return submit(_Block, shipper.rows(rows, span), shipper.send(groups[span]), span.start)
-
-        shards = [block(self.references, request.reference_groups, span) for span in self._shards(workers)]
-        count = queries.shape[0]
-        rows_in_a_message = _PIECE_BYTES // max(16 * request.k, 8 * _values_sent(queries)) + 1
+        engine = replace(self._engine, scheduler=None, threads=self._engine.threads or 1)
+        settings = shipper.send((self._metric, engine))
+        shards = [
+            (submit(_Block, shipper.rows(self._rows, span), span.start), shipper.send(request.reference_groups[span]))
+            for span in self._shards(workers)
+        ]
+        count, width = queries.shape
+        values_sent = min(2 * math.ceil(values_per_row(queries)), width)  # a sparse value goes with its column
+        rows_in_a_message = _PIECE_BYTES // max(16 * request.k, 8 * values_sent) + 1
         rows_that_keep_all_busy = count * len(shards) // (2 * _slots(workers)) + 1
         for span in even_spans(count, min(rows_in_a_message, rows_that_keep_all_busy)):
-            piece = block(queries, request.query_groups, span)
-            lists = [submit(_search, piece, shard, settings) for shard in shards]
+            piece = submit(_Block, shipper.rows(queries, span), span.start)
+            asked = shipper.send(request.of(span)._replace(reference_groups=np.empty(0)))
+            lists = [submit(_search, piece, asked, *shard, settings) for shard in shards]
             while len(lists) > 1:
                 lists = [submit(_join, request.k, *lists[at : at + 2]) for at in range(0, len(lists), 2)]
             yield span.start, lists[0]
 
     def _shards(self, workers: list[dict]) -> list[slice]:
         """Spans of the references, each of which fits the smallest worker while all of its threads search."""
-        room = min((worker["memory_limit"] or budget(None)) / worker["nthreads"] for worker in workers)
-        if self.engine.memory is not None:
-            room = min(room, budget(self.engine.memory))
-        shard_bytes = int(min(_WORKER_SHARE * room, _LARGEST_SHARD))
-        row = bytes_per_reference(self.references, self.metric)
-        if is_searched_sparse(self.references, self.metric.metric, self.engine):
-            row = SparseShard.bytes_per_row(self.references)
-        most = shard_bytes // row + 1
-        return even_spans(self.references.shape[0], most)
-
-
-def _values_sent(rows: Rows) -> int:
-    return 2 * math.ceil(values_per_row(rows)) if stays_sparse(rows) else rows.shape[1]
+        memory = min((worker["memory_limit"] or budget(None)) / worker["nthreads"] for worker in workers)
+        if self._engine.memory is not None:
+            memory = min(memory, budget(self._engine.memory))
+        shard_bytes = int(min(_WORKER_SHARE * memory, _LARGEST_SHARD))
+        return even_spans(self._rows.shape[0], shard_bytes // self._row_bytes + 1)
 
 
 def _slots(workers: list[dict]) -> int:
     return sum(worker["nthreads"] for worker in workers)
 
 
-def _search(queries: _Block, references: _Block, settings: tuple[FittedMetric, Engine, int, int]) -> _Found:
-    metric, engine, k, exact_ranks = settings
+def _search(
+    queries: _Block, request: Request, references: _Block, groups: np.ndarray, settings: tuple[FittedMetric, Engine]
+) -> _Found:
+    metric, engine = settings
     log = Log()
     # The search checks these too, but would count the rows from the start of the block.
     metric.check_range(references.rows, "references", references.first)
     metric.check_range(queries.rows, "queries", queries.first)
-    local = DeviceChoice(references.rows, metric, engine, log)
-    request = Request(min(k, len(references.rows)), exact_ranks, np.array(queries.groups), np.array(references.groups))
-    distances = []
-    indices = []
-    for _, found in local.search(queries.rows, request, lambda done: None):
-        distances.append(device_of(found).to_host(found.distances))
-        indices.append(device_of(found).to_host(found.indices) + np.int64(references.first))
-    neighbors = Neighbors(np.concatenate(distances), np.concatenate(indices))
-    return _Found(neighbors, log.formats, {local.device})
+    local = DeviceChoice(ReferenceSet(references.rows, metric, engine, log))
+    # Arrays arrive read-only, for which the kernels would be compiled again.
+    request = deepcopy(request.among(groups))
+    collector = Collector(len(request.query_groups), request.k)
+    for slab in local.slabs(queries.rows, request, lambda done: None):
+        collector.add(slab)
+    distances, indices = collector.neighbors
+    return _Found(Neighbors(distances, indices + references.first), log.routes, {local.label})
 
 
 def _join(k: int, earlier: _Found, later: _Found | None = None) -> _Found:
     if later is None:
         return earlier
     neighbors = merge(earlier.neighbors, later.neighbors, k)
-    return _Found(neighbors, earlier.formats | later.formats, earlier.devices | later.devices)
+    return _Found(neighbors, earlier.routes | later.routes, earlier.devices | later.devices)

@@ -1,17 +1,39 @@
-"""Joining the neighbour lists of separate shards."""
+"""Joining the neighbour lists that were found in separate parts of the references."""
 
 import numpy as np
 
-from metricknn.search.shards.shard import Neighbors
+from metricknn.search.precision.bounds import TOLERANCE
+from metricknn.search.slabs import Neighbors, Request
 
 
-def merge(earlier: Neighbors, later: Neighbors, k: int) -> Neighbors:
-    """The k nearest of two lists, where every row of ``earlier`` has a lower number than every row of ``later``.
+class NearestSoFar:
+    """The ``lists`` of a request's queries, over all the parts of the references that they have met."""
 
-    A stable sort then gives ties to the lower row. The exact ranks stay exact, since in its own list an estimated
-    distance is strictly larger than every distance of an exact rank.
+    def __init__(self, request: Request, dtype: type = np.int64) -> None:
+        self._request = request
+        self.lists = Neighbors.none(len(request.query_groups), request.k, dtype)
+
+    @property
+    def request(self) -> Request:
+        """The request with the ceilings that the lists prove, which spare the next part most of its scoring."""
+        last = self.lists.distances[:, -1]
+        ceilings = last * (1 + np.copysign(TOLERANCE, last))  # a late rank's distance may be an estimate
+        return self._request._replace(ceilings=np.minimum(ceilings, self._request.ceilings))
+
+    def add(self, queries: np.ndarray, found: Neighbors) -> None:
+        """Let the lists of these queries hold the nearest of both."""
+        improved = found.distances[:, 0] <= self.lists.distances[queries, -1]
+        queries = queries[improved]
+        self.lists.put(queries, merge(self.lists.of(queries), found.of(improved), self._request.k))
+
+
+def merge(first: Neighbors, second: Neighbors, k: int) -> Neighbors:
+    """The k nearest of two lists. Equal distances go to the lower row.
+
+    The exact ranks stay exact, since in its own list an estimate is strictly larger than every exact rank's distance.
     """
-    distances = np.concatenate([earlier.distances, later.distances], axis=1)
-    indices = np.concatenate([earlier.indices, later.indices], axis=1)
-    order = np.argsort(distances, axis=1, kind="stable")[:, :k]
-    return Neighbors(np.take_along_axis(distances, order, axis=1), np.take_along_axis(indices, order, axis=1))
+    # Complex numbers sort by their real part and then by the other, and a stable sort merges sorted runs in one pass.
+    entries = np.hstack([first.distances, second.distances], dtype=complex)
+    entries.imag = np.hstack([first.indices, second.indices])
+    entries.sort(kind="stable")
+    return Neighbors(entries.real[:, :k].copy(), entries.imag[:, :k].astype(np.int64))

@@ -8,7 +8,7 @@ import numpy as np
 
 from metricknn.data.arrays import to_numpy
 from metricknn.data.rows import Mapped, Rows, Selected, View, read
-from metricknn.data.sparse import read_as_stored, stays_sparse
+from metricknn.data.sparse import is_sparse, read_as_stored
 from metricknn.data.validation import Checked, check_finite
 
 
@@ -32,7 +32,7 @@ class Shipper:
 
     def rows(self, rows: Rows, index: slice | np.ndarray) -> Any:
         """A future of ``read(rows, index)``. Normalising and projecting are left to the workers."""
-        if stays_sparse(rows):
+        if is_sparse(rows):
             return self.send(read_as_stored(rows, index))
         if isinstance(rows, Mapped):
             block = self.rows(rows.source, index)

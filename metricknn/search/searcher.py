@@ -1,0 +1,206 @@
+"""All that can be asked of a set of references, written once over the slabs that each kind of searcher supplies."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from metricknn.data.labels import Labels
+from metricknn.data.memory import require_memory
+from metricknn.data.rows import Rows, Selected
+from metricknn.data.sparse import SparseMatrix
+from metricknn.data.validation import check_count, check_rows
+from metricknn.progress import Progress, silent
+from metricknn.search.distances.metric import Metric
+from metricknn.search.engine import Engine
+from metricknn.search.radius import RadiusSearch, check_radius
+from metricknn.search.reducers.stream import Collector, Reducer
+from metricknn.search.reducers.tally import Tally, VoteCounter
+from metricknn.search.reducers.vote import Vote
+from metricknn.search.shards.shard import Log
+from metricknn.search.slabs import Advance, Neighbors, Request, Slab
+
+
+class Searcher(ABC):
+    """Exact search among fixed references. Any thread may search.
+
+    In each method, a query never meets a reference of its own group. ``queries=None`` searches the references among
+    themselves; without ``groups`` each row is then a group of its own, which is leave-one-out.
+    """
+
+    shape: tuple[int, ...]
+    """The references, and their features."""
+    metric: Metric
+    engine: Engine
+    _log: Log
+    _column_names: Sequence[str] | None = None
+
+    @abstractmethod
+    def slabs(self, queries: Rows | None, request: Request, advance: Advance) -> Iterator[Slab]:
+        """The neighbours of checked queries, in their order. A list may end in infinite distances."""
+
+    @abstractmethod
+    def _own_rows(self) -> Rows:
+        """The references, in the form of queries."""
+
+    def nearest(
+        self,
+        queries: Any = None,
+        *,
+        k: int,
+        groups: Any = None,
+        query_groups: Any = None,
+        exact_ranks: int | None = None,
+        progress: Progress = silent,
+    ) -> Neighbors:
+        """Each query's k nearest references. Equal distances go to the lower row."""
+        queries, request = self._request(queries, k, groups, query_groups, exact_ranks)
+        count = len(request.query_groups)
+        what = f"a result of {count:,} queries by {k:,} neighbours"
+        require_memory(16 * count * request.k, what, "lower `k`, or use Index.stream", self.engine.memory)
+        collector = Collector(count, k)
+        for slab in self._full_slabs(queries, request, progress):
+            collector.add(slab)
+        return collector.neighbors
+
+    def within(
+        self,
+        queries: Any = None,
+        *,
+        radius: float,
+        groups: Any = None,
+        query_groups: Any = None,
+        progress: Progress = silent,
+    ) -> SparseMatrix:
+        """The distances up to ``radius`` as a SciPy CSR array, shaped (queries, references); see `within`."""
+        radius = check_radius(radius, self.metric.is_signed)
+        queries, query_codes, codes = self._checked(queries, groups, query_groups)
+
+        def nearest(numbers: np.ndarray, k: int) -> Iterator[Slab]:
+            rows = queries
+            if len(numbers) < len(query_codes):
+                rows = Selected(self._own_rows() if queries is None else queries, numbers)
+            request = Request(k, k, query_codes[numbers], codes, np.full(len(numbers), radius))
+            return self.slabs(rows, request, lambda done: None)
+
+        return RadiusSearch(nearest, len(query_codes), len(codes), radius, self.engine.memory).run(progress)
+
+    def stream(
+        self,
+        queries: Any = None,
+        *,
+        k: int,
+        groups: Any = None,
+        query_groups: Any = None,
+        exact_ranks: int | None = None,
+        progress: Progress = silent,
+    ) -> Iterator[tuple[int, Neighbors]]:
+        """Each query's k nearest references, a slab of queries at a time, each with the number of its first query."""
+        for slab in self._full_slabs(*self._request(queries, k, groups, query_groups, exact_ranks), progress):
+            distances, indices = slab.on_host
+            yield slab.span.start, Neighbors(distances, indices.astype(np.int64, copy=False))
+
+    def reduce(
+        self,
+        reducers: Sequence[Reducer],
+        queries: Any = None,
+        *,
+        k: int,
+        groups: Any = None,
+        query_groups: Any = None,
+        exact_ranks: int | None = None,
+        progress: Progress = silent,
+    ) -> None:
+        """Feed one search to each of the reducers, a slab at a time, on the device where the neighbours lie."""
+        self._feed(reducers, *self._request(queries, k, groups, query_groups, exact_ranks), progress)
+
+    def tally(
+        self,
+        labels: Labels,
+        queries: Any = None,
+        truth: np.ndarray | None = None,
+        *,
+        k_max: int,
+        vote: Vote = Vote(),  # noqa: B008 (it is frozen)
+        k: int | None = None,
+        groups: Any = None,
+        query_groups: Any = None,
+        per_class: bool = False,
+        reducers: Sequence[Reducer] = (),
+        exact_ranks: int | None = None,
+        progress: Progress = silent,
+    ) -> Tally:
+        """Score every K up to ``k_max`` in one search, voting where the neighbours lie.
+
+        ``truth`` holds the queries' class codes. With ``k``, each query's verdict at that K is kept, and is exact.
+        Any other ``reducers`` are fed the same search.
+        """
+        queries, request = self._request(queries, k_max, groups, query_groups, exact_ranks, "k_max")
+        truth = np.asarray(labels.codes if queries is None else truth)
+        if len(labels.codes) != len(request.reference_groups) or truth.shape != request.query_groups.shape:
+            raise ValueError("tally needs one label for each reference and one class code for each query")
+        counter = VoteCounter(labels, truth, vote, k_max, k, per_class, self.engine)
+        request = request._replace(exact_ranks=max(request.exact_ranks, k or 1))
+        self._feed([counter, *reducers], queries, request, progress)
+        return counter.tally()
+
+    def _feed(self, reducers: Sequence[Reducer], queries: Rows | None, request: Request, progress: Progress) -> None:
+        for slab in self._full_slabs(queries, request, progress):
+            with self._log.timing("vote"):
+                for reducer in reducers:
+                    reducer.add(slab)
+
+    def _checked(self, queries: Any, groups: Any, query_groups: Any) -> tuple[Rows | None, np.ndarray, np.ndarray]:
+        """The checked queries, and their groups and the references' in one numbering."""
+        count, width = self.shape
+        if query_groups is not None and (queries is None or groups is None):
+            raise ValueError("`query_groups` needs queries, and the references' `groups`")
+        known = None if groups is None else Labels.encode(groups, "groups", rows=count)
+        if queries is None:
+            codes = np.arange(count) if known is None else known.codes.astype(np.int64)
+            return None, codes, codes
+        queries = check_rows(queries, "queries", width=width, names=self._column_names)
+        if known is None:
+            return queries, np.ones(queries.shape[0], np.int64), np.zeros(count, np.int64)
+        if query_groups is None:
+            raise ValueError("groups apply only to a search without queries, or to queries that have `query_groups`")
+        query_codes = known.codes_of(query_groups, "query_groups", rows=queries.shape[0])
+        return queries, query_codes.astype(np.int64), known.codes.astype(np.int64)
+
+    def _request(
+        self, queries: Any, k: int, groups: Any, query_groups: Any, exact_ranks: int | None, k_name: str = "k"
+    ) -> tuple[Rows | None, Request]:
+        """The checked queries, and what is asked for them."""
+        k = check_count(k_name, k)
+        exact_ranks = self.engine.exact_ranks if exact_ranks is None else check_count("exact_ranks", exact_ranks, 0)
+        queries, query_codes, codes = self._checked(queries, groups, query_groups)
+        most = len(codes) if groups is None and queries is not None else most_neighbors(codes, query_codes)
+        if k > most:
+            left_out = "a row itself" if groups is None else "the largest group"
+            without = f"without {left_out} " if most < len(codes) else ""
+            raise ValueError(f"{k_name} is {k}, but {without}there are only {most} references; lower `{k_name}`")
+        return queries, Request.exact(k, query_codes, codes)._replace(exact_ranks=min(exact_ranks or 1, k))
+
+    def _full_slabs(self, queries: Rows | None, request: Request, progress: Progress) -> Iterator[Slab]:
+        """The slabs of a search in which every query must find k neighbours."""
+        total = len(request.query_groups)
+        done = 0.0
+
+        def advance(more: float) -> None:
+            nonlocal done
+            done += more
+            progress("searching", min(round(done), total), total)
+
+        advance(0)
+        for slab in self.slabs(queries, request, advance):
+            is_short = np.isinf(slab.distances_at(request.k - 1))
+            if is_short.any():
+                raise self.metric.too_few_neighbors(slab.span.start + int(is_short.argmax()), request.k)
+            yield slab
+
+
+def most_neighbors(groups: np.ndarray, query_groups: np.ndarray) -> int:
+    """The references that every query is sure to have outside its own group. Both sides' groups are codes."""
+    sizes = np.bincount(groups, minlength=query_groups.max() + 1)
+    return len(groups) - int(sizes[query_groups].max())

@@ -1,0 +1,85 @@
+"""What a search is asked, and the slabs of neighbours in which it answers."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+Advance = Callable[[float], None]
+"""Is told how many more queries are done, which may be a fraction."""
+
+
+class Neighbors(NamedTuple):
+    """Each query's nearest references, nearest first. Both arrays are shaped (queries, k)."""
+
+    distances: np.ndarray
+    indices: np.ndarray
+
+    @classmethod
+    def none(cls, queries: int, k: int, dtype: type = np.int32) -> "Neighbors":
+        """Lists in which no place is taken yet. Such a place has an infinite distance."""
+        return cls(np.full((queries, k), np.inf), np.zeros((queries, k), dtype))
+
+    def of(self, queries: slice | np.ndarray) -> "Neighbors":
+        """The lists of some of the queries."""
+        return Neighbors(self.distances[queries], self.indices[queries])
+
+    def put(self, queries: slice | np.ndarray, lists: "Neighbors") -> None:
+        """Replace the lists of some of the queries."""
+        self.distances[queries], self.indices[queries] = lists
+
+
+class Request(NamedTuple):
+    """One search. Groups are codes, and a query never meets a reference of its own group."""
+
+    k: int
+    exact_ranks: int
+    """From 1 to k. Later ranks may hold estimates; see `bounds.TOLERANCE`."""
+    query_groups: np.ndarray
+    reference_groups: np.ndarray
+    ceilings: np.ndarray
+    """For each query, a distance beyond which references may be left out."""
+
+    @classmethod
+    def exact(cls, k: int, query_groups: np.ndarray, reference_groups: np.ndarray) -> "Request":
+        """A search in which every rank is exact, and which has no ceilings."""
+        return cls(k, k, query_groups, reference_groups, np.full(len(query_groups), np.inf))
+
+    @property
+    def has_groups(self) -> bool:
+        """Whether any query may share a group with a reference."""
+        return self.query_groups.min() <= self.reference_groups.max()
+
+    def of(self, queries: slice | np.ndarray) -> "Request":
+        """This search for some of the queries."""
+        return self._replace(query_groups=self.query_groups[queries], ceilings=self.ceilings[queries])
+
+    def among(self, reference_groups: np.ndarray) -> "Request":
+        """This search in a part of the references, which has these groups and may have fewer than k rows."""
+        k = min(self.k, len(reference_groups))
+        return Request(k, min(self.exact_ranks, k), self.query_groups, reference_groups, self.ceilings)
+
+
+class Slab:
+    """The neighbours of the queries ``span``, wherever they lie. They last until the next slab is made."""
+
+    count_votes: Any = None
+    """Where they lie on a GPU, this makes a `Count` that votes there."""
+
+    def __init__(self, start: int, neighbors: Any) -> None:
+        self.span = slice(start, start + len(neighbors.indices))
+        self.neighbors = neighbors
+
+    @staticmethod
+    def of(neighbors: Neighbors, start: int = 0) -> "Slab":
+        """A slab of NumPy arrays, whose first query has the number ``start``."""
+        return Slab(start, neighbors)
+
+    @property
+    def on_host(self) -> Neighbors:
+        """The neighbours as NumPy arrays, which are copied from a GPU only once."""
+        return self.neighbors
+
+    def distances_at(self, rank: int) -> np.ndarray:
+        """Each query's distance at one rank, counted from 0."""
+        return self.on_host.distances[:, rank]
