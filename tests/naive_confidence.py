@@ -18,7 +18,7 @@ def probabilities(table, labels, classes, depth, temperature, spread, adaptivity
     return np.array(rows)
 
 
-def remoteness(table, labels, longest_lead):
+def novelty(table, labels, longest_lead):
     """Each row's distance to its nearest reference, less half of its lead over any other class."""
     leads = [row[labels != labels[row.argmin()]].min() - row.min() for row in table]
     return table.min(axis=1) - np.minimum(leads, longest_lead) / 2

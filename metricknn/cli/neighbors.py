@@ -18,7 +18,7 @@ from metricknn.progress import Progress
 
 if TYPE_CHECKING:
     from metricknn.data.data import Data
-    from metricknn.scoring.search import Searcher
+    from metricknn.search import Searcher
 
 _DEFAULT_K = 10
 

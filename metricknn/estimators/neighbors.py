@@ -1,6 +1,5 @@
 """What the estimators that hold references share: fitting them, and scikit-learn's queries by count and by radius."""
 
-from collections.abc import Iterable
 from dataclasses import replace
 from itertools import pairwise
 from typing import Any
@@ -15,12 +14,13 @@ from sklearn.utils.validation import check_is_fitted, check_non_negative
 from metricknn.data.data import Data
 from metricknn.data.schema import Schema
 from metricknn.data.sparse import SparseMatrix
-from metricknn.data.validation import check_choice, check_count, check_rows
+from metricknn.data.validation import check_choice, check_count
 from metricknn.estimators.base import Estimator, validate_queries
 from metricknn.estimators.metrics import PairwiseRows, is_only_theirs, translate
-from metricknn.model import Model, Pipeline
-from metricknn.search import Engine, EngineOptions, Index, Neighbors, Vote
+from metricknn.model import Model
+from metricknn.search import Engine, EngineOptions, Metric, Neighbors, Vote
 from metricknn.search.radius import as_graph, cut_to
+from metricknn.transforms import Fitter
 from metricknn.transforms.names import parse_chain
 
 MODES = ("connectivity", "distance")
@@ -28,7 +28,7 @@ _ALGORITHMS = ("auto", "brute", "kd_tree", "ball_tree")
 
 
 class NeighborsEstimator(Estimator):
-    """Holds a `Model`; or a `Index`, where the distances are given or come from scikit-learn.
+    """Holds a `Model`. Where distances are given, or come from scikit-learn, they are that model's rows.
 
     Attributes:
         n_samples_fit_: The number of references.
@@ -41,31 +41,32 @@ class NeighborsEstimator(Estimator):
         """X has been validated. Rows without labels count as one class."""
         if self.n_neighbors is not None:  # radius queries need none
             check_count("n_neighbors", self.n_neighbors)
-        Engine(**self._engine)  # a bad setting is refused by `fit`, as in scikit-learn
         check_choice("algorithm", self.algorithm, _ALGORITHMS)
         self.n_samples_fit_ = X.shape[0]
         self.effective_metric_ = self.metric
         self.effective_metric_params_ = dict(self.metric_params or {})
-        self._references: Model | Index
         self._rows = X if is_only_theirs(self.metric) else None
         transforms = parse_chain(self.norm, self.pca)
-        if self._rows is not None or self.metric == "precomputed":
+        if self._takes_distances:
             if transforms:
                 raise ValueError(
                     f"`norm` and `pca` need one of metricknn's metrics, not {self.metric!r}; leave them out"
                 )
-            self._references = Index(self._as_queries(X), "precomputed")
-            return
-        settings = {"p": self.p, "matrix": self.matrix, "smoothing": self.smoothing}
-        scaling, metric = translate(self.metric, self.metric_params, self.pca or X.shape[1], **settings)
-        labels = np.zeros(X.shape[0], int) if labels is None else labels
-        names = tuple(self.feature_names_in_) if hasattr(self, "feature_names_in_") else None
-        self._references = Pipeline([*transforms, *scaling], metric, vote, k=1).fit(
-            Data.under(Schema(X.shape[1], names), X, "X"), labels, task=task
-        )
-        self.effective_metric_ = metric.name
-        if metric.p is not None:
-            self.effective_metric_params_["p"] = metric.p
+            metric = Metric("precomputed")
+        else:
+            settings = {"p": self.p, "matrix": self.matrix, "smoothing": self.smoothing}
+            scaling, metric = translate(self.metric, self.metric_params, self.pca or X.shape[1], **settings)
+            transforms += scaling
+            self.effective_metric_ = metric.name
+            if metric.p is not None:
+                self.effective_metric_params_["p"] = metric.p
+        rows = self._as_rows(X)
+        has_names = hasattr(self, "feature_names_in_") and not self._takes_distances
+        schema = Schema(rows.shape[1], tuple(self.feature_names_in_) if has_names else None)
+        data = Data.under(schema, rows, "X").labelled(np.zeros(X.shape[0], int) if labels is None else labels, task)
+        projection, _ = Fitter(data).fit(transforms)
+        self._model = Model.of(data, projection, metric, 1, vote or Vote())
+        self._model.segments.searcher(Engine(**self._engine))  # a bad setting is refused by `fit`, as in scikit-learn
 
     def kneighbors(
         self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
@@ -109,21 +110,7 @@ class NeighborsEstimator(Estimator):
     def _nearest(self, X: Any, n_neighbors: int | None) -> Neighbors:
         queries = self._queries(X)
         k = self._checked_k(n_neighbors, is_own=X is None)
-        references = self._references
-        if isinstance(references, Index):
-            return references.nearest(queries, k=k)
-        return replace(references, k=k).nearest(queries, **self._engine)
-
-    def _runs(self, X: Any) -> Iterable[Neighbors]:
-        """The ``n_neighbors`` nearest of one run of queries after another, so that all need not fit in memory."""
-        check_is_fitted(self)
-        references = self._references
-        if X is None or isinstance(references, Index):
-            return [self._nearest(X, None)]
-        k = self._checked_k()
-        queries = references.projection.view(check_rows(self._queries(X), "X"))
-        searcher = references.segments.searcher(Engine(**self._engine))
-        return (found for _, found in searcher.stream(queries, k=k, exact_ranks=k))
+        return replace(self._model, k=k).nearest(queries, **self._engine)
 
     def _within(self, X: Any, radius: Any, nearest_first: bool) -> SparseMatrix:
         queries = self._queries(X)
@@ -132,19 +119,16 @@ class NeighborsEstimator(Estimator):
         if radius is None:
             raise ValueError("a radius query needs a distance to look within; give `radius`")
         largest = np.max(radius) if np.ndim(radius) else radius
-        if isinstance(self._references, Index):
-            graph = self._references.within(queries, radius=largest)
-        else:
-            graph = self._references.within(queries, radius=largest, **self._engine)
+        graph = self._model.within(queries, radius=largest, **self._engine)
         if np.ndim(radius):
             graph = cut_to(graph, np.asarray(radius))
         return graph if nearest_first else graph.sorted_indices()
 
     def _queries(self, X: Any) -> Any:
         check_is_fitted(self)
-        return None if X is None else self._as_queries(validate_queries(self, X))
+        return None if X is None else self._as_rows(validate_queries(self, X))
 
-    def _as_queries(self, X: Any) -> Any:
+    def _as_rows(self, X: Any) -> Any:
         if self.metric == "precomputed":
             check_non_negative(X, "precomputed distance matrix")
         if self._rows is None:
@@ -157,6 +141,10 @@ class NeighborsEstimator(Estimator):
             own = ", and a row is not its own neighbour" if is_own else ""
             raise ValueError(f"n_neighbors is {k}, but n_samples = {self.n_samples_fit_}{own}; lower `n_neighbors`")
         return k
+
+    @property
+    def _takes_distances(self) -> bool:
+        return self._rows is not None or self.metric == "precomputed"
 
     @property
     def _engine(self) -> EngineOptions:

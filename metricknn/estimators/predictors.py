@@ -13,13 +13,12 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
 from metricknn.data.arrays import to_numpy
-from metricknn.data.labels import Labels
-from metricknn.data.rows import block_rows, spans
+from metricknn.data.tasks.classification import Classification
 from metricknn.data.validation import check_choice
 from metricknn.estimators.base import validate_input
 from metricknn.estimators.neighbors import NeighborsEstimator
 from metricknn.model import Model
-from metricknn.search import VOTES, Neighbors, Vote
+from metricknn.search import VOTES, Vote, WeightedNeighbors
 
 Weights = Callable[[np.ndarray], np.ndarray]
 
@@ -29,15 +28,22 @@ class _Predictor(MultiOutputMixin, NeighborsEstimator):
     def model_(self) -> Model:
         """The fitted `Model` at the present ``n_neighbors`` and vote. It can be saved."""
         check_is_fitted(self)
-        model = self._references
         has_own_weights = callable(self.weights) or isinstance(self._vote.class_weight, dict)
-        if not isinstance(model, Model) or has_own_weights or getattr(self, "outputs_2d_", False):
+        if self._takes_distances or has_own_weights or getattr(self, "outputs_2d_", False):
             raise AttributeError(
                 "there is no model_ with precomputed distances, a metric of scikit-learn's, weights of your own "
                 "or several outputs of classes; pickle the estimator instead"
             )
-        k = self._checked_k()
+        return self._voting_model()
+
+    def _voting_model(self, *, is_own: bool = False) -> Model:
+        model = self._model
+        k = self._checked_k(is_own=is_own)
         return model if (k, self._vote) == (model.k, model.vote) else replace(model, vote=self._vote, k=k)
+
+    def _voters(self, X: Any) -> Iterator[WeightedNeighbors]:
+        queries = self._queries(X)
+        return self._voting_model(is_own=X is None).voters(queries, **self._engine)
 
     @property
     def _vote(self) -> Vote:
@@ -102,8 +108,8 @@ class KNNClassifier(ClassifierMixin, _Predictor):
             message = "A column-vector y was passed when a 1d array was expected. Change its shape with ravel()."
             warnings.warn(message, DataConversionWarning, stacklevel=2)
         outputs = y.reshape(len(y), -1).T
-        self._labels = [Labels.encode(output) for output in outputs]
-        self._fit_references(X, self._vote, outputs[0])
+        self._tasks = [Classification.read(output) for output in outputs]
+        self._fit_references(X, self._vote, self._tasks[0])
         self.outputs_2d_ = len(outputs) > 1
         classes = [np.unique(output) for output in outputs]
         self.classes_ = classes if self.outputs_2d_ else classes[0]
@@ -111,20 +117,16 @@ class KNNClassifier(ClassifierMixin, _Predictor):
 
     def predict(self, X: Any) -> np.ndarray:
         """Each row's label, shaped as y was. With X of None, each reference's by the others."""
-        runs = [
-            np.stack([labels.classes[table.argmax(axis=1)] for labels, table in zip(self._labels, tables, strict=True)])
-            for tables in self._shares(X)
-        ]
+        runs = [[task.predict(voters)[0] for task in self._tasks] for voters in self._voters(X)]
         predicted = np.concatenate(runs, axis=1)
         return predicted.T if self.outputs_2d_ else predicted[0]
 
     def predict_proba(self, X: Any) -> np.ndarray | list[np.ndarray]:
         """Each of ``classes_``' share of the vote, shaped (n, classes); for several outputs, a list of such tables."""
-        by_output = zip(*self._shares(X), strict=True)
-        tables = [
-            np.concatenate(runs)[:, np.argsort(labels.classes)]
-            for runs, labels in zip(by_output, self._labels, strict=True)
-        ]
+        runs = [[task.predict(voters)[1] for task in self._tasks] for voters in self._voters(X)]
+        # scikit-learn sorts "10" before "9", and we do not.
+        orders = [np.argsort(task.share_columns) for task in self._tasks]
+        tables = [np.concatenate(shares)[:, order] for order, *shares in zip(orders, *runs, strict=True)]
         return tables if self.outputs_2d_ else tables[0]
 
     def __sklearn_tags__(self) -> Tags:
@@ -135,15 +137,6 @@ class KNNClassifier(ClassifierMixin, _Predictor):
     @property
     def _vote(self) -> Vote:
         return Vote(self._vote_name, self.temperature, self.ties, self.class_weight)
-
-    def _shares(self, X: Any) -> Iterator[list[np.ndarray]]:
-        """For one run of queries after another, each output's shares by class code."""
-        for found in self._runs(X):
-            classes = sum(len(labels.classes) for labels in self._labels)
-            for span in spans(0, len(found.indices), block_rows(classes)):
-                run = Neighbors(found.distances[span], found.indices[span])
-                weighted = self._vote.weigh(run)
-                yield [weighted.shares(labels) for labels in self._labels]
 
 
 class KNNRegressor(RegressorMixin, _Predictor):
@@ -181,10 +174,9 @@ class KNNRegressor(RegressorMixin, _Predictor):
     def fit(self, X: Any, y: Any) -> Self:
         """Keep X, shaped (rows, features), as the references. y holds a number, or several, for each."""
         X, y = validate_input(self, X, y, multi_output=True, y_numeric=True)
-        self._values = to_numpy(y).astype(np.float64)
-        self._fit_references(X, self._vote, self._values, "regression")
+        self._fit_references(X, self._vote, to_numpy(y), "regression")
         return self
 
     def predict(self, X: Any) -> np.ndarray:
         """Each row's value, shaped as y was. With X of None, each reference's by the others."""
-        return np.concatenate([self._vote.weigh(run).means(self._values) for run in self._runs(X)])
+        return np.concatenate([self._model.data.task.predict(voters)[0] for voters in self._voters(X)])

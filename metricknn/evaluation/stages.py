@@ -20,8 +20,7 @@ from metricknn.progress import Progress, named
 from metricknn.scoring import Score, Space, read_searches, score_named
 from metricknn.scoring.retrieval import MAP_AT_R
 from metricknn.scoring.score import Ballot, check_vote
-from metricknn.search import Engine, Vote
-from metricknn.search.index import most_neighbors
+from metricknn.search import Engine, Vote, most_neighbors
 from metricknn.search.reducers.copies import CopyFinder
 from metricknn.transforms import Fitter, Projection
 

@@ -18,10 +18,9 @@ from metricknn.model import updates
 from metricknn.model.calibrating import Calibrator, own_judges
 from metricknn.model.calibration import Assessment, Calibration
 from metricknn.model.pipeline import Pipeline
-from metricknn.model.segments import Segment, Segments
 from metricknn.progress import Progress, silent
 from metricknn.scoring.score import check_vote
-from metricknn.search import Engine, EngineOptions, Metric, Neighbors, Vote
+from metricknn.search import Engine, EngineOptions, Metric, Neighbors, Segments, Vote, WeightedNeighbors
 from metricknn.search.distances.metric import FittedMetric
 from metricknn.search.reducers.stream import first_neighbors
 from metricknn.transforms import Projection
@@ -79,7 +78,7 @@ class Model:
         rows = projection.view(data.rows)
         fitted = metric.fit(rows) if isinstance(metric, Metric) else metric
         fitted.check_width(projection.dim)
-        return cls(data, projection, Segments((Segment(data.rows),), projection, fitted), k, vote, **more)
+        return cls(data, projection, Segments.of(data.rows, projection.view, fitted), k, vote, **more)
 
     def __repr__(self) -> str:
         rows, features = self.data.shape
@@ -87,7 +86,7 @@ class Model:
         return f"Model({rows:,} references, {features:,} features, {self.data.task.summary}; {name}, K={self.k})"
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"segments": Segments((Segment(self.references),), self.projection, self.segments.metric)}
+        return vars(self) | {"segments": Segments.of(self.references, self.projection.view, self.segments.metric)}
 
     @property
     def pipeline(self) -> Pipeline:
@@ -135,27 +134,31 @@ class Model:
         """Each of `classes`' share of the vote, shaped (n, classes). The largest is always the prediction's."""
         if not len(self.classes):
             raise ValueError("this model predicts numbers, which have no shares of a vote; use predict")
-        rows = self._projected(queries)
-        self._require_table(rows, 16, "use predict or stream", engine.get("memory"))
-        runs = self._runs(rows, self.k, Engine(**engine), progress)
-        return np.concatenate([self._predictions(run).shares for run in runs])
+        rows = self._with_room(queries, 16, "use predict or stream", engine.get("memory"))
+        return np.concatenate([run.shares for run in self.stream(rows, progress=progress, **engine)])
 
     def nearest(self, queries: Any = None, *, k: int | None = None, **engine: Unpack[EngineOptions]) -> Neighbors:
         """The ``k`` nearest references, or K of them. Without queries, each reference's nearest others."""
         settings = Engine(**engine)
         k = self.k if k is None else k
         exact_ranks = max(self.k, settings.exact_ranks)
-        return self.segments.nearest(self._projected(queries), k, exact_ranks, settings)
+        return self.segments.searcher(settings).nearest(self._projected(queries), k=k, exact_ranks=exact_ranks)
 
     def within(self, queries: Any = None, *, radius: float, **engine: Unpack[EngineOptions]) -> SparseMatrix:
         """The references up to ``radius`` away, as `metricknn.within` gives them."""
-        return self.segments.whole(Engine(**engine)).within(self._projected(queries), radius=radius)
+        return self.segments.searcher(Engine(**engine)).within(self._projected(queries), radius=radius)
 
     def stream(
         self, queries: Any, *, progress: Progress = silent, **engine: Unpack[EngineOptions]
     ) -> Iterator[Predictions]:
         """Predictions for one run of queries after another, so that neither need fit in memory."""
-        return map(self._predictions, self._runs(self._projected(queries), self.k, Engine(**engine), progress))
+        return map(self._predictions, self.voters(queries, progress=progress, **engine))
+
+    def voters(
+        self, queries: Any, *, progress: Progress = silent, **engine: Unpack[EngineOptions]
+    ) -> Iterator[WeightedNeighbors]:
+        """The K neighbours with their weights, for one run of queries after another."""
+        return map(self._weighed, self._runs(self._projected(queries), self.k, Engine(**engine), progress))
 
     def calibrate(
         self,
@@ -199,8 +202,7 @@ class Model:
         >>> seen.labels.tolist(), (seen.familiarity < 0.05).tolist()
         ([True, True], [False, True])
         """
-        rows = Data.under(self.data.schema, vector_as_row(queries), "queries")
-        self._require_table(rows.rows, 18, "use stream_assessed", engine.get("memory"))
+        rows = self._with_room(queries, 18, "use stream_assessed", engine.get("memory"))
         runs = [seen for _, seen in self.stream_assessed(rows, coverage=coverage, progress=progress, **engine)]
         return Assessment(*map(np.concatenate, zip(*runs, strict=True)))
 
@@ -222,7 +224,7 @@ class Model:
         least_share = np.inf if coverage is None else calibration.least_share(coverage)
         depth = max(self.k, min(calibration.depth, len(self.data)))
         runs = self._runs(self._projected(queries), depth, Engine(**engine), progress)
-        return ((self._predictions(run), calibration.assess(run, labels, least_share)) for run in runs)
+        return ((self._predictions(self._weighed(run)), calibration.assess(run, labels, least_share)) for run in runs)
 
     def add(self, rows: Any, labels: Any = None, *, ids: Any = None, groups: Any = None) -> "Model":
         """A copy of the model with more references, which may be of new classes. Nothing is fitted again.
@@ -287,19 +289,22 @@ class Model:
     def _projected(self, queries: Any) -> Any:
         return None if queries is None else self.projection.view(self.data.schema.align(vector_as_row(queries)))
 
-    def _predictions(self, neighbors: Neighbors) -> Predictions:
-        """What the first K of the neighbours say."""
-        first = first_neighbors(neighbors, self.k)
-        return Predictions(*self.data.task.predict(self.vote.weigh(first)), first)
+    def _weighed(self, neighbors: Neighbors) -> WeightedNeighbors:
+        return self.vote.weigh(first_neighbors(neighbors, self.k))
+
+    def _predictions(self, voters: WeightedNeighbors) -> Predictions:
+        return Predictions(*self.data.task.predict(voters), voters.neighbors)
 
     def _runs(self, queries: Rows, k: int, engine: Engine, progress: Progress) -> Iterator[Neighbors]:
         """The k exact neighbours of one run of projected queries after another. A run's table by class is one block."""
         size = block_rows(len(self.classes) or 1)
-        for _, slab in self.segments.stream(queries, k, k, engine, progress):
+        for _, slab in self.segments.searcher(engine).stream(queries, k=k, exact_ranks=k, progress=progress):
             for span in spans(0, len(slab.indices), size):
                 yield Neighbors(slab.distances[span], slab.indices[span])
 
-    def _require_table(self, queries: Rows, cell_bytes: int, remedy: str, memory: int | str | None) -> None:
-        count = queries.shape[0]
-        what = f"a table of {count:,} queries by {len(self.classes):,} classes"
-        require_memory(cell_bytes * count * len(self.classes), what, remedy, memory)
+    def _with_room(self, queries: Any, cell_bytes: int, remedy: str, memory: int | str | None) -> Data:
+        """The checked queries, if there is memory for a table of them by the classes."""
+        rows = Data.under(self.data.schema, vector_as_row(queries), "queries")
+        what = f"a table of {len(rows):,} queries by {len(self.classes):,} classes"
+        require_memory(cell_bytes * len(rows) * len(self.classes), what, remedy, memory)
+        return rows

@@ -45,6 +45,8 @@ class Pipeline:
     ) -> None:
         object.__setattr__(self, "transforms", _as_transforms(transforms))
         object.__setattr__(self, "metric", Metric.of(metric))
+        if self.metric.name == "precomputed":
+            raise ValueError("a pipeline measures rows; give precomputed distances to KNNClassifier or KNNRegressor")
         object.__setattr__(self, "vote", vote if isinstance(vote, Vote | None) else Vote(vote))
         object.__setattr__(self, "k", None if k is None else check_count("k", k))
 

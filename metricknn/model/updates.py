@@ -11,7 +11,7 @@ from metricknn.data.data import Data
 from metricknn.data.labels import Labels, appended, as_text
 from metricknn.data.rows import block_rows, spans
 from metricknn.data.sparse import read_as_stored, values_per_row
-from metricknn.model.segments import Segments
+from metricknn.search import Segments
 
 if TYPE_CHECKING:
     from metricknn.model.model import Model

@@ -12,11 +12,8 @@ from metricknn.data.rows import Rows, Selected
 from metricknn.data.split import Fold
 from metricknn.data.tasks import Task
 from metricknn.progress import Progress, silent
-from metricknn.search import Engine, Index, Metric, Neighbors, Reducer
-from metricknn.search.index import most_neighbors
+from metricknn.search import Engine, Index, Metric, Neighbors, Reducer, Searcher, most_neighbors
 from metricknn.search.reducers.stream import Collector
-
-Searcher = Index
 
 
 @dataclass(frozen=True, eq=False)

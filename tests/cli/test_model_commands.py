@@ -124,7 +124,7 @@ def test_calibrate_takes_labels_and_groups_from_files(model):
     np.savetxt("labels.txt", truth, "%d")
     np.savetxt("groups.txt", np.arange(150) // 5, "%d")
     run("calibrate", "model.npz", "rows.npy", "--labels", "labels.txt", "-o", "new.npz")
-    assert_array_equal(mk.load("new.npz").calibration.remoteness, model.calibrate(Q, truth).calibration.remoteness)
+    assert_array_equal(mk.load("new.npz").calibration.novelty, model.calibrate(Q, truth).calibration.novelty)
     assert "leave-one-group-out" in run("calibrate", "model.npz", "--groups", "groups.txt", "-o", "new.npz").stderr
 
 

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -10,8 +12,8 @@ def test_a_model_is_calibrated_updated_and_assessed_alike_on_each_device(backend
     labels = np.arange(len(rows)) % 2
     model = mk.Pipeline(k=3).fit(rows, labels).calibrate(backend=backend)
     expected = mk.Pipeline(k=3).fit(rows, labels).calibrate(backend="cpu", precision="float32")
-    assert_array_equal(model.calibration.remoteness, expected.calibration.remoteness)
-    afresh = mk.Pipeline(k=3).fit(rows[1:], labels[1:]).with_calibration(expected.calibration)
+    assert_array_equal(model.calibration.novelty, expected.calibration.novelty)
+    afresh = replace(mk.Pipeline(k=3).fit(rows[1:], labels[1:]), calibration=expected.calibration)
     seen = model.remove([0]).assess(queries, coverage=0.8, backend=backend)
     for found, right in zip(seen, afresh.assess(queries, coverage=0.8, backend="cpu"), strict=True):
         assert_allclose(found, right, rtol=1e-12)

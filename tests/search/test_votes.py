@@ -3,7 +3,6 @@ import tracemalloc
 import naive
 import numpy as np
 import pytest
-from scipy.sparse import csr_array
 
 import metricknn as mk
 from metricknn.data.labels import Labels
@@ -129,14 +128,14 @@ def test_a_function_and_factors_by_class_are_counted_as_any_vote_is(backend, siz
     assert shares(index.nearest(k=8), labels, vote) == pytest.approx(totals / totals.sum(axis=1, keepdims=True))
 
 
-def test_means_at_every_k_of_numbers_and_of_sparse_labels(rng):
+def test_means_at_every_k_of_numbers_and_of_marks(rng):
     found = mk.nearest(rng.normal(size=(40, 3)), k=6)
     weighted = Vote("distance").weigh(found)
     weights = 1 / found.distances[..., None]
     marks = rng.random((40, 5)) < 0.3
     numbers = rng.normal(size=(40, 2))
-    for given, dense in ((numbers, numbers), (marks, marks), (csr_array(marks), marks)):
-        expected = (weights * dense[found.indices]).cumsum(axis=1) / weights.cumsum(axis=1)
+    for given in (numbers, marks):
+        expected = (weights * given[found.indices]).cumsum(axis=1) / weights.cumsum(axis=1)
         assert np.stack(list(weighted.running_means(given)), axis=1) == pytest.approx(expected)
         assert weighted.means(given) == pytest.approx(expected[:, -1])
     assert np.array_equal(weighted.means(numbers[:, 0]), weighted.means(numbers)[:, 0])

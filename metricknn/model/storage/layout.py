@@ -3,6 +3,7 @@
 A key that a later release adds is left out where it is unused, so that earlier releases still open such files.
 """
 
+from collections.abc import Mapping
 from dataclasses import fields, is_dataclass
 from typing import Any
 
@@ -52,6 +53,8 @@ def model_tree(model: Model) -> Tree:
     """All of a model but its references."""
     if model.metric.custom:
         raise ValueError("a model with your own distance function cannot be saved; keep it in Python, or name a metric")
+    if callable(model.vote.name) or isinstance(model.vote.class_weight, Mapping):
+        raise ValueError("a model with your own weights cannot be saved; keep it in Python, or name a vote")
     data = model.data
     metric = model.metric
     fitted = model.segments.metric

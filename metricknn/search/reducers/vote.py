@@ -62,11 +62,6 @@ class Vote:
         if not self.weighting.takes_negative and (nearest < 0).any():
             raise ValueError(f"the vote {self.name!r} cannot weigh negative distances; choose uniform or softmax")
 
-    def check_task(self, task: str) -> None:
-        """Refuse class weights where a row has no one class."""
-        if self.class_weight is not None and task != "classification":
-            raise ValueError(f"`class_weight` needs one class a row, but the task is {task}; leave it out")
-
     def class_rule(self, labels: Labels) -> ClassRule:
         """Its tie rule and class weights for these labels."""
         classes = len(labels.classes)

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from metricknn.data.labels import Labels
-from metricknn.data.sparse import SparseMatrix
 from metricknn.search.cpu import voting
 from metricknn.search.reducers.vote_rule import ClassRule
 from metricknn.search.slabs import Neighbors
@@ -50,28 +49,24 @@ class WeightedNeighbors:
             shares[tied, winners[tied]] = np.nextafter(most[tied, 0], 2)
         return shares
 
-    def running_means(self, values: np.ndarray | SparseMatrix) -> Iterator[np.ndarray]:
-        """For K = 1, 2, ..., each query's weighted mean of its first K neighbours' values, as a dense array.
+    def running_means(self, values: np.ndarray) -> Iterator[np.ndarray]:
+        """For K = 1, 2, ..., each query's weighted mean of its first K neighbours' values.
 
-        ``values`` has a row for each reference: an array shaped (n,) or (n, outputs), or a CSR array of booleans.
+        ``values`` has a row for each reference, and is shaped (n,) or (n, outputs).
         """
         return ((sums.T / totals).T for sums, totals in self._running_sums(values))
 
-    def means(self, values: np.ndarray | SparseMatrix) -> np.ndarray:
+    def means(self, values: np.ndarray) -> np.ndarray:
         """Each query's weighted mean of all k neighbours' values: the last of `running_means`."""
         *_, (sums, totals) = self._running_sums(values)
         return (sums.T / totals).T
 
-    def _running_sums(self, values: np.ndarray | SparseMatrix) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    def _running_sums(self, values: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """The sums of the weighted values and of the weights. Each K changes the same two arrays."""
         sums = np.zeros((len(self.weights), *values.shape[1:]))
         totals = np.zeros(len(self.weights))
         for rows, weights in zip(self.neighbors.indices.T, self.weights.T, strict=True):
-            if isinstance(values, np.ndarray):
-                sums += (values[rows].T * weights).T
-            else:
-                queries, columns = values[rows].nonzero()
-                sums[queries, columns] += weights[queries]
+            sums += (values[rows].T * weights).T
             totals += weights
             yield sums, totals
 
