@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from metricknn.data.data import Data
+from metricknn.data.memory import require_memory
 from metricknn.data.units import Units
 from metricknn.data.validation import check_choice
 
@@ -170,10 +171,14 @@ def _by_splitter(splitter: Any, data: Data, units: Units) -> Split:
         given = splitter.split(np.empty((len(data), 1)), data.task.strata, data.group_codes)
         folds = []
         for teach, judge in given:
+            size = 8 * len(data) * (len(folds) + 1)
+            require_memory(size, "the folds of `cv`", 'take fewer, or `cv="loo"`, which is one search')
             teach = np.sort(teach[~np.isin(units.codes[teach], units.codes[judge])])
             if len(teach) and len(judge):
                 folds.append(Fold(teach, np.sort(judge), teach))
     if not folds:
         raise ValueError(f"no fold of `cv` has training rows outside its test rows' groups and copies: {splitter!r}")
+    if np.bincount(np.concatenate([fold.judge for fold in folds])).max() > 1:
+        units = Units(len(data), units.codes)  # a row that is judged several times is still one observation
     name = f"{len(folds)} folds of {getattr(splitter, 'title', type(splitter).__name__)}"
     return Split(name, units, folds)

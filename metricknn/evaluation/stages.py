@@ -200,7 +200,9 @@ class Evaluator:
 
 
 def _own_rows_name(judging: Judging, training: Data) -> str:
-    return "leave-one-out" if judging.judges is training else "held-out"
+    if len(judging.judges) < len(training):
+        return "held-out"
+    return "leave-one-out" if judging.name.startswith("leave-one") and len(judging.searches) == 1 else "cross-validated"
 
 
 def _calibrated(ballot: Ballot, result: Result) -> Ballot:

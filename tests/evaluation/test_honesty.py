@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.model_selection import GroupKFold, KFold, TimeSeriesSplit, cross_val_predict
+from sklearn.model_selection import GroupKFold, KFold, RepeatedKFold, TimeSeriesSplit, cross_val_predict
 from sklearn.neighbors import KNeighborsClassifier
 
 import metricknn as mk
@@ -227,3 +227,13 @@ def test_steps_after_a_learner_show_in_its_name_and_outlast_saving(tmp_path):
     replace(model, k=3).save(tmp_path / "model.npz")
     assert model.pipeline.name == mk.load(tmp_path / "model.npz").pipeline.name == "lda, norm zscore, then PCA 1"
     assert model.projection.matrix.shape == (2, 6)
+
+
+def test_a_row_that_a_splitter_judges_many_times_is_one_observation():
+    random = np.random.default_rng(0)
+    rows = random.normal(size=(400, 4))
+    labels = rows[:, 0] + random.normal(size=400) > 0
+    once, often = (mk.evaluate(rows, labels, k=9, cv=cv) for cv in (KFold(5), RepeatedKFold(random_state=0)))
+    widths = [result.scores["accuracy"].high - result.scores["accuracy"].low for result in (once, often)]
+    assert widths[1] > 0.8 * widths[0]
+    assert "cross-validated accuracy" in once.verdict

@@ -143,7 +143,7 @@ def test_classes_that_are_floats_get_none(values):
         (numbers(ROWS)[1:], {"task": "regression"}, "has 149 values"),
         (numbers(ROWS), {"task": "regression", "score": "macro-f1"}, "r2"),
         (numbers(ROWS), {"task": "regression", "retrieval": True}, "one class a row"),
-        (2 * marks(ROWS) - 1, {"task": "multilabel"}, "only 0 and 1"),
+        (2 * marks(ROWS), {"task": "multilabel"}, "only 0 and 1"),
         (0 * marks(ROWS), {"task": "multilabel"}, "no row of labels has a label"),
         (marks(ROWS), {}, 'task="multilabel"'),
     ],
