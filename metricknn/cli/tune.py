@@ -53,7 +53,7 @@ def command(
 
 
 def _read_with_text(data: dict[str, Any], engine: dict[str, Any]) -> "mk.Dataset":
-    """With any text columns on offer, unless a file of test rows lacks them."""
+    """The data with any text columns on offer, unless a file of test rows lacks them."""
     offering = data | {"categorical": data["categorical"] or "auto"}
     if data["test"] is None:
         return read_data(offering, engine)

@@ -29,7 +29,7 @@ def fingerprints(rows: Rows, column_step: int = 1) -> np.ndarray:
 
 
 def _sparse_fingerprints(rows: SparseMatrix, column_step: int) -> np.ndarray:
-    """The same hashes from the stored values alone, since a zero adds nothing to one."""
+    """The `fingerprints` of sparse rows from their stored values alone, since a zero adds nothing to one."""
     keys = _column_keys(rows.shape[1])[rows.indices]
     terms = np.where(rows.indices % column_step, 0, _mixed(rows.data, keys) * keys)
     running = np.insert(terms.cumsum(), 0, 0)

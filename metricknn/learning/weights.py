@@ -53,7 +53,7 @@ def embed(weights: Weights, inputs: Array) -> Array:
 
 
 def as_solution(weights: Weights) -> Solution:
-    """The same map in float64, on the host."""
+    """The weights' map in float64, on the host."""
     if not isinstance(weights, NetworkWeights):
         return Solution(np.array(weights, np.float64))
     layers = [np.array(layer, np.float64) for layer in weights.layers]
