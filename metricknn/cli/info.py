@@ -8,14 +8,8 @@ from metricknn import __version__
 from metricknn.cli.progress import show_progress
 from metricknn.cli.terminal import say
 
-_LIBRARIES = ("numpy", "scipy", "numba", "jax", "optax", "scikit-learn", "pandas")
-_EXTRAS = {
-    "numba-cuda": "cuda13",
-    "distributed": "dask",
-    "pyarrow": "formats",
-    "h5py": "formats",
-    "safetensors": "formats",
-}
+_LIBRARIES = ("numpy", "scipy", "numba", "jax", "optax", "scikit-learn", "pyarrow", "narwhals")
+_EXTRAS = ("numba-cuda", "distributed", "h5py", "openpyxl", "safetensors")
 
 
 @click.command("info")
@@ -51,5 +45,4 @@ def _version(library: str) -> str:
     try:
         return version(library)
     except PackageNotFoundError:
-        extra = f"[{_EXTRAS[library]}]" if library in _EXTRAS else ""
-        return f"not installed (pip install 'metricknn{extra}')"
+        return f"not installed (pip install {library})"

@@ -40,12 +40,12 @@ def readable(array: Any) -> Any:
 def to_numpy(array: Any) -> np.ndarray:
     """The values of an array from any library, on the host; a copy only where one is needed.
 
-    A value that is masked, or missing from a frame of numbers, becomes NaN or None.
+    A value that is masked becomes NaN or None.
     """
     if type(array) is np.ndarray and array.dtype.kind != "V" and array.dtype.isbuiltin != 2:
         return array
-    if is_frame(array):
-        return _frame_values(array)
+    if is_frame(array):  # it would answer below for any column's name
+        return np.asarray(array)
     array = readable(array)
     if _is_torch(array):
         return array.numpy(force=True)
@@ -70,30 +70,33 @@ def vector_as_row(rows: Any) -> Any:
     vector = to_numpy(rows)
     if np.ndim(vector[0]):  # a column whose cells are whole rows
         return rows
-    return rows.to_frame().T.infer_objects() if hasattr(rows, "to_frame") else vector[None]
+    return rows.to_frame().T.infer_objects() if hasattr(rows, "iloc") else vector[None]
 
 
 def is_frame(rows: Any) -> bool:
-    """Whether it is a pandas frame."""
-    return hasattr(type(rows), "iloc") and hasattr(type(rows), "columns")
+    """Whether it is a frame of pandas, Polars, Arrow or a like library."""
+    return hasattr(type(rows), "columns")
+
+
+def is_anndata(rows: Any) -> bool:
+    return hasattr(type(rows), "var_names")
+
+
+def schema_of(rows: Any) -> Any:
+    """The `Schema` of `Data`, and None for rows of any other kind."""
+    return rows.schema if hasattr(type(rows), "group_codes") else None
 
 
 def column_names(rows: Any) -> tuple[str, ...] | None:
-    """The names of a frame's columns; None for an array, or for a frame whose columns are not named in text."""
-    if hasattr(rows, "table_names") and not is_frame(rows):
-        return rows.table_names
-    named = is_frame(rows) and all(isinstance(name, str) for name in rows.columns)
-    return tuple(map(str, rows.columns)) if named else None
-
-
-def _frame_values(frame: Any) -> np.ndarray:
-    """Left to itself, pandas makes objects of nullable columns, and of booleans beside numbers."""
-    dtypes = {getattr(dtype, "numpy_dtype", getattr(dtype, "subtype", dtype)) for dtype in frame.dtypes}
-    if not all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes):
-        return frame.to_numpy()
-    if dtypes != set(frame.dtypes) and frame.isna().any(axis=None):
-        return frame.to_numpy(np.float64, na_value=np.nan)
-    return frame.to_numpy(np.result_type(np.bool_, *dtypes))
+    """The names of the columns of `Data`, a frame or an AnnData object; None unless all are named in text."""
+    if type(rows) is np.ndarray:
+        return None
+    if schema := schema_of(rows):
+        return schema.names
+    names = next(
+        (getattr(rows, key) for key in ("var_names", "column_names", "columns") if hasattr(type(rows), key)), ()
+    )
+    return tuple(map(str, names)) if len(names) and all(isinstance(name, str) for name in names) else None
 
 
 def _is_torch(array: Any) -> bool:

@@ -10,6 +10,11 @@ import numpy as np
 GAP = float(np.finfo(np.float64).min)
 """The code of a cell without a value. It is finite, so that rows with gaps are stored and compared as any others."""
 
+FILL_REMEDY = 'train with `missing="median"` to fill such gaps'
+
+_PADDED_CODES = 2**52
+_PADDED = re.compile(r"0\d")
+_DRESSED_NUMBER = re.compile(r"[^\w\[]{0,2}\d([\d.,'\s]*\d)?([^\w\s]{0,2}|\s\D{1,6}|[^\W\d]{1,3})")
 _NUMBER = re.compile(r"[+\-\u2212]?(\d+([.,]\d+|\.)?|\.\d+)([eE][+\-\u2212]?\d+)?|[+-]?(nan|inf)|true|false", re.I)
 _GROUPED = {
     ".": re.compile(r"[+-]?[1-9]\d{0,2}([, ']\d{3})+(\.\d*)?"),
@@ -17,7 +22,18 @@ _GROUPED = {
 }
 _TRUTHS = {"true": 1.0, "false": 0.0}
 _GAPS_AMONG_TEXT = ("", "?", "na", "n/a", "#n/a", "<na>", "nan", "null", "\\n")
-_GAPS_AMONG_NUMBERS = (*_GAPS_AMONG_TEXT, "none", "missing", "-", "\u2013", "\u2014", ".")
+GAPS_AMONG_NUMBERS = (*_GAPS_AMONG_TEXT, "none", "missing", "-", "\u2013", "\u2014", ".")
+
+
+def as_written(cell: str) -> str:
+    """A cell's text. An accent is the same whether it was saved as one character or two."""
+    return unicodedata.normalize("NFC", cell.strip())
+
+
+def text_array(texts: list[str]) -> np.ndarray:
+    """NumPy's text, which pads all to the longest; or objects, where that would waste much memory."""
+    padded = max(map(len, texts), default=0) * len(texts)
+    return np.array(texts, str if padded <= 2 * sum(map(len, texts)) + 64 * len(texts) else object)
 
 
 def is_number(cell: str) -> bool:
@@ -25,9 +41,18 @@ def is_number(cell: str) -> bool:
     return bool(_NUMBER.fullmatch(cell))
 
 
+def looks_numeric(cell: str) -> bool:
+    """Whether it is a number, perhaps with a unit, a currency, brackets or thousands marks."""
+    return is_number(cell) or bool(_DRESSED_NUMBER.fullmatch(cell))
+
+
+def has_fraction(cell: str) -> bool:
+    return parse_number(cell.replace(",", ".")) % 1 > 0
+
+
 def is_gap(cell: str) -> bool:
     """Whether it marks a missing value in a column of numbers."""
-    return cell.strip().lower() in _GAPS_AMONG_NUMBERS
+    return cell.strip().lower() in GAPS_AMONG_NUMBERS
 
 
 def parse_number(cell: str, decimal: str = ".", mark_is_certain: bool = False) -> float:
@@ -42,15 +67,22 @@ def parse_number(cell: str, decimal: str = ".", mark_is_certain: bool = False) -
         return _TRUTHS.get(text.lower(), nan)
 
 
-def category_code(cell: str) -> float:
+def category_code(cell: str, zeros_count: bool = True) -> float:
     """A number that stands for a category in any file or frame. Model files store it, so it must never change.
 
     It is a 48-bit hash of the text. A category that is a number is its own code, so ``3``, ``"3"`` and ``3.0`` are one.
+    If ``zeros_count``, a number with a leading zero is hashed, into a range of its own.
     """
-    text = unicodedata.normalize("NFC", cell.strip())
+    text = as_written(cell)
     if text.lower() in _GAPS_AMONG_TEXT or text == "None":
         return GAP
     number = parse_number(text)
-    if isfinite(number):
+    if isfinite(number) and not (zeros_count and _PADDED.match(text)):
         return number
-    return float(int.from_bytes(blake2b(text.encode(errors="surrogatepass"), digest_size=6).digest(), "little"))
+    hashed = int.from_bytes(blake2b(text.encode(errors="surrogatepass"), digest_size=6).digest(), "little")
+    return float(hashed + _PADDED_CODES * isfinite(number))
+
+
+def is_padded_code(codes: np.ndarray) -> np.ndarray:
+    """Which codes stand for numbers with a leading zero."""
+    return (codes >= _PADDED_CODES) & (codes < _PADDED_CODES + 2**48)

@@ -42,10 +42,14 @@ class Data:
         cls, rows: Any, name: str = "references", categorical: Categorical = False, missing: str | None = None
     ) -> "Data":
         """Check training rows of any kind. Messages call them ``name``."""
-        if isinstance(rows, Data):
-            return rows
         schema, checked = Schema.read(rows, name, categorical, missing)
-        return cls(checked, schema)
+        if not isinstance(rows, Data):
+            return cls(checked, schema)
+        return rows if schema is rows.schema else replace(rows, rows=checked, schema=schema)
+
+    def ready_for(self, others: Any, name: str = "queries") -> "Data":
+        """These rows with a way to fill gaps, if the ``others`` have any. It completes ``missing="auto"``."""
+        return Data.of(self, missing="median") if self.schema.finds_gaps_in(others, name) else self
 
     @classmethod
     def under(cls, schema: Schema, rows: Any, name: str) -> "Data":

@@ -1,13 +1,13 @@
 """Training rows and test rows, from the files that a user names.
 
 `load_dataset` reads what is to be scored or learned from, and splits it. `read_data` reads rows as they stand, for
-``neighbors``, ``predict``, ``transform``, ``update`` and ``calibrate``. Both give a `Dataset`. Side files are read by the
-functions that `metricknn.data.readers` exports.
+``neighbors``, ``predict``, ``transform``, ``update`` and ``calibrate``. Both give a `Dataset`. Side files are read by
+the functions that `metricknn.data.readers` exports.
 """
 
 import re
 import warnings
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -15,84 +15,20 @@ import numpy as np
 
 from metricknn.data.data import Data
 from metricknn.data.files import FilePath
-from metricknn.data.labels import Labels
-from metricknn.data.names import fold, listing
-from metricknn.data.readers import FileRows, ReadOptions, open_vector, read_table
+from metricknn.data.names import LABEL_NAMES, fold, listing
+from metricknn.data.readers import read_file
 from metricknn.data.readers.awa2 import SPLITS
-from metricknn.data.readers.options import FileOptions
-from metricknn.data.rows import Rows, Selected
-from metricknn.data.schema import Schema
-from metricknn.data.sparse import SparseRows
-from metricknn.data.tables import WIDEST_TABLE, ColumnTypes, TableRows
-from metricknn.data.tasks import read_targets as encode_targets
+from metricknn.data.readers.contents import Dataset, dataset_of
+from metricknn.data.readers.options import FileOptions, ReadOptions
+from metricknn.data.readers.vectors import Vector, open_vector
+from metricknn.data.sparse import is_sparse, read_as_stored
+from metricknn.data.tasks import Classification
+from metricknn.data.time_order import TimeOrder
 from metricknn.data.units import Units
 
+__all__ = ["Dataset", "load_dataset", "read_data"]
+
 _TEST_SIZE = 0.4
-
-
-@dataclass(frozen=True, eq=False)
-class Dataset:
-    """What was read.
-
-    Attributes:
-        name: The file's name, or ``digits``.
-        training: The rows; of a file that is split, its training part.
-        test: The test rows, with their columns, classes and groups aligned to ``training``; or None.
-        notes: How the files were understood, as sentences.
-        times: Under ``time_column``, each training row's time. They rise.
-        column_titles: What messages call each feature, for the narrow tables of which they may speak.
-    """
-
-    name: str
-    training: Data
-    test: Data | None = None
-    notes: tuple[str, ...] = ()
-    times: np.ndarray | None = None
-    column_titles: tuple[str, ...] = ()
-
-    @property
-    def summary(self) -> str:
-        rows, features = self.training.shape
-        if self.training.labels is None:
-            return f"{self.name}: {rows:,} rows, {features:,} features, no labels"
-        test = "no" if self.test is None else f"{len(self.test):,}"
-        return f"{self.name}: {rows:,} training rows, {test} test rows, {features:,} features, {self.training.task.summary}"
-
-    references = property(lambda self: _rows(self.training))
-    queries = property(lambda self: self.test and _rows(self.test))
-    labels = property(lambda self: self.training.labels and self.training.labels.values)
-    query_labels = property(lambda self: self.test and self.test.labels and self.test.labels.values)
-    groups = property(lambda self: self.training.group_codes)
-    query_groups = property(lambda self: self.test and self.test.group_codes)
-    ids = property(lambda self: self.training.ids)
-    query_ids = property(lambda self: self.test and self.test.ids)
-    feature_names = property(lambda self: self.training.schema.names)
-
-
-def _rows(data: Data) -> Any:
-    return Data(data.rows, data.schema) if data.schema.is_coded else data.rows
-
-
-def read_data(
-    path: FilePath,
-    *,
-    like: Data | None = None,
-    labels: FilePath | None = None,
-    need_labels: bool = False,
-    groups: FilePath | None = None,
-    **layout: Unpack[FileOptions],
-) -> Dataset:
-    """A file's rows as they stand: nothing is held out, and labels and ids are read only if they are asked for.
-
-    With ``like``, ``training`` holds the rows (of a split file, its test part), aligned to ``like``.
-    """
-    options = ReadOptions(**layout)
-    if like is not None:
-        schema = like.schema
-        types = ColumnTypes(schema.text, schema.missing) if schema.is_coded else None
-        options = replace(options, task=like.labels and like.labels.name).for_queries(schema.width, schema.names, types)
-    table = read_labelled(path, labels, options) if need_labels or labels else read_table(path, options)
-    return _dataset(Path(path).name, _with_groups(table, groups, options) if groups else table, options.task, like)
 
 
 def load_dataset(
@@ -111,129 +47,144 @@ def load_dataset(
     """Read features and labels as the command line does. Without a path, scikit-learn's digits.
 
     Args:
-        path: A file of any supported format, or AwA2's folder.
+        path: A file of any supported format, or a folder of Parquet parts or of AwA2.
         labels: A file of labels, where ``path`` does not hold them.
         test: A file of test rows, with ``test_labels`` if it does not hold theirs.
-        test_size: Where the files give no test rows, the share of each class to hold out: 0.4, or 0 for none.
+        test_size: Where the files give no test rows, the share to hold out: 0.4, or 0 for none.
         split: With False, no rows are held out, and only test rows that the files give are kept.
-        need_labels: With False, labels and identifiers are read if the file names them as such. Without labels, each
-            row is labelled with its own name.
+        need_labels: With False, labels and identifiers are read only if the file names them as such.
         groups: A file, or a column or array of ``path``, whose groups the split keeps whole.
         seed: Seeds the split.
-        layout: The fields of `ReadOptions`, such as ``label_column``, ``id_column`` and ``memory``.
+        layout: The fields of `ReadOptions`, such as ``label_column``, ``id_column``, ``time_column`` and ``memory``.
     """
     if test_size is not None and not 0 <= test_size < 1:
         raise ValueError(f"`test_size` must be at least 0 and below 1, but is {test_size}")
-    options = ReadOptions(**layout, by_name=not need_labels)
+    options = ReadOptions(**layout, labelled=need_labels, by_name=not need_labels, group_column=_column(groups))
     if path and test and Path(test).name == SPLITS and Path(test).resolve().parent == Path(path).resolve().parent:
         path = test  # that file picks the training rows too
         test = None
-    if groups and not Path(groups).is_file():
-        options = replace(options, group_column=str(groups))
-    if path is None:
-        table = _digits(labels, options)
-    elif need_labels or labels or options.label_column:
-        table = read_labelled(path, labels, options)
-    else:
-        table = read_table(path, options)
-    if table.labels is None:
+    found = _digits(labels, options) if path is None else _read(path, labels, options)
+    if found.training.labels is None:
         if test:
             raise ValueError("`test` rows are scored by labels, but the data has none; give `labels`, or no `test`")
-        return _unlabelled(Path(str(path)).resolve().name, table, groups, options)
-    table = _with_test(table, test, test_labels, options)
-    if groups and not options.group_column:
-        table = _with_groups(table, groups, options)
-    if options.has_classes:
-        _warn_of_near_twins(table)
-    if test_size == 0:
-        table = replace(table, test=None)
-    elif table.test is None and split:
-        table = _split(table, test_size or _TEST_SIZE, seed, options)
-    elif test_size and table.test:
+        return _with_groups(replace(found, test=None), groups, options)
+    found = _with_groups(_with_test(found, test, test_labels, options), groups, options)
+    if test_size and found.test:
         warnings.warn("the files give the test rows, so `test_size` is not used", stacklevel=2)
-    return _dataset("digits" if path is None else Path(path).resolve().name, table, options.task)
+    share = 0 if found.test or not split else _TEST_SIZE if test_size is None else test_size
+    if isinstance(classes := found.training.labels, Classification):
+        _warn_of_near_twins(classes)
+        if share:
+            _check_class_sizes(classes)
+    if test_size == 0:
+        found = replace(found, test=None)
+    if found.times is not None:
+        found = _in_time_order(found, share, options)
+    elif share:
+        found = _split(found, share, seed, options)
+    return _with_test_aligned(found, options)
 
 
-def _unlabelled(name: str, table: FileRows, groups: FilePath | None, options: ReadOptions) -> Dataset:
-    table = replace(table, test=None)
-    if groups and not options.group_column:
-        table = _with_groups(table, groups, options)
-    return _dataset(name, table, None)
+def read_data(
+    path: FilePath,
+    *,
+    like: Data | None = None,
+    labels: FilePath | None = None,
+    need_labels: bool = False,
+    groups: FilePath | None = None,
+    **layout: Unpack[FileOptions],
+) -> Dataset:
+    """A file's rows as they stand: nothing is held out, and labels and ids are read only if they are asked for.
+
+    With ``like``, ``training`` holds the rows (of a split file, its test part), aligned to ``like``. The columns
+    that gave ``like`` its labels, ids and groups give them here too, unless ``layout`` names others.
+    """
+    options = ReadOptions(**layout, labelled=need_labels, group_column=_column(groups))
+    if like is None:
+        return _with_test_aligned(_with_groups(_read(path, labels, options), groups, options), options)
+    found = _with_groups(_read(path, labels, options.for_queries(like)), groups, options)
+    known, taken = (list(map(fold, data.columns.get("labels", ()))) for data in (like, found.training))
+    if known and taken and known != taken and not options.label_column and not set(known) <= set(LABEL_NAMES):
+        raise ValueError(
+            f"{found.name} lacks {listing(map(repr, like.columns['labels']))}, which held the references' labels; "
+            "name the column that holds them with `label_column`"
+        )
+    return replace(found, training=like.aligned(found.training, name=found.name))
 
 
-def _digits(labels: FilePath | None, options: ReadOptions) -> FileRows:
+def _column(groups: FilePath | None) -> str | None:
+    """The name of the column or array of groups, unless they are in a file of their own."""
+    return str(groups) if groups and not Path(groups).is_file() else None
+
+
+def _digits(labels: FilePath | None, options: ReadOptions) -> Dataset:
     from sklearn.datasets import load_digits
 
     if labels or options.column_names:
         raise ValueError("the built-in digits lack the file, column or array that was named; give a file of data too")
-    return FileRows(*load_digits(return_X_y=True)).noting("No DATA was given, so this runs on scikit-learn's digits.")
+    rows, classes = load_digits(return_X_y=True)
+    found = dataset_of("digits", rows, options, {"labels": classes})
+    return found.noting("No DATA was given, so this runs on scikit-learn's digits.")
 
 
-def read_labelled(path: FilePath, labels: FilePath | None, options: ReadOptions) -> FileRows:
+def _read(path: FilePath, labels: FilePath | None, options: ReadOptions) -> Dataset:
     """A file's rows with their labels, which are its own or those of the file ``labels``."""
     if labels is None:
-        table = read_table(path, replace(options, labelled=True))
-    else:
-        vector = open_vector(labels, options.label_column, options)
-        table = read_table(path, replace(options, label_column=None, rows=len(vector.values)))
-        table = replace(table, labels=vector.for_rows(table.count, table.ids))
-    if not (options.width and options.task == "multilabel"):  # a few new rows may all be without labels
-        _labels(table, options, f"the array of labels in {Path(labels or path).name}")
-    return table
-
-
-def _with_test(table: FileRows, path: FilePath | None, labels: FilePath | None, options: ReadOptions) -> FileRows:
-    test = table.test
-    if path:
-        test = read_labelled(path, labels, table.options_for_queries(options))
-    elif labels:
-        if not test:
-            raise ValueError("`test_labels` needs test rows; give them with `test`")
-        test = replace(test, labels=open_vector(labels, options.label_column, options).for_rows(test.count, test.ids))
-    if not test:
-        return table
-    if test.labels is None:
-        raise ValueError("the test rows have no labels; give a file of them with `test_labels`")
-    _labels(test, options, "the array of test labels")
-    return replace(table, test=test).noting(*test.notes)
-
-
-def _with_groups(table: FileRows, path: FilePath, options: ReadOptions) -> FileRows:
-    """A file of groups covers the training rows, or those and then the test rows."""
-    vector = open_vector(path, None, options)
-    if table.test and len(vector.values) >= (total := table.count + table.test.count):
-        groups, test_groups = np.split(vector.for_rows(total, None), [table.count])
-        return replace(table, groups=groups, test=replace(table.test, groups=test_groups))
-    return replace(table, groups=vector.for_rows(table.count, table.ids))
-
-
-def _split(table: FileRows, share: float, seed: int, options: ReadOptions) -> FileRows:
-    labels = _labels(table, options)
-    if options.has_classes:
-        _check_class_sizes(labels)
-    groups = _groups(table)
-    kept, held = Units(table.count, groups and groups.codes).hold_out(labels.strata, share, seed)
-
-    def part(numbers: np.ndarray) -> FileRows:
-        return replace(
-            table,
-            features=_some_rows(table.features, numbers, options),
-            labels=np.asarray(table.labels)[numbers],
-            ids=numbers if table.ids is None else table.ids[numbers],
-            groups=groups and groups.codes[numbers],
+        found = read_file(
+            path, replace(options, labelled=options.labelled or bool(options.label_column and not options.like))
         )
-
-    whole = ", in whole groups" if groups else ""
-    note = f"Held out {len(held) / table.count:.0%} of the rows for testing (stratified{whole}, seed {seed})."
-    return replace(part(kept), test=part(held)).noting(note)
-
-
-def _labels(table: FileRows, options: ReadOptions, name: str = "labels") -> Labels:
-    return encode_targets(table.labels, options.task or "classification", name, rows=table.count)
+    else:
+        vector = open_vector(labels, options)
+        found = read_file(path, replace(options, label_column=None, labelled=False, rows=len(vector.values)))
+        found = replace(found, training=_labelled(found.training, vector, options))
+    return replace(found, name=Path(path).resolve().name)
 
 
-def _check_class_sizes(labels: Labels) -> None:
-    single = labels.classes[np.bincount(labels.codes) == 1].tolist()
+def _labelled(data: Data, vector: Vector, options: ReadOptions) -> Data:
+    values = vector.for_rows(len(data), data.ids)
+    return replace(data, labels=options.read_labels(values, f"the array of labels in {vector.file}", len(data)))
+
+
+def _with_test(found: Dataset, path: FilePath | None, labels: FilePath | None, options: ReadOptions) -> Dataset:
+    options = replace(options.for_queries(found.training), labelled=True, by_name=False)
+    if path:
+        test = _read(path, labels, options)
+        return replace(found, test=test.training).noting(*test.notes)
+    if labels:
+        if not found.test:
+            raise ValueError("`test_labels` needs test rows; give them with `test`")
+        return replace(found, test=_labelled(found.test, open_vector(labels, options), options))
+    if found.test and found.test.labels is None:
+        raise ValueError("the test rows have no labels; give a file of them with `test_labels`")
+    return found
+
+
+def _with_groups(found: Dataset, path: FilePath | None, options: ReadOptions) -> Dataset:
+    """A file of groups covers the training rows, or those and then the test rows."""
+    if not path or options.group_column:
+        return found
+    vector = open_vector(path, replace(options, label_column=None, task=None))
+    training = found.training
+    count = len(training)
+    if found.test and len(vector.values) >= (total := count + len(found.test)):
+        groups = vector.for_rows(total, None)
+        test = found.test.labelled(None, groups=groups[count:])
+        return replace(found, training=training.labelled(None, groups=groups[:count]), test=test)
+    return replace(found, training=training.labelled(None, groups=vector.for_rows(count, training.ids)))
+
+
+def _warn_of_near_twins(labels: Classification) -> None:
+    """Labels stay as written, but a slip of the hand should not make a class unnoticed."""
+    spellings: dict[str, list[str]] = {}
+    for label in labels.classes.tolist():
+        if isinstance(label, str):
+            spellings.setdefault(re.sub(r"\.+0*$", "", fold(label)), []).append(repr(label))
+    if twins := [" and ".join(found) for found in spellings.values() if len(found) > 1]:
+        warnings.warn(f"these labels look alike, but count as different classes: {listing(twins)}", stacklevel=3)
+
+
+def _check_class_sizes(labels: Classification) -> None:
+    single = labels.classes[labels.sizes == 1].tolist()
     if len(single) == len(labels.codes):
         raise ValueError(
             "every row has a label of its own, so none can be tested; check `label_column` or `labels`, "
@@ -241,41 +192,51 @@ def _check_class_sizes(labels: Labels) -> None:
         )
     if single and not labels.look_measured:  # scoring warns of labels that look measured
         names = listing(map(repr, single))
-        warnings.warn(f"classes of one row are too small to split, and are not tested: {names}", stacklevel=4)
+        warnings.warn(f"classes of one row are too small to split, and are not tested: {names}", stacklevel=3)
 
 
-def _some_rows(rows: Rows, numbers: np.ndarray, options: ReadOptions) -> Rows:
-    if isinstance(rows, TableRows | SparseRows):
-        return replace(rows, source=rows.source[numbers])
-    return rows[numbers] if isinstance(rows, np.ndarray) and options.memory is None else Selected(rows, numbers)
+def _split(found: Dataset, share: float, seed: int, options: ReadOptions) -> Dataset:
+    data = found.training
+    kept, held = Units(len(data), data.group_codes).hold_out(data.task.strata, share, seed)
+    whole = ", in whole groups" if data.groups else ""
+    note = f"Held out {len(held) / len(data):.0%} of the rows for testing (stratified{whole}, seed {seed})."
+    return replace(found, training=_part(data, kept, options), test=_part(data, held, options)).noting(note)
 
 
-def _groups(table: FileRows) -> Any:
-    return None if table.groups is None else Labels.encode(table.groups, "the array of groups", rows=table.count)
+def _in_time_order(found: Dataset, share: float, options: ReadOptions) -> Dataset:
+    """The training rows sorted by time, less the latest ``share`` of them, which become the test rows."""
+    data = found.training
+    times: Any = found.times
+    kept = np.argsort(times, kind="stable")
+    if share:
+        kept, held = TimeOrder(times).hold_out(share)
+        note = f"Held out the latest {len(held) / len(data):.0%} of the rows for testing, from {times[held[0]]}."
+        found = replace(found, test=_part(data, held, options)).noting(note)
+        if data.groups and (shared := np.isin(data.groups.codes[kept], data.groups.codes[held])).any():
+            if shared.all():
+                raise ValueError(
+                    "every group has rows among the latest, so no split in time order can keep the groups whole; "
+                    "leave out `groups` or `time_column`"
+                )
+            kept = kept[~shared]
+            found = found.noting(f"Left out {shared.sum():,} earlier rows, since their groups have test rows.")
+    return replace(found, training=_part(data, kept, options), times=times[kept])
 
 
-def _data(table: FileRows, task: str | None, like: Data | None) -> Data:
-    rows = table.features
-    types = rows.types if isinstance(rows, TableRows) else ColumnTypes()
-    schema = Schema(rows.shape[1], table.feature_names, types.text, types.missing, types.optional)
-    data = Data(rows.source if isinstance(rows, TableRows) else rows, schema, ids=table.ids)
-    if like is not None:
-        return like.aligned(data, table.labels, table.groups)
-    return data.labelled(table.labels, task or "classification", table.groups)
+def _part(data: Data, numbers: np.ndarray, options: ReadOptions) -> Data:
+    """Some rows as if they alone had been read. They are copied, unless they are on disk or memory is bounded."""
+    part = replace(data, ids=data.row_names).select(numbers)
+    is_copied = is_sparse(data.rows) or (isinstance(data.rows, np.ndarray) and options.memory is None)
+    rows = read_as_stored(part.rows) if is_copied else part.rows
+    return replace(part, rows=rows, labels=part.task.compacted(), groups=part.groups and part.groups.compacted())
 
 
-def _dataset(name: str, table: FileRows, task: str | None, like: Data | None = None) -> Dataset:
-    training = _data(table, task, like)
-    titles = tuple(map(table.column_title, range(min(training.shape[1], WIDEST_TABLE))))
-    test = table.test and _data(table.test, task, training)
-    return Dataset(name, training, test, tuple(dict.fromkeys(table.notes)), None, titles)
-
-
-def _warn_of_near_twins(table: FileRows) -> None:
-    """Labels stay as written, but a slip of the hand should not make a class unnoticed."""
-    spellings: dict[str, list[str]] = {}
-    for label in Labels.encode(table.labels).classes.tolist():
-        if isinstance(label, str):
-            spellings.setdefault(re.sub(r"\.+0*$", "", fold(label)), []).append(repr(label))
-    if twins := [" and ".join(found) for found in spellings.values() if len(found) > 1]:
-        warnings.warn(f"these labels look alike, but count as different classes: {listing(twins)}", stacklevel=3)
+def _with_test_aligned(found: Dataset, options: ReadOptions) -> Dataset:
+    if found.test is None:
+        return found
+    training = found.training.ready_for(found.test) if options.missing == "auto" else found.training
+    test = training.aligned(found.test if training.labels else replace(found.test, labels=None), name="the test rows")
+    if training.groups and test.groups and (shared := np.sum(test.groups.codes < len(training.groups.classes))):
+        message = f"{shared:,} test rows are in groups that also have training rows, which flatters the test score"
+        warnings.warn(message, stacklevel=3)
+    return replace(found, training=training, test=test)

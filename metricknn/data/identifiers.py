@@ -2,33 +2,34 @@
 
 import numpy as np
 
-_ROWS_FOR_COUNTER = 10
+ROWS_FOR_COUNTER = 10
 _ROWS_FOR_DISTINCT = 30
 _MOST_SUSPECTS = 3
 _DAYS = (32_874, 51_136)  # a spreadsheet's numbers for the first days of 1990 and 2040
 
 
-def counters(sample: np.ndarray, least_rows: int = _ROWS_FOR_COUNTER) -> list[int]:
-    """The columns that number the rows one by one, in any order. There are none unless other columns remain."""
-    if len(sample) < least_rows:
-        return []
-    found = [column for column in _distinct_whole(sample) if np.ptp(sample[:, column].astype(float)) == len(sample) - 1]
-    return found if len(found) < sample.shape[1] else []
+def counts_rows(column: np.ndarray) -> bool:
+    """Whether these whole numbers count their rows one by one, in any order."""
+    return np.ptp(column) == len(column) - 1 and len(np.unique(column)) == len(column)
 
 
 def suspects(sample: np.ndarray) -> list[int]:
     """The counters, and columns of whole numbers that hardly ever repeat where that sets them apart from the rest."""
-    if len(sample) < _ROWS_FOR_DISTINCT:
-        return counters(sample)
+    if len(sample) < ROWS_FOR_COUNTER:
+        return []
     distinct = _distinct_whole(sample)
+    counters = [column for column in distinct if counts_rows(sample[:, column].astype(float))]
+    counters = counters if len(counters) < sample.shape[1] else []
+    if len(sample) < _ROWS_FOR_DISTINCT:
+        return counters
     if 0 < len(distinct) <= min(_MOST_SUSPECTS, sample.shape[1] - 1):
         return distinct
-    return counters(sample) or _serial_numbers(sample.astype(float))
+    return counters or _serial_numbers(sample.astype(float))
 
 
 def serial_dates(sample: np.ndarray) -> list[int]:
     """The few columns, among others, that hold only whole numbers which a spreadsheet would show as recent dates."""
-    if len(sample) < _ROWS_FOR_COUNTER:
+    if len(sample) < ROWS_FOR_COUNTER:
         return []
     first, last = _DAYS
     values = sample.astype(float)
@@ -47,7 +48,7 @@ def _serial_numbers(sample: np.ndarray) -> list[int]:
 
 
 def _distinct_whole(sample: np.ndarray) -> list[int]:
-    head = sample[:_ROWS_FOR_COUNTER].astype(float)
+    head = sample[:ROWS_FOR_COUNTER].astype(float)
     # Every large float is whole, which says nothing about its meaning.
     whole = np.flatnonzero(((head == head.round()) & (np.abs(head) < 2.0**63)).all(axis=0))
     whole = whole[np.diff(np.sort(head[:, whole], axis=0), axis=0).all(axis=0)]

@@ -23,9 +23,23 @@ def is_identifier(name: str) -> bool:
 
 
 def places_of(name: str, names: Sequence[str]) -> list[int]:
-    """Where ``name`` stands among ``names``: as it is written if it does, and otherwise folded."""
+    """The columns that a user's ``name`` means: as it is written, or folded, or as a number from 1 or from -1."""
     exact = [place for place, other in enumerate(names) if other == name]
-    return exact or [place for place, other in enumerate(names) if fold(other) == fold(name)]
+    named = exact or [place for place, other in enumerate(names) if fold(other) == fold(name)]
+    number = int(name) if name.removeprefix("-").isdecimal() else 0
+    return named if named or not 0 < abs(number) <= len(names) else [(number - (number > 0)) % len(names)]
+
+
+def place_of(name: str, names: Sequence[str], file: str, keyword: str) -> int:
+    """The one column that ``name`` means, or an error that says what ``keyword`` could be given."""
+    places = places_of(name, names)
+    if len(places) > 1:
+        numbers = listing(place + 1 for place in places)
+        raise ValueError(f"{file} has several columns named {name!r}; give {keyword} one of their numbers: {numbers}")
+    if not places:
+        choices = f", or one of {listing(map(repr, filter(None, names)))}" if any(names) else ""
+        raise ValueError(f"{file} has no column {name!r}; give {keyword} a number from 1 to {len(names)}{choices}")
+    return places[0]
 
 
 def match_columns(names: Sequence[str], wanted: Sequence[str], owner: str) -> list[int]:

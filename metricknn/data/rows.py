@@ -63,6 +63,20 @@ class Selected(View):
 
 
 @dataclass(frozen=True, eq=False)
+class Narrowed(View):
+    """Some columns of the source, in the order of ``places``."""
+
+    places: list[int]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.source.shape[0], len(self.places)
+
+    def __getitem__(self, index: slice | np.ndarray) -> np.ndarray:
+        return read(self.source, index).take(self.places, axis=1)
+
+
+@dataclass(frozen=True, eq=False)
 class Mapped(View):
     """The source's rows through a function that takes a block to ``width`` float64 columns, row by row."""
 

@@ -1,12 +1,16 @@
-"""What the columns of some rows are, and the one function that brings other rows into line with them."""
+"""What the columns of some rows are, and the one door by which rows of any kind come in."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-from metricknn.data.arrays import column_names, is_frame
-from metricknn.data.rows import Rows
-from metricknn.data.tables import ColumnTypes, TableRows, are_categories, text_places
-from metricknn.data.validation import check_rows
+import numpy as np
+
+from metricknn.data.arrays import column_names, is_frame, schema_of
+from metricknn.data.cell_values import FILL_REMEDY, GAP, is_padded_code
+from metricknn.data.names import match_columns
+from metricknn.data.rows import Rows, read
+from metricknn.data.sparse import is_sparse
+from metricknn.data.validation import as_numbers, check_numbers, check_shape, unpacked, warn_of_identifiers
 
 Categorical = bool | Literal["auto"]
 """Whether a table's text columns are categories. With ``auto`` they are only on offer to `tune`."""
@@ -44,28 +48,58 @@ class Schema:
     def read(
         cls, given: Any, name: str, categorical: Categorical = False, missing: str | None = None
     ) -> tuple["Schema", Rows]:
-        """Check training rows of any kind. Returns their schema, and the rows as arrays, views or codes."""
-        import numpy as np
+        """Check training rows of any kind. Returns their schema, and the rows as arrays, views or codes.
 
-        text: list[int] = []
-        is_cells = isinstance(given, list) or (isinstance(given, np.ndarray) and given.dtype.kind in "OSU")
-        if categorical is True and is_cells:
-            import pandas as pd
+        With ``missing="auto"``, gaps are filled if rows that are in memory have any.
+        """
+        if schema := schema_of(given):
+            is_ready = schema.missing or missing in (None, "auto")
+            return (schema, given.rows) if is_ready else schema.holding(given.rows, name, missing)
+        names = column_names(given)
+        text: tuple[int, ...] = ()
+        cells = unpacked(given, name, as_cells=categorical is True or missing == "median")
+        if categorical and isinstance(cells, list):
+            from metricknn.data.tables import with_categories
 
-            given = pd.DataFrame(given)
-        if categorical and is_frame(given):
-            names = [given.columns[place] for place in text_places(given)] if column_names(given) else []
-            free = [one for one in names if not are_categories(given[one].dropna().astype(str).tolist())]
-            if free:
-                import warnings
+            cells, text = with_categories(cells)
+            names = names and tuple(column.name for column in cells)
+        rows = as_numbers(cells, name, text, gaps=bool(missing) or (is_frame(given) and not text))
+        if names and len(names) != rows.shape[1]:  # one column that holds whole rows
+            names = None
+        schema, rows = cls.of(rows, name, names, text, categorical, missing)
+        if is_frame(given):
+            warn_of_identifiers(rows, names, text)
+        return schema, rows
 
-                warnings.warn(f"left out {free}, whose text seldom repeats and so holds no categories", stacklevel=4)
-            given = given.drop(columns=free)
-            text = text_places(given)
-        rows = check_rows(given, name, types=ColumnTypes(tuple(text), missing) if text or missing else None)
-        optional = categorical == "auto" and 0 < len(text) < rows.shape[1]
-        schema = cls(rows.shape[1], column_names(given), tuple(text), missing, optional)
-        return schema, rows.source if isinstance(rows, TableRows) else rows
+    @classmethod
+    def of(
+        cls,
+        rows: Rows,
+        name: str,
+        names: tuple[str, ...] | None,
+        text: tuple[int, ...],
+        categorical: Categorical,
+        missing: str | None,
+    ) -> tuple["Schema", Rows]:
+        """The schema of rows whose text is coded already and whose gaps are NaN, and those rows checked."""
+        check_shape(rows.shape, name)
+        width = rows.shape[1]
+        if missing == "auto":
+            missing = "median" if _has_gaps(rows) else None
+        if missing == "median" and is_sparse(rows):  # they have no gaps, and would be made dense for nothing
+            missing = None
+        return cls(width, names, text, optional=categorical == "auto" and 0 < len(text) < width).holding(
+            rows, name, missing
+        )
+
+    def holding(self, rows: Any, name: str, missing: str | None) -> tuple["Schema", Rows]:
+        """This schema with that way to fill gaps, and these numbers checked and coded for it."""
+        schema = self if missing == self.missing else replace(self, missing=missing)
+        if not schema.is_coded:
+            return schema, check_numbers(rows, name, self.width)
+        check_shape(rows.shape, name, self.width)
+        codes = read(rows).astype(np.float64, casting="same_kind", copy=False)
+        return schema, check_numbers(np.where(np.isnan(codes), GAP, codes) if missing else codes, name)
 
     @property
     def is_coded(self) -> bool:
@@ -77,19 +111,48 @@ class Schema:
 
         Columns are matched by name where both sides have names, and otherwise by position.
         """
-        from metricknn.data.data import Data
+        other = schema_of(given)
+        if other is self:
+            return given.rows
+        cells = unpacked(given, name, self.names, self.width, as_cells=self.is_coded)
+        gaps = bool(self.missing) or (is_frame(given) and not self.text)
+        rows = as_numbers(cells, name, self.text, gaps=gaps, zeros_count=self.zeros_count)
+        if other and other.is_coded:
+            self._check_codes(other, read(rows), name)
+        return rows if other and not self.is_coded else self.holding(rows, name, self.missing)[1]
 
-        if isinstance(given, Data):
-            from metricknn.data.names import match_columns
-            from metricknn.data.rows import read
+    def _check_codes(self, other: "Schema", codes: np.ndarray, name: str) -> None:
+        """Refuse codes, already in this order of columns, that were read under a schema which this one contradicts."""
+        text = set(other.text)
+        if self.names and other.names:
+            places = match_columns(other.names, self.names, name)
+            text = {place for place, source in enumerate(places) if source in text}
+        for place in sorted(text - set(self.text)):
+            raise ValueError(f"{self.title(place)} holds text in {name}, but numbers in the references; correct it")
+        for row, place in np.argwhere(codes == GAP) if not self.missing else ():
+            if place not in self.text:
+                raise ValueError(
+                    f"{self.title(place)} has a gap at row {row} (counted from 0) of {name}; "
+                    f"fill it in, or {FILL_REMEDY}"
+                )
+        if other.zeros_count and not self.zeros_count and is_padded_code(codes[:, self.text]).any():
+            raise ValueError(
+                f"{name} has categories with leading zeros, which this model takes for numbers; "
+                "give it the rows as a frame, or train it again"
+            )
 
-            if self.names and given.schema.names and self.names != given.schema.names:
-                return read(given.rows)[:, match_columns(given.schema.names, self.names, name)]
-            return check_rows(given.rows, name, width=self.width)
-        types = ColumnTypes(self.text, self.missing) if self.is_coded else None
-        rows = check_rows(given, name, width=self.width, names=self.names, types=types)
-        return rows.source if isinstance(rows, TableRows) else rows
+    def finds_gaps_in(self, given: Any, name: str) -> bool:
+        """Whether other rows have gaps in these columns of numbers."""
+        if other := schema_of(given):
+            return other.missing is not None
+        cells = unpacked(given, name, self.names, self.width, as_cells=self.is_coded)
+        return _has_gaps(as_numbers(cells, name, self.text, gaps=True))
 
     def title(self, place: int) -> str:
         """What messages call a column."""
         return f"the column {self.names[place]!r}" if self.names else f"column {place + 1} of the features"
+
+
+def _has_gaps(rows: Rows) -> bool:
+    """Rows that are sparse, on disk or on a GPU are not searched for gaps, since filling would copy them whole."""
+    return type(rows) is np.ndarray and rows.dtype.kind == "f" and bool(np.isnan(rows.min()))

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from metricknn.data.memory import format_size, require_memory
-from metricknn.data.rows import Mapped, Rows, Selected, View, block_rows, read, spans
+from metricknn.data.rows import Mapped, Narrowed, Rows, Selected, View, block_rows, read, spans
 
 SparseMatrix = Any
 """A SciPy ``csr_array`` whose columns rise along each row. SciPy's module is imported only where one is made."""
@@ -102,6 +102,13 @@ def read_sparse(rows: Any, index: slice | np.ndarray = slice(None)) -> SparseMat
 def read_as_stored(rows: Rows, index: slice | np.ndarray = slice(None)) -> Rows:
     """Some rows, or all, computed and held in memory: sparse if they were, and otherwise as an array."""
     return SparseRows(read_sparse(rows, index)) if is_sparse(rows) else read(rows, index)
+
+
+def some_columns(rows: Rows, places: list[int]) -> Rows:
+    """These columns of the rows. Sparse rows stay sparse, and rows that are outside memory stay there."""
+    if is_sparse(rows):
+        return SparseRows.of(read_sparse(rows)[:, places])
+    return read(Narrowed(rows, places)) if type(rows) is np.ndarray else Narrowed(rows, places)
 
 
 def announce_dense(rows: Rows, cause: str, instead: str = "search with the model itself") -> None:

@@ -1,92 +1,285 @@
-"""Tables with text columns or gaps, held as codes until a `TableEncoding` makes features of them."""
+"""The typed columns that every frame and every tabular file becomes, and the numbers that they stand for.
 
-from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
-from functools import cache
-from math import inf, isnan, nan
-from typing import Any
+This module imports PyArrow, so it is itself imported only once there is a table.
+"""
+
+import re
+import warnings
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import suppress
+from functools import cached_property
+from math import inf, isfinite, isnan, nan
+from typing import Any, Literal
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from metricknn.data.arrays import to_numpy
-from metricknn.data.cell_values import GAP, category_code, is_gap, parse_number
-from metricknn.data.rows import Rows, Selected, View
+from metricknn.data import cell_values
+from metricknn.data.cell_values import as_written, is_gap, is_number, parse_number
+from metricknn.data.labels import as_text
+from metricknn.data.names import listing
 
-FILL_REMEDY = 'train with `missing="median"` to fill such gaps'
-WIDEST_TABLE = 200
-"""Rows with more numbers than this are an embedding, whose text columns are encoded only on request."""
+Kind = Literal["real", "whole", "text", "mixed", "blank", "other", "list", "index"]
+"""``mixed`` is a few values such as 0, 1, 2 and 3+, which are categories if categories are asked for. ``other`` is
+bytes and nested values. Only a reader tells a ``list`` of features, or pandas' ``index``."""
+
+_CODE = re.compile(r"[^\W\d].*\d")  # as PC 17599 or V45
+_MOST_MIXED_VALUES = 20
+_BLOCK_VALUES = 1 << 21
 
 
-@dataclass(frozen=True)
-class ColumnTypes:
-    """How a table's cells are to be taken.
+class Column:
+    """All the cells of one column. ``place`` counts from 0, and ``name`` is empty where there is none.
 
-    Attributes:
-        text: The places of the columns that hold categories.
-        missing: ``median`` if the other columns may have gaps.
-        optional: Whether the text is only on offer to `tune`, and left out by a pipeline that does not ask for it.
+    Cells of Arrow's dictionary type have been declared to be categories, whatever they look like.
     """
 
-    text: tuple[int, ...] = ()
-    missing: str | None = None
-    optional: bool = False
+    kept = False
+    """Whether the user has said that it is a feature."""
 
-    def __post_init__(self) -> None:
-        if self.missing not in (None, "median"):
-            raise ValueError(f'unknown way to fill gaps {self.missing!r}; give `missing="median"`')
+    def __init__(self, place: int, name: str, cells: Any) -> None:
+        self.place = place
+        self.name = name
+        self.declared = pa.types.is_dictionary(cells.type)
+        plain = cells.type.value_type if self.declared else getattr(cells.type, "storage_type", cells.type)
+        self.cells = cells.cast(pa.large_string() if str(plain).startswith(("decimal", "string_view")) else plain)
+
+    def __str__(self) -> str:
+        return repr(self.name) if self.name else f"column {self.place + 1}"
+
+    @property
+    def is_string(self) -> bool:
+        return self.cells.type in (pa.string(), pa.large_string())
+
+    @cached_property
+    def distinct(self) -> tuple[list[str], np.ndarray]:
+        """The different cells as text, in which a blank is empty; and each row's place among them."""
+        unique = pc.unique(self.cells)
+        try:
+            values = unique.to_pylist()
+        except OverflowError:  # a time that Python's years do not reach
+            values = unique.cast(pa.string()).to_pylist()
+        words = ["" if value is None else as_written(as_text(value)) for value in values]
+        return words, pc.index_in(self.cells, unique).to_numpy()
+
+    @cached_property
+    def numbers(self) -> Any:
+        """The cells as Arrow's numbers, if each is a gap or a plain number. A comma is taken for a decimal mark."""
+        if is_numeric_type(self.cells.type):
+            return self.cells
+        for plain in (lambda cells: cells, _without_gaps_and_commas) if self.is_string else ():
+            with suppress(pa.ArrowInvalid):
+                plain(self.cells[:100]).cast(pa.float64())  # a cast that fails is slow, so try a few cells first
+                return plain(self.cells).cast(pa.float64())
+        return None
+
+    @cached_property
+    def kind(self) -> Kind:
+        """What the column holds, judged from all of its cells."""
+        if pa.types.is_nested(self.cells.type) or "binary" in str(self.cells.type):
+            return "other"
+        if self.declared:
+            return "text"
+        if self.numbers is None:
+            return self._kind_of_words()
+        chunks = (np.array(chunk.drop_null(), float) for chunk in self.numbers.chunks)
+        if any((np.floor(chunk) < chunk).any() for chunk in chunks):
+            return "real"
+        return "blank" if np.isnan(np.array(self.numbers, float)).all() else "whole"
+
+    def _kind_of_words(self) -> Kind:
+        words, places = self.distinct
+        counts = np.bincount(places) * [not is_gap(word) for word in words]
+
+        def share(test: Callable[[str], Any]) -> float:
+            return counts[[bool(test(word)) for word in words]].sum() / counts.sum()
+
+        if not counts.any():
+            return "blank"
+        if share(cell_values.looks_numeric) < 0.5:
+            return "text"
+        if sum(bool(_CODE.match(word)) for word in words) > 2 and share(_CODE.match) >= 0.05:
+            return "text"
+        strays = share(lambda word: not (is_number(word) or _reads_under_some_mark(word)))
+        few = len(words) <= _MOST_MIXED_VALUES and round(strays * counts.sum()) > 1
+        if self.recurs and (few or strays > 0.5):
+            return "mixed"
+        return "real" if any(map(cell_values.has_fraction, words)) else "whole"
+
+    @property
+    def holds_numbers(self) -> bool:
+        return self.kind in ("real", "whole")
+
+    @cached_property
+    def _counts(self) -> tuple[int, int]:
+        """How many cells are not blank, and how many different ones."""
+        return len(self.cells) - self.cells.null_count, len(pc.unique(self.cells.drop_null()))
+
+    @property
+    def repeats(self) -> bool:
+        """Whether any value comes twice."""
+        filled, different = self._counts
+        return different < filled
+
+    @property
+    def recurs(self) -> bool:
+        """Whether the values recur as categories do, and as names, dates and sentences do not."""
+        filled, different = self._counts
+        return different <= filled / 2 or different < min(filled, 10)
+
+    def holds(self, text: str) -> bool:
+        """Whether any cell is text that contains this."""
+        return self.is_string and bool(pc.any(pc.match_substring(self.cells, text)).as_py())
+
+    def cell(self, row: int) -> str:
+        """One cell as text, for a message."""
+        value = self.cells[row].as_py()
+        return "" if value is None else as_text(value).strip()
+
+    def values(self) -> np.ndarray:
+        """The cells as labels, groups or identifiers: numbers in their own type, lists, or text as it is written."""
+        if pa.types.is_nested(self.cells.type):
+            return np.fromiter(self.cells.to_pylist(), object)
+        if is_numeric_type(self.cells.type) and not self.cells.null_count:
+            return self.cells.to_numpy()
+        words, places = self.distinct
+        return cell_values.text_array(words)[places]
+
+    def coded(self, code: Callable[[str], float]) -> Any:
+        """The number that ``code`` gives for each cell's text."""
+        if self.kind == "other":
+            return pa.array(np.full(len(self.cells), inf))
+        words, places = self.distinct
+        return pa.array(np.fromiter(map(code, words), float)[places])
+
+    def parsed(self, decimal: str, mark_is_certain: bool) -> Any:
+        """The cells as numbers, with NaN or null for a gap and infinity for a cell that is neither."""
+
+        def number(word: str) -> float:
+            value = parse_number(word, decimal, mark_is_certain)
+            return nan if is_gap(word) else inf if isnan(value) else value
+
+        is_plain = self.numbers is not None and not self.holds("," if decimal == "." else ".")
+        return self.numbers if is_plain else self.coded(number)
+
+    def release(self) -> None:
+        """Let go of the cells, so that a large table is not held twice while it becomes an array."""
+        for name in ("cells", "numbers", "distinct"):
+            vars(self).pop(name, None)
 
 
-@dataclass(frozen=True, eq=False)
-class TableRows(View):
-    """A table as float64: its numbers as they are, each category as its `category_code`, and each gap as `GAP`."""
-
-    types: ColumnTypes
-    table_names: tuple[str, ...] | None = None
+def is_numeric_type(kind: Any) -> bool:
+    return pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_boolean(kind)
 
 
-def column_types(rows: Rows) -> ColumnTypes | None:
-    """The types of a table's columns; None for rows that are features already."""
-    while isinstance(rows, Selected):
-        rows = rows.source
-    return rows.types if isinstance(rows, TableRows) else None
+def _without_gaps_and_commas(cells: Any) -> Any:
+    cells = pc.ascii_lower(pc.ascii_trim_whitespace(cells))
+    is_missing = pc.is_in(cells, pa.array(cell_values.GAPS_AMONG_NUMBERS))
+    return pc.if_else(is_missing, None, pc.replace_substring(cells, ",", "."))
 
 
-def are_categories(cells: Sequence[Any]) -> bool:
-    """Whether the values of a text column recur, as names, dates and sentences do not."""
-    distinct = len(set(cells))
-    return distinct <= len(cells) / 2 or distinct < min(len(cells), 10)
+def _reads_under_some_mark(word: str) -> bool:
+    return any(isfinite(parse_number(word, mark, mark_is_certain=True)) for mark in ".,")
 
 
-def coded_cells(
-    frame: Any, text: Collection[int], fill: bool, parse: Callable[[str], float] = parse_number
+def arrow_cells(values: Any) -> Any:
+    """A list, vector or pandas Series as an Arrow array. Values that have no one type become text."""
+    for kind in (None, pa.uint64()):
+        with suppress(pa.ArrowException, OverflowError, TypeError):
+            return pa.array(values, kind, from_pandas=True)
+    return text_cells(values)
+
+
+def text_cells(values: Any) -> Any:
+    """Values of any types as Arrow's text."""
+    return pa.array([None if value is None else as_text(value) for value in values], pa.string())
+
+
+def columns_of(cells: Any, names: Sequence[str] | None, places: Sequence[int] | None) -> list[Column]:
+    """The columns at these ``places``, or all, of an array or of a frame from any library."""
+    if hasattr(cells, "iloc") and hasattr(cells, "to_numpy"):  # pandas allows columns of mixed types, and twin names
+        arrays = [cells.iloc[:, place] for place in range(cells.shape[1])]
+    elif isinstance(cells, np.ndarray):
+        arrays = list(cells.T)
+    else:
+        import narwhals
+
+        frame = narwhals.from_native(cells, pass_through=True)
+        arrays = (pa.table(cells) if frame is cells else frame.lazy().collect().to_arrow()).columns
+    return [
+        Column(place, names[place] if names else "", _chunked(arrays[place])) for place in places or range(len(arrays))
+    ]
+
+
+def _chunked(values: Any) -> Any:
+    cells = values if isinstance(values, pa.ChunkedArray) else arrow_cells(values)
+    return cells if isinstance(cells, pa.ChunkedArray) else pa.chunked_array([cells])
+
+
+def with_categories(columns: list[Column]) -> tuple[list[Column], tuple[int, ...]]:
+    """A frame's columns without its free text, and the places among them of those that hold categories."""
+    # A column can be left out only where names will match later rows to those that remain.
+    if free := [column for column in columns if column.name and column.kind == "text" and not column.recurs]:
+        warnings.warn(f"left out {listing(free)}, whose text seldom repeats and so holds no categories", stacklevel=5)
+    columns = [column for column in columns if column not in free]
+    return columns, tuple(place for place, column in enumerate(columns) if column.kind in ("text", "mixed"))
+
+
+def matrix_of(
+    columns: list[Column],
+    refusal: Callable[[int, Column, str], Exception],
+    text: Collection[int] = (),
+    *,
+    gaps: bool = False,
+    decimal: str = ".",
+    mark_is_certain: bool = False,
+    zeros_count: bool = True,
 ) -> np.ndarray:
-    """A pandas frame as the numbers of `TableRows`. A cell that cannot be taken is left as NaN or infinity."""
+    """The columns side by side, with those at the places ``text`` as category codes. It uses the columns up.
 
-    def number(cell: str) -> float:
-        if is_gap(cell):
-            return nan
-        value = parse(cell)
-        return inf if isnan(value) else value
+    A gap among numbers is NaN, if ``gaps`` are allowed. For the first cell that cannot be taken, the error is
+    ``refusal(row, column, remedy)``.
+    """
+    arrays = []
+    dtypes = set()
+    faults = []
+    for place, column in enumerate(columns):
+        if place in text:
+            arrays.append(column.coded(lambda word: cell_values.category_code(word, zeros_count)))
+        else:
+            arrays.append(column.parsed(decimal, mark_is_certain))
+        values = np.asarray(arrays[-1], float if arrays[-1].null_count else None)
+        dtypes.add(values.dtype)
+        faults += [(row, place) for row in np.flatnonzero(np.isinf(values) if gaps else ~np.isfinite(values))[:1]]
+    if faults:
+        row, place = min(faults)
+        raise refusal(row, columns[place], _remedy(columns[place].cell(row)))
+    matrix = np.empty((len(values), len(columns)), np.result_type(*dtypes))
+    blocks = pa.table(arrays, names=[""] * len(arrays)).to_batches(_BLOCK_VALUES // len(arrays) + 1)
+    del arrays
+    start = 0
+    for block in used_up(blocks, columns):
+        vectors = [cells.to_numpy(zero_copy_only=False) for cells in block.columns]
+        matrix[start : start + len(block)] = np.array(vectors, matrix.dtype).T
+        start += len(block)
+    return matrix
 
-    frame = frame.set_axis(range(frame.shape[1]), axis=1)
-    for place in {*text, *frame.select_dtypes(exclude=["number", "bool"])}:
-        convert = cache(category_code) if place in text else number
-        frame[place] = np.array([convert(str(cell)) for cell in frame[place].to_numpy(object, na_value="")], float)
-    block = to_numpy(frame)
-    return with_gaps_coded(block) if fill else block
+
+def used_up(blocks: list[Any], columns: list[Column]) -> Iterator[Any]:
+    """Each of these blocks of the columns' cells. Its memory goes back to the system once the next is taken."""
+    for column in columns:
+        column.release()
+    blocks.reverse()
+    while blocks:
+        yield blocks.pop()
+        if blocks:
+            pa.default_memory_pool().release_unused()
 
 
-def with_gaps_coded(block: np.ndarray) -> np.ndarray:
-    return np.where(np.isnan(block), np.float64(GAP), block)
-
-
-def text_places(frame: Any) -> list[int]:
-    """The columns of a pandas frame that are categorical, or in which most cells are neither numbers nor gaps."""
-    places = []
-    for place, dtype in enumerate(frame.dtypes):
-        if dtype.kind not in "biuf":
-            cells = [cell for cell in map(str, frame.iloc[:, place].dropna()[:1000]) if not is_gap(cell)]
-            words = sum(isnan(parse_number(cell)) for cell in cells)
-            if dtype.name == "category" or 2 * words > len(cells):
-                places.append(place)
-    return places
+def _remedy(cell: str) -> str:
+    if is_gap(cell):
+        return cell_values.FILL_REMEDY
+    if _reads_under_some_mark(cell):
+        return "give a file's decimal mark with `decimal`"
+    return "encode a column of text by training with `categorical=True`"

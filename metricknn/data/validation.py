@@ -3,19 +3,19 @@
 import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from decimal import Decimal
+from functools import partial
+from math import isnan
 from numbers import Integral, Number, Real
 from typing import Any
 
 import numpy as np
 
-from metricknn.data.arrays import column_names, is_frame, on_gpu, readable, to_numpy
-from metricknn.data.cell_values import is_gap
+from metricknn.data.arrays import column_names, is_anndata, is_frame, on_gpu, readable, schema_of, to_numpy
+from metricknn.data.cell_values import FILL_REMEDY
 from metricknn.data.identifiers import suspects
 from metricknn.data.names import is_identifier, match_columns
 from metricknn.data.rows import Rows, View, blocks, read
-from metricknn.data.sparse import SparseRows
-from metricknn.data.tables import FILL_REMEDY, ColumnTypes, TableRows, coded_cells, column_types, with_gaps_coded
+from metricknn.data.sparse import SparseRows, some_columns
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,49 +30,120 @@ class Checked(View):
         return block
 
 
-def check_rows(
-    rows: Any,
-    name: str,
-    *,
-    width: int | None = None,
-    names: Sequence[str] | None = None,
-    types: ColumnTypes | None = None,
-) -> Rows:
+def check_rows(rows: Any, name: str, *, width: int | None = None, names: Sequence[str] | None = None) -> Rows:
     """A non-empty table of finite real numbers, ``width`` wide if that is given. Nothing large is copied.
 
-    Where the references' columns have ``names`` and the rows are a frame, its columns are matched by name.
-    With ``types``, the rows may hold text and gaps as those allow, and come back as `TableRows`.
+    Where the references' columns have ``names`` and these rows' have too, they are matched by name.
     """
-    if types or column_types(rows):
-        return _check_table(rows, name, width, names, types)
-    if is_frame(rows):
-        return _check_frame(rows, name, width, names)
-    if hasattr(rows, "tocsr"):
-        _check_shape(rows.shape, name, width)
-        return SparseRows.of(rows, name)
-    outside_memory = isinstance(rows, np.memmap) or (hasattr(rows, "chunks") and hasattr(rows, "shape"))
-    if not (outside_memory or isinstance(rows, View)):
-        rows = readable(rows)
-        rows = rows if on_gpu(rows) else _as_table(rows, name)
-    _check_shape(tuple(rows.shape), name, width)
-    if isinstance(rows, View) or on_gpu(rows):
+    schema = schema_of(rows)
+    if schema and schema.is_coded:
+        raise ValueError(
+            f"{name} is a table whose text or gaps are not encoded yet; fit a Pipeline to it, and search with the model"
+        )
+    numbers = as_numbers(unpacked(rows, name, names, width), name, gaps=is_frame(rows))
+    checked = numbers if schema else check_numbers(numbers, name)
+    if is_frame(rows) and not (width or names):
+        warn_of_identifiers(checked, column_names(rows))
+    return checked
+
+
+def unpacked(
+    given: Any, name: str, names: Sequence[str] | None = None, width: int | None = None, *, as_cells: bool = False
+) -> Any:
+    """Rows of any kind with their columns in the order of ``names``, and their shape checked but not their values.
+
+    A frame or an array of objects that holds more than plain numbers becomes a list of typed columns.
+    With ``as_cells``, so does an array of text, and a sparse matrix that has NaN for gaps is made dense.
+    """
+    if type(given) is np.ndarray and given.dtype.char in "fd":
+        check_shape(given.shape, name, width)
+        return given
+    own = column_names(given)
+    places = match_columns(own, names, name) if own and names and own != tuple(names) else None
+    if is_frame(given):
+        rows = _frame_cells(given, name, own, places)
+    else:
+        rows = _array_cells(given, name, as_cells)
+        if places:
+            rows = some_columns(Checked(rows, name) if _is_outside_memory(rows) else rows, places)
+    if type(rows) is np.ndarray and rows.ndim == 2 and rows.size and rows.dtype.kind in ("OSU" if as_cells else "O"):
+        from metricknn.data.tables import columns_of
+
+        rows = columns_of(rows, None, None)
+    check_shape((len(rows[0].cells), len(rows)) if isinstance(rows, list) else rows.shape, name, width)
+    return rows
+
+
+def _frame_cells(frame: Any, name: str, names: Sequence[str] | None, places: list[int] | None) -> Any:
+    dtypes = set(frame.dtypes) if hasattr(frame, "to_numpy") and hasattr(frame, "iloc") else {None}
+    if all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes):  # pandas needs no copy of these
+        return (frame.iloc[:, places] if places else frame).to_numpy(np.result_type(np.bool_, *dtypes))
+    from metricknn.data.tables import columns_of
+
+    columns = columns_of(frame, names, places)
+    if len(columns) == 1 and columns[0].kind == "other":
+        return _as_array(columns[0].cells.to_numpy(), name)
+    return columns or np.empty((0, 0))
+
+
+def _array_cells(given: Any, name: str, with_gaps: bool) -> Rows:
+    if schema_of(given):
+        return given.rows
+    if is_anndata(given):
+        given = given.X.to_memory() if hasattr(given.X, "to_memory") else given.X
+    if hasattr(given, "tocsr") and not (with_gaps and np.isnan(given.sum())):
+        check_shape(given.shape, name)
+        return SparseRows.of(given, name)
+    if isinstance(given, View) or _is_outside_memory(given):
+        return given
+    given = readable(given)
+    return given if on_gpu(given) else _as_array(given, name)
+
+
+def _is_outside_memory(rows: Any) -> bool:
+    return isinstance(rows, np.memmap) or (hasattr(rows, "chunks") and hasattr(rows, "shape"))
+
+
+def as_numbers(cells: Any, name: str, text: Sequence[int] = (), *, gaps: bool, zeros_count: bool = True) -> Rows:
+    """What `unpacked` gave, as numbers: with codes for the columns at the places ``text``, and NaN for any ``gaps``."""
+    if not isinstance(cells, list):
+        return cells
+    from metricknn.data.tables import matrix_of
+
+    check_shape((1, len(cells)), name)
+    return matrix_of(cells, partial(_bad_cell, name), text, gaps=gaps, zeros_count=zeros_count)
+
+
+def _bad_cell(name: str, row: int, column: Any, remedy: str) -> TypeError:
+    return TypeError(
+        f"{name} must hold real numbers, but has {column.cell(row)[:40] or None!r} at row {row} (counted from 0), "
+        f"column {column.name or column.place!r}; correct it, drop the column, or {remedy}"
+    )
+
+
+def check_numbers(rows: Rows, name: str, width: int | None = None) -> Rows:
+    """The rows, if they hold finite real numbers. Those outside memory are checked when they are read."""
+    check_shape(rows.shape, name, width)
+    if type(rows) is not np.ndarray and (isinstance(rows, View) or on_gpu(rows)):
         return rows
     if (dtype := read(rows, slice(0, 0)).dtype).kind not in "biuf":
         raise TypeError(f"{name} must hold real numbers, but has dtype {dtype}; convert it with .astype(float)")
-    if outside_memory:
+    if _is_outside_memory(rows):
         return Checked(rows, name)
     for start, block in blocks(rows):
         check_finite(block, name, range(start, start + len(block)))
     return rows
 
 
-def _check_shape(shape: tuple[int, ...], name: str, width: int | None) -> None:
+def check_shape(shape: tuple[int, ...], name: str, width: int | None = None) -> None:
+    """Refuse what is not a table with at least one cell, ``width`` wide if that is given."""
+    shape = tuple(shape)
     if len(shape) != 2 and 0 not in shape:
         remedy = "give each row as one vector, as .reshape(rows, -1) does" if shape else "pass an array"
         raise ValueError(f"{name} must be a table of rows by features, but has shape {shape}; {remedy}")
     if 0 in shape:
         raise ValueError(f"{name} is empty: it has shape {shape}; at least one row and one feature are needed")
-    if np.isnan(shape).any():
+    if isnan(sum(shape)):
         raise ValueError(f"the size of {name} is unknown; call its .compute_chunk_sizes() first")
     if width is not None and shape[1] != width:
         raise ValueError(
@@ -80,80 +151,28 @@ def _check_shape(shape: tuple[int, ...], name: str, width: int | None) -> None:
         )
 
 
-def _check_frame(frame: Any, name: str, width: int | None, names: Sequence[str] | None) -> Rows:
-    given = column_names(frame)
-    if names is not None and given is not None:
-        frame = frame.iloc[:, match_columns(given, names, name)]
-    rows = check_rows(_as_table(frame, name), name, width=width)
-    if names is None and rows.shape[1] == frame.shape[1]:
-        _warn_of_identifiers(frame, read(rows))
-    return rows
+def warn_of_identifiers(rows: Rows, names: Sequence[str] | None, text: Sequence[int] = ()) -> None:
+    """Warn of a frame's columns that look like identifiers, by their names or their values."""
+    titles: Sequence[Any] = names if names and len(names) == rows.shape[1] else range(rows.shape[1])
+    named = [place for place, title in enumerate(titles) if is_identifier(str(title))]
+    for place in sorted({*named, *suspects(read(rows))} - set(text)):
+        warnings.warn(
+            f"the column {titles[place]!r} looks like an identifier, but is used as a feature; drop it if it is one",
+            stacklevel=4,
+        )
 
 
-def _warn_of_identifiers(frame: Any, values: np.ndarray, text: Sequence[int] = ()) -> None:
-    named = [place for place, column in enumerate(frame.columns) if is_identifier(str(column))]
-    for column in frame.columns[sorted({*named, *suspects(values)} - set(text))]:
-        message = f"the column {column!r} looks like an identifier, but is used as a feature; drop it if it is one"
-        warnings.warn(message, stacklevel=3)
-
-
-def _check_table(
-    rows: Any, name: str, width: int | None, names: Sequence[str] | None, types: ColumnTypes | None
-) -> Rows:
-    if own := column_types(rows):
-        if not types or own.text != types.text:
-            raise ValueError(
-                f"{name} is a table whose text or gaps are not encoded yet; fit a Pipeline to it, "
-                "or read it with the same `categorical` and `missing` as the training rows"
-            )
-        _check_shape(rows.shape, name, width)
-        return rows
-    assert types is not None
-    given = column_names(rows)
-    if names is not None and given is not None:
-        rows = rows.iloc[:, match_columns(given, names, name)]
-    if not is_frame(rows):
-        rows = read(rows) if isinstance(rows, View) else to_numpy(rows)
-    _check_shape(rows.shape, name, width)
-    if is_frame(rows) or rows.dtype.kind not in "biuf":
-        import pandas as pd
-
-        rows = pd.DataFrame(rows)
-        codes = coded_cells(rows, types.text, bool(types.missing))
-        for row, place in np.argwhere(~np.isfinite(codes))[:1]:
-            raise _bad_cell(name, rows.iat[row, place], row, repr(rows.columns[place]))
-        if width is None:
-            _warn_of_identifiers(rows, codes, types.text)
-    else:
-        codes = with_gaps_coded(rows) if types.missing else rows
-        check_finite(codes, name, range(len(codes)))
-    return TableRows(codes.astype(np.float64, copy=False), types, tuple(names) if names else given)
-
-
-def _bad_cell(name: str, value: Any, row: int, column: object) -> TypeError:
-    remedy = FILL_REMEDY if is_gap(str(value)) else "encode a column of text by training with `categorical=True`"
-    return TypeError(
-        f"{name} must hold real numbers, but has {value!r} at row {row} (counted from 0), column {column}; "
-        f"correct it, drop the column, or {remedy}"
-    )
-
-
-def _as_table(rows: Any, name: str) -> np.ndarray:
-    """An array from a list of rows, a column of lists or objects that are numbers."""
-    if isinstance(rows, list | tuple) and not all(isinstance(row, list | tuple | Number) for row in rows):
-        rows = [to_numpy(row) for row in rows]
+def _as_array(rows: Any, name: str) -> np.ndarray:
+    """An array from any library's, from a list of rows, or from a column whose cells are whole rows."""
     if isinstance(rows, list | tuple):
+        if not all(isinstance(row, list | tuple | Number) for row in rows):
+            rows = [to_numpy(row) for row in rows]
         _check_lengths(rows, name)
-    table = to_numpy(rows)
-    if table.dtype != object or not table.ndim or not table.size:
-        return table
-    if table.size == len(table) and np.iterable(table.flat[0]) and not isinstance(table.flat[0], str | bytes):
-        return _as_table(list(table.flat), name)
-    for (row, *place), value in np.ndenumerate(table):
-        if place and not isinstance(value, Real | Decimal | np.bool_):
-            column = repr(rows.columns[place[0]]) if is_frame(rows) else place[0]
-            raise _bad_cell(name, value, row, column)
-    return table.astype(np.float64) if table.ndim == 2 else table
+    array = to_numpy(rows)
+    is_column = array.dtype == object and array.ndim and array.size == len(array) > 0
+    if is_column and np.iterable(array.flat[0]) and not isinstance(array.flat[0], str | bytes | dict):
+        return _as_array(list(array.flat), name)
+    return array
 
 
 def _check_lengths(rows: Sequence[Any], name: str) -> None:

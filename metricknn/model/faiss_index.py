@@ -36,7 +36,7 @@ _NAMED_POWERS = {1: "manhattan", 2: "euclidean", math.inf: "chebyshev"}
 
 def build_index(model: "Model") -> Any:
     """An ``IndexPreTransform`` that holds the references; for packed bits, an ``IndexBinaryFlat``."""
-    faiss = import_extra("faiss", "faiss", "making a Faiss index")
+    faiss = import_extra("faiss", "faiss-cpu", "making a Faiss index")
     metric = model.index_metric
     if metric.name == "packed-hamming" and not model.index_chain.steps:
         return _filled(faiss.IndexBinaryFlat(8 * model.data.schema.width), model, np.uint8)
@@ -61,7 +61,7 @@ def build_index(model: "Model") -> Any:
 
 def write_index(path: FilePath, index: Any) -> None:
     """Write what `build_index` gave, atomically, for ``faiss.read_index`` or ``faiss.read_index_binary``."""
-    faiss = import_extra("faiss", "faiss", "writing a Faiss index")
+    faiss = import_extra("faiss", "faiss-cpu", "writing a Faiss index")
     serialize = faiss.serialize_index_binary if isinstance(index, faiss.IndexBinary) else faiss.serialize_index
     with atomic_output(path) as draft:
         draft.write_bytes(serialize(index))

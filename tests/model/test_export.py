@@ -175,7 +175,7 @@ def test_a_transform_of_ones_own_is_refused_and_leaves_no_file(tmp_path):
 def test_a_missing_library_names_its_extra(monkeypatch, tmp_path):
     monkeypatch.setitem(sys.modules, "onnx", None)
     monkeypatch.setitem(sys.modules, "faiss", None)
-    with pytest.raises(ValueError, match=r"metricknn\[onnx\]"):
+    with pytest.raises(ValueError, match="pip install onnx"):
         fit().export(tmp_path / "model.onnx")
-    with pytest.raises(ValueError, match=r"metricknn\[faiss\]"):
+    with pytest.raises(ValueError, match="pip install faiss-cpu"):
         fit().to_faiss()

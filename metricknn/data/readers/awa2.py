@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from metricknn.data.names import listing
-from metricknn.data.readers.containers import choose_table
+from metricknn.data.readers.containers import read_arrays
+from metricknn.data.readers.contents import Dataset, dataset_of, read_parts
 from metricknn.data.readers.faults import reading
+from metricknn.data.readers.lines import TextPath, text_lines
 from metricknn.data.readers.matlab import open_matlab
-from metricknn.data.readers.options import FileRows, ReadOptions
-from metricknn.data.readers.text import TextPath, open_text, text_lines
+from metricknn.data.readers.options import ReadOptions
 from metricknn.data.rows import read
 
 FEATURES = "AwA2-features.txt"
@@ -22,11 +23,10 @@ _LABELS = "AwA2-labels.txt"
 _FILENAMES = "AwA2-filenames.txt"
 _CLASSES = "classes.txt"
 _FOLDERS = ("Animals_with_Attributes2", "Features", "ResNet101")
-_MOST_CHARACTERS_PER_NUMBER = 26
 
 
 def awa2_files(path: Path) -> list[Path]:
-    """The files on disk that `read_awa2` would read."""
+    """The files on disk that `open_awa2` would read."""
     if path.name == SPLITS or (path / SPLITS).is_file():
         top = path if path.is_dir() else path.parent
         return [top / SPLITS, top / _MATLAB_FEATURES]
@@ -34,45 +34,49 @@ def awa2_files(path: Path) -> list[Path]:
     return [folder / name for name in (FEATURES, _LABELS, _FILENAMES, f"../../{_CLASSES}")] if folder else []
 
 
-def read_awa2(path: Path, options: ReadOptions) -> FileRows:
+def open_awa2(path: Path, options: ReadOptions) -> Dataset:
     """The features, with the labels (as names, where ``classes.txt`` is there) and the images' names as identifiers."""
-    if path.name == SPLITS or (path / SPLITS).is_file():
-        return _read_unseen_split(path if path.name == SPLITS else path / SPLITS, options)
-    if path.is_dir() or path.name == FEATURES:
-        return _read(path, _find_folder(path), options)
-    with reading(path):
-        archive = zipfile.ZipFile(path)
-    with archive:
-        for member in archive.infolist():
-            if Path(member.filename).name == FEATURES:
-                options.require_room(member.file_size / _MOST_CHARACTERS_PER_NUMBER * 8, f"the table in {path.name}")
-                return _read(path, zipfile.Path(archive, member.filename).parent, options)
-    return _read(path, None, options)
+    match awa2_files(path):
+        case [splits, features]:
+            return _read_unseen_split(splits, features, options)
+        case [features, *_]:
+            return _read(features.parent, options)
+    if path.is_file():
+        with reading(path):
+            archive = zipfile.ZipFile(path)
+        with archive:
+            for name in archive.namelist():
+                if Path(name).name == FEATURES:
+                    return _read(zipfile.Path(archive, name).parent, options)
+    raise ValueError(
+        f"the folder or archive {path} holds neither Parquet parts nor {FEATURES}; "
+        "name the file of features itself, unpacked"
+    )
 
 
-def _read_unseen_split(path: Path, options: ReadOptions) -> FileRows:
+def _read_unseen_split(path: Path, source: Path, options: ReadOptions) -> Dataset:
     """xlsa17's split: the training rows of the seen classes, and the test rows of the unseen ones."""
-    source = path.with_name(_MATLAB_FEATURES)
     if not source.is_file():
         raise ValueError(f"{path} only numbers the rows of {_MATLAB_FEATURES}; put that file beside it")
-    splits = open_matlab(path)
-    if absent := {"trainval_loc", "test_unseen_loc"} - set(splits):
+    splits = open_matlab(path, options)
+    parts = {"train": "trainval_loc", "test": "test_unseen_loc"}
+    if absent := set(parts.values()) - set(splits):
         raise ValueError(f"{path} lacks {listing(sorted(absent))}; take the file from xlsa17")
-    table = choose_table(source.name, open_matlab(source), replace(options, labelled=True, width=None))
-    labels = np.asarray(table.labels)
+    whole = read_arrays(source.name, open_matlab(source, options), replace(options, labelled=True, like=None))
+    labels = whole.labels
     if "allclasses_names" in splits:
         labels = splits["allclasses_names"].vector(options)[labels - 1]
 
-    def part(name: str) -> FileRows:
-        numbers = splits[name].vector(options).astype(int) - 1  # MATLAB counts from 1
-        if not 0 <= numbers.min() <= numbers.max() < table.count:
+    def part(name: str, how: ReadOptions) -> Dataset:
+        numbers = splits[name].vector(how).astype(int) - 1  # MATLAB counts from 1
+        if not 0 <= numbers.min() <= numbers.max() < len(labels):
             raise ValueError(f"{path} numbers rows that {source} lacks; take both files from one data set")
-        return FileRows(read(table.features, numbers), labels[numbers], numbers)
+        return dataset_of(
+            path.name, read(whole.training.rows, numbers), how, {"labels": labels[numbers], "ids": numbers}
+        )
 
-    if options.width:
-        return part("test_unseen_loc")
     note = f"{path.name}: the training rows are trainval_loc, and the test rows test_unseen_loc, of unseen classes."
-    return replace(part("trainval_loc"), test=part("test_unseen_loc")).noting(note)
+    return read_parts(path.name, parts, part, options).noting(note)
 
 
 def _find_folder(path: Path) -> Path | None:
@@ -81,26 +85,23 @@ def _find_folder(path: Path) -> Path | None:
     return next((folder for folder in folders if (folder / FEATURES).is_file()), None)
 
 
-def _read(path: Path, folder: Any, options: ReadOptions) -> FileRows:
-    if folder is None:
-        raise ValueError(
-            f"the folder or archive {path} holds neither Parquet parts nor {FEATURES}; "
-            "name the file of features itself, unpacked"
-        )
-    labels = _lines(folder / _LABELS, options) if options.labelled else []
-    if options.labelled and not labels:
-        raise ValueError(f"there is no {_LABELS} beside {FEATURES}; give the labels with `labels`")
-    plain = ReadOptions(header=False, decimal=".", memory=options.memory, width=options.width, rows=len(labels))
-    table = open_text(folder / FEATURES, plain).table(plain)
+def _read(folder: Any, options: ReadOptions) -> Dataset:
+    from metricknn.data.readers.text import open_text
+
+    vectors = {}
     if ids := _lines(folder / _FILENAMES, options):
-        table = replace(table, ids=np.array(ids))
-    if not labels:
-        return table
-    listed = _lines(folder.parent.parent / _CLASSES, options)
-    names = dict(pair for line in listed if len(pair := line.split(maxsplit=1)) == 2)
-    if set(labels) <= set(names):
-        return replace(table, labels=np.array([names[label] for label in labels]))
-    return replace(table, labels=np.array(labels, int if all(map(str.isdecimal, labels)) else str))
+        vectors["ids"] = np.array(ids)
+    if options.labelled:
+        if not (labels := _lines(folder / _LABELS, options)):
+            raise ValueError(f"there is no {_LABELS} beside {FEATURES}; give the labels with `labels`")
+        listed = _lines(folder.parent.parent / _CLASSES, options)
+        names = dict(pair for line in listed if len(pair := line.split(maxsplit=1)) == 2)
+        if set(labels) <= set(names):
+            labels = [names[label] for label in labels]
+        vectors["labels"] = np.array(labels, int if all(map(str.isdecimal, labels)) else str)
+    plain = ReadOptions(header=False, decimal=".", memory=options.memory)
+    table = open_text(folder / FEATURES, plain)
+    return dataset_of(FEATURES, table.numbers(table.columns, plain), options, vectors)
 
 
 def _lines(path: TextPath, options: ReadOptions) -> list[str]:

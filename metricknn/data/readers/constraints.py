@@ -1,26 +1,29 @@
-"""Text files of pairs or triplets, which name the rows of another file by number or by identifier."""
+"""Pairs and triplets, in a file or a frame. They name the rows of other data by number or by identifier."""
 
-from pathlib import Path
-from typing import NamedTuple
+import re
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from metricknn.data.arrays import column_names, to_numpy
 from metricknn.data.files import FilePath
 from metricknn.data.labels import as_text
-from metricknn.data.names import fold
-from metricknn.data.readers.cells import WHITESPACE, Record, closed_records, records
+from metricknn.data.names import fold, listing
 from metricknn.data.readers.options import ReadOptions
-from metricknn.data.readers.signatures import file_format
-from metricknn.data.readers.text import as_written, text_lines
+from metricknn.data.readers.vectors import open_side_file
+
+if TYPE_CHECKING:
+    from metricknn.data.readers.table import Table
 
 _ALIKE = ("1", "true", "yes", "similar", "same", "alike")
 _UNLIKE = ("0", "-1", "false", "no", "dissimilar", "different", "unlike")
 _LAYOUTS = {2: "two rows, and perhaps whether they are alike", 3: "an anchor, a nearer and a farther row"}
-_THIRD_COLUMNS = {
-    2: ("similar", "same", "alike", "label", "match", "duplicate", "is_duplicate", "y"),
-    3: ("farther", "negative", "neg"),
+# For pairs and for triplets: the place of a column whose name has one of these words.
+_WORDS = {
+    2: {2: "similar|same|alike|label|match|duplicate|target|y"},
+    3: {2: "farther|far|negatives?|neg|dissimilar", 1: "nearer|near|positives?|pos|similar", 0: "anchor|query"},
 }
-_SECOND_COLUMNS = ("nearer", "positive", "pos")
 
 
 class ConstraintFile(NamedTuple):
@@ -31,57 +34,54 @@ class ConstraintFile(NamedTuple):
     summary: str
 
 
-def read_constraints(path: FilePath, arity: int, count: int, ids: np.ndarray | None, encoding: str) -> ConstraintFile:
+def constraint_members(given: Any, arity: int) -> np.ndarray:
+    """Pairs or triplets as an array, with a frame's columns in the order that their names give."""
+    members = to_numpy(given)
+    names = column_names(given)
+    return members[:, _order(names, arity)] if names and len(names) == arity == 3 else members
+
+
+def read_constraints(
+    path: FilePath, arity: int, count: int, ids: np.ndarray | None, encoding: str = "utf-8"
+) -> ConstraintFile:
     """Pairs (``arity`` 2) or triplets (3) among ``count`` rows, which may have ``ids``."""
-    path = Path(path)
     kind = "pairs" if arity == 2 else "triplets"
-    if file_format(path) != "text":
-        raise ValueError(f"{path.name} is not a text file; save the {kind} as CSV, one on each line")
-    lines = _split(path.name, list(text_lines(path, ReadOptions(encoding=encoding))))
+    table = open_side_file(path, ReadOptions(encoding=encoding), lambda rows, mark: len(rows[0]) > 1 and mark != "|")
+    if isinstance(table, dict):
+        raise ValueError(f"{path} is not a table; save the {kind} as CSV, one on each line")
     places = {} if ids is None else {_key(as_text(name)): place for place, name in enumerate(ids.tolist())}
-    columns = list(range(lines[0].width if lines else 0))
-    if lines and _is_header(lines[0], arity, places):
-        columns = _ordered_columns(lines.pop(0), arity)
-    if not lines:
-        raise ValueError(f"{path.name} holds no {kind}; give one on each line")
+    if not any(table.names) and _is_header([_key(column.cell(0)) for column in table.columns], arity, places):
+        table = table.below_header()
+    columns = [c for c in table.columns if (c.name or not any(table.names)) and c.kind != "index"]
+    if not len(table.columns[0].cells):
+        raise ValueError(f"{table.name} holds no {kind}; give one on each line")
     if not arity <= len(columns) <= 3:
-        raise ValueError(f"{path.name} has {len(columns)} columns; each line must name {_LAYOUTS[arity]}")
-    for line in lines:
-        if line.width != max(columns) + 1:
-            raise ValueError(f"line {line.line} of {path.name} has {line.width} cells, not {max(columns) + 1}; mend it")
-    keys = [[_key(line.cell(column)) for column in columns[:arity]] for line in lines]
-    by_id = any(key in places for row in keys for key in row)
+        raise ValueError(f"{table.name} has {len(columns)} columns; each line must name {_LAYOUTS[arity]}")
+    keys = [[_key(as_text(cell)) for cell in table.values(column).tolist()] for column in columns]
+    if len(columns) == 3:
+        keys = [keys[place] for place in _order([column.name for column in columns], arity)]
+    if len(keys) > arity and _are_verdicts(keys[0]) and not _are_verdicts(keys[2]) and _names_a_row(keys[2][0], places):
+        keys = [*keys[1:], keys[0]]
+    by_id = any(key in places for column in keys[:arity] for key in column)
     if by_id and len(places) < count:
-        raise ValueError(f"some rows share an identifier, so {path.name} cannot name them; make them distinct")
-    members = np.array([[places.get(key, -1) if by_id else _number(key) for key in row] for row in keys])
-    if (unknown := (members < 0) | (members >= count)).any():
-        row, column = np.argwhere(unknown)[0]
-        known = "no row has that identifier" if by_id else f"the rows are numbered 0 to {count - 1}"
-        remedy = "count from 0, or name the data's identifiers with `id_column`"
+        raise ValueError(f"some rows share an identifier, so {table.name} cannot name them; make them distinct")
+    members = np.array(
+        [[places.get(key, -1) if by_id else _number(key) for key in column] for column in keys[:arity]]
+    ).T
+    for row, place in np.argwhere((members < 0) | (members >= count))[:1]:
+        fault = f"the rows are numbered 0 to {count - 1}; count from 0, or name the data's identifiers with `id_column`"
         if by_id:
-            remedy = "mend it, or for row numbers leave the identifiers out with `drop`"
-        raise ValueError(f"line {lines[row].line} of {path.name} names {keys[row][column]!r}, but {known}; {remedy}")
-    summary = f"{path.name}: {len(members):,} {kind}, by {'identifier' if by_id else 'row number from 0'}"
-    if len(columns) == arity:
+            fault = "no row has that identifier; mend it, or for row numbers leave the identifiers out with `drop`"
+        raise ValueError(f"{table.row_name(row)} of {table.name} names {keys[place][row]!r}, but {fault}")
+    summary = f"{table.name}: {len(members):,} {kind}, by {'identifier' if by_id else 'row number from 0'}"
+    if len(keys) == arity:
         return ConstraintFile(members, None, summary)
-    similar = np.array([_is_alike(path.name, line, columns[2]) for line in lines])
+    similar = _are_alike(table, keys[2])
     return ConstraintFile(members, similar, f"{summary}; {similar.sum():,} are alike")
 
 
-def constraint_members(given: object, arity: int) -> np.ndarray:
-    """Pairs or triplets as an array, with a frame's columns in the order that their names give."""
-    return np.asarray(given)
-
-
-def _split(file: str, lines: list[str]) -> list[Record]:
-    first = next((line for line in lines if line.strip()), "")
-    separator = next((mark for mark in "\t;," if any(row.width > 1 for row in records([first], mark))), WHITESPACE)
-    return list(closed_records(file, lines, separator))
-
-
-def _key(cell: str) -> str:
+def _key(text: str) -> str:
     """A cell's text. A whole number that was saved as a float, as NumPy saves them, loses its decimals."""
-    text = as_written(cell)
     try:
         return str(int(float(text))) if "." in text and float(text).is_integer() else text
     except ValueError:
@@ -93,29 +93,42 @@ def _number(key: str) -> int:
     return int(key) if key.isdecimal() and len(key) < 18 else -1
 
 
-def _is_header(line: Record, arity: int, places: dict[str, int]) -> bool:
-    """Whether it names no row, or is what pandas writes for columns without names."""
-    keys = [_key(cell) for cell in line.cells[: line.width]]
+def _is_header(keys: list[str], arity: int, places: dict[str, int]) -> bool:
+    """Whether a first row names no row, or is what pandas writes for columns without names."""
     if not keys[0] or (arity == 2 and keys == ["0", "1", "2"]):
         return True
-    return not any(key in places or _number(key) >= 0 for key in keys)
+    return not any(_names_a_row(key, places) for key in keys)
 
 
-def _ordered_columns(header: Record, arity: int) -> list[int]:
-    """The columns' places, with those of a known name where they belong. A first one without a name is an index."""
-    names = [fold(cell) for cell in header.cells[: header.width]]
-
-    def rank(column: int) -> int:
-        if names[column] in map(fold, _THIRD_COLUMNS[arity]) and len(columns) == 3:
-            return 2
-        return int(arity == 3 and names[column] in _SECOND_COLUMNS)
-
-    columns = list(range(0 if names[0] else 1, len(names)))
-    return sorted(columns, key=rank) if 2 in map(rank, columns) else columns
+def _names_a_row(key: str, places: dict[str, int]) -> bool:
+    return key in places or _number(key) >= 0
 
 
-def _is_alike(file: str, line: Record, column: int) -> bool:
-    word = _key(line.cell(column)).lower()
-    if word not in _ALIKE + _UNLIKE:
-        raise ValueError(f"line {line.line} of {file} has {word!r} for whether the pair is alike; write 1 or 0")
-    return word in _ALIKE
+def _order(names: Sequence[str], arity: int) -> list[int]:
+    """The places of three columns, with those of a known name where they belong and the others as they come."""
+    words = [re.findall(r"[a-z]+", fold(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name))) for name in names]
+    known: dict[int, int] = {}
+    for role, pattern in _WORDS[arity].items():
+        found = [place for place in range(3) if any(re.fullmatch(pattern, word) for word in words[place])]
+        found = [place for place in found if place not in known.values()]
+        if len(found) == 1:
+            known[role] = found[0]
+        elif found and arity == 3:
+            raise ValueError(
+                f"cannot tell apart the columns {listing(map(repr, names))}; name them anchor, positive, negative"
+            )
+    others = (place for place in range(3) if place not in known.values())
+    return [known[role] if role in known else next(others) for role in range(3)]
+
+
+def _are_verdicts(keys: list[str]) -> bool:
+    return {key.lower() for key in keys} <= {*_ALIKE, *_UNLIKE}
+
+
+def _are_alike(table: "Table", keys: list[str]) -> np.ndarray:
+    for row, key in enumerate(keys):
+        if not _are_verdicts([key]):
+            raise ValueError(
+                f"{table.row_name(row)} of {table.name} has {key!r} for whether the pair is alike; write 1 or 0"
+            )
+    return np.array([key.lower() in _ALIKE for key in keys])

@@ -36,6 +36,9 @@ class SparseVector(NamedTuple):
     indices: Any
     values: Any
 
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.bincount(np.array(self.indices, int), self.values, self.size)
+
 
 def embedding_in(cell: Any) -> np.ndarray | SparseVector:
     """The cell's numbers, flattened. A ValueError says what the cell holds in their place."""
@@ -157,7 +160,7 @@ def _gives_itself_away(cell: Any) -> bool:
 def list_kind(name: str, cells: list[Any]) -> Literal["list", "probable"] | None:
     """Whether a column with these first cells holds embeddings, as opposed to dates, places, shapes or offsets."""
     cells = [cell for cell in cells if not (isinstance(cell, str) and is_gap(cell))][:9]
-    if not cells:
+    if not cells or (isinstance(cells[0], str) and is_number(cells[0])):
         return None
     if _is_plain_list(cells[0]):
         return "list"

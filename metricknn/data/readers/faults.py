@@ -38,11 +38,3 @@ def check_input(path: Path) -> None:
         raise ValueError(f"there is no file {path}; check its name and folder")
     if path.is_file() and not path.stat().st_size:
         raise ValueError(f"{path} is empty; copy or export it again")
-
-
-def pickle_refusal(what: object, conversion: str) -> ValueError:
-    """The error for a file that only unpickling could read, with the Python that converts it."""
-    return Refusal(
-        f"{what} is pickled, and metricknn unpickles nothing, since that can run code. "
-        f"If you trust the file, convert it in Python:\n{conversion}"
-    )

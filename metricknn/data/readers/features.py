@@ -3,85 +3,132 @@
 import re
 from collections.abc import Sequence
 
+import numpy as np
+
+from metricknn.data.identifiers import ROWS_FOR_COUNTER, counts_rows
 from metricknn.data.names import fold, is_identifier, listing, match_columns
-from metricknn.data.readers.columns import (
-    Column,
-    feature_names,
-    left_out_note,
-)
-from metricknn.data.readers.embeddings import has_embedding_name
+from metricknn.data.readers.contents import WIDEST_TABLE
+from metricknn.data.readers.embeddings import has_embedding_name, list_kind
 from metricknn.data.readers.options import ReadOptions
-from metricknn.data.tables import WIDEST_TABLE
+from metricknn.data.readers.table import Table
+from metricknn.data.tables import Column, is_numeric_type
 
 _FEWEST_SURE_FEATURES = 16
+_REMEDIES = {
+    **dict.fromkeys(("identifiers", "row numbers", "labels"), "; `keep` makes one a feature"),
+    "text": "; `categorical=True` encodes such columns",
+}
 
 
-def settle_probable(columns: list[Column]) -> None:
-    """Beside many columns of numbers, what merely looks like an embedding is more likely a remark on them."""
-    few_numbers = sum(column.holds_numbers for column in columns) < _FEWEST_SURE_FEATURES
+def settle_kinds(columns: list[Column], options: ReadOptions) -> None:
+    """Find the columns of embeddings, and settle the kinds that depend on the options."""
+    probable = []
     for column in columns:
-        if column.kind == "probable":
-            column.kind = "list" if few_numbers or has_embedding_name(column.name, surely=True) else "empty"
+        if kind := _kind_of_lists(column):
+            column.kind = "list"
+            if kind == "probable":
+                probable.append(column)
+        elif column.kind == "mixed":
+            column.kind = "text" if options.categorical or options.schema.text else "whole"
+        elif column.kind == "blank" and column.name and options.missing == "median":
+            column.kind = "real"
+    # Beside many columns of numbers, what merely looks like an embedding is more likely a remark on them.
+    few_numbers = sum(column.holds_numbers for column in columns) < _FEWEST_SURE_FEATURES
+    for column in probable:
+        column.kind = "list" if few_numbers or has_embedding_name(column.name, surely=True) else "other"
 
 
-def feature_columns(file: str, columns: list[Column], options: ReadOptions, notes: list[str]) -> list[Column]:
-    """The features, in the references' order if those have names. What is left out is added to ``notes``."""
-    if wanted := _names_to_match(columns, options):
-        features = [columns[place] for place in match_columns([column.name for column in columns], wanted, file)]
+def _kind_of_lists(column: Column) -> str | None:
+    if column.numbers is not None or not (column.is_string or column.kind in ("other", "list")):
+        return None
+    if is_numeric_type(getattr(column.cells.type, "value_type", column.cells.type)):
+        return "list"
+    cells = column.cells.drop_null()[:20].to_pylist()
+    return list_kind(column.name, [cell.strip() if isinstance(cell, str) else cell for cell in cells])
+
+
+def feature_columns(table: Table, columns: list[Column], options: ReadOptions) -> tuple[list[Column], tuple[int, ...]]:
+    """The features, in the references' order if those have names; and the places among them of the categories."""
+    schema = options.schema
+    if wanted := _names_to_match(columns, schema.names):
+        features = [columns[place] for place in match_columns([c.name for c in columns], wanted, table.name)]
     elif options.features or any(column.kind == "list" for column in columns):
-        chosen = _list_column(file, columns, options.features)
-        others = [column for column in columns if column is not chosen]
-        notes += left_out_note(file, others, f"the features are the lists of {chosen}")
-        return [chosen]
+        chosen = _list_column(table.name, columns, options.features)
+        note_left_out(table, [c for c in columns if c is not chosen], f"the features are the lists of {chosen}")
+        return [chosen], ()
     else:
-        features = _numbers_and_categories(file, columns, options, notes)
-    if len(features) == options.width:
-        _match_kinds(features, options.types.text if options.types else ())
-    return features
+        features = _without_row_numbers(table, _numbers_and_categories(table, columns, options), schema.width)
+    if len(features) == schema.width:  # a query's column holds what the references' does, whatever it looks like
+        return features, schema.text
+    return features, tuple(place for place, column in enumerate(features) if column.kind == "text")
 
 
-def _names_to_match(columns: list[Column], options: ReadOptions) -> Sequence[str]:
-    names = options.names
-    if not names or not feature_names([column for column in columns if column.kind != "index"]):
-        return ()
-    if set(names) <= {column.name for column in columns}:
-        return names
+def feature_names(columns: list[Column]) -> tuple[str, ...] | None:
+    """The columns' names, unless they have none or only count them, as pandas does for an array."""
+    numbers = [column.name for column in columns if column.holds_numbers]
+    names = numbers or [column.name for column in columns]
+    if not any(names) or names == list(map(str, range(len(names)))):
+        return None
+    return tuple(column.name for column in columns)
+
+
+def note_left_out(table: Table, columns: list[Column], reason: str) -> None:
+    if columns:
+        table.notes.append(f"{table.name}: left out {listing(columns)} ({reason}){_REMEDIES.get(reason, '')}.")
+
+
+def _names_to_match(columns: list[Column], names: Sequence[str] | None) -> Sequence[str]:
+    if not names or set(names) <= {column.name for column in columns} - {""}:
+        return names or ()
     # A LIBSVM file's names only count its features.
     counted = names[0] in ("0", "1") and names[-1] == str(int(names[0]) + len(names) - 1)
-    return () if counted or any(column.kind == "list" for column in columns) else names
+    named = feature_names([column for column in columns if column.kind != "index"])
+    return names if named and not counted and all(column.kind != "list" for column in columns) else ()
 
 
 def _identifies_rows(column: Column) -> bool:
     return column.kind == "index" or (column.kind != "real" and is_identifier(column.name))
 
 
-def _numbers_and_categories(file: str, columns: list[Column], options: ReadOptions, notes: list[str]) -> list[Column]:
+def _numbers_and_categories(table: Table, columns: list[Column], options: ReadOptions) -> list[Column]:
     identifiers = [column for column in columns if _identifies_rows(column) and not column.kept]
     rest = [column for column in columns if column not in identifiers]
-    if options.types and (fitting := _fitting_run(rest, options.width or 0, options.types.text)):
-        notes += left_out_note(file, [column for column in columns if column not in fitting], "not among the features")
+    if options.schema.is_coded and (fitting := _fitting_run(rest, options.schema.width, options.schema.text)):
+        note_left_out(table, [column for column in columns if column not in fitting], "not among the features")
         return fitting
-    numbers = [column for column in rest if column.kind not in ("text", "empty")]
+    numbers = [column for column in rest if column.holds_numbers or column.kind == "index"]
     encoded = _categories(rest, len(numbers), options)
     taken = {*numbers, *encoded}
     unread = [column for column in rest if column not in taken and (column.kind == "text" or column.name)]
-    for column in unread:
-        if len(numbers) < _FEWEST_SURE_FEATURES and has_embedding_name(column.name, surely=column.repeats):
+    for column in unread if len(numbers) < _FEWEST_SURE_FEATURES else ():
+        if has_embedding_name(column.name, surely=column.kind == "text" and column.repeats):
             raise ValueError(
-                f"the column {column} of {file} is named as an embedding is, but holds no numbers that can be read; "
-                f'export it again as quoted lists of numbers, or leave it out with `drop=["{column.name}"]`'
+                f"the column {column} of {table.name} is named as an embedding is, but holds no numbers that can be "
+                f'read; export it again as quoted lists of numbers, or leave it out with `drop=["{column.name}"]`'
             )
-    notes += left_out_note(file, identifiers, "identifiers")
-    offered = [column for column in unread if column.kind == "text" and column.categories and not options.width]
-    notes += left_out_note(file, offered, "text")
-    notes += left_out_note(file, [column for column in unread if column not in offered], "not numbers")
+    offered = [column for column in unread if column.kind == "text" and column.recurs and not options.like]
+    note_left_out(table, identifiers, "identifiers")
+    note_left_out(table, offered, "text")
+    note_left_out(table, [column for column in unread if column not in offered], "not numbers")
     if not taken:
         remedy = "encode its text with `categorical=True`" if offered else "check its separators and its columns"
-        raise ValueError(f"{file} has no column of numbers to use as features; {remedy}")
-    if encoded and not options.width:
+        raise ValueError(f"{table.name} has no column of numbers to use as features; {remedy}")
+    if encoded and not options.like:
         done = "will try the rows with and without" if options.categorical == "auto" and numbers else "encoded"
-        notes.append(f"{file}: {done} the categories of {listing(encoded)}.")
+        table.notes.append(f"{table.name}: {done} the categories of {listing(encoded)}.")
     return [column for column in rest if column in taken]
+
+
+def _without_row_numbers(table: Table, columns: list[Column], width: int) -> list[Column]:
+    """Leave out the columns that count the rows one by one, if others remain. Queries lose only a surplus."""
+    if len(columns) <= width or len(columns[0].cells) < (2 if width else ROWS_FOR_COUNTER):
+        return columns
+    whole = [column for column in columns if column.kind == "whole" and column.numbers is not None and not column.kept]
+    counters = [column for column in whole if counts_rows(np.array(column.numbers, float))]
+    if len(counters) == len(columns):
+        return columns
+    note_left_out(table, counters, "row numbers")
+    return [column for column in columns if column not in counters]
 
 
 def _fitting_run(columns: list[Column], width: int, text: Sequence[int]) -> list[Column]:
@@ -95,15 +142,13 @@ def _fitting_run(columns: list[Column], width: int, text: Sequence[int]) -> list
 
 def _categories(columns: list[Column], numbers: int, options: ReadOptions) -> list[Column]:
     """The text columns to encode."""
-    text = [column for column in columns if column.kind == "text"]
-    recurring = [column for column in text if column.categories or column.kept]
-    if options.width:
-        return recurring if options.types and options.types.text else []
-    if options.categorical == "auto":
-        # A column such as label_text would give the answer away.
-        safe = [column for column in recurring if not re.search("label|target|^class", fold(column.name))]
-        return safe if numbers <= WIDEST_TABLE else []
-    return recurring if options.categorical else []
+    asked = options.schema.text if options.like else options.categorical
+    recurring = [column for column in columns if asked and column.kind == "text" and (column.recurs or column.kept)]
+    if asked != "auto":
+        return recurring
+    # A column such as label_text would give the answer away.
+    safe = [column for column in recurring if not re.search("label|target|^class", fold(column.name))]
+    return safe if numbers <= WIDEST_TABLE else []
 
 
 def _list_column(file: str, columns: list[Column], asked: str | None) -> Column:
@@ -118,12 +163,3 @@ def _list_column(file: str, columns: list[Column], asked: str | None) -> Column:
         )
     chosen[0].kind = "list"
     return chosen[0]
-
-
-def _match_kinds(features: list[Column], text: Sequence[int]) -> None:
-    """A query's column holds what the references' does, whatever its few cells look like."""
-    for place, column in enumerate(features):
-        if place in text:
-            column.kind = "text"
-        elif not column.holds_numbers:
-            column.kind = "real"

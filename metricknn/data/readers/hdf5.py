@@ -11,13 +11,14 @@ from metricknn.data.extras import import_extra
 from metricknn.data.labels import as_text
 from metricknn.data.memory import budget, format_size
 from metricknn.data.readers.faults import Refusal, reading
+from metricknn.data.readers.options import ReadOptions
 from metricknn.data.readers.stored import Stored, map_file
 from metricknn.data.rows import Rows, View, read_in_runs
 
 _CHUNK_CACHE = 1 << 25
 
 
-def open_hdf5(path: Path) -> dict[str, Stored]:
+def open_hdf5(path: Path, options: ReadOptions) -> dict[str, Stored]:
     """The file's arrays by their paths, such as ``train/X``. A sparse or categorical group of AnnData's is one."""
     found = {}
     for name, dataset in datasets(path).items():
@@ -27,10 +28,14 @@ def open_hdf5(path: Path) -> dict[str, Stored]:
         title = f"{folder!r} in {path.name}"
         if encoding in ("csr_matrix", "csc_matrix"):
             found[folder] = Stored.of_sparse(title, group.attrs["shape"], partial(_sparse, group, encoding))
-        elif encoding == "categorical" or encoding.startswith("nullable-"):
-            values = group["codes" if encoding == "categorical" else "values"]
-            dtype = np.dtype(object) if encoding == "categorical" else values.dtype
-            found[folder] = Stored(title, values.shape, dtype, partial(_annotation, group, title))
+        elif encoding == "categorical":
+            found[folder] = _categorical(title, group["codes"], group["categories"])
+        elif encoding.startswith("nullable-"):
+            found[folder] = Stored(
+                title, group["values"].shape, group["values"].dtype, partial(_nullable, group, title)
+            )
+        elif "categories" in dataset.attrs:  # as AnnData 0.7 writes them
+            found[name] = _categorical(f"{name!r} in {path.name}", dataset, dataset.file[dataset.attrs["categories"]])
         else:
             found[name] = stored_dataset(path, name, dataset)
     return found
@@ -43,20 +48,27 @@ def _sparse(group: Any, encoding: str) -> Any:
     return getattr(sparse, encoding)(parts, shape=tuple(group.attrs["shape"]))
 
 
-def _annotation(group: Any, title: str) -> np.ndarray:
-    """A categorical column, or one that may have gaps."""
-    gaps = group["codes"][()] < 0 if "codes" in group else group["mask"][()]
+def _categorical(title: str, codes: Any, categories: Any) -> Stored:
+    def load() -> np.ndarray:
+        _refuse_gaps(codes[()] < 0, title)
+        return (categories if hasattr(categories, "shape") else categories["values"])[()][codes[()]]
+
+    return Stored(title, codes.shape, np.dtype(object), load)
+
+
+def _nullable(group: Any, title: str) -> np.ndarray:
+    _refuse_gaps(group["mask"][()], title)
+    return group["values"][()]
+
+
+def _refuse_gaps(gaps: np.ndarray, title: str) -> None:
     if gaps.any():
         raise Refusal(f"{title} has no value at row {gaps.argmax()} (counted from 0); fill it in or drop the row")
-    if "codes" not in group:
-        return group["values"][()]
-    categories = group["categories"]
-    return (categories if hasattr(categories, "shape") else categories["values"])[()][group["codes"][()]]
 
 
 def datasets(path: Path) -> dict[str, Any]:
     """The file's open datasets. Links to other files are not followed."""
-    h5py = import_extra("h5py", "formats", f"reading {path.name}")
+    h5py = import_extra("h5py", "h5py", f"reading {path.name}")
     found = {}
 
     def visit(name: str, item: Any) -> None:

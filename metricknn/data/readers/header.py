@@ -6,9 +6,9 @@ from statistics import mode
 
 import numpy as np
 
-from metricknn.data.cell_values import is_gap, is_number
+from metricknn.data.cell_values import has_fraction, is_gap, is_number
 from metricknn.data.names import LABEL_NAMES, fold
-from metricknn.data.readers.cells import Record, has_fraction, is_numeric
+from metricknn.data.readers.cells import Record, is_numeric
 from metricknn.data.readers.options import ReadOptions
 
 
@@ -22,7 +22,7 @@ def find_header(file: str, rows: list[Record], options: ReadOptions) -> tuple[Re
     width = usual_width(tail)
     numeric = [place for place in range(width) if _most(is_numeric(row.cell(place)) for row in tail)]
     body = list(dropwhile(lambda row: not _is_data(row, numeric, width), rows))
-    known = {fold(name) for name in (*LABEL_NAMES, *options.column_names)}
+    known = {fold(name) for name in (*LABEL_NAMES, *options.column_names, *(options.schema.names or ()))}
     if not body or (not numeric and options.categorical is True):
         return _header_of_text(file, list(dropwhile(lambda row: row.width < min(width, 2), rows)), known, options)
     if options.header is False:
@@ -75,7 +75,7 @@ def _header_of_text(
     headed = options.header
     if headed is None:
         headed = _is_known(new_cells, known) or (len(below) >= 9 and not _most(recurring))
-    if not below and (headed or not options.types):
+    if not below and (headed or not options.schema.is_coded):
         raise ValueError(f"{file} has no rows of numbers; check that it is a table of features")
     return (first, below) if headed else (None, rows)
 

@@ -1,61 +1,48 @@
 """MATLAB files: version 5 through SciPy, and version 7.3 as HDF5. Arrays have the shapes that MATLAB shows."""
 
-import os
-import struct
-from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from math import prod
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 
 from metricknn.data.labels import as_text
 from metricknn.data.readers.faults import Refusal, reading
 from metricknn.data.readers.hdf5 import datasets, stored_dataset
+from metricknn.data.readers.options import ReadOptions
 from metricknn.data.readers.stored import Stored
 
-_HEADER_BYTES = 128
-_TYPES = {"double": "f8", "single": "f4", "logical": "u1", "char": "O", "cell": "O"}
+_BYTES = {"double": 8, "single": 4, "sparse": 0}
 
 
-def open_matlab(path: Path) -> dict[str, Stored]:
+def open_matlab(path: Path, options: ReadOptions) -> dict[str, Stored]:
     """The file's variables by name. A character matrix or a cell array of text is a vector of text."""
     from scipy.io import matlab
 
-    with reading(path), path.open("rb") as file:
-        version = matlab.matfile_version(file)[0]
-        variables = _variables_5(path, file) if version < 2 else None
-        if version == 1:
-            _check_complete(file, path.stat().st_size)
-    if variables is None:
+    listed: list[Any] = []
+    with reading(path):
+        is_hdf5 = matlab.matfile_version(path, appendmat=False)[0] == 2
+        with suppress(TypeError):  # SciPy cannot list a file that holds an object
+            listed = [] if is_hdf5 else matlab.whosmat(path, appendmat=False)
+    if is_hdf5:
         return _open_73(path)
-    arrays = {}
-    for name, shape, kind in variables:
-        title = f"{name!r} in {path.name}"
-        load = partial(_load_5, path, name)
-        if kind == "sparse":
-            arrays[name] = Stored.of_sparse(title, shape, load)
-        elif kind in _TYPES or "int" in kind:
-            arrays[name] = Stored(title, shape, np.dtype(_TYPES.get(kind, kind)), partial(_plain_5, load))
-    # Beside a matrix and a vector, a struct is likely to hold settings.
+    options.require_room(sum(prod(shape) * _BYTES.get(kind, 1) for _, shape, kind in listed), path.name)
+    with reading(path):
+        variables = {name: value for name, value in matlab.loadmat(path, appendmat=False).items() if name[:2] != "__"}
+    structs = {name: value for name, value in variables.items() if getattr(value.dtype, "names", None)}
+    arrays: dict[str, Stored] = {}
+    for name, value in variables.items():
+        arrays |= {} if name in structs else _fields(path, name, value)
+    # Beside a matrix and a vector, a struct or an object is likely to hold settings.
     if {array.is_vector for array in arrays.values() if max(array.shape) > 1} != {True, False}:
-        for name in (name for name, _, kind in variables if kind == "struct"):
-            with reading(path):
-                arrays |= _fields(path, name, _load_5(path, name))
+        for name, value in structs.items():
+            if isinstance(value, matlab.MatlabOpaque):
+                raise _object_refusal(f"a variable in {path.name}", "table, string, categorical or other object")
+            arrays |= _fields(path, name, value)
     return arrays
-
-
-def _variables_5(path: Path, file: IO[bytes]) -> list[tuple[str, tuple[int, ...], str]]:
-    """Each variable's name, shape and class. SciPy cannot list a file in which one is an object."""
-    from scipy.io import matlab
-
-    try:
-        return [variable for variable in matlab.whosmat(file) if variable[0] != "__function_workspace__"]
-    except TypeError:
-        if any(isinstance(value, matlab.MatlabOpaque) for value in matlab.loadmat(file).values()):
-            raise _object_refusal(f"a variable in {path.name}", "table, string, categorical or other object") from None
-        raise
 
 
 def _object_refusal(title: str, kind: str) -> Refusal:
@@ -72,7 +59,7 @@ def _fields(path: Path, name: str, value: Any) -> dict[str, Stored]:
     if hasattr(value, "tocsr"):
         return {name: Stored.of_sparse(title, value.shape, lambda: value)}
     if value.dtype.names is None:
-        return {name: Stored(title, value.shape, value.dtype, partial(_plain_5, lambda: value))}
+        return {name: Stored(title, value.shape, value.dtype, partial(_plain_5, value))}
     found: dict[str, Stored] = {}
     for field in value.dtype.names:
         items = list(value[field].ravel(order="F"))
@@ -83,24 +70,7 @@ def _fields(path: Path, name: str, value: Any) -> dict[str, Stored]:
     return found
 
 
-def _check_complete(file: IO[bytes], size: int) -> None:
-    """SciPy lists the variables of a file that is cut short without complaint, so add up their lengths."""
-    file.seek(_HEADER_BYTES - 2)
-    tag = struct.Struct("<4xI" if file.read(2) == b"IM" else ">4xI")
-    while file.tell() < size:
-        file.seek(tag.unpack(file.read(tag.size))[0], os.SEEK_CUR)
-    if file.tell() > size:
-        raise EOFError(f"{file.tell() - size:,} bytes are missing")
-
-
-def _load_5(path: Path, name: str) -> Any:
-    from scipy.io import loadmat
-
-    return loadmat(path, variable_names=[name])[name]
-
-
-def _plain_5(load: Callable[[], np.ndarray]) -> np.ndarray:
-    array = load()
+def _plain_5(array: np.ndarray) -> np.ndarray:
     if array.dtype == object:
         rows = _stacked([cell.ravel(order="F") if cell.size else "" for cell in array.flat])
         if rows.shape[1] == 1:

@@ -8,13 +8,13 @@ import zipfile
 from functools import partial
 from math import prod
 from pathlib import Path
-from typing import IO
+from typing import Any
 
 import numpy as np
 from numpy.lib import format as npy
 
 from metricknn.data.memory import format_size
-from metricknn.data.readers.faults import pickle_refusal, reading
+from metricknn.data.readers.faults import Refusal, reading
 from metricknn.data.readers.options import ReadOptions
 from metricknn.data.readers.stored import Stored, map_file
 from metricknn.data.rows import Rows
@@ -32,16 +32,20 @@ _NPZ = (
 _ZIP_HEADER = struct.Struct("<26xHH")  # a member's local header ends with the lengths of its name and its extras
 
 
-def open_npy(path: Path) -> dict[str, Stored]:
+def open_npy(path: Path, options: ReadOptions) -> dict[str, Stored]:
     """The file's one array."""
-    return {"": _stored(path.name, path, None)}
+    return {"": _stored(path.name, path, None, None)}
 
 
-def open_npz(path: Path) -> dict[str, Stored]:
-    """The archive's arrays by name. Take one with ``.whole()``, or with ``.rows(memory)``, which may leave it on disk."""
-    with reading(path), zipfile.ZipFile(path) as archive:
-        members = {member.filename[:-4]: member for member in archive.infolist() if member.filename.endswith(".npy")}
-    arrays = {name: _stored(f"{name!r} in {path.name}", path, member) for name, member in members.items()}
+def open_npz(path: Path, options: ReadOptions | None = None) -> dict[str, Stored]:
+    """The archive's arrays by name. Those that are not compressed can stay on disk.
+
+    All come from the file that is opened now, even if another takes its name before they are read.
+    """
+    with reading(path):
+        archive = zipfile.ZipFile(path)  # it closes its file once no array refers to it
+    members = {member.filename[:-4]: member for member in archive.infolist() if member.filename.endswith(".npy")}
+    arrays = {name: _stored(f"{name!r} in {path.name}", path, archive, member) for name, member in members.items()}
     if not {"format", "shape", "data"} <= set(arrays) or set(arrays).isdisjoint(("indptr", "row", "coords", "offsets")):
         return arrays
     from scipy.sparse import load_npz
@@ -51,7 +55,7 @@ def open_npz(path: Path) -> dict[str, Stored]:
     return {"X" if others else "": matrix} | others
 
 
-def open_vecs(path: Path) -> dict[str, Stored]:
+def open_vecs(path: Path, options: ReadOptions) -> dict[str, Stored]:
     """The one array of a .fvecs, .bvecs or .ivecs file, in which each row follows its length."""
     dtype = np.dtype(_VECS[path.suffix.lower()])
     with reading(path):
@@ -65,14 +69,15 @@ def open_vecs(path: Path) -> dict[str, Stored]:
     return {"": Stored(path.name, rows.shape, dtype, lambda: np.array(rows), lambda: rows)}
 
 
-def _stored(title: str, path: Path, member: zipfile.ZipInfo | None) -> Stored:
-    """The array in a file, or in one member of it."""
-    with reading(path), _open(path, member) as file:
+def _stored(title: str, path: Path, archive: Any, member: zipfile.ZipInfo | None) -> Stored:
+    """The array in a file, or in one member of its archive."""
+    open_bytes: Any = partial(archive.open, member) if member else partial(path.open, "rb")
+    length = member.file_size if member else path.stat().st_size
+    with reading(path), open_bytes() as file:
         read_header = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
         shape, fortran, dtype = read_header(file)
         start = file.tell()
     size = prod(shape) * dtype.itemsize
-    length = member.file_size if member else path.stat().st_size
     if not dtype.hasobject and not 0 <= size <= length - start:
         raise ValueError(
             f"{title} is truncated or damaged: its header claims shape {shape}, or {format_size(abs(size))} of memory, "
@@ -81,29 +86,26 @@ def _stored(title: str, path: Path, member: zipfile.ZipInfo | None) -> Stored:
 
     def load() -> np.ndarray:
         if dtype.hasobject:
-            raise pickle_refusal(f"the object array {title}", (_NPZ if member else _NPY).format(str(path)))
-        with _open(path, member) as file:
+            raise Refusal(
+                f"the object array {title} is pickled, and metricknn unpickles nothing, since that can run code. "
+                f"If you trust the file, convert it in Python:\n{(_NPZ if member else _NPY).format(str(path))}"
+            )
+        with open_bytes() as file:
             return npy.read_array(file, allow_pickle=False)
 
     def stream() -> Rows:
-        return map_file(path, start + (_verified_offset(path, member) if member else 0), shape, dtype, fortran)
+        file, offset = _verified_start(archive, member) if member else (path, 0)
+        return map_file(file, offset + start, shape, dtype, fortran)
 
     packed = dtype.hasobject or (member and member.compress_type)
     return Stored(title, shape, dtype, load, None if packed else stream)
 
 
-def _open(path: Path, member: zipfile.ZipInfo | None) -> IO[bytes]:
-    if not member:
-        return path.open("rb")
-    with zipfile.ZipFile(path) as archive:  # its file stays open until the member is closed
-        return archive.open(member)
-
-
-def _verified_offset(path: Path, member: zipfile.ZipInfo) -> int:
-    """Where a member's bytes start. Reading them once checks their checksum, which a memory map would not."""
-    with _open(path, member) as file:
-        while file.read(1 << 22):
+def _verified_start(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> tuple[Any, int]:
+    """The archive's file, and where a member starts. Reading it once checks its checksum, as a memory map would not."""
+    with archive.open(member) as stream:
+        while stream.read(1 << 22):
             pass
-    with path.open("rb") as file:
-        file.seek(member.header_offset)
-        return member.header_offset + _ZIP_HEADER.size + sum(_ZIP_HEADER.unpack(file.read(_ZIP_HEADER.size)))
+    file: Any = archive.fp
+    file.seek(member.header_offset)
+    return file, member.header_offset + _ZIP_HEADER.size + sum(_ZIP_HEADER.unpack(file.read(_ZIP_HEADER.size)))

@@ -5,127 +5,102 @@ import re
 import warnings
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import replace
-from functools import partial
 from pathlib import Path
-from typing import Any
 from urllib.parse import unquote
 
-from metricknn.data.extras import import_extra
-from metricknn.data.names import listing
-from metricknn.data.readers.batches import BATCH_ROWS, SAMPLE_ROWS, Batch, ColumnFile
-from metricknn.data.readers.columns import Column, Kind
-from metricknn.data.readers.containers import part_name
+import numpy as np
+import pyarrow as pa
+from pyarrow.parquet import ParquetFile
+
+from metricknn.data.names import LABEL_NAMES, fold, listing
+from metricknn.data.readers.contents import Dataset, base_name, part_name, read_parts
 from metricknn.data.readers.embeddings import list_kind
 from metricknn.data.readers.faults import Refusal, reading
-from metricknn.data.readers.options import FileRows, ReadOptions
+from metricknn.data.readers.options import ReadOptions
+from metricknn.data.readers.roles import read_columns
 from metricknn.data.readers.signatures import parquet_parts
+from metricknn.data.readers.table import Table, joined_columns
+
+_BATCH_ROWS = 4096
+_PARTITION = re.compile(r"([^/=]+)=([^/]*)/")
 
 
-def read_parquet(path: Path, options: ReadOptions) -> FileRows:
-    """The table in a file, folder or glob, with the test part where the parts' names mark one."""
-    parts = parquet_parts(path)
-    splits: dict[str, dict[Path, str]] = {"train": {}, "test": {}, "other": {}}
-    for part, name in parts.items():
-        splits[part_name(name)][part] = name
-    if sum(map(bool, splits.values())) < 2:
-        return _open(path, parts).table(options)
-    if options.width or not splits["train"]:
-        main = "test" if splits["test"] else "train"
-        return _open(path, splits[main]).table(options).noting(f"{path.name}: took the {main} rows.")
-    table = _open(path, splits["train"]).table(options)
-    if splits["test"]:
-        table = replace(table, test=_open(path, splits["test"]).table(table.options_for_queries(options)))
-    if splits["other"]:
-        table = table.noting(f"{path.name}: did not use {listing(map(repr, splits['other'].values()))}.")
+def open_parquet(path: Path, options: ReadOptions) -> Table | Dataset:
+    """The table in a file, folder or glob; or its training and test rows, where the parts' names mark a split."""
+    files = {name: part for part, name in parquet_parts(path).items()}
+    # A folder such as label=dev holds a class. A key marks a split only if all its values name parts.
+    pairs = [pair for name in files for pair in _PARTITION.findall(name)]
+    asked = set(map(fold, (*LABEL_NAMES, *options.column_names)))
+    columns = {key for key, value in pairs if base_name(value) or fold(key) in asked}
+    splits: dict[str, dict[str, Path]] = {}
+    for name, part in files.items():
+        marks = _PARTITION.sub(lambda pair: "" if pair[1] in columns else f"{pair[2]}/", name)
+        splits.setdefault(part_name(marks), {})[name] = part
+    if len(splits) < 2 or options.is_table:
+        return _table(path.name, files, options)
+    return read_parts(path.name, splits, lambda some, how: read_columns(_table(path.name, some, how), how), options)
+
+
+def _table(title: str, files: dict[str, Path], options: ReadOptions) -> Table:
+    counts: Counter[str] = Counter()
+    schemas: list[pa.Schema] = []
+
+    def batches() -> Iterator[pa.Table]:
+        for name, path in files.items():
+            for batch in _batches(path, name, options):
+                schemas.append(batch.schema)
+                if differing := set(batch.column_names) ^ set(schemas[0].names):
+                    raise Refusal(
+                        f"{path} lacks {listing(map(repr, sorted(differing)))}, which other parts have, or the other "
+                        "way round; name one table's parts"
+                    )
+                counts[name] += len(batch)
+                yield batch
+
+    def row_name(row: int) -> str:
+        ends = np.cumsum([0, *counts.values()])
+        part = np.searchsorted(ends, row, "right") - 1
+        return f"row {row - ends[part]} (counted from 0){f' in {list(counts)[part]}' * (len(files) > 1)}"
+
+    table = Table(title, joined_columns(title, batches(), options), row_name)
+    index = (schemas[0].pandas_metadata or {}).get("index_columns", ())
+    for column in table.columns:
+        column.declared = column.is_string  # the file has types, so digits that it holds as text are text
+        if column.name in index:
+            column.kind = "index"
+    if len(files) > 1:
+        table.notes.append(f"{title}: joined {len(files):,} parts, from {next(iter(files))!r}.")
     return table
 
 
-def open_parquet(path: Path, options: ReadOptions) -> ColumnFile:
-    """All the parts as one table."""
-    return _open(path, parquet_parts(path))
-
-
-def _open(path: Path, parts: dict[Path, str]) -> ColumnFile:
-    for part, name in parts.items():
-        file = _open_part(part)
-        if sample := next(_arrow_batches(file, part, name, None, SAMPLE_ROWS), None):
-            break
-    else:
-        raise ValueError(f"{path.name} is empty: it has no rows; export it again")
-    if len(set(sample.column_names)) < sample.num_columns:
-        raise ValueError(f"{path.name} has two columns of one name; rename one")
-    index = (file.schema_arrow.pandas_metadata or {}).get("index_columns", ())
-    classes = _class_names(file)
-    columns = []
-    for place, name in enumerate(sample.column_names):
-        values = getattr(sample[name], "storage", sample[name]).drop_null()  # Arrow's tensor type wraps a list
-        kind = "text" if name in classes else _kind(name, values)
-        cells = values.to_pylist() if kind not in ("list", "probable", "empty") else []
-        columns.append(Column.of(place, name, "index" if name in index else kind, cells))
-    notes = (
-        [f"{path.name}: joined {len(parts):,} parts, from {next(iter(parts.values()))!r}."] if len(parts) > 1 else []
-    )
-    return ColumnFile(path.name, columns, partial(_batches, parts), notes)
-
-
-def _open_part(path: Path) -> Any:
-    parquet = import_extra("pyarrow.parquet", "formats", f"reading {path.name}")
-    with reading(path):
-        return parquet.ParquetFile(path)
-
-
-def _arrow_batches(file: Any, path: Path, name: str, wanted: list[str] | None, rows: int) -> Iterator[Any]:
+def _batches(path: Path, name: str, options: ReadOptions) -> Iterator[pa.Table]:
     """A part's rows. A folder such as ``label=elk`` in its ``name`` gives all of them a column."""
-    import pyarrow as pa
-
-    stored = set(file.schema_arrow.names)
-    from_folders = {key: unquote(value) for key, value in re.findall(r"([^/=]+)=([^/]*)/", name) if key not in stored}
-    if absent := set(wanted or ()) - stored - set(from_folders):
-        raise Refusal(
-            f"{path} lacks {listing(map(repr, sorted(absent)))}, which other parts have; name one table's parts"
-        )
-    with reading(path):
-        for batch in file.iter_batches(rows, columns=wanted and [column for column in wanted if column in stored]):
-            for key, value in from_folders.items():
-                cell = None if value == "__HIVE_DEFAULT_PARTITION__" else value
-                batch = batch.append_column(key, pa.array([cell] * len(batch), pa.string()))
-            yield batch
-
-
-def _batches(parts: dict[Path, str], columns: list[Column]) -> Iterator[Batch]:
-    places = {column.name: column.place for column in columns}
-    for path, name in parts.items():
-        file = _open_part(path)
-        classes = {column: names for column, names in _class_names(file).items() if column in places}
-        start = 0
-        for batch in _arrow_batches(file, path, name, list(places), BATCH_ROWS):
-            frame = batch.select(list(places)).to_pandas(ignore_metadata=True, timestamp_as_object=True)
-            for column, names in classes.items():
-                frame[column] = _named_classes(frame[column], names, f"{column!r} of {name}")
-            yield Batch(name, frame.rename(columns=places), partial(_row_name, start))
-            start += len(frame)
+    with reading(path), ParquetFile(path) as file:
+        schema = file.schema_arrow
+        if len(set(schema.names)) < len(schema.names):
+            raise Refusal(f"{path.name} has two columns of one name; rename one")
+        classes = _class_names(schema)
+        for batch in file.iter_batches(_BATCH_ROWS):
+            columns = {key: _plain(key, cells, options) for key, cells in zip(schema.names, batch.columns, strict=True)}
+            for key in classes.keys() & columns:
+                columns[key] = _named_classes(columns[key], classes[key], f"{key!r} of {name}", options)
+            for key, value in _PARTITION.findall(name):
+                cell = None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value)
+                columns.setdefault(key, pa.array([cell] * len(batch), pa.string()))
+            yield pa.table(columns, metadata=schema.metadata)
 
 
-def _row_name(start: int, row: int) -> str:
-    return f"row {start + row} (counted from 0)"
+def _plain(name: str, cells: pa.Array, options: ReadOptions) -> pa.Array:
+    """Cells that can be joined with other parts'. Images, sounds and dropped columns are not held in memory."""
+    is_blob = "binary" in str(cells.type) and cells.nbytes > 1000 * len(cells)
+    if name in options.drop or (is_blob and not list_kind(name, cells[:9].drop_null().to_pylist())):
+        return pa.nulls(len(cells))
+    return cells.dictionary_decode() if pa.types.is_dictionary(cells.type) else cells
 
 
-def _kind(name: str, values: Any) -> Kind:
-    if _is_numeric(values.type):
-        return "real" if any(value % 1 for value in values.to_pylist()) else "whole"
-    if hasattr(values.type, "value_field") and _is_numeric(values.type.value_type):
-        return "list"
-    return list_kind(name, values[:20].to_pylist()) or ("empty" if values.type.num_fields else "text")
-
-
-def _is_numeric(arrow_type: Any) -> bool:
-    return str(arrow_type).startswith(("int", "uint", "halffloat", "float", "double", "bool", "decimal"))
-
-
-def _class_names(file: Any) -> dict[str, list[str]]:
+def _class_names(schema: pa.Schema) -> dict[str, list[str]]:
     """For each column with Hugging Face's ClassLabel metadata, the name of each class number."""
-    metadata = json.loads((file.schema_arrow.metadata or {}).get(b"huggingface", "{}"))
+    metadata = json.loads((schema.metadata or {}).get(b"huggingface", "{}"))
     features = metadata.get("info", {}).get("features") or {}
     return {
         column: feature["names"]
@@ -134,8 +109,9 @@ def _class_names(file: Any) -> dict[str, list[str]]:
     }
 
 
-def _named_classes(numbers: Any, names: list[str], title: str) -> Any:
-    if (numbers == -1).any():
+def _named_classes(cells: pa.Array, names: list[str], title: str, options: ReadOptions) -> pa.Array:
+    numbers = cells.to_pylist()
+    if -1 in numbers and options.reads("labels"):
         warnings.warn(
             f"the column {title} holds -1, which marks a hidden label and is no class, so a score on those rows "
             "means nothing; score a split whose labels are public, such as validation",
@@ -144,4 +120,4 @@ def _named_classes(numbers: Any, names: list[str], title: str) -> Any:
     counts = Counter(names)
     # Two classes of one name must stay two.
     distinct = {number: name if counts[name] == 1 else f"{name} ({number})" for number, name in enumerate(names)}
-    return numbers.map(lambda number: distinct.get(number, f"{number:.0f}"), na_action="ignore")
+    return pa.array([None if number is None else distinct.get(number, str(number)) for number in numbers], pa.string())

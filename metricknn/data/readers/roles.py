@@ -1,147 +1,117 @@
-"""Which column of a table holds the labels, which the identifiers and groups, and which are features."""
+"""Which columns of a table hold the labels, the identifiers, the groups and the times. The rest may be features."""
 
-from collections.abc import Sequence
-from dataclasses import replace
-from typing import Any, NamedTuple
-
-import numpy as np
-
-from metricknn.data.identifiers import counters
-from metricknn.data.names import LABEL_NAMES, fold, is_identifier, listing
-from metricknn.data.readers.columns import (
-    Column,
-    column_places,
-    feature_names,
-    find_column,
-    left_out_note,
-    with_columns,
-)
-from metricknn.data.readers.features import feature_columns, settle_probable
-from metricknn.data.readers.options import KEYWORDS, FileRows, ReadOptions
+from metricknn.data.names import LABEL_NAMES, fold, is_identifier, listing, places_of
+from metricknn.data.readers.contents import Dataset, dataset_of
+from metricknn.data.readers.features import feature_columns, feature_names, note_left_out, settle_kinds
+from metricknn.data.readers.options import KEYWORDS, ReadOptions
+from metricknn.data.readers.table import Table
+from metricknn.data.tables import Column
 
 
-class Roles(NamedTuple):
-    """The columns to read. ``vectors`` has those that give the ``labels``, ``ids`` and ``groups`` of `FileRows`.
-
-    ``outputs`` takes the place of ``vectors["labels"]`` where the labels are numbers, in one column or several.
-    """
-
-    features: list[Column]
-    vectors: dict[str, Column]
-    outputs: list[Column]
-    notes: list[str]
-
-    def table(self, file: str, features: Any, vectors: dict[str, Any], options: ReadOptions) -> FileRows:
-        """The table of these columns' values, less any column that turns out to number the rows."""
-        columns = self.features
-        notes = self.notes
-        if columns[0].kind != "list" and (options.width or 0) < len(columns):
-            found = counters(features, least_rows=2) if options.width else counters(features)
-            if dropped := [place for place in found if not columns[place].kept]:
-                notes = notes + left_out_note(file, [columns[place] for place in dropped], "row numbers")
-                columns = [column for place, column in enumerate(columns) if place not in dropped]
-                features = np.delete(features, dropped, axis=1)
-        table = FileRows(features, feature_names=feature_names(columns), notes=notes, **vectors)
-        return table if columns[0].kind == "list" else with_columns(table, columns)
-
-
-def assign_roles(file: str, columns: list[Column], options: ReadOptions, notes: Sequence[str] = ()) -> Roles:
+def read_columns(table: Table, options: ReadOptions) -> Dataset:
     """Give each column its role, or list the candidates and the keyword where the file leaves that open."""
-    settle_probable(columns)
-    for column in _named(file, columns, options.keep, "`keep`", options):
+    settle_kinds(table.columns, options)
+    roles, free = _assign_roles(table, options)
+    features, text = feature_columns(table, free, options)
+    roles = {role: columns for role, columns in roles.items() if options.reads(role)}
+    if not (options.labelled or options.by_name):
+        roles.pop("labels", None)
+    vectors = {role: table.values(roles[role][0], role == "ids") for role in roles.keys() - {"labels"}}
+    if "labels" in roles:
+        vectors["labels"] = table.labels(roles["labels"], options)
+    sources = {role: tuple(column.name for column in columns) for role, columns in roles.items() if columns[0].name}
+    if features[0].kind == "list":
+        rows = table.embeddings(features[0], options)
+        return dataset_of(table.name, rows, options, vectors, columns=sources).noting(*table.notes)
+    names = feature_names(features)
+    if options.like and not set(map(fold, options.schema.names or [""])) <= set(map(fold, names or ())):
+        names = None  # they were matched by position
+    return dataset_of(
+        table.name,
+        table.numbers(features, options, text),
+        options,
+        vectors,
+        names=names,
+        text=text,
+        columns=sources,
+        places=[column.place for column in features],
+        kept=[column.place for column in features if column.kept],
+    ).noting(*table.notes)
+
+
+def _assign_roles(table: Table, options: ReadOptions) -> tuple[dict[str, list[Column]], list[Column]]:
+    """The columns of each role, and those that remain."""
+    names = table.names
+
+    def named(given: list[str], keyword: str) -> list[Column]:
+        """Queries may lack a column that only the references had."""
+        return [table.column(name, keyword) for name in given if not options.like or places_of(name, names)]
+
+    for column in named(list(options.keep), "`keep`"):
         column.kept = True
-    outputs = _several_outputs(file, columns, options)
-    vectors = _asked_vectors(file, columns, replace(options, label_column=None) if outputs else options)
-    taken = [*vectors.values(), *outputs, *_named(file, columns, options.drop, "`drop`", options)]
-    free = [column for column in columns if column not in taken]
-    notes = list(notes)
+    roles = {"ids": table.usual["ids"]} if "ids" in table.usual else {}
+    for role, given in options.roles_in(lambda name: places_of(name, names)).items():
+        roles[role] = [table.column(name, KEYWORDS[role]) for name in given]
+    taken = {column for columns in roles.values() for column in columns}
+    features = set(options.schema.names or ())
+    # A column that is one of the references' features stays one, unless it is to give the labels.
+    taken -= {column for column in taken if column.name in features} - set(roles.get("labels", ()) * options.labelled)
+    taken.update(named(list(options.drop), "`drop`"))
+    free = [column for column in table.columns if column not in taken]
     like_labels = _named_as_labels(free, options)
-    if not options.label_column and (label := _label_column(file, free, like_labels, options, notes)):
-        free.remove(label)
-        if options.labelled:
-            vectors["labels"] = label
+    found = {"labels": _label_columns(table, free, like_labels, options)} if "labels" not in roles else {}
     if options.by_name:
-        vectors = _found_by_name(free, like_labels) | vectors
-        free = [column for column in free if column not in vectors.values()]
-    # A second column of classes would give the answer away.
-    if not options.width:
-        notes += left_out_note(file, [column for column in like_labels if column in free], "labels")
-    features = feature_columns(file, [column for column in free if column not in like_labels], options, notes)
-    if options.task == "regression" and "labels" in vectors:
-        outputs = [vectors.pop("labels")]
-    for column in outputs:
-        column.kind = "real"
-    for column in vectors.values():
-        column.kind = "text"  # to be read as written
-    return Roles(features, vectors, outputs, notes)
-
-
-def _named(file: str, columns: list[Column], names: Sequence[str], keyword: str, options: ReadOptions) -> list[Column]:
-    """Test rows may lack a column that only the references had."""
-    present = [name for name in names if not options.width or column_places(columns, name)]
-    return [find_column(file, columns, name, keyword) for name in present]
-
-
-def _several_outputs(file: str, columns: list[Column], options: ReadOptions) -> list[Column]:
-    asked = options.label_column or ""
-    if options.has_classes or "," not in asked or column_places(columns, asked):
-        return []
-    return [find_column(file, columns, name, "`label_column`") for name in asked.split(",")]
-
-
-def _asked_vectors(file: str, columns: list[Column], options: ReadOptions) -> dict[str, Column]:
-    vectors = {"ids": columns[0]} if columns[0].usual_id else {}
-    for role, name in options.vector_names.items():
-        if role != "groups" or not options.width or column_places(columns, name):  # test rows need no groups
-            vectors[role] = find_column(file, columns, name, KEYWORDS[role])
-    return vectors
+        like_ids = [c for c in free if is_identifier(c.name) and c.kind in ("text", "whole") and not c.kept]
+        candidates = {"labels": like_labels, "ids": [column for column in like_ids if not column.repeats]}
+        found |= {role: columns for role, columns in candidates.items() if len(columns) == 1}
+    roles = {role: columns for role, columns in (found | roles).items() if columns}
+    free = [column for column in free if not any(column in columns for columns in roles.values())]
+    if not options.like:  # a second column of classes would give the answer away
+        note_left_out(table, [column for column in like_labels if column in free], "labels")
+    return roles, [column for column in free if column not in like_labels]
 
 
 def _named_as_labels(columns: list[Column], options: ReadOptions) -> list[Column]:
-    names = set(LABEL_NAMES) - set(map(fold, options.names or ()))
-    named = [c for c in columns if fold(c.name) in names and not c.kept]
-    if not options.has_classes:
+    names = set(LABEL_NAMES) - set(map(fold, options.schema.names or ()))
+    named = [column for column in columns if fold(column.name) in names and not column.kept]
+    if options.kind.takes_several_columns:
         return named
     named = [column for column in named if column.kind != "list"]
     # A column y of fractions is a coordinate, unless it repeats and nothing else can be the labels.
-    alone = len(named) == 1 and options.labelled and options.label_column is None
-    return [c for c in named if fold(c.name) != "y" or c.kind != "real" or (c.repeats and alone)]
+    alone = len(named) == 1 and options.labelled and not options.label_column
+    return [c for c in named if fold(c.name) != "y" or c.kind != "real" or (alone and c.repeats)]
 
 
-def _found_by_name(columns: list[Column], like_labels: list[Column]) -> dict[str, Column]:
-    like_ids = [c for c in columns if is_identifier(c.name) and c.kind in ("text", "whole") and not c.repeats]
-    candidates = {"labels": like_labels, "ids": [column for column in like_ids if not column.kept]}
-    return {role: found[0] for role, found in candidates.items() if len(found) == 1}
-
-
-def _label_column(
-    file: str, columns: list[Column], named: list[Column], options: ReadOptions, notes: list[str]
-) -> Column | None:
-    headed = any(column.name for column in columns)
+def _label_columns(table: Table, columns: list[Column], named: list[Column], options: ReadOptions) -> list[Column]:
+    """The labels that nobody has named."""
+    headed = any(table.names)
     # Queries need no labels, but without names a column of them would be one feature too many.
-    surplus = not headed and options.width and sum(column.holds_numbers for column in columns) > options.width
-    if not (options.labelled or surplus):
-        return None
-    if len(named) == 1:
-        return named[0]
-    features = set(map(fold, options.names or ()))
-    columns = [c for c in columns if not c.name or fold(c.name) not in features]
+    surplus = not headed and 0 < options.schema.width < sum(column.holds_numbers for column in columns)
+    usual = [column for column in table.usual.get("labels", ()) if column in columns]
+    if not (options.labelled or surplus or len(usual) > 1):
+        return []
+    if len(named) == 1 and not usual:
+        return named
+    features = set(map(fold, options.schema.names or ())) - {""}
+    columns = [column for column in columns if fold(column.name) not in features]
     possible = [c for c in columns if c.kind in ("text", "whole") and not is_identifier(c.name)]
     candidates = named or [column for column in possible if column.repeats] or possible
-    if options.task == "regression":
+    if options.kind.of_numbers:
         candidates = named or [column for column in columns if column.holds_numbers]
-    candidates = [column for column in columns if column.usual_label] or candidates
     if not headed:
         candidates = [column for column in candidates if column.kind == "text"] or candidates
     match candidates:
-        case [only] if only.kind == "text" or only.usual_label or (only.repeats and not headed):
-            notes.append(f"{file}: took {only} for the labels; `label_column` picks another.")
-            return only
-    if options.labelled and all(column.kind == "list" for column in columns):
-        raise ValueError(f"{file} holds no labels; give a file of them with `labels`")
-    if options.labelled:
+        case [only] if only.kind == "text" or (only.repeats and not headed):
+            usual = usual or candidates
+    if len(usual) > 1 and options.labelled and not options.kind.takes_several_columns:
+        raise ValueError(f'{table.name} has several labels a row; give `task="multilabel"`, or one `label_column`')
+    if usual:
+        table.notes.append(f"{table.name}: took {listing(usual)} for the labels; `label_column` picks another.")
+    elif options.labelled and all(column.kind == "list" for column in columns):
+        raise ValueError(f"{table.name} holds no labels; give a file of them with `labels`")
+    elif options.labelled:
         raise ValueError(
-            f"cannot tell which column of {file} holds the labels; candidates: {listing(candidates or columns)}. "
+            f"cannot tell which column of {table.name} holds the labels; candidates: {listing(candidates or columns)}. "
             "Give its name or number with `label_column`, or a file of labels with `labels`"
         )
-    return None
+    return usual

@@ -1,127 +1,141 @@
-"""Which format a path has: by its first bytes where they tell, and otherwise by its suffix."""
+"""Which format a path has: by its first bytes where they tell, and otherwise by its suffix or its first lines."""
 
 import glob
+import json
 import os
 import re
 import zipfile
+from collections.abc import Callable
+from contextlib import suppress
+from importlib import import_module
+from itertools import islice
 from pathlib import Path
+from typing import Any, NamedTuple
 
-from metricknn.data.readers.faults import check_input, pickle_refusal, reading
+from metricknn.data.cell_values import is_number
+from metricknn.data.readers.faults import check_input, reading
+from metricknn.data.readers.lines import COMPRESSIONS, text_lines
+from metricknn.data.readers.options import ReadOptions
 
-COMPRESSED = (".gz", ".bz2", ".xz")
-_SUFFIXES = {
-    "npy": ".npy",
-    "npz": ".npz",
-    "matlab": ".mat",
-    "safetensors": ".safetensors",
-    "hdf5": ".h5 .hdf5 .hdf .he5",
-    "h5ad": ".h5ad",
-    "vecs": ".fvecs .bvecs .ivecs",
-    "parquet": ".parquet .pq .parq .pqt",
-    "json": ".jsonl .ndjson .json",
-    "arff": ".arff",
-    "libsvm": ".libsvm .svm .svmlight",
-    "zip": ".zip",
-    "torch": ".pt .pth",
-    "pickle": ".pkl .pickle .joblib",
-    "a spreadsheet": ".xlsx .xls .ods",
-    "an Arrow file": ".arrow .feather",
-    "an R file": ".rds .rdata",
-    "a tar archive": ".tar .tgz",
+
+class Format(NamedTuple):
+    """How a format is known, and which module has its function ``open_NAME(path, options)``.
+
+    That function gives a `Table`, a dictionary of `Stored` arrays, or a finished `Dataset`.
+
+    Attributes:
+        signature: A pattern for a binary file's first bytes.
+        member: A pattern for a name that marks a zip archive as of this format.
+        starts: For a format of text, whether a file with these first lines has it, whatever its suffix.
+    """
+
+    module: str
+    suffixes: str = ""
+    signature: bytes = b"(?!)"
+    member: str = "(?!)"
+    starts: Callable[[list[str], ReadOptions], Any] | None = None
+
+
+def _is_arff(lines: list[str], _: ReadOptions) -> bool:
+    return next((line for line in lines if not line.startswith("%")), "").lstrip().lower().startswith("@relation")
+
+
+def _is_json(lines: list[str], _: ReadOptions) -> bool:
+    with suppress(ValueError, RecursionError):
+        return bool(re.fullmatch(r'\{".*\}|\[[^][]*,[^][]*\]', lines[0].strip()) and json.loads(lines[0]))
+    return False
+
+
+def _is_libsvm(lines: list[str], _: ReadOptions) -> bool:
+    rows = [line.partition("#")[0] for line in lines[bool(re.fullmatch(r"\d+ \d+ \d+ *", lines[0])) :]]
+    row = re.compile(r"[-+\d.,eE]*(\s+qid:\d+)?(\s+\d+:[-+\d.eE]+)*\s*")
+    return ":" in "".join(rows) and all(map(row.fullmatch, rows))
+
+
+def _is_orange(lines: list[str], _: ReadOptions) -> Any:
+    return re.match(r".*\n(.*\t)?(c|continuous|d|discrete)(\t.*)?\n(.*\t)?(class\b|c\b)", "\n".join(lines[:3]))
+
+
+def _are_word_vectors(lines: list[str], options: ReadOptions) -> bool:
+    """Whether a line of counts comes first and then words with numbers, or the words at once."""
+    rows = [line.rstrip().split(" ") for line in lines]
+    if len(rows) < 3:
+        return False
+    if re.fullmatch(r"\d+ \d+", lines[0].strip()):
+        return len(rows[1]) == len(rows[2]) == int(rows[0][1]) + 1 > 2
+    if options.labelled or options.header or options.drop or options.named.keys() - {"ids"}:
+        return False
+    words = [row[0] for row in rows]
+    distinct_words = len(set(words)) == len(words) and 2 * sum(map(is_number, words)) < len(words)
+    return distinct_words and len(rows[0]) == len(rows[1]) and all(map(_is_word_vector, rows[:3]))
+
+
+def _is_word_vector(cells: list[str]) -> bool:
+    word, *numbers = cells
+    holds_a_number = re.search(r"[\t,;|]-?\d*\.\d", word)  # then the file has another separator
+    text = "".join(numbers)
+    return len(numbers) > 1 and all(map(is_number, numbers)) and "." in text and "," not in text and not holds_a_number
+
+
+FORMATS = {
+    "npy": Format("numpy_files", ".npy", rb"\x93NUMPY"),
+    "vecs": Format("numpy_files", ".fvecs .bvecs .ivecs"),
+    "safetensors": Format("tensors", ".safetensors"),
+    "torch": Format("tensors", ".pt .pth", member=r"/data\.pkl$"),
+    "excel": Format("excel", ".xlsx .xlsm", member=r"^xl/workbook\.xml$"),
+    "awa2": Format("awa2", ".zip", member=r"AwA2-features\.txt$"),
+    "npz": Format("numpy_files", ".npz", member=r"\.npy$"),
+    "parquet": Format("parquet", ".parquet .pq .parq .pqt", rb"PAR1\x15"),
+    "matlab": Format("matlab", ".mat", rb"MATLAB \d\.\d MAT"),
+    "hdf5": Format("hdf5", ".h5 .hdf5 .hdf .he5", rb"\x89HDF"),
+    "h5ad": Format("h5ad", ".h5ad", rb"\x89HDF"),
+    "arff": Format("arff", ".arff", starts=_is_arff),
+    "json": Format("json_records", ".jsonl .ndjson .json", starts=_is_json),
+    "libsvm": Format("libsvm", ".libsvm .svm .svmlight", starts=_is_libsvm),
+    "orange": Format("orange", starts=_is_orange),
+    "word_vectors": Format("word_vectors", starts=_are_word_vectors),
+    "text": Format("text"),
 }
-_BY_SUFFIX = {suffix: name for name, suffixes in _SUFFIXES.items() for suffix in suffixes.split()}
-_SIGNATURES = {
-    rb"\x93NUMPY": "npy",
-    rb"PAR1\x15": "parquet",
-    rb"MATLAB \d\.\d MAT": "matlab",
-    rb"\x89HDF": "hdf5",
-    rb"PK\x03\x04": "zip",
-    rb"\x1f\x8b\x08": ".gz",
-    rb"BZh\d1AY": ".bz2",
-    rb"\xfd7zXZ": ".xz",
-    rb"\x80[\x02-\x05][\x8a\x95c(}\]]": "pickle",
-    rb"\x28\xb5\x2f\xfd|7z\xbc\xaf|Rar!\x1a|\x04\x22\x4d\x18": "compressed by zstd, 7-Zip, RAR or LZ4",
-    rb"\xd0\xcf\x11\xe0": "a spreadsheet",
-    rb"ARROW1\0|\xff\xff\xff\xff..\0\0\x10": "an Arrow file",
-    rb"SQLite format 3": "a SQLite database",
-    rb"Ix[FMP].\S?.{0,4}\0|Iw[FPS].{0,4}\0": "a Faiss index",
-    rb"\d+ \d+\n\S+ .{0,300}[\x00-\x08\x0e-\x1f]": "word2vec's binary form",
-    rb"# Created by Octave": "in Octave's text form (save it with -v7)",
-    rb"version https://git-lfs": "a Git LFS pointer to the data (fetch that with git lfs pull)",
-    rb"(?i)\s*<(!doctype html|html)": "a web page, as a failed download leaves",
-}
-_TEXT = ("text", "json", "arff", "libsvm")
-_READ = ("npy", "npz", "matlab", "safetensors", "hdf5", "h5ad", "vecs", "parquet", "zip", "folder", *_TEXT)
-_CONVERSIONS = {
-    "torch": "import numpy as np, torch; d = torch.load({!r}, map_location='cpu', weights_only=True); "
-    "np.savez('plain.npz', **{{k: v.tolist() if torch.is_tensor(v) else v "
-    "for k, v in (d if isinstance(d, dict) else {{'X': d}}).items()}})",
-    "pickle": "import numpy as np, pandas as pd; d = pd.read_pickle({!r}); "
-    "d.to_csv('plain.csv') if hasattr(d, 'to_csv') "
-    "else np.savez('plain.npz', **(d if isinstance(d, dict) else {{'X': d}}))",
-}
+_BY_SUFFIX = {suffix: name for name, form in FORMATS.items() for suffix in form.suffixes.split()}
+
+
+def open_file(path: Path, options: ReadOptions, name: str | None = None) -> Any:
+    """What the reader of the file's format, or of the format ``name``, makes of it."""
+    name = name or file_format(path)
+    if name == "text" and path.is_file() and not options.is_table:  # to look at a pipe would use it up
+        lines = list(islice(filter(str.strip, text_lines(path, options)), 20)) or [""]
+        name = next((name for name, form in FORMATS.items() if form.starts and form.starts(lines, options)), name)
+    return getattr(import_module(f"{__package__}.{FORMATS[name].module}"), f"open_{name}")(path, options)
 
 
 def file_format(path: Path) -> str:
-    """The name of a format that can be read, or an error that says what the file is."""
+    """The name of the format that the path's first bytes or its suffix give, and otherwise ``text``."""
     if path.is_dir() or _is_glob(path):
         if parquet_parts(path):
             return "parquet"
         if path.is_dir():
-            return "folder"
+            return "awa2"
         raise ValueError(f"no Parquet file matches {path}; check the pattern, and name any other format's file in full")
     check_input(path)
-    name = _format_name(path)
-    if name in _CONVERSIONS:
-        raise pickle_refusal(path, _CONVERSIONS[name].format(str(path)))
-    if name in COMPRESSED:
-        raise ValueError(f"{path} is compressed; unpack it or, if it is text, end its name with {name}")
-    if name not in _READ:
-        raise ValueError(
-            f"cannot read {path}: it is {name}. The formats are CSV and other text, JSON lines, ARFF, LIBSVM, .npz, "
-            ".npy, Parquet, HDF5, .h5ad, MATLAB, safetensors and .fvecs; save it as one of those"
-        )
-    return name
+    unpacked = Path(path.stem) if path.suffix.lower() in COMPRESSIONS else path
+    by_suffix = _BY_SUFFIX.get(unpacked.suffix.lower(), "text")
+    signed = _signed_formats(path)
+    if unpacked is not path and not signed and by_suffix != "text" and not FORMATS[by_suffix].starts:
+        raise ValueError(f"{path} is compressed, which only text may be; unpack it")
+    return by_suffix if by_suffix in signed or not signed else signed[0]
 
 
-def _format_name(path: Path) -> str:
-    suffix = path.suffix.lower()
-    by_suffix = _BY_SUFFIX.get(suffix, "text")
-    signed = None if by_suffix in ("safetensors", "vecs") else signature(path)
-    if suffix in COMPRESSED and signed in (None, suffix):
-        inner = _BY_SUFFIX.get(Path(path.stem).suffix.lower(), "text")
-        return inner if inner in _TEXT else suffix
-    if signed == "zip":
-        return _zip_format(path, by_suffix)
-    if signed == "hdf5" and by_suffix == "h5ad":
-        return by_suffix
-    binary = by_suffix in _READ and by_suffix not in _TEXT
-    if binary and not signed and path.is_file() and re.fullmatch(rb"[ -~\s]{64,}", _first_bytes(path)):
-        return "text, although its suffix says otherwise (end its name with .csv or .txt)"
-    return signed or by_suffix
-
-
-def _first_bytes(path: Path) -> bytes:
-    with reading(path), path.open("rb") as file:
-        return file.read(512)
-
-
-def signature(path: Path) -> str | None:
-    """The format that a file's first bytes announce. A pipe is not looked at, since that would use it up."""
+def _signed_formats(path: Path) -> list[str]:
     if not path.is_file():
-        return None
-    start = _first_bytes(path)
-    return next((name for pattern, name in _SIGNATURES.items() if re.match(pattern, start, re.S)), None)
-
-
-def _zip_format(path: Path, by_suffix: str) -> str:
-    with reading(path), zipfile.ZipFile(path) as archive:
-        members = archive.namelist()
-    if any(member.endswith("/data.pkl") for member in members):
-        return "torch"
-    if "[Content_Types].xml" in members or "mimetype" in members:
-        return "a spreadsheet"
-    return "npz" if by_suffix == "npz" or all(member.endswith(".npy") for member in members) else "zip"
+        return []
+    with reading(path), path.open("rb") as file:
+        start = file.read(32)
+        members = "\n".join(zipfile.ZipFile(file).namelist()) if start.startswith(b"PK\x03\x04") else ""
+    return [
+        name
+        for name, form in FORMATS.items()
+        if re.match(form.signature, start) or re.search(form.member, members, re.M)
+    ]
 
 
 def _is_glob(path: Path) -> bool:
@@ -148,4 +162,5 @@ def parquet_parts(path: Path) -> dict[Path, str]:
 
 def _is_parquet(path: Path) -> bool:
     """A part that is cut short counts, so that it is refused and not passed over."""
-    return _BY_SUFFIX.get(path.suffix.lower()) == "parquet" or signature(path) == "parquet"
+    with reading(path), path.open("rb") as file:
+        return _BY_SUFFIX.get(path.suffix.lower()) == "parquet" or file.read(4) == b"PAR1"

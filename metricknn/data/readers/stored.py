@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from math import prod
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from metricknn.data.cell_values import text_array
 from metricknn.data.labels import as_text
 from metricknn.data.memory import budget
 from metricknn.data.readers.faults import reading
@@ -30,6 +30,7 @@ class Stored:
         load: Reads all of it.
         stream: Opens it as rows that stay on disk, where the format allows that.
         sparse: Reads it as a SciPy matrix, if it is stored as one.
+        names: The names of its columns, if the file has any.
     """
 
     title: str
@@ -38,6 +39,7 @@ class Stored:
     load: Callable[[], np.ndarray]
     stream: Callable[[], Rows] | None = None
     sparse: Callable[[], Any] | None = None
+    names: tuple[str, ...] | None = None
 
     @classmethod
     def of_sparse(cls, title: str, shape: Any, read_matrix: Callable[[], Any]) -> "Stored":
@@ -56,17 +58,16 @@ class Stored:
     def is_matrix(self) -> bool:
         return len(self.shape) > 1 and self.dtype.kind not in "SU"
 
-    def whole(self, memory: Any = None) -> np.ndarray:
-        """The array in memory, if it fits in ``memory``."""
-        options = memory if isinstance(memory, ReadOptions) else ReadOptions(memory=memory)
+    def whole(self, options: ReadOptions) -> np.ndarray:
+        """The array in memory, if it fits."""
         options.require_room(self.size, f"{self.title}, of shape {self.shape},")
         with reading(self.title):
             return self.load()
 
-    def rows(self, memory: Any = None) -> Rows:
+    def rows(self, options: ReadOptions) -> Rows:
         """The array in memory if it is small beside the budget, and otherwise on disk if it can stay there."""
-        options = memory if isinstance(memory, ReadOptions) else ReadOptions(memory=memory)
         if self.sparse:
+            options.require_room(8 * self.shape[0], f"{self.title}, of shape {self.shape},")
             with reading(self.title):
                 matrix = self.sparse()
             return SparseRows.of(matrix, self.title)
@@ -84,7 +85,7 @@ class Stored:
 def plain_values(values: np.ndarray) -> np.ndarray:
     """Bytes as text, and whole numbers as integers: MATLAB's class 3.0 is 3 in any other format."""
     if values.dtype.kind in "SO":
-        return np.array(list(map(as_text, values.tolist())), str)
+        return text_array(list(map(as_text, values.tolist())))
     whole = values.dtype.kind == "f" and (np.abs(values) < np.float64(2**53)).all() and not (values % 1).any()
     return values.astype(np.int64) if whole else values
 
@@ -100,7 +101,7 @@ class Aligned(View):
         return np.require(read(self.source, index), requirements="A")
 
 
-def map_file(path: Path, offset: int, shape: tuple[int, ...], dtype: np.dtype, fortran: bool = False) -> Any:
-    """The array whose bytes start at ``offset``, left on disk."""
-    mapped = np.memmap(path, dtype, "r", offset, shape, "F" if fortran else "C")
+def map_file(file: Any, offset: int, shape: tuple[int, ...], dtype: np.dtype, fortran: bool = False) -> Any:
+    """The array whose bytes start at ``offset`` in a path or an open file, left on disk."""
+    mapped = np.memmap(file, dtype, "r", offset, shape, "F" if fortran else "C")
     return mapped if mapped.flags.aligned else Aligned(mapped)

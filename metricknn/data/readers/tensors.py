@@ -1,12 +1,16 @@
-"""safetensors files."""
+"""Files of tensors: safetensors, and PyTorch's own."""
 
+from collections.abc import Mapping
 from pathlib import Path
+from pickle import UnpicklingError
+from typing import Any
 
 import numpy as np
 
 from metricknn.data.arrays import to_numpy
 from metricknn.data.extras import import_extra
 from metricknn.data.readers.faults import Refusal, reading
+from metricknn.data.readers.options import ReadOptions
 from metricknn.data.readers.stored import Stored
 
 _IN_MEMORY = {"BOOL": "?", "F16": "f2", "BF16": "f4", "F32": "f4", "I8": "i1", "U8": "u1", "I16": "i2", "I32": "i4"}
@@ -19,10 +23,10 @@ _FLOAT8 = {
 }
 
 
-def open_safetensors(path: Path) -> dict[str, Stored]:
+def open_safetensors(path: Path, options: ReadOptions) -> dict[str, Stored]:
     """The file's tensors by name. bfloat16 and the 8-bit floats become float32."""
-    library = import_extra("safetensors", "formats", f"reading {path.name}")
-    narrow_types = import_extra("ml_dtypes", "formats", f"reading {path.name}")  # also gives NumPy its bfloat16
+    library = import_extra("safetensors", "safetensors", f"reading {path.name}")
+    narrow_types = import_extra("ml_dtypes", "ml-dtypes", f"reading {path.name}")  # it gives NumPy bfloat16
     with reading(path):
         file = library.safe_open(path, framework="numpy")
 
@@ -43,3 +47,33 @@ def open_safetensors(path: Path) -> dict[str, Stored]:
 
     names = file.keys()
     return {name: stored(name) for name in names}
+
+
+def open_torch(path: Path, options: ReadOptions) -> dict[str, Stored]:
+    """A tensor, a dictionary of tensors, or a tuple of features and labels. No code in the file is run."""
+    torch = import_extra("torch", "torch", f"reading {path.name}")
+    if torch.__version__ < "2.6":
+        raise ValueError("before 2.6, torch can be made to run code that a file holds; pip install 'torch>=2.6'")
+    options.require_room(path.stat().st_size, path.name)
+    with reading(path):
+        try:
+            saved = torch.load(path, map_location="cpu", weights_only=True)
+        except UnpicklingError:
+            raise Refusal(
+                f"{path.name} holds objects other than tensors, and metricknn unpickles nothing else, since that can "
+                "run code; save a tensor, a dictionary of tensors, or a tuple of features and labels"
+            ) from None
+        if isinstance(saved, list | tuple) and len(saved) == 2 and getattr(saved[0], "ndim", 0) == 2:
+            saved = dict(zip("Xy", saved, strict=True))
+        return _tensors(path, "", saved)
+
+
+def _tensors(path: Path, name: str, saved: Any) -> dict[str, Stored]:
+    if isinstance(saved, Mapping):
+        nested = (_tensors(path, f"{name}/{key}".lstrip("/"), value) for key, value in saved.items())
+        return {key: array for arrays in nested for key, array in arrays.items()}
+    try:
+        array = np.array(list(map(to_numpy, saved))) if isinstance(saved, list | tuple) else to_numpy(saved)
+    except ValueError:  # a list of unlike things
+        return {}
+    return {name: Stored(f"{name!r} in {path.name}" if name else path.name, array.shape, array.dtype, lambda: array)}

@@ -1,176 +1,113 @@
-"""CSV, TSV and whitespace tables. pandas parses them, a block of lines at a time."""
+"""CSV, TSV and whitespace tables."""
 
-import bz2
-import gzip
-import io
-import lzma
 import re
-import unicodedata
-import zipfile
-import zlib
-from collections.abc import Iterable, Iterator
-from functools import partial
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from itertools import chain
-from pathlib import Path
-from typing import Any
 
-from metricknn.data.memory import budget
-from metricknn.data.readers.batches import Batch, ColumnFile
-from metricknn.data.readers.cells import LONGEST_LINE, WHITESPACE, closed_records
-from metricknn.data.readers.columns import Column
-from metricknn.data.readers.dialect import Dialect, find_dialect
-from metricknn.data.readers.faults import reading
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from metricknn.data.names import LABEL_NAMES, places_of
+from metricknn.data.readers.cells import Parsed, Record, parse
+from metricknn.data.readers.dialect import SEPARATORS, find_separator
+from metricknn.data.readers.header import find_header, header_names, usual_width
+from metricknn.data.readers.lines import LONGEST_LINE, TextPath, text_blocks
 from metricknn.data.readers.options import ReadOptions
+from metricknn.data.readers.table import Table, joined_columns
 
-TextPath = Path | zipfile.Path
-COMPRESSIONS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
-
-_BLOCK_CHARACTERS = 1 << 25
-_SAMPLE_ROWS = 200
-_LEAST_SAMPLE_ROWS = 20
-_SAMPLE_CHARACTERS = 1 << 18
-_NUL = "\uffff"  # stands in for NUL, at which pandas would end a cell
-_BINARY = re.compile(rb"(?!\xff\xfe|\xfe\xff)(?>.*?[\x01-\x08\x10-\x19]){5}", re.S)  # control bytes, and no UTF-16 mark
-_OPENING_QUOTE = re.compile(r'(?:^|[\t;,| ])"')
-_FAULTS = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, NotImplementedError)
+_LEAST_SAMPLE_LINES = 20
+_PLAIN_NUMBER = re.compile(r"([+-]?(?!0\d)(\d+\.?\d*|\.\d+)(e[+-]?\d+)?)?", re.I)
 
 
-def text_lines(path: TextPath, options: ReadOptions) -> Iterator[str]:
-    """The lines of a text file, which may be compressed."""
-    encoding = "utf-8-sig" if options.encoding.lower() in ("utf-8", "utf8") else options.encoding
-    unpack = COMPRESSIONS.get(path.suffix.lower(), lambda raw: raw)
-    try:
-        with reading(path, _FAULTS), path.open("rb") as raw, io.TextIOWrapper(unpack(raw), encoding) as file:
-            while line := file.readline(LONGEST_LINE):
-                if len(line) == LONGEST_LINE:
-                    raise ValueError(f"{path} has a line of over {LONGEST_LINE:,} characters; check that it is a table")
-                yield line
-    except UnicodeError as error:
-        if _BINARY.match(getattr(error, "object", b"")[:512]):
-            raise ValueError(f"{path} is binary, in a form that is not known; save it as .npy or Parquet") from error
-        raise ValueError(
-            f"{path} is not {options.encoding} text; save it as UTF-8, or give `encoding`, such as cp1252 or utf-16"
-        ) from error
-
-
-def open_text(path: TextPath, options: ReadOptions) -> ColumnFile:
+def open_text(path: TextPath, options: ReadOptions) -> Table:
     """The table in a text file."""
-    lines = text_lines(path, options)
-    sample = _sample(lines)
-    if sample and 4 * sample[0].count("\0") > len(sample[0]):
-        raise ValueError(f"{path} is full of zero bytes; if it is UTF-16 text, give `encoding`, such as utf-16-le")
-    dialect = find_dialect(path.name, sample, options)
-
-    def batches(wanted: list[Column]) -> Iterator[Batch]:
-        skipped = dialect.skipped
-        size = min(_BLOCK_CHARACTERS, budget(options.memory) // 16)  # parsing a block takes several times its size
-        for block in _blocks(chain(sample[skipped:], lines), size):
-            yield _parse(path.name, block, skipped, dialect, wanted)
-            skipped += len(block)
-
-    return ColumnFile(path.name, dialect.columns, batches, dialect.notes, dialect.decimal)
+    return text_table(path.name, text_blocks(path, options), options)
 
 
-def as_written(cell: str) -> str:
-    """A cell's text. An accent is the same whether it was saved as one character or two."""
-    return unicodedata.normalize("NFC", cell.strip())
+def text_table(file: str, blocks: Iterator[str], options: ReadOptions, separators: Sequence[str] = SEPARATORS) -> Table:
+    """The table in blocks of lines. Its first rows show its separator and, unless a side file's, its header."""
+    start = ""
+    while start.count("\n") < _LEAST_SAMPLE_LINES and (block := next(blocks, "")):
+        start += block
+    separator, rows = find_separator(start, separators, options)
+    if not rows:
+        raise ValueError(f"{file} is empty, or opens a quote that it never closes; copy or export it again")
+    header, body = (None, rows) if options.is_table else find_header(file, rows, options)
+    width = rows[0].width if options.is_table else usual_width(body)
+    names = header_names(header, body) if header else []
+    names += [""] * (min(width, len(header.cells) if header else width) - len(names))  # longer rows are refused
+    skipped = header.last_line if header else body[0].line - 1
+    blocks = chain([start.split("\n", skipped)[-1]], blocks)
+    lines: list[np.ndarray] = []
+    batches = _batches(file, blocks, separator, _types(names, body, options), skipped + 1, lines)
+    table = Table(file, joined_columns(file, batches, options), lambda row: f"line {np.concatenate(lines)[row]}")
+    for column, name in zip(table.columns, names, strict=True):
+        column.name = name
+    if header and not names[0] and table.columns[0].kind != "blank":
+        table.columns[0].kind = "index"
+    if (top := (header or body[0]).line) > rows[0].line:
+        table.notes.append(f"{file}: skipped the text above line {top}.")
+    return table
 
 
-def _ends_in_quotes(line: str, starts_in_quotes: bool) -> bool:
-    """Whether a cell goes on in the next line. A quote in the middle of a word, as in 5", opens none."""
-    if line.count('"') % 2 == 0:
-        return starts_in_quotes
-    return not starts_in_quotes and bool(_OPENING_QUOTE.search(line))
+def _types(names: list[str], body: list[Record], options: ReadOptions) -> list[pa.DataType]:
+    """What to try for each column. Fractions take far less memory as floats, but labels must stay as written."""
+    written = {place for name in (*LABEL_NAMES, *options.column_names) for place in places_of(name, names)}
+
+    def has_fractions(place: int) -> bool:
+        cells = [row.cell(place) for row in body[:50]]
+        return all(map(_PLAIN_NUMBER.fullmatch, cells)) and any(float(cell) % 1 for cell in cells if cell)
+
+    return [
+        pa.string() if options.is_table or place in written or not has_fractions(place) else pa.float64()
+        for place in range(len(names))
+    ]
 
 
-def _sample(lines: Iterator[str]) -> list[str]:
-    """The lines of the first rows."""
-    sample = []
-    rows = size = 0
-    in_quotes = False
-    for line in lines:
-        sample.append(line)
-        in_quotes = _ends_in_quotes(line, in_quotes)
-        rows += not in_quotes and bool(line.strip(",; \t\n"))
-        size += len(line)
-        enough = rows >= _SAMPLE_ROWS or (rows >= _LEAST_SAMPLE_ROWS and size > _SAMPLE_CHARACTERS)
-        if (enough and not in_quotes) or (in_quotes and size > 32 * _SAMPLE_CHARACTERS):
-            break
-    return sample
-
-
-def _blocks(lines: Iterable[str], characters: int) -> Iterator[list[str]]:
-    """Runs of lines that do not end inside quotes."""
-    block = []
-    size = 0
-    in_quotes = False
-    for line in lines:
-        block.append(line)
-        size += len(line)
-        if '"' in line:
-            in_quotes = _ends_in_quotes(line, in_quotes)
-        if size >= characters and not in_quotes:
-            yield block
-            block = []
-            size = 0
-    yield block
-
-
-def _parse(file: str, lines: list[str], skipped: int, dialect: Dialect, wanted: list[Column]) -> Batch:
-    import pandas as pd
-
-    count = len(dialect.columns)
-    separator = dialect.separator
-    # A first row of empty cells sets the width. Its last column is a spare, which shows the rows that are too long.
-    text = "".join([separator.join(['""'] * (count + 1)), "\n", *lines])
-    numbers = {column.place for column in wanted if column.holds_numbers}
-    # pandas reads numbers to the last bit since 3.1, and before that on request.
-    exact = {"float_precision": "round_trip"} if pd.__version__ < "3.1" else {}
-    check_lines = partial(_row_lines, file, lines, skipped, dialect)
-    try:
-        frame = pd.read_csv(
-            io.BytesIO(text.replace("\0", _NUL).encode()),
-            sep=r"\s+" if separator == WHITESPACE else separator,
-            header=None,
-            usecols=range(count + 1),
-            # A dtype for each column would cost a wide table more than the parsing does.
-            converters=dict.fromkeys(set(range(count)) - numbers, str),
-            decimal=dialect.decimal,
-            keep_default_na=False,
-            na_values="",
-            skipinitialspace=True,
-            low_memory=False,
-            **exact,
-        )
-    except pd.errors.ParserError:
-        check_lines()
-        raise
-    frame = frame.copy()  # joins the columns of each type, which makes all that follows quick on a wide table
-    for place in frame.select_dtypes(exclude="number"):
-        cells = frame[place].to_numpy(object, na_value="")
-        tidied = {cell: as_written(str(cell)).replace(_NUL, "\0") or None for cell in set(cells)}
-        frame[place] = pd.Series(list(map(tidied.get, cells)), dtype=object)
-    frame = frame.iloc[1:]
-    if frame[count - 1].hasnans:
-        frame = frame.dropna(how="all")
-    # pandas fills a short row with blanks, and does not look beyond the spare column.
-    crowded = (line for line in lines if separator != WHITESPACE and line.count(separator) > count)
-    beyond = any("".join(line.split('"')[::2]).count(separator) > count for line in crowded)
-    if beyond or frame[count].notna().any() or frame[count - 1].hasnans:
-        check_lines()
-    return Batch(file, frame, lambda row: f"line {check_lines()[row]}")
-
-
-def _row_lines(file: str, lines: list[str], skipped: int, dialect: Dialect) -> list[int]:
-    """The line on which each row starts, which pandas does not tell. A row of another width is refused."""
-    count = len(dialect.columns)
-    starts = []
-    for record in closed_records(file, lines, dialect.separator, skipped):
-        cells = max(record.width, min(len(record.cells), count))
-        if cells != count:
+def _batches(
+    file: str, blocks: Iterator[str], separator: str, types: list[pa.DataType], line: int, lines: list[np.ndarray]
+) -> Iterator[pa.Table]:
+    """The rows that are not blank, from this ``line`` on. The numbers of their lines are added to ``lines``."""
+    unclosed = ""
+    for block in blocks:
+        text = unclosed + block
+        table, starts, widths = _parsed(text, separator, types)
+        filled = ~_are_blank(table) | (widths > len(types))
+        for row in np.flatnonzero(filled & (widths != len(types)))[:1]:
             raise ValueError(
-                f"line {record.line} of {file} has {cells} cell{'s' * (cells != 1)}, but the table has {count} "
-                "columns; mend or delete the line, and quote any text that holds the separator"
+                f"line {line + starts[row]} of {file} has {widths[row]} cell{'s' * int(widths[row] != 1)}, but the "
+                f"table has {len(types)} columns; mend or delete the line, and quote any text that holds the separator"
             )
-        starts.append(record.line)
-    return starts
+        lines.append(line + starts[:-1][filled])
+        yield table if filled.all() else table.filter(filled)
+        line += starts[-1]
+        unclosed = text.split("\n", starts[-1])[-1] if '"' in text else ""
+        if len(unclosed) > LONGEST_LINE:
+            break
+    if unclosed:
+        raise ValueError(f"a quote that opens on line {line} of {file} is never closed; close or remove it")
+
+
+def _parsed(text: str, separator: str, types: list[pa.DataType]) -> Parsed:
+    """A column in which some cell is not of the type that was tried comes as text."""
+    with suppress(pa.ArrowInvalid):
+        return parse(text, separator, types)
+    parsed = parse(text, separator, [pa.string()] * len(types))
+    columns = parsed.table.columns
+    for place, kind in enumerate(types):
+        with suppress(pa.ArrowInvalid):
+            columns[place] = columns[place].cast(kind)
+    return parsed._replace(table=pa.table(columns, parsed.table.column_names))
+
+
+def _are_blank(table: pa.Table) -> np.ndarray:
+    blank = np.ones(len(table), bool)
+    for place in range(table.num_columns):
+        cells = table[place]
+        is_empty = pc.utf8_is_space(cells).fill_null(True) if cells.type == pa.string() else cells.is_null()
+        blank &= is_empty.to_numpy()
+        if not blank.any():
+            break
+    return blank

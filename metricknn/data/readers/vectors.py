@@ -1,15 +1,25 @@
-"""Text files of labels or groups alone: one on each line, or a column of a small table."""
+"""Side files of labels, groups or identifiers: one on each line, a column of a table, or an array."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from metricknn.data.names import LABEL_NAMES, fold, is_identifier, listing
-from metricknn.data.readers.cells import Record, closed_records
-from metricknn.data.readers.columns import Column, find_column
+from metricknn.data.cell_values import is_number
+from metricknn.data.files import FilePath
+from metricknn.data.labels import as_text
+from metricknn.data.names import LABEL_NAMES, fold, is_identifier, listing, places_of
+from metricknn.data.readers.containers import choose_vector
+from metricknn.data.readers.contents import Dataset
 from metricknn.data.readers.options import ReadOptions
-from metricknn.data.readers.text import as_written, text_lines
+from metricknn.data.readers.signatures import open_file
+
+if TYPE_CHECKING:
+    from metricknn.data.readers.table import Table
+    from metricknn.data.tables import Column
 
 _NAMES = (*LABEL_NAMES, "group", "groups")
 
@@ -19,64 +29,122 @@ class Vector:
     """A value for each row of another file. ``unsure``: the first may be a header, which only their count can tell."""
 
     file: str
-    values: np.ndarray
+    values: Any
     ids: np.ndarray | None = None
     unsure: bool = False
 
-    def for_rows(self, rows: int, ids: np.ndarray | None) -> np.ndarray:
+    def for_rows(self, count: int, ids: np.ndarray | None) -> Any:
         """The values in the order of the other file's rows: by identifier where both files have them."""
-        values = self.values
-        if self.unsure and len(values) == rows + 1 and values[0] not in values[1:]:
-            values = values[1:]
         if self.ids is None or ids is None:
-            return values
+            return self.values[1:] if self.unsure and len(self.values) == count + 1 else self.values
         places = {str(key): place for place, key in enumerate(self.ids.tolist())}
         if len(places) < len(self.ids):
             raise ValueError(f"{self.file} has an identifier twice, so its rows cannot be matched; make them distinct")
         if missing := [repr(key) for key in ids.tolist() if str(key) not in places]:
             raise ValueError(f"{self.file} has no row for the identifiers {listing(missing)}; add them")
-        return values[[places[str(key)] for key in ids.tolist()]]
+        return self.values[[places[str(key)] for key in ids.tolist()]]
 
 
-def read_text_vector(path: Path, name: str | None, options: ReadOptions) -> Vector:
-    """The file's only column, or the one called ``name``, or else the one that is named as labels are."""
-    known = set(map(fold, [*_NAMES, *filter(None, [name, options.id_column])]))
-    rows = _split(path.name, list(text_lines(path, options)), known, name)
-    if not rows:
-        raise ValueError(f"{path} is empty; copy or export it again")
-    first = rows[0].cells[: rows[0].width]
-    named = [cell for cell in first if (fold(cell) in known and not cell.isdecimal()) or is_identifier(cell)]
-    headed = not first[0] or any(all(cell not in row.cells for row in rows[1:]) for cell in named)
-    columns = [Column(place, cell if headed else "", "text") for place, cell in enumerate(first)]
-
-    def cells(column: Column) -> np.ndarray:
-        for row in rows[headed:]:
-            if not row.cell(column.place):
-                raise ValueError(f"line {row.line}, column {column.place + 1} of {path.name} is empty; fill it in")
-        return np.array([as_written(row.cells[column.place]) for row in rows[headed:]], str)
-
-    ids = (cells(column) for column in columns if options.id_column and fold(column.name) == fold(options.id_column))
-    return Vector(path.name, cells(_choose(path.name, columns, name)), next(ids, None), unsure=not headed)
-
-
-def _split(file: str, lines: list[str], known: set[str], name: str | None) -> list[Record]:
-    """A label may hold a comma, so lines are split only if all split alike and something shows a table."""
-    for separator in "\t;,":
-        rows = list(closed_records(file, lines, separator))
-        if len({len(row.cells) for row in rows}) == 1 and len(rows[0].cells) > 1:
-            numbered = len({row.cells[0] for row in rows}) == len(rows)
-            if name or numbered or known & set(map(fold, rows[0].cells)):
-                return rows
-    return list(closed_records(file, lines, "\x1f"))
-
-
-def _choose(file: str, columns: list[Column], name: str | None) -> Column:
-    if name is not None and len(columns) > 1:
-        return find_column(file, columns, name, "`label_column`")
-    named = [column for column in columns if fold(column.name) in _NAMES]
-    candidates = named or [column for column in columns if column.name and not is_identifier(column.name)] or columns
-    if len(candidates) > 1:
+def open_side_file(path: FilePath, options: ReadOptions, is_table: Any) -> Any:
+    """A file that holds no features, as a `Table` or as named arrays. A text file's first row is still a row."""
+    opened = open_file(Path(path), replace(options, is_table=is_table, drop=(), like=None))
+    if isinstance(opened, Dataset):
         raise ValueError(
-            f"cannot tell which column of {file} to use; give `label_column` one of: {listing(candidates)}"
+            f"cannot take labels, groups or identifiers from {path}; give a text file with one on each line"
         )
-    return candidates[0]
+    return opened
+
+
+def open_vector(path: FilePath, options: ReadOptions) -> Vector:
+    """The file's only column or array, or those of ``label_column``, or else the one that is named as labels are."""
+    file = Path(path).name
+    known = set(map(fold, [*_NAMES, *options.column_names]))
+    table = open_side_file(path, options, partial(_holds_columns, known, options))
+    if isinstance(table, dict):
+        ids = table.pop(options.id_column).vector(options) if options.id_column in table else None
+        return Vector(file, choose_vector(file, table, next(iter(options.named.get("labels", ())), None), options), ids)
+    if not any(table.names) and _starts_with_header(table.columns, known, options):
+        table = table.below_header()
+    joining = [column for column in table.columns if options.id_column and fold(column.name) == fold(options.id_column)]
+    columns = _label_columns(table, [column for column in table.columns if column not in joining], options)
+    ids = table.values(joining[0]) if joining else None
+    unsure = not any(table.names) and _is_lone_first(columns[0])
+    return Vector(file, table.labels(columns, options), ids, unsure)
+
+
+def _holds_columns(known: set[str], options: ReadOptions, rows: list[list[str]], separator: str) -> bool:
+    """A label may hold a separator, so lines are split only if all split alike and something shows a table."""
+    numbers_below = all(is_number(cell) for row in rows[1:] for cell in row)
+    if len(set(map(len, rows))) > 1 or len(rows[0]) < 2 or (separator in " |" and not numbers_below):
+        return False
+    numbered = len({row[0] for row in rows}) == len(rows)
+    has_names = not known.isdisjoint(map(fold, rows[0])) or (numbers_below and not any(map(is_number, rows[0])))
+    return bool(options.label_column) or numbered or has_names
+
+
+def _is_lone_first(column: "Column") -> bool:
+    """Whether the first cell never comes again."""
+    places = column.distinct[1]
+    return places[0] not in places[1:]
+
+
+def _starts_with_header(columns: list["Column"], known: set[str], options: ReadOptions) -> bool:
+    first = [column.cell(0) for column in columns]
+    named = [(fold(cell) in known and not cell.isdecimal()) or is_identifier(cell) for cell in first]
+    if not first[0] or any(is_name and _is_lone_first(column) for is_name, column in zip(named, columns, strict=True)):
+        return True
+    words_over_numbers = not any(map(is_number, first)) and all(is_number(c.cell(-1)) for c in columns)
+    counted = first == list(map(str, range(len(first)))) and _is_lone_first(columns[-1]) and len(first) > 2
+    return counted or (words_over_numbers and (len(columns) > 1 or options.kind.of_numbers))
+
+
+def _label_columns(table: "Table", columns: list["Column"], options: ReadOptions) -> list["Column"]:
+    asked = replace(options, like=None).roles_in(lambda name: places_of(name, table.names)).get("labels")
+    if asked and len(table.columns) > 1:
+        return [table.column(name, "`label_column`") for name in asked]
+    named = [column for column in columns if fold(column.name) in _NAMES]
+    headed = [c for c in columns if c.name and not is_identifier(c.name) and c.kind != "index"]
+    candidates = named or headed or columns
+    # Two columns of whole numbers without names may be one of numbers with decimal commas.
+    are_outputs = all(c.holds_numbers for c in candidates) and (headed or any(c.kind == "real" for c in candidates))
+    if len(candidates) != 1 and not (are_outputs and options.kind.takes_several_columns):
+        raise ValueError(
+            f"cannot tell which column of {table.name} to use; give `label_column` one of: {listing(candidates)}"
+        )
+    return candidates
+
+
+def read_vector(path: FilePath, count: int, ids: np.ndarray | None = None, **layout: Any) -> np.ndarray:
+    """A file's groups for ``count`` rows, in their order: by identifier where both sides have ``ids``."""
+    return open_vector(path, replace(ReadOptions(**layout), label_column=None)).for_rows(count, ids)
+
+
+def read_ids(path: FilePath, known: np.ndarray, **layout: Any) -> list[Any]:
+    """The ids that a file lists: one on each line, in an array, or in a table's column of ids.
+
+    ``known`` holds the ids that it may name. Such an id is never split, nor taken for a heading.
+    """
+    options = ReadOptions(**layout)
+    names = set(map(as_text, known.tolist()))
+
+    def is_table(rows: list[list[str]], separator: str) -> bool:
+        return separator not in " |" and len(rows[0]) > 1 and separator.join(rows[0]) not in names
+
+    table = open_side_file(path, options, is_table)
+    if isinstance(table, dict):
+        return choose_vector(Path(path).name, table, options.id_column, options).tolist()
+    if not any(table.names) and _id_places([c.cell(0) for c in table.columns], names, options.id_column):
+        table = table.below_header()
+    columns = [table.columns[place] for place in _id_places(table.names, (), options.id_column)[:1]] or table.columns
+    if len(columns) > 1 and len(columns[0].cells) > 1:
+        raise ValueError(f"cannot tell which column of {table.name} holds the ids; name it with `id_column`")
+    found = [value for column in columns for value in table.values(column).tolist()]
+    # Our own CSV has a ' before an id such as @ann, lest a spreadsheet run it.
+    return [one.removeprefix("'") if isinstance(one, str) and one not in names else one for one in found]
+
+
+def _id_places(headings: Sequence[str], ids: Any, asked: str | None) -> list[int]:
+    named = [place for place, cell in enumerate(headings) if asked and fold(cell) == fold(asked)]
+    # An id such as id_17 is no heading.
+    likely = [place for place, cell in enumerate(headings) if is_identifier(cell) and not any(map(str.isdigit, cell))]
+    return [place for place in named or likely if headings[place] not in ids]

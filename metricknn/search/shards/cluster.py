@@ -40,7 +40,7 @@ _WORKER_SHARE = 0.25  # of a worker's memory for one shard; it may hold a second
 @contextmanager
 def connect(scheduler: Any) -> Iterator[Any]:
     """The caller's Dask client as it is, or one for the address that is closed afterwards."""
-    distributed = import_extra("distributed", "dask", "`scheduler`")
+    distributed = import_extra("distributed", "distributed", "`scheduler`")
     if isinstance(scheduler, distributed.Client):
         _await_workers(scheduler, _WAIT_SECONDS, "has no workers")
         yield scheduler
@@ -87,7 +87,7 @@ def spread(
         shipper = Shipper(client)
         sent = shipper.send(shared)
         futures = {client.submit(_call, function, shipper.send(task), sent, pure=False): task for task in tasks}
-        distributed = import_extra("distributed", "dask", "`scheduler`")
+        distributed = import_extra("distributed", "distributed", "`scheduler`")
         finished = distributed.as_completed(futures, loop=client.loop)
         try:
             for _ in futures:

@@ -15,8 +15,9 @@ from numpy.testing import assert_array_equal
 from safetensors.numpy import save_file
 from scipy.io import savemat
 
-from metricknn.data.dataset import load_dataset
-from metricknn.data.readers import ReadOptions, read_matrix, read_table
+from metricknn.data.data import Data
+from metricknn.data.dataset import load_dataset, read_data
+from metricknn.data.readers import read_matrix
 from metricknn.data.rows import read
 
 X, y = sample()
@@ -57,7 +58,7 @@ def test_large_arrays_stay_on_disk(form, tmp_path):
 def test_a_form_that_cannot_stream_is_refused_under_a_small_bound(form, tmp_path):
     path, _ = write_form(tmp_path, form, *sample(rows=300, width=40))
     with pytest.raises(
-        ValueError, match=r"needs \d\d\.\d KB, more than the 20\.0 KB that `memory` allows.*\.npy or HDF5"
+        ValueError, match=r"needs \d{2,3}\.\d KB, more than the 20\.0 KB that `memory` allows.*\.npy or HDF5"
     ):
         load_dataset(path, memory="20KB")
 
@@ -77,7 +78,7 @@ def test_missing_empty_and_unknown_files(tmp_path):
     for name, message in {
         "none.csv": "no file",
         "empty.npz": "is empty",
-        "sheet.xlsx": "formats are",
+        "sheet.xlsx": "damaged or of another format",
         "": "folder",
     }.items():
         with pytest.raises(ValueError, match=message):
@@ -93,7 +94,7 @@ def test_a_header_that_claims_terabytes_is_refused(tmp_path):
         file.create_dataset("X", (10**9, 10**4), "f8", chunks=(100, 100))
     for name in ("huge.npy", "huge.npz", "huge.h5"):
         with pytest.raises(ValueError, match=r"80\.0 TB"):
-            read_table(tmp_path / name, ReadOptions())
+            read_data(tmp_path / name)
 
 
 def test_a_flipped_byte_in_a_streamed_archive_is_noticed(tmp_path):
@@ -119,18 +120,10 @@ def test_object_arrays_are_not_unpickled_and_the_given_line_converts_them(tmp_pa
     assert_array_equal(whole("plain.npz").labels, NAMES)
 
 
-@pytest.mark.parametrize("name", ["dictionary.npy", "dictionary.pkl", "dictionary.pt"])
-def test_the_given_line_converts_a_pickled_dictionary(name, tmp_path, monkeypatch):
-    path = tmp_path / name
-    if path.suffix == ".pt":
-        torch = pytest.importorskip("torch")
-        torch.save({"X": torch.tensor(X), "y": torch.tensor(y)}, path)
-    elif path.suffix == ".pkl":
-        path.write_bytes(pickle.dumps({"X": X, "y": y}))
-    else:
-        np.save(path, {"X": X, "y": y})
+def test_the_given_line_converts_a_pickled_dictionary(tmp_path, monkeypatch):
+    np.save(tmp_path / "dictionary.npy", {"X": X, "y": y})
     with pytest.raises(ValueError, match="unpickles nothing") as error:
-        load_dataset(path)
+        load_dataset(tmp_path / "dictionary.npy")
     run_conversion(error, tmp_path, monkeypatch)
     assert_array_equal(whole("plain.npz").references, X)
 
@@ -142,12 +135,12 @@ def test_an_unused_object_array_does_no_harm(tmp_path):
 
 @pytest.mark.parametrize(
     ("form", "module"),
-    [("plain.h5", "h5py"), ("lists.parquet", "pyarrow.parquet"), ("tensors.safetensors", "safetensors")],
+    [("plain.h5", "h5py"), ("tensors.safetensors", "safetensors")],
 )
 def test_a_missing_extra_gives_its_install_command(form, module, tmp_path, monkeypatch):
     path, _ = write_form(tmp_path, form, X, y)
     monkeypatch.setitem(sys.modules, module, None)
-    with pytest.raises(ValueError, match=r"pip install 'metricknn\[formats\]'"):
+    with pytest.raises(ValueError, match=f"pip install {module}$"):
         load_dataset(path)
 
 
@@ -208,7 +201,7 @@ def test_names_mark_the_test_part(pattern, tmp_path):
     assert_array_equal(dataset.references, X[:40])
     assert_array_equal(dataset.query_labels, y[45:])
     assert "did not use" in dataset.notes[0]
-    assert_array_equal(read_table(tmp_path / "a.h5", ReadOptions(width=4)).features, X[45:])
+    assert_array_equal(read_data(tmp_path / "a.h5", like=Data.of(X)).references, X[45:])
 
 
 def test_columns_of_a_bare_array_by_number(tmp_path):

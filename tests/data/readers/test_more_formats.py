@@ -4,7 +4,6 @@ import bz2
 import gzip
 import json
 import pickle
-import zipfile
 
 import h5py
 import ml_dtypes
@@ -202,8 +201,11 @@ def test_h5ad():
     assert is_sparse(dataset.references)
     assert (dataset.ids[1], dataset.feature_names) == ("c1", tuple("abcd"))
     reads("a.h5ad", X[:, :2], features="X_pca", label_column="cell_type")
-    with pytest.raises(ValueError, match="another order"):
-        mk.load_dataset("a.h5ad", test=write_h5ad("b.h5ad", "abdc"))
+    queries = mk.load_dataset("a.h5ad", test=write_h5ad("b.h5ad", "abdc")).queries
+    assert is_sparse(queries)
+    assert_array_equal(queries, HOLES[:, [0, 1, 3, 2]])
+    with pytest.raises(ValueError, match="lacks 1 of the references' 4 features: 'd'"):
+        mk.load_dataset("a.h5ad", test=write_h5ad("b.h5ad", "abce"))
 
 
 def test_a_sparse_matrix_in_matlab_73():
@@ -278,33 +280,21 @@ def test_a_file_under_another_suffix_is_read(name):
 @pytest.mark.parametrize(
     ("name", "content", "cause"),
     [
-        ("a.csv", gzip.compress(b"1,2\n"), r"end its name with \.gz"),
-        ("a.csv.zst", b"\x28\xb5\x2f\xfd\xff", "zstd"),
-        ("a.npy", pickle.dumps(X), "pickled"),
-        ("a.npz", b"1.5,2.5,elk\n" * 9, "it is text"),
-        ("a.parquet", b"version https://git-lfs.github.com/spec/v1\n", "Git LFS pointer"),
-        ("a.h5", b"<!DOCTYPE html><html>", "web page"),
-        ("a.mat", b"# Created by Octave 9\n", "Octave"),
-        ("a.bin", b"24 4\nthe " + np.ones(4, "f4").tobytes(), "word2vec's binary"),
-        ("a.bin", X.astype("f4").tobytes(), "binary"),
-        ("a.csv", "1.5,2.5,elk\n".encode("utf-16-le"), "utf-16-le"),
-        ("a.db", b"SQLite format 3\0\xff", "SQLite"),
+        ("a.csv", gzip.compress(b"1,2\n"), "nor of a binary format"),
+        ("a.pkl", pickle.dumps(X), "nor of a binary format"),
+        ("a.npy", pickle.dumps(X), "of another format"),
+        ("a.parquet", b"version https://git-lfs.github.com/spec/v1\n", "of another format"),
+        ("a.mat", b"# Created by Octave 9\n", "of another format"),
+        ("a.npy.gz", gzip.compress(b"\x93NUMPY"), "unpack it"),
+        ("a.bin", X.astype("f4").tobytes(), "nor of a binary format"),
+        ("a.csv", "1.5,2.5,elk\n".encode("utf-16-le"), "no column of numbers"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_a_sound_file_gets_its_true_cause(name, content, cause, tmp_path):
+def test_a_file_of_another_format_is_refused(name, content, cause, tmp_path):
     (tmp_path / name).write_bytes(content)
-    with pytest.raises(ValueError, match=cause) as error:
+    with pytest.raises(ValueError, match=f"{name}.*{cause}"):
         mk.load_dataset(name)
-    assert "truncated" not in str(error.value)
-    assert "utf-8" not in str(error.value)
-
-
-def test_a_spreadsheet_under_another_name():
-    with zipfile.ZipFile("a.csv", "w") as archive:
-        archive.writestr("[Content_Types].xml", "")
-    with pytest.raises(ValueError, match="a spreadsheet"):
-        mk.load_dataset("a.csv")
 
 
 def test_data_and_a_model_in_each_other_s_place():

@@ -46,7 +46,7 @@ def test_pairs_need_no_third_column_and_triplets_follow_their_header(read):
     [
         ("a,b\n", None, "holds no pairs"),
         ("0\n1\n", None, "has 1 columns"),
-        ("0,1\n2,3,1\n", None, "line 2 of file.csv has 3 cells, not 2"),
+        ("0,1\n2,3,1\n", None, "line 2 of file.csv has 3 cells, but the table has 2"),
         ("1,2\n3,4\n", None, "line 2 of file.csv names '4', but the rows are numbered 0 to 3"),
         ("a,b\nelk,owl\n", None, "names 'elk', .* `id_column`"),
         ("elk,emu\nelk,owl\n", NAMES, "line 1 of file.csv names 'emu', but no row has that identifier"),
@@ -65,13 +65,13 @@ def test_the_datas_identifiers_and_labels_are_found_by_their_names(tmp_path, nam
     (tmp_path / "rows.csv").write_text("id,a,label\n2,0.5,7\n0,1.5,7\n1,2.5,8\n")
     np.savez(tmp_path / "rows.npz", X=[[0.5], [1.5], [2.5]], y=[7, 7, 8], ids=[2, 0, 1])
     found = load_dataset(tmp_path / name, split=False, need_labels=False)
-    assert found.references.shape == (3, 1) and found.labelled
+    assert found.references.shape == (3, 1)
     assert (list(map(int, found.ids)), list(map(int, found.labels))) == ([2, 0, 1], [7, 7, 8])
 
 
 def test_rows_without_labels_are_named_by_number_and_take_no_test_rows(tmp_path):
     np.save(tmp_path / "rows.npy", np.eye(3) / 2)
     found = load_dataset(tmp_path / "rows.npy", need_labels=False)
-    assert not found.labelled and found.labels.tolist() == [0, 1, 2]
+    assert found.labels is None and found.training.row_names.tolist() == [0, 1, 2]
     with pytest.raises(ValueError, match="`test` rows are scored by labels"):
         load_dataset(tmp_path / "rows.npy", test=tmp_path / "rows.npy", need_labels=False)

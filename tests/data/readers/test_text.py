@@ -6,8 +6,9 @@ import pytest
 from forms import frame, sample
 from numpy.testing import assert_array_equal
 
-from metricknn.data.dataset import load_dataset
-from metricknn.data.readers import ReadOptions, read_table, text
+from metricknn.data.data import Data
+from metricknn.data.dataset import load_dataset, read_data
+from metricknn.data.readers import lines
 
 X, codes = sample(rows=24, width=3)
 y = np.array(["elk", "red fox", "café"])[codes - 1]
@@ -81,7 +82,7 @@ SAVED_AS = {
 @pytest.mark.parametrize("block", [200, 1 << 20])
 @pytest.mark.parametrize("kind", SAVED_AS)
 def test_a_file_as_people_save_it(kind, block, load, monkeypatch):
-    monkeypatch.setattr(text, "_BLOCK_CHARACTERS", block)
+    monkeypatch.setattr(lines, "_LARGEST_BLOCK", block)
     dataset = load(SAVED_AS[kind])
     assert_array_equal(dataset.references, X)
     assert dataset.labels.tolist() == y.tolist()
@@ -115,7 +116,7 @@ def test_truth_values_are_features(load):
 @pytest.mark.parametrize("cell", ["", "n/a", "NaN", "inf", "1e999", "#DIV/0!", "12 kg", "1_0"])
 @pytest.mark.parametrize("row", [0, 20])
 def test_a_bad_cell_is_named_by_line_and_column(cell, row, block, load, monkeypatch):
-    monkeypatch.setattr(text, "_BLOCK_CHARACTERS", block)
+    monkeypatch.setattr(lines, "_LARGEST_BLOCK", block)
     with pytest.raises(ValueError, match=rf"line {row + 4}, column 2 \('f1'\) of a\.csv"):
         load("Title\n\n" + CLEAN.replace(repr(float(X[row, 1])), cell))
 
@@ -239,7 +240,7 @@ def test_keeping_one_column_hides_no_other_identifier(file, tmp_path):
 def test_columns_are_matched_by_name(suffix, tmp_path):
     def queries(table):
         getattr(table, f"to_{suffix}")(tmp_path / f"a.{suffix}")
-        return read_table(tmp_path / f"a.{suffix}", ReadOptions().for_queries(3, ("f0", "f1", "f2"))).features
+        return read_data(tmp_path / f"a.{suffix}", like=Data.of(frame(X, y).iloc[:, :3])).references
 
     table = frame(X, y).assign(extra=1.5)
     assert_array_equal(queries(table.iloc[:, ::-1].rename(columns=str.upper)), X)
@@ -251,4 +252,4 @@ def test_columns_are_matched_by_name(suffix, tmp_path):
 
 def test_few_headerless_queries_lose_their_row_numbers(tmp_path):
     pd.DataFrame(X[:3]).to_csv(tmp_path / "a.csv", header=False)
-    assert_array_equal(read_table(tmp_path / "a.csv", ReadOptions(width=3)).features, X[:3])
+    assert_array_equal(read_data(tmp_path / "a.csv", like=Data.of(X)).references, X[:3])

@@ -1,0 +1,200 @@
+"""What a reader gives back, and the checks and the choice of parts that all formats share."""
+
+import re
+import warnings
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from metricknn.data.data import Data
+from metricknn.data.identifiers import serial_dates, suspects
+from metricknn.data.labels import Labels
+from metricknn.data.names import fold, listing
+from metricknn.data.readers.options import ReadOptions
+from metricknn.data.readers.times import parse_times
+from metricknn.data.rows import Rows, View, block_rows, read
+from metricknn.data.schema import Schema
+from metricknn.data.sparse import is_sparse
+from metricknn.data.validation import Checked, check_shape
+
+WIDEST_TABLE = 200
+"""Rows with more numbers than this are an embedding, whose text columns are encoded only on request."""
+
+_PART = re.compile(r"(?:(?<![a-z])|(?<=^[xy]))(?:(train)(?:ing)?|(test)|val(?:id|idation)?|dev)(?:(?![a-z])|(?=[xy]$))")
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """The rows that were read, and how.
+
+    Attributes:
+        name: The file's name, or ``digits``.
+        training: The rows; of a file that is split, its training part.
+        test: The test rows, with their columns, classes and groups aligned to ``training``; or None.
+        notes: How the files were understood, as sentences.
+        times: Under ``time_column``, each training row's time. They rise.
+        column_titles: What messages call each feature, for the narrow tables of which they may speak.
+    """
+
+    name: str
+    training: Data
+    test: Data | None = None
+    notes: tuple[str, ...] = ()
+    times: np.ndarray | None = None
+    column_titles: tuple[str, ...] = ()
+
+    @property
+    def references(self) -> Any:
+        """The training rows alone: an array or a view, or `Data` for a table with text or gaps."""
+        return _rows_alone(self.training)
+
+    @property
+    def queries(self) -> Any:
+        """The test rows alone, or None."""
+        return self.test and _rows_alone(self.test)
+
+    @property
+    def labels(self) -> Any:
+        """The training rows' labels as an array, or None."""
+        return self.training.labels and self.training.labels.as_given()
+
+    @property
+    def query_labels(self) -> Any:
+        return self.test and self.test.labels and self.test.labels.as_given()
+
+    @property
+    def groups(self) -> Any:
+        """Each training row's group, numbered from 0 by first appearance; or None."""
+        return self.training.group_codes
+
+    @property
+    def query_groups(self) -> Any:
+        return self.test and self.test.group_codes
+
+    @property
+    def ids(self) -> Any:
+        """Each training row's identifier, or else its row number in a file that was split; or None."""
+        return self.training.ids
+
+    @property
+    def query_ids(self) -> Any:
+        return self.test and self.test.ids
+
+    @property
+    def feature_names(self) -> tuple[str, ...] | None:
+        return self.training.schema.names
+
+    @property
+    def summary(self) -> str:
+        """One line that says what was read: rows, features and classes."""
+        rows, features = self.training.shape
+        if self.training.labels is None:
+            return f"{self.name}: {rows:,} rows, {features:,} features, no labels"
+        test = "no" if self.test is None else f"{len(self.test):,}"
+        labels = self.training.labels.summary
+        return f"{self.name}: {rows:,} training rows, {test} test rows, {features:,} features, {labels}"
+
+    def noting(self, *notes: str) -> "Dataset":
+        """This dataset with further notes, each given once."""
+        return replace(self, notes=tuple(dict.fromkeys([*self.notes, *notes])))
+
+
+def _rows_alone(data: Data) -> Any:
+    return Data(data.rows, data.schema) if data.schema.is_coded else data.rows
+
+
+def dataset_of(
+    file: str,
+    rows: Rows,
+    options: ReadOptions,
+    vectors: Mapping[str, Any],
+    *,
+    names: tuple[str, ...] | None = None,
+    text: tuple[int, ...] = (),
+    columns: Mapping[str, tuple[str, ...]] = {},
+    places: Sequence[int] = (),
+    kept: Collection[int] = (),
+) -> Dataset:
+    """Check a file's features, and the ``vectors`` of labels, ids, groups and times that go with them.
+
+    Args:
+        names: The features' names, and ``text`` the places of those that are category codes.
+        columns: The names under which the file holds the vectors.
+        places: Each feature's place among the file's columns, if that may differ.
+        kept: The places, among the file's columns, of those that the user has confirmed as features.
+    """
+    width = None if names and options.schema.names else options.schema.width or None
+    if width and rows.shape[1:] == (width + 1,):
+        raise ValueError(
+            f"{file} has {width + 1} features, but the references have {width}; "
+            "if one column holds labels or identifiers, give its number with `label_column` or `id_column`"
+        )
+    check_shape(rows.shape, file, width)
+    is_dense = not is_sparse(rows)
+    rows = Checked(rows, file) if is_dense and isinstance(rows, View) else rows
+    schema, rows = Schema.of(rows, file, names, text, options.categorical, options.missing)
+    count = rows.shape[0]
+    for role, noun in (("ids", "identifiers"), ("times", "times")):
+        if role in vectors and vectors[role].shape != (count,):
+            raise ValueError(f"{file} has {vectors[role].size:,} {noun} for {count:,} rows; name another array")
+    data = Data(rows, replace(schema, zeros_count=options.schema.zeros_count), ids=vectors.get("ids"), columns=columns)
+    if "labels" in vectors:
+        name = f"in {file}, the array of {'test ' if options.like else ''}labels"
+        data = replace(data, labels=options.read_labels(vectors["labels"], name, count))
+    if "groups" in vectors:
+        data = replace(data, groups=Labels.encode(vectors["groups"], f"the array of groups in {file}", rows=count))
+    places = places or range(schema.width)
+
+    def title(place: int) -> str:
+        return f"the column {names[place]!r}" if names else f"column {places[place] + 1}"
+
+    for place, doubt in _doubtful_columns(rows) if is_dense and not options.like else ():
+        if place not in text and places[place] not in kept:
+            warnings.warn(
+                f"{title(place)} of {file} holds whole numbers that {doubt}, but is used as a feature; "
+                "leave it out with `id_column` or `drop`, or confirm it with `keep`",
+                stacklevel=2,
+            )
+    times = parse_times(vectors["times"], file) if "times" in vectors else None
+    return Dataset(file, data, times=times, column_titles=tuple(map(title, range(min(schema.width, WIDEST_TABLE)))))
+
+
+def _doubtful_columns(rows: Rows) -> list[tuple[int, str]]:
+    sample = read(rows, slice(0, max(block_rows(rows.shape[1]), 100)))
+    doubts = dict.fromkeys(serial_dates(sample), "could be a spreadsheet's dates")
+    doubts |= dict.fromkeys(suspects(sample), "seldom or never repeat, as an identifier would")
+    return sorted(doubts.items())
+
+
+def _words(name: str) -> str:
+    return fold(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name))
+
+
+def part_name(name: str) -> str:
+    """The part of a split that a name marks: ``train``, ``test``, or ``other`` for validation. No mark means train."""
+    match = _PART.search(_words(name))
+    return (match[1] or match[2] or "other") if match else "train"
+
+
+def base_name(name: str) -> str:
+    """The name without its part or its folder: ``X_test`` and ``test/X`` give ``x``."""
+    return _PART.sub("", _words(name)).strip("/_-. ").rpartition("/")[2].strip("_-. ")
+
+
+def read_parts(
+    file: str, parts: Mapping[str, Any], read_part: Callable[[Any, ReadOptions], Dataset], options: ReadOptions
+) -> Dataset:
+    """A split file's training and test rows; for queries, its test rows alone.
+
+    ``parts`` has two or three of the names that `part_name` gives, each with the arrays or files that it marks.
+    """
+    main = "test" if "test" in parts and (options.like or "train" not in parts) else "train"
+    found = read_part(parts[main], options)
+    if options.like or main == "test":
+        return found.noting(f"{file}: took the {main} rows.")
+    if "test" in parts:
+        test = read_part(parts["test"], options.for_queries(found.training))
+        found = replace(found, test=test.training).noting(*test.notes)
+    return found.noting(f"{file}: did not use {listing(map(repr, parts['other']))}.") if "other" in parts else found
