@@ -119,7 +119,8 @@ def test_pairs_by_identifier_need_no_labels_and_give_the_librarys_metric():
 def test_flags_about_labels_are_refused_without_any():
     np.save("rows.npy", ROWS)
     write_lines("pairs.csv", PAIRS)
-    assert "the rows have none" in run("rca rows.npy --pairs-file pairs.csv --validate classes").stderr
+    assert "only to class labels" in run("rca rows.npy --pairs-file pairs.csv --validate classes").stderr
+    assert "the rows have none" in run("rca rows.npy --pairs-file pairs.csv --task regression").stderr
 
 
 def test_triplets_by_row_number_are_scored_by_any_labels_that_the_data_has():

@@ -105,7 +105,7 @@ def test_a_learned_model_of_format_1_asks_for_fresh_rows_and_takes_them():
     shutil.copy(STORED / "model-v1.npz", "old.npz")
     old = mk.load("old.npz")
     fresh = pd.DataFrame(np.asarray(old.references) + 0.01, columns=old.feature_names)
-    fresh.assign(label=old.labels.classes[old.labels.codes]).to_csv("like.csv", index=False)
+    fresh.assign(label=old.data.task.values).to_csv("like.csv", index=False)
     assert "given as DATA" in run("calibrate", "old.npz", "-o", "old.npz", fails=True).stderr
     follow(run("predict", "old.npz", "like.csv", "--reject", 0.1, fails=True), "like.csv")
     assert "familiarity" in table(run("predict", "old.npz", "like.csv", "--reject", 0.1))[0]

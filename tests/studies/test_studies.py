@@ -17,9 +17,9 @@ def everything():
     """All the studies. Each request for a learner is recorded and then served by LDA, which needs no compiling."""
     requests = []
 
-    def learn(features, labels, method, **options):
+    def learn(data, method, **options):
         requests.append((method, options))
-        return mk.learn(features, labels, "lda", norm=options["norm"], pca=options["pca"])
+        return mk.learn(data, method="lda", norm=options["norm"], pca=options["pca"])
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(runner, "learn", learn)
@@ -31,7 +31,8 @@ def everything():
 def test_all_runs_every_study_and_counts_its_claims(everything):
     study, _ = everything
     assert list(study.chapters) == list(STUDIES)
-    assert all(chapter.claims and chapter.tables for chapter in study.chapters.values())
+    assert all(chapter.claims for chapter in study.chapters.values())
+    assert sum(len(section.tables) > 1 for section in study.sections) == len(STUDIES)
     assert f"confirm {sum(claim.status == 'holds' for claim in study.claims)}," in study.verdict
     assert {entry["study"] for entry in study.record()["results"]} == set(STUDIES)
 

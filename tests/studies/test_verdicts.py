@@ -33,7 +33,7 @@ def run(name, monkeypatch, gain, best_k=10):
     """A study whose pipelines score 50% plus ``gain`` of their settings."""
     real = mk.evaluate(ROWS[::2], LABELS[::2], ROWS[1::2], LABELS[1::2], k=best_k, k_max=best_k)
 
-    scored = Data.of(np.zeros((TEST_ROWS, 1))).labelled(np.ones(TEST_ROWS, int))
+    scored = Data.of(np.resize(ROWS, (TEST_ROWS, ROWS.shape[1]))).labelled(np.ones(TEST_ROWS, int))
 
     def result(**settings):
         right = np.arange(TEST_ROWS) < TEST_ROWS * (50 + gain(**settings)) / 100

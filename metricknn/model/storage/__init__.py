@@ -52,16 +52,16 @@ def save(model: Model, path: FilePath) -> None:
 
 def is_model(path: FilePath) -> bool:
     """Whether the file is a saved model, and not data."""
-    return file_format(Path(path)) == "npz" and "format_version" in open_npz(Path(path))
+    return "format_version" in _arrays(path)
 
 
 def load(path: FilePath, *, memory: int | str | None = None) -> Model:
     """The model that `Model.save` wrote. References that are large beside ``memory`` stay on disk."""
-    if not is_model(path):
+    stored = _arrays(path)
+    if "format_version" not in stored:
         raise ValueError(
             f"{path} is not a metricknn model, but data; give a model that evaluate, learn or tune has saved"
         )
-    stored = open_npz(Path(path))
     version = stored["format_version"].whole(ReadOptions()).tolist()
     if isinstance(version, int) and version > FORMAT_VERSION:
         raise ValueError(
@@ -86,6 +86,11 @@ def load(path: FilePath, *, memory: int | str | None = None) -> Model:
     except (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
         fault = f"it lacks {error}" if isinstance(error, KeyError) else error
         raise ValueError(f"{path} is a damaged model ({fault}); copy it again, or make a new one") from error
+
+
+def _arrays(path: FilePath) -> dict[str, Any]:
+    """The file's arrays, unread. They all come from the file as it is now, even if it is replaced meanwhile."""
+    return open_npz(Path(path)) if file_format(Path(path)) == "npz" else {}
 
 
 def _stored_references(rows: Rows) -> dict[str, Any]:

@@ -61,6 +61,7 @@ def chain_tree(projection: Tree) -> Tree:
         "names": table.get("names"),
         "text": table.get("text", ()),
         "missing": table.get("missing"),
+        "zeros_count": not table.get("text"),
     }
     for step in steps:
         if step["$step"].startswith("categorical"):

@@ -25,7 +25,7 @@ from metricknn.transforms.chain import Lesson
 KEYS = {
     "model": "chain targets ids groups roles metric vote calibration updates",
     "chain": "$step columns steps lessons learner",
-    "columns": "width names text missing",
+    "columns": "width names text missing zeros_count",
     "lesson": "step taught held_out depth",
     "learner": "method steps history notes held_out threshold auc",
     "groups": "codes names",
@@ -129,7 +129,7 @@ def _chain_tree(chain: Projection) -> Tree:
     return _part(
         "chain",
         "chain",
-        _part("columns", schema.width, schema.names, schema.text, schema.missing),
+        _part("columns", schema.width, schema.names, schema.text, schema.missing, schema.zeros_count),
         _plain(chain.steps),
         [_part("lesson", one.step, one.taught, one.held_out, one.depth) for one in chain.lessons],
         _part("learner", *record) if chain.learned else None,
@@ -138,8 +138,9 @@ def _chain_tree(chain: Projection) -> Tree:
 
 def _chain(tree: Tree) -> Projection:
     _, columns, steps, lessons, learner = _values("chain", tree)
+    *columns, zeros_count = _values("columns", columns)
     chain = (
-        Schema(*_values("columns", columns)),
+        Schema(*columns, zeros_count=zeros_count),
         _built(steps),
         tuple(Lesson(*_values("lesson", one)) for one in lessons),
     )
