@@ -1,8 +1,9 @@
 """Time to read AwA2's text files, and to classify a few rows with a saved model, at the AwA2 shape.
 
-python bench/reading.py FOLDER    # writes about 1 GB of files there on the first run, and reuses them
+python bench/reading.py FOLDER    # writes about 1 GB of files there on the first run; later runs time them
 """
 
+import resource
 import sys
 import time
 from pathlib import Path
@@ -44,8 +45,11 @@ def main(folder):
     if not (folder / "model.npz").exists():
         write_awa2(folder)
         write_model(folder / "model.npz")
+        print("Wrote the files. Run this again to time them, in a process that has not held them.")
+        return
     size = (folder / "AwA2-features.txt").stat().st_size
-    timed(f"read {size / 1e6:.0f} MB of text", lambda: mk.load_dataset(folder))
+    timed(f"read {size / 1e6:.0f} MB of text", lambda: mk.load_dataset(folder, test_size=0))
+    print(f"{'peak memory':32} {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6:8.3f} GB")
     model = timed("load the model", lambda: mk.load(folder / "model.npz"), 3)
     queries = np.abs(model.references[:100] + np.random.default_rng(1).normal(size=(100, FEATURES)))
     timed("first query", lambda: model.predict(queries[:1]))

@@ -93,9 +93,8 @@ def column_names(rows: Any) -> tuple[str, ...] | None:
         return None
     if schema := schema_of(rows):
         return schema.names
-    names = next(
-        (getattr(rows, key) for key in ("var_names", "column_names", "columns") if hasattr(type(rows), key)), ()
-    )
+    key = next((key for key in ("var_names", "column_names", "columns") if hasattr(type(rows), key)), None)
+    names = getattr(rows, key) if key else ()
     return tuple(map(str, names)) if len(names) and all(isinstance(name, str) for name in names) else None
 
 

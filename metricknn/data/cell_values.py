@@ -14,7 +14,10 @@ FILL_REMEDY = 'train with `missing="median"` to fill such gaps'
 
 _PADDED_CODES = 2**52
 _PADDED = re.compile(r"0\d")
-_DRESSED_NUMBER = re.compile(r"[^\w\[]{0,2}\d([\d.,'\s]*\d)?([^\w\s]{0,2}|\s\D{1,6}|[^\W\d]{1,3})")
+_DOTTED_DATE = r"\d{1,2}\.\d{1,2}\.(\d\d){1,2}$"
+_DRESSED_NUMBER = re.compile(
+    f"(?!{_DOTTED_DATE})" r"[^\w\[]{0,2}\d([\d.,'\s]*\d)?([^\w\s]{0,2}|\s\D{1,6}|[^\W\d]{1,3})"
+)
 _NUMBER = re.compile(r"[+\-\u2212]?(\d+([.,]\d+|\.)?|\.\d+)([eE][+\-\u2212]?\d+)?|[+-]?(nan|inf)|true|false", re.I)
 _GROUPED = {
     ".": re.compile(r"[+-]?[1-9]\d{0,2}([, ']\d{3})+(\.\d*)?"),

@@ -67,8 +67,11 @@ def load_dataset(
     if found.training.labels is None:
         if test:
             raise ValueError("`test` rows are scored by labels, but the data has none; give `labels`, or no `test`")
-        return _with_groups(replace(found, test=None), groups, options)
-    found = _with_groups(_with_test(found, test, test_labels, options), groups, options)
+        found = replace(found, test=None)
+        split = False
+    else:
+        found = _with_test(found, test, test_labels, options)
+    found = _with_groups(found, groups, options)
     if test_size and found.test:
         warnings.warn("the files give the test rows, so `test_size` is not used", stacklevel=2)
     share = 0 if found.test or not split else _TEST_SIZE if test_size is None else test_size
@@ -228,7 +231,8 @@ def _part(data: Data, numbers: np.ndarray, options: ReadOptions) -> Data:
     part = replace(data, ids=data.row_names).select(numbers)
     is_copied = is_sparse(data.rows) or (isinstance(data.rows, np.ndarray) and options.memory is None)
     rows = read_as_stored(part.rows) if is_copied else part.rows
-    return replace(part, rows=rows, labels=part.task.compacted(), groups=part.groups and part.groups.compacted())
+    labels = part.labels and part.labels.compacted()
+    return replace(part, rows=rows, labels=labels, groups=part.groups and part.groups.compacted())
 
 
 def _with_test_aligned(found: Dataset, options: ReadOptions) -> Dataset:

@@ -52,6 +52,10 @@ class SparseRows(View):
     def dtype(self) -> np.dtype:
         return self.source.dtype
 
+    @property
+    def T(self) -> "SparseRows":
+        return SparseRows.of(self.source.T)
+
 
 def first_marked(matrix: SparseMatrix, marks: np.ndarray) -> tuple[float, int, int]:
     """The first of the stored values that is marked, with its row and its column."""

@@ -14,7 +14,7 @@ from metricknn.data.arrays import column_names, is_anndata, is_frame, on_gpu, re
 from metricknn.data.cell_values import FILL_REMEDY
 from metricknn.data.identifiers import suspects
 from metricknn.data.names import is_identifier, match_columns
-from metricknn.data.rows import Rows, View, blocks, read
+from metricknn.data.rows import Rows, View, block_rows, blocks, read
 from metricknn.data.sparse import SparseRows, some_columns
 
 
@@ -124,7 +124,10 @@ def _bad_cell(name: str, row: int, column: Any, remedy: str) -> TypeError:
 def check_numbers(rows: Rows, name: str, width: int | None = None) -> Rows:
     """The rows, if they hold finite real numbers. Those outside memory are checked when they are read."""
     check_shape(rows.shape, name, width)
-    if type(rows) is not np.ndarray and (isinstance(rows, View) or on_gpu(rows)):
+    if type(rows) is np.ndarray and rows.dtype.kind == "f" and len(rows) <= block_rows(rows.shape[1]):
+        check_finite(rows, name, range(len(rows)))  # a query of one row should not pay for the tests below
+        return rows
+    if isinstance(rows, View) or on_gpu(rows):
         return rows
     if (dtype := read(rows, slice(0, 0)).dtype).kind not in "biuf":
         raise TypeError(f"{name} must hold real numbers, but has dtype {dtype}; convert it with .astype(float)")

@@ -4,7 +4,8 @@ import pytest
 from forms import frame, sample
 from numpy.testing import assert_array_equal
 
-from metricknn.data.dataset import load_dataset
+from metricknn.data.dataset import load_dataset, read_data
+from metricknn.data.readers import read_ids, read_vector
 
 X, y = sample()
 NAMES = ["Smith, J.", "red fox", "007"] * 20
@@ -144,3 +145,82 @@ def test_bad_input(arrays, options, message):
     np.savez("b.npz", **arrays)
     with pytest.raises(ValueError, match=message):
         load_dataset("b.npz", **options)
+
+
+DAYS = np.random.default_rng(0).permutation(60)
+TIMES = {
+    "numbers": DAYS / 2,
+    "nanoseconds": DAYS + 1_700_000_000_000_000_000,
+    "timestamps": pd.Timestamp("2024-01-01") + pd.to_timedelta(DAYS, "D"),
+    "months": [f"{2000 + day // 12}-{day % 12 + 1:02}" for day in DAYS],
+    "zones": [f"2024-01-01T{12 + day % 2}:{day:02}+0{day % 2}:00" for day in DAYS],
+}
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+@pytest.mark.parametrize("kind", TIMES)
+def test_the_latest_rows_are_tested_and_the_rest_come_in_time_order(kind, suffix):
+    getattr(frame(X, y).assign(when=TIMES[kind]), f"to_{suffix}")(f"a.{suffix}")
+    dataset = load_dataset(f"a.{suffix}", time_column="when", test_size=0.25)
+    order = DAYS.argsort()
+    assert_array_equal(dataset.references, X[order[:45]])
+    assert_array_equal(dataset.queries, X[order[45:]])
+    assert len(dataset.times) == 45 and (dataset.times[1:] > dataset.times[:-1]).all()
+
+
+def test_ambiguous_dates_are_refused():
+    frame(X, y).assign(when=[f"{day % 12 + 1:02}/01/2024" for day in DAYS]).to_csv("a.csv")
+    with pytest.raises(ValueError, match=r"'01/01/2024' in a\.csv.*year first"):
+        load_dataset("a.csv", time_column="when")
+
+
+def test_no_group_lies_on_both_sides_of_a_split_in_time():
+    np.savez("b.npz", X=X, y=y, day=np.arange(60), patient=PATIENTS, shop=y)
+    dataset = load_dataset("b.npz", time_column="day", groups="patient", test_size=0.2)
+    assert (dataset.ids.tolist(), dataset.query_ids.tolist()) == (list(range(45)), list(range(48, 60)))
+    assert "Left out 3 earlier rows" in dataset.notes[-1]
+    with pytest.raises(ValueError, match="leave out `groups` or `time_column`"):
+        load_dataset("b.npz", time_column="day", groups="shop")
+
+
+def test_a_gap_in_the_test_rows_alone_is_filled_automatically():
+    frame(X, y).to_csv("a.csv", index=False)
+    frame(np.where(X[3, 1] == X, np.nan, X), y).to_csv("holed.csv", index=False)
+    assert type(load_dataset("a.csv", test="a.csv", missing="auto").references) is np.ndarray
+    dataset = load_dataset("a.csv", test="holed.csv", missing="auto")
+    assert dataset.training.schema.missing == dataset.test.schema.missing == "median"
+    with pytest.raises(ValueError, match=r"line 5, column 2 .* of holed\.csv is empty"):
+        load_dataset("a.csv", test="holed.csv")
+
+
+@pytest.mark.parametrize("features", [pd.DataFrame(X), frame(X, y).drop(columns="label")])
+def test_later_rows_are_read_by_the_columns_that_the_references_remember(features):
+    table = features.assign(price=X[:, 0] * 9, target=y, ward=y * 7, sku=[f"s{row}" for row in range(60)])
+    table.to_csv("a.csv", index=False)
+    options = {"label_column": "price", "drop": ["target"], "groups": "ward", "id_column": "sku"}
+    known = load_dataset("a.csv", task="regression", test_size=0, **options).training
+    assert known.columns == {"labels": ("price",), "groups": ("ward",), "ids": ("sku",)}
+    later = read_data("a.csv", like=known, need_labels=True).training
+    assert_array_equal(later.rows, X)
+    assert_array_equal(later.labels.values, X[:, 0] * 9)
+    assert (later.ids[1], later.groups.codes.tolist()) == ("s1", known.groups.codes.tolist())
+    table.assign(price=None, ward=None).to_csv("unlabelled.csv", index=False)
+    queries = read_data("unlabelled.csv", like=known).training
+    assert_array_equal(queries.rows, X)
+    assert queries.labels is None
+    table.drop(columns="price").to_csv("other.csv", index=False)
+    with pytest.raises(ValueError, match=r"lacks 'price'.*`label_column`"):
+        read_data("other.csv", like=known, need_labels=True)
+
+
+def test_side_files_of_ids_and_groups():
+    known = np.array(["a b", "c,d", "id", "@e"])
+    pd.DataFrame({"sku": known[:2], "score": 1}).to_parquet("gone.parquet")
+    np.savetxt("gone.txt", ["c,d", "a b", "'@e"], "%s")
+    np.savetxt("first.txt", ["id", "a b"], "%s")
+    assert read_ids("gone.parquet", known, id_column="sku") == ["a b", "c,d"]
+    assert read_ids("gone.txt", known) == ["c,d", "a b", "@e"]
+    assert read_ids("first.txt", known) == ["id", "a b"]
+    pd.DataFrame({"sku": known[::-1], "ward": list("wxyz")}).to_csv("wards.csv", index=False, sep="\t")
+    assert read_vector("wards.csv", 4, known, id_column="sku").tolist() == list("zyxw")

@@ -10,7 +10,7 @@ from metricknn.data.readers.contents import Dataset, base_name, dataset_of, part
 from metricknn.data.readers.options import KEYWORDS, ReadOptions
 from metricknn.data.readers.stored import Stored, plain_values
 from metricknn.data.rows import Rows, read
-from metricknn.data.sparse import SparseRows, some_columns
+from metricknn.data.sparse import some_columns
 
 _FEATURE_NAMES = ("features", "feature", "embeddings", "embedding", "data")
 
@@ -153,8 +153,7 @@ class _Arrays:
         if len(matrix.shape) != 2 or (self.options.samples or self.samples(matrix, count)) == "rows":
             return matrix.rows(self.options), []
         columns: Any = matrix.rows(self.options)
-        rows = SparseRows.of(columns.source.T) if isinstance(columns, SparseRows) else columns.T
-        return rows, [f"{self.file}: each of the {matrix.shape[1]:,} columns is a sample."]
+        return columns.T, [f"{self.file}: each of the {matrix.shape[1]:,} columns is a sample."]
 
     def samples(self, matrix: Stored, count: int | None) -> str:
         ways = {"rows": matrix.shape, "columns": matrix.shape[::-1]}

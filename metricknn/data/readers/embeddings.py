@@ -14,15 +14,18 @@ from metricknn.data.cell_values import is_gap, is_number
 _NAME = re.compile(r"(?:^|[^a-z])(?:(emb(?:ed|edding)?)|vec(?:tor)?|feat(?:ure)?)s?[ _.]?\d*$")
 _OPENING = re.compile(r"(<?[A-Za-z][\w.]*(: .*=\s*array)?\s?)?[\[({]")
 # What a library prints around the numbers: dtype=float32, device='cuda:0', tensor(, np.float32(, Float32[, <tf.Tensor:
-_TRIMMINGS = re.compile(r"""[a-z_]+=(?:\([^)]*\)|<[^>]*>|'[^']*'|[\w.]+)?|[A-Za-z][\w.]*(?:\s?(?=[\[({])|:(?= ))""")
+# The words' lengths are bounded, or a long run of letters would take quadratic time.
+_TRIMMINGS = re.compile(
+    r"""[a-z_]{1,20}+=(?:\([^)]*\)|<[^>]*>|'[^']*'|[\w.]+)?|[A-Za-z][\w.]{0,40}+(?:\s?(?=[\[({])|:(?= ))"""
+)
 _PUNCTUATION = str.maketrans("[](){}<>,;|'\"\u2212", " " * 13 + "-")
 _DECIMAL_COMMAS = re.compile(r"[^.]*?\d,\d[\deE+-]*(?:[;|]\s*|\s+)-?\d[^.]*")
 _SPARK_SPARSE = re.compile(r"\((\d+),\s*(\[[\d,\s]*\]),\s*(\[[^\]]*\])\)|SparseVector\((\d+), (\{[^}]*\})\)")
 _PGVECTOR_SPARSE = re.compile(r"\{((?:\d+:[^,}]+,?)*)\}/(\d+)")
-_FRACTION = re.compile(r"-?\d+\.\d+(?:e[-+]?\d+)?")
+_FRACTION = re.compile(r"-?\d{1,20}+\.\d+(?:e[-+]?\d+)?")
 # An ellipsis after several numbers, or what Python, Java and C# print for an object in place of its values.
 _WITHOUT_NUMBERS = re.compile(
-    r"\[\s*(?:-?[\d.e+-]+[,\s]+){2,}[\d.e+-]*(?:\.\.\.|\u2026)|^<.*sparse (?:matrix|array)|^\[[FD]@|^System\.\w+\[\]$"
+    r"\[\s*(?:[\d.e+-]+[,\s]+){2,}[\d.e+-]*(?:\.\.\.|\u2026)|^<.*sparse (?:matrix|array)|^\[[FD]@|^System\.\w+\[\]$"
 )
 _BASE64_OR_HEX = re.compile(r"(?:\\x)?[A-Za-z\d+/_-]+={0,2}")
 _GEOMETRY = re.compile(r"geom|polygon|POLYGON|LINESTRING|MULTIPOINT|coordinates|bbox|boxes|segmentation|offsets")
@@ -55,14 +58,8 @@ def embedding_in(cell: Any) -> np.ndarray | SparseVector:
     if len(cell) == 1 and isinstance(cell[0], dict | list | np.ndarray):
         return embedding_in(cell[0])
     if len(cell) and isinstance(cell[0], dict | list | np.ndarray):
-        return np.concatenate([_dense(embedding_in(item)) for item in cell])
+        return np.concatenate([np.asarray(embedding_in(item)) for item in cell])
     return _floats(cell)
-
-
-def _dense(numbers: np.ndarray | SparseVector) -> np.ndarray:
-    if isinstance(numbers, SparseVector):
-        raise ValueError("holds several sparse vectors")
-    return numbers
 
 
 def _floats(items: Any) -> np.ndarray:

@@ -29,9 +29,10 @@ def open_excel(path: Path, options: ReadOptions) -> Table:
     width = max(map(len, rows))
     line_of = csv.writer(SimpleNamespace(write=str), lineterminator="\n").writerow
     lines = (line_of([*row, *[None] * (width - len(row))]) for row in rows)
-    table = text_table(path.name, iter(lambda: "".join(islice(lines, 4096)), ""), options, [","])
+    name = f"{path.name}[{sheet.title}]" if len(sheets) > 1 else path.name
+    table = text_table(name, iter(lambda: "".join(islice(lines, 4096)), ""), options, [","])
     if len(sheets) > 1:
-        table.notes.insert(0, f"{path.name}: read the sheet {sheet.title!r}; to read another, move it to the front.")
+        table.notes.insert(0, f"{name}: read this sheet alone; to read another, move it to the front.")
     return table
 
 

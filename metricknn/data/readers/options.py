@@ -128,8 +128,9 @@ class ReadOptions:
         return {role: names for role, names in roles if (role in named and role in needed) or all(map(has, names))}
 
     def reads(self, role: str) -> bool:
-        """Whether the values of a role are wanted. Queries without labels give only their identifiers."""
-        return role == "ids" or self.labelled or not self.like or (role == "groups" and bool(self.group_column))
+        """Whether the values of a role are wanted. Queries need no times, and without labels no groups either."""
+        is_asked = role == "ids" or (role == "groups" and bool(self.group_column))
+        return is_asked or not self.like or (self.labelled and role != "times")
 
     @property
     def column_names(self) -> list[str]:

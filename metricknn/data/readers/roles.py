@@ -52,10 +52,10 @@ def _assign_roles(table: Table, options: ReadOptions) -> tuple[dict[str, list[Co
     roles = {"ids": table.usual["ids"]} if "ids" in table.usual else {}
     for role, given in options.roles_in(lambda name: places_of(name, names)).items():
         roles[role] = [table.column(name, KEYWORDS[role]) for name in given]
-    taken = {column for columns in roles.values() for column in columns}
+    # One of the references' features stays one in any other role, unless it is to give the labels.
     features = set(options.schema.names or ())
-    # A column that is one of the references' features stays one, unless it is to give the labels.
-    taken -= {column for column in taken if column.name in features} - set(roles.get("labels", ()) * options.labelled)
+    taken = {column for columns in roles.values() for column in columns if column.name not in features}
+    taken.update(roles.get("labels", ()) if options.labelled else ())
     taken.update(named(list(options.drop), "`drop`"))
     free = [column for column in table.columns if column not in taken]
     like_labels = _named_as_labels(free, options)

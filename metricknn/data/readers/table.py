@@ -91,7 +91,8 @@ class Table:
             others = f', leave the column out with `drop=["{column.name or column.place + 1}"]`, or {remedy}'
             return self.refusal(row, column, f"{fault}; correct it{others if fill_remedy else ' or delete the row'}")
 
-        options.require_room(4 * len(columns) * len(columns[0].cells), f"the table in {self.name}")
+        parsed_cells = sum(len(column.cells) for column in columns if column.is_string)
+        options.require_room(8 * parsed_cells, f"the table in {self.name}")
         return matrix_of(
             columns,
             refusal,

@@ -169,6 +169,8 @@ def _labels_in_text(text: str, separator: str) -> list[str]:
             return [single + double for single, double in _QUOTED.findall(text)]
         if re.fullmatch(r"[\d\s.+-]*|(True|False|\s)*", text):  # NumPy prints no commas
             return text.split()
+    if re.fullmatch(r"[\d\s]+", text):
+        return text.split()
     parts = (part.strip(" \t'\"") for part in text.split(separator))
     return [part for part in parts if part]
 

@@ -1,8 +1,10 @@
 import numpy as np
+import pandas as pd
+import pyarrow as pa
 import pytest
 
 from metricknn import load_dataset
-from metricknn.data.readers.constraints import read_constraints
+from metricknn.data.readers import constraint_members, read_constraints
 
 NAMES = np.array(["elk", "fox, red", "owl", "7"])
 
@@ -75,3 +77,25 @@ def test_rows_without_labels_are_named_by_number_and_take_no_test_rows(tmp_path)
     assert found.labels is None and found.training.row_names.tolist() == [0, 1, 2]
     with pytest.raises(ValueError, match="`test` rows are scored by labels"):
         load_dataset(tmp_path / "rows.npy", test=tmp_path / "rows.npy", need_labels=False)
+
+
+@pytest.mark.parametrize(
+    "names", ["anchor_id,negative_id,positive_id", "Anchor,Neg,Pos", "query,hardNegative,positive", "a,negative,b"]
+)
+def test_a_triplets_names_are_honoured_in_a_file_and_in_a_frame(read, names, tmp_path):
+    assert read(f"{names}\n0,1,2\n", 3).members.tolist() == [[0, 2, 1]]
+    table = pd.read_csv(tmp_path / "file.csv")
+    table.to_parquet(tmp_path / "file.parquet")
+    assert read_constraints(tmp_path / "file.parquet", 3, 4, None).members.tolist() == [[0, 2, 1]]
+    for given in (table, pa.Table.from_pandas(table)):
+        assert constraint_members(given, 3).tolist() == [[0, 2, 1]]
+
+
+def test_triplets_with_two_columns_of_one_role_are_refused(read):
+    with pytest.raises(ValueError, match="name them anchor, positive, negative"):
+        read("anchor,negative_1,negative_2\n0,1,2\n", 3)
+
+
+def test_pairs_with_the_verdict_first(read):
+    found = read("1 owl elk\n0 elk 7\n", ids=NAMES)
+    assert found.members.tolist() == [[2, 0], [0, 3]] and found.similar.tolist() == [True, False]

@@ -4,10 +4,12 @@ import bz2
 import gzip
 import json
 import pickle
+from pathlib import Path
 
 import h5py
 import ml_dtypes
 import numpy as np
+import pandas as pd
 import pytest
 from forms import frame, write_matlab73
 from numpy.testing import assert_array_equal
@@ -18,6 +20,7 @@ from sklearn.datasets import dump_svmlight_file
 from small_set import X, codes, reads, y
 
 import metricknn as mk
+from metricknn.data.readers import ReadOptions, open_npz
 from metricknn.data.sparse import is_sparse
 
 HOLES = np.where(np.arange(X.size).reshape(X.shape) % 3, X, 0)
@@ -325,3 +328,65 @@ def test_numbers_and_several_labels():
         dataset = mk.load_dataset(name, task="multilabel", label_column=column, test_size=0)
         assert dataset.summary.endswith("4 features, 2 labels, 1 a row")
         assert mk.load_dataset(name, task="multilabel", label_column=column).queries.shape == (10, 4)
+
+
+@pytest.mark.parametrize("line", ["{}\t{}\t{}\t{}\t'{}'", "{},{},{},{},'{}',", '{} {} {} {} "{}", {{0.5}} % weighted'])
+def test_arff_with_tabs_final_commas_or_weights(line):
+    rows = [line.format(*row, label) for row, label in zip(X, y, strict=True)]
+    dataset = reads(write("a.arff", [*ARFF[:2], *ARFF[4:], *rows]))
+    assert ("weights are not used" in dataset.notes[0]) == ("weighted" in line)
+
+
+def test_orange():
+    head = ["mass\tf0\tf1\ttree\tf2\tf3", "c\tc\tcontinuous\td\tc\tc", "meta\t\t\tclass\t\t"]
+    rows = [joined([0.5, *row[:2], label, *row[2:]], "\t") for row, label in zip(X, y, strict=True)]
+    assert reads(write("a.tab", head + rows)).feature_names == ("f0", "f1", "f2", "f3")
+
+
+def test_h5ad_with_the_categories_of_anndata_07():
+    with h5py.File(write_h5ad("a.h5ad"), "r+") as file:
+        names, file["obs/tissue"] = np.unique(y, return_inverse=True)
+        file["obs/tissue"].attrs["categories"] = file.create_dataset(
+            "obs/__categories/tissue", data=names.astype("O")
+        ).ref
+    reads("a.h5ad", HOLES, label_column="tissue")
+
+
+def test_an_excel_sheet_with_a_title():
+    with pd.ExcelWriter("a.xlsx") as book:
+        pd.DataFrame().to_excel(book, sheet_name="Empty")
+        frame(X, y).to_excel(book, sheet_name="Trees", startrow=2, startcol=1, index=False)
+        book.sheets["Trees"]["A1"] = "Trees, measured in 2024"
+        frame(X + 1, y).to_excel(book, sheet_name="Later")
+    assert "a.xlsx[Trees]: read this sheet alone" in reads("a.xlsx").notes[0]
+    pd.Series(y, name="species").to_excel("y.xlsx", index=False)
+    np.save("X.npy", X)
+    assert mk.load_dataset("X.npy", labels="y.xlsx", test_size=0).labels.tolist() == y.tolist()
+
+
+def test_torch_files():
+    torch = pytest.importorskip("torch")
+    rows = torch.tensor(X, requires_grad=True)
+    torch.save({"embeddings": rows, "labels": y.tolist(), "settings": {"model": "e5", "layers": [1, [2]]}}, "a.pt")
+    reads("a.pt")
+    torch.save((rows, torch.tensor(codes)), "a.pth")
+    reads("a.pth", labels=codes)
+    torch.save(rows.bfloat16(), "b.pt")
+    assert_array_equal(
+        mk.load_dataset("b.pt", labels="y.npy", test_size=0).references, rows.bfloat16().float().detach()
+    )
+    torch.save({"X": rows, "y": Path("runs code")}, "c.pt")
+    with pytest.raises(ValueError, match="unpickles nothing"):
+        mk.load_dataset("c.pt")
+
+
+def test_a_model_is_read_from_the_file_that_was_opened():
+    np.savez("a.npz", small=codes, large=X)
+    arrays = open_npz(Path("a.npz"))
+    np.savez("b.npz", large=X + 1, small=codes + 1)
+    Path("b.npz").replace("a.npz")
+    mapped = arrays["large"].rows(ReadOptions(memory=100))
+    assert_array_equal(arrays["small"].whole(ReadOptions()), codes)
+    del arrays
+    assert type(mapped) is not np.ndarray
+    assert_array_equal(mapped, X)

@@ -79,3 +79,15 @@ def test_hugging_face_splits_and_class_names(tmp_path):
         mk.load_dataset("set/data/train-*", test=write_hugging_face("hidden.parquet", X, np.full(24, -1)))
     twice = write_hugging_face("twice.parquet", X, codes - 1, ["crane", "elk", "crane"])
     reads(twice, labels=np.array(["crane (0)", "elk", "crane (2)"] * 8))
+
+
+@pytest.mark.parametrize(("key", "values"), [("label", ["dev", "test", "train"]), ("team", ["dev", "ops", "sales"])])
+def test_a_partition_named_like_a_split_is_a_column(key, values):
+    frame(X, y).drop(columns="label").assign(**{key: values * 8}).to_parquet("out", partition_cols=[key])
+    dataset = mk.load_dataset("out", split=False)
+    assert dataset.test is None and sorted(dataset.labels) == sorted(values * 8)
+
+
+def test_a_partition_that_is_a_split():
+    frame(X, y).assign(split=["train"] * 15 + ["test"] * 9).to_parquet("out", partition_cols=["split"])
+    assert_array_equal(mk.load_dataset("out").queries, X[15:])
