@@ -35,7 +35,8 @@ def main() -> None:
         projection = mk.learn(*rows[:2], method, recipe=arguments.recipe, seed=arguments.seed)
         seconds = time.perf_counter() - start
         print(
-            f"| {method} | {mk.Pipeline(projection).norm} | {accuracy(projection=projection)} | {seconds:.0f} |", flush=True
+            f"| {method} | {mk.Pipeline(projection).norm} | {accuracy(projection=projection)} | {seconds:.0f} |",
+            flush=True,
         )
 
 

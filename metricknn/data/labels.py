@@ -26,6 +26,7 @@ class Labels:
 
     codes: np.ndarray
     classes: np.ndarray
+
     @classmethod
     def encode(cls, labels: Any, name: str = "labels", *, rows: int | None = None) -> Self:
         """Number the labels, of which there must be ``rows`` if that is given."""

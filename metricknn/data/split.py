@@ -169,7 +169,7 @@ def _by_splitter(splitter: Any, data: Data, units: Units) -> Split:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The groups parameter is ignored")
         given = splitter.split(np.empty((len(data), 1)), data.task.strata, data.group_codes)
-        folds = []
+        folds: list[Fold] = []
         for teach, judge in given:
             size = 8 * len(data) * (len(folds) + 1)
             require_memory(size, "the folds of `cv`", 'take fewer, or `cv="loo"`, which is one search')

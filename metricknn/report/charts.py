@@ -122,7 +122,7 @@ Chart = LineChart | Histograms | PointMap | Bars
 
 
 def _use_log_x(axes: "Axes") -> None:
-    """Make the x axis logarithmic, with plain numbers at 1, 2, 5, 10 and so on, or at the powers of ten if the range is wide."""
+    """A logarithmic x axis with plain numbers: 1, 2, 5, 10 and so on, or the powers of ten if the range is wide."""
     from matplotlib.ticker import LogLocator
 
     axes.set_xscale("log")

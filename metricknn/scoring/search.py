@@ -12,7 +12,7 @@ from metricknn.data.rows import Rows, Selected
 from metricknn.data.split import Fold
 from metricknn.data.tasks import Task
 from metricknn.progress import Progress, silent
-from metricknn.search import Engine, Index, Metric, Neighbors, Reducer, Searcher, most_neighbors
+from metricknn.search import Engine, Index, Metric, Neighbors, Reducer, most_neighbors
 from metricknn.search.reducers.stream import Collector
 
 
@@ -28,7 +28,7 @@ class Search:
         groups: A code for each reference, and ``query_groups`` for each query. No row meets one of its own code.
     """
 
-    searcher: Searcher
+    searcher: Index
     known: Task
     queries: Rows | None
     truth: Task
@@ -54,7 +54,7 @@ class Search:
 
     def without_rows(self) -> "Search":
         """The targets alone, by which neighbours that have been found can still be read."""
-        return replace(self, searcher=cast(Searcher, None), queries=None)
+        return replace(self, searcher=cast(Index, None), queries=None)
 
     def reduce(
         self, reducers: Sequence[Reducer], k: int, progress: Progress = silent, exact_ranks: int | None = None
@@ -82,10 +82,10 @@ class Space:
     rows: Rows
     metric: Metric
     engine: Engine
-    packed: Searcher | None = None
+    packed: Index | None = None
 
     @cached_property
-    def searcher(self) -> Searcher:
+    def searcher(self) -> Index:
         """All the rows, which are packed once for every search that meets them all."""
         return self.packed or Index(self.rows, self.metric, self.engine)
 

@@ -1,12 +1,11 @@
 import json
 import sys
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import naive
 import numpy as np
 import onnx
 import onnxruntime
-import pandas as pd
 import pandas as pd
 import projections
 import pytest

@@ -138,9 +138,9 @@ def _chain_tree(chain: Projection) -> Tree:
 
 def _chain(tree: Tree) -> Projection:
     _, columns, steps, lessons, learner = _values("chain", tree)
-    *columns, zeros_count = _values("columns", columns)
+    width, names, text, missing, zeros_count = _values("columns", columns)
     chain = (
-        Schema(*columns, zeros_count=zeros_count),
+        Schema(width, names, text, missing, zeros_count=zeros_count),
         _built(steps),
         tuple(Lesson(*_values("lesson", one)) for one in lessons),
     )
