@@ -73,7 +73,7 @@ def pipeline_of(step, task, rows, targets, options):
         return mk.Pipeline(mk.learn(rows, targets, learner, holdout=0, norm="none", **settings, **options), k=3)
     transforms = {
         "fixed": ["l2", mk.PCA(5)],
-        "learner": mk.Learner(learner, norm="none", **settings),
+        "learner": mk.Learner(learner, norm="none", holdout=0.5, **settings),  # enough judges to tell luck from a leak
         "own": Memorise(),
     }
     return mk.Pipeline(transforms[step], k=3)
