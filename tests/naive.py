@@ -101,10 +101,11 @@ def without_own_group(table, groups=None):
     return np.where(groups[:, None] == groups, np.inf, table)
 
 
-def assert_same_answer(found, table, exact_ranks=64, rtol=1e-11, atol=0.0):
+def assert_same_answer(found, table, exact_ranks=None, rtol=1e-11, atol=0.0):
     """``found`` keeps the promise against the true ``table``: exact up to ``exact_ranks``, and within 1e-3 beyond."""
     found_distances, indices = found
     k = indices.shape[1]
+    exact_ranks = k if exact_ranks is None else exact_ranks
     assert indices.min() >= 0
     assert all(len(set(row)) == k for row in indices.tolist()), "a reference appears twice"
     assert (np.diff(found_distances, axis=1) >= 0).all(), "distances decrease"

@@ -64,7 +64,7 @@ def curves(question: Question, score: str, vote: Vote, k_max: int, k: int | None
     multilabel = labels.task == "multilabel"
     scores = [score, "accuracy"] if multilabel else [score]
     scorer = TargetScorer(as_columns(labels.values), as_columns(truth), vote, scores, k)
-    exact_ranks = max(index.engine.exact_ranks, k or 0)
+    exact_ranks = None if index.engine.exact_ranks is None else max(index.engine.exact_ranks, k or 0)
     index.reduce([scorer, *question.reducers], question.queries, k=k_max, exact_ranks=exact_ranks, **search)
     accuracy = scorer.curve("accuracy") if multilabel else np.empty(0)
     return Curves(accuracy, scorer.curve(score), None if k is None else scorer.predictions.reshape(truth.shape))
@@ -84,7 +84,6 @@ def loss_curves(
         k=depth,
         groups=question.groups,
         query_groups=question.query_groups,
-        exact_ranks=max(index.engine.exact_ranks, k or 0),
         progress=progress,
     )
     tally = counter.tally()

@@ -149,7 +149,7 @@ class Model:
         """The ``k`` nearest references, or K of them. Without queries, each reference's nearest others."""
         settings = Engine(**engine)
         k = self.k if k is None else k
-        exact_ranks = max(self.k, settings.exact_ranks)
+        exact_ranks = None if settings.exact_ranks is None else max(self.k, settings.exact_ranks)
         rows = None if queries is None else self.projection.view(self._checked(queries))
         return self.segments.searcher(settings).nearest(rows, k=k, exact_ranks=exact_ranks)
 

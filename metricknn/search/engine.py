@@ -1,4 +1,4 @@
-"""Where and how a search runs. No choice here changes the answer within ``exact_ranks``."""
+"""Where and how a search runs. No choice here but ``exact_ranks`` changes the answer."""
 
 from dataclasses import dataclass
 from typing import Any, TypedDict, cast
@@ -14,7 +14,7 @@ class EngineOptions(TypedDict, total=False):
     """The fields of `Engine` as keywords: annotate them with ``**engine: Unpack[EngineOptions]``."""
 
     backend: str
-    exact_ranks: int
+    exact_ranks: int | None
     threads: int | None
     precision: str
     memory: int | str | None
@@ -27,7 +27,8 @@ class Engine:
 
     Attributes:
         backend: ``cuda``, ``cpu``, or ``auto`` for a GPU where there is a usable one.
-        exact_ranks: How many of the first neighbours are the float64 score's own. Later ones are good to 1e-3.
+        exact_ranks: By default every rank is the float64 score's own. With a number, only so many of the first are
+            sure to be, and later ones are good to 1e-3. That is quicker for a large k.
         threads: CPU threads; by default one for each core that the process may use.
         precision: What proposes candidates. ``auto`` takes the quickest kernels known to be right on the device,
             ``float32`` the plain ones, and ``integer`` those of bytes and of 16 bits wherever they apply.
@@ -36,7 +37,7 @@ class Engine:
     """
 
     backend: str = "auto"
-    exact_ranks: int = 64
+    exact_ranks: int | None = None
     threads: int | None = None
     precision: str = "auto"
     memory: int | str | None = None
@@ -45,7 +46,8 @@ class Engine:
     def __post_init__(self) -> None:
         check_choice("backend", self.backend, BACKENDS)
         check_choice("precision", self.precision, PRECISIONS)
-        check_count("exact_ranks", self.exact_ranks, 0)
+        if self.exact_ranks is not None:
+            check_count("exact_ranks", self.exact_ranks, 0)
         if self.threads is not None:
             check_count("threads", self.threads)
         if self.memory is not None:

@@ -133,20 +133,19 @@ class Searcher(ABC):
     ) -> Tally:
         """Score every K up to ``k_max`` in one search, voting where the neighbours lie.
 
-        ``truth`` holds the queries' class codes. With ``k``, each query's verdict at that K is kept, and is exact.
+        ``truth`` holds the queries' class codes. With ``k``, each query's verdict at that K is kept.
         Any other ``reducers`` are fed the same search.
         """
         queries, request = self._request(queries, k_max, groups, query_groups, exact_ranks, "k_max")
         truth = np.asarray(labels.codes if queries is None else truth)
-        if len(labels.codes) != len(request.reference_groups) or truth.shape != request.query_groups.shape:
-            raise ValueError("tally needs one label for each reference and one class code for each query")
+        if not truth.ndim:
+            raise ValueError("tally needs `truth`, the class code of each query")
         counter = VoteCounter(labels, truth, vote, k_max, k, per_class, self.engine)
-        request = request._replace(exact_ranks=max(request.exact_ranks, k or 1))
         self._feed([counter, *reducers], queries, request, progress)
         return counter.tally()
 
     def _feed(self, reducers: Sequence[Reducer], queries: Rows | None, request: Request, progress: Progress) -> None:
-        for slab in self._full_slabs(queries, request, progress):
+        for slab in self._full_slabs(queries, for_reducers(request, reducers), progress):
             with self._log.timing("vote"):
                 for reducer in reducers:
                     reducer.add(slab)
@@ -173,7 +172,8 @@ class Searcher(ABC):
     ) -> tuple[Rows | None, Request]:
         """The checked queries, and what is asked for them."""
         k = check_count(k_name, k)
-        exact_ranks = self.engine.exact_ranks if exact_ranks is None else check_count("exact_ranks", exact_ranks, 0)
+        exact_ranks = self.engine.exact_ranks if exact_ranks is None else exact_ranks
+        exact_ranks = k if exact_ranks is None else check_count("exact_ranks", exact_ranks, 0)
         queries, query_codes, codes = self._checked(queries, groups, query_groups)
         most = len(codes) if groups is None and queries is not None else most_neighbors(codes, query_codes)
         if k > most:
@@ -198,6 +198,21 @@ class Searcher(ABC):
             if is_short.any():
                 raise self.metric.too_few_neighbors(slab.span.start + int(is_short.argmax()), request.k)
             yield slab
+
+
+def for_reducers(request: Request, reducers: Sequence[Reducer]) -> Request:
+    """The request with no less than the reducers say that they need, and with leave to give no more."""
+    counters = [reducer for reducer in reducers if isinstance(reducer, VoteCounter)]
+    if any(counter.sizes != (len(request.reference_groups), len(request.query_groups)) for counter in counters):
+        raise ValueError("a vote needs one label for each reference and one class code for each query")
+    stated = [min(reducer.exact_ranks, request.k) for reducer in reducers if hasattr(reducer, "exact_ranks")]
+    needed = max(stated, default=1)
+    if request.exact_ranks < request.k or len(stated) < len(reducers):
+        return request._replace(exact_ranks=max(request.exact_ranks, needed))
+    curves = [counter.curve for counter in counters if counter.curve]
+    if len(curves) == 1:
+        return request._replace(curve=curves[0]._replace(k=request.k, exact_ranks=needed))
+    return request if curves else request._replace(exact_ranks=needed)
 
 
 def most_neighbors(groups: np.ndarray, query_groups: np.ndarray) -> int:

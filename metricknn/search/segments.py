@@ -128,7 +128,7 @@ class _SegmentSearcher(Searcher):
 
     def _nearest(self, queries: Rows, request: Request) -> Neighbors:
         # Every query joins group 1, that of the removed rows.
-        nearest = NearestSoFar(request._replace(query_groups=np.ones_like(request.query_groups)))
+        nearest = NearestSoFar(request._replace(query_groups=np.ones_like(request.query_groups), curve=None))
         first = 0
         for part in self._parts:
             groups = np.zeros(len(part.kept), np.int64) if part.removed is None else part.removed.astype(np.int64)

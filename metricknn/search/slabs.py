@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from metricknn.search.reducers.doubt import Curve
+
 Advance = Callable[[float], None]
 """Is told how many more queries are done, which may be a fraction."""
 
@@ -39,6 +41,10 @@ class Request(NamedTuple):
     reference_groups: np.ndarray
     ceilings: np.ndarray
     """For each query, a distance beyond which references may be left out."""
+    curve: Curve | None = None
+    """Leave to give less than ``exact_ranks``, which a shard may take or ignore."""
+    widths: np.ndarray | None = None
+    """If given, a route may lower each query's entry from the tolerance to the width of its widest interval."""
 
     @classmethod
     def exact(cls, k: int, query_groups: np.ndarray, reference_groups: np.ndarray) -> "Request":
@@ -52,12 +58,17 @@ class Request(NamedTuple):
 
     def of(self, queries: slice | np.ndarray) -> "Request":
         """This search for some of the queries."""
-        return self._replace(query_groups=self.query_groups[queries], ceilings=self.ceilings[queries])
+        curve = self.curve and self.curve._replace(truth=self.curve.truth[queries])
+        return self._replace(
+            query_groups=self.query_groups[queries], ceilings=self.ceilings[queries], curve=curve, widths=None
+        )
 
     def among(self, reference_groups: np.ndarray) -> "Request":
         """This search in a part of the references, which has these groups and may have fewer than k rows."""
         k = min(self.k, len(reference_groups))
-        return Request(k, min(self.exact_ranks, k), self.query_groups, reference_groups, self.ceilings)
+        # No part can tell which of its neighbours will matter to a vote of all.
+        curve = self.curve if self.curve and len(self.curve.rule.codes) == len(reference_groups) else None
+        return Request(k, min(self.exact_ranks, k), self.query_groups, reference_groups, self.ceilings, curve)
 
 
 class Slab:

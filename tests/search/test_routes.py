@@ -60,7 +60,9 @@ def scored(monkeypatch):
     """A list of the numbers of pairs that sweeps score in float64."""
     counts = []
     score = Scorer.score
-    monkeypatch.setattr(Scorer, "score", lambda *arguments: (counts.append(arguments[-1]), score(*arguments)))
+    monkeypatch.setattr(
+        Scorer, "score", lambda *arguments: (counts.append(arguments[-1].counts.sum()), score(*arguments))
+    )
     return counts
 
 

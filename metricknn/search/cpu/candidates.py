@@ -11,7 +11,7 @@ from metricknn.search.cpu import ceilings, pool as pools
 from metricknn.search.cpu.admission import AT_ONCE, Listed, TileColumns, TileRows, admit, admit_listed
 from metricknn.search.cpu.ordering import Scratch
 from metricknn.search.cpu.panels import STRIPE
-from metricknn.search.cpu.scoring import rescore_kernel, stored_rows
+from metricknn.search.cpu.scoring import Pending, rescore_kernel, stored_rows
 from metricknn.search.cpu.unit_rows import UnitRows, divided_rows
 from metricknn.search.cpu.workers import Workers
 from metricknn.search.distances.definitions import Distance, undefined_distance
@@ -69,7 +69,7 @@ def columns_of(references: SweepSide, groups: np.ndarray) -> tuple[Rows, TileCol
 
 
 class Scorer:
-    """Gives the pending candidates of pools their float64 scores."""
+    """Gives pending pairs their float64 scores."""
 
     def __init__(self, distance: Distance, references: Rows, workers: Workers) -> None:
         self._distance = distance
@@ -81,14 +81,12 @@ class Scorer:
             self._parts = (references.source, references.divisors)
             self._kernel = rescore_kernel(distance, divided_rows)
 
-    def score(self, queries: np.ndarray, pool: pools.Pool, pending: int) -> None:
-        room = np.empty(self._width)
-        while pending:
+    def score(self, queries: np.ndarray, pending: Pending) -> None:
+        scratch = np.empty(self._width)
+        while pending.counts.any():
             self._workers.check()
-            scored = self._kernel(queries, self._parts, pool, _SCORED_VALUES // self._width + 1, room)
-            if scored < 0:
+            if self._kernel(queries, self._parts, pending, _SCORED_VALUES // self._width + 1, scratch) < 0:
                 raise undefined_distance(self._distance)
-            pending -= scored
 
 
 class Candidates:
@@ -191,5 +189,5 @@ class Candidates:
             self._allowance -= pending
             if self._allowance < 0:
                 raise TooManyInDoubt
-            self._scorer.score(queries, pool, pending)
+            self._scorer.score(queries, Pending(pool.pending, pool.rows, pool.lower, pool.upper))
         pools.order(pool, least_size, k, scratch)

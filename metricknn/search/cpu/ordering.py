@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from metricknn.search.compiling.arithmetic import max_in_any_order
-from metricknn.search.compiling.jit import kernel_helper
-from metricknn.search.reducers.heap import bucket_of, bucket_scale, partial_sort, select
+from metricknn.search.compiling.jit import cpu_kernel, kernel_helper
+from metricknn.search.reducers.heap import bucket_of, bucket_scale, partial_sort, precedes, select
+from metricknn.search.slabs import Neighbors
 
 _FEW = 256
 
@@ -126,3 +127,21 @@ def sort(values: np.ndarray, rows: np.ndarray, size: int, kept: int, scratch: Sc
                 partial_sort(values, rows, start, at, min(at, kept) - start)
             start = at
             last_bucket = bucket
+
+
+@cpu_kernel
+def reorder(found: Neighbors) -> None:
+    """Sort lists in which some estimates have given way to scores. Those seldom move far, so insertion is quickest."""
+    for i in range(len(found.indices)):
+        distances = found.distances[i]
+        rows = found.indices[i]
+        for start in range(1, len(rows)):
+            distance = distances[start]
+            row = rows[start]
+            at = start
+            while at and precedes(distance, row, distances[at - 1], rows[at - 1]):
+                distances[at] = distances[at - 1]
+                rows[at] = rows[at - 1]
+                at -= 1
+                distances[at] = distance
+                rows[at] = row

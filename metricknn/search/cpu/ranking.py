@@ -19,12 +19,12 @@ from metricknn.search.cpu.admission import AT_ONCE, TileColumns, TileRows
 from metricknn.search.cpu.candidates import Scorer, SweepJob, columns_of
 from metricknn.search.cpu.ceilings import total_above_k
 from metricknn.search.cpu.lanes import load, not_above, splat
+from metricknn.search.cpu.ordering import reorder
 from metricknn.search.cpu.panels import ALIGNMENT
-from metricknn.search.cpu.pool import Pool
+from metricknn.search.cpu.scoring import Pending
 from metricknn.search.cpu.totals import Totals, tile_room
 from metricknn.search.precision.bounds import BLANK, NOISE, TOLERANCE, Conversion, interval
 from metricknn.search.precision.formats import Format
-from metricknn.search.reducers.heap import precedes
 from metricknn.search.slabs import Neighbors
 
 _DIGIT_BITS = 11
@@ -55,8 +55,8 @@ def suits(job: SweepJob) -> bool:
     return plan.format is not Format.BLAS and np.isfinite(worst).all() and not worst[:, BLANK].any()
 
 
-def search(job: SweepJob) -> tuple[Neighbors, np.ndarray]:
-    """The neighbours, and the numbers of the queries whose lists are still to be found."""
+def search(job: SweepJob) -> tuple[Neighbors, np.ndarray, np.ndarray]:
+    """The neighbours, the numbers of the queries whose lists are still to be found, and each list's widest interval."""
     distance, plan, queries, references, request, _, workers = job
     count = queries.rows.shape[0]
     width = references.rows.shape[0]
@@ -65,23 +65,22 @@ def search(job: SweepJob) -> tuple[Neighbors, np.ndarray]:
     scorer = Scorer(distance, source, workers)
     worst = columns.worst.max(axis=0)
     settings = (worst, plan.conversion, request.exact_ranks, request.has_groups)
-    found = Neighbors(np.empty((count, request.k)), np.empty((count, request.k), int32))
+    found = Neighbors(np.zeros((count, request.k)), np.zeros((count, request.k), int32))
     heads = np.empty(count, np.int64)
+    widths = np.full(count, TOLERANCE)
 
     def rank_block(rows: slice) -> None:
         totals = table.compute(rows, slice(0, width), tile_room(ALIGNMENT, width))
         room = Room(np.empty(width, uint64), np.empty(width, uint64), np.empty((_DIGITS, 1 << _DIGIT_BITS), np.uint32))
         lists = found.of(rows)
         asking = TileRows(queries.packed.errors[rows], request.query_groups[rows])
-        _rank(totals, asking, columns, *settings, room, lists, heads[rows])
-        pending = heads[rows].clip(0)
-        # As a pool, the lists have their heads scored in place.
-        pool = Pool.empty(len(pending), 0)._replace(lower=lists.distances, upper=lists.distances, rows=lists.indices)
-        scorer.score(frozen(queries.rows[rows]), pool._replace(pending=pending), int(pending.sum()))
-        _settle_heads(lists, heads[rows])
+        _rank(totals, asking, columns, *settings, room, lists, heads[rows], widths[rows])
+        pending = Pending(heads[rows].clip(0), lists.indices, lists.distances, lists.distances)
+        scorer.score(frozen(queries.rows[rows]), pending)
+        reorder(lists)
 
     workers.run(rank_block, spans(0, count, ALIGNMENT))
-    return found, np.flatnonzero(heads == _LEFT)
+    return found, np.flatnonzero(heads == _LEFT), widths
 
 
 @cpu_kernel
@@ -96,6 +95,7 @@ def _rank(
     room: Room,
     found: Neighbors,
     heads: np.ndarray,
+    widths: np.ndarray,
 ) -> None:
     """List each query's k least totals as distances, and note the length of the list's head."""
     count = len(references.numbers)
@@ -119,7 +119,7 @@ def _rank(
             key = room.sorted_keys[at]
             distances[at] = np.uint32(key >> uint64(32)).view(float32)
             rows[at] = references.numbers[np.uint32(key)]
-        heads[i] = head_length(distances, queries.errors[i], worst, conversion, exact_ranks)
+        heads[i], widths[i] = head_length(distances, queries.errors[i], worst, conversion, exact_ranks)
         _to_distances(distances, conversion)
 
 
@@ -143,8 +143,8 @@ def _to_distances(totals: np.ndarray, conversion: Conversion) -> None:
 @kernel_helper
 def head_length(
     totals: np.ndarray, query: np.ndarray, worst: np.ndarray, conversion: Conversion, exact_ranks: int
-) -> int:
-    """How many of some rising totals must be scored, or `_LEFT` if too many must.
+) -> tuple[int, float]:
+    """How many of some rising totals must be scored, or `_LEFT` if too many must; and the next one's relative width.
 
     The next can hold no exact rank, and is close enough to its distance. So are all later ones, all the more.
     """
@@ -152,9 +152,10 @@ def head_length(
     for at in range(exact_ranks, min(2 * exact_ranks + 64, len(totals))):
         lower, upper = interval(totals[at], query, worst, conversion)
         distance = distance_of(totals[at], conversion)
-        if lower > exact_ceiling and max(upper - distance, distance - lower) <= TOLERANCE / 2 * lower:
-            return at
-    return _LEFT
+        width = 2 * max(upper - distance, distance - lower)
+        if lower > exact_ceiling and width <= TOLERANCE * lower:
+            return at, width / lower
+    return _LEFT, TOLERANCE
 
 
 @kernel_helper
@@ -201,21 +202,3 @@ def _sort(room: Room, count: int) -> None:
             place = places[digit, _digit(key, digit)]
             places[digit, _digit(key, digit)] = place + 1
             target[place] = key
-
-
-@cpu_kernel
-def _settle_heads(found: Neighbors, heads: np.ndarray) -> None:
-    """Move each scored entry to its place, which is seldom far."""
-    for i in range(len(heads)):
-        distances = found.distances[i]
-        rows = found.indices[i]
-        for start in range(heads[i] - 1, -1, -1):
-            distance = distances[start]
-            row = rows[start]
-            at = start
-            while at + 1 < len(rows) and precedes(distances[at + 1], rows[at + 1], distance, row):
-                distances[at] = distances[at + 1]
-                rows[at] = rows[at + 1]
-                at += 1
-            distances[at] = distance
-            rows[at] = row

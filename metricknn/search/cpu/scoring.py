@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy import float64
@@ -53,27 +53,39 @@ def stored_rows(score: Function) -> Function:
     return score_by_number
 
 
+class Pending(NamedTuple):
+    """Lines of references' ``rows``, the same number for each query. The first ``counts`` of each await a score."""
+
+    counts: np.ndarray
+    rows: np.ndarray
+    lower: np.ndarray
+    upper: np.ndarray
+    """A score is written to both."""
+
+
 @cache
 def rescore_kernel(distance: Distance, by_number: Callable[[Function], Function]) -> Function:
-    """``kernel(queries, parts, pool, quota, room)`` settles up to ``quota`` of the pool's marked candidates.
+    """``kernel(queries, parts, pending, quota, scratch)`` scores up to ``quota`` of the pending pairs.
 
-    It returns how many it settled, or -1 if a distance is NaN.
+    It returns how many it scored, or -1 if a distance is NaN.
     ``by_number`` knows what the references' parts are.
     """
     score = by_number(scorer(distance, simd_fold))
 
     @cpu_kernel
-    def rescore(queries: np.ndarray, parts: Any, pool: Any, quota: int, room: np.ndarray) -> int:
+    def rescore(queries: np.ndarray, parts: Any, pending: Pending, quota: int, scratch: np.ndarray) -> int:
+        counts, rows, lower, upper = pending
+        lines_per_query = len(counts) // len(queries)
         done = 0
-        for i in range(len(queries)):
-            while pool.pending[i] and done < quota:
-                pool.pending[i] -= 1
-                at = pool.pending[i]
-                upcoming = pool.rows[i, max(at - 1, 0)]
-                distance = score(queries[i], parts, pool.rows[i, at], upcoming, room)
+        for line in range(len(counts)):
+            while counts[line] and done < quota:
+                counts[line] -= 1
+                at = counts[line]
+                upcoming = rows[line, max(at - 1, 0)]
+                distance = score(queries[line // lines_per_query], parts, rows[line, at], upcoming, scratch)
                 if distance != distance:
                     return -1
-                pool.lower[i, at] = pool.upper[i, at] = distance
+                lower[line, at] = upper[line, at] = distance
                 done += 1
         return done
 

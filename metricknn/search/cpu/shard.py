@@ -6,12 +6,12 @@ Every route gives the same answer. What a route must build is built once the que
 import copy
 import math
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
 
-from metricknn.data.rows import Rows, Selected, blocks, read
+from metricknn.data.rows import Rows, Selected, read
 from metricknn.search.compiling import interpreting
 from metricknn.search.cpu import integers, sketch_choice, surplus, tree, tree_search, uncompiled
 from metricknn.search.cpu.cells import Cells
@@ -59,17 +59,17 @@ class CpuShard(SweepShard):
         nanoseconds = uncompiled.nanoseconds(self.distance, count, self.count, self.features)
         if nanoseconds <= interpreting.LONGEST_JOB and self.engine.memory is None:
             # All ranks of a small job are exact, so that its answer does not depend on what has been compiled.
-            request = request._replace(exact_ranks=request.k)
+            request = request._replace(exact_ranks=request.k, curve=None)
             if found := self._search_uncompiled(queries, span, request, nanoseconds):
                 yield Slab(0, found)
                 advance(count)
                 return
         self._queries_so_far += count + _CALL_COST
-        is_symmetric = queries is None and self._symmetry_pays(request.k)
+        is_symmetric = queries is None and self._symmetry_pays(self._for_curve(request).k)
         with self.log.timing("prepare"):
             route, first_slab = self._without_surplus(request)._route(count, request.k, is_symmetric)
         if is_symmetric and route == self.sweep:
-            yield Slab(0, self._sweep_symmetrically(request, advance))
+            yield Slab(0, self._with_curve(partial(self._sweep_symmetrically, advance), self.rows, request))
         else:
             yield from self._search_by(route, first_slab, queries, span, request, advance)
 
@@ -151,21 +151,16 @@ class CpuShard(SweepShard):
     def _tree_pays(self, k: int) -> bool:
         needed = next((queries for most, queries in THRESHOLDS.tree_queries if self.features <= most), math.inf)
         is_large = self._queries_so_far >= needed and self.count >= max(THRESHOLDS.tree_references, 32 * k)
-        return isinstance(self.distance, Norm) and is_large and k <= self._largest_tree_k and self._tree is not None
+        return isinstance(self.distance, Norm) and is_large and k <= self._largest_tree_k
 
     @cached_property
-    def _tree(self) -> tree.Tree | None:
-        return None if self._has_blank_rows(self.rows) else tree.build(self.rows, self.engine.threads)
-
-    def _has_blank_rows(self, rows: Rows) -> bool:
-        """Their distances are set by rule, which only the sweep knows."""
-        is_angular = isinstance(self.distance, Norm) and self.distance.angular
-        return is_angular and not all(block.any(axis=1).all() for _, block in blocks(rows))
+    def _tree(self) -> tree.Tree:
+        return tree.build(self.rows, self.engine.threads)
 
     def _search_tree(self, rows: Rows, request: Request) -> Neighbors:
         """The route through the k-d tree. It gives way to a sweep from the moment that it proves slower."""
-        assert isinstance(self.distance, Norm) and self._tree is not None
-        if request.k > self._largest_tree_k or self._has_blank_rows(rows):
+        assert isinstance(self.distance, Norm)
+        if request.k > self._largest_tree_k:
             return self.sweep(rows, request)
         sweep_nanoseconds = self.count * (0.3 + 0.03 * self.features) + 300 * request.k + 3000
         try:

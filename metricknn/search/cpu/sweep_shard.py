@@ -8,7 +8,8 @@ import numpy as np
 
 from metricknn.data.rows import Rows, frozen, read, read_ahead
 from metricknn.search.cpu import pool, processor, ranking, schedule, tiles
-from metricknn.search.cpu.candidates import SweepJob, SweepSide
+from metricknn.search.cpu.candidates import Scorer, SweepJob, SweepSide
+from metricknn.search.cpu.curves import score_doubtful
 from metricknn.search.cpu.linear import LinearMap
 from metricknn.search.cpu.packing import pack
 from metricknn.search.cpu.scoring import preparer
@@ -17,8 +18,10 @@ from metricknn.search.cpu.unit_rows import NARROWEST, UnitRows
 from metricknn.search.cpu.workers import Workers
 from metricknn.search.distances.definitions import Norm
 from metricknn.search.distances.preparing import unit_rows
+from metricknn.search.precision.bounds import TOLERANCE
 from metricknn.search.precision.formats import Format
 from metricknn.search.precision.plan import Packed, RoundingPlan
+from metricknn.search.reducers.stream import first_neighbors
 from metricknn.search.shards.ladder import FIRST_SLAB, Attempt, LadderShard, exact_dtype, growing_slabs
 from metricknn.search.shards.shard import Route, shifted
 from metricknn.search.slabs import Advance, Neighbors, Request, Slab
@@ -48,19 +51,39 @@ class SweepShard(LadderShard):
     def _search_by(
         self, route: Route, first_slab: int, queries: Rows | None, span: slice, request: Request, advance: Advance
     ) -> Iterator[Slab]:
-        slabs = growing_slabs(len(request.query_groups), first_slab, self._slab_rows(request.k))
+        slabs = growing_slabs(len(request.query_groups), first_slab, self._slab_rows(self._for_curve(request).k))
         return self._by_slabs(
-            lambda slab: self._queries(queries, shifted(slab, span.start)), route, slabs, request, advance
+            lambda slab: self._queries(queries, shifted(slab, span.start)),
+            partial(self._with_curve, route),
+            slabs,
+            request,
+            advance,
         )
+
+    def _with_curve(self, route: Route, rows: Rows, request: Request) -> Neighbors:
+        """Search a slab by the route. For a curve that gives estimates, of which those that matter are then scored."""
+        asked = self._for_curve(request)
+        if asked.curve is None:
+            return route(rows, asked)
+        widths = np.full(rows.shape[0], TOLERANCE)
+        found = route(rows, asked._replace(widths=widths))
+        workers = self.workers
+        with self.log.timing("search"):
+            short = score_doubtful(found, widths, rows, asked.curve, Scorer(self.distance, self.rows, workers), workers)
+        self._note_short_lists(len(short), rows.shape[0])
+        found = first_neighbors(found, request.k)
+        if len(short):
+            found.put(short, self.sweep(rows[short], request.of(short)))
+        return found
 
     def _queries(self, queries: Rows | None, span: slice) -> Rows:
         return self.rows[span] if queries is None else self.load(queries, span, "queries")
 
-    def _sweep_symmetrically(self, request: Request, advance: Advance) -> Neighbors:
+    def _sweep_symmetrically(self, advance: Advance, rows: Rows, request: Request) -> Neighbors:
         """The neighbours of all of the shard's own rows, computing each pair once."""
         # A trial on a few rows finds the format, since the symmetric sweep scores nothing until its end.
         trial = np.linspace(0, self.count - 1, FIRST_SLAB // 2).astype(int)
-        self.sweep(self.rows[trial], request.of(trial))
+        self.sweep(rows[trial], request.of(trial))
         return self._descend(lambda attempt: Sweep(self._job(None, attempt)).search_symmetrically(advance), request)
 
     def _symmetry_pays(self, k: int) -> bool:
@@ -153,11 +176,13 @@ class SweepShard(LadderShard):
         job = self._job(rows, attempt)
         if not (self._ranks_by_totals and ranking.suits(job)):
             return Sweep(job).search()
-        found, left = ranking.search(job)
+        found, left, widths = ranking.search(job)
         if len(left):
             self._ranks_by_totals = 8 * len(left) < rows.shape[0]
             rest = attempt._replace(request=attempt.request.of(left))
             found.put(left, Sweep(self._job(rows[left], rest)).search())
+        if attempt.request.widths is not None:
+            attempt.request.widths[:] = widths
         return found
 
 

@@ -40,7 +40,11 @@ class Results(NamedTuple):
     distances: Any
     indices: Any
     ends: Any
-    """Each query's first and last distance, which is all that the host needs to check them."""
+    """Each query's first and k-th distance, which is all that the host needs to check them."""
+    widths: Any
+    """Each query's widest interval that was left unscored, relative to its lower end."""
+    k: int
+    """The ranks that were asked for. The lists of a curve are deeper."""
 
 
 class _Buckets(NamedTuple):
@@ -51,17 +55,25 @@ class _Buckets(NamedTuple):
 
 
 @kernel_helper
-def _estimate_all(own: OwnList, ceiling: float, scratch: Any) -> tuple[float, float]:
-    """Replace each lower end by the distance to report. Gives the least, and the largest finite one that may count."""
+def _estimate_all(own: OwnList, ceiling: float, scratch: Any) -> tuple[float, float, float]:
+    """Replace each lower end by the distance to report.
+
+    Gives the least, the largest finite one that may count, and the widest interval relative to its lower end.
+    """
     low = math.inf
     high = -math.inf
+    width = 0.0
     for at in thread_share(own.length):
-        value = estimate(own.lower[at], own.upper[at])
+        lower = own.lower[at]
+        upper = own.upper[at]
+        if upper - lower > width * abs(lower):
+            width = (upper - lower) / abs(lower)
+        value = estimate(lower, upper)
         own.lower[at] = value
         if abs(value) < math.inf:
             low = min(low, value)
             high = max(high, value)
-    return -block_max(-low, scratch), min(block_max(high, scratch), ceiling)
+    return -block_max(-low, scratch), min(block_max(high, scratch), ceiling), block_max(width, scratch)
 
 
 @kernel_helper
@@ -148,7 +160,10 @@ def _sort_batch(own: OwnList, buckets: _Buckets, batch: tuple, values: Any, rows
 
 @cache
 def order_kernel(block_threads: int) -> Function:
-    """A block takes a query, and fills its row of the results: the row ``targets[i]``, or i if there are none."""
+    """A block takes a query, and fills its row of the results: the row ``targets[i]``, or i if there are none.
+
+    A query whose target is negative is passed over.
+    """
     bucket_entries = BUCKETS_PER_THREAD * block_threads + 1
     room = _ENTRIES_PER_THREAD * block_threads
 
@@ -160,12 +175,14 @@ def order_kernel(block_threads: int) -> Function:
         near_values = cuda.shared.array(room, float64)
         near_rows = cuda.shared.array(room, int32)
         i = natural(cuda.blockIdx.x)
+        target = targets[i] if len(targets) else i
+        if target < 0:
+            return
         own = own_list(lists, candidates, i)
-        low, high = _estimate_all(own, ceilings[i], float_scratch)
+        low, high, width = _estimate_all(own, ceilings[i], float_scratch)
         buckets = _Buckets(low, bucket_scale(low, high, bucket_count()), starts)
         _find_starts(own, buckets, count_scratch)
 
-        target = natural(targets[i] if len(targets) else i)
         distances = results.distances[target]
         indices = results.indices[target]
         listed = min(starts[bucket_count()], len(distances))
@@ -187,7 +204,8 @@ def order_kernel(block_threads: int) -> Function:
             indices[rank] = 0
         wait_for_block()
         if thread() == 0:
+            results.widths[target] = width
             results.ends[target, 0] = distances[0]
-            results.ends[target, 1] = distances[len(distances) - 1]
+            results.ends[target, 1] = distances[results.k - 1]
 
     return order

@@ -11,15 +11,17 @@ import numpy as np
 from metricknn.data.rows import Rows, spans
 from metricknn.search.cuda import multipliers, packing
 from metricknn.search.cuda.card import Card
+from metricknn.search.cuda.curves import TOO_SHORT
 from metricknn.search.cuda.deciding import OUTSIDE, SCORED, UNDEFINED
 from metricknn.search.cuda.faults import PLEA, OutsideBounds
 from metricknn.search.cuda.loading import Source, Transfer, gather, metric_steps, stored_rows
 from metricknn.search.cuda.ordering import Results
 from metricknn.search.cuda.slab import BYTES_PER_CANDIDATE, SlabSearch, usual_capacity
-from metricknn.search.cuda.voting import CardCount
+from metricknn.search.cuda.voting import CardCount, uploaded
 from metricknn.search.distances.definitions import undefined_distance
 from metricknn.search.precision.formats import Format
 from metricknn.search.precision.plan import SAMPLE_ROWS, Packed, RoundingPlan
+from metricknn.search.reducers.stream import first_neighbors
 from metricknn.search.shards.ladder import Attempt, LadderShard, TooManyInDoubt, growing_slabs
 from metricknn.search.shards.shard import shifted
 from metricknn.search.slabs import Advance, Neighbors, Request, Slab
@@ -44,15 +46,16 @@ class CardSlab(Slab):
     def __init__(self, start: int, results: Results, ends: np.ndarray, card: Card) -> None:
         super().__init__(start, Neighbors(results.distances, results.indices))
         self.count_votes = partial(CardCount, card)
+        self._k = results.k
         self._ends = ends
         self._card = card
 
     @cached_property
     def on_host(self) -> Neighbors:
-        return Neighbors(*self._card.download(*self.neighbors))
+        return first_neighbors(Neighbors(*self._card.download(*self.neighbors)), self._k)
 
     def distances_at(self, rank: int) -> np.ndarray:
-        if rank in (0, self.neighbors.indices.shape[1] - 1):
+        if rank in (0, self._k - 1):
             return self._ends[:, 1 if rank else 0]
         return super().distances_at(rank)
 
@@ -63,6 +66,7 @@ class CudaShard(LadderShard):
     most_rows = packing.MOST_ROWS
     # A slab gets a third of a shard's bytes, which must hold one query that has every reference as a candidate.
     row_overhead = LadderShard.row_overhead + packing.STAGE_BYTES + 3 * BYTES_PER_CANDIDATE
+    _curve_margin = 1 / 64  # each list's own widest interval is known here, and is seldom near the tolerance
 
     @property
     def card(self) -> Card:
@@ -70,9 +74,13 @@ class CudaShard(LadderShard):
 
     def search(self, queries: Rows | None, span: slice, request: Request, advance: Advance) -> Iterator[Slab]:
         count = len(request.query_groups)
-        slabs = growing_slabs(count, _FIRST_SLAB if count > 2 * _FIRST_SLAB else count, self._slab_rows(request.k))
+        slabs = growing_slabs(
+            count, _FIRST_SLAB if count > 2 * _FIRST_SLAB else count, self._slab_rows(self._for_curve(request).k)
+        )
         with self.card.active(), self.log.timing("prepare"):
             groups = self.card.upload(np.array(request.reference_groups if request.has_groups else [], np.int32))
+            if request.curve:
+                request = request._replace(curve=request.curve._replace(rule=uploaded(self.card, request.curve.rule)))
             source = None if queries is None else Source(self.card, queries, "queries", self.metric, self._steps)
             upcoming = source and Transfer(source, shifted(slabs[0], span.start))
         for slab, after in zip(slabs, [*slabs[1:], None], strict=True):
@@ -81,7 +89,9 @@ class CudaShard(LadderShard):
                 with self.log.timing("prepare"):
                     rows = upcoming.ready() if upcoming else self.rows[slab]
                     upcoming = source and after and Transfer(source, shifted(after, span.start))
-                found = self._within_bounds(_Context(groups, source, upcoming or None), rows, request.of(slab))
+                found = self._within_bounds(
+                    _Context(groups, source, upcoming or None), rows, self._for_curve(request.of(slab))
+                )
             yield CardSlab(slab.start, *found, self.card)
             advance(slab.stop - slab.start)
 
@@ -137,15 +147,15 @@ class CudaShard(LadderShard):
         plan = plan._replace(queries=plan.queries._replace(scaling=card.upload(plan.queries.scaling)))
         search = SlabSearch(card, self.distance, plan, self.rows, references, context.groups)
         shape = (count, k)
-        results = Results(
-            card.empty(shape, np.float64), card.empty(shape, np.int32), card.empty((count, 2), np.float64)
-        )
+        asked = request.curve.k if request.curve else k
+        lists = card.empty(shape, np.float64), card.empty(shape, np.int32)
+        results = Results(*lists, card.empty((count, 2), np.float64), card.empty(count, np.float64), asked)
         capacity = usual_capacity(self.count, k, plan.format.is_coarse)
         report = search.launch(rows, request, capacity, _OWN_ROWS, results)
         if context.upcoming:
             context.upcoming.send()
         faults = [context.source.fault] if context.source else []
-        counts, tallies, ends, *faults = card.download(*report, results.ends, *faults)
+        counts, tallies, outcomes, ends, *faults = card.download(*report, results.ends, *faults)
         if context.source:
             context.source.refuse_fault(*faults)
         self._check(tallies, plan.format)
@@ -154,9 +164,16 @@ class CudaShard(LadderShard):
         crowded = np.flatnonzero(counts > capacity)
         if tallies[:, SCORED].sum() + len(crowded) * self.count / 4 > allowance:
             raise TooManyInDoubt
+        if request.curve:  # their lists, and those that are too short, are then exact
+            short = np.flatnonzero((outcomes == TOO_SHORT) & (counts <= capacity))
+            self._note_short_lists(len(short), count)
+            crowded = np.union1d(crowded, short)
+            request = request._replace(k=asked, exact_ranks=asked, curve=None)
         for part in spans(0, len(crowded), self._queries_that_fit(k, self.count)):
             targets = crowded[part]
-            _, on_card = search.launch(gather(card, rows, targets), request.of(targets), self.count, targets, results)
+            _, on_card, _ = search.launch(
+                gather(card, rows, targets), request.of(targets), self.count, targets, results
+            )
             tallies, ends = card.download(on_card, results.ends)
             self._check(tallies, plan.format)
         return results, ends

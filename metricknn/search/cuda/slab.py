@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -10,13 +11,16 @@ import numpy as np
 from metricknn.search.cuda.admission import TILE, Lists
 from metricknn.search.cuda.block import MOST_THREADS
 from metricknn.search.cuda.card import Card
+from metricknn.search.cuda.curves import list_doubtful
 from metricknn.search.cuda.deciding import Candidates, bracket, mark_kernel, score_kernel
 from metricknn.search.cuda.ordering import Results, order_kernel
 from metricknn.search.cuda.packing import LEVELS, pack
 from metricknn.search.cuda.tightening import Bounds, begin, tighten_kernel
 from metricknn.search.cuda.tiles import MOST_REFERENCES, Proposer
+from metricknn.search.cuda.voting import launch_votes
 from metricknn.search.distances.definitions import Distance
 from metricknn.search.precision.plan import Packed, RoundingPlan
+from metricknn.search.reducers.doubt import BLOCK, Curve
 from metricknn.search.slabs import Request
 
 BYTES_PER_CANDIDATE = 32
@@ -66,7 +70,7 @@ class SlabSearch:
     groups: Any
 
     def launch(self, queries: Any, request: Request, capacity: int, targets: np.ndarray, out: Results) -> tuple:
-        """Queue all kernels. Gives the lists' counts and the tallies, which lie on the card."""
+        """Queue all kernels. Gives the lists' counts, the tallies, and for a curve the outcomes of `list_doubtful`."""
         card = self.card
         count = len(queries)
         k = request.k
@@ -95,12 +99,26 @@ class SlabSearch:
         candidates = Candidates(lower, upper, spare, card.empty((count, 4), np.int32))
         card.launch(bracket, count, threads, lists, bounds, self.packed.errors, candidates)
         blocks_per_query = min(max(card.most_blocks // count, 1), 16)
+        score = partial(card.launch, score_kernel(self.distance), (count, blocks_per_query), threads)
+        order = partial(card.launch, order_kernel(threads), count, threads, lists, candidates, bounds.ceilings)
         # Narrow intervals leave few in doubt at once. Wide ones need the scores of the likeliest to do so.
         for likeliest in (True, False) if self.plan.format.is_coarse else (False,):
             card.launch(mark_kernel(threads), count, threads, lists, candidates, k, request.exact_ranks, likeliest)
-            score = score_kernel(self.distance)
-            card.launch(score, (count, blocks_per_query), threads, queries, self.rows, lists, candidates)
-        card.launch(
-            order_kernel(threads), count, threads, lists, candidates, bounds.ceilings, card.upload(targets), out
-        )
-        return lists.counts, candidates.tallies
+            score(queries, self.rows, lists, candidates)
+        outcomes = card.upload(targets)
+        order(outcomes, out)
+        if request.curve:
+            outcomes = self._list_doubtful(request.curve, out, lists, candidates)
+            score(queries, self.rows, lists, candidates)
+            order(outcomes, out)
+        return lists.counts, candidates.tallies, outcomes
+
+    def _list_doubtful(self, curve: Curve, found: Results, lists: Lists, candidates: Candidates) -> Any:
+        card = self.card
+        count, depth = found.indices.shape
+        curve = curve._replace(truth=card.upload(curve.truth))
+        standings = card.empty((count, 4, depth // BLOCK), np.float64)
+        scratch = standings, card.zeros((count, depth // BLOCK), np.int8), card.empty((0, 1, 1), np.int64)
+        outcomes = card.empty(count, np.int64)
+        launch_votes(card, list_doubtful, count, curve.rule, found, curve, scratch, lists, candidates, outcomes)
+        return outcomes

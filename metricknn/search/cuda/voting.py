@@ -15,6 +15,7 @@ from metricknn.search.cuda.casts import float64, int32, uint32
 from metricknn.search.cuda.instructions import count_bits, highest_bit, shifted_down
 from metricknn.search.cuda.kernels import kernel
 from metricknn.search.cuda.strides import strides
+from metricknn.search.reducers.doubt import is_challenge, note_standings
 from metricknn.search.reducers.vote_rule import (
     NO_WINNER,
     ClassRule,
@@ -97,24 +98,46 @@ def _leader(count: float, code: int, most: float, winner: int, rule: ClassRule) 
 
 
 @kernel_helper
-def _cast_votes(distances: Any, rows: Any, k: int, rule: VoteRule, votes: Any, truth: int, flips: Any) -> int:
-    """The winner at K = k. The changes of winner on the way are counted in ``flips``, unless that is empty."""
+def _running_max(value: float, least: float) -> float:
+    """The largest of ``least``, this member's value and the earlier members'. Few are above ``least``."""
+    above = members_where(value > least)
+    while above:
+        source = highest_bit(above)
+        above ^= 1 << source
+        other = from_member(value, source)
+        least = max(least, other) if member() >= source else least
+    return least
+
+
+@kernel_helper
+def cast_votes(distances: Any, rows: Any, rule: VoteRule, votes: Any, truth: int, flips: Any, standings: Any) -> int:
+    """The winner among all the ``distances``.
+
+    On the way, the changes of winner are counted in ``flips``, and the ``standings`` are noted, unless they are empty.
+    """
+    k = len(distances)
     nearest = distances[0]
     winner = int32(0)
-    most = float64(0)
+    most = challenge = float64(0)
     for start in strides(0, k, team_size()):
         rank = natural(min(start + member(), k - 1))
         is_present = start + member() < k
         code = natural(rule.codes[natural(rows[rank])])
         total = _running_total(neighbor_weight(distances[rank], nearest, rule.weights), code, is_present, votes)
         count = standing(total, code, rule.classes) if is_present else -math.inf
-        count, leader = _leader(count, int32(code), most, winner, rule.classes)
+        lead, leader = _leader(count, int32(code), most, winner, rule.classes)
         last = from_member(leader, member() - 1)
         if member() == 0:
             last = winner if start else int32(NO_WINNER)
         if is_present and len(flips):
             _count_flip(last, leader, rank, truth, flips)
-        most = from_member(count, team_size() - 1)
+        if len(standings):
+            best = _running_max(count, most)
+            challenge = _running_max(count if is_challenge(code, last, truth) else 0.0, challenge)
+            if is_present:
+                note_standings(standings, distances, rank, best, challenge)
+            challenge = from_member(challenge, team_size() - 1)
+        most = from_member(lead, team_size() - 1)
         winner = from_member(leader, team_size() - 1)
     return winner
 
@@ -144,11 +167,11 @@ def _true_place(rows: Any, k: int, rule: VoteRule, votes: Any, winner: int, trut
 
 
 @kernel
-def _vote(found: Neighbors, first: int, k: int, rule: VoteRule, truth: Any, votes: Any, flips: Any, out: Any) -> None:
+def _vote(first: int, votes: Any, found: Neighbors, k: int, rule: VoteRule, truth: Any, flips: Any, out: Any) -> None:
     """For the queries from ``first`` on, one for each row of ``votes``. ``out`` may be empty, as ``flips`` may."""
     for row in team_share(len(votes), cuda.blockIdx.x, cuda.gridDim.x):
         i = first + row
-        winner = _cast_votes(found.distances[i], found.indices[i], k, rule, votes[row], truth[i], flips)
+        winner = cast_votes(found.distances[i, :k], found.indices[i], rule, votes[row], truth[i], flips, votes[:0])
         if len(out):
             place = _true_place(found.indices[i], k, rule, votes[row], winner, truth[i])
             if member() == 0:
@@ -162,7 +185,7 @@ class CardCount:
     def __init__(self, card: Card, rule: VoteRule, shape: tuple[int, int, int]) -> None:
         self._card = card
         with card.active():
-            self._rule = VoteRule(card.upload(rule.codes), rule.weights, ClassRule(*map(card.upload, rule.classes)))
+            self._rule = uploaded(card, rule)
             self._flips = card.zeros(shape, np.int64)
 
     def add(self, slab: Slab, truth: np.ndarray) -> None:
@@ -183,8 +206,19 @@ class CardCount:
 
     def _launch(self, found: Any, truth: np.ndarray, k: int, flips: Any, verdicts: Any) -> None:
         card = self._card
-        known = card.upload(truth)
-        classes = len(self._rule.classes.priority)
-        for span in spans(0, len(truth), _MOST_VOTES // classes + 1):
-            votes = card.zeros((span.stop - span.start, classes), np.float64)
-            card.launch_teams(_vote, len(votes), found, span.start, k, self._rule, known, votes, flips, verdicts)
+        launch_votes(card, _vote, len(truth), self._rule, found, k, self._rule, card.upload(truth), flips, verdicts)
+
+
+def uploaded(card: Card, rule: VoteRule) -> VoteRule:
+    """The rule with its arrays on the card."""
+    priority, divisors = rule.classes
+    divisors = divisors[:0] if (divisors == 1).all() else divisors  # which spares a scattered read for each vote
+    return rule._replace(codes=card.upload(rule.codes), classes=ClassRule(card.upload(priority), card.upload(divisors)))
+
+
+def launch_votes(card: Card, kernel: Any, queries: int, rule: VoteRule, *arguments: Any) -> None:
+    """Launch ``kernel(first, votes, *arguments)`` for runs of the queries. Each has a row of zeros in ``votes``."""
+    classes = len(rule.classes.priority)
+    for span in spans(0, queries, _MOST_VOTES // classes + 1):
+        votes = card.zeros((span.stop - span.start, classes), np.float64)
+        card.launch_teams(kernel, len(votes), span.start, votes, *arguments)

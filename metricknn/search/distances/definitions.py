@@ -187,6 +187,10 @@ def _angular_scorer(half_squared_gap: Function, dot: Function) -> Function:
         # The gap is accurate for close rows. At right angles the product is: rows with no feature in common tie at 1.
         if abs(distance - 1) < RIGHT_ANGLE:
             return 1 - dot(query, reference)
+        # A row of zeros is half as far from a unit row, and no distance from its like.
+        may_be_blank = distance == 0 or abs(distance - 0.5) < RIGHT_ANGLE
+        if may_be_blank and (dot(query, query) == 0 or dot(reference, reference) == 0):
+            return 1.0
         return min(distance, 2.0)
 
     return score

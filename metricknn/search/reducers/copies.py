@@ -25,6 +25,7 @@ class CopyFinder:
 
     def __init__(self, metric: Metric, queries: int, references: int, depth: int) -> None:
         self.rank = max(1, min(SCALE_RANK, depth, references // 3))
+        self.exact_ranks = self.rank
         self.nearness = _NEARNESS**2 if metric.name in _SQUARED else _NEARNESS
         self.nearest = np.empty(queries)
         self._inner_rank = self.rank // 2 + 1 if self.rank > 2 else 1

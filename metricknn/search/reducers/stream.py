@@ -8,7 +8,10 @@ from metricknn.search.slabs import Neighbors, Slab
 
 
 class Reducer(Protocol):
-    """Takes each slab of a search in turn, and keeps only what its answer needs. See `Searcher.reduce`."""
+    """Takes each slab of a search in turn, and keeps only what its answer needs. See `Searcher.reduce`.
+
+    It is given exact lists. One that reads only the first ranks may say how many in an attribute ``exact_ranks``.
+    """
 
     def add(self, slab: Slab) -> None: ...
 

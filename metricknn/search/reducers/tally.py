@@ -9,6 +9,7 @@ from metricknn.data.memory import require_memory
 from metricknn.data.validation import check_count
 from metricknn.search.engine import Engine
 from metricknn.search.reducers.counting import Count
+from metricknn.search.reducers.doubt import ANY_CLASS, Curve
 from metricknn.search.reducers.vote import Vote
 from metricknn.search.slabs import Slab
 
@@ -58,9 +59,13 @@ class VoteCounter:
         require_memory(16 * np.prod(self._shape, dtype=float), what, "lower `k_max`", engine.memory)
         self._labels = labels
         self._truth = np.array(truth, np.int32)
+        self.sizes = len(labels.codes), len(self._truth)
         self._vote = vote
         self._k = k
         self._threads = engine.threads
+        rule = vote.weighting.rule(vote, labels)
+        self.curve = rule and Curve(rule, np.full_like(self._truth, ANY_CLASS) if per_class else self._truth)
+        self.exact_ranks = (k or 1) if rule else k_max
         self._count: Count | None = None
         self._verdicts: list[tuple[np.ndarray, np.ndarray]] = []
 

@@ -86,8 +86,14 @@ class Weighting:
     def weigh(self, vote: Vote, neighbors: Neighbors) -> WeightedNeighbors:
         raise NotImplementedError
 
+    def rule(self, vote: Vote, labels: Labels) -> VoteRule | None:
+        """The vote as kernels take it, if they know it. If not, its curve is made from exact lists."""
+        return None
+
     def count(self, vote: Vote, labels: Labels, shape: FlipsShape, slab: Slab, threads: int | None) -> Count:
         """What counts its right answers at every K, from slabs that lie where this one does."""
+        if slab.count_votes and (rule := self.rule(vote, labels)):
+            return slab.count_votes(rule, shape)
         return HostCount(vote.weigh, labels, shape, threads)
 
 
@@ -102,11 +108,9 @@ class _Formula(Weighting):
     def weigh(self, vote: Vote, neighbors: Neighbors) -> WeightedNeighbors:
         return WeightedNeighbors(neighbors, weights_of(neighbors.distances, self._weight_rule(vote)), vote.class_rule)
 
-    def count(self, vote: Vote, labels: Labels, shape: FlipsShape, slab: Slab, threads: int | None) -> Count:
-        if slab.count_votes is None:
-            return super().count(vote, labels, shape, slab, threads)
-        rule = VoteRule(np.array(labels.codes, np.int32), self._weight_rule(vote), vote.class_rule(labels))
-        return slab.count_votes(rule, shape)
+    def rule(self, vote: Vote, labels: Labels) -> VoteRule:
+        classes = vote.class_rule(labels)
+        return VoteRule(np.array(labels.codes, np.int32), self._weight_rule(vote), classes, classes.divisors.min())
 
     def _weight_rule(self, vote: Vote) -> WeightRule:
         return WeightRule(self.formula, float(vote.temperature))

@@ -42,6 +42,7 @@ class VoteRule(NamedTuple):
     codes: np.ndarray
     weights: WeightRule
     classes: ClassRule
+    least_divisor: float
 
 
 @kernel_helper
@@ -57,7 +58,7 @@ def neighbor_weight(distance: float, nearest: float, rule: WeightRule) -> float:
 @kernel_helper
 def standing(total: float, code: int, rule: ClassRule) -> float:
     """What a class is ranked by. The total is divided whole, so that 3 votes of 30 tie exactly with 1 of 10."""
-    divisor = rule.divisors[code]
+    divisor = rule.divisors[code] if len(rule.divisors) else 1.0
     return total if divisor == 1.0 else total / divisor
 
 

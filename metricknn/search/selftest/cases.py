@@ -10,11 +10,12 @@ from metricknn.search.cpu.device import cpu
 from metricknn.search.cpu.sweep_shard import SweepShard
 from metricknn.search.distances.metric import Metric
 from metricknn.search.engine import Engine
-from metricknn.search.precision.bounds import TOLERANCE
 from metricknn.search.precision.formats import Format
+from metricknn.search.reducers.stream import Reducer, first_neighbors
 from metricknn.search.reducers.tally import VoteCounter
 from metricknn.search.reducers.vote import Vote
 from metricknn.search.row_maps import LinearMap, Standardization, UnitNorm
+from metricknn.search.searcher import for_reducers
 from metricknn.search.shards.ladder import LadderShard
 from metricknn.search.shards.shard import Device, Log, ReferenceSet
 from metricknn.search.slabs import Neighbors, Request, Slab
@@ -25,7 +26,6 @@ _QUERIES = 139
 _FEATURES = 147
 _SMALL_K = 9
 _LARGE_K = 150
-_EXACT_RANKS = 64
 _SLAB_BYTES = 1 << 28
 
 
@@ -63,10 +63,9 @@ class Cases:
         labels = Labels.encode(np.arange(_REFERENCES) % 7)
         truth = np.arange(_QUERIES, dtype=np.int32) % 7
         vote = Vote() if self._metric.metric.is_signed else Vote("distance")
-        slab = self._search(format, self._references, self._queries, _LARGE_K)
-        elected = vote.weigh(slab.on_host).winners(labels)
+        elected = vote.weigh(first_neighbors(self._expected, _LARGE_K)).winners(labels)
         counter = VoteCounter(labels, truth, vote, _LARGE_K, _SMALL_K)
-        counter.add(slab)
+        counter.add(self._search(format, self._references, self._queries, _LARGE_K, counter))
         tally = counter.tally()
         if not np.array_equal(tally.right, (elected == truth[:, None]).sum(axis=0)):
             raise WrongAnswer("wrong counts of votes")
@@ -87,32 +86,31 @@ class Cases:
     def _expected(self) -> Neighbors:
         """With every reference listed exactly, no bound can have ruled one out."""
         shard = self._shard(SweepShard, cpu(Engine()), self._references)
-        return _only_slab(shard, self._queries, _REFERENCES, _REFERENCES).on_host
+        return _only_slab(shard, self._queries, _REFERENCES).on_host
 
-    def _search(self, format: Format, references: Rows, queries: Rows, k: int) -> Slab:
+    def _search(self, format: Format, references: Rows, queries: Rows, k: int, *reducers: Reducer) -> Slab:
         shard = self._shard(self._kind, self._device, references)
         shard.only_format = format
-        return _only_slab(shard, queries, k, min(k, _EXACT_RANKS))
+        return _only_slab(shard, queries, k, *reducers)
 
     def _shard(self, kind: type[LadderShard], device: Device, rows: Rows) -> LadderShard:
         return kind(ReferenceSet(rows, self._metric, Engine(), Log()), slice(0, rows.shape[0]), device, _SLAB_BYTES)
 
 
-def _only_slab(shard: LadderShard, queries: Rows, k: int, exact_ranks: int) -> Slab:
+def _only_slab(shard: LadderShard, queries: Rows, k: int, *reducers: Reducer) -> Slab:
     # Most queries share a group with a fifth of the references, though none with its own row.
     request = Request.exact(k, np.arange(_QUERIES) % 5 + 1, np.arange(shard.count) % 5)
-    [slab] = shard.search(queries, slice(0, _QUERIES), request._replace(exact_ranks=exact_ranks), lambda done: None)
+    request = for_reducers(request, reducers) if reducers else request
+    [slab] = shard.search(queries, slice(0, _QUERIES), request, lambda done: None)
     return slab
 
 
 def compare(found: Neighbors, expected: Neighbors) -> None:
     """Raise `WrongAnswer` unless the lists keep the promise of exactness."""
     k = found.indices.shape[1]
-    exact = slice(0, min(k, _EXACT_RANKS))
-    is_wrong = (found.indices[:, exact] != expected.indices[:, exact]).any(axis=1)
+    is_wrong = (found.indices != expected.indices[:, :k]).any(axis=1)
     if is_wrong.any():
         raise WrongAnswer(f"wrong neighbours for {is_wrong.sum()} of {len(is_wrong)} queries")
     # Devices differ in the last bits of pow and log.
-    tolerance = np.where(np.arange(k) < _EXACT_RANKS, 1e-9, TOLERANCE)
-    if not np.isclose(found.distances, expected.distances[:, :k], rtol=tolerance, atol=1e-12).all():
+    if not np.isclose(found.distances, expected.distances[:, :k], rtol=1e-9, atol=1e-12).all():
         raise WrongAnswer("wrong distances")

@@ -14,11 +14,16 @@ from metricknn.search.distances.definitions import Divergence, Stepwise
 from metricknn.search.distances.metric import FittedMetric
 from metricknn.search.precision.formats import Format, formats_to_try
 from metricknn.search.precision.plan import SAMPLE_ROWS, Packed, RoundingPlan, make_plan
+from metricknn.search.reducers.doubt import BLOCK
 from metricknn.search.shards.shard import Shard
 from metricknn.search.slabs import Request
 
 FIRST_SLAB = 192
 """Queries in the CPU's first slab. It is small, so that a format that rules out too little is dropped early."""
+CURVE_RANKS = 128
+CURVE_FEATURES = 24
+"""With fewer neighbours or fewer features than these, scoring whole lists costs no more than finding the doubts."""
+_CURVE_HEAD = 2 * BLOCK  # so many neighbours are nearly always in doubt
 
 
 class TooManyInDoubt(Exception):
@@ -59,6 +64,8 @@ class LadderShard(Shard):
     """The bytes to allow for each reference beside its values."""
     only_format: Format | None = None
     """The self-test sets this, so that no other format can hide a fault."""
+    _curve_margin = 1 / 16
+    """How much deeper than k the lists of a curve go, as a share of k."""
 
     @classmethod
     def bytes_per_row(cls, rows: Rows, metric: FittedMetric) -> int:
@@ -96,6 +103,23 @@ class LadderShard(Shard):
                 plan = make_plan(format, self.distance, sample, self._roundings(format))
                 self._packed[format] = plan, self._pack_references(plan)
             return self._packed[format]
+
+    def _for_curve(self, request: Request) -> Request:
+        """The request for deeper lists of estimates if it has a curve and that pays, or else for exact lists."""
+        curve = request.curve
+        is_large = request.k >= CURVE_RANKS and self.features >= CURVE_FEATURES and self._curve_margin < 1
+        if not (curve and is_large) or 2 * curve.exact_ranks > request.k or self.formats(request.k)[0].is_coarse:
+            return request._replace(curve=None)
+        exact_ranks = min(max(curve.exact_ranks, _CURVE_HEAD), request.k)
+        # One more place than there are references shows that a list is whole.
+        depth = min(request.k + int(self._curve_margin * request.k) + 32, self.count + 1)
+        curve = curve._replace(exact_ranks=exact_ranks)
+        return request._replace(k=depth + -depth % BLOCK, exact_ranks=exact_ranks, curve=curve)
+
+    def _note_short_lists(self, short: int, queries: int) -> None:
+        """Where near ties reach beyond many lists of a curve, go deeper from now on, or in the end score them all."""
+        if 16 * short > queries:
+            self._curve_margin *= 4
 
     def _descend(self, search: Callable[[Attempt], Any], request: Request) -> Any:
         """Search a slab in one format after another until an attempt succeeds. The last has no limit, so one does."""
