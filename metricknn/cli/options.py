@@ -86,7 +86,7 @@ memory_option = flag("--memory", metavar="SIZE", help="A bound on working memory
 engine_options = gathered(
     "engine",
     flag("--backend", metavar="auto|cpu|cuda", default="auto", help="The device that searches."),
-    flag("--exact-ranks", default=64, help="How many neighbours are decided in float64."),
+    flag("--exact-ranks", type=int, help="Decide only so many neighbours in float64, for speed.  [default: all]"),
     flag("--threads", type=int, help="CPU threads.  [default: all cores]"),
     flag("--precision", metavar="auto|float32|integer", default="auto", help="How candidates are proposed."),
     memory_option,

@@ -37,7 +37,7 @@ class NeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Ne
         norm: str = "none",
         pca: int | None = None,
         backend: str = "auto",
-        exact_ranks: int = 64,
+        exact_ranks: int | None = None,
         threads: int | None = None,
         precision: str = "auto",
         memory: int | str | None = None,

@@ -97,7 +97,7 @@ def learn(
     settings: dict[str, Any] = dict(options)
     engine = Engine(**{key: settings.pop(key) for key in options if key in EngineOptions.__annotations__})
     # Validation's searches are small, and no setting may tip a choice.
-    engine = replace(engine, scheduler=None, exact_ranks=Engine.exact_ranks)
+    engine = replace(engine, scheduler=None, exact_ranks=None)
     dim = None if dim is None else check_count("dim", dim)
     if isinstance(pairs, Number):
         settings["pairs"] = pairs

@@ -141,7 +141,7 @@ class Model:
         """The ``k`` nearest references, or K of them. Without queries, each reference's nearest others."""
         settings = Engine(**engine)
         k = self.k if k is None else k
-        exact_ranks = max(self.k, settings.exact_ranks)
+        exact_ranks = settings.ranks_covering(self.k)
         return self.segments.searcher(settings).nearest(self._projected(queries), k=k, exact_ranks=exact_ranks)
 
     def within(self, queries: Any = None, *, radius: float, **engine: Unpack[EngineOptions]) -> SparseMatrix:

@@ -45,7 +45,7 @@ def read_searches(
     """Run each search once for all the scores, and pool them. The ``riders`` are fed the same neighbours."""
 
     def run(search: Search, reducers: list[Reducer], depth: int) -> None:
-        search.reduce([*reducers, *riders], depth, progress)
+        search.reduce([*reducers, *riders], depth, progress, search.engine.ranks_covering(ballot.k or 0))
 
     scores = list(scores)
     return Reading.pooled([_read(search, scores, ballot, run) for search in searches])

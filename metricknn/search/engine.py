@@ -53,6 +53,10 @@ class Engine:
         if self.memory is not None:
             parse_size(self.memory)
 
+    def ranks_covering(self, k: int) -> int | None:
+        """`exact_ranks`, raised so that a prediction from k neighbours is exact."""
+        return None if self.exact_ranks is None else max(self.exact_ranks, k)
+
     @property
     def options(self) -> EngineOptions:
         """These settings as keywords, to pass on."""

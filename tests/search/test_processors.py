@@ -24,11 +24,12 @@ WIDE_SMALL = {"SMALL_BYTES": "24 vpmaddubsw zmm"}
 WIDE_VNNI = WIDE | {"BYTES": "24 vpdpbusd zmm", "WORDS": "24 vpdpwssd zmm"}
 ASSEMBLE = """
 import json, numba, numpy as np
-from metricknn.search.cpu import panels, sweep_shard, tiles
+from metricknn.search import Engine
+from metricknn.search.cpu import device, panels, tiles
 from metricknn.search.distances.definitions import DISTANCES
 from metricknn.search.precision.formats import Format
 used = {}
-for format in sweep_shard.fast_formats("auto") - {Format.BLAS, Format.LARGEST_LEVEL} | {Format.FLOATS}:
+for format in device.cpu(Engine()).fast_formats - {Format.BLAS, Format.LARGEST_LEVEL} | {Format.FLOATS}:
     packed = np.zeros((1, 1, 1), panels.panel_shape(format).word)
     kernel = tiles.tile_kernel(format, DISTANCES["euclidean"])
     kernel.compile(tuple(map(numba.typeof, (packed, 1, packed, np.zeros((1, 1), np.float32)))))
