@@ -5,6 +5,7 @@ import platform
 import click
 
 from metricknn import __version__
+from metricknn.cli.paths import CheckedCommand
 from metricknn.cli.progress import show_progress
 from metricknn.cli.terminal import say
 
@@ -12,7 +13,7 @@ _LIBRARIES = ("numpy", "scipy", "numba", "jax", "optax", "scikit-learn", "pyarro
 _EXTRAS = ("numba-cuda", "distributed", "h5py", "openpyxl", "safetensors")
 
 
-@click.command("info")
+@click.command("info", cls=CheckedCommand)
 @click.option("--check", is_flag=True, help="Also test this machine's kernels against float64, and time them.")
 @click.option("--backend", metavar="auto|cpu|cuda", default="auto", help="The device to test.  [default: each]")
 def command(check: bool, backend: str) -> None:

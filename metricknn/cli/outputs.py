@@ -24,6 +24,7 @@ class Outputs:
     json: str | None
     plot: str | None
     report: str | None
+    verbose: bool
     csv: str | None = None
     model: str | None = None
     per_class: bool = False
@@ -68,7 +69,7 @@ class Outputs:
         if self.json == "-":
             click.echo(mk.report.to_json(findings, **facts), nl=False)
         else:
-            show(findings, details=self.per_class)
+            show(findings, self.verbose, "Classes" if self.per_class else None)
             if self.json:
                 mk.report.write_json(findings, self.json, **facts)
         if self.csv:
@@ -95,6 +96,7 @@ class Outputs:
 
 _file = partial(flag, type=OUTPUT, metavar="FILE")
 _PAGE_FLAGS = (
+    flag("-v", "--verbose", is_flag=True, help="Print every table whole, with the other scores, times and device."),
     _file("--json", help="Write the results as JSON; - for standard output, alone."),
     _file("--plot", help="Draw the charts, as .png, .svg or .pdf."),
     _file("--report", help="Write one offline HTML page with the verdict, tables and charts."),

@@ -1,4 +1,4 @@
-"""Commands whose output paths are checked before any work starts."""
+"""Commands whose flags and output paths are checked before any work starts."""
 
 from pathlib import Path
 from typing import Any
@@ -10,10 +10,18 @@ OUTPUT = click.Path(readable=False, allow_dash=True)
 
 
 class CheckedCommand(click.Command):
-    """Refuses an `OUTPUT` that cannot be written, or that an argument or a FILE option names."""
+    """Refuses a repeated flag, and an `OUTPUT` that cannot be written or that an argument or a FILE option names."""
 
     replaceable: tuple[str, ...] = ()
     """The arguments whose files an output may replace."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        *_, typed = self.make_parser(ctx).parse_args(list(args))
+        for flag in typed:
+            if typed.count(flag) > 1 and not flag.multiple:
+                names = " or ".join([flag.opts[-1], *flag.secondary_opts])
+                raise click.UsageError(f"{names} is given {typed.count(flag)} times, but counts once; keep one", ctx)
+        return super().parse_args(ctx, args)
 
     def invoke(self, ctx: click.Context) -> Any:
         from metricknn.data.files import check_outputs

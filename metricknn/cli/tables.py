@@ -35,19 +35,25 @@ class FlaggedFindings(Findings):
         return record
 
 
-def show(findings: Findings, *, details: bool = False) -> None:
-    """Print the evidence and then the verdict, which is what stays on the screen."""
+def show(findings: Findings, verbose: bool, whole: str | None = None) -> None:
+    """Print the evidence and then the verdict, which is what stays on the screen.
+
+    Tables for look-up need ``verbose``, but for those of the section with the title ``whole``.
+    """
     for section in findings.sections:
         for table in section.tables:
-            if table.rows and (details or not table.detail):
-                _show_table(table)
+            shown = table if verbose or section.title == whole else table.brief
+            if shown.rows:
+                _show_table(shown, len(table.rows) - len(shown.rows))
+        if section.sentences:
+            say("")
         for sentence in section.sentences:
             say(sentence)
     say("")
     say(findings.verdict, style="bold")
 
 
-def _show_table(table: Table) -> None:
+def _show_table(table: Table, left_out: int) -> None:
     grid = Grid(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for name in table.columns:
         grid.add_column(name, justify="right" if table.is_numeric(name) else "left", overflow="fold")
@@ -59,5 +65,7 @@ def _show_table(table: Table) -> None:
     if not stdout.is_terminal:  # a pipe has no width, so keep each row on one line
         grid.width = stdout.measure(grid, options=stdout.options.update_width(_UNBOUNDED)).maximum
     stdout.print(grid, crop=False)
+    if left_out:
+        say(f"and {left_out:,} more, under --verbose", style="dim")
     if table.note:
         say(table.note, style="dim")

@@ -69,3 +69,8 @@ def listing(items: Iterable[object]) -> str:
     if len(texts) > 9:
         texts[4:-4] = [f"... ({len(texts) - 8:,} more)"]
     return ", ".join(texts) or "none"
+
+
+def plain_number(value: float) -> str:
+    """Four digits, as ``4,208,000`` or ``0.07``. Only the tiny and the astronomical get an exponent."""
+    return f"{float(f'{value:.4g}'):,.15g}"

@@ -112,9 +112,9 @@ class Bars:
         axes.bar_label(bars, padding=2, fontsize=8)
         names = ["\n".join(_shorten(line, 42) for line in name) for name in self.names]
         axes.set_yticks(places, names, fontsize=8, parse_math=False)
-        axes.invert_yaxis()
+        axes.set_ylim(max(len(places), 6) - 0.5, -0.5)  # one or two bars should not fill the chart
         axes.margins(x=0.1)
-        axes.locator_params(axis="x", integer=True, nbins=5)
+        axes.locator_params(axis="x", integer=True)
         axes.set_xlabel(self.x_label)
 
 
@@ -128,7 +128,7 @@ def _use_log_x(axes: "Axes") -> None:
     axes.set_xscale("log")
     low, high = axes.get_xlim()
     axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 2000 * low else (1,)))
-    axes.xaxis.set_major_formatter("{x:g}")
+    axes.xaxis.set_major_formatter("{x:,g}")
     axes.minorticks_off()
 
 

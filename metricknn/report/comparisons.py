@@ -4,7 +4,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from metricknn.report.text import heading
 from metricknn.scoring import SCORES, Comparison
 
 _SCORES = {score.name: score for scores in SCORES.values() for score in scores}
@@ -55,28 +54,23 @@ def title(score: str) -> str:
     return _SCORES[score].title
 
 
-def p_text(comparison: Comparison) -> str:
-    """As ``0.042`` or ``<0.001``."""
-    return "<0.001" if comparison.p_value < 0.001 else f"{comparison.p_value:.3f}"
-
-
 def sentence(comparison: Comparison, challenger: str, baseline: str) -> str:
     """The finding and its evidence."""
     scale = Scale.of(comparison.score)
     score = title(comparison.score)
-    value, low, high = (scale.figure(share, "+") for share in comparison.gain)
-    p = "< 0.001" if comparison.p_value < 0.001 else f"= {p_text(comparison)}"
-    gain = f"{value} points of {score}" if scale == Scale() else f"a gain of {value} in {score}"
+    value, low, high = (scale.figure(share, "+" if scale == Scale() else "") for share in comparison.gain)
+    p = "< 0.001" if comparison.p_value < 0.001 else f"= {comparison.p_value:.3f}"
+    gain = f"{value} points of {score}" if scale == Scale() else f"{score} falls by {value}"
     evidence = f"{gain} (95% interval {low} to {high}; {comparison.test} p {p})"
     if comparison.finding == "within noise":
-        return f"{challenger} cannot be told apart from {baseline}: {evidence} is within noise."
+        return f"{challenger} is within noise of {baseline}: {evidence}."
     return f"{challenger} is {comparison.finding} than {baseline}: {evidence}."
 
 
 def cells(comparison: Comparison) -> dict[str, str]:
     """The comparison as part of a table's row."""
     gain = Scale.of(comparison.score).interval(comparison.gain, "+")
-    return {"Gain (95%)": gain, heading(f"{comparison.test} p"): p_text(comparison), "Finding": comparison.finding}
+    return {"Gain (95% interval)": gain, "Finding": comparison.finding}
 
 
 def entry(comparison: Comparison, challenger: str, baseline: str) -> dict[str, Any]:

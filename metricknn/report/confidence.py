@@ -8,7 +8,7 @@ from metricknn.evaluation import Result
 from metricknn.evaluation.confidence import NO_CLASS, ConfidenceScores
 from metricknn.report.charts import Chart, Line, LineChart
 from metricknn.report.section import RowNames, Section
-from metricknn.report.table import Table
+from metricknn.report.table import FEW_ROWS, Table
 from metricknn.report.text import neighbors_text, percent, row_name
 from metricknn.scoring import Outcome
 from metricknn.scoring.classes import ACCURACY
@@ -43,8 +43,9 @@ def _summary(result: Result, scores: ConfidenceScores) -> Table:
         "Log loss": f"{scores.log_loss:.3f}",
         "Calibration error": f"{scores.calibration_error:.3f}",
         "Right, %": percent(scores.hits.mean()),
-        "Right or runner-up, %": percent(np.mean(scores.hits | (scores.runners_up == scores.truth))),
     }
+    if len(result.scored.task.class_names) > 2:
+        row["Right or runner-up, %"] = percent(np.mean(scores.hits | (scores.runners_up == scores.truth)))
     note = (
         f"Calibrated on {scores.source}. The answer here is the likeliest class, "
         f"which on a close call may differ from the vote at K={result.k}."
@@ -82,14 +83,13 @@ def _mistakes(result: Result, scores: ConfidenceScores, names: RowNames) -> Tabl
             "Test row": row_name(names.query_ids, row),
             "Label": classes[scores.truth[row]],
             "Answer": guess(scores.answers[row], scores.confidence[row]),
-            "Runner-up": guess(scores.runners_up[row], scores.runner_up_chances[row]),
-            "Nearest training rows": neighbors_text((row_name(names.ids, at), classes[codes[at]]) for at in nearest),
+            "Runner-up": guess(scores.runners_up[row], scores.runner_up_chances[row]) if len(classes) > 2 else "",
+            "Nearest rows, by label": neighbors_text((row_name(names.ids, at), classes[codes[at]]) for at in nearest),
         }
         for row, nearest in zip(worst, found.indices, strict=True)
     ]
-    return Table(
-        "Worst mistakes", rows, "The most confident come first. Check whether the test row's own label is wrong."
-    )
+    note = "The most confident come first. Check whether the test row's own label is wrong."
+    return Table("Worst mistakes", rows, note, first=FEW_ROWS)
 
 
 def _reliability(scores: ConfidenceScores) -> LineChart:

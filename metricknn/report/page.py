@@ -86,4 +86,4 @@ def _facts(title: str, facts: Mapping[str, Any]) -> Table:
             fact = ", ".join(map(str, fact))
         if fact not in (None, ""):
             rows.append({"Name": name, "Value": str(fact)})
-    return Table(title, rows)
+    return Table(title, rows, detail=True)

@@ -69,5 +69,8 @@ def figure(charts: Sequence[Chart]) -> "Figure":
         axes = panel.add_subplot()
         axes.spines[["top", "right"]].set_visible(False)
         axes.tick_params(labelsize=9)
+        axes.locator_params(axis="x", nbins=5)
+        for axis in (axes.xaxis, axes.yaxis):
+            axis.set_major_formatter("{x:,.10g}")
         chart.draw(axes)
     return whole

@@ -13,12 +13,13 @@ from metricknn.transforms import Projection
 
 _MOST_CONFUSIONS = 10
 _MOST_OUTPUTS = 4
+_K_LABEL = "K, with a dot at the one in use"
 _HISTORY = {"loss": ("Training loss", "loss"), "validation": ("Training rows held out of learning", "score")}
 
 
 def curves(results: Named, best: Result) -> list[Chart]:
     """The score against K on the test rows and in validation, and the training curves of ``best``."""
-    charts: list[Chart] = [score_by_k(results)]
+    charts: list[Chart] = [score_by_k(results)] if len(first(results).curve) else []
     if best.validation:
         charts.append(validation_by_k(results))
     return charts + training(best.projection)
@@ -41,7 +42,7 @@ def validation_by_k(results: Named) -> LineChart:
     score = first(results).goal.by_k.title
     return LineChart(
         f"Validation {score} on the training rows",
-        "K",
+        _K_LABEL,
         f"{score}, {Scale.of(first(results).score).label}",
         lines,
         log_x=True,
@@ -54,7 +55,7 @@ def score_by_k(results: Named, title: str = "", *more: Line) -> LineChart:
     score = score_name(first(results))
     return LineChart(
         title or f"{heading(score)} against K",
-        "K",
+        _K_LABEL,
         f"{score}, {Scale.of(first(results).score).label}",
         [*lines, *more],
         log_x=True,
@@ -77,7 +78,9 @@ def geometry(baseline: Result, best: Result) -> list[Chart]:
 def distances(title: str, sample: DistanceSample) -> Histograms:
     """The distances within classes and between them."""
     same = sample.same_class
-    return Histograms(title, "distance", {"same class": sample.pairs[same], "other class": sample.pairs[~same]})
+    return Histograms(
+        title, "distance between two rows", {"same class": sample.pairs[same], "other class": sample.pairs[~same]}
+    )
 
 
 def tsne_map(title: str, sample: DistanceSample, baseline: Result) -> PointMap:

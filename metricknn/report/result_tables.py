@@ -3,11 +3,14 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
+import numpy as np
+
 from metricknn.evaluation import Result, compare
 from metricknn.report import comparisons
 from metricknn.report.comparisons import Scale
 from metricknn.report.table import Table
 from metricknn.report.text import heading, percent
+from metricknn.scoring.classes import TOP_5
 from metricknn.scoring.retrieval import RETRIEVAL
 
 Named = Mapping[str, Result]
@@ -32,62 +35,54 @@ def score_name(result: Result) -> str:
     return f"{result.rows_name} {result.goal.by_k.title}"
 
 
-def by_k(results: Named, ks: Sequence[int] = ()) -> Table:
+def by_k(results: Named, ks: Sequence[int] = (), detail: bool = False) -> Table:
     """The score at some values of K; by default a few round ones, from 1 to the largest."""
-    results = {name: result for name, result in results.items() if len(result.curve)}
-    if not results:
-        return Table("Scores by K", [])
-    if not ks:
-        largest = min(len(result.curve) for result in results.values())
-        ks = (1, 3, 5, 10, 20, 50) if largest <= 100 else (1, 5, 10, 50, 100, 1000, 10_000)
-        ks = [k for k in ks if k < largest] + [largest]
-    scale = Scale.of(first(results).score)
-    rows = {name: {f"K={k}": scale.figure(result.curve[k - 1]) for k in ks} for name, result in results.items()}
-    return _of_pipelines(f"{heading(score_name(first(results)))} by K, {scale.label}", rows)
+    curves = {name: result.curve for name, result in results.items()}
+    return Table(
+        _titled(f"{score_name(first(results))} by K", first(results)), _at_ks(curves, first(results), ks), detail=detail
+    )
 
 
-def headlines(results: Named) -> Table:
-    """Each result's K, its score in validation, and its score on the test rows."""
-    scale = Scale.of(first(results).score)
-    rows = {
-        name: {
-            "K": str(result.k),
-            "Validation": scale.figure(result.validation.curve[result.k - 1]) if result.validation else "",
-            f"{heading(result.rows_name)} (95% interval)": _headline(result),
-        }
-        for name, result in results.items()
-        if result.k
-    }
-    return _of_pipelines(f"Headline {first(results).goal.by_k.title}, {scale.label}", rows)
+def choice_of_k(result: Result) -> Table:
+    """One result's score by K, its own K among them: on the scored rows, and in the validation that chose that K."""
+    curves = {result.rows_name: result.curve}
+    if result.validation and not np.array_equal(result.validation.curve, result.curve):
+        curves["validation"] = result.validation.curve
+    return Table(_titled(f"{result.goal.by_k.title} by K", result), _at_ks(curves, result, (), "Rows", result.k))
 
 
-def gains(results: Named, baseline: Result) -> Table:
-    """Each result against the baseline, row by row."""
-    rows = {
-        name: comparisons.cells(compare(baseline, result))
-        for name, result in results.items()
-        if result is not baseline and result.outcome and baseline.outcome
-    }
-    return _of_pipelines(f"Against {baseline.name}, in {Scale.of(baseline.score).gains}", rows, note_on_many(len(rows)))
-
-
-def note_on_many(count: int) -> str:
-    """The caution that goes under so many comparisons."""
-    return "Each interval holds alone; among many comparisons, one in twenty misses by chance." if count > 2 else ""
-
-
-def other_scores(results: Named) -> Table:
-    """Every score at each result's K."""
+def headlines(results: Named, reference: Result | None = None) -> Table:
+    """Each result's K, its scores in validation and on the test rows, and its gain over the ``reference``."""
+    goal = first(results).goal
+    scale = Scale(goal.unit)
     rows = {}
     for name, result in results.items():
         rows[name] = {
-            heading(score.title): Scale(score.unit).figure(result.scores[score.name].value) for score in result.reported
+            "K": str(result.k or ""),
+            "Validation": scale.figure(result.validation_score) if result.validation else "",
+            heading(result.rows_name): scale.figure(goal.value(result.outcome)) if result.outcome else "",
         }
-        if result.top5:
-            rows[name]["Top-5"] = percent(result.top5.value)
-    others = [score for score in first(results).reported if score.unit != "%"]
-    note = " ".join(f"{heading(score.title)} is in {Scale(score.unit).gains}, and lower is better." for score in others)
-    return _of_pipelines("All scores at that K, %", rows, note)
+        if reference and reference.outcome and result.outcome and result is not reference:
+            rows[name] |= comparisons.cells(compare(reference, result))
+    compared = sum("Finding" in row for row in rows.values())
+    note = f"Gain: over the first row, in {scale.gains}." if compared else ""
+    if compared > 2:
+        note += " Among many comparisons, one interval in twenty misses by chance."
+    return Table(f"{heading(goal.title)}, {scale.label}", _named(rows), note)
+
+
+def other_scores(results: Named) -> Table:
+    """Every score at each result's K. Among five classes or fewer, top-5 says nothing."""
+    rows = []
+    for name, result in results.items():
+        found = [(score, result.scores[score.name]) for score in result.reported]
+        if result.top5 and len(result.training.task.class_names) > 5:
+            found.append((TOP_5, result.top5))
+        for score, estimate in found:
+            scale = Scale(score.unit)
+            title = f"{heading(score.title)}, {scale.label}"
+            rows.append({"Pipeline": name, "Score": title, "Value (95% interval)": scale.interval(estimate)})
+    return Table("All scores", rows, detail=True)
 
 
 def retrieval(results: Named) -> Table:
@@ -96,7 +91,7 @@ def retrieval(results: Named) -> Table:
         name: {heading(RETRIEVAL[score].title): Scale().interval(found) for score, found in result.retrieval.items()}
         for name, result in results.items()
     }
-    return _of_pipelines("Retrieval, % (95% interval)", rows)
+    return Table("Retrieval, % (95% interval)", _named(rows))
 
 
 def per_class(result: Result) -> Table:
@@ -111,24 +106,49 @@ def per_class(result: Result) -> Table:
         }
         for row in sorted(result.per_class, key=lambda row: row["f1"])
     ]
-    return Table(f"Each class under {result.name}, %", rows, detail=True)
+    return Table(f"Scores by class under {result.name}, %", rows, detail=True)
 
 
 def times(results: Named) -> Table:
-    """Each result's stages, and the searches' time by kernel."""
-    rows = {}
-    kernels: dict[str, float] = {}
-    for name, result in results.items():
-        rows[name] = {heading(stage): f"{seconds:.2f}" for stage, seconds in result.seconds.items()}
-        for kernel, seconds in result.search_seconds.items():
-            kernels[kernel] = kernels.get(kernel, 0) + seconds
-    parts = ", ".join(f"{kernel} {seconds:.2f}" for kernel, seconds in kernels.items())
-    return _of_pipelines("Seconds", rows, f"Within the searches: {parts}." if parts else "")
+    """Each result's stages and the kernels of its search, and where that ran."""
+    rows = {
+        name: {heading(stage): f"{seconds:.2f}" for stage, seconds in result.seconds.items()}
+        for name, result in results.items()
+    }
+    kernels: Counter[str] = Counter()
+    for result in results.values():
+        kernels.update(result.search_seconds)
+    facts = {
+        "Within the searches": [f"{kernel} {seconds:.2f}" for kernel, seconds in kernels.items()],
+        "Device": [result.device for result in results.values()],
+        "Path": [result.path for result in results.values()],
+    }
+    note = " ".join(f"{name}: {', '.join(dict.fromkeys(texts))}." for name, texts in facts.items() if any(texts))
+    return Table("Seconds, and the device", _named(rows), note, detail=True)
 
 
-def _headline(result: Result) -> str:
-    return Scale.of(result.score).interval(result.scores[result.score]) if result.outcome else ""
+def _at_ks(
+    curves: Mapping[str, np.ndarray],
+    result: Result,
+    ks: Sequence[int],
+    column: str = "Pipeline",
+    own: int | None = None,
+) -> list[dict[str, str]]:
+    """A row for each curve of the result's score."""
+    largest = max(map(len, curves.values()))
+    if not ks:
+        usual = (1, 3, 5, 10, 20, 50) if largest <= 100 else (1, 5, 10, 50, 100, 1000, 10_000)
+        ks = sorted({*usual, own or 1, largest} - {0})
+    scale = Scale.of(result.score)
+    rows = {
+        name: {f"K={k}": scale.figure(curve[k - 1]) for k in ks if k <= len(curve)} for name, curve in curves.items()
+    }
+    return _named(rows, column)
 
 
-def _of_pipelines(title: str, rows: dict[str, dict[str, str]], note: str = "") -> Table:
-    return Table(title, [{"Pipeline": name} | cells for name, cells in rows.items() if cells], note)
+def _titled(text: str, result: Result) -> str:
+    return f"{heading(text)}, {Scale.of(result.score).label}"
+
+
+def _named(rows: dict[str, dict[str, str]], column: str = "Pipeline") -> list[dict[str, str]]:
+    return [{column: name} | cells for name, cells in rows.items() if any(cells.values())]

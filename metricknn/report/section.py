@@ -33,7 +33,7 @@ class Section:
         return self.make_charts()
 
     def html(self) -> str:
-        """The sentences and tables as HTML."""
-        parts = [element("p", sentence) for sentence in self.sentences]
-        parts += [table.html() for table in self.tables if table.rows]
-        return "".join(parts)
+        """The open tables, the sentences and then the folded tables, as HTML."""
+        shown = [table.html() for table in self.tables if table.brief.rows]
+        folded = [table.html() for table in self.tables if table.rows and not table.brief.rows]
+        return "".join([*shown, *(element("p", sentence) for sentence in self.sentences), *folded])

@@ -10,7 +10,7 @@ from metricknn.report import result_charts
 from metricknn.report.charts import Chart, Histograms, Line, LineChart
 from metricknn.report.comparisons import cells
 from metricknn.report.result_charts import score_by_k, tsne_map
-from metricknn.report.result_tables import by_k, first, gains, headlines
+from metricknn.report.result_tables import by_k, first, headlines, times
 from metricknn.report.table import Table
 from metricknn.report.text import percent
 from metricknn.studies.claims import Chapter
@@ -24,7 +24,7 @@ def skipped(chapter: Chapter) -> _Shown:
 
 
 def distances(chapter: Chapter) -> _Shown:
-    return [by_k(chapter.results), headlines(chapter.results)], lambda: _series_by_k(chapter, "{} rows")
+    return [headlines(chapter.results), by_k(chapter.results, detail=True)], lambda: _series_by_k(chapter, "{} rows")
 
 
 def normalization(chapter: Chapter) -> _Shown:
@@ -65,7 +65,7 @@ def divergences(chapter: Chapter) -> _Shown:
     ]
     x_label = "smoothing, in mean feature values"
     chart = LineChart(f"Divergences at K={plain.k}", x_label, "test accuracy, %", lines, log_x=True)
-    return [headlines(chapter.results), gains(chapter.results, plain)], lambda: [chart]
+    return [headlines(chapter.results, plain)], lambda: [chart]
 
 
 def learners(chapter: Chapter) -> _Shown:
@@ -83,8 +83,8 @@ def learners(chapter: Chapter) -> _Shown:
         ]
 
     rows = [_learner_row(result, chapter.baselines.get(name)) for name, result in results.items()]
-    note = "The gain is over Euclidean distance under the same normalisation. Seconds include compiling."
-    return [Table(f"Test accuracy at K={plain.k}, %", rows, note)], make_charts
+    note = "The gain is over Euclidean distance under the same normalisation."
+    return [Table(f"Test accuracy at K={plain.k}, %", rows, note), times(results)], make_charts
 
 
 def lmnn(chapter: Chapter) -> _Shown:
@@ -101,7 +101,9 @@ def lmnn(chapter: Chapter) -> _Shown:
 
 def semihard(chapter: Chapter) -> _Shown:
     results = chapter.results
-    return [by_k(results), gains(results, first(results))], lambda: [score_by_k(results, chapter.title)]
+    return [headlines(results, first(results)), by_k(results, detail=True)], lambda: [
+        score_by_k(results, chapter.title)
+    ]
 
 
 def _series_by_k(chapter: Chapter, title: str) -> list[LineChart]:
@@ -112,6 +114,5 @@ def _learner_row(result: Result, baseline: Result | None) -> dict[str, str]:
     accuracy = percent(result.answers.hits.mean())
     row = {"Pipeline": result.name, "Accuracy": accuracy, "Features": f"{result.projection.dim:,}"}
     if baseline:
-        row["Seconds"] = f"{result.seconds['learning']:.1f}"
-        row |= {name: cell for name, cell in cells(compare(baseline, result)).items() if not name.endswith(" p")}
+        row |= cells(compare(baseline, result))
     return row

@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from metricknn.report.text import element, printable
 
+FEW_ROWS = 5
+"""How many candidates or examples a reader meets at first."""
 _LONGEST_UNBROKEN = 20
 
 
@@ -16,13 +18,21 @@ class Table:
     Attributes:
         rows: One mapping from column name to cell for each row. A column that no row fills is left out.
         note: How to read it.
-        detail: Whether it is for look-up: folded in a page, and in a terminal only on request.
+        detail: Whether it is for look-up, as timings and secondary scores are. A page folds it, and a terminal prints
+            it only on request.
+        first: If given, a page shows so many rows and folds the rest, and only that rest is for look-up.
     """
 
     title: str
     rows: Sequence[dict[str, str]]
     note: str = ""
     detail: bool = False
+    first: int | None = None
+
+    @property
+    def brief(self) -> "Table":
+        """The table without what is for look-up."""
+        return replace(self, rows=self.rows[: self.first or 0]) if self.detail else self
 
     @property
     def columns(self) -> list[str]:
@@ -49,14 +59,23 @@ class Table:
             parts = [element(tag, cell, kind or _kind_of_text(cell)) for cell, kind in zip(cells, kinds, strict=True)]
             return f"<tr>{''.join(parts)}</tr>"
 
-        head = line("th", self.columns)
-        body = "\n".join(line("td", cells) for cells in self.cells)
-        table = f'<div class="table"><table><thead>{head}</thead><tbody>{body}</tbody></table></div>'
+        def grid(rows: list[list[str]]) -> str:
+            head = line("th", self.columns)
+            body = "\n".join(line("td", cells) for cells in rows)
+            return f'<div class="table"><table><thead>{head}</thead><tbody>{body}</tbody></table></div>'
+
+        shown = self.cells[: self.first]
+        rest = self.cells[len(shown) :]
+        table = grid(shown)
+        if rest:
+            table += _folded(f"{len(rest):,} more", grid(rest))
         if self.note:
             table += element("p", self.note, "note")
-        if self.detail:
-            return f"<details>{element('summary', self.title)}{table}</details>"
-        return element("h3", self.title) + table
+        return element("h3", self.title) + table if self.brief.rows else _folded(self.title, table)
+
+
+def _folded(title: str, html: str) -> str:
+    return f"<details>{element('summary', title)}{html}</details>"
 
 
 def _kind_of_text(cell: str) -> str:

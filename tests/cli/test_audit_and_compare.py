@@ -103,7 +103,7 @@ def test_compare_picks_on_training_rows_and_tests_on_one_split(embeddings, quick
 def test_compare_by_another_score(embeddings, score, title):
     output = run(f"compare poor.npz good.npz --score {score}").stdout
     assert "Best on the training rows is good.npz" in output
-    assert f"{title} of each embedding" in output
+    assert f"{title}, " in output
 
 
 @pytest.mark.parametrize(

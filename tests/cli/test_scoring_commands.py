@@ -1,5 +1,8 @@
 import csv
 import json
+import re
+import shutil
+from pathlib import Path
 
 import naive_evaluation as naive
 import numpy as np
@@ -30,13 +33,62 @@ def results(line):
     return json.loads(run(f"{line} --json -").stdout)["results"]
 
 
-def test_eval_shows_curve_headline_device_and_times():
-    output, expected = run("eval data.npz --per-class").stdout, mk.evaluate(*DATA, cv="loo")
-    for text in ("K=50", f"at K={expected.k},", f"{expected.test_accuracy:.2%}", "95% interval", "Choosing K", "Top-5"):
-        assert text in output
-    assert f"Device: {expected.device}" in output
+def test_eval_shows_the_verdict_and_one_table_and_the_rest_on_request():
+    expected = mk.evaluate(*DATA, cv="loo")
+    brief, verbose = run("eval data.npz").stdout, run("eval data.npz --verbose").stdout
+    assert brief.splitlines()[-1] == verbose.splitlines()[-1] == expected.verdict
+    assert len(brief.splitlines()) == 8
+    for text in ("K=50", f"K={expected.k} ", f"{100 * expected.validation_score:.2f}"):
+        assert text in brief
+    for text in ("Choosing K", "Macro-F1", f"Device: {expected.device}", expected.path, "[bold]"):
+        assert text in verbose
+        assert text not in brief
+
+
+def test_per_class_adds_its_table_alone():
+    output = run("eval data.npz --per-class").stdout
     assert "[bold]" in output
     assert "\x1b" not in output
+    assert "Device" not in output
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "learn lda data.npz",
+        "tune data.npz --method none --cv 2",
+        "compare data.npz same.npz",
+        "study distances data.npz",
+    ],
+)
+def test_no_command_shows_times_or_secondary_scores_unasked(line):
+    shutil.copy("data.npz", "same.npz")
+    assert not re.search("Seconds|Device|Path|F1|by K", run(line).stdout)
+
+
+@pytest.mark.parametrize("classes", [2, 5, 6])
+def test_top5_is_shown_only_where_it_can_fail(classes):
+    np.savez("some.npz", X=ROWS, y=np.arange(len(ROWS)) % classes)
+    assert ("Top-5" in run("eval some.npz -v").stdout) == (classes > 5)
+
+
+def test_prices_have_no_exponent(tmp_path):
+    np.savez("prices.npz", X=ROWS, y=4e6 + 1e6 * ROWS[:, 0])
+    shown = run("eval prices.npz --task regression --score rmse -v --plot p.svg").output
+    ticks = re.findall(r"<text[^>]*>([^<]*)", (tmp_path / "p.svg").read_text(encoding="utf-8"))
+    assert "4,000,000" in ticks
+    assert not re.search(r"\de[+-]?\d", " ".join([shown, *ticks]))
+
+
+def test_a_grid_is_printed_whole_and_a_leaderboard_to_five():
+    metrics = ("euclidean", "cosine", "manhattan")
+    flags = " ".join(f"--metric {name}" for name in metrics) + " --norm none --norm zscore --norm center"
+    assert len(re.findall(f"^(?:{'|'.join(metrics)})", run(f"eval data.npz {flags}").stdout, re.M)) == 9
+    tuning = f"tune data.npz {flags} --method none --cv 2 --json r.json"
+    brief, verbose = (run(line).stdout.split("Validation accuracy")[1] for line in (tuning, f"{tuning} -v"))
+    candidates = len(json.loads(Path("r.json").read_text())["leaderboard"])
+    assert f"and {candidates - 5} more, under --verbose" in brief
+    assert [len(re.findall(f"^(?:{'|'.join(metrics)})", text, re.M)) for text in (brief, verbose)] == [5, candidates]
 
 
 def test_eval_without_data_runs_on_digits():

@@ -56,6 +56,16 @@ def test_every_flag_is_explained(name):
     assert [option.name for option in options if not option.help] == []
 
 
+@pytest.mark.parametrize("name", main.list_commands(click.Context(main)))
+def test_a_repeated_flag_is_refused(name):
+    for option in main.get_command(None, name).params:
+        if isinstance(option, click.Option) and not option.multiple:
+            spellings = [*option.opts, *option.secondary_opts]
+            value = [] if option.is_flag else ["1"]
+            result = CliRunner().invoke(main, [name, spellings[0], *value, spellings[-1], *value])
+            assert (result.exit_code, "is given 2 times" in result.stderr) == (2, True), option.name
+
+
 def test_no_text_outside_the_command_line_names_a_flag():
     package = Path(mk.__file__).parent
     named = [

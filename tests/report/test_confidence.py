@@ -50,7 +50,7 @@ def test_the_worst_mistake_with_its_runner_up_and_neighbours(result, seen):
     assert (row["Test row"], row["Label"]) == (f"q{worst}", NAMES[TRUTH[worst]])
     assert row["Answer"] == f"{seen.labels[worst]} ({seen.confidence[worst]:.3f})"
     assert row["Runner-up"] == f"{sorted(NAMES)[second]} ({seen.probabilities[worst, second]:.3f})"
-    shown = re.findall(r"r(\d+)", row["Nearest training rows"])
+    shown = re.findall(r"r(\d+)", row["Nearest rows, by label"])
     assert sorted(map(int, shown)) == sorted(naive.ranked(ROWS, QUERIES)[worst][:5])
 
 

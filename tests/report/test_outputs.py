@@ -109,6 +109,14 @@ def test_the_page_records_how_it_was_made(page):
     assert "<script" not in html
 
 
+def test_a_page_opens_with_five_candidates_and_folds_the_rest():
+    data = naive.split()
+    grid = [mk.evaluate(*data, pca=pca, cv="loo") for pca in (1, 2, 3, 4) for _ in "ab"]
+    shown, folded, *_ = mk.Summary(grid)._repr_html_().split("<details>")
+    assert [part.count("<tr><td") for part in (shown, folded)] == [5, 3]
+    assert mk.Summary(grid).best.name in shown.split("<tr><td")[2]
+
+
 @pytest.mark.slow
 def test_the_page_in_a_browser_wide_and_narrow(summary, page):
     chromium = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
@@ -120,7 +128,10 @@ def test_the_page_in_a_browser_wide_and_narrow(summary, page):
         tab.on("request", lambda request: requests.append(request.url))
         tab.on("console", lambda message: complaints.append(message.text))
         tab.goto(page.as_uri())
-        tab.locator("summary").click()
+        assert tab.locator("table").first.is_visible()
+        assert not tab.get_by_text("Device:").is_visible()
+        for folded in tab.locator("summary").all():
+            folded.click()
         assert [url for url in requests if not url.startswith("data:")] == [page.as_uri()]
         assert complaints == []
         assert tab.title() == "<b>$title"

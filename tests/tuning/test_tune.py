@@ -41,7 +41,7 @@ def tuning():
 def test_it_finds_the_learner_that_helps_and_says_so(tuning):
     assert tuning.winner.projection.method in ("whiten", "lda")
     assert tuning.winner.test_accuracy > tuning.baseline.test_accuracy + 0.2
-    assert "is better than plain Euclidean" in tuning.verdict
+    assert "is better than the baseline" in tuning.verdict
     assert (tuning.model.predict(DATA[2]) == DATA[3]).mean() == tuning.winner.test_accuracy
     assert tuning.baseline.test_accuracy == mk.evaluate(*DATA, k=tuning.baseline.k).test_accuracy
     assert tuning.probe.test.hits.mean() > 0.85

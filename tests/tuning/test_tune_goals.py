@@ -37,7 +37,7 @@ def test_numbers():
     tuning = mk.tune(*data, task="regression", **FIXED)
     assert tuning.winner.name.startswith("euclidean, norm zscore")
     assert tuning.winner.test_score == pytest.approx(metrics.r2_score(truth, tuning.model.predict(queries)))
-    assert "is better than plain Euclidean" in tuning.verdict
+    assert "is better than the baseline" in tuning.verdict
     assert shown(tuning)["probe"]["test_score"] > 0.9
     folds = Units(len(values)).fold_numbers(Regression(values).strata, 5)
     predicted = np.empty(240)

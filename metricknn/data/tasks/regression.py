@@ -8,7 +8,7 @@ import numpy as np
 
 from metricknn.data.arrays import column_names, to_numpy
 from metricknn.data.labels import Labels
-from metricknn.data.names import match_columns
+from metricknn.data.names import match_columns, plain_number
 from metricknn.data.tasks.task import Task, Voters, check_length
 
 _MOST_BANDS = 10
@@ -83,7 +83,7 @@ class Regression(Task):
 
     @property
     def summary(self) -> str:
-        return f"numbers from {self.numbers.min():.4g} to {self.numbers.max():.4g}"
+        return f"numbers from {plain_number(self.numbers.min())} to {plain_number(self.numbers.max())}"
 
     @property
     def strata(self) -> np.ndarray:

@@ -11,9 +11,11 @@ from metricknn.auditing.record import SUSPECT
 from metricknn.data.csv_output import write_csv
 from metricknn.data.files import FilePath
 from metricknn.data.labels import as_text
+from metricknn.data.names import plain_number
 from metricknn.report import Chart, Section, Table
 from metricknn.report.charts import Bars, Line, LineChart
 from metricknn.report.comparisons import Scale
+from metricknn.report.table import FEW_ROWS
 from metricknn.report.text import counted, neighbors_text, percent, row_name
 
 _SHOWN = 10
@@ -109,15 +111,15 @@ def _wrong_labels(audit: Audit) -> Section:
             "Label": _label(audit, row),
             "Likelier": _suggestion(audit, row),
             "Suspicion": f"{audit.suspicion[row]:.3f}",
-            "Nearest rows": neighbors_text(
+            "Nearest rows, by label": neighbors_text(
                 (row_name(audit.training.ids, at), _label(audit, at)) for at in _evidence(audit, row)
             ),
         }
         for row in audit.suspects[:_FOLDED]
     ]
     note = f"Suspicion ranks the rows, and is no probability. From {SUSPECT} up, a label is called likely wrong."
-    tables = _listing("Likely wrong labels", rows, len(audit.suspects), note)
-    return Section("Wrong labels", sentences, tables, lambda: _label_charts(audit))
+    table = _listing("Likely wrong labels", rows, len(audit.suspects), note, _SHOWN)
+    return Section("Wrong labels", sentences, [table], lambda: _label_charts(audit))
 
 
 def _label_charts(audit: Audit) -> list[Chart]:
@@ -140,7 +142,7 @@ def _copies(audit: Audit) -> Section:
             "Label": _label(audit, row),
             "Copy": row_name(audit.training.ids, copy),
             "Its label": _label(audit, copy),
-            "Distance": f"{distance:.3g}",
+            "Distance": plain_number(distance),
         }
         for (row, copy), distance in zip(audit.duplicates[:_FOLDED], audit.duplicate_distances, strict=False)
     ]
@@ -149,20 +151,24 @@ def _copies(audit: Audit) -> Section:
         "Distance from each row to its nearest other", "rows, the nearest first", "distance", [line], log_x=True
     )
     note = "Pairs with clashing labels come first. A distance of 0 is an exact copy."
-    return Section("Copies", (), _listing("Copies among the rows", rows, len(audit.duplicates), note), lambda: [chart])
+    return Section(
+        "Copies", (), [_listing("Copies among the rows", rows, len(audit.duplicates), note)], lambda: [chart]
+    )
 
 
 def _leaks(audit: Audit) -> Section:
     truth = audit.scored.task.values
+    nearest = np.sort(np.unique(audit.leaks[:, 0], return_index=True)[1])
+    listed = nearest[:_FOLDED]
     rows = [
         {
             "Test row": row_name(audit.query_ids, query),
             "Label": as_text(truth[query]),
             "Training row": row_name(audit.training.ids, row),
             "Its label": _label(audit, row),
-            "Distance": f"{distance:.3g}",
+            "Distance": plain_number(distance),
         }
-        for (query, row), distance in zip(audit.leaks[:_FOLDED], audit.leak_distances, strict=False)
+        for (query, row), distance in zip(audit.leaks[listed], audit.leak_distances[listed], strict=True)
     ]
     scores = {"All": audit.accuracy, "Without leaks": audit.accuracy_without_leaks}
     cells = [
@@ -170,14 +176,15 @@ def _leaks(audit: Audit) -> Section:
         for name, found in scores.items()
         if found
     ]
-    tables = _listing("Test rows that copy a training row", rows, len(audit.leaks))
-    return Section("Leaks", (), [*tables, Table(f"Accuracy at K={min(audit.k, len(audit.suspicion))}, %", cells)])
+    accuracy = Table(f"Accuracy at K={min(audit.k, len(audit.suspicion))}, %", cells, detail=True)
+    return Section("Leaks", (), [_listing("Test rows that copy a training row", rows, len(nearest)), accuracy])
 
 
 def _values(audit: Audit) -> Section:
     order = audit.values.argsort(kind="stable")
+    note = f"Value: what the row adds to the right class's share of the vote at K={audit.k}, in points."
 
-    def table(title: str, numbers: np.ndarray) -> Table:
+    def table(title: str, numbers: np.ndarray, first: int | None) -> Table:
         rows = [
             {
                 "Row": row_name(audit.training.ids, row),
@@ -186,23 +193,20 @@ def _values(audit: Audit) -> Section:
             }
             for row in numbers[:_SHOWN]
         ]
-        return Table(f"{title}, in points of the right class's share of the vote at K={audit.k}", rows)
+        return Table(title, rows, note, detail=True, first=first)
 
     line = _by_rank("k-NN Shapley value", 100 * audit.values[order])
     chart = LineChart("Value of each row", "rows, the most harmful first", "points", [line], log_x=True)
     sentence = f"Rows that do more harm than good: {np.count_nonzero(audit.values < 0):,}."
-    tables = [table("Least valuable rows", order), table("Most valuable rows", order[::-1])]
+    tables = [table("Least valuable rows", order, FEW_ROWS), table("Most valuable rows", order[::-1], None)]
     return Section("Each row's value", [sentence], tables, lambda: [chart])
 
 
-def _listing(title: str, rows: list[dict[str, str]], total: int, note: str = "") -> list[Table]:
+def _listing(title: str, rows: list[dict[str, str]], total: int, note: str = "", first: int = FEW_ROWS) -> Table:
     """The first rows, and the next ones folded away."""
-    if total <= _SHOWN:
-        return [Table(title, rows, note)]
-    return [
-        Table(f"{title}: the first {_SHOWN} of {total:,}", rows[:_SHOWN], note),
-        Table(f"Numbers {_SHOWN + 1} to {len(rows)}", rows[_SHOWN:], detail=True),
-    ]
+    if total > len(rows):
+        note += f" Only {len(rows)} of {total:,} are listed; the JSON has all."
+    return Table(title, rows, note.strip(), detail=True, first=first)
 
 
 def _by_rank(name: str, values: np.ndarray) -> Line:

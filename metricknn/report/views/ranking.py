@@ -4,10 +4,8 @@ from typing import Any
 
 from metricknn.evaluation.ranking import Ranking
 from metricknn.evaluation.sample import DistanceSample
-from metricknn.report import Chart, Section, Table, comparisons, result_charts, result_tables as tables
-from metricknn.report.comparisons import Scale
-from metricknn.report.text import heading
-from metricknn.report.views.result import entry
+from metricknn.report import Chart, Section, comparisons, result_charts
+from metricknn.report.views.result import entry, scores
 
 _FEWEST_MAPPED_ROWS = 4
 
@@ -20,35 +18,16 @@ def verdict(ranking: Ranking) -> str:
 def sections(ranking: Ranking) -> list[Section]:
     results = {name: ranking.results[name] for name in ranking.order}
     best = results[ranking.best]
-    scale = Scale.of(best.score)
-    rows = [
-        {
-            "Embedding": name,
-            "Features": f"{result.training.shape[1]:,}",
-            "Pipeline": result.name,
-            "K": str(result.k),
-            "Validation": scale.figure(result.validation_score),
-            "Test (95% interval)": scale.interval(best.goal.estimate(result.answers)),
-        }
-        for name, result in results.items()
-    ]
-    gains = [{"Over": name, **comparisons.cells(found)} for name, found in ranking.comparisons.items()]
-    scores = [
-        Table(f"{heading(best.goal.title)} of each embedding, {scale.label}", rows),
-        Table(f"The gain of {ranking.best}, in {scale.gains}", gains, tables.note_on_many(len(gains))),
-        tables.other_scores(results),
-        tables.retrieval(results),
-    ]
+    named = {
+        f"{name} ({result.training.shape[1]:,} features), {result.name}": result for name, result in results.items()
+    }
 
     def maps() -> list[Chart]:
         if best.task != "classification" or len(best.scored) < _FEWEST_MAPPED_ROWS:
             return []
         return [result_charts.tsne_map(name, DistanceSample(result), best) for name, result in results.items()]
 
-    return [
-        Section("Scores", (), scores, lambda: result_charts.curves(results, best)),
-        Section("Maps", make_charts=maps),
-    ]
+    return [scores(named, best), Section("Maps", make_charts=maps)]
 
 
 def record(ranking: Ranking) -> dict[str, Any]:

@@ -1,11 +1,14 @@
 """What is shown of a `Result`."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from metricknn.evaluation import Result
-from metricknn.report import Section, Table, confidence, result_charts, result_tables as tables
+from metricknn.evaluation.summary import validation_merit
+from metricknn.report import Section, confidence, result_charts, result_tables as tables
 from metricknn.report.comparisons import Scale
+from metricknn.report.table import FEW_ROWS
 
 
 def verdict(result: Result) -> str:
@@ -29,35 +32,36 @@ def _verdict_at_k(result: Result) -> str:
 
 
 def sections(result: Result) -> list[Section]:
-    return evidence([result], result)
+    return evidence({result.name: result}, result, result)
 
 
 def record(result: Result) -> dict[str, Any]:
     return {"verdict": result.verdict, "results": [entry(result)]}
 
 
-def evidence(results: Sequence[Result], best: Result, headline: Table | None = None) -> list[Section]:
-    """All that there is to show of some results. The first is the baseline, and ``best`` is looked at closely.
+def evidence(results: tables.Named, baseline: Result, best: Result) -> list[Section]:
+    """All that there is to show of some results. The others are tested against the first."""
+    return [scores(results, best), *_SECTIONS_BY_TASK[best.task](baseline, best)]
 
-    ``headline`` takes the place of the tables of headlines and gains.
-    """
-    baseline = results[0]
-    named = tables.by_name(results)
-    headlines = [headline] if headline else [tables.headlines(named), tables.gains(named, baseline)]
-    scores = [tables.by_k(named), *headlines, tables.other_scores(named), tables.retrieval(named)]
-    shown = [Section("Scores", best.projection.notes, scores, lambda: result_charts.curves(named, best))]
-    shown += _SECTIONS_BY_TASK[best.task](baseline, best)
-    devices = "; ".join(dict.fromkeys(result.device for result in results))
-    paths = "; ".join(dict.fromkeys(result.path for result in results))
-    return [*shown, Section("Device and time", [f"Device: {devices}", f"Path: {paths}"], [tables.times(named)])]
+
+def scores(results: tables.Named, best: Result) -> Section:
+    """The one table that supports a verdict, and then those for look-up. Its first result stays first."""
+    reference = tables.first(results)
+    order = sorted(results, key=lambda name: (results[name] is not reference, -validation_merit(results[name])))
+    ranked = {name: results[name] for name in order}
+    shown = [tables.choice_of_k(best)]
+    if len(results) > 1:
+        shown = [replace(tables.headlines(ranked, reference), first=FEW_ROWS), tables.by_k(ranked, detail=bool(best.k))]
+    shown += [tables.retrieval(ranked), tables.other_scores(ranked), tables.times(ranked)]
+    return Section("Scores", best.projection.notes, shown, lambda: result_charts.curves(results, best))
 
 
 def _of_classes(baseline: Result, best: Result) -> Iterator[Section]:
-    yield Section("Distances and maps", make_charts=lambda: result_charts.geometry(baseline, best))
     if best.outcome:
         yield Section("Classes", (), [tables.per_class(best)], lambda: result_charts.confusions(best))
     if best.outcome and best.rows_name == "test":
         yield confidence.section(best)
+    yield Section("Distances and maps", make_charts=lambda: result_charts.geometry(baseline, best))
 
 
 def _of_numbers(baseline: Result, best: Result) -> Iterator[Section]:
@@ -75,7 +79,7 @@ _SECTIONS_BY_TASK = {"classification": _of_classes, "regression": _of_numbers, "
 
 def entry(result: Result) -> dict[str, Any]:
     """An item of the JSON's ``results``."""
-    scores = {**result.scores, "top5": result.top5, **result.retrieval}
+    estimates = {**result.scores, "top5": result.top5, **result.retrieval}
     validation = result.validation
     return {
         "metric": result.metric.name,
@@ -99,7 +103,7 @@ def entry(result: Result) -> dict[str, Any]:
         "score": result.score,
         "curve": result.curve.tolist(),
         "validation": validation and {"name": validation.name, "curve": validation.curve.tolist()},
-        "scores": {name: estimate._asdict() for name, estimate in scores.items() if estimate},
+        "scores": {name: estimate._asdict() for name, estimate in estimates.items() if estimate},
         "per_class": result.per_class,
         "device": result.device,
         "path": result.path,

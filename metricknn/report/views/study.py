@@ -32,9 +32,9 @@ def record(study: Study) -> dict[str, Any]:
 
 
 def section(chapter: Chapter) -> Section:
-    """The study's own tables and charts, and last the table of its claims."""
+    """The table of a study's claims, and then its own tables and charts."""
     layout = getattr(study_layouts, chapter.name if chapter.results else "skipped")
     tables, make_charts = layout(chapter)
     rows = [{"Finding": claim.statement, "Measured": claim.evidence, "Here": claim.status} for claim in chapter.claims]
     claims = Table("The papers' findings", rows, "Differences are in points of test accuracy, with 95% intervals.")
-    return Section(chapter.title, chapter.notes, [*tables, claims], make_charts)
+    return Section(chapter.title, chapter.notes, [claims, *tables], make_charts)

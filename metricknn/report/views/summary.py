@@ -4,6 +4,7 @@ from typing import Any
 
 from metricknn.evaluation import Summary, compare
 from metricknn.report import Section, comparisons
+from metricknn.report.result_tables import by_name
 from metricknn.report.views.result import entry, evidence
 
 
@@ -15,7 +16,7 @@ def verdict(summary: Summary) -> str:
         return best.verdict
     if not learned and best.validation is None:
         return "Nothing was validated, so no pipeline is preferred; let `cv` choose, without `k`, to get one."
-    text = best.verdict if learned else f"Best on the training rows: {best.verdict}"
+    text = best.verdict if learned else f"Best on the training rows is {best.verdict}"
     if best is not baseline and best.outcome and baseline.outcome:
         comparison = compare(baseline, best)
         text += " " + comparisons.sentence(comparison, "It", f"the baseline ({baseline.name})")
@@ -25,7 +26,7 @@ def verdict(summary: Summary) -> str:
 
 
 def sections(summary: Summary) -> list[Section]:
-    return evidence(summary.results, summary.best)
+    return evidence(by_name(summary.results), summary.results[0], summary.best)
 
 
 def record(summary: Summary) -> dict[str, Any]:

@@ -3,48 +3,39 @@
 from dataclasses import replace
 from typing import Any
 
-from metricknn.evaluation import Result, Summary, compare
+from metricknn.data.names import plain_number
+from metricknn.evaluation import Summary, compare
 from metricknn.report import Section, Table, comparisons
 from metricknn.report.comparisons import Scale
-from metricknn.report.result_charts import validation_by_k
-from metricknn.report.result_tables import by_name
-from metricknn.report.text import heading
+from metricknn.report.result_tables import Named, headlines
+from metricknn.report.table import FEW_ROWS
 from metricknn.report.views.result import evidence
-from metricknn.scoring import Outcome, paired
+from metricknn.scoring import paired
 from metricknn.tuning import Tuning
 
 
 def verdict(tuning: Tuning) -> str:
     text = f"The winner is {tuning.winner.verdict}"
     if tuning.winner is tuning.baseline:
-        text += " Nothing validated clearly better than plain Euclidean k-NN."
+        text += " Nothing validated clearly better than this baseline."
     elif tuning.winner.outcome:
-        text += " " + comparisons.sentence(compare(tuning.baseline, tuning.winner), "It", "plain Euclidean k-NN")
+        comparison = compare(tuning.baseline, tuning.winner)
+        text += " " + comparisons.sentence(comparison, "It", f"the baseline ({tuning.baseline.name})")
     return text
 
 
 def sections(tuning: Tuning) -> list[Section]:
     winner = tuning.winner
-    sentences = [*tuning.notes, f"Tuned in {tuning.seconds:.0f} s."]
-    if winner.vote.name == "softmax":
-        sentences.append(f"The winner's softmax vote has a temperature of {winner.vote.temperature:g}.")
-    sentences += _runner_up(tuning)
-    unscored = []
-    for row in tuning.leaderboard:
-        if row.status.startswith("failed"):
-            sentences.append(f"{row.candidate.name} {row.status}.")
-        if not row.rows:
-            unscored.append({"Pipeline": row.candidate.name, "Reason": row.status.partition(":")[0]})
-    tables = [_leaderboard(tuning), Table("Candidates without a score", unscored, detail=True)]
-    leaderboard = Section("Leaderboard", sentences, tables)
-    results = _results(tuning)
-    if winner.outcome is None:
-        return [replace(leaderboard, make_charts=lambda: [validation_by_k(by_name(results))])]
-    return [leaderboard, *evidence(results, winner, _test_table(tuning))]
+    results = {winner.name: winner}
+    if winner is not tuning.baseline:
+        results[f"baseline: {tuning.baseline.name}"] = tuning.baseline
+    scores, *others = evidence(results, tuning.baseline, winner)
+    scores = replace(scores, tables=[_headlines(tuning, results), *scores.tables[1:]])
+    return [scores, _candidates(tuning), *(others if winner.outcome else ())]
 
 
 def record(tuning: Tuning) -> dict[str, Any]:
-    summary = Summary(_results(tuning)).record()
+    summary = Summary(list(dict.fromkeys([tuning.baseline, tuning.winner]))).record()
     rows = []
     for row in tuning.leaderboard:
         figures = row._asdict()
@@ -77,69 +68,43 @@ def record(tuning: Tuning) -> dict[str, Any]:
     }
 
 
-def _results(tuning: Tuning) -> list[Result]:
-    return [tuning.winner] if tuning.winner is tuning.baseline else [tuning.baseline, tuning.winner]
-
-
-def _runner_up(tuning: Tuning) -> list[str]:
-    """The next line of the leaderboard, if it was scored."""
-    scale = Scale(tuning.winner.goal.unit)
-    return [
-        f"The runner-up is {row.candidate.name} ({row.vote} vote, K={row.k}): "
-        f"{scale.figure(row.gap, '+')} {scale.gains} against the winner on {row.rows:,} training rows."
-        for row in tuning.leaderboard[1:2]
-        if row.gap is not None
-    ]
-
-
-def _leaderboard(tuning: Tuning) -> Table:
-    score = tuning.winner.goal
+def _headlines(tuning: Tuning, results: Named) -> Table:
+    """The winner, the baseline and the linear probe."""
+    winner = tuning.winner
+    table = headlines(results, winner)
+    if tuning.probe is None:
+        return table
+    score = winner.goal
     scale = Scale(score.unit)
-    rows = [
-        {
-            "Pipeline": row.candidate.name,
-            "Vote": str(row.vote),
-            "K": str(row.k),
-            "Score": scale.figure(row.validation),
-            "Gap": scale.figure(row.gap, "+"),
-            "Rows": f"{row.rows:,}",
-            "Status": row.status.partition(":")[0],
-        }
-        for row in tuning.leaderboard
-        if row.validation is not None and row.gap is not None
-    ]
-    if tuning.probe:
-        outcome = tuning.probe.validation
-        figures = {"Score": scale.figure(score.value(outcome)), "Rows": f"{len(outcome.truth):,}"}
-        rows.append({"Pipeline": "linear probe", **figures, "Status": "reference"})
+    row = {"Pipeline": "linear probe", "Validation": scale.figure(score.value(tuning.probe.validation))}
+    if outcome := tuning.probe.test:
+        row["Test"] = scale.figure(score.value(outcome))
+        row |= comparisons.cells(paired(score, winner.answers, outcome))
+    return replace(table, rows=[*table.rows, row])
+
+
+def _candidates(tuning: Tuning) -> Section:
+    winner = tuning.winner
+    scale = Scale(winner.goal.unit)
+    sentences = list(tuning.notes)
+    rows = []
+    for row in tuning.leaderboard:
+        if row.status.startswith("failed"):
+            sentences.append(f"{row.candidate.name} {row.status}.")
+        cells = {"Pipeline": row.candidate.name}
+        if row.validation is not None and row.gap is not None:
+            gap = scale.figure(row.gap, "+") if row.gap else "0"
+            cells |= {"Vote": str(row.vote), "K": str(row.k), "Score": scale.figure(row.validation), "Gap": gap}
+        rows.append(cells | {"Status": row.status.partition(":")[0]})
     note = (
-        f"Gap: {scale.gains} gained on the winner, on the same rows. "
-        "The best wins, unless plain Euclidean k-NN is within one standard error of it."
+        f"Gap: the gain over the winner on the rows that both predicted, in {scale.gains}. "
+        "The best wins, unless the baseline is within one standard error of it."
     )
     outscored = any(row.status == "finished" and (row.gap or 0) > 0 for row in tuning.leaderboard)
-    if outscored and tuning.winner is not tuning.baseline:
+    if outscored and winner is not tuning.baseline:
         note += " On so few rows, log loss picks among those within one standard error of the best."
-    return Table(f"Validation {score.title} on the training rows, {scale.label}", rows, note)
-
-
-def _test_table(tuning: Tuning) -> Table:
-    """The winner against plain Euclidean k-NN and the probe."""
-    winner = tuning.winner
-    score = winner.goal.by_k
-    scale = Scale(score.unit)
-
-    def row(name: str, outcome: Outcome, k: int | None = None) -> dict[str, str]:
-        interval = scale.interval(score.estimate(outcome))
-        cells = {"Pipeline": name, "K": str(k or ""), "Test (95% interval)": interval}
-        if outcome is not winner.outcome:
-            comparison = paired(score, outcome, winner.answers)
-            cells["Winner's gain"] = scale.interval(comparison.gain, "+")
-            cells[heading(f"{comparison.test} p")] = comparisons.p_text(comparison)
-        return cells
-
-    rows = [row(winner.name, winner.answers, winner.k)]
-    if tuning.baseline is not winner:
-        rows.append(row("plain Euclidean", tuning.baseline.answers, tuning.baseline.k))
-    if tuning.probe and tuning.probe.test:
-        rows.append(row("linear probe", tuning.probe.test))
-    return Table(f"Headline {score.title}, {scale.label}", rows)
+    title = f"Validation {winner.goal.title} on the training rows, {scale.label}"
+    temperature = plain_number(winner.vote.temperature) if winner.vote.name == "softmax" else ""
+    facts = {"Candidates": str(len(rows)), "Seconds": f"{tuning.seconds:.0f}", "Winner's temperature": temperature}
+    tables = [Table(title, rows, note, detail=True, first=FEW_ROWS), Table("The search", [facts], detail=True)]
+    return Section("Leaderboard", sentences, tables)
