@@ -4,7 +4,9 @@ import shlex
 import sys
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, nullcontext
+from functools import cache
 from itertools import chain, islice
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -25,6 +27,18 @@ class ModelCommand(CheckedCommand):
     """A command that writes a changed model, which may take the old one's place once it is whole."""
 
     replaceable = ("model_path",)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        """Commands that change one file take turns, so that each starts from what the one before has left."""
+        from metricknn.data.files import check_outputs
+        from metricknn.data.locks import locked
+
+        model, output = (Path(ctx.params[name]) for name in ("model_path", "output"))
+        if model.is_file() and model.resolve() == output.resolve():
+            check_outputs([output])
+            tell_once = cache(lambda: tell(f"Waiting for another command that is changing {model}"))
+            ctx.with_resource(locked(model, tell_once))
+        return super().invoke(ctx)
 
 
 def _check_model_name(context: click.Context, parameter: click.Parameter, value: str) -> str:

@@ -3,11 +3,23 @@
 import os
 import secrets
 import shutil
+import signal
+import threading
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
+from typing import Any
+from weakref import WeakSet
+
+from metricknn.data.locks import lock_path, locked
 
 FilePath = str | os.PathLike[str]
+
+OPEN_MAPS: WeakSet[Any] = WeakSet()
+"""Rows that map a file. Each has a method ``release(path)``, which lets go of the file if it is that one."""
+
+_DRAFTS: set[Path] = set()
+_ENDINGS = [number for number in signal.Signals if number.name in ("SIGTERM", "SIGHUP")]
 
 
 def check_outputs(outputs: Iterable[FilePath], inputs: Iterable[FilePath] = ()) -> None:
@@ -39,22 +51,58 @@ def atomic_output(path: FilePath) -> Iterator[Path]:
         with draft.open("rb+") as written:
             os.fsync(written.fileno())
         if target.exists():
-            shutil.copymode(target, draft)
-        draft.replace(target)
+            _copy_access(target, draft)
+        with locked(target) if lock_path(target).exists() else nullcontext():
+            try:
+                draft.replace(target)
+            except PermissionError:  # Windows replaces no file that is mapped
+                for rows in list(OPEN_MAPS):
+                    rows.release(target)
+                draft.replace(target)
+
+
+def _copy_access(target: Path, draft: Path) -> None:
+    """Give the draft the target's owners, mode and access list. If it cannot have that group, no group may read it."""
+    old = target.stat()
+    with suppress(OSError, AttributeError):  # Windows has no owners of this kind
+        os.chown(draft, -1, old.st_gid)
+        os.chown(draft, old.st_uid, -1)
+    if draft.stat().st_gid == old.st_gid:
+        shutil.copystat(target, draft)
+        draft.touch()
+    else:
+        draft.chmod(old.st_mode & 0o707)
 
 
 @contextmanager
 def _draft_beside(path: FilePath, target: Path) -> Iterator[Path]:
+    """An empty file that outlives neither the block nor a SIGTERM. If it is to replace one, only we can read it."""
     draft = target.with_name(f".metricknn-{secrets.token_hex(6)}{Path(path).suffix}")
+    can_handle = threading.current_thread() is threading.main_thread()
+    endings = [number for number in _ENDINGS if can_handle and signal.getsignal(number) is signal.SIG_DFL]
     try:
-        draft.touch(exist_ok=False)
+        for number in endings:
+            signal.signal(number, _end_without_drafts)
+        _DRAFTS.add(draft)
+        draft.touch(0o600 if target.exists() else 0o666, exist_ok=False)
         yield draft
     except OSError as error:
         reason = os.strerror(error.errno) if error.errno else error
-        raise ValueError(f"cannot write {path}: {reason}; free some space or choose another place") from error
+        remedy = "close what has it open" if isinstance(error, PermissionError) else "free some space"
+        raise ValueError(f"cannot write {path}: {reason}; {remedy}, or choose another place") from error
     finally:
         if draft.exists():
             draft.unlink()
+        _DRAFTS.discard(draft)
+        for number in endings:
+            signal.signal(number, signal.SIG_DFL)
+
+
+def _end_without_drafts(number: int, _: object) -> None:
+    for draft in list(_DRAFTS):
+        draft.unlink(missing_ok=True)
+    signal.signal(number, signal.SIG_DFL)
+    signal.raise_signal(number)
 
 
 def _is_stream(path: FilePath) -> bool:

@@ -213,6 +213,6 @@ def _finite(value: Array, name: str, step: int, per_epoch: int) -> float:
 def _device(backend: str) -> jax.Device:
     device = jax.devices("cpu" if backend == "cpu" else None)[0]
     if backend == "cuda" and device.platform != "gpu":
-        message = "JAX finds no GPU, so training runs on the CPU; metricknn[cuda12] and [cuda13] bring JAX's GPU build"
+        message = 'JAX finds no GPU, so training runs on the CPU; pip install "jax[cuda13]", or "jax[cuda12]"'
         warnings.warn(message, stacklevel=2)
     return device

@@ -1,6 +1,9 @@
 import csv
 import errno
 import os
+import signal
+import subprocess
+import sys
 
 import pytest
 
@@ -70,3 +73,53 @@ def test_formulas_stay_text_and_all_else_stays_as_it_is(earlier):
             *([f"'{cell}", "-0.5"] for cell in formulas),
             *([cell, "-0.5"] for cell in others),
         ]
+
+
+@pytest.mark.parametrize("mode", [0o600, 0o640, 0o666])
+def test_a_draft_is_never_more_readable_than_the_file_it_replaces(mode, earlier):
+    earlier.chmod(mode)
+    os.utime(earlier, (0, 0))
+    with atomic_output(earlier) as draft:
+        assert draft.stat().st_mode & 0o777 == 0o600
+    assert earlier.stat().st_mode & 0o777 == mode
+    assert earlier.stat().st_mtime > 0
+
+
+def test_a_new_file_has_the_usual_mode(earlier):
+    write_csv(earlier.with_name("new.csv"), ["a"], [])
+    assert earlier.with_name("new.csv").stat().st_mode == earlier.stat().st_mode
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a file to any group")
+@pytest.mark.parametrize("allowed", [True, False])
+def test_no_other_group_gains_access(allowed, earlier, monkeypatch):
+    def refuse(*_):
+        raise PermissionError
+
+    os.chown(earlier, 12, 34)
+    earlier.chmod(0o640)
+    if not allowed:
+        monkeypatch.setattr(os, "chown", refuse)
+    write_csv(earlier, ["a"], [])
+    now = earlier.stat()
+    assert (now.st_uid, now.st_gid, now.st_mode & 0o777) == ((12, 34, 0o640) if allowed else (0, os.getegid(), 0o600))
+
+
+@pytest.mark.parametrize("name", ["SIGTERM", "SIGHUP", "SIGINT"])
+def test_a_signal_leaves_no_draft(name, earlier):
+    script = (
+        "import signal; from metricknn.data.files import atomic_output\n"
+        "signal.signal(signal.SIGHUP, signal.SIG_DFL), signal.signal(signal.SIGINT, signal.default_int_handler)\n"
+        f"with atomic_output('out.csv'), atomic_output('new.csv'): signal.raise_signal(signal.{name})"
+    )
+    ended = subprocess.run([sys.executable, "-c", script], cwd=earlier.parent, capture_output=True)
+    assert ended.returncode == -signal.Signals[name]
+    assert (os.listdir(earlier.parent), earlier.read_text()) == (["out.csv"], "earlier")
+
+
+def test_a_programs_own_signal_handlers_stay(earlier):
+    before = signal.signal(signal.SIGTERM, print)
+    hangup = signal.getsignal(signal.SIGHUP)
+    with atomic_output(earlier):
+        assert signal.getsignal(signal.SIGTERM) is print
+    assert (signal.signal(signal.SIGTERM, before), signal.getsignal(signal.SIGHUP)) == (print, hangup)

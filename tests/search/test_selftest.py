@@ -167,9 +167,9 @@ def test_a_card_that_fills_during_a_search_gives_way_to_the_cpu(break_kernel, ca
 @pytest.mark.parametrize(
     ("capability", "driver", "oldest", "message"),
     [
-        ((7, 0), (13, 0), (7, 5), r"CUDA 13 cannot compile for a card of compute capability 7\.0.*\[cuda12\]"),
-        ((8, 6), (12, 4), (7, 5), r"the driver is for CUDA 12.*\[cuda12\]"),
-        ((9, 0), (13, 0), None, r"NVRTC was not found.*\[cuda13\]"),
+        ((7, 0), (13, 0), (7, 5), r"CUDA 13 cannot compile for a card of compute capability 7\.0.*\[cu12\]"),
+        ((8, 6), (12, 4), (7, 5), r"the driver is for CUDA 12.*\[cu12\]"),
+        ((9, 0), (13, 0), None, r"NVRTC was not found.*\[cu13\]"),
     ],
 )
 def test_a_card_that_nothing_compiles_for_is_passed_over(capability, driver, oldest, message, break_kernel, rng):

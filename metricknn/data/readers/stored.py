@@ -3,11 +3,14 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from math import prod
+from pathlib import Path
+from tempfile import TemporaryFile
 from typing import Any
 
 import numpy as np
 
 from metricknn.data.cell_values import text_array
+from metricknn.data.files import OPEN_MAPS
 from metricknn.data.labels import as_text
 from metricknn.data.memory import budget
 from metricknn.data.readers.faults import reading
@@ -90,18 +93,31 @@ def plain_values(values: np.ndarray) -> np.ndarray:
     return values.astype(np.int64) if whole else values
 
 
-class Aligned(View):
-    """A memory map that starts at an odd place in its file. Blocks are copied, so that kernels can read them."""
+class FileMap(View):
+    """A memory map that hands out only copies. So they are aligned for the kernels, and it alone holds the file."""
+
+    source: np.memmap
+
+    def __init__(self, source: np.memmap) -> None:
+        super().__init__(source)
+        OPEN_MAPS.add(self)
 
     @property
-    def T(self) -> "Aligned":
-        return Aligned(self.source.T)  # type: ignore[attr-defined]
+    def T(self) -> "FileMap":
+        return FileMap(self.source.T)
 
     def __getitem__(self, index: slice | np.ndarray) -> np.ndarray:
-        return np.require(read(self.source, index), requirements="A")
+        return np.require(read(self.source, index), requirements="O")
+
+    def release(self, path: Path) -> None:
+        """If it maps this file, go on with a nameless copy of the rows, so that the file can be replaced."""
+        if self.source.filename and Path(self.source.filename).resolve() == path:
+            with TemporaryFile(dir=path.parent) as file:
+                self.source.tofile(file)
+                vars(self)["source"] = np.memmap(file, self.source.dtype, "r", shape=self.source.shape)
 
 
 def map_file(file: Any, offset: int, shape: tuple[int, ...], dtype: np.dtype, fortran: bool = False) -> Any:
-    """The array whose bytes start at ``offset`` in a path or an open file, left on disk."""
+    """The array whose bytes start at ``offset`` in a path or in an open archive, left on disk."""
     mapped = np.memmap(file, dtype, "r", offset, shape, "F" if fortran else "C")
-    return mapped if mapped.flags.aligned else Aligned(mapped)
+    return mapped if mapped.flags.aligned and isinstance(file, Path) else FileMap(mapped)

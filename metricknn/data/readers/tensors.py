@@ -53,7 +53,7 @@ def open_torch(path: Path, options: ReadOptions) -> dict[str, Stored]:
     """A tensor, a dictionary of tensors, or a tuple of features and labels. No code in the file is run."""
     torch = import_extra("torch", "torch", f"reading {path.name}")
     if torch.__version__ < "2.6":
-        raise ValueError("before 2.6, torch can be made to run code that a file holds; pip install 'torch>=2.6'")
+        raise ValueError('before 2.6, torch can be made to run code that a file holds; pip install "torch>=2.6"')
     options.require_room(path.stat().st_size, path.name)
     with reading(path):
         try:

@@ -22,7 +22,7 @@ class Obstacle(NamedTuple):
 def obstacle() -> Obstacle | None:
     """Why no GPU can be used, or None if one can, or the simulator."""
     if find_spec("numba_cuda") is None:
-        return Obstacle("numba-cuda is not installed (pip install 'metricknn[cuda13]', or cuda12 before the T4)")
+        return Obstacle('numba-cuda is not installed (pip install "numba-cuda[cu13]" "numpy<2.5"; cu12 before the T4)')
     if SIMULATED:
         return None
     try:
@@ -35,8 +35,8 @@ def obstacle() -> Obstacle | None:
     except Exception as error:  # a driver can fail in any way, and none of them should stop a search on the CPU
         return Obstacle(f"CUDA failed to start ({' '.join(str(error).split())})", has_card=True)
     if reason := _compiler_obstacle(capability, driver):
-        extra = "cuda13" if capability >= _OLDEST_FOR_CUDA_13 and driver >= (13, 0) else "cuda12"
-        advice = f"install 'metricknn[{extra}]' in an environment that has no other version of CUDA"
+        extra = "cu13" if capability >= _OLDEST_FOR_CUDA_13 and driver >= (13, 0) else "cu12"
+        advice = f'pip install "numba-cuda[{extra}]" in an environment that has no other version of CUDA'
         return Obstacle(f"{reason} ({advice})", has_card=True)
     return None
 
