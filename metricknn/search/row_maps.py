@@ -32,7 +32,7 @@ class UnitNorm:
         return scaled
 
     def sparse(self, rows: SparseMatrix) -> SparseMatrix:
-        """The same for sparse rows, which stay sparse."""
+        """Divide sparse rows by their norms. They stay sparse."""
         scaled = sparse_rows.prepared(rows, unit_rows(float(self.p)))
         self._check(scaled.data)
         return scaled

@@ -30,7 +30,7 @@ class Searcher(ABC):
     """
 
     shape: tuple[int, ...]
-    """The references, and their features."""
+    """The number of references, and of their features."""
     metric: Metric
     engine: Engine
     _log: Log
@@ -194,14 +194,14 @@ class Searcher(ABC):
 
         advance(0)
         for slab in self.slabs(queries, request, advance):
-            is_short = np.isinf(slab.distances_at(request.k - 1))
+            is_short = np.isinf(slab.ends[:, 1])
             if is_short.any():
                 raise self.metric.too_few_neighbors(slab.span.start + int(is_short.argmax()), request.k)
             yield slab
 
 
 def for_reducers(request: Request, reducers: Sequence[Reducer]) -> Request:
-    """The request with no less than the reducers say that they need, and with leave to give no more."""
+    """The request, changed to what the reducers say that they need. One that says nothing needs what was asked."""
     counters = [reducer for reducer in reducers if isinstance(reducer, VoteCounter)]
     if any(counter.sizes != (len(request.reference_groups), len(request.query_groups)) for counter in counters):
         raise ValueError("a vote needs one label for each reference and one class code for each query")

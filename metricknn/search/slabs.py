@@ -31,6 +31,11 @@ class Neighbors(NamedTuple):
         self.distances[queries], self.indices[queries] = lists
 
 
+def first_neighbors(neighbors: Neighbors, k: int) -> Neighbors:
+    """Each query's first k neighbours."""
+    return Neighbors(neighbors.distances[:, :k], neighbors.indices[:, :k])
+
+
 class Request(NamedTuple):
     """One search. Groups are codes, and a query never meets a reference of its own group."""
 
@@ -42,7 +47,7 @@ class Request(NamedTuple):
     ceilings: np.ndarray
     """For each query, a distance beyond which references may be left out."""
     curve: Curve | None = None
-    """Leave to give less than ``exact_ranks``, which a shard may take or ignore."""
+    """If given, a shard may keep to this in place of ``exact_ranks``. One that ignores it gives exact lists."""
     widths: np.ndarray | None = None
     """If given, a route may lower each query's entry from the tolerance to the width of its widest interval."""
 
@@ -59,8 +64,8 @@ class Request(NamedTuple):
     def of(self, queries: slice | np.ndarray) -> "Request":
         """This search for some of the queries."""
         curve = self.curve and self.curve._replace(truth=self.curve.truth[queries])
-        return self._replace(
-            query_groups=self.query_groups[queries], ceilings=self.ceilings[queries], curve=curve, widths=None
+        return Request(
+            self.k, self.exact_ranks, self.query_groups[queries], self.reference_groups, self.ceilings[queries], curve
         )
 
     def among(self, reference_groups: np.ndarray) -> "Request":
@@ -91,6 +96,11 @@ class Slab:
         """The neighbours as NumPy arrays, which are copied from a GPU only once."""
         return self.neighbors
 
-    def distances_at(self, rank: int) -> np.ndarray:
-        """Each query's distance at one rank, counted from 0."""
-        return self.on_host.distances[:, rank]
+    @property
+    def ends(self) -> np.ndarray:
+        """Each query's first and last distance, shaped (queries, 2), for which a GPU need not be waited for."""
+        return self.on_host.distances[:, [0, -1]]
+
+    def first(self, k: int) -> Neighbors:
+        """Each query's first k neighbours as NumPy arrays. No more are copied from a GPU."""
+        return first_neighbors(self.on_host, k)

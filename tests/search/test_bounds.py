@@ -11,7 +11,7 @@ from metricknn.search.cpu.device import cpu
 from metricknn.search.cpu.integers import BYTE_PRODUCTS
 from metricknn.search.cpu.packing import pack
 from metricknn.search.cpu.shard import CpuShard
-from metricknn.search.cpu.totals import Totals, tile_room
+from metricknn.search.cpu.totals import Totals, empty_tile
 from metricknn.search.precision import bounds, plan as plans, rounding
 from metricknn.search.precision.formats import Format
 from metricknn.search.shards.shard import Log, ReferenceSet
@@ -61,7 +61,7 @@ def escapes(format, name, p, kind, features, tighten=lambda errors, conversion: 
     prepared = shard.load(queries, slice(0, 12), "queries")
     plan, packed = shard.packed_in(format)
     asking = pack(prepared, plan, plan.queries, shard.workers)
-    totals = Totals(format, shard.distance, asking, packed).compute(slice(0, 12), slice(0, 40), tile_room(12, 40))
+    totals = Totals(format, shard.distance, asking, packed).compute(slice(0, 12), slice(0, 40), empty_tile(12, 40))
     tighten(asking.errors, plan.conversion)
     conversion, count = tighten(packed.errors, plan.conversion), 0
     with np.errstate(all="ignore"):
@@ -97,7 +97,7 @@ def shrunk(column, factor):
         (Format.WORDS, "kl", None, shrunk(bounds.LENGTH, 0.05)),
         (Format.WORDS, "inner-product", None, shrunk(bounds.LENGTH, 0.05)),
         (Format.WORDS, "inner-product", None, shrunk(bounds.NOISE, 0.01)),
-        (Format.WORDS, "jensen-shannon", None, lambda errors, conversion: conversion._replace(stretch=1.19)),
+        (Format.WORDS, "jensen-shannon", None, lambda errors, conversion: conversion._replace(high_ratio=1.19)),
         (Format.LEVELS, "manhattan", None, shrunk(bounds.RADIUS, 0.9)),
         (Format.LARGEST_LEVEL, "chebyshev", None, shrunk(bounds.RADIUS, 0.9)),
         (Format.GAPS, "chebyshev", None, shrunk(bounds.RADIUS, 0.5)),
@@ -112,7 +112,7 @@ def shrunk(column, factor):
             Format.LARGEST_GAP,
             "minkowski",
             40,
-            lambda errors, conversion: conversion._replace(stretch=conversion.stretch**0.9),
+            lambda errors, conversion: conversion._replace(high_ratio=conversion.high_ratio**0.9),
         ),
     ],
 )

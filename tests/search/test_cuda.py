@@ -48,7 +48,7 @@ def test_several_rounds_tiles_and_stages(monkeypatch, rng):
     check(references, references[[260, 7]] + 0.01, 5)
 
 
-def test_a_query_with_more_candidates_than_room_is_searched_again(monkeypatch, rng):
+def test_a_query_with_more_candidates_than_its_list_holds_is_searched_again(monkeypatch, rng):
     monkeypatch.setattr(slab, "_FIRST_ROUND", 128)
     monkeypatch.setattr(shard, "usual_capacity", lambda references, k, is_coarse: 130)
     references = rng.normal(size=(330, 2))
@@ -57,9 +57,9 @@ def test_a_query_with_more_candidates_than_room_is_searched_again(monkeypatch, r
 
 
 def test_long_lists_are_sorted_in_batches_and_long_ties_in_place(rng):
-    room = ordering._ENTRIES_PER_THREAD * current_card().block_threads(256)
-    references = rng.normal(size=(3 * room + 150, 2))
-    references[20 : room + 60] = references[0]
+    batch = ordering._ENTRIES_PER_THREAD * current_card().block_threads(256)
+    references = rng.normal(size=(3 * batch + 150, 2))
+    references[20 : batch + 60] = references[0]
     check(references, references[:1] + 0.5, len(references) - 5)
 
 

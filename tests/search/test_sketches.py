@@ -11,7 +11,7 @@ from metricknn.search.compiling.jit import cpu_kernel
 from metricknn.search.cpu import mixing, sketch_choice
 from metricknn.search.cpu.integers import BYTE_PRODUCTS
 from metricknn.search.cpu.sketched_sweep import SketchedSweep
-from metricknn.search.cpu.totals import Totals, tile_room
+from metricknn.search.cpu.totals import Totals, empty_tile
 from metricknn.search.distances.definitions import DISTANCES
 from metricknn.search.precision import bounds
 from metricknn.search.precision.sketch import Sketcher
@@ -71,7 +71,7 @@ def ruled_out(rows, sketcher):
     sweep, numbers = sweep_of(rows, sketcher)
     packed = sweep.packed.sketches
     span = slice(0, len(rows))
-    totals = Totals(BYTE_PRODUCTS, EUCLIDEAN, packed, packed).compute(span, span, tile_room(len(rows), len(rows)))
+    totals = Totals(BYTE_PRODUCTS, EUCLIDEAN, packed, packed).compute(span, span, empty_tile(len(rows), len(rows)))
     with np.errstate(all="ignore"):
         return sum(
             totals[i, j] > bounds.limit(true, packed.errors[i], packed.errors[j], sweep.sketch_plan.conversion)

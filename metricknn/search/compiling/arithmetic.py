@@ -9,7 +9,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, overload
 
-from metricknn.search.compiling.jit import Function, kernel_helper
+from metricknn.search.compiling.jit import Function, compile_as, kernel_helper
 
 _LONGEST_CHAIN = 1024
 _BINARY = types.float64(types.float64, types.float64)
@@ -68,13 +68,13 @@ def _reorderable_max(typing: Any, a: Any, b: Any) -> Any:
     return _BINARY, emit
 
 
-overload(add_in_any_order)(lambda total, value: lambda total, value: _reorderable_sum(total, value))
-overload(max_in_any_order)(lambda top, value: lambda top, value: _reorderable_max(top, value))
+compile_as(add_in_any_order, _reorderable_sum)
+compile_as(max_in_any_order, _reorderable_max)
 
 
 @kernel_helper
 def nearest_whole(x: float) -> float:
-    """For x within 2 ** 51 of zero. Unlike `round`, it stays a float, which SIMD lanes can do."""
+    """Round an x within 2 ** 51 of zero. Unlike `round`, the result stays a float, which SIMD lanes can do."""
     return (x + 1.5 * 2.0**52) - 1.5 * 2.0**52
 
 

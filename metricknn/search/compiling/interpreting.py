@@ -29,7 +29,7 @@ def skips_compiling(kernel: Any, nanoseconds: float) -> bool:
 
 @cache
 def _was_on_disk(kernel: Any) -> bool:
-    """Looking takes as long as a short job."""
+    """Whether the kernel had been compiled when this was first asked. Looking takes as long as a short job."""
     return has_entries(kernel.py_func.__qualname__)
 
 

@@ -13,7 +13,7 @@ from typing import Any
 import numba
 from numba.core.caching import FunctionCache
 from numba.core.errors import NumbaError
-from numba.extending import register_jitable
+from numba.extending import overload, register_jitable
 
 from metricknn.search.compiling.cache import keep_on_disk
 
@@ -26,6 +26,11 @@ _IMPORT = re.compile(r"^from (metricknn\.search\S*) import (\([^)]*\)|.*)", re.M
 def kernel_helper(function: Any) -> Any:
     """Let CPU and CUDA kernels call ``function``. It stays a plain function, which the CUDA simulator runs."""
     return register_jitable(named(function))
+
+
+def compile_as(function: Function, compiled: Function) -> None:
+    """Let kernels that call ``function`` run ``compiled`` in its place. Python and the simulator still run its body."""
+    overload(function, strict=False)(lambda *arguments: lambda *arguments: compiled(*arguments))
 
 
 def copied(function: Any) -> Any:

@@ -9,11 +9,11 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, overload
+from numba.extending import intrinsic
 from numpy import uint64
 
 from metricknn.search.compiling.arithmetic import is_cuda
-from metricknn.search.compiling.jit import kernel_helper
+from metricknn.search.compiling.jit import compile_as, kernel_helper
 
 WARP = 32
 _I32 = ir.IntType(32)
@@ -47,7 +47,7 @@ def members_where(condition: bool) -> int:
 
 
 def wait_for_team() -> None:
-    """After this, each member sees what the others wrote."""
+    """Wait for all members. Each then sees what the others wrote."""
 
 
 @kernel_helper
@@ -137,8 +137,8 @@ def _wait_for_team(typing: Any) -> Any:
     return types.void(), emit
 
 
-overload(team_size, strict=False)(lambda: lambda: _team_size())
-overload(member, strict=False)(lambda: lambda: _member())
-overload(from_member, strict=False)(lambda value, source: lambda value, source: _from_member(value, source))
-overload(members_where, strict=False)(lambda condition: lambda condition: _members_where(condition))
-overload(wait_for_team, strict=False)(lambda: lambda: _wait_for_team())
+compile_as(team_size, _team_size)
+compile_as(member, _member)
+compile_as(from_member, _from_member)
+compile_as(members_where, _members_where)
+compile_as(wait_for_team, _wait_for_team)

@@ -79,7 +79,7 @@ def admit(
 
 @kernel_helper
 def largest_errors(worst: np.ndarray) -> tuple[float, float, float, float]:
-    """Over several stripes, in the order of `bounds`' columns."""
+    """The largest errors over several stripes, in the order of `bounds`' columns."""
     radius = noise = length = blank = 0.0
     for errors in worst:
         radius = max(radius, errors[RADIUS])

@@ -83,10 +83,12 @@ class Scorer:
 
     def score(self, queries: np.ndarray, pending: Pending) -> None:
         scratch = np.empty(self._width)
-        while pending.counts.any():
+        scored = quota = _SCORED_VALUES // self._width + 1
+        while scored == quota:
             self._workers.check()
-            if self._kernel(queries, self._parts, pending, _SCORED_VALUES // self._width + 1, scratch) < 0:
-                raise undefined_distance(self._distance)
+            scored = self._kernel(queries, self._parts, pending, quota, scratch)
+        if scored < 0:
+            raise undefined_distance(self._distance)
 
 
 class Candidates:
@@ -106,23 +108,23 @@ class Candidates:
         self._uses_minima = self._minima_rank <= ceilings.MOST_MINIMA and not self._worst[BLANK]
 
     def scratch(self) -> Scratch:
-        """The room that one thread needs."""
+        """The scratch that one thread needs."""
         return Scratch.empty(pools.capacity(self._request.k))
 
     def lower_ceilings(self, totals: np.ndarray, rows: slice, columns: slice) -> None:
         """Lower the queries' ceilings to what a wide tile proves."""
         references = self._columns.part(columns)
-        room = np.empty_like(totals[0])
+        scratch = np.empty_like(totals[0])
         pool = self._pool.part(rows)
         conversion = self._plan.conversion
         worst = references.worst.max(axis=0)
         if not worst[BLANK]:  # such a reference's total says nothing of its distance
             ceilings.by_bisection(
-                totals, pool, self._tile_rows(rows), references, worst, conversion, self._request.k, room
+                totals, pool, self._tile_rows(rows), references, worst, conversion, self._request.k, scratch
             )
 
     def admit(self, totals: np.ndarray, rows: slice, columns: slice, scratch: Scratch) -> None:
-        """Add the candidates of a tile, scoring some early where a pool runs out of room."""
+        """Add the candidates of a tile, scoring some early where a pool is crowded."""
         k = self._request.k
         conversion = self._plan.conversion
         pool, queries, minima, lock = self._block(rows)
@@ -138,7 +140,7 @@ class Candidates:
                 self._decide(rows, pools.crowded_size(k), scratch)
 
     def admit_listed(self, listed: Listed, rows: slice, scratch: Scratch) -> None:
-        """`admit` for scattered pairs of those queries."""
+        """Add the candidates among scattered pairs of those queries, scoring some early where a pool is crowded."""
         k = self._request.k
         pool, queries, _, lock = self._block(rows)
         at = 0
@@ -189,5 +191,6 @@ class Candidates:
             self._allowance -= pending
             if self._allowance < 0:
                 raise TooManyInDoubt
-            self._scorer.score(queries, Pending(pool.pending, pool.rows, pool.lower, pool.upper))
+            if pending:
+                self._scorer.score(queries, Pending(pool.pending, pool.rows, pool.lower, pool.upper))
         pools.order(pool, least_size, k, scratch)

@@ -25,9 +25,10 @@ def by_minima(
     conversion: Conversion,
     rank: int,
 ) -> None:
-    """For a small k. Each query keeps the least total that each SIMD lane has seen, and last their ``rank``-th.
+    """Lower the ceilings for a small k, from the least total that each SIMD lane has seen.
 
-    So many different references have a total no larger than that one. None has errors beyond ``worst``.
+    A query's ``minima`` hold those totals and then their ``rank``-th, which so many different references do not
+    exceed. No reference has errors beyond ``worst``.
     """
     for i in range(len(totals)):
         own = minima[i]
@@ -57,11 +58,11 @@ def by_bisection(
     worst: np.ndarray,
     conversion: Conversion,
     k: int,
-    room: np.ndarray,
+    scratch: np.ndarray,
 ) -> None:
-    """For a large k: what k of a wide tile's totals prove.
+    """Lower the ceilings for a large k, to what k of a wide tile's totals prove.
 
-    No reference's errors exceed ``worst``. ``room`` is as long as a row of totals.
+    No reference's errors exceed ``worst``. ``scratch`` is as long as a row of totals.
     """
     count = len(references.groups)
     total = math.inf
@@ -70,10 +71,10 @@ def by_bisection(
         group = queries.groups[i]
         for j in range(count):
             counts = (references.groups[j] != group) & (not math.isnan(row[j]))
-            room[j] = row[j] if counts else np.float32(math.inf)
-        for j in range(count, len(room)):
-            room[j] = math.inf
-        total = total_above_k(room, k, total)
+            scratch[j] = row[j] if counts else np.float32(math.inf)
+        for j in range(count, len(scratch)):
+            scratch[j] = math.inf
+        total = total_above_k(scratch, k, total)
         if total < math.inf:
             _, upper = interval(total, queries.errors[i], worst, conversion)
             lower_ceiling(pool, i, upper)

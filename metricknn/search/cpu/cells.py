@@ -81,7 +81,7 @@ class Cells:
 
     @np.errstate(all="ignore")
     def least_distances(self, queries: Rows) -> np.ndarray:
-        """Shaped (queries, cells): no reference of the cell is nearer to the query than this."""
+        """A lower bound on each query's distance from the references of each cell, shaped (queries, cells)."""
         radii = np.empty((queries.shape[0], len(self._centres)))
         self._measure(queries, radii.__setitem__)
         _, centres, inner, outer = zip(*self.cells, strict=True)

@@ -22,8 +22,15 @@ def offset(format: Format) -> int:
     return 128 if format is Format.BYTES and processor.VNNI else 0
 
 
+def _step(emit: Any) -> Any:
+    """Turn ``emit(builder, total, a, b)``, which writes LLVM code, into the helper ``step(total, a, b)``."""
+    instruction = intrinsic(lambda typing, total, a, b: (total(total, a, b), lowering(emit)))
+    instruction.__qualname__ = emit.__qualname__  # by which the disk cache tells the steps apart
+    return kernel_helper(lambda total, a, b: instruction(total, a, b))
+
+
 def _recast(builder: Any, value: Any, bits: int) -> Any:
-    """The same bits as lanes of another width."""
+    """A vector's bits as lanes of another width."""
     all_bits = value.type.count * value.type.element.width
     return builder.bitcast(value, ir.VectorType(ir.IntType(bits), all_bits // bits))
 
@@ -58,7 +65,7 @@ def _x86_word_pairs(builder: Any, a: Any, b: Any) -> Any:
 
 
 def _x86_byte_pairs(builder: Any, a: Any, b: Any) -> Any:
-    """The same in 16 bits, for bytes. Those of ``a`` are from 0 to 127, so no sum saturates."""
+    """In 16 bits, the sums of the products of neighbouring pairs of bytes. None saturates, as ``a`` is 0 to 127."""
     name = "llvm.x86.avx512.pmaddubs.w.512" if processor.AVX512 else "llvm.x86.avx2.pmadd.ub.sw"
     return call(builder, name, _recast(builder, a, 16).type, _recast(builder, a, 8), _recast(builder, b, 8))
 
@@ -68,7 +75,9 @@ def _added_halves(builder: Any, lanes: Any) -> Any:
     return _x86_word_pairs(builder, lanes, _recast(builder, lanes, 16).type(1))
 
 
-def _word_products(builder: Any, total: Any, a: Any, b: Any) -> Any:
+@_step
+def word_product_step(builder: Any, total: Any, a: Any, b: Any) -> Any:
+    """Each 32-bit lane gains the products of its two pairs of int16."""
     if processor.VNNI:
         return _vnni(builder, "vpdpwssd", total, a, b)
     if processor.AVX2:
@@ -77,7 +86,9 @@ def _word_products(builder: Any, total: Any, a: Any, b: Any) -> Any:
     return _add_groups(builder, total, products)
 
 
-def _byte_products(builder: Any, total: Any, a: Any, b: Any) -> Any:
+@_step
+def byte_product_step(builder: Any, total: Any, a: Any, b: Any) -> Any:
+    """Each 32-bit lane gains ``a * (b + offset)`` for its four pairs of int8."""
     if processor.DOT:
         return _neon_dot(builder, "sdot", total, _recast(builder, a, 8), _recast(builder, b, 8))
     if processor.VNNI:
@@ -100,15 +111,21 @@ def _sign_moved(builder: Any, a: Any, b: Any) -> tuple[Any, Any]:
     return sizes, call(builder, "llvm.x86.avx2.psign.b", a.type, b, a)
 
 
-def _small_byte_products(builder: Any, total: Any, a: Any, b: Any) -> Any:
+@_step
+def small_byte_product_step(builder: Any, total: Any, a: Any, b: Any) -> Any:
+    """Each 16-bit half of a lane gains the products of its two pairs of 7-bit values, and may wrap. It needs AVX2."""
     return builder.bitcast(builder.add(_recast(builder, total, 16), _x86_byte_pairs(builder, a, b)), total.type)
 
 
-def _corrections(builder: Any, total: Any, a: Any, b: Any) -> Any:
+@_step
+def small_byte_start(builder: Any, total: Any, a: Any, b: Any) -> Any:
+    """Each 16-bit half of a lane starts from the sum of two rows' corrections; see `packing`."""
     return builder.bitcast(builder.add(_recast(builder, a, 16), _recast(builder, b, 16)), total.type)
 
 
-def _byte_gaps(builder: Any, total: Any, a: Any, b: Any) -> Any:
+@_step
+def byte_gap_step(builder: Any, total: Any, a: Any, b: Any) -> Any:
+    """Each lane gains the gaps of its pairs of uint8. A lane has 64 bits on x86, and 32 on Arm."""
     if processor.AVX2:
         name = "llvm.x86.avx512.psad.bw.512" if processor.AVX512 else "llvm.x86.avx2.psad.bw"
         sums = call(builder, name, total.type, _recast(builder, a, 8), _recast(builder, b, 8))
@@ -128,7 +145,9 @@ def _neon_byte_gaps(builder: Any, total: Any, a: Any, b: Any) -> Any:
     return builder.add(total, call(builder, "llvm.aarch64.neon.uaddlp.v4i32.v8i16", total.type, pairs))
 
 
-def _largest_gaps(builder: Any, total: Any, a: Any, b: Any) -> Any:
+@_step
+def largest_byte_gap_step(builder: Any, total: Any, a: Any, b: Any) -> Any:
+    """Each byte keeps the largest gap so far, of values under 128. With 8 bits, x86 would take one more instruction."""
     a = _recast(builder, a, 8)
     b = _recast(builder, b, 8)
     if processor.NEON:
@@ -154,58 +173,10 @@ def _both_halves(typing: Any, values: Any) -> Any:
     return values(values), lowering(_added_halves)
 
 
-def _instruction(emit: Any) -> Any:
-    return intrinsic(lambda typing, total, a, b: (total(total, a, b), lowering(emit)))
-
-
-_words = _instruction(_word_products)
-_bytes = _instruction(_byte_products)
-_small_bytes = _instruction(_small_byte_products)
-_correct = _instruction(_corrections)
-_gaps = _instruction(_byte_gaps)
-_largest = _instruction(_largest_gaps)
-
-
-@kernel_helper
-def word_product_step(total: Any, a: Any, b: Any) -> Any:
-    """Each 32-bit lane gains the products of its two pairs of int16."""
-    return _words(total, a, b)
-
-
-@kernel_helper
-def byte_product_step(total: Any, a: Any, b: Any) -> Any:
-    """Each 32-bit lane gains ``a * (b + offset)`` for its four pairs of int8."""
-    return _bytes(total, a, b)
-
-
-@kernel_helper
-def small_byte_start(total: Any, a: Any, b: Any) -> Any:
-    """Each 16-bit half of a lane starts from the sum of two rows' corrections; see `packing`."""
-    return _correct(total, a, b)
-
-
-@kernel_helper
-def small_byte_product_step(total: Any, a: Any, b: Any) -> Any:
-    """Each 16-bit half of a lane gains the products of its two pairs of 7-bit values, and may wrap. It needs AVX2."""
-    return _small_bytes(total, a, b)
-
-
 @kernel_helper
 def both_halves(total: Any) -> Any:
     """Each 32-bit lane becomes the sum of its two int16."""
     return _both_halves(total)
-
-
-@kernel_helper
-def byte_gap_step(total: Any, a: Any, b: Any) -> Any:
-    """Each lane gains the gaps of its pairs of uint8. A lane has 64 bits on x86, and 32 on Arm."""
-    return _gaps(total, a, b)
-
-
-@kernel_helper
-def largest_byte_gap_step(total: Any, a: Any, b: Any) -> Any:
-    """Each byte keeps the largest gap so far, of values under 128. With 8 bits, x86 would take one more instruction."""
-    return _largest(total, a, b)
 
 
 @kernel_helper

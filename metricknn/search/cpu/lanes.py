@@ -53,7 +53,7 @@ def load(typing: Any, array: Any, index: Any, count: Any) -> Any:
 
 @intrinsic
 def store(typing: Any, array: Any, index: Any, values: Any) -> Any:
-    """The inverse of `load`. The lanes' bits are stored as they are."""
+    """Write the lanes' bits, as they are, to a contiguous array from its flat ``index`` on."""
 
     def emit(context: Any, builder: Any, signature: Any, operands: Any) -> None:
         pointer = _address(context, builder, array, *operands[:2])

@@ -51,8 +51,8 @@ def mix(row: np.ndarray) -> None:
         unrolled(_put, _MIXED, (vectors, row, start))
 
 
-def mixing_room(scaling: np.ndarray, features: int) -> tuple[np.ndarray, np.ndarray]:
-    """Room for a centred, scaled and mixed row, and the scaling that leaves such a row as it is."""
+def mixing_scratch(scaling: np.ndarray, features: int) -> tuple[np.ndarray, np.ndarray]:
+    """Scratch for a centred, scaled and mixed row, and the scaling that leaves such a row as it is."""
     neutral = scaling.copy()
     neutral[CENTRE] = 0
     neutral[SCALE] = 1
@@ -61,13 +61,13 @@ def mixing_room(scaling: np.ndarray, features: int) -> tuple[np.ndarray, np.ndar
 
 
 def after_mixing(pack: Function) -> Function:
-    """A packer of `rounding` for Euclidean distances, with a `mixing_room` as a last argument."""
+    """A packer of `rounding` for Euclidean distances, with a `mixing_scratch` as a last argument."""
 
     @kernel_helper
     def mix_and_pack(
-        row: np.ndarray, scaling: np.ndarray, out: np.ndarray, errors: np.ndarray, terms: np.ndarray, room: tuple
+        row: np.ndarray, scaling: np.ndarray, out: np.ndarray, errors: np.ndarray, terms: np.ndarray, scratch: tuple
     ) -> None:
-        mixed, neutral = room
+        mixed, neutral = scratch
         for f in range(len(row)):
             mixed[f] = (float64(row[f]) - scaling[CENTRE, f]) * scaling[SCALE, f]
         mix(mixed)
@@ -79,4 +79,4 @@ def after_mixing(pack: Function) -> Function:
 
 def without_mixing(pack: Function) -> Function:
     """Any packer, with the same arguments as `after_mixing` gives one."""
-    return kernel_helper(lambda row, scaling, out, errors, terms, room: pack(row, scaling, out, errors, terms))
+    return kernel_helper(lambda row, scaling, out, errors, terms, scratch: pack(row, scaling, out, errors, terms))

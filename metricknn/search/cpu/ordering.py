@@ -14,7 +14,7 @@ _FEW = 256
 
 
 class Scratch(NamedTuple):
-    """One thread's room to order one query's candidates."""
+    """One thread's scratch to order one query's candidates."""
 
     values: np.ndarray
     rows: np.ndarray
@@ -55,7 +55,7 @@ def _kth_of_few(values: np.ndarray, size: int, k: int) -> float:
 
 @kernel_helper
 def kth_smallest(values: np.ndarray, size: int, k: int, scratch: Scratch) -> float:
-    """Infinite if there are fewer than k values. Of many, only its bucket goes through the heap."""
+    """The k-th smallest value, or infinity if there are fewer. Of many, only its bucket goes through the heap."""
     if size < k:
         return math.inf
     if size <= _FEW:

@@ -66,14 +66,14 @@ def _pack_kernel(pack: Function, store: Function, with_sums: bool) -> Function:
         scaling: np.ndarray,
         values: np.ndarray,
         words: np.ndarray,
-        mixing_room: tuple,
+        mixing_scratch: tuple,
         packed: Packed,
     ) -> None:
-        """``values`` and ``words`` are two views of room for one rounded row."""
+        """``values`` and ``words`` are two views of scratch for one rounded row."""
         panel_rows = packed.values.shape[2]
         for i in range(start, start + len(rows)):
             errors = packed.errors[i]
-            pack_row(rows[i - start], scaling, values, errors, packed.terms[:, i], mixing_room)
+            pack_row(rows[i - start], scaling, values, errors, packed.terms[:, i], mixing_scratch)
             store(words, packed.values[i // panel_rows], i % panel_rows)
             if with_sums:
                 total = np.int32(0)
@@ -115,8 +115,8 @@ class Packer:
         """Threads may add rows at once, if they share no stripe."""
         words = np.zeros(self.packed.values.shape[1], self.packed.values.dtype)
         values = words.view(self._plan.format.dtype)
-        room = mixing.mixing_room(self._scaling, self._plan.features)
-        self._kernel(frozen(rows), start, self._scaling, values, words, room, self.packed)
+        scratch = mixing.mixing_scratch(self._scaling, self._plan.features)
+        self._kernel(frozen(rows), start, self._scaling, values, words, scratch, self.packed)
 
 
 def pack(rows: Rows, plan: RoundingPlan, side: SideRounding, workers: Workers) -> Packed:

@@ -55,7 +55,7 @@ def capacity(k: int) -> int:
 
 @kernel_helper
 def crowded_size(k: int) -> int:
-    """The size from which pruning has freed too little, and candidates must be scored to make room."""
+    """The size from which pruning has freed too little, and candidates must be scored to free more."""
     return capacity(k) * 3 // 4
 
 

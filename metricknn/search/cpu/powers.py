@@ -27,7 +27,7 @@ def _series(builder: Any, x: Any, coefficients: list[float]) -> Any:
 
 
 def _log2(builder: Any, x: Any) -> Any:
-    """For normal x = m * 2 ** e with m within a factor sqrt(2) of 1: e plus a series in t = (m - 1) / (m + 1)."""
+    """log2 of a normal x = m * 2 ** e, with m within a factor sqrt(2) of 1: e plus a series in (m - 1) / (m + 1)."""
     floats = x.type
     ints = ir.VectorType(I32, floats.count)
     bits = builder.bitcast(x, ints)

@@ -22,7 +22,7 @@ from metricknn.search.cpu.lanes import load, not_above, splat
 from metricknn.search.cpu.ordering import reorder
 from metricknn.search.cpu.panels import ALIGNMENT
 from metricknn.search.cpu.scoring import Pending
-from metricknn.search.cpu.totals import Totals, tile_room
+from metricknn.search.cpu.totals import Totals, empty_tile
 from metricknn.search.precision.bounds import BLANK, NOISE, TOLERANCE, Conversion, interval
 from metricknn.search.precision.formats import Format
 from metricknn.search.slabs import Neighbors
@@ -33,8 +33,8 @@ _MOST_VALUES = 1 << 28  # among the references, which keeps one tile of all of t
 _LEFT = -1
 
 
-class Room(NamedTuple):
-    """One thread's room to sort. A key holds a total's bits in its high half, and its column in the low one."""
+class SortScratch(NamedTuple):
+    """One thread's scratch to sort. A key holds a total's bits in its high half, and its column in the low one."""
 
     keys: np.ndarray
     sorted_keys: np.ndarray
@@ -48,7 +48,7 @@ def suits(job: SweepJob) -> bool:
     conversion = plan.conversion
     is_wide = schedule.wide_tile_columns(request.k, count) >= count and count * plan.features <= _MOST_VALUES
     has_late_ranks = 4 * request.exact_ranks <= request.k <= count and np.isinf(request.ceilings).all()
-    is_norm = conversion.floor == 0 and conversion.stretch == 1 and not conversion.crossed
+    is_norm = conversion.floor == 0 and conversion.high_ratio == 1 and not conversion.crossed
     if not (is_wide and has_late_ranks and is_norm and queries.rows.shape[0] >= workers.threads * ALIGNMENT):
         return False
     worst = references.packed.worst
@@ -70,11 +70,13 @@ def search(job: SweepJob) -> tuple[Neighbors, np.ndarray, np.ndarray]:
     widths = np.full(count, TOLERANCE)
 
     def rank_block(rows: slice) -> None:
-        totals = table.compute(rows, slice(0, width), tile_room(ALIGNMENT, width))
-        room = Room(np.empty(width, uint64), np.empty(width, uint64), np.empty((_DIGITS, 1 << _DIGIT_BITS), np.uint32))
+        totals = table.compute(rows, slice(0, width), empty_tile(ALIGNMENT, width))
+        scratch = SortScratch(
+            np.empty(width, uint64), np.empty(width, uint64), np.empty((_DIGITS, 1 << _DIGIT_BITS), np.uint32)
+        )
         lists = found.of(rows)
         asking = TileRows(queries.packed.errors[rows], request.query_groups[rows])
-        _rank(totals, asking, columns, *settings, room, lists, heads[rows], widths[rows])
+        _rank(totals, asking, columns, *settings, scratch, lists, heads[rows], widths[rows])
         pending = Pending(heads[rows].clip(0), lists.indices, lists.distances, lists.distances)
         scorer.score(frozen(queries.rows[rows]), pending)
         reorder(lists)
@@ -92,7 +94,7 @@ def _rank(
     conversion: Conversion,
     exact_ranks: int,
     has_groups: bool,
-    room: Room,
+    scratch: SortScratch,
     found: Neighbors,
     heads: np.ndarray,
     widths: np.ndarray,
@@ -112,11 +114,11 @@ def _rank(
         largest = total_above_k(totals, k, largest)
         if largest == math.inf or queries.errors[i, BLANK] or queries.errors[i, NOISE] == math.inf:
             continue
-        _sort(room, _keys_up_to(totals, float32(largest), room.keys))
+        _sort(scratch, _keys_up_to(totals, float32(largest), scratch.keys))
         distances = found.distances[i]
         rows = found.indices[i]
         for at in range(k):
-            key = room.sorted_keys[at]
+            key = scratch.sorted_keys[at]
             distances[at] = np.uint32(key >> uint64(32)).view(float32)
             rows[at] = references.numbers[np.uint32(key)]
         heads[i], widths[i] = head_length(distances, queries.errors[i], worst, conversion, exact_ranks)
@@ -180,23 +182,23 @@ def _digit(key: uint64, digit: int) -> uint64:
 
 
 @kernel_helper
-def _sort(room: Room, count: int) -> None:
+def _sort(scratch: SortScratch, count: int) -> None:
     """A radix sort of the keys by their totals, into ``sorted_keys``."""
-    places = room.places
+    places = scratch.places
     for digit in range(_DIGITS):
         for value in range(1 << _DIGIT_BITS):
             places[digit, value] = 0
     for at in range(count):
         for digit in range(_DIGITS):
-            places[digit, _digit(room.keys[at], digit)] += 1
+            places[digit, _digit(scratch.keys[at], digit)] += 1
     for digit in range(_DIGITS):
         start = 0
         for value in range(1 << _DIGIT_BITS):
             size = places[digit, value]
             places[digit, value] = start
             start += size
-        source = room.sorted_keys if digit % 2 else room.keys
-        target = room.keys if digit % 2 else room.sorted_keys
+        source = scratch.sorted_keys if digit % 2 else scratch.keys
+        target = scratch.keys if digit % 2 else scratch.sorted_keys
         for at in range(count):
             key = source[at]
             place = places[digit, _digit(key, digit)]

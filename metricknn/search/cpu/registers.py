@@ -12,13 +12,13 @@ from metricknn.search.cpu.llvm import I32
 
 @intrinsic(prefer_literal=True)
 def registers(typing: Any, like: Any, count: Any) -> Any:
-    """Room for ``count`` vectors. Indexed only by `unrolled`, or by loops short enough to unroll, it is registers."""
+    """An array of ``count`` vectors. It stays in registers if only `unrolled` or very short loops index it."""
     if not isinstance(count, types.IntegerLiteral):
         return None
 
     def emit(context: Any, builder: Any, signature: Any, operands: Any) -> Any:
-        room = cgutils.alloca_once(builder, ir.ArrayType(operands[0].type, count.literal_value))
-        return builder.gep(room, [I32(0), I32(0)])
+        slots = cgutils.alloca_once(builder, ir.ArrayType(operands[0].type, count.literal_value))
+        return builder.gep(slots, [I32(0), I32(0)])
 
     return types.CPointer(like)(like, count), emit
 

@@ -1,4 +1,4 @@
-"""Cutting a table of queries by references into tiles, and the tiles into tasks for threads."""
+"""Cutting a table of queries by references into tiles, and the tiles into chunks for threads."""
 
 import math
 from typing import NamedTuple
@@ -14,12 +14,12 @@ _TILE_TOTALS = 1 << 18  # about what the second-level cache holds
 _TILE_STEPS = 1 << 29  # keeps a kernel call short enough for Ctrl-C
 _USER_STEP_COST = 64  # a user's own step, counted in built-in ones
 _LOAD_COST = 8  # reading a reference costs about as much as its steps with this many queries
-_TASK_STEPS = 1 << 27  # less work than this does not pay for a thread
-_TASKS_PER_THREAD = 8
-_TILES_PER_SYMMETRIC_TASK = 8
+_CHUNK_STEPS = 1 << 27  # less work than this does not pay for a thread
+_CHUNKS_PER_THREAD = 8
+_TILES_PER_SYMMETRIC_CHUNK = 8
 
 
-class TileTask(NamedTuple):
+class TileChunk(NamedTuple):
     """A block of queries, and the spans of references that one thread takes it through."""
 
     rows: slice
@@ -42,7 +42,7 @@ def tile_width(plan: RoundingPlan, height: int) -> int:
     return max(columns // STRIPE, 1) * STRIPE
 
 
-def plain_tasks(plan: RoundingPlan, queries: int, references: int, threads: int) -> list[TileTask]:
+def plain_chunks(plan: RoundingPlan, queries: int, references: int, threads: int) -> list[TileChunk]:
     """Every query meets every reference. With too few blocks of queries to keep all threads busy, they share each."""
     blocks = spans(0, queries, ALIGNMENT if plan.format is Format.STEPS else BLOCK)
     height = blocks[0].stop
@@ -50,36 +50,36 @@ def plain_tasks(plan: RoundingPlan, queries: int, references: int, threads: int)
     steps_per_block = references * (plan.features + 32) * (height + _LOAD_COST)
     parts = _parts_per_block(len(blocks), steps_per_block, threads)
     part_size = rounded_up(math.ceil(references / parts), STRIPE)
-    tasks = []
+    chunks = []
     for part in spans(0, references, part_size):
         columns = spans(part.start, part.stop, width)
-        tasks += [TileTask(block, columns) for block in blocks]
-    return tasks
+        chunks += [TileChunk(block, columns) for block in blocks]
+    return chunks
 
 
 def _parts_per_block(blocks: int, steps_per_block: int, threads: int) -> int:
-    wanted_tasks = _TASKS_PER_THREAD * threads
-    worthwhile = steps_per_block // _TASK_STEPS + 1
+    wanted_chunks = _CHUNKS_PER_THREAD * threads
+    worthwhile = steps_per_block // _CHUNK_STEPS + 1
     # Little work is better done as one part for each thread than as many tiny ones.
-    rounds = max(worthwhile // wanted_tasks, 1)
-    return min(math.ceil(wanted_tasks / blocks), worthwhile, rounds * threads)
+    rounds = max(worthwhile // wanted_chunks, 1)
+    return min(math.ceil(wanted_chunks / blocks), worthwhile, rounds * threads)
 
 
-def wide_tasks(queries: int, references: int, k: int) -> list[TileTask]:
-    """For a large k: wide tiles of few queries, which no two tasks share."""
+def wide_chunks(queries: int, references: int, k: int) -> list[TileChunk]:
+    """The chunks for a large k: wide tiles of few queries, which no two chunks share."""
     columns = spans(0, references, wide_tile_columns(k, references))
-    return [TileTask(block, columns) for block in spans(0, queries, ALIGNMENT)]
+    return [TileChunk(block, columns) for block in spans(0, queries, ALIGNMENT)]
 
 
-def symmetric_tasks(count: int) -> list[TileTask]:
+def symmetric_chunks(count: int) -> list[TileChunk]:
     """The tiles on and above the diagonal, of rows against themselves.
 
-    A task's tiles share their rows, which stay in cache. Consecutive tasks seldom wait for the same block's pools.
+    A chunk's tiles share their rows, which stay in cache. Consecutive chunks seldom wait for the same block's pools.
     """
     blocks = spans(0, count, BLOCK)
-    tasks = []
-    for gap in range(0, len(blocks), _TILES_PER_SYMMETRIC_TASK):
+    chunks = []
+    for gap in range(0, len(blocks), _TILES_PER_SYMMETRIC_CHUNK):
         for at in range(len(blocks) - gap):
             first = at + gap
-            tasks.append(TileTask(blocks[at], blocks[first : first + _TILES_PER_SYMMETRIC_TASK]))
-    return tasks
+            chunks.append(TileChunk(blocks[at], blocks[first : first + _TILES_PER_SYMMETRIC_CHUNK]))
+    return chunks

@@ -11,10 +11,9 @@ from metricknn.search.compiling.interpreting import interpreted, skips_compiling
 from metricknn.search.compiling.jit import Function, cpu_kernel, kernel_helper
 from metricknn.search.cpu import powers  # noqa: F401 (it adds an overload)
 from metricknn.search.cpu.lanes import convert, halves, load, prefetch, splat
-from metricknn.search.cpu.uncompiled import plain_fold
 from metricknn.search.distances.definitions import Distance, scorer
 from metricknn.search.distances.preparing import Preparation
-from metricknn.search.distances.steps import PARTIAL_SUMS, Fold
+from metricknn.search.distances.steps import PARTIAL_SUMS, Fold, plain_fold
 
 
 @cache
@@ -44,7 +43,7 @@ def stored_rows(score: Function) -> Function:
     """A score of a query and a reference's number, for references that are stored as they are scored."""
 
     @kernel_helper
-    def score_by_number(query: np.ndarray, parts: Any, number: int, upcoming: int, room: np.ndarray) -> float:
+    def score_by_number(query: np.ndarray, parts: Any, number: int, upcoming: int, scratch: np.ndarray) -> float:
         references = parts[0]
         for f in range(0, 128, 16):  # the processor fetches the rest of a row ahead, once it is being read
             prefetch(references, upcoming * references.shape[1] + f)

@@ -28,8 +28,8 @@ ENOUGH_LISTED = 1024
 Span = tuple[int, int]
 
 
-class Room(NamedTuple):
-    """One thread's room for a panel of queries against a tile's references."""
+class ScreenScratch(NamedTuple):
+    """One thread's scratch for a panel of queries against a tile's references."""
 
     products: np.ndarray
     pairs: np.ndarray
@@ -37,7 +37,7 @@ class Room(NamedTuple):
     limits: np.ndarray
 
     @classmethod
-    def empty(cls, height: int, width: int) -> "Room":
+    def empty(cls, height: int, width: int) -> "ScreenScratch":
         pairs = np.empty(height * width + 2, np.int64)
         return cls(aligned_zeros((height, width), float32), pairs, np.empty(height, float32))
 
@@ -122,11 +122,11 @@ def _whole_total(rows: Pairing, row: int, column: int) -> float32:
 
 @cache
 def screen_kernel(format: Format) -> Function:
-    """``kernel(block, columns, width, sketches, rows, ceilings, room, out)`` lists a block of queries' candidates.
+    """``kernel(block, columns, width, sketches, rows, ceilings, scratch, out)`` lists a block of queries' candidates.
 
     The sketches are in ``format``, and the whole rows are bytes.
     It takes tiles of that ``width`` until it has listed enough to lower the ceilings, and returns the column reached,
-    the number listed, and the number of pairs that survived their sketches. ``out`` has room for one more tile.
+    the number listed, and the number of pairs that survived their sketches. ``out`` has scratch for one more tile.
     """
     multiply = kernel_helper(copied(tiles.tile_kernel(format, DISTANCES["euclidean"])))
     offset = integers.offset(format)
@@ -138,7 +138,7 @@ def screen_kernel(format: Format) -> Function:
         sketches: Pairing,
         rows: Pairing,
         ceilings: np.ndarray,
-        room: Room,
+        scratch: ScreenScratch,
         out: Listed,
         listed: int,
     ) -> tuple[int, int]:
@@ -146,26 +146,26 @@ def screen_kernel(format: Format) -> Function:
         stripes = slice(start // STRIPE, (stop - 1) // STRIPE + 1)
         sketches_worst = largest_errors(sketches.references.worst[stripes])
         rows_worst = largest_errors(rows.references.worst[stripes])
-        height = len(room.products)
+        height = len(scratch.products)
         padded = stop + -stop % ALIGNMENT
         panels = sketches.references.values[start // height : padded // height]
         survived = 0
         for first in range(block[0], block[1], height):
             queries = min(height, block[1] - first)
-            multiply(sketches.queries.values[first // height :], queries, panels, room.products)
+            multiply(sketches.queries.values[first // height :], queries, panels, scratch.products)
             count = 0
             for row in range(first, first + queries):
                 largest = _limit(sketches, row, ceilings[row], sketches_worst)
                 count = _survivors(
-                    room.products[row - first], sketches, row, columns, offset, largest, room.pairs, count
+                    scratch.products[row - first], sketches, row, columns, offset, largest, scratch.pairs, count
                 )
-                room.limits[row - first] = _limit(rows, row, ceilings[row], rows_worst)
+                scratch.limits[row - first] = _limit(rows, row, ceilings[row], rows_worst)
             survived += count
             for at in range(count):
-                row = room.pairs[at] >> 32
-                column = room.pairs[at] & _LOW_HALF
+                row = scratch.pairs[at] >> 32
+                column = scratch.pairs[at] & _LOW_HALF
                 total = _whole_total(rows, row, column)
-                if not total > room.limits[row - first]:
+                if not total > scratch.limits[row - first]:
                     out.queries[listed] = row - block[0]
                     out.columns[listed] = column
                     out.totals[listed] = total
@@ -180,7 +180,7 @@ def screen_kernel(format: Format) -> Function:
         sketches: Pairing,
         rows: Pairing,
         ceilings: np.ndarray,
-        room: Room,
+        scratch: ScreenScratch,
         out: Listed,
     ) -> tuple[int, int, int]:
         start, stop = columns
@@ -191,7 +191,7 @@ def screen_kernel(format: Format) -> Function:
             end = min(start + width, stop)
             for at in range(start * words, end * words, 16):
                 prefetch(rows.references.values, at)
-            listed, survivors = screen_tile(block, (start, end), sketches, rows, ceilings, room, out, listed)
+            listed, survivors = screen_tile(block, (start, end), sketches, rows, ceilings, scratch, out, listed)
             survived += survivors
             start = end
         return start, listed, survived

@@ -12,7 +12,7 @@ from metricknn.search.cpu.admission import Listed
 from metricknn.search.cpu.candidates import Candidates, SweepJob, SweepSide
 from metricknn.search.cpu.packing import Packer
 from metricknn.search.cpu.panels import STRIPE, rounded_up
-from metricknn.search.cpu.schedule import TileTask
+from metricknn.search.cpu.schedule import TileChunk
 from metricknn.search.cpu.screening import Pairing
 from metricknn.search.cpu.workers import Workers, one_blas_thread
 from metricknn.search.distances.definitions import Norm
@@ -79,27 +79,29 @@ class SketchedSweep:
         rows = Pairing(asking.rows, self.packed.rows, self.plan.conversion)
         count = queries.shape[0]
         survivors: list[int] = []
-        tasks = schedule.plain_tasks(self.sketch_plan, count, len(self._references), workers.threads)
-        workers.run(lambda task: survivors.extend(self._do_task(task, sketches, rows, candidates, workers)), tasks)
+        chunks = schedule.plain_chunks(self.sketch_plan, count, len(self._references), workers.threads)
+        workers.run(lambda chunk: survivors.extend(self._do_chunk(chunk, sketches, rows, candidates, workers)), chunks)
         return candidates.neighbors(), sum(survivors) / count / len(self._references)
 
-    def _do_task(
-        self, task: TileTask, sketches: Pairing, rows: Pairing, candidates: Candidates, workers: Workers
+    def _do_chunk(
+        self, chunk: TileChunk, sketches: Pairing, rows: Pairing, candidates: Candidates, workers: Workers
     ) -> Iterator[int]:
-        """Gives the number of survivors after each call of the kernel."""
+        """Screen and admit one chunk of tiles. Gives the number of survivors after each call of the kernel."""
         screen = screening.screen_kernel(self.sketch_plan.format)
         scratch = candidates.scratch()
-        block = task.rows.start, task.rows.stop
+        block = chunk.rows.start, chunk.rows.stop
         widest = min(rounded_up(_TILE_BYTES // self.packed.rows.values[0].nbytes + 1, STRIPE), 8 * STRIPE)
-        room = screening.Room.empty(self.packed.sketches.values.shape[2], widest)
+        screening_scratch = screening.ScreenScratch.empty(self.packed.sketches.values.shape[2], widest)
         size = screening.ENOUGH_LISTED + schedule.BLOCK * widest
         out = Listed(np.empty(size, np.int32), np.empty(size, np.int32), np.empty(size, np.float32))
-        first = start = task.columns[0].start
-        while start < task.columns[-1].stop:
+        first = start = chunk.columns[0].start
+        while start < chunk.columns[-1].stop:
             workers.check()
-            columns = start, min(start + _TILES_PER_CALL * widest, task.columns[-1].stop)
+            columns = start, min(start + _TILES_PER_CALL * widest, chunk.columns[-1].stop)
             # Little is ruled out until the first tiles have given a ceiling, so they are narrow.
             width = min(max(start - first, STRIPE), widest)
-            start, listed, survivors = screen(block, columns, width, sketches, rows, candidates.ceilings, room, out)
-            candidates.admit_listed(Listed(*(array[:listed] for array in out)), task.rows, scratch)
+            start, listed, survivors = screen(
+                block, columns, width, sketches, rows, candidates.ceilings, screening_scratch, out
+            )
+            candidates.admit_listed(Listed(*(array[:listed] for array in out)), chunk.rows, scratch)
             yield survivors

@@ -16,7 +16,7 @@ _MOST_CENTRES = 64
 
 
 class Survey(NamedTuple):
-    """It guides the choice of a method, so a wrong one costs time and never correctness."""
+    """What a sample shows. It only guides the choice of a route, so a wrong one costs time and never correctness."""
 
     has_copies: bool
     centres: np.ndarray

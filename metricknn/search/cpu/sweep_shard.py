@@ -21,10 +21,9 @@ from metricknn.search.distances.preparing import unit_rows
 from metricknn.search.precision.bounds import TOLERANCE
 from metricknn.search.precision.formats import Format
 from metricknn.search.precision.plan import Packed, RoundingPlan
-from metricknn.search.reducers.stream import first_neighbors
 from metricknn.search.shards.ladder import FIRST_SLAB, Attempt, LadderShard, exact_dtype, growing_slabs
 from metricknn.search.shards.shard import Route, shifted
-from metricknn.search.slabs import Advance, Neighbors, Request, Slab
+from metricknn.search.slabs import Advance, Neighbors, Request, Slab, first_neighbors
 
 _SLAB_BYTES = 3 << 27
 _SYMMETRIC_BYTES = 1 << 30
@@ -35,7 +34,7 @@ class SweepShard(LadderShard):
     """Proposes in SIMD register tiles and decides in float64, on all threads."""
 
     _ranks_by_totals = True
-    """Until `ranking` leaves too many queries undone."""
+    """Whether `ranking` is still tried. It is given up once it leaves too many queries undone."""
 
     @property
     def workers(self) -> Workers:
@@ -169,8 +168,9 @@ class SweepShard(LadderShard):
         """The attempt for these queries, or for the references among themselves."""
         plan, packed, request, allowance = attempt
         references = SweepSide(self.rows, packed)
-        queries = references if rows is None else SweepSide(rows, pack(rows, plan, plan.queries, self.workers))
-        return SweepJob(self.distance, plan, queries, references, request, allowance, self.workers)
+        workers = self.workers
+        queries = references if rows is None else SweepSide(rows, pack(rows, plan, plan.queries, workers))
+        return SweepJob(self.distance, plan, queries, references, request, allowance, workers)
 
     def _attempt(self, rows: Rows, attempt: Attempt) -> Neighbors:
         job = self._job(rows, attempt)

@@ -25,12 +25,12 @@ class Totals:
         self._queries = queries
         self._references = references
 
-    def compute(self, rows: slice, columns: slice, room: np.ndarray) -> np.ndarray:
-        """One tile, in `tile_room`. Both spans start on a panel, and the columns are padded to `ALIGNMENT`."""
+    def compute(self, rows: slice, columns: slice, tile: np.ndarray) -> np.ndarray:
+        """The totals, in an `empty_tile`. Both spans start on a panel, and the columns are padded to `ALIGNMENT`."""
         count = rows.stop - rows.start
         height = rounded_up(count, tiles.HEIGHTS)
         width = rounded_up(columns.stop - columns.start, ALIGNMENT)
-        out = room[: height * width].reshape(height, width)
+        out = tile[: height * width].reshape(height, width)
         panel_rows = self._queries.values.shape[2]
         queries = self._queries.values[rows.start // panel_rows :]
         references = self._references.values[columns.start // panel_rows : (columns.start + width) // panel_rows]
@@ -42,8 +42,8 @@ class Totals:
         return totals
 
 
-def tile_room(height: int, width: int) -> np.ndarray:
-    """Room for a tile of at most that size."""
+def empty_tile(height: int, width: int) -> np.ndarray:
+    """An array that holds any tile of at most that size."""
     return aligned_empty((rounded_up(height, tiles.HEIGHTS) * rounded_up(width, ALIGNMENT),), np.float32)
 
 

@@ -19,7 +19,7 @@ class Tree(NamedTuple):
     """The root is node 1, and node n has the children 2n and 2n + 1."""
 
     columns: np.ndarray
-    """Shaped (features, rows), with each node's rows side by side."""
+    """The references, shaped (features, rows), with each node's rows side by side."""
     numbers: np.ndarray
     """What those rows are called among the references."""
     lows: np.ndarray

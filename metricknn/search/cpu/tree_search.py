@@ -29,8 +29,8 @@ _CALL_NANOSECONDS = 1 << 28  # keeps a kernel call short enough for Ctrl-C
 _SCORE_NANOSECONDS = 40
 
 
-class Room(NamedTuple):
-    """One thread's stack of nodes that are still to be visited, with their boxes' totals, and room for small things."""
+class TreeScratch(NamedTuple):
+    """One thread's stack of nodes that are still to be visited, with their boxes' totals, and scratch for one row."""
 
     nodes: np.ndarray
     totals: np.ndarray
@@ -38,7 +38,7 @@ class Room(NamedTuple):
     row: np.ndarray
 
     @classmethod
-    def empty(cls, tree: Tree) -> "Room":
+    def empty(cls, tree: Tree) -> "TreeScratch":
         size = LANES * (tree.depth + 1)
         return cls(np.empty(size, np.int64), np.empty(size), np.empty(LANES), np.empty(len(tree.columns)))
 
@@ -46,7 +46,7 @@ class Room(NamedTuple):
 def search(
     tree: Tree, distance: Norm, queries: Rows, request: Request, allowance: float, threads: int | None
 ) -> Neighbors:
-    """Raises `TooManyInDoubt` if the queries take more than about ``allowance`` nanoseconds each."""
+    """Each query's neighbours. Raises `TooManyInDoubt` if they take over about ``allowance`` nanoseconds a query."""
     count = queries.shape[0]
     kernel = _search_kernel(distance)
     found = Neighbors(np.empty((count, request.k)), np.full((count, request.k), _NO_ROW, np.int32))
@@ -57,7 +57,7 @@ def search(
         lists = found.of(span)
         groups = (request.query_groups[span], request.reference_groups)
         # A few hard queries are no reason to give up.
-        if not kernel(tree, rows, *groups, lists, Room.empty(tree), max(len(rows), 32) * allowance):
+        if not kernel(tree, rows, *groups, lists, TreeScratch.empty(tree), max(len(rows), 32) * allowance):
             raise TooManyInDoubt
 
     workers = Workers(threads)
@@ -84,7 +84,9 @@ def total_limit(distance: Norm) -> Function:
 @cache
 def _box_pusher(step: Function) -> Function:
     @kernel_helper
-    def push_boxes(tree: Tree, query: np.ndarray, first: int, count: int, limit: float, room: Room, size: int) -> int:
+    def push_boxes(
+        tree: Tree, query: np.ndarray, first: int, count: int, limit: float, scratch: TreeScratch, size: int
+    ) -> int:
         """Stack those of ``count`` consecutive nodes that are within the limit, the nearest on top; return the size."""
         totals = splat(0.0, LANES)
         for f in range(len(query)):
@@ -93,19 +95,19 @@ def _box_pusher(step: Function) -> Function:
             low = convert(load(tree.lows, at, LANES), float64)
             high = convert(load(tree.highs, at, LANES), float64)
             totals = step(totals, value, max(low, min(value, high)))
-        store(room.lanes, 0, totals)
+        store(scratch.lanes, 0, totals)
         passed = not_above(totals, splat(limit, LANES)) & (1 << count) - 1
         bottom = size
         while passed:
             lane = trailing_zeros(passed)
             passed &= passed - 1
             at = size
-            while at > bottom and room.totals[at - 1] < room.lanes[lane]:
-                room.totals[at] = room.totals[at - 1]
-                room.nodes[at] = room.nodes[at - 1]
+            while at > bottom and scratch.totals[at - 1] < scratch.lanes[lane]:
+                scratch.totals[at] = scratch.totals[at - 1]
+                scratch.nodes[at] = scratch.nodes[at - 1]
                 at -= 1
-            room.totals[at] = room.lanes[lane]
-            room.nodes[at] = first + lane
+            scratch.totals[at] = scratch.lanes[lane]
+            scratch.nodes[at] = first + lane
             size += 1
         return size
 
@@ -121,7 +123,7 @@ def _search_kernel(distance: Norm) -> Function:
 
     @kernel_helper
     def scan_leaf(
-        tree: Tree, leaf: int, query: np.ndarray, group: int, groups: np.ndarray, heap: Any, room: Room
+        tree: Tree, leaf: int, query: np.ndarray, group: int, groups: np.ndarray, heap: Any, scratch: TreeScratch
     ) -> int:
         """Offer the leaf's rows to the query's heap, and return about how many nanoseconds that took."""
         distances, rows = heap
@@ -140,9 +142,9 @@ def _search_kernel(distance: Norm) -> Function:
                 passed &= passed - 1
                 nanoseconds += _SCORE_NANOSECONDS
                 for f in range(len(query)):
-                    room.row[f] = tree.columns[f, at]
+                    scratch.row[f] = tree.columns[f, at]
                 if groups[tree.numbers[at]] != group:
-                    offer(distances, rows, score(query, room.row), tree.numbers[at])
+                    offer(distances, rows, score(query, scratch.row), tree.numbers[at])
                     limit = limit_for(distances[0])
         return nanoseconds
 
@@ -153,7 +155,7 @@ def _search_kernel(distance: Norm) -> Function:
         query_groups: np.ndarray,
         groups: np.ndarray,
         found: Neighbors,
-        room: Room,
+        scratch: TreeScratch,
         allowance: float,
     ) -> bool:
         """Each list of ``found`` starts as a heap full of its ceiling. Returns False once the allowance is spent."""
@@ -162,19 +164,19 @@ def _search_kernel(distance: Norm) -> Function:
         for i in range(len(queries)):
             distances = found.distances[i]
             rows = found.indices[i]
-            size = push_boxes(tree, queries[i], top_nodes, top_nodes, math.inf, room, 0)
+            size = push_boxes(tree, queries[i], top_nodes, top_nodes, math.inf, scratch, 0)
             while size:
                 size -= 1
-                node = room.nodes[size]
+                node = scratch.nodes[size]
                 limit = limit_for(distances[0])
-                if room.totals[size] > limit:
+                if scratch.totals[size] > limit:
                     continue
                 if node < leaves:
-                    size = push_boxes(tree, queries[i], node * LANES, LANES, limit, room, size)
+                    size = push_boxes(tree, queries[i], node * LANES, LANES, limit, scratch, size)
                     allowance -= 4 * queries.shape[1] + 20
                 else:
                     allowance -= scan_leaf(
-                        tree, node - leaves, queries[i], query_groups[i], groups, (distances, rows), room
+                        tree, node - leaves, queries[i], query_groups[i], groups, (distances, rows), scratch
                     )
             if allowance < 0:
                 return False

@@ -1,45 +1,17 @@
 """A small search without any kernel: NumPy scores every pair, with the deciding score's own steps and order."""
 
 import math
-from functools import cache
-from typing import Any
 
 import numpy as np
 
 from metricknn.data.rows import spans
-from metricknn.search.compiling.jit import Function, named
 from metricknn.search.distances.definitions import RIGHT_ANGLE, Distance, Norm
-from metricknn.search.distances.steps import PARTIAL_SUMS, add, gap_step, product_step
+from metricknn.search.distances.steps import add, gap_step, plain_fold, product_step
 from metricknn.search.slabs import Neighbors, Request
 
 LABEL = "every pair, without a compiled kernel"
 _MOST_VALUES = 1 << 18  # among the references; with more, one query takes longer than the kernels' overhead
 _PAIRS_AT_ONCE = 1 << 13
-
-
-@cache
-def plain_fold(step: Function, merge: Function) -> Function:
-    """A `Fold` in Python. A row's entries may be arrays, which gives many totals at once."""
-
-    @named
-    def total_of(a: np.ndarray, b: np.ndarray) -> Any:
-        a = np.asarray(a, np.float64)
-        b = np.asarray(b, np.float64)
-        whole = len(a) - len(a) % PARTIAL_SUMS
-        sums = []
-        for first in range(PARTIAL_SUMS):
-            total = 0.0
-            for f in range(first, whole, PARTIAL_SUMS):
-                total = step(total, a[f], b[f])
-            sums.append(total)
-        while half := len(sums) // 2:
-            sums = list(map(merge, sums[:half], sums[half:]))
-        total = sums[0]
-        for f in range(whole, len(a)):
-            total = step(total, a[f], b[f])
-        return total
-
-    return total_of
 
 
 def nanoseconds(distance: Distance, queries: int, references: int, features: int) -> float:
@@ -56,7 +28,7 @@ def is_in_range(rows: np.ndarray) -> bool:
 
 
 def search(distance: Distance, queries: np.ndarray, references: np.ndarray, request: Request) -> Neighbors:
-    """Both sides are prepared rows that are in range."""
+    """Each query's neighbours. Both sides are prepared rows for which `is_in_range` holds."""
     assert isinstance(distance, Norm)
     columns = np.ascontiguousarray(references.T, np.float64)
     blank_references = ~references.any(axis=1)
@@ -75,7 +47,7 @@ def search(distance: Distance, queries: np.ndarray, references: np.ndarray, requ
 
 
 def _distances(distance: Norm, queries: np.ndarray, references: np.ndarray) -> np.ndarray:
-    """`scorer` for whole tables. Both sides have their features along the first axis."""
+    """The deciding score of every pair. Both sides have their features along the first axis."""
     if distance.p == math.inf:
         return plain_fold(_largest_gaps_step, np.maximum)(queries, references)
     table = distance.weight * plain_fold(gap_step(distance.p), add)(queries, references)

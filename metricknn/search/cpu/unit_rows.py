@@ -102,9 +102,9 @@ def divided_rows(score: Function) -> Function:
     """A score of a query and the number of one of some `UnitRows`."""
 
     @kernel_helper
-    def score_by_number(query: np.ndarray, parts: Any, number: int, upcoming: int, room: np.ndarray) -> float:
-        _divide_row(parts, number, upcoming, room)
-        return score(query, room)
+    def score_by_number(query: np.ndarray, parts: Any, number: int, upcoming: int, scratch: np.ndarray) -> float:
+        _divide_row(parts, number, upcoming, scratch)
+        return score(query, scratch)
 
     return score_by_number
 
@@ -116,13 +116,13 @@ def _divide_rows(parts: tuple[np.ndarray, np.ndarray], out: np.ndarray) -> None:
 
 
 @cpu_kernel
-def _measure(rows: np.ndarray, divisors: np.ndarray, room: np.ndarray) -> None:
+def _measure(rows: np.ndarray, divisors: np.ndarray, scratch: np.ndarray) -> None:
     """A row of zeros is divided by 1."""
     for i in range(len(rows)):
         largest = 0.0
-        for f in range(len(room)):
+        for f in range(len(scratch)):
             largest = max_in_any_order(largest, abs(float64(rows[i, f])))
         divisors[i, 0] = largest if largest else 1.0
         divisors[i, 1] = 1.0
-        _divide_row((rows, divisors), i, i + 1, room)
-        divisors[i, 1] = math.sqrt(_dot(room, room)) if largest else 1.0
+        _divide_row((rows, divisors), i, i + 1, scratch)
+        divisors[i, 1] = math.sqrt(_dot(scratch, scratch)) if largest else 1.0

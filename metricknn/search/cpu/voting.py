@@ -8,12 +8,11 @@ from metricknn.search.compiling.interpreting import quicker_form
 from metricknn.search.compiling.jit import Function, cpu_kernel, kernel_helper
 from metricknn.search.reducers.vote_rule import (
     NO_WINNER,
+    UNRANKED,
     ClassRule,
     WeightRule,
     flip_counter,
-    is_ahead,
     neighbor_weight,
-    place_of,
     standing,
     takes_lead,
 )
@@ -114,16 +113,25 @@ def _cast_votes(weights: np.ndarray, codes: np.ndarray, rule: ClassRule, totals:
 
 @kernel_helper
 def _true_place(codes: np.ndarray, rule: ClassRule, totals: np.ndarray, winner: int, truth: int) -> int:
-    """The true class's place, leaving ``totals`` at zero. Losers that tie stand in the order of their nearest."""
-    own = standing(totals[truth], truth, rule) if 0 <= truth < len(totals) else 0.0
+    """The true class's place: last if it got no vote. Losers that tie stand in the order of their nearest neighbours.
+
+    It leaves ``totals`` at zero.
+    """
+    is_known = 0 <= truth < len(totals)
+    own = standing(totals[truth], truth, rule) if is_known else 0.0
     ahead = 0
     was_met = False
     for code in codes:
         was_met = was_met or code == truth
-        if code != truth and is_ahead(standing(totals[code], code, rule), own, code == winner or not was_met):
+        count = standing(totals[code], code, rule)
+        if code != truth and (count > own or (count == own and (code == winner or not was_met))):
             ahead += 1
         totals[code] = 0.0
-    return place_of(truth, own, winner, ahead, len(totals))
+    if winner == truth:
+        return 0
+    if not is_known:
+        return UNRANKED
+    return ahead if own > 0 else len(totals) - 1
 
 
 @kernel_helper

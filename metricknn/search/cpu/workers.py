@@ -16,13 +16,13 @@ from threadpoolctl import ThreadpoolController
 from metricknn.data.limits import cores
 from metricknn.data.rows import spans
 
-_TASK_NANOSECONDS = 1 << 19
+_CHUNK_NANOSECONDS = 1 << 19
 _BLAS_LOCK = threading.Lock()  # the BLAS thread count belongs to the process
 _stays_on_one_thread = ContextVar("stays_on_one_thread", default=False)
 
 
 class Workers:
-    """Runs tasks until all are done, one fails or the caller is interrupted. Long tasks call `check` as they go."""
+    """Runs chunks until all are done, one fails or the caller is interrupted. Long chunks call `check` as they go."""
 
     def __init__(self, threads: int | None) -> None:
         self.threads = threads or cores()
@@ -32,27 +32,27 @@ class Workers:
         if self._is_stopped:
             raise CancelledError
 
-    def run(self, work: Callable[[Any], Any], tasks: Sequence[Any], done: Callable[[], None] = lambda: None) -> None:
-        """Do each task, calling ``done`` on the caller's thread after each. Work inside a task starts no threads."""
-        if len(tasks) == 1 or self.threads == 1 or _stays_on_one_thread.get():
-            self._run_here(work, tasks, done)
+    def run(self, work: Callable[[Any], Any], chunks: Sequence[Any], done: Callable[[], None] = lambda: None) -> None:
+        """Do each chunk, calling ``done`` on the caller's thread after each. Work inside a chunk starts no threads."""
+        if len(chunks) == 1 or self.threads == 1 or _stays_on_one_thread.get():
+            self._run_here(work, chunks, done)
         else:
-            self._run_on_threads(work, tasks, done)
+            self._run_on_threads(work, chunks, done)
 
-    def _run_here(self, work: Callable[[Any], Any], tasks: Sequence[Any], done: Callable[[], None]) -> None:
+    def _run_here(self, work: Callable[[Any], Any], chunks: Sequence[Any], done: Callable[[], None]) -> None:
         token = _stays_on_one_thread.set(_stays_on_one_thread.get() or self.threads == 1)
         try:
-            for task in tasks:
-                work(task)
+            for chunk in chunks:
+                work(chunk)
                 done()
         finally:
             _stays_on_one_thread.reset(token)
 
-    def _run_on_threads(self, work: Callable[[Any], Any], tasks: Sequence[Any], done: Callable[[], None]) -> None:
-        threads = min(self.threads, len(tasks))
+    def _run_on_threads(self, work: Callable[[Any], Any], chunks: Sequence[Any], done: Callable[[], None]) -> None:
+        threads = min(self.threads, len(chunks))
         pool = ThreadPoolExecutor(threads, initializer=_stays_on_one_thread.set, initargs=(True,))
         try:
-            futures = [pool.submit(work, task) for task in tasks]
+            futures = [pool.submit(work, chunk) for chunk in chunks]
             for future in as_completed(futures):
                 future.result()
                 done()
@@ -64,8 +64,8 @@ class Workers:
 
     def split(self, work: Callable[[slice], Any], count: int, cost: float, multiple: int = 1) -> None:
         """Run ``work`` on consecutive spans of ``count`` rows, where one row takes about ``cost`` nanoseconds."""
-        rows_per_task = int(_TASK_NANOSECONDS / cost)
-        size = max(rows_per_task // multiple, 1) * multiple
+        rows_per_chunk = int(_CHUNK_NANOSECONDS / cost)
+        size = max(rows_per_chunk // multiple, 1) * multiple
         self.run(work, spans(0, count, size))
 
 

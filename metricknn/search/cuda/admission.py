@@ -1,7 +1,7 @@
 """The end of the tile kernel: a warp's totals are tested in its registers, and only the candidates are written out.
 
 A *bar* is the total above which a reference of one error level is no neighbour of one query. The four lanes that share
-a query mark their candidates in one word, reserve room for all with one atomic addition, and write them side by side.
+a query mark their candidates in one word, reserve places for all with one atomic addition, and write them side by side.
 """
 
 from functools import cache
@@ -91,7 +91,7 @@ def _union(marks: tuple) -> int:
 
 @kernel_helper
 def _load_reference(item: int, i: int, common: tuple) -> tuple:
-    """Its bias, its gain, and the bars of its level from the lane's first query on."""
+    """A reference's bias, its gain, and the bars of its level from the lane's first query on."""
     tile, first, top = common
     place = _column(first, i)
     level = tile.tags[place] & (LEVELS - 1)

@@ -17,7 +17,7 @@ from metricknn.search.cuda.strides import strides
 MOST_THREADS = 256
 MOST_TEAMS = MOST_THREADS // WARP
 BUCKETS_PER_THREAD = 9
-"""Of a histogram. An odd number puts neighbouring threads' buckets in different banks of shared memory."""
+"""A thread's part of a histogram. An odd number puts neighbouring threads' parts in different banks of memory."""
 
 _SIMULATED_ATOMICS = threading.Lock()
 
@@ -32,7 +32,7 @@ def threads() -> int:
 
 
 def wait_for_block() -> None:
-    """After this, each thread sees what the others wrote."""
+    """Wait for all threads of the block. Each then sees what the others wrote."""
 
 
 def add_atomically(array: Any, index: Any, amount: int) -> int:

@@ -22,7 +22,7 @@ SETTLED, TOO_SHORT = -1, -2
 def list_doubtful(
     first: int, votes: Any, found: Results, curve: Curve, scratch: tuple, lists: Lists, candidates: Candidates, out: Any
 ) -> None:
-    """For the queries from ``first`` on, one for each row of ``votes``. ``out`` receives each one's row, or a mark."""
+    """Turn each list with doubts into candidates; see `launch_votes`. ``out`` receives each query's row, or a mark."""
     standings, pending, no_flips = scratch
     for row in team_share(len(votes), cuda.blockIdx.x, cuda.gridDim.x):
         i = first + row

@@ -4,9 +4,9 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.extending import intrinsic, overload
+from numba.extending import intrinsic
 
-from metricknn.search.compiling.jit import kernel_helper
+from metricknn.search.compiling.jit import compile_as, kernel_helper
 from metricknn.search.cuda.probe import SIMULATED
 
 _I32 = ir.IntType(32)
@@ -24,7 +24,7 @@ def load4(array: Any, index: int) -> tuple:
 
 
 def store(array: Any, index: int, values: tuple) -> None:
-    """The inverse of `load2` and `load4`."""
+    """Write 2 or 4 values to a flat array in one store. The index is a multiple of their number."""
     for offset, value in enumerate(values):
         array[index + offset] = value
 
@@ -121,6 +121,17 @@ def _on_words(text: str, results: int, operands: int, *, is_collective: bool = F
     return intrinsic(instruction)
 
 
+def _on_scalars(text: str, operands: int, result: Any) -> Any:
+    """A PTX instruction from one or two 32-bit words to one."""
+
+    def emit(context: Any, builder: Any, signature: Any, words: Any) -> Any:
+        return _assemble(builder, text, 1, list(words), has_effect=False)[0]
+
+    if operands == 1:
+        return intrinsic(lambda typing, a: (result(types.int32), emit))
+    return intrinsic(lambda typing, a, b: (result(types.int32, types.int32), emit))
+
+
 def _assemble(builder: Any, text: str, results: int, inputs: list, has_effect: bool = True) -> list:
     """Emit PTX, and give its 32-bit results."""
     returned = {0: ir.VoidType(), 1: _I32}.get(results, ir.LiteralStructType([_I32] * results))
@@ -190,10 +201,6 @@ _mma_8_rows = _on_words(
 )
 _byte_products = _on_words("dp4a.s32.s32 $0, $1, $2, $3;", results=1, operands=3)
 _byte_gaps = _on_words("vabsdiff4.u32.u32.u32.add $0, $1, $2, $3;", results=1, operands=3)
-_difference = _on_words("sub.u32 $0, $1, $2;", results=1, operands=2)
-_shifted_down = _on_words("shr.u32 $0, $1, $2;", results=1, operands=2)
-_count_bits = _on_words("popc.b32 $0, $1;", results=1, operands=1)
-_highest_bit = _on_words("bfind.u32 $0, $1;", results=1, operands=1)
 
 
 @kernel_helper
@@ -208,7 +215,7 @@ def mma_sm80(sums: tuple, a: tuple, b: tuple) -> tuple:
 
 @kernel_helper
 def mma_sm75(sums: tuple, a: tuple, b: tuple) -> tuple:
-    """The same from four products of 8 by 16 and 16 by 8 bytes."""
+    """`mma_sm80`'s product for sm_75, from four products of 8 by 16 and 16 by 8 bytes."""
     upper = _mma_8_rows((a[0], b[0], sums[0], sums[1]))
     lower = _mma_8_rows((a[1], b[0], sums[2], sums[3]))
     upper = _mma_8_rows((a[2], b[1], upper[0], upper[1]))
@@ -228,16 +235,10 @@ def byte_gaps_step(total: int, a: int, b: int) -> int:
     return _byte_gaps((a, b, total))[0]
 
 
-_load2 = _vector_load(2)
-_load4 = _vector_load(4)
-overload(load2, strict=False)(lambda array, index: lambda array, index: _load2(array, index))
-overload(load4, strict=False)(lambda array, index: lambda array, index: _load4(array, index))
-overload(store, strict=False)(lambda array, index, values: lambda array, index, values: _store(array, index, values))
-overload(count_bits, strict=False)(lambda word: lambda word: _count_bits((types.int32(word),))[0])
-overload(highest_bit, strict=False)(lambda word: lambda word: _highest_bit((types.int32(word),))[0])
-overload(gap_above, strict=False)(
-    lambda word, low: lambda word, low: types.uint32(_difference((types.int32(word), types.int32(low)))[0])
-)
-overload(shifted_down, strict=False)(
-    lambda word, bits: lambda word, bits: types.uint32(_shifted_down((types.int32(word), types.int32(bits)))[0])
-)
+compile_as(load2, _vector_load(2))
+compile_as(load4, _vector_load(4))
+compile_as(store, _store)
+compile_as(count_bits, _on_scalars("popc.b32 $0, $1;", 1, types.int32))
+compile_as(highest_bit, _on_scalars("bfind.u32 $0, $1;", 1, types.int32))
+compile_as(gap_above, _on_scalars("sub.u32 $0, $1, $2;", 2, types.uint32))
+compile_as(shifted_down, _on_scalars("shr.u32 $0, $1, $2;", 2, types.uint32))

@@ -11,7 +11,7 @@ from metricknn.search.compiling.jit import Function, kernel_helper, named
 from metricknn.search.cuda.probe import SIMULATED
 
 ALIGNMENT = None if SIMULATED else 16
-"""Of a shared array that is read or written 16 bytes at a time."""
+"""The alignment of a shared array that is read or written 16 bytes at a time."""
 
 if not SIMULATED:
     cuda.dispatcher.config.CUDA_LOW_OCCUPANCY_WARNINGS = 0  # a few queries are no mistake

@@ -229,7 +229,7 @@ def _on_ordinary_cores(load: Function, run: Function, run_words: int, word: type
 
 @cache
 def _short_steps(step: Function, word: type) -> Multiplier:
-    """For a step of a few instructions, which the zeros that pad a row leave unchanged."""
+    """The multiplier for a step of a few instructions, which the zeros that pad a row leave unchanged."""
 
     @kernel_helper
     def run(total: Any, a: tuple, b: tuple) -> Any:
@@ -240,7 +240,7 @@ def _short_steps(step: Function, word: type) -> Multiplier:
 
 @cache
 def _long_steps(step: Function, finish: Function, word: type, total_type: type) -> Multiplier:
-    """For any step, a feature at a time. A single strip keeps the code short and wide sums in registers."""
+    """The multiplier for any step, a feature at a time. One strip keeps the code short and wide sums in registers."""
     load = kernel_helper(lambda stage, at: stage[natural(at)])
     run = kernel_helper(lambda total, a, b: total_type(step(total, a, b)))
     add_stage = _on_ordinary_cores(load, run, 1, word, 1)

@@ -165,15 +165,15 @@ def order_kernel(block_threads: int) -> Function:
     A query whose target is negative is passed over.
     """
     bucket_entries = BUCKETS_PER_THREAD * block_threads + 1
-    room = _ENTRIES_PER_THREAD * block_threads
+    batch_size = _ENTRIES_PER_THREAD * block_threads
 
     @kernel
     def order(lists: Lists, candidates: Candidates, ceilings: Any, targets: Any, results: Results) -> None:
         starts = cuda.shared.array(bucket_entries, int32)
         float_scratch = cuda.shared.array(MOST_TEAMS, float64)
         count_scratch = cuda.shared.array(MOST_TEAMS, int32)
-        near_values = cuda.shared.array(room, float64)
-        near_rows = cuda.shared.array(room, int32)
+        near_values = cuda.shared.array(batch_size, float64)
+        near_rows = cuda.shared.array(batch_size, int32)
         i = natural(cuda.blockIdx.x)
         target = targets[i] if len(targets) else i
         if target < 0:
@@ -189,10 +189,10 @@ def order_kernel(block_threads: int) -> Function:
         first = 0
         done = 0
         while done < listed:
-            after = _end_of_batch(starts, first, done + room)
+            after = _end_of_batch(starts, first, done + batch_size)
             through = natural(starts[after])
             wait_for_block()
-            if through - done <= room:
+            if through - done <= batch_size:
                 _sort_batch(own, buckets, (first, after, done), near_values, near_rows, (distances, indices))
             else:  # one bucket holds more than shared memory does, as when many candidates tie
                 _sort_batch(own, buckets, (first, after, done), own.upper, own.places, (distances, indices))

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from metricknn.data.rows import Rows, spans
-from metricknn.search.cuda import multipliers, packing
+from metricknn.search.cuda import multipliers, packing, rows as by_row
 from metricknn.search.cuda.card import Card
 from metricknn.search.cuda.curves import TOO_SHORT
 from metricknn.search.cuda.deciding import OUTSIDE, SCORED, UNDEFINED
@@ -21,7 +21,6 @@ from metricknn.search.cuda.voting import CardCount, uploaded
 from metricknn.search.distances.definitions import undefined_distance
 from metricknn.search.precision.formats import Format
 from metricknn.search.precision.plan import SAMPLE_ROWS, Packed, RoundingPlan
-from metricknn.search.reducers.stream import first_neighbors
 from metricknn.search.shards.ladder import Attempt, LadderShard, TooManyInDoubt, growing_slabs
 from metricknn.search.shards.shard import shifted
 from metricknn.search.slabs import Advance, Neighbors, Request, Slab
@@ -52,12 +51,22 @@ class CardSlab(Slab):
 
     @cached_property
     def on_host(self) -> Neighbors:
-        return first_neighbors(Neighbors(*self._card.download(*self.neighbors)), self._k)
+        return self.first(self._k)
 
-    def distances_at(self, rank: int) -> np.ndarray:
-        if rank in (0, self._k - 1):
-            return self._ends[:, 1 if rank else 0]
-        return super().distances_at(rank)
+    @property
+    def ends(self) -> np.ndarray:
+        return self._ends
+
+    def first(self, k: int) -> Neighbors:
+        card = self._card
+        count, depth = self.neighbors.indices.shape
+        parts = self.neighbors
+        if k < depth:
+            with card.active():
+                parts = [card.empty((count, k), part.dtype) for part in parts]
+                for whole, part in zip(self.neighbors, parts, strict=True):
+                    card.launch_teams(by_row.gather, count, whole, card.upload(np.arange(count)), part)
+        return Neighbors(*card.download(*parts))
 
 
 class CudaShard(LadderShard):
@@ -120,7 +129,7 @@ class CudaShard(LadderShard):
         return multipliers.roundings(format, self.features)
 
     def _pack_references(self, plan: RoundingPlan) -> Packed:
-        """Their error levels come from packing a sample first."""
+        """Pack the references. The sizes of their error levels come from packing a sample first."""
         card = self.card
         side = plan.references._replace(scaling=card.upload(plan.references.scaling))
         sample = gather(card, self.rows, np.arange(0, self.count, math.ceil(self.count / SAMPLE_ROWS)))
@@ -160,7 +169,7 @@ class CudaShard(LadderShard):
             context.source.refuse_fault(*faults)
         self._check(tallies, plan.format)
 
-        # These queries had more candidates than room, as when many references tie. They get room for all.
+        # These queries had more candidates than their lists hold, as when many references tie. They get longer lists.
         crowded = np.flatnonzero(counts > capacity)
         if tallies[:, SCORED].sum() + len(crowded) * self.count / 4 > allowance:
             raise TooManyInDoubt

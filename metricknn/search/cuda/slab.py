@@ -15,7 +15,7 @@ from metricknn.search.cuda.curves import list_doubtful
 from metricknn.search.cuda.deciding import Candidates, bracket, mark_kernel, score_kernel
 from metricknn.search.cuda.ordering import Results, order_kernel
 from metricknn.search.cuda.packing import LEVELS, pack
-from metricknn.search.cuda.tightening import Bounds, begin, tighten_kernel
+from metricknn.search.cuda.tightening import Bounds, tighten_kernel
 from metricknn.search.cuda.tiles import MOST_REFERENCES, Proposer
 from metricknn.search.cuda.voting import launch_votes
 from metricknn.search.distances.definitions import Distance
@@ -53,7 +53,7 @@ def rounds(references: int, k: int) -> list[slice]:
 
 
 def usual_capacity(references: int, k: int, is_coarse: bool) -> int:
-    """Room for the whole first round, and for the later ones of all but unusual queries."""
+    """A length of list that holds the whole first round, and the later ones of all but unusual queries."""
     per_neighbor = _growth(k) * (12 if is_coarse else 2)
     return min(references, max(3 * _first_round(k) // 2, per_neighbor * k) + 4096)
 
@@ -80,13 +80,13 @@ class SlabSearch:
         bounds = Bounds(
             card.upload(request.ceilings), bars, packed.errors, packed.terms, packed.worst, self.plan.conversion
         )
-        lists = Lists(card.empty(2 * count * capacity, np.int32), card.empty(count, np.int32), capacity)
+        lists = Lists(card.empty(2 * count * capacity, np.int32), card.zeros((count,), np.int32), capacity)
         spare = card.empty(2 * count * capacity, np.int32)
         groups = (card.upload(request.query_groups.astype(np.int32)), self.groups)
 
         proposer = Proposer(card, self.plan, self.distance, packed, self.packed, groups)
-        small_block = card.block_threads(_SMALL_BLOCK)
-        card.launch(begin, math.ceil(count / small_block), small_block, lists, bounds)
+        # With empty lists, this only sets the bars from the ceilings that the search was given.
+        card.launch(tighten_kernel(threads), count, threads, lists, bounds, k, spare)
         for span in rounds(len(self.rows), k):
             proposer.add_candidates(span, bars, lists)
             card.launch(tighten_kernel(threads), count, threads, lists, bounds, k, spare)

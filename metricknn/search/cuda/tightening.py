@@ -31,7 +31,7 @@ class Bounds(NamedTuple):
     ceilings: Any
     """A distance beyond which no neighbour lies."""
     bars: Any
-    """Shaped (levels, queries)."""
+    """For each error level and query, the total above which a reference is no candidate."""
     query_errors: Any
     query_terms: Any
     worst: Any
@@ -53,16 +53,6 @@ def _bar(ceiling: float, errors: tuple, level: int, bounds: Bounds) -> float:
     if level == UNBOUNDED or errors[BLANK]:
         return float32(math.inf)
     return limit(ceiling, errors, bounds.worst[level], bounds.conversion)
-
-
-@kernel
-def begin(lists: Lists, bounds: Bounds) -> None:
-    """Empty the lists, and set the bars from the ceilings that the search was given. A thread takes a query."""
-    i = cuda.grid(1)
-    if i < len(lists.counts):
-        lists.counts[i] = 0
-        for level in range(LEVELS):
-            bounds.bars[level, i] = _bar(bounds.ceilings[i], load4(bounds.query_errors, 4 * i), level, bounds)
 
 
 @cache

@@ -74,7 +74,7 @@ def _start_copy(shared: Any, to: int, source: Any, at: int) -> None:
 
 @cache
 def _tile_kernel(multiplier: Multiplier, are_products: bool, copies_ahead: bool) -> Function:
-    """With ``copies_ahead``, the next stage arrives in a second buffer while this one is multiplied."""
+    """The tile kernel. With ``copies_ahead``, the next stage arrives in a second buffer while one is multiplied."""
     word = multiplier.word
     add_stage = multiplier.add_stage
     empty_cell = multiplier.empty_cell

@@ -21,9 +21,7 @@ from metricknn.search.reducers.vote_rule import (
     ClassRule,
     VoteRule,
     flip_counter,
-    is_ahead,
     neighbor_weight,
-    place_of,
     standing,
     takes_lead,
 )
@@ -110,11 +108,8 @@ def _running_max(value: float, least: float) -> float:
 
 
 @kernel_helper
-def cast_votes(distances: Any, rows: Any, rule: VoteRule, votes: Any, truth: int, flips: Any, standings: Any) -> int:
-    """The winner among all the ``distances``.
-
-    On the way, the changes of winner are counted in ``flips``, and the ``standings`` are noted, unless they are empty.
-    """
+def cast_votes(distances: Any, rows: Any, rule: VoteRule, votes: Any, truth: int, flips: Any, standings: Any) -> None:
+    """Vote along one list. Count its changes of winner in ``flips``, and note its ``standings``, unless empty."""
     k = len(distances)
     nearest = distances[0]
     winner = int32(0)
@@ -139,48 +134,18 @@ def cast_votes(distances: Any, rows: Any, rule: VoteRule, votes: Any, truth: int
             challenge = from_member(challenge, team_size() - 1)
         most = from_member(lead, team_size() - 1)
         winner = from_member(leader, team_size() - 1)
-    return winner
-
-
-@kernel_helper
-def _true_place(rows: Any, k: int, rule: VoteRule, votes: Any, winner: int, truth: int) -> int:
-    """The true class's place in the vote. Each class is counted at its nearest neighbour, and then cleared."""
-    own = standing(votes[truth], truth, rule.classes) if 0 <= truth < len(votes) else 0.0
-    ahead = 0
-    was_met = False
-    for start in strides(0, k, team_size()):
-        is_present = start + member() < k
-        code = rule.codes[rows[min(start + member(), k - 1)]]
-        earlier = (1 << member()) - 1
-        is_first = _classmates(code, is_present, len(votes)) & earlier == 0 and is_present
-        true_members = members_where(code == truth)
-        is_met = was_met or true_members & earlier != 0
-        count = standing(votes[code], code, rule.classes)
-        is_counted = is_first and code != truth and is_ahead(count, own, code == winner or not is_met)
-        ahead += count_bits(members_where(is_counted))
-        was_met = was_met or true_members != 0
-        wait_for_team()
-        if is_first:
-            votes[code] = 0.0
-        wait_for_team()
-    return place_of(truth, own, winner, ahead, len(votes))
 
 
 @kernel
-def _vote(first: int, votes: Any, found: Neighbors, k: int, rule: VoteRule, truth: Any, flips: Any, out: Any) -> None:
-    """For the queries from ``first`` on, one for each row of ``votes``. ``out`` may be empty, as ``flips`` may."""
+def _count_flips(first: int, votes: Any, found: Neighbors, rule: VoteRule, truth: Any, flips: Any) -> None:
+    """Vote at every K that ``flips`` has a place for; see `launch_votes`."""
     for row in team_share(len(votes), cuda.blockIdx.x, cuda.gridDim.x):
         i = first + row
-        winner = cast_votes(found.distances[i, :k], found.indices[i], rule, votes[row], truth[i], flips, votes[:0])
-        if len(out):
-            place = _true_place(found.indices[i], k, rule, votes[row], winner, truth[i])
-            if member() == 0:
-                out[0, i] = winner
-                out[1, i] = place
+        cast_votes(found.distances[i, : flips.shape[2]], found.indices[i], rule, votes[row], truth[i], flips, votes[:0])
 
 
 class CardCount:
-    """Running totals of a vote at every K, fed one slab of neighbours at a time."""
+    """The `Count` on a GPU."""
 
     def __init__(self, card: Card, rule: VoteRule, shape: tuple[int, int, int]) -> None:
         self._card = card
@@ -189,24 +154,13 @@ class CardCount:
             self._flips = card.zeros(shape, np.int64)
 
     def add(self, slab: Slab, truth: np.ndarray) -> None:
-        with self._card.active():
-            no_verdicts = self._card.empty((0, 1), np.int32)
-            self._launch(slab.neighbors, truth, self._flips.shape[2], self._flips, no_verdicts)
-
-    def verdicts(self, slab: Slab, truth: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
-        """Each query's winner at K = k, and the place of its true class."""
-        with self._card.active():
-            verdicts = self._card.empty((2, len(truth)), np.int32)
-            self._launch(slab.neighbors, truth, k, self._card.empty((0, 1, 1), np.int64), verdicts)
-        elected, places = self._card.download(verdicts)[0]
-        return elected, places
+        card = self._card
+        with card.active():
+            arguments = slab.neighbors, self._rule, card.upload(truth), self._flips
+            launch_votes(card, _count_flips, len(truth), self._rule, *arguments)
 
     def flips(self) -> np.ndarray:
         return self._card.download(self._flips)[0]
-
-    def _launch(self, found: Any, truth: np.ndarray, k: int, flips: Any, verdicts: Any) -> None:
-        card = self._card
-        launch_votes(card, _vote, len(truth), self._rule, found, k, self._rule, card.upload(truth), flips, verdicts)
 
 
 def uploaded(card: Card, rule: VoteRule) -> VoteRule:

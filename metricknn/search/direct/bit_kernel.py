@@ -16,7 +16,7 @@ from metricknn.search.slabs import Neighbors
 
 PANEL = 32
 """References whose words lie side by side."""
-_CACHED_WORDS = 1 << 14  # of the references, which all queries of a task meet before the next ones are read
+_CACHED_WORDS = 1 << 14  # of the references, which all queries of a chunk meet before the next ones are read
 _MARGIN = 1 + 2.0**-20  # the float32 rounding of a limit
 
 
@@ -47,7 +47,7 @@ class Divisor(NamedTuple):
 
 
 class Lists(NamedTuple):
-    """Each query's nearest so far, in no order, with room for more than k; and room for one panel's counts."""
+    """Each query's nearest so far, in no order, with places for more than k; and one panel's counts."""
 
     distances: np.ndarray
     rows: np.ndarray

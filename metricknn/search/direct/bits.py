@@ -15,7 +15,7 @@ from metricknn.search.distances.metric import FittedMetric
 from metricknn.search.slabs import Neighbors, Request
 
 _MOST_FEATURES = 1 << 21  # whose bits float32 can count
-_QUERIES_IN_A_TASK = 32
+_QUERIES_IN_A_CHUNK = 32
 
 
 def are_bits(references: Rows, metric: str) -> bool:
@@ -32,14 +32,14 @@ def _two_values(rows: Rows, span: slice) -> np.ndarray | None:
     if rows.dtype == bool:
         return np.array([False, True])
     values = read(rows, slice(span.start, span.start + 1))[0, :1]
-    for _, block in _stretches(rows, span):
+    for _, block in _blocks(rows, span):
         values = np.unique([*values, block.min(), block.max()])
         if len(values) > 2 or not ((block == values[0]) | (block == values[-1])).all():
             return None
     return values[[0, -1]]
 
 
-def _stretches(rows: Rows, span: slice) -> Iterator[tuple[int, np.ndarray]]:
+def _blocks(rows: Rows, span: slice) -> Iterator[tuple[int, np.ndarray]]:
     size = PANEL * math.ceil(block_rows(rows.shape[1]) * read_ahead(rows) / PANEL)
     for part in spans(span.start, span.stop, size):
         yield part.start, read(rows, part)
@@ -76,7 +76,7 @@ class BitShard(DirectShard):
         panels = math.ceil(self.count / PANEL)
         self._words = aligned_zeros((panels, words_in_a_row, PANEL), np.int64)
         self._ones = np.zeros(panels * PANEL, np.float32)
-        for start, block in _stretches(self.all_rows, span):
+        for start, block in _blocks(self.all_rows, span):
             words = self._as_words(block, "references", start)
             words = np.pad(words, ((0, -len(words) % PANEL), (0, 0)))
             first = start - span.start
@@ -93,7 +93,7 @@ class BitShard(DirectShard):
         return _words(np.packbits(is_set, axis=1))
 
     def _load(self, queries: Rows, span: slice) -> tuple[np.ndarray, ...]:
-        parts = [self._query_parts(block, start) for start, block in _stretches(queries, span)]
+        parts = [self._query_parts(block, start) for start, block in _blocks(queries, span)]
         return tuple(map(np.concatenate, zip(*parts, strict=True)))
 
     def _query_parts(self, block: np.ndarray, first_row: int) -> tuple[np.ndarray, ...]:
@@ -114,5 +114,5 @@ class BitShard(DirectShard):
             bit_kernel.search(part, references, self._divisor, lists, found.of(span))
 
         count = len(found.indices)
-        at_once = min(_QUERIES_IN_A_TASK, math.ceil(count / workers.threads))
+        at_once = min(_QUERIES_IN_A_CHUNK, math.ceil(count / workers.threads))
         workers.split(search, count, self._words.size / 8, at_once)

@@ -19,7 +19,7 @@ class DirectShard(Shard):
     """Holds the references in a form of its own, and has one route through them, on the CPU."""
 
     label: str
-    """Its route, in words."""
+    """The shard's route, as `Index.path` words it."""
 
     def search(self, queries: Rows | None, span: slice, request: Request, advance: Advance) -> Iterator[Slab]:
         rows = self.all_rows if queries is None else queries

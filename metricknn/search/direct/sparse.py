@@ -12,7 +12,7 @@ from metricknn.search.compiling.jit import kernel_helper
 from metricknn.search.cpu.workers import Workers
 from metricknn.search.direct.shard import DirectShard
 from metricknn.search.direct.sparse_kernel import Goal, Scratch, Side, search_kernel
-from metricknn.search.direct.sparse_rows import Compressed, prepared, spreading_room
+from metricknn.search.direct.sparse_rows import Compressed, prepared, spreading_scratch
 from metricknn.search.distances.definitions import Bracketed, Distance, Norm, Product, undefined_distance
 from metricknn.search.distances.metric import FittedMetric
 from metricknn.search.distances.steps import gap_step
@@ -32,7 +32,7 @@ _ERROR_COLUMNS = 4
 
 
 class SparseShard(DirectShard):
-    """Time and memory follow the stored values."""
+    """Sparse references, for which time and memory follow the stored values."""
 
     label = "float64 sums over shared features"
 
@@ -71,7 +71,7 @@ class SparseShard(DirectShard):
         entries = queries.rows.longest() + references.rows.longest()
 
         def search(span: slice) -> None:
-            scratch = Scratch.empty(self.count, spreading_room(entries, references.rows.width))
+            scratch = Scratch.empty(self.count, spreading_scratch(entries, references.rows.width))
             if not kernel(queries, span.start, span.stop, references, self._columns, goal, scratch, found):
                 raise undefined_distance(distance)
 
@@ -101,7 +101,7 @@ def _p(distance: Distance) -> float:
 
 
 def _side(matrix: SparseMatrix, distance: Distance) -> Side:
-    """docs/exactness.md derives the noise."""
+    """Prepared rows with their own sums and their noise, which docs/exactness.md derives."""
     rows = Compressed.of(matrix)
     entries = np.diff(rows.starts)
     p = _p(distance)
@@ -123,5 +123,5 @@ def _conversion(distance: Distance) -> Conversion:
         return Conversion(relative=0.0)
     conversion = Conversion(relative=0.0, root=distance.outer, factor=distance.weight**distance.outer)
     if isinstance(distance, Bracketed):
-        return conversion._replace(factor=conversion.factor * distance.low, stretch=distance.high / distance.low)
+        return conversion._replace(factor=conversion.factor * distance.low, high_ratio=distance.high / distance.low)
     return conversion._replace(cap=2.0) if distance.angular else conversion

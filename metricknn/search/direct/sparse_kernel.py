@@ -27,7 +27,7 @@ class Side(NamedTuple):
     own: np.ndarray
     """Each row's sum against a row of zeros. NaN makes its totals prove nothing."""
     least: np.ndarray
-    """The same, less the row's noise."""
+    """Each row's own sum, less its noise."""
     errors: np.ndarray
     groups: np.ndarray
 
@@ -45,7 +45,7 @@ class Goal(NamedTuple):
 
 
 class Scratch(NamedTuple):
-    """One thread's room. All but the last are as long as the references."""
+    """One thread's working arrays. All but the last are as long as the references."""
 
     shared: np.ndarray
     lower: np.ndarray

@@ -43,14 +43,14 @@ class Compressed(NamedTuple):
         return int(np.diff(self.starts).max(initial=0))
 
 
-def spreading_room(entries: int, width: int) -> np.ndarray:
+def spreading_scratch(entries: int, width: int) -> np.ndarray:
     """Zeros over which to spread two rows that have at most so many entries together."""
     return np.zeros((2, min(PARTIAL_SUMS * entries, width) + PARTIAL_SUMS))
 
 
 @kernel_helper
-def _spread(first: Compressed, i: int, second: Compressed, j: int, group: int, room: np.ndarray) -> int:
-    """Write row i of one matrix and row j of another over the zeros of ``room``, and return the length used.
+def _spread(first: Compressed, i: int, second: Compressed, j: int, group: int, scratch: np.ndarray) -> int:
+    """Write row i of one matrix and row j of another over the zeros of ``scratch``, and return the length used.
 
     A value keeps its place within a ``group`` of features, and the features after the last full group come last.
     """
@@ -69,15 +69,15 @@ def _spread(first: Compressed, i: int, second: Compressed, j: int, group: int, r
         # Writing to both rows, a zero if need be, spares branches that are hard to predict.
         in_first = next_first <= next_second
         in_second = next_second <= next_first
-        room[0, uint64(place)] = first.values[uint64(at_first)] * in_first
-        room[1, uint64(place)] = second.values[uint64(at_second)] * in_second
+        scratch[0, uint64(place)] = first.values[uint64(at_first)] * in_first
+        scratch[1, uint64(place)] = second.values[uint64(at_second)] * in_second
         at_first += in_first
         at_second += in_second
         last = feature
     for side, rest, start, stop in ((0, first, at_first, stop_first), (1, second, at_second, stop_second)):
         for at in range(start, stop):
             place = _next_place(place, last, rest.places[at], group, whole)
-            room[side, place] = rest.values[at]
+            scratch[side, place] = rest.values[at]
             last = rest.places[at]
     groups = place // group + 1
     return groups * group if last < whole else (groups - 1) * group + first.width - whole
@@ -93,24 +93,24 @@ def _next_place(place: int, last: int, feature: int, group: int, whole: int) -> 
 
 
 @kernel_helper
-def _clear(room: np.ndarray, length: int) -> None:
+def _clear(scratch: np.ndarray, length: int) -> None:
     for side in range(2):
-        values = room[side]
+        values = scratch[side]
         for at in range(length):
             values[at] = 0.0
 
 
 @cache
 def sparse_scorer(distance: Distance) -> Function:
-    """``score(queries, i, references, j, room)``: the deciding score of two prepared sparse rows."""
+    """``score(queries, i, references, j, scratch)``: the deciding score of two prepared sparse rows."""
     dense_score = scorer(distance, simd_fold)
     group = 1 if isinstance(distance, Stepwise | Bracketed) else PARTIAL_SUMS  # those two keep a single sum
 
     @kernel_helper
-    def score(queries: Compressed, i: int, references: Compressed, j: int, room: np.ndarray) -> float:
-        length = _spread(queries, i, references, j, group, room)
-        result = dense_score(room[0, :length], room[1, :length])
-        _clear(room, length)
+    def score(queries: Compressed, i: int, references: Compressed, j: int, scratch: np.ndarray) -> float:
+        length = _spread(queries, i, references, j, group, scratch)
+        result = dense_score(scratch[0, :length], scratch[1, :length])
+        _clear(scratch, length)
         return result
 
     return score
@@ -122,7 +122,7 @@ def prepared(matrix: SparseMatrix, preparation: Preparation | None) -> SparseMat
     matrix.eliminate_zeros()
     if preparation is not None:
         rows = Compressed.of(matrix)
-        _prepare_kernel(preparation)(rows, spreading_room(rows.longest(), rows.width), np.zeros(1))
+        _prepare_kernel(preparation)(rows, spreading_scratch(rows.longest(), rows.width), np.zeros(1))
         matrix.data = rows.values
         matrix.eliminate_zeros()
     return matrix
@@ -133,16 +133,16 @@ def _prepare_kernel(preparation: Preparation) -> Function:
     prepare = preparation(simd_fold)
 
     @cpu_kernel
-    def prepare_in_place(rows: Compressed, room: np.ndarray, no_mean: np.ndarray) -> None:
+    def prepare_in_place(rows: Compressed, scratch: np.ndarray, no_mean: np.ndarray) -> None:
         for i in range(len(rows.starts) - 1):
-            length = _spread(rows, i, rows, i, PARTIAL_SUMS, room)
-            prepare(room[0, :length], room[1, :length], 0.0, no_mean)
+            length = _spread(rows, i, rows, i, PARTIAL_SUMS, scratch)
+            prepare(scratch[0, :length], scratch[1, :length], 0.0, no_mean)
             entry = rows.starts[i]
             for at in range(length):
-                if room[0, at] != 0:
-                    rows.values[entry] = room[1, at]
+                if scratch[0, at] != 0:
+                    rows.values[entry] = scratch[1, at]
                     entry += 1
-            _clear(room, length)
+            _clear(scratch, length)
 
     return prepare_in_place
 

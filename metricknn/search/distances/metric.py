@@ -113,7 +113,7 @@ class Metric:
 
     @property
     def label(self) -> str:
-        """Its name with its setting."""
+        """The metric's name with its setting, as ``minkowski p=3``."""
         if self.p is not None:
             return f"{self.name} p={self.p:g}"
         return self.name if self.smoothing in (None, 0.1) else f"{self.name} smoothing={self.smoothing:g}"

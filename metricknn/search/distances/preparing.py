@@ -28,7 +28,7 @@ def _divide(out: np.ndarray, divisor: float) -> None:
 
 @kernel_helper
 def _divide_by_largest(out: np.ndarray) -> None:
-    """After this, no power of an entry overflows, and they do not all vanish."""
+    """Divide a row by its largest entry, so that no power of an entry overflows and they do not all vanish."""
     largest = 0.0
     for f in own_share(0, len(out)):
         largest = max_in_any_order(largest, abs(out[f]))

@@ -5,8 +5,10 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any
 
+import numpy as np
+
 from metricknn.search.compiling.arithmetic import power, times
-from metricknn.search.compiling.jit import Function, kernel_helper
+from metricknn.search.compiling.jit import Function, kernel_helper, named
 
 PARTIAL_SUMS = 16
 """The deciding score's order of summation: feature f joins sum ``f % 16``; the sums are merged by halves, the upper
@@ -47,3 +49,28 @@ def gap_step(p: float) -> Function:
     if p % 2 == 0 and p <= 1024:
         return kernel_helper(lambda total, a, b: total + raise_to_p(a - b))
     return kernel_helper(lambda total, a, b: total + raise_to_p(abs(a - b)))
+
+
+@cache
+def plain_fold(step: Function, merge: Function) -> Function:
+    """A `Fold` in Python. A row's entries may be arrays, which gives many totals at once."""
+
+    @named
+    def total_of(a: np.ndarray, b: np.ndarray) -> Any:
+        a = np.asarray(a, np.float64)
+        b = np.asarray(b, np.float64)
+        whole = len(a) - len(a) % PARTIAL_SUMS
+        sums = []
+        for first in range(PARTIAL_SUMS):
+            total = 0.0
+            for f in range(first, whole, PARTIAL_SUMS):
+                total = step(total, a[f], b[f])
+            sums.append(total)
+        while half := len(sums) // 2:
+            sums = list(map(merge, sums[:half], sums[half:]))
+        total = sums[0]
+        for f in range(whole, len(a)):
+            total = step(total, a[f], b[f])
+        return total
+
+    return total_of

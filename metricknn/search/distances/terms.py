@@ -53,19 +53,19 @@ def differing_bits_step(total: float, a: float, b: float) -> float:
 
 @kernel_helper
 def chords_step(total: complex, a: float, b: float) -> complex:
-    """For unit vectors: the squared chords from one to the other and to the other's antipode."""
+    """Adds to the squared chords from one unit vector to the other and to the other's antipode."""
     return total + complex(times(a - b, a - b), times(a + b, a + b))
 
 
 @kernel_helper
 def angle(total: complex) -> float:
-    """From the two chords. Unlike an arcsine of one, it stays accurate near the antipode."""
+    """The angle, from the two chords. Unlike an arcsine of one, it stays accurate near the antipode."""
     return 2 * math.atan2(math.sqrt(total.real), math.sqrt(total.imag))
 
 
 @kernel_helper
 def jensen_shannon_step(total: float, a: float, b: float) -> float:
-    """For the square roots of two shares p and q: half of ``p log(p / m) + q log(q / m)``, with m their mean."""
+    """Adds half of ``p log(p / m) + q log(q / m)``, where a and b are the roots of p and q, and m their mean."""
     p = times(a, a)
     q = times(b, b)
     if p == 0 or q == 0:

@@ -32,7 +32,7 @@ class Conversion(NamedTuple):
     unit: float = 1.0
     exponent: float = 1.0
     factor: float = 1.0
-    stretch: float = 1.0
+    high_ratio: float = 1.0
     """How many times larger the true norm may be than the one that the kernel measures."""
     crossed: float = 0.0
     """1 where there is no triangle inequality: a radius then counts times the other row's length."""
@@ -72,14 +72,14 @@ def interval(total: float, query: np.ndarray, reference: np.ndarray, conversion:
 
     high = max(total + abs(total) * conversion.relative + noise, floor)
     high = raised(high, conversion.root)
-    high = (high + abs(high) * SLACK + radius) * conversion.stretch * conversion.unit
+    high = (high + abs(high) * SLACK + radius) * conversion.high_ratio * conversion.unit
     upper = conversion.factor * raised(high, conversion.exponent) + TINY
     return lower, min(upper, conversion.cap)
 
 
 @kernel_helper
 def limit(ceiling: float, query: np.ndarray, worst: np.ndarray, conversion: Conversion) -> float32:
-    """A total above which the distance exceeds ``ceiling``, for any reference with errors no larger than ``worst``."""
+    """The bar: a total above which the distance exceeds ``ceiling``, for any reference with errors up to ``worst``."""
     radius, noise = _pair_errors(query, worst, conversion)
     norm = raised((ceiling + 2 * TINY) / conversion.factor, 1 / conversion.exponent)
     norm = norm / conversion.unit + radius
@@ -91,7 +91,7 @@ def limit(ceiling: float, query: np.ndarray, worst: np.ndarray, conversion: Conv
 
 @kernel_helper
 def strict_limit(ceiling: float, query: np.ndarray, worst: np.ndarray, conversion: Conversion) -> float32:
-    """Like `limit`, where a distance that equals the ceiling is ruled out too. Only exact distances allow that."""
+    """A bar that also rules out a distance equal to the ceiling, where totals are exact. Elsewhere it is `limit`."""
     if query[BLANK] and ceiling <= 1:
         return float32(-math.inf)
     radius, noise = _pair_errors(query, worst, conversion)

@@ -86,16 +86,18 @@ def _norm_plan(format: Format, distance: Norm, sample: np.ndarray, roundings: fl
         unit=scale**-bend,
         exponent=distance.outer / root if p <= 2 else 1.0,
         factor=distance.weight**distance.outer,
-        stretch=features ** (1 / distance.p - 1 / p),
+        high_ratio=features ** (1 / distance.p - 1 / p),
         cap=2.0 if distance.angular else math.inf,
     )
     if isinstance(distance, Bracketed):
-        conversion = conversion._replace(factor=conversion.factor * distance.low, stretch=distance.high / distance.low)
+        conversion = conversion._replace(
+            factor=conversion.factor * distance.low, high_ratio=distance.high / distance.low
+        )
     return RoundingPlan(format, features, side, side, conversion)
 
 
 def _centre_and_scale(format: Format, distance: Norm, sample: np.ndarray) -> tuple[np.ndarray, float, float]:
-    """And the size under which whole numbers have exact totals, or 0. Only exact totals can tell ties apart."""
+    """The centre, the scale, and the size under which whole numbers have exact totals (0 if they never do)."""
     features = sample.shape[1]
     is_float32 = sample.dtype != np.float64
     sample = sample.astype(np.float64)
@@ -115,17 +117,15 @@ def _centre_and_scale(format: Format, distance: Norm, sample: np.ndarray) -> tup
 
 
 def _norm_packer(format: Format) -> Function:
-    if format is Format.LARGEST_LEVEL:
-        return rounding.pack_half_levels
-    if format is Format.LEVELS:
-        return rounding.pack_levels
+    if format in _TOP_LEVEL:
+        return rounding.level_packer(float(_TOP_LEVEL[format]), format is Format.LEVELS)
     if format.is_product:
         return rounding.product_packer(_LARGEST.get(format, 0))
     return rounding.pack_floats
 
 
 def _relative_error(format: Format, p: float, roundings: float) -> float:
-    """Of a total. A product's error is not relative, and is counted as its rows' noise."""
+    """A total's relative rounding error. That of a product is not relative, and counts as its rows' noise."""
     if format.is_product:
         return 0.0
     if p == math.inf:

@@ -96,7 +96,10 @@ def _measure(row: np.ndarray, scaling: np.ndarray) -> tuple[float, float, float]
 
 @kernel_helper
 def _measure_half_runs(row: np.ndarray, scaling: np.ndarray) -> tuple[float, float, float]:
-    """`_measure` for the halves of each `SMALL_RUN`, which take its pairs of features in turn. Only CPUs call it."""
+    """The scaled row's largest entry, the least gain that keeps each half run short enough, and its squared length.
+
+    The halves of a `SMALL_RUN` take its pairs of features in turn. Only CPUs call this.
+    """
     top = 0.0
     longest = 0.0
     squares = 0.0
@@ -115,7 +118,7 @@ def _measure_half_runs(row: np.ndarray, scaling: np.ndarray) -> tuple[float, flo
 
 @cache
 def product_packer(largest: int) -> Function:
-    """For squared distances through products of whole numbers up to ``largest``, or of float32 if that is 0."""
+    """The packer for squared distances, through products of whole numbers up to ``largest``, or of float32 if 0."""
     measure = _measure_half_runs if largest == LARGEST_SMALL_BYTE else _measure
 
     @kernel_helper
@@ -152,7 +155,7 @@ def product_packer(largest: int) -> Function:
 
 @cache
 def inner_product_packer(largest: int) -> Function:
-    """For minus the inner product. The rows meet less their centre c, and each has the bias ``-c . (row - c / 2)``."""
+    """The packer for minus the inner product. Rows meet less their centre c, with the bias ``-c . (row - c / 2)``."""
     pack_product = product_packer(largest)
 
     @kernel_helper
@@ -181,7 +184,7 @@ def inner_product_packer(largest: int) -> Function:
 
 @cache
 def tangent_packer(largest: int, is_query: bool) -> Function:
-    """For a divergence: a query's values meet a reference's gradient, and all else goes into the biases."""
+    """The packer for a divergence: a query's values meet a reference's gradient, and all else goes into the biases."""
     pack_product = product_packer(largest)
 
     @kernel_helper
@@ -230,7 +233,7 @@ def _is_whole(row: np.ndarray, scaling: np.ndarray, out: np.ndarray) -> bool:
 
 @kernel_helper
 def pack_floats(row: np.ndarray, scaling: np.ndarray, out: np.ndarray, errors: np.ndarray, terms: np.ndarray) -> None:
-    """For sums of powers of float32 gaps."""
+    """Pack a row for sums of powers of float32 gaps."""
     _start(row, scaling, errors)
     moved = 0.0
     top = 0.0
@@ -250,41 +253,35 @@ def pack_floats(row: np.ndarray, scaling: np.ndarray, out: np.ndarray, errors: n
     errors[NOISE] = 2 * len(row) * raised(2.0**-126, scaling[CONSTANTS, BEND])
 
 
-@kernel_helper
-def pack_levels(row: np.ndarray, scaling: np.ndarray, out: np.ndarray, errors: np.ndarray, terms: np.ndarray) -> None:
-    """For sums of gaps between bytes: one scale for all rows, so values beyond it are clipped."""
-    _start(row, scaling, errors)
-    moved = 0.0
-    for f in own_share(0, len(row)):
-        value = _scaled(row, scaling, f)
-        rounded = nearest_whole(min(max(value, 0.0), 255.0))
-        out[f] = int32(rounded)
-        moved = add_in_any_order(moved, abs(value - rounded))
-    if not _is_whole(row, scaling, out):
-        errors[RADIUS] = _MARGIN * team_sum(moved) + len(row) * 2.0**-42
+@cache
+def level_packer(top: float, sums_gaps: bool) -> Function:
+    """The packer for the sum of the gaps between bytes up to ``top``, or else for the largest gap.
 
+    All rows have one scale, so values beyond it are clipped.
+    """
 
-@kernel_helper
-def pack_half_levels(
-    row: np.ndarray, scaling: np.ndarray, out: np.ndarray, errors: np.ndarray, terms: np.ndarray
-) -> None:
-    """For the largest gap between bytes under 128."""
-    _start(row, scaling, errors)
-    moved = 0.0
-    for f in own_share(0, len(row)):
-        value = _scaled(row, scaling, f)
-        rounded = nearest_whole(min(max(value, 0.0), 127.0))
-        out[f] = int32(rounded)
-        moved = max_in_any_order(moved, abs(value - rounded))
-    if not _is_whole(row, scaling, out):
-        errors[RADIUS] = _MARGIN * team_max(moved) + 2.0**-42
+    @kernel_helper
+    def pack(row: np.ndarray, scaling: np.ndarray, out: np.ndarray, errors: np.ndarray, terms: np.ndarray) -> None:
+        _start(row, scaling, errors)
+        moved = 0.0
+        for f in own_share(0, len(row)):
+            value = _scaled(row, scaling, f)
+            rounded = nearest_whole(min(max(value, 0.0), top))
+            out[f] = int32(rounded)
+            change = abs(value - rounded)
+            moved = add_in_any_order(moved, change) if sums_gaps else max_in_any_order(moved, change)
+        if not _is_whole(row, scaling, out):
+            moved = team_sum(moved) if sums_gaps else team_max(moved)
+            errors[RADIUS] = _MARGIN * moved + (len(row) if sums_gaps else 1) * 2.0**-42
+
+    return pack
 
 
 @kernel_helper
 def pack_unchanged(
     row: np.ndarray, scaling: np.ndarray, out: np.ndarray, errors: np.ndarray, terms: np.ndarray
 ) -> None:
-    """For a user's step, which runs in float64. Only its result is rounded."""
+    """Pack a row for a user's step, which runs in float64. Only the step's result is rounded."""
     _start(row, scaling, errors)
     for f in own_share(0, len(row)):
         out[f] = row[f]

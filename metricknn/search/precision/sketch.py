@@ -60,5 +60,5 @@ class Sketcher(NamedTuple):
 
 
 def _sum_error(terms: int) -> float:
-    """Of a float32 sum of products in any order, as a share of the sum of their sizes."""
+    """The error of a float32 sum of products in any order, as a share of the sum of their sizes."""
     return (terms + 1) * EPSILON / (1 - (terms + 1) * EPSILON)

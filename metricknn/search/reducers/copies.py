@@ -33,8 +33,9 @@ class CopyFinder:
         self._scale = np.empty(queries)
 
     def add(self, slab: Slab) -> None:
+        distances = slab.first(self.rank).distances
         for kept, rank in ((self.nearest, 1), (self._inner, self._inner_rank), (self._scale, self.rank)):
-            kept[slab.span] = slab.distances_at(rank - 1)
+            kept[slab.span] = distances[:, rank - 1]
 
     def radii(self, false_alarms: float) -> np.ndarray:
         """For each query, the distance within which a reference is a copy of it.

@@ -9,7 +9,6 @@ import numpy as np
 from metricknn.data.labels import Labels
 from metricknn.search.cpu.voting import count_flips
 from metricknn.search.cpu.workers import Workers
-from metricknn.search.reducers.stream import first_neighbors
 from metricknn.search.reducers.weighted import WeightedNeighbors
 from metricknn.search.slabs import Neighbors, Slab
 
@@ -21,9 +20,6 @@ class Count(Protocol):
     """Running totals of one vote at every K, fed a slab at a time with its queries' true class codes."""
 
     def add(self, slab: Slab, truth: np.ndarray) -> None: ...
-
-    def verdicts(self, slab: Slab, truth: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
-        """Each query's winner at K = k, and the place of its true class."""
 
     def flips(self) -> np.ndarray:
         """The table of flips of all slabs so far."""
@@ -43,7 +39,7 @@ class HostCount:
 
     def add(self, slab: Slab, truth: np.ndarray) -> None:
         k_max = self._flips.shape[2]
-        neighbors = first_neighbors(slab.on_host, k_max)
+        neighbors = slab.first(k_max)
 
         def count(span: slice) -> None:
             winners = self._weigh(neighbors.of(span)).winners(self._labels)
@@ -51,9 +47,6 @@ class HostCount:
                 count_flips(winners, truth[span], self._flips)
 
         Workers(self._threads).split(count, len(truth), 4 * k_max)
-
-    def verdicts(self, slab: Slab, truth: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
-        return self._weigh(first_neighbors(slab.on_host, k)).verdicts(self._labels, truth)
 
     def flips(self) -> np.ndarray:
         return self._flips

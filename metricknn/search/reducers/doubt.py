@@ -24,7 +24,7 @@ ANY_CLASS = -1
 
 
 class Curve(NamedTuple):
-    """Leave to estimate: a search need only get right its first ``exact_ranks``, and this vote at every K up to k."""
+    """All that a search must get right: its first ``exact_ranks``, and this vote's winner at every K up to k."""
 
     rule: VoteRule
     truth: np.ndarray

@@ -4,7 +4,9 @@ from typing import Protocol
 
 import numpy as np
 
-from metricknn.search.slabs import Neighbors, Slab
+from metricknn.search.slabs import Neighbors, Slab, first_neighbors
+
+__all__ = ["Collector", "Reducer", "Slab", "first_neighbors"]
 
 
 class Reducer(Protocol):
@@ -23,9 +25,4 @@ class Collector:
         self.neighbors = Neighbors(np.empty((queries, k)), np.empty((queries, k), np.int64))
 
     def add(self, slab: Slab) -> None:
-        self.neighbors.put(slab.span, first_neighbors(slab.on_host, self.neighbors.indices.shape[1]))
-
-
-def first_neighbors(neighbors: Neighbors, k: int) -> Neighbors:
-    """Each query's first k neighbours."""
-    return Neighbors(neighbors.distances[:, :k], neighbors.indices[:, :k])
+        self.neighbors.put(slab.span, slab.first(self.neighbors.indices.shape[1]))

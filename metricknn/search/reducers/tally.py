@@ -71,13 +71,13 @@ class VoteCounter:
 
     def add(self, slab: Slab) -> None:
         vote = self._vote
-        vote.check(slab.distances_at(0))
+        vote.check(slab.ends[:, 0])
         if self._count is None:
             self._count = vote.weighting.count(vote, self._labels, self._shape, slab, self._threads)
         truth = self._truth[slab.span]
         self._count.add(slab, truth)
         if self._k is not None:
-            self._verdicts.append(self._count.verdicts(slab, truth, self._k))
+            self._verdicts.append(vote.weigh(slab.first(self._k)).verdicts(self._labels, truth))
 
     def tally(self) -> Tally:
         """The totals of all slabs so far."""

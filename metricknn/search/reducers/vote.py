@@ -49,7 +49,7 @@ class Vote:
 
     @property
     def weighting(self) -> "Weighting":
-        """Its entry in `VOTES`, or one for the user's function."""
+        """The vote's entry in `VOTES`, or one for the user's function."""
         return _OwnFunction(self.name) if callable(self.name) else VOTES[self.name]
 
     def weigh(self, neighbors: Neighbors) -> WeightedNeighbors:
@@ -63,7 +63,7 @@ class Vote:
             raise ValueError(f"the vote {self.name!r} cannot weigh negative distances; choose uniform or softmax")
 
     def class_rule(self, labels: Labels) -> ClassRule:
-        """Its tie rule and class weights for these labels."""
+        """The vote's tie rule and class weights for these labels."""
         classes = len(labels.classes)
         priority = labels.order if self.ties == "lowest" else np.zeros(classes, np.int32)
         if isinstance(self.class_weight, Mapping):
@@ -86,7 +86,7 @@ class Weighting:
         return None
 
     def count(self, vote: Vote, labels: Labels, shape: FlipsShape, slab: Slab, threads: int | None) -> Count:
-        """What counts its right answers at every K, from slabs that lie where this one does."""
+        """What counts the vote's right answers at every K, from slabs that lie where this one does."""
         if slab.count_votes and (rule := self.rule(vote, labels)):
             return slab.count_votes(rule, shape)
         return HostCount(vote.weigh, labels, shape, threads)

@@ -68,22 +68,6 @@ def takes_lead(count: float, code: int, most: float, winner: int, rule: ClassRul
     return count > most or (count == most and rule.priority[uint32(code)] < rule.priority[uint32(winner)])
 
 
-@kernel_helper
-def is_ahead(count: float, own: float, wins_ties: bool) -> bool:
-    """Whether a class that stands at ``count`` is placed before the true class, which stands at ``own``."""
-    return count > own or (count == own and wins_ties)
-
-
-@kernel_helper
-def place_of(truth: int, own: float, winner: int, ahead: int, classes: int) -> int:
-    """The true class's place, where ``ahead`` classes are before it: last if it got no vote."""
-    if winner == truth:
-        return 0
-    if not 0 <= truth < classes:
-        return UNRANKED
-    return ahead if own > 0 else classes - 1
-
-
 @cache
 def flip_counter(add: Function) -> Function:
     """Count a query's verdicts where they change, so that a running sum along K gives the totals.

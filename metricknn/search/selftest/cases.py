@@ -11,14 +11,14 @@ from metricknn.search.cpu.sweep_shard import SweepShard
 from metricknn.search.distances.metric import Metric
 from metricknn.search.engine import Engine
 from metricknn.search.precision.formats import Format
-from metricknn.search.reducers.stream import Reducer, first_neighbors
+from metricknn.search.reducers.stream import Reducer
 from metricknn.search.reducers.tally import VoteCounter
 from metricknn.search.reducers.vote import Vote
 from metricknn.search.row_maps import LinearMap, Standardization, UnitNorm
 from metricknn.search.searcher import for_reducers
 from metricknn.search.shards.ladder import LadderShard
 from metricknn.search.shards.shard import Device, Log, ReferenceSet
-from metricknn.search.slabs import Neighbors, Request, Slab
+from metricknn.search.slabs import Neighbors, Request, Slab, first_neighbors
 
 # Two rounds of references and two tiles of queries, with no size a multiple of anything.
 _REFERENCES = 1601
@@ -73,18 +73,18 @@ class Cases:
             raise WrongAnswer("wrong winners of votes")
 
     def check_transforms(self, format: Format) -> None:
-        """For a Euclidean metric. The results must be those of the CPU, bit for bit."""
+        """Check that transformed rows have the CPU's bits. The metric must be Euclidean."""
         rng = np.random.default_rng(1)
         rows: Rows = Mapped(self._references[:200], UnitNorm(2.0), _FEATURES)
         rows = Mapped(rows, Standardization(*rng.random((2, _FEATURES)) + 0.5), _FEATURES)
         rows = Mapped(rows, LinearMap(rng.normal(size=(37, _FEATURES)), rng.random(_FEATURES)), 37)
         found = self._search(format, rows, read(rows, slice(0, _QUERIES)), 1)
-        if found.distances_at(0).any():
+        if found.ends.any():
             raise WrongAnswer("transformed rows differ from the CPU's")
 
     @cached_property
     def _expected(self) -> Neighbors:
-        """With every reference listed exactly, no bound can have ruled one out."""
+        """The CPU's exact list of all references, so that no bound can have ruled one out."""
         shard = self._shard(SweepShard, cpu(Engine()), self._references)
         return _only_slab(shard, self._queries, _REFERENCES).on_host
 

@@ -20,7 +20,7 @@ FULL = "out of memory"
 """What the child reports where the device is too full for any verdict."""
 CHILD = ("-m", "metricknn.search.selftest.child")
 SECONDS = 240
-"""For each check, compiling included."""
+"""The time that each check may take, compiling included."""
 
 _STAND_INS = {"custom": "canberra", "bregman": "kl"}  # a user's functions cannot be sent to another process
 
@@ -48,7 +48,7 @@ class Verdict:
         return frozenset(check.format for check, failure in self.results.items() if check.is_fast and not failure)
 
     def failures(self, *, fast: bool) -> str:
-        """Of the fast kernels or of the plain ones, in words."""
+        """What went wrong with the fast kernels, or with the plain ones, in words."""
         failed = [(check, failure) for check, failure in self.results.items() if failure and check.is_fast == fast]
         return "; ".join(f"{check.label}: {failure}" for check, failure in failed)
 
@@ -63,7 +63,7 @@ def tested_as(metric: Metric) -> Metric:
 
 
 def checks_for(metric: Metric, fast: frozenset[Format]) -> list[Check]:
-    """Of every kernel that a search may use, the plain ones first. ``fast`` holds the device's optional formats."""
+    """A check of each kernel that a search may use, plain ones first. ``fast`` holds the optional formats."""
     distance = FittedMetric(metric, np.zeros(1)).distance
     formats = formats_to_try(distance, features=64, count=1 << 30, k=1, fast=fast)
     plain = [Check("search", format) for format in formats if format not in fast]

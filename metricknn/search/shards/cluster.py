@@ -80,13 +80,13 @@ def _while_workers_last(client: Any, blocking: Callable[[], Any]) -> Any:
 
 
 def spread(
-    function: Callable[..., Any], tasks: Iterable[Any], scheduler: Any, shared: tuple[Any, ...] = ()
+    function: Callable[..., Any], jobs: Iterable[Any], scheduler: Any, shared: tuple[Any, ...] = ()
 ) -> Iterator[tuple[Any, Any]]:
-    """``(task, function(task, *shared))`` for each task, as the workers finish them. Closing it cancels the rest."""
+    """``(job, function(job, *shared))`` for each job, as the workers finish them. Closing it cancels the rest."""
     with connect(scheduler) as client:
         shipper = Shipper(client)
         sent = shipper.send(shared)
-        futures = {client.submit(_call, function, shipper.send(task), sent, pure=False): task for task in tasks}
+        futures = {client.submit(_call, function, shipper.send(job), sent, pure=False): job for job in jobs}
         distributed = import_extra("distributed", "distributed", "`scheduler`")
         finished = distributed.as_completed(futures, loop=client.loop)
         try:
@@ -97,8 +97,8 @@ def spread(
             client.cancel(list(futures))
 
 
-def _call(function: Callable[..., Any], task: Any, shared: tuple[Any, ...]) -> Any:
-    return function(task, *shared)
+def _call(function: Callable[..., Any], job: Any, shared: tuple[Any, ...]) -> Any:
+    return function(job, *shared)
 
 
 class _Block(NamedTuple):

@@ -22,7 +22,7 @@ FIRST_SLAB = 192
 """Queries in the CPU's first slab. It is small, so that a format that rules out too little is dropped early."""
 CURVE_RANKS = 128
 CURVE_FEATURES = 24
-"""With fewer neighbours or fewer features than these, scoring whole lists costs no more than finding the doubts."""
+"""The least k and features at which finding the doubts of a curve is cheaper than scoring whole lists."""
 _CURVE_HEAD = 2 * BLOCK  # so many neighbours are nearly always in doubt
 
 
@@ -69,7 +69,7 @@ class LadderShard(Shard):
 
     @classmethod
     def bytes_per_row(cls, rows: Rows, metric: FittedMetric) -> int:
-        """Its prepared values, its widest packing, and the overhead."""
+        """The bytes of a row's prepared values, its widest packing, and the overhead."""
         is_prepared = metric.distance.prepare or metric.factor is not None or metric.metric.name == "bregman"
         prepared = metric.width(rows.shape[1]) * (8 if is_prepared else exact_dtype(rows).itemsize)
         return prepared + rows.shape[1] * (8 if isinstance(metric.distance, Stepwise) else 4) + cls.row_overhead
@@ -107,8 +107,10 @@ class LadderShard(Shard):
     def _for_curve(self, request: Request) -> Request:
         """The request for deeper lists of estimates if it has a curve and that pays, or else for exact lists."""
         curve = request.curve
+        if curve is None:
+            return request
         is_large = request.k >= CURVE_RANKS and self.features >= CURVE_FEATURES and self._curve_margin < 1
-        if not (curve and is_large) or 2 * curve.exact_ranks > request.k or self.formats(request.k)[0].is_coarse:
+        if not is_large or 2 * curve.exact_ranks > request.k or self.formats(request.k)[0].is_coarse:
             return request._replace(curve=None)
         exact_ranks = min(max(curve.exact_ranks, _CURVE_HEAD), request.k)
         # One more place than there are references shows that a list is whole.
