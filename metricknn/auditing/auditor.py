@@ -7,11 +7,13 @@ import numpy as np
 
 from metricknn.auditing.labels import DEPTH, LabelChecker
 from metricknn.auditing.record import Audit
+from metricknn.data.copies import copied_rows
 from metricknn.data.data import Data
 from metricknn.data.split import Fold
 from metricknn.data.tasks import Classification
 from metricknn.data.units import Units
 from metricknn.data.validation import check_count
+from metricknn.evaluation.chance import equal_by_chance
 from metricknn.evaluation.inputs import read_test, warn_of_targets
 from metricknn.model import Pipeline
 from metricknn.progress import Progress, named, silent
@@ -100,11 +102,16 @@ def audit(
 
     leaks = np.empty((0, 2), np.int64)
     leak_distances = np.empty(0)
+    coincidences = 0
     outcome = None
     if test is not None:
         testing = space.of_test(test, fitted.view(test.rows))
         outcome, finder, found = _test(testing, pipeline.metric, k, named(progress, "checking test rows"))
         leaks, leak_distances = _with_equal_rows(*_copies(finder, found), test, data, finder)
+        equal = copied_rows(data.rows, test.rows)
+        if equal_by_chance(data, len(equal), len(test)):
+            real = np.isin(leaks[:, 0], equal, invert=True) & (not data.is_discrete)  # there, near rows are chance too
+            leaks, leak_distances, coincidences = leaks[real], leak_distances[real], len(equal)
     return Audit(
         training=data,
         test=test,
@@ -119,6 +126,7 @@ def audit(
         duplicate_distances=duplicate_distances,
         leaks=leaks,
         leak_distances=leak_distances,
+        coincidences=coincidences,
         outcome=outcome,
     )
 

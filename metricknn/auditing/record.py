@@ -32,6 +32,7 @@ class Audit(Findings):
         duplicates: Shaped (m, 2): each pair of near or exact copies once, the lower row first. Pairs whose labels
             clash come first, and then the nearest. ``duplicate_distances`` is shaped (m,).
         leaks: Shaped (m, 2): a query and a row that it copies, the nearest first; ``leak_distances`` likewise.
+        coincidences: How many test rows equal a row only as chance would have it. They are not among the leaks.
         outcome: The answers of a uniform vote at ``k`` on the test rows, if there are any.
     """
 
@@ -50,6 +51,7 @@ class Audit(Findings):
     duplicate_distances: np.ndarray
     leaks: np.ndarray
     leak_distances: np.ndarray
+    coincidences: int
     outcome: Outcome | None
 
     @property

@@ -73,7 +73,7 @@ class Split:
         """
         count = count_folds(cv)
         units = data.units(count, neighbors)
-        if units.copies is None and data.copies is not None:
+        if units.copies is None and data.copies is not None and not data.is_discrete:
             warnings.warn(
                 f"the {len(data):,} training rows hold only {len(np.unique(data.copies)):,} distinct ones, too few to "
                 "keep copies in one fold, so copies validate each other; unless new rows will be such copies too, "

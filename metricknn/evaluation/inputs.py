@@ -7,6 +7,7 @@ from typing import Any
 from metricknn.data.copies import copied_rows
 from metricknn.data.data import Data
 from metricknn.data.split import Split, holds_classes_out
+from metricknn.evaluation.chance import equal_by_chance
 
 
 def read_test(training: Data, queries: Any, labels: Any, groups: Any) -> Data | None:
@@ -42,8 +43,11 @@ def warn_of_targets(training: Data, scored: Data | None) -> None:
 
 
 def warn_of_copies(training: Data, test: Data | None) -> None:
-    """Warn of test rows that equal a training row."""
-    if test is not None and len(copies := copied_rows(training.rows, test.rows)):
+    """Warn of test rows that equal a training row, if chance does not explain them."""
+    if test is None:
+        return
+    copies = copied_rows(training.rows, test.rows)
+    if len(copies) and not equal_by_chance(training, len(copies), len(test)):
         warnings.warn(
             f"{len(copies):,} of {len(test):,} test rows are exact copies of training rows (the first is test "
             f"row {copies[0]}, counted from 0), which can flatter the score; drop them, or split with `groups`",

@@ -172,7 +172,7 @@ class Evaluator:
             path=first.searcher.path,
             search_seconds=dict(first.searcher.seconds),
         )
-        if riders:
+        if riders and not self.training.is_discrete:
             warn_near_copies(
                 finder, self.test is None or first.queries is None, result.outcome if len(result.accuracy) else None
             )

@@ -71,10 +71,11 @@ def test_copies_never_validate_each_other(groups):
     assert mk.tune(rows, labels, groups=groups, methods=["lda"], probe=False).leaderboard[0].validation < 0.65
 
 
-def test_a_table_of_few_distinct_rows_is_scored_with_a_warning():
-    rows = np.tile(np.eye(3), (40, 1))
+def test_few_distinct_rows_are_scored_with_a_warning_unless_the_table_is_discrete():
+    with warnings.catch_warnings(action="error"):
+        assert mk.evaluate(np.tile(np.eye(3), (40, 1)), LABELS).accuracy[0] == 1
     with pytest.warns(UserWarning, match="only 3 distinct"):
-        assert mk.evaluate(rows, LABELS).accuracy[0] == 1
+        mk.evaluate(np.tile(np.random.default_rng(0).normal(size=(3, 8)), (40, 1)), LABELS, cv=5)
 
 
 def test_held_out_rows_are_known_by_content():

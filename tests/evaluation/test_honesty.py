@@ -87,8 +87,7 @@ def test_test_rows_of_a_discrete_table_may_equal_rows_that_were_learned_from():
     rows = np.random.default_rng(0).integers(3, size=(400, 4)).astype(float)
     labels = rows[:, 0] > 0
     projection = mk.learn(rows[:300], labels[:300], "lda")
-    with pytest.warns(UserWarning, match="exact copies"):
-        result = mk.evaluate(rows[:30], labels[:30], rows[300:], labels[300:], projection=projection, k=1)
+    result = mk.evaluate(rows[:30], labels[:30], rows[300:], labels[300:], projection=projection, k=1)
     assert result.test_accuracy == 1
 
 

@@ -12,6 +12,7 @@ from metricknn.data.csv_output import write_csv
 from metricknn.data.files import FilePath
 from metricknn.data.labels import as_text
 from metricknn.data.names import plain_number
+from metricknn.evaluation.chance import count_repeated, equal_by_chance
 from metricknn.report import Chart, Section, Table
 from metricknn.report.charts import Bars, Line, LineChart
 from metricknn.report.comparisons import Scale
@@ -33,6 +34,8 @@ def verdict(audit: Audit) -> str:
     text += f"Copies: {counted(len(audit.duplicates), 'pair')}"
     if len(audit.duplicates):
         text += f", {audit.clashing.sum():,} with clashing labels"
+    if equal_by_chance(audit.training, count_repeated(audit.training), rows):
+        text += ", which chance explains in a table of so few values"
     if audit.outcome is None or audit.accuracy is None:
         return f"{text}. There are no test rows to check for leaks."
     leaking = len(np.unique(audit.leaks[:, 0]))
@@ -65,6 +68,7 @@ def record(audit: Audit) -> dict[str, Any]:
         "duplicate_distances": audit.duplicate_distances.tolist(),
         "leaks": audit.leaks.tolist(),
         "leak_distances": audit.leak_distances.tolist(),
+        "coincidences": audit.coincidences,
         "values": audit.values.tolist() if audit.has_values else None,
         **{name: found and found._asdict() for name, found in scores.items()},
     }
@@ -177,7 +181,12 @@ def _leaks(audit: Audit) -> Section:
         if found
     ]
     accuracy = Table(f"Accuracy at K={min(audit.k, len(audit.suspicion))}, %", cells, detail=True)
-    return Section("Leaks", (), [_listing("Test rows that copy a training row", rows, len(nearest)), accuracy])
+    chance = f"Test rows that equal a training row by chance: {audit.coincidences:,}. They are no leaks; keep them."
+    return Section(
+        "Leaks",
+        [chance] if audit.coincidences else [],
+        [_listing("Test rows that copy a training row", rows, len(nearest)), accuracy],
+    )
 
 
 def _values(audit: Audit) -> Section:
