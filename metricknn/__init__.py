@@ -11,6 +11,7 @@ __version__ = "0.1.0"
 
 _NAMES_BY_MODULE = {
     "auditing": "Audit audit",
+    "data.data": "embed",
     "data.dataset": "Dataset load_dataset",
     "estimators": "KNNClassifier KNNRegressor MetricLearner NeighborsTransformer",
     "evaluation": "Result Summary Validation compare evaluate",
@@ -29,6 +30,7 @@ _NAMES_BY_MODULE = {
 if TYPE_CHECKING:
     from metricknn import report as report
     from metricknn.auditing import Audit as Audit, audit as audit
+    from metricknn.data.data import embed as embed
     from metricknn.data.dataset import Dataset as Dataset, load_dataset as load_dataset
     from metricknn.estimators import (
         KNNClassifier as KNNClassifier,

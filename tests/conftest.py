@@ -9,6 +9,13 @@ os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")
 
 
 @pytest.fixture
+def embedding_cache(tmp_path, monkeypatch):
+    """An empty cache of embeddings, in the place of the user's own."""
+    monkeypatch.setenv("METRICKNN_EMBEDDING_CACHE", str(tmp_path / "cache"))
+    return tmp_path / "cache"
+
+
+@pytest.fixture
 def folder(tmp_path, monkeypatch):
     """Run the test in an empty folder of its own."""
     monkeypatch.chdir(tmp_path)

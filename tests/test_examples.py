@@ -64,6 +64,12 @@ def test_the_audit():
     assert 0 in names["found"].ranking[:3]
 
 
+def test_texts():
+    names, (*_, predictions) = run_page("encoders.md")
+    assert names["answers"].tolist() == ["card", "fees"]
+    assert "7,fees" in predictions
+
+
 def test_neighbours():
     names, _ = run_page("neighbors.md")
     assert names["graph"].shape == (1, 3)

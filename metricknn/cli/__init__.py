@@ -12,6 +12,7 @@ from metricknn.cli.errors import plain_errors, plain_warnings
 
 # Each name is a module of this package that defines ``command``. Help lists them in this order.
 _COMMANDS = (
+    "embed",
     "audit",
     "eval",
     "learn",
@@ -44,6 +45,9 @@ def main(context: click.Context, traceback: bool) -> None:
     """Find which distance, normalisation and K classify your embeddings best, and learn a better metric."""
     # JAX would otherwise take three quarters of the GPU's memory, which the search needs too.
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    # An encoder's libraries would draw their own bars and tables over ours.
+    os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+    os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # for labels that its encoding lacks
     context.meta["warnings"] = context.with_resource(plain_warnings())

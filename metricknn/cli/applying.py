@@ -78,7 +78,8 @@ def read_rows(
     from metricknn.data.dataset import read_data
     from metricknn.report.text import counted
 
-    dataset = read_data(path, like=like, memory=memory, **labelling, **layout)
+    with show_progress() as progress:
+        dataset = read_data(path, like=like, memory=memory, progress=progress, **labelling, **layout)
     rows, features = dataset.training.shape
     tell(f"Read {path}: {counted(rows, 'row')}, {counted(features, 'feature')}")
     for note in dataset.notes:

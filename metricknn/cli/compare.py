@@ -14,8 +14,9 @@ from metricknn.cli.scoring import read_data, scoring
 
 
 @click.command("compare", cls=CheckedCommand)
-@click.argument("paths", metavar="DATA DATA...", nargs=-1, required=True)
+@click.argument("paths", metavar="DATA...", nargs=-1, required=True)
 @flag("--test", "tests", metavar="FILE", multiple=True, help="The test rows: give it once for each DATA, in order.")
+@flag("--encoder", "encoders", metavar="NAME", multiple=True, help=f"{options.ENCODER_HELP} Repeatable.")
 @flag("--metric", "metrics", metavar="NAME", multiple=True, default=["euclidean", "cosine"], help="Repeatable.")
 @options.norms_option
 @options.task_option
@@ -28,6 +29,7 @@ from metricknn.cli.scoring import read_data, scoring
 def command(
     paths: tuple[str, ...],
     tests: tuple[str, ...],
+    encoders: tuple[str, ...],
     metrics: tuple[str, ...],
     norms: tuple[str, ...],
     outputs: Outputs,
@@ -37,24 +39,27 @@ def command(
 ) -> None:
     """Find which of several embeddings of the same rows classifies best.
 
+    They are several files, or one file of texts or images under each --encoder.
     The files must hold the same rows in the same order, and share one split. Each gets the distance, normalisation
     and K that validate best for it. The best is picked on the training rows, and then tested against each other one.
     """
-    if len(set(paths)) != len(paths) or len(paths) < 2:
-        raise ValueError("give two files or more, each once")
+    names = encoders if len(paths) == 1 else paths
+    if len(set(names)) != len(names) or len(names) < 2 or min(len(paths), len(encoders)) > 1:
+        raise ValueError("give two files or more, or one file with --encoder twice or more, and each name once")
     if tests and len(tests) != len(paths):
         raise ValueError(f"there are {len(paths)} files but {len(tests)} of --test; give one for each")
     if evaluation["cv"] is None or data["test_size"] == 0:
         raise ValueError("a comparison needs both validation and test rows; leave out --cv none and --test-size 0")
+    sources = product(zip(paths, tests or [None] * len(paths), strict=True), encoders or [None])
     datasets = {
-        path: read_data(data | {"path": path, "test": test, "task": evaluation["task"]}, engine)
-        for path, test in zip(paths, tests or [None] * len(paths), strict=True)
+        name: read_data(data | {"path": path, "test": test, "encoder": encoder, "task": evaluation["task"]}, engine)
+        for name, ((path, test), encoder) in zip(names, sources, strict=True)
     }
     _check_same_rows(datasets)
     results = {}
     for done, (path, dataset) in enumerate(datasets.items()):
         with scoring(dataset, data, engine, evaluation) as shared:
-            shared["progress"](f"embeddings: {path}", done, len(paths))
+            shared["progress"](f"embeddings: {path}", done, len(names))
             tried = [
                 mk.evaluate(metric=metric, norm=norm, copies=place == 0, **shared)
                 for place, (metric, norm) in enumerate(product(metrics, norms))

@@ -44,6 +44,7 @@ _LAYOUT_FLAGS = (
         help="The column or array of labels; a number counts columns from 1. Repeatable for several outputs.",
     ),
     flag("--id-column", metavar="NAME", help="The column or array of identifiers, which is not a feature."),
+    flag("--text-column", metavar="NAME", multiple=True, help="The column of texts, or of images' paths. Repeatable."),
     flag("--features", metavar="NAME", help="The array or list column of features, where a file has several."),
     flag("--drop-column", "drop", metavar="NAME", multiple=True, help="Leave a column out. Repeatable."),
     flag("--keep-column", "keep", metavar="NAME", multiple=True, help="A feature that looks like an identifier."),
@@ -53,7 +54,10 @@ _LAYOUT_FLAGS = (
     flag("--encoding", metavar="NAME", default="utf-8", help="The encoding of a text file."),
 )
 
-layout_options = gathered("layout", *_LAYOUT_FLAGS)
+ENCODER_HELP = "What embeds texts or images: a model on the Hugging Face hub or in a folder, or ngrams."
+_ENCODER_FLAG = flag("--encoder", metavar="NAME", help=ENCODER_HELP)
+
+layout_options = gathered("layout", _ENCODER_FLAG, *_LAYOUT_FLAGS)
 """Passes ``layout``: the fields of `ReadOptions`."""
 
 table_options = _together(
@@ -61,12 +65,19 @@ table_options = _together(
     flag("--missing", metavar="median", help="Fill gaps, such as empty cells, ? and NA, from the training rows."),
 )
 
+labels_option = flag("--labels", metavar="FILE", help="The labels, where DATA does not hold them.")
+groups_option = flag(
+    "--groups", metavar="NAME|FILE", help="A column, array or file of groups that no split may divide."
+)
+time_option = flag(
+    "--time-column", metavar="NAME", help="Split and fold in time order: earlier rows teach, later rows judge."
+)
 _SPLIT_FLAGS = (
-    flag("--labels", metavar="FILE", help="The labels, where DATA does not hold them."),
+    labels_option,
     flag("--test-labels", metavar="FILE", help="The labels of --test, where it does not hold them."),
     flag("--test-size", type=float, help="The share of each class to test on; 0 for none.  [default: 0.4]"),
-    flag("--groups", metavar="NAME|FILE", help="A column, array or file of groups that no split may divide."),
-    flag("--time-column", metavar="NAME", help="Split and fold in time order: earlier rows teach, later rows judge."),
+    groups_option,
+    time_option,
     table_options,
     flag("--seed", default=0, help="Seeds every split, fold and batch."),
     *_LAYOUT_FLAGS,
@@ -75,12 +86,13 @@ data_options = gathered(
     "data",
     click.argument("path", metavar="[DATA]", required=False),
     flag("--test", metavar="FILE", help="The test rows, where DATA does not hold them."),
+    _ENCODER_FLAG,
     *_SPLIT_FLAGS,
 )
 """Passes ``data``, for `read_data`. The seed is ``data["seed"]``."""
 
 split_options = gathered("data", *_SPLIT_FLAGS)
-"""Passes ``data`` without ``path`` and ``test``, for a command that reads several files."""
+"""Passes ``data`` without ``path``, ``test`` and ``encoder``, for a command that reads several files."""
 
 memory_option = flag("--memory", metavar="SIZE", help="A bound on working memory, such as 1GB; .npy and HDF5 stream.")
 engine_options = gathered(

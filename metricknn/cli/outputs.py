@@ -28,11 +28,14 @@ class Outputs:
     csv: str | None = None
     model: str | None = None
     per_class: bool = False
+    keep_items: bool = False
 
     def __post_init__(self) -> None:
         for name, path in {"--csv": self.csv, "--plot": self.plot, "--report": self.report, "-o": self.model}.items():
             if path == "-":
                 raise ValueError(f"{name} needs the name of a file; only --json can go to standard output")
+        if self.keep_items and not self.model:
+            raise ValueError("--keep-items is for the saved model; give -o too, or leave it out")
         if self.plot is not None:
             mk.report.check_plot_path(self.plot)
 
@@ -49,7 +52,7 @@ class Outputs:
             return
         tell("Making the model")
         model = result.calibrated_model or result.model
-        without_unused_text(model).save(self.model)
+        without_unused_text(model).save(self.model, keep_items=self.keep_items)
         calibrated = f", calibrated on {model.calibration.source}" if model.calibration else ""
         tell(f"Wrote {self.model}: {result.name}, K={result.k}{calibrated}")
         if not calibrated and model.task == "classification":
@@ -112,6 +115,7 @@ report_options = gathered("outputs", *_REPORT_FLAGS, into=Outputs)
 output_options = gathered(
     "outputs",
     _file("-o", "--output", "model", metavar="MODEL.npz", help="Save the pipeline for `predict`."),
+    flag("--keep-items", is_flag=True, help="Put the texts, or the images' names and thumbnails, in that model."),
     flag("--per-class", is_flag=True, help="Print each class's scores too."),
     *_REPORT_FLAGS,
     into=Outputs,

@@ -17,7 +17,8 @@ _FOLDS_IN_TIME = 5
 
 def read_data(data: dict[str, Any], engine: dict[str, Any]) -> "mk.Dataset":
     """Load what `data_options` gathered, and say on standard error what was read."""
-    dataset = mk.load_dataset(**data, memory=engine["memory"])
+    with show_progress() as progress:
+        dataset = mk.load_dataset(**data, memory=engine["memory"], progress=progress)
     click.get_current_context().meta["column_titles"] = dataset.column_titles
     tell(f"Read {dataset.summary}")
     for note in dataset.notes:

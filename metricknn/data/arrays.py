@@ -1,5 +1,6 @@
 """Arrays and frames of other libraries as NumPy arrays. None of those libraries is imported here."""
 
+import os
 import sys
 from math import prod
 from typing import Any
@@ -62,7 +63,15 @@ def to_numpy(array: Any) -> np.ndarray:
 
 
 def vector_as_row(rows: Any) -> Any:
-    """One row that is given as a vector, as a table of one row. Anything else is returned as it is."""
+    """One row that is given as a vector, as a table of one row. Anything else is returned as it is.
+
+    So are `is_texts`, since only a schema can tell whether each is an item or a cell.
+    """
+    return rows if is_texts(rows) else as_row(rows)
+
+
+def as_row(rows: Any) -> Any:
+    """A vector as a table of one row. Anything else is returned as it is."""
     if isinstance(rows, list | tuple):
         return [rows] if len(rows) and np.ndim(rows[0]) == 0 else rows
     if len(getattr(rows, "shape", ())) != 1 or not rows.shape[0]:
@@ -71,6 +80,21 @@ def vector_as_row(rows: Any) -> Any:
     if np.ndim(vector[0]):  # a column whose cells are whole rows
         return rows
     return rows.to_frame().T.infer_objects() if hasattr(rows, "iloc") else vector[None]
+
+
+def is_texts(given: Any) -> bool:
+    """Whether it is a text or a path, or a list or vector of them. Some may be missing, but none is a number."""
+    if isinstance(given, str | os.PathLike):
+        return True
+    if not (isinstance(given, list | tuple) or (len(getattr(given, "shape", ())) == 1 and not on_gpu(given))):
+        return False
+    cells = given if isinstance(given, list | tuple) else to_numpy(given)
+    kinds = {isinstance(cell, str | os.PathLike) for cell in cells[:100] if not _is_missing(cell)}
+    return kinds == {True}
+
+
+def _is_missing(cell: Any) -> bool:
+    return cell is None or type(cell).__name__ == "NAType" or (isinstance(cell, float) and cell != cell)
 
 
 def is_frame(rows: Any) -> bool:

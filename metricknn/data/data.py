@@ -1,6 +1,7 @@
 """Rows with all that is known about them. They are checked once, here, and every layer above takes them as they are."""
 
-from collections.abc import Mapping
+import warnings
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -8,17 +9,21 @@ from typing import Any
 import numpy as np
 
 from metricknn.data.copies import are_discrete, copy_groups, fingerprints
+from metricknn.data.encoders.encoder import NGRAMS, NGRAMS_NOTE, Encoder
+from metricknn.data.items import Shown, anonymous, items_in
 from metricknn.data.labels import Labels
 from metricknn.data.rows import Rows, Selected, read
 from metricknn.data.schema import Categorical, Schema
 from metricknn.data.tasks import Task, read_targets
 from metricknn.data.units import Units
+from metricknn.data.validation import check_numbers
+from metricknn.progress import Progress, silent
 
 _MOST_COPIES = 10
 """Rows of a discrete table that come more often than this, on average, are not kept together."""
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Data:
     """Checked rows. Any function that takes rows takes these too, with their names, labels, ids and groups.
 
@@ -28,6 +33,7 @@ class Data:
         ids: What each row is called; None stands for the numbers from 0.
         groups: Each row's group, such as a patient or a speaker.
         columns: The names of the columns that ``labels``, ``ids`` and ``groups`` were read from, under those keys.
+        items: The text or the image's path that each row was made from; empty for a row whose item is not known.
     """
 
     rows: Rows
@@ -36,16 +42,32 @@ class Data:
     ids: np.ndarray | None = None
     groups: Labels | None = None
     columns: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    items: np.ndarray | None = None
+
+    ndim = 2
 
     @classmethod
     def of(
         cls, rows: Any, name: str = "references", categorical: Categorical = False, missing: str | None = None
     ) -> "Data":
-        """Check training rows of any kind. Messages call them ``name``."""
+        """Check training rows of any kind. Messages call them ``name``. Plain text becomes hashed n-grams."""
+        if categorical is not True and (found := items_in(rows, name, None)):
+            data = cls.embedded(*found, NGRAMS, name)
+            source = "".join(f" in {column!r}" for column in data.schema.item_columns)
+            warnings.warn(f"the texts{source} are embedded by {NGRAMS_NOTE}: see metricknn.embed", stacklevel=5)
+            return data
         schema, checked = Schema.read(rows, name, categorical, missing)
         if not isinstance(rows, Data):
             return cls(checked, schema)
         return rows if schema is rows.schema else replace(rows, rows=checked, schema=schema)
+
+    @classmethod
+    def embedded(
+        cls, items: np.ndarray, columns: tuple[str, ...], encoder: Encoder, name: str, progress: Progress = silent
+    ) -> "Data":
+        """The encoder's rows for these items, which were in ``columns`` of those names."""
+        rows = check_numbers(encoder.rows(items, name, progress), name)
+        return cls(rows, Schema(rows.shape[1], encoder=encoder, item_columns=columns), items=items)
 
     def ready_for(self, others: Any, name: str = "queries") -> "Data":
         """These rows with a way to fill gaps, if the ``others`` have any. It completes ``missing="auto"``."""
@@ -55,7 +77,9 @@ class Data:
     def under(cls, schema: Schema, rows: Any, name: str) -> "Data":
         """Check rows of any kind, and give them the columns of this schema."""
         checked = schema.align(rows, name)
-        return replace(rows, rows=checked, schema=schema) if isinstance(rows, Data) else cls(checked, schema)
+        if isinstance(rows, Data):
+            return replace(rows, rows=checked, schema=schema)
+        return cls(checked, schema, items=schema.items_in(rows, name))
 
     def labelled(self, labels: Any, task: str | None = None, groups: Any = None) -> "Data":
         """These rows with a user's labels, read for the task of that name, and groups. None keeps what they have."""
@@ -90,7 +114,31 @@ class Data:
             labels=self.labels and self.labels.select(numbers),
             ids=None if self.ids is None else self.ids[numbers],
             groups=self.groups and self.groups.select(numbers),
+            items=None if self.items is None else self.items[numbers],
         )
+
+    def to_share(self, keep_items: bool) -> "Data":
+        """These rows for a file that others may get, with their texts or thumbnails only on request.
+
+        Otherwise ids that are the items themselves, such as images' paths, give way to hashes of them.
+        """
+        if self.items is None:
+            if keep_items:
+                raise ValueError("there are no texts or images to keep; leave out `keep_items`")
+            return self
+        if keep_items:
+            return replace(self, items=np.array([shown.thumbnail or shown.text for shown in self.shown()], object))
+        ids = self.ids
+        if ids is not None and ids.dtype.kind in "OU":
+            ids = np.fromiter(map(anonymous, ids.tolist(), self.items), object)
+        return replace(self, items=None, ids=ids)
+
+    def shown(self, numbers: Iterable[int] | None = None) -> Iterator[Shown]:
+        """How a person is shown each of these rows, or each row, beside its name."""
+        are_images = self.schema.encoder and self.schema.encoder.takes_images
+        for number in range(len(self)) if numbers is None else numbers:
+            item = "" if self.items is None else self.items[number]
+            yield Shown(image=item) if are_images else Shown(item)
 
     @property
     def task(self) -> Task:
@@ -146,12 +194,42 @@ class Data:
     def shape(self) -> tuple[int, ...]:
         return self.rows.shape
 
+    @property
+    def dtype(self) -> np.dtype:
+        return self.rows.dtype
+
+    def __repr__(self) -> str:
+        return f"Data({len(self):,} rows, {self.schema.width:,} features, encoder {self.schema.encoder})"
+
     def __len__(self) -> int:
         return self.rows.shape[0]
 
-    def __getitem__(self, index: Any) -> "Data":
-        """The rows that a slice, a mask or some row numbers pick."""
-        return self.select(np.atleast_1d(np.arange(len(self))[index]))
+    def __getitem__(self, index: Any) -> Any:
+        """The rows that a slice, a mask or some row numbers pick. One row, or some columns, come as a plain array."""
+        picks, *columns = index if isinstance(index, tuple) else [index]
+        numbers = np.arange(len(self))[picks]
+        some = self.select(np.atleast_1d(numbers))
+        if numbers.ndim and all(part is ... for part in columns):
+            return some
+        return np.asarray(some)[(slice(None) if numbers.ndim else 0, *columns)]
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         return np.asarray(read(self.rows), dtype)
+
+
+def embed(items: Any, encoder: Any = "ngrams", *, prompt: str | None = None, progress: Progress = silent) -> Data:
+    """Rows for texts or images. They know their encoder, so a model that is made from them takes raw items too.
+
+    Args:
+        items: Texts or the paths of images, as a list or a column. Of a frame, the column with the longest text.
+        encoder: ``ngrams``, a model's folder, or its name on the Hugging Face hub, perhaps with ``@revision``.
+        prompt: What goes before each text, in the place of the model's own prompt.
+
+    >>> rows = embed(["my card has not come", "where is my card?", "what are your fees?"])
+    >>> rows.shape, rows[[2]].items.tolist()
+    ((3, 65536), ['what are your fees?'])
+    """
+    found = items_in(items, "items", ())
+    if not found:
+        raise ValueError("`items` must be texts or the paths of images, in a list or a column, and at least one")
+    return Data.embedded(*found, Encoder.of(encoder, prompt), "items", progress)

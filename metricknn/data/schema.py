@@ -5,8 +5,10 @@ from typing import Any, Literal
 
 import numpy as np
 
-from metricknn.data.arrays import column_names, is_frame, schema_of
+from metricknn.data.arrays import as_row, column_names, is_frame, is_texts, schema_of
 from metricknn.data.cell_values import FILL_REMEDY, GAP, is_padded_code
+from metricknn.data.encoders.encoder import Encoder
+from metricknn.data.items import items_in
 from metricknn.data.names import match_columns
 from metricknn.data.rows import Rows, read
 from metricknn.data.sparse import is_sparse
@@ -29,6 +31,7 @@ class Schema:
         missing: ``median`` if the other columns may have gaps.
         optional: Whether the text is only on offer, and left out by a pipeline that does not ask for it.
         zeros_count: Whether ``0263`` and ``263`` are two categories. It is False for models of formats 1 and 2.
+        encoder: What made the rows from texts or images, and ``item_columns`` the names of the columns that held those.
     """
 
     width: int
@@ -37,6 +40,8 @@ class Schema:
     missing: str | None = None
     optional: bool = False
     zeros_count: bool = True
+    encoder: Encoder | None = None
+    item_columns: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if self.missing not in (None, "median"):
@@ -109,17 +114,38 @@ class Schema:
     def align(self, given: Any, name: str = "queries") -> Rows:
         """Check other rows of any kind, `Data` too, and give them these columns in this order.
 
-        Columns are matched by name where both sides have names, and otherwise by position.
+        Columns are matched by name where both sides have names, and otherwise by position. Texts and images are
+        embedded by the ``encoder``, and rows that another encoder made are refused.
         """
         other = schema_of(given)
         if other is self:
             return given.rows
+        self.check_encoder(other and other.encoder, name)
+        if self.encoder and (items := self.items_in(given, name)) is not None:
+            given = self.encoder.rows(items, name)
+        elif is_texts(given):
+            if not self.is_coded:
+                raise ValueError(f"{name} is text, but the references came as numbers; embed it as they were embedded")
+            given = as_row(given)
         cells = unpacked(given, name, self.names, self.width, as_cells=self.is_coded)
         gaps = bool(self.missing) or (is_frame(given) and not self.text)
         rows = as_numbers(cells, name, self.text, gaps=gaps, zeros_count=self.zeros_count)
         if other and other.is_coded:
             self._check_codes(other, read(rows), name)
         return rows if other and not self.is_coded else self.holding(rows, name, self.missing)[1]
+
+    def items_in(self, given: Any, name: str) -> np.ndarray | None:
+        """The texts or paths that `align` would embed, if that is what is given."""
+        found = self.encoder and items_in(given, name, self.item_columns)
+        return found[0] if found else None
+
+    def check_encoder(self, other: Encoder | None, name: str) -> None:
+        """Refuse rows that another encoder made, since their distances to these rows mean nothing."""
+        if self.encoder and other and other != self.encoder:
+            raise ValueError(
+                f"the encoder of {name} is {other}, but that of the references is {self.encoder}; "
+                "give the texts or images themselves, with no `encoder`"
+            )
 
     def _check_codes(self, other: "Schema", codes: np.ndarray, name: str) -> None:
         """Refuse codes, already in this order of columns, that were read under a schema which this one contradicts."""

@@ -54,6 +54,7 @@ class Model:
         calibration: What `assess` needs, and `calibrate` makes.
         next_id: The number after the largest id that it had at any update.
         added: How many of the last references came after the transforms were fitted.
+        keeps_items: Whether `save` writes the references' texts or thumbnails, as it does if they were loaded.
     """
 
     data: Data
@@ -64,6 +65,7 @@ class Model:
     calibration: Calibration | None = None
     next_id: int = 0
     added: int = 0
+    keeps_items: bool = False
 
     def __post_init__(self) -> None:
         if check_count("k", self.k) > len(self.data):
@@ -280,11 +282,14 @@ class Model:
 
         return build_index(self)
 
-    def save(self, path: FilePath) -> None:
-        """Write one versioned ``.npz`` at exactly this path, atomically."""
+    def save(self, path: FilePath, *, keep_items: bool | None = None) -> None:
+        """Write one versioned ``.npz`` at exactly this path, atomically.
+
+        The references' texts, or their images' names and thumbnails, go into it only with ``keep_items``.
+        """
         from metricknn.model.storage import save
 
-        save(self, path)
+        save(self if keep_items is None else replace(self, keeps_items=keep_items), path)
 
     def _projected(self, queries: Any) -> Any:
         return None if queries is None else self.projection.view(self.data.schema.align(vector_as_row(queries)))

@@ -28,6 +28,9 @@ def added(model: "Model", new: Data, ids: Any) -> "Model":
         block: Any = read_as_stored(projected, span)
         model.segments.metric.check_range(block, "rows", span.start)
     data = replace(old, labels=old.task.followed_by(new.task), ids=all_ids, groups=_groups_with(old, new, all_ids))
+    if old.items is not None or new.items is not None:
+        items = [np.full(len(part), "", object) if part.items is None else part.items for part in (old, new)]
+        data = replace(data, items=np.concatenate(items))
     return _updated(model, data, model.segments.with_rows(new.rows), model.added + len(new))
 
 

@@ -10,11 +10,13 @@ from pathlib import Path
 
 import numpy as np
 
+from metricknn.data.encoders.images import image_files
 from metricknn.data.files import FilePath
 from metricknn.data.readers.awa2 import awa2_files
 from metricknn.data.readers.constraints import constraint_members, read_constraints
 from metricknn.data.readers.containers import read_arrays
 from metricknn.data.readers.contents import Dataset
+from metricknn.data.readers.items import EMBEDDED, read_embedded
 from metricknn.data.readers.numpy_files import open_npz
 from metricknn.data.readers.options import ReadOptions
 from metricknn.data.readers.signatures import file_format, open_file, parquet_parts
@@ -37,15 +39,23 @@ __all__ = [
 
 def read_file(path: FilePath, options: ReadOptions) -> Dataset:
     """A file's checked rows. Neither they nor their test part are aligned to any references yet."""
-    path = Path(path)
-    opened = open_file(path, options, "awa2" if path.exists() and awa2_files(path) else None)
+    found = _read(Path(path), options)
+    if options.asks_for_items and found.training.items is None:
+        raise ValueError(f"{found.name} holds numbers, and no texts or images; leave out `encoder` and `text_column`")
+    return found
+
+
+def _read(path: Path, options: ReadOptions) -> Dataset:
+    is_awa2 = path.exists() and awa2_files(path)
+    takes_images = options.expects_items and path.is_dir() and image_files(path)
+    opened = open_file(path, options, "images" if takes_images else "awa2" if is_awa2 else None)
     if isinstance(opened, Dataset):
         return opened
     if isinstance(opened, dict):
-        return read_arrays(path.name, opened, options)
+        return (read_embedded if EMBEDDED in opened else read_arrays)(path.name, opened, options)
     from metricknn.data.readers.roles import read_columns
 
-    return read_columns(opened, options)
+    return read_columns(opened, options, path)
 
 
 def read_matrix(path: FilePath) -> np.ndarray:

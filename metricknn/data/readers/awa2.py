@@ -49,7 +49,7 @@ def open_awa2(path: Path, options: ReadOptions) -> Dataset:
                 if Path(name).name == FEATURES:
                     return _read(zipfile.Path(archive, name).parent, options)
     raise ValueError(
-        f"the folder or archive {path} holds neither Parquet parts nor {FEATURES}; "
+        f"the folder or archive {path} holds neither images, Parquet parts nor {FEATURES}; "
         "name the file of features itself, unpacked"
     )
 

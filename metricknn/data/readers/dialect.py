@@ -12,6 +12,7 @@ from metricknn.data.readers.options import ReadOptions
 SEPARATORS = ("\t", ";", ",", "|", WHITESPACE)
 
 _WHOLE_LINES = "\x1f"
+_USUAL_NAMES = (*LABEL_NAMES, "embedding", "text")
 _TOP_ROWS = 20
 _SAMPLE_ROWS = 200
 
@@ -28,14 +29,17 @@ def find_separator(text: str, separators: Sequence[str], options: ReadOptions) -
         rows = splits[separator]
         if options.is_table and rows:
             return options.is_table([row.cells for row in rows], separator), separator == _WHOLE_LINES
-        return _merit(rows, separator)
+        is_punctuation = separator == WHITESPACE or sample.count(separator) == sample.count(f"{separator} ")
+        return _merit(rows, separator, options.column_names, options.expects_items and is_punctuation)
 
     best = max(splits, key=merit)
+    if not options.is_table and len(separators) > 1 and splits[best] and not any(merit(best)):
+        return _WHOLE_LINES, records(sample, _WHOLE_LINES)  # a text on each line
     return best, splits[best]
 
 
-def _merit(rows: list[Record], separator: str) -> tuple[float, ...]:
-    """The best separator fits a header, keeps embeddings whole, and gives columns that are mostly numbers."""
+def _merit(rows: list[Record], separator: str, named: list[str], is_in_texts: bool) -> tuple[float, ...]:
+    """The best separator fits a header, keeps embeddings whole, and gives columns that are mostly numbers, or even."""
     tail = rows[-5:]
     if not tail:
         return ()
@@ -52,9 +56,14 @@ def _merit(rows: list[Record], separator: str) -> tuple[float, ...]:
     whole = {cell for cell in lists if set_apart or is_bracketed(cell)}
     items = [item for cell in cells for item in (printed_items(cell) if cell in whole else [cell])]
     share = sum(map(is_number, items)) / len(items)
+    # Sentences hold separators and numbers too, but seldom equally many.
+    lengths = {len(row.cells) for row in rows[-9:][len(rows) > 2 :]}
+    even = several and (len(lengths) == 1 or sum(row.width == width for row in rows) > 0.8 * len(rows))
+    if share <= 0.5 and (is_in_texts or not even):
+        share = even = False
     names = {fold(cell) for row in headers for cell in row.cells}
-    known_names = separator != WHITESPACE and not names.isdisjoint((*LABEL_NAMES, "embedding"))
-    return known_names, bool(whole) and several, several and share > 0, share, several
+    known_names = separator != WHITESPACE and not names.isdisjoint(map(fold, (*_USUAL_NAMES, *named)))
+    return known_names, bool(whole) and several, several and share > 0, share, even
 
 
 def _is_word(cell: str) -> bool:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from metricknn.data.identifiers import ROWS_FOR_COUNTER, counts_rows
+from metricknn.data.items import item_columns
 from metricknn.data.names import fold, is_identifier, listing, match_columns
 from metricknn.data.readers.contents import WIDEST_TABLE
 from metricknn.data.readers.embeddings import has_embedding_name, list_kind
@@ -45,6 +46,26 @@ def _kind_of_lists(column: Column) -> str | None:
         return "list"
     cells = column.cells.drop_null()[:20].to_pylist()
     return list_kind(column.name, [cell.strip() if isinstance(cell, str) else cell for cell in cells])
+
+
+def text_columns(table: Table, columns: list[Column], options: ReadOptions) -> list[Column]:
+    """The columns of texts or of images' paths, if the rows are to be made from such and not read as numbers."""
+    known = options.schema.item_columns
+    numbers = [c for c in columns if c.kind == "list" or (c.holds_numbers and not _identifies_rows(c))]
+    if options.text_column:
+        chosen = [table.column(name, "`text_column`") for name in options.text_columns]
+    elif known and set(map(fold, known)) <= set(map(fold, table.names)):
+        chosen = item_columns(table.columns, known, table.name)
+    elif options.expects_items:
+        are_vectors = options.like and (len(numbers) >= options.schema.width or any(c.kind == "list" for c in numbers))
+        chosen = [] if are_vectors else item_columns(columns, known, table.name)
+    elif options.like or options.features or options.categorical is True or not all(map(_counts_rows, numbers)):
+        chosen = []
+    else:
+        chosen = item_columns(columns, None, table.name)
+    if chosen:
+        note_left_out(table, [c for c in columns if c not in chosen], f"the rows are made from {listing(chosen)}")
+    return chosen
 
 
 def feature_columns(table: Table, columns: list[Column], options: ReadOptions) -> tuple[list[Column], tuple[int, ...]]:
@@ -112,6 +133,7 @@ def _numbers_and_categories(table: Table, columns: list[Column], options: ReadOp
     note_left_out(table, [column for column in unread if column not in offered], "not numbers")
     if not taken:
         remedy = "encode its text with `categorical=True`" if offered else "check its separators and its columns"
+        remedy += ", or embed a column of text with `encoder` and `text_column`"
         raise ValueError(f"{table.name} has no column of numbers to use as features; {remedy}")
     if encoded and not options.like:
         done = "will try the rows with and without" if options.categorical == "auto" and numbers else "encoded"
@@ -123,12 +145,16 @@ def _without_row_numbers(table: Table, columns: list[Column], width: int) -> lis
     """Leave out the columns that count the rows one by one, if others remain. Queries lose only a surplus."""
     if len(columns) <= width or len(columns[0].cells) < (2 if width else ROWS_FOR_COUNTER):
         return columns
-    whole = [column for column in columns if column.kind == "whole" and column.numbers is not None and not column.kept]
-    counters = [column for column in whole if counts_rows(np.array(column.numbers, float))]
+    counters = list(filter(_counts_rows, columns))
     if len(counters) == len(columns):
         return columns
     note_left_out(table, counters, "row numbers")
     return [column for column in columns if column not in counters]
+
+
+def _counts_rows(column: Column) -> bool:
+    is_whole = column.kind == "whole" and column.numbers is not None and not column.kept
+    return is_whole and counts_rows(np.array(column.numbers, float))
 
 
 def _fitting_run(columns: list[Column], width: int, text: Sequence[int]) -> list[Column]:

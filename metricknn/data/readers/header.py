@@ -1,7 +1,7 @@
 """Which of a text table's first rows holds the names of its columns. What lies above that row is a title."""
 
 from collections.abc import Iterable
-from itertools import dropwhile
+from itertools import dropwhile, zip_longest
 from statistics import mode
 
 import numpy as np
@@ -68,16 +68,27 @@ def _is_known(cells: Iterable[str], known: set[str]) -> bool:
 def _header_of_text(
     file: str, rows: list[Record], known: set[str], options: ReadOptions
 ) -> tuple[Record | None, list[Record]]:
-    """In a table without numbers, the first row is a header if most of its cells never recur in their columns."""
+    """In a table without numbers, the first row is a header if most of its cells never recur in their columns.
+
+    Sentences and paths never recur, so above them it is a header if its cell is no such thing.
+    """
     first, *below = rows
     recurring = [any(row.cell(place) == cell for row in below) for place, cell in enumerate(first.cells)]
     new_cells = [cell for cell, recurs in zip(first.cells, recurring, strict=True) if not recurs]
     headed = options.header
     if headed is None:
-        headed = _is_known(new_cells, known) or (len(below) >= 9 and not _most(recurring))
-    if not below and (headed or not options.schema.is_coded):
+        texts = max(zip_longest(*(row.cells for row in rows), fillvalue=""), key=lambda cells: len("".join(cells)))
+        if _most(map(_is_sentence, texts[1:] or texts)) and 2 * len(set(texts)) > len(texts):
+            headed = _is_known(new_cells, known) or not (_is_sentence(texts[0]) or any(recurring))
+        else:
+            headed = _is_known(new_cells, known) or (len(below) >= 9 and not _most(recurring))
+    if not below and (headed or not (options.schema.is_coded or options.expects_items)):
         raise ValueError(f"{file} has no rows of numbers; check that it is a table of features")
     return (first, below) if headed else (None, rows)
+
+
+def _is_sentence(cell: str) -> bool:
+    return len(cell.encode()) > 24 or cell.count(" ") > 1 or any(mark in cell for mark in ".?!/")
 
 
 def _is_data(row: Record, numeric: list[int], width: int) -> bool:

@@ -9,6 +9,7 @@ from metricknn.data.memory import require_memory
 from metricknn.data.schema import Categorical, Schema
 from metricknn.data.tasks import Task, read_targets, task_named
 from metricknn.data.validation import check_choice
+from metricknn.progress import Progress, silent
 
 KEYWORDS = {"labels": "`label_column`", "ids": "`id_column`", "groups": "`groups`", "times": "`time_column`"}
 """The roles that a column or array may have besides that of a feature, and the keyword that gives each."""
@@ -31,6 +32,10 @@ class FileOptions(TypedDict, total=False):
     categorical: Categorical
     missing: str | None
     task: str | None
+    encoder: str | None
+    text_column: str | Sequence[str]
+    prompt: str | None
+    progress: Progress
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,6 +58,8 @@ class ReadOptions:
         categorical: Whether text columns are read as categories. ``auto`` reads them only for `tune` to try.
         missing: ``median`` if gaps are to be filled, or ``auto`` to fill them if there are any.
         task: What the labels are read for.
+        encoder: What makes rows of texts or images, with any ``prompt``, as for `embed`. It reports to ``progress``.
+        text_column: The column of texts or of images' paths. The texts of several are joined.
         labelled: Whether the file must hold labels. Either way, a column of labels is not a feature.
         by_name: Whether labels and identifiers that nobody asked for are read too, if their names are the usual ones.
         rows: How many rows are expected, from labels in another file.
@@ -76,6 +83,10 @@ class ReadOptions:
     categorical: Categorical = False
     missing: str | None = None
     task: str | None = None
+    encoder: str | None = None
+    text_column: str | Sequence[str] = ()
+    prompt: str | None = None
+    progress: Progress = silent
     labelled: bool = False
     by_name: bool = False
     rows: int | None = None
@@ -113,6 +124,20 @@ class ReadOptions:
         given = zip(KEYWORDS, (self.label_column, self.id_column, self.group_column, self.time_column), strict=True)
         return {role: (names,) if isinstance(names, str) else tuple(names) for role, names in given if names}
 
+    @property
+    def text_columns(self) -> tuple[str, ...]:
+        return (self.text_column,) if isinstance(self.text_column, str) else tuple(self.text_column)
+
+    @property
+    def asks_for_items(self) -> bool:
+        """Whether the user has said that the file holds texts or images."""
+        return bool(self.encoder or self.text_column or self.prompt)
+
+    @property
+    def expects_items(self) -> bool:
+        """Whether the user has said so, or the references were made from such."""
+        return self.asks_for_items or bool(self.schema.encoder)
+
     def roles_in(self, has: Callable[[str], Any]) -> dict[str, tuple[str, ...]]:
         """The names to look for in a file, by their roles. ``has`` tells whether the file has a name.
 
@@ -137,7 +162,8 @@ class ReadOptions:
         """Every name that has been given for a column, other than the references' features."""
         roles = [*self.named.values(), *(self.like.columns.values() if self.like else ())]
         listed = [part for names in roles for name in names for part in (name, *name.split(","))]
-        return list(filter(None, [*listed, self.features, *self.drop, *self.keep]))
+        texts = self.text_columns or self.schema.item_columns
+        return list(filter(None, [*listed, *texts, self.features, *self.drop, *self.keep]))
 
     def for_queries(self, like: Data) -> "ReadOptions":
         """The options for rows to compare with these references."""

@@ -38,7 +38,9 @@ def open_parquet(path: Path, options: ReadOptions) -> Table | Dataset:
         splits.setdefault(part_name(marks), {})[name] = part
     if len(splits) < 2 or options.is_table:
         return _table(path.name, files, options)
-    return read_parts(path.name, splits, lambda some, how: read_columns(_table(path.name, some, how), how), options)
+    return read_parts(
+        path.name, splits, lambda some, how: read_columns(_table(path.name, some, how), how, path), options
+    )
 
 
 def _table(title: str, files: dict[str, Path], options: ReadOptions) -> Table:

@@ -1,18 +1,23 @@
 """Which columns of a table hold the labels, the identifiers, the groups and the times. The rest may be features."""
 
+from pathlib import Path
+
+from metricknn.data.items import is_prose, joined
 from metricknn.data.names import LABEL_NAMES, fold, is_identifier, listing, places_of
 from metricknn.data.readers.contents import Dataset, dataset_of
-from metricknn.data.readers.features import feature_columns, feature_names, note_left_out, settle_kinds
+from metricknn.data.readers.features import feature_columns, feature_names, note_left_out, settle_kinds, text_columns
+from metricknn.data.readers.items import embedded_dataset
 from metricknn.data.readers.options import KEYWORDS, ReadOptions
 from metricknn.data.readers.table import Table
 from metricknn.data.tables import Column
 
 
-def read_columns(table: Table, options: ReadOptions) -> Dataset:
+def read_columns(table: Table, options: ReadOptions, path: Path) -> Dataset:
     """Give each column its role, or list the candidates and the keyword where the file leaves that open."""
     settle_kinds(table.columns, options)
     roles, free = _assign_roles(table, options)
-    features, text = feature_columns(table, free, options)
+    texts = text_columns(table, free, options)
+    features, text = (texts, ()) if texts else feature_columns(table, free, options)
     roles = {role: columns for role, columns in roles.items() if options.reads(role)}
     if not (options.labelled or options.by_name):
         roles.pop("labels", None)
@@ -20,6 +25,12 @@ def read_columns(table: Table, options: ReadOptions) -> Dataset:
     if "labels" in roles:
         vectors["labels"] = table.labels(roles["labels"], options)
     sources = {role: tuple(column.name for column in columns) for role, columns in roles.items() if columns[0].name}
+    if texts:
+        items = joined(texts)
+        for row in (items == "").nonzero()[0][:1]:
+            raise table.refusal(row, texts[0], "is empty; fill it in or delete the row")
+        titles = tuple(column.name for column in texts if column.name)
+        return embedded_dataset(path, items, titles, options, vectors, sources).noting(*table.notes)
     if features[0].kind == "list":
         rows = table.embeddings(features[0], options)
         return dataset_of(table.name, rows, options, vectors, columns=sources).noting(*table.notes)
@@ -57,6 +68,7 @@ def _assign_roles(table: Table, options: ReadOptions) -> tuple[dict[str, list[Co
     taken = {column for columns in roles.values() for column in columns if column.name not in features}
     taken.update(roles.get("labels", ()) if options.labelled else ())
     taken.update(named(list(options.drop), "`drop`"))
+    taken.update(table.column(name, "`text_column`") for name in options.text_columns)
     free = [column for column in table.columns if column not in taken]
     like_labels = _named_as_labels(free, options)
     found = {"labels": _label_columns(table, free, like_labels, options)} if "labels" not in roles else {}
@@ -94,7 +106,7 @@ def _label_columns(table: Table, columns: list[Column], named: list[Column], opt
         return named
     features = set(map(fold, options.schema.names or ())) - {""}
     columns = [column for column in columns if fold(column.name) not in features]
-    possible = [c for c in columns if c.kind in ("text", "whole") and not is_identifier(c.name)]
+    possible = [c for c in columns if c.kind in ("text", "whole") and not (is_identifier(c.name) or is_prose(c))]
     candidates = named or [column for column in possible if column.repeats] or possible
     if options.kind.of_numbers:
         candidates = named or [column for column in columns if column.holds_numbers]
@@ -107,7 +119,7 @@ def _label_columns(table: Table, columns: list[Column], named: list[Column], opt
         raise ValueError(f'{table.name} has several labels a row; give `task="multilabel"`, or one `label_column`')
     if usual:
         table.notes.append(f"{table.name}: took {listing(usual)} for the labels; `label_column` picks another.")
-    elif options.labelled and all(column.kind == "list" for column in columns):
+    elif options.labelled and all(column.kind == "list" or is_prose(column) for column in columns):
         raise ValueError(f"{table.name} holds no labels; give a file of them with `labels`")
     elif options.labelled:
         raise ValueError(

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from metricknn.data.cell_values import is_number
+from metricknn.data.encoders.images import image_files
 from metricknn.data.readers.faults import check_input, reading
 from metricknn.data.readers.lines import COMPRESSIONS, text_lines
 from metricknn.data.readers.options import ReadOptions
@@ -84,6 +85,7 @@ FORMATS = {
     "torch": Format("tensors", ".pt .pth", member=r"/data\.pkl$"),
     "excel": Format("excel", ".xlsx .xlsm", member=r"^xl/workbook\.xml$"),
     "awa2": Format("awa2", ".zip", member=r"AwA2-features\.txt$"),
+    "images": Format("items"),
     "npz": Format("numpy_files", ".npz", member=r"\.npy$"),
     "parquet": Format("parquet", ".parquet .pq .parq .pqt", rb"PAR1\x15"),
     "matlab": Format("matlab", ".mat", rb"MATLAB \d\.\d MAT"),
@@ -114,7 +116,7 @@ def file_format(path: Path) -> str:
         if parquet_parts(path):
             return "parquet"
         if path.is_dir():
-            return "awa2"
+            return "images" if image_files(path) else "awa2"
         raise ValueError(f"no Parquet file matches {path}; check the pattern, and name any other format's file in full")
     check_input(path)
     unpacked = Path(path.stem) if path.suffix.lower() in COMPRESSIONS else path

@@ -8,6 +8,7 @@ from dataclasses import fields, is_dataclass
 from typing import Any
 
 from metricknn.data.data import Data
+from metricknn.data.encoders.encoder import Encoder
 from metricknn.data.labels import Labels
 from metricknn.data.rows import Rows
 from metricknn.data.schema import Schema
@@ -23,9 +24,10 @@ from metricknn.transforms import TRANSFORMS, Projection, Transform
 from metricknn.transforms.chain import Lesson
 
 KEYS = {
-    "model": "chain targets ids groups roles metric vote calibration updates",
+    "model": "chain targets ids groups roles metric vote calibration updates items",
     "chain": "$step columns steps lessons learner",
-    "columns": "width names text missing zeros_count",
+    "columns": "width names text missing zeros_count encoder",
+    "encoder": "name kind revision prompt columns",
     "lesson": "step taught held_out depth",
     "learner": "method steps history notes held_out threshold auc",
     "groups": "codes names",
@@ -55,7 +57,7 @@ def model_tree(model: Model) -> Tree:
         raise ValueError("a model with your own distance function cannot be saved; keep it in Python, or name a metric")
     if callable(model.vote.name) or isinstance(model.vote.class_weight, Mapping):
         raise ValueError("a model with your own weights cannot be saved; keep it in Python, or name a vote")
-    data = model.data
+    data = model.data.to_share(model.keeps_items)
     metric = model.metric
     fitted = model.segments.metric
     vote = model.vote
@@ -72,19 +74,22 @@ def model_tree(model: Model) -> Tree:
         _part("vote", model.k, vote.name, vote.temperature, vote.ties, vote.class_weight),
         model.calibration and _calibration_tree(model.calibration),
         _part("updates", model.next_id, model.added),
+        data.items,
     )
 
 
 def model_of(tree: Tree, references: Rows) -> Model:
     """The model of `model_tree` and its references, once the parts have been checked against each other."""
-    chain, targets, ids, groups, roles, metric, vote, calibration, updates = _values("model", tree)
+    chain, targets, ids, groups, roles, metric, vote, calibration, updates, items = _values("model", tree)
     projection = _chain(chain)
     projection.width(references.shape[1])
     kind = _known(TASKS, targets.pop("task"))
     labels = kind.from_stored(*values_of(targets, kind.stored_keys, "targets"))
     groups = groups and Labels(*_values("groups", groups)).checked()
-    data = Data(references, projection.schema, labels, ids, groups, roles or {})
-    if any(values is not None and len(values) != len(data) for values in (labels.targets, ids, data.group_codes)):
+    data = Data(references, projection.schema, labels, ids, groups, roles or {}, items)
+    if any(
+        values is not None and len(values) != len(data) for values in (labels.targets, ids, data.group_codes, items)
+    ):
         raise ValueError(
             f"there must be one label, and one id and group if any, for each of the {len(data)} references"
         )
@@ -93,9 +98,8 @@ def model_of(tree: Tree, references: Rows) -> Model:
     if added > len(data):
         raise ValueError(f"{added} of its {len(data)} references cannot have been added")
     calibration = calibration and _calibration(calibration)
-    return Model.of(
-        data, projection, _metric(metric), k, Vote(*voting), calibration=calibration, next_id=next_id, added=added
-    )
+    more = {"calibration": calibration, "next_id": next_id, "added": added, "keeps_items": items is not None}
+    return Model.of(data, projection, _metric(metric), k, Vote(*voting), **more)
 
 
 def _metric(tree: Tree) -> Metric | FittedMetric:
@@ -124,12 +128,14 @@ def _calibration(tree: Tree) -> Calibration:
 
 def _chain_tree(chain: Projection) -> Tree:
     schema = chain.schema
+    made = schema.encoder
+    encoder = made and _part("encoder", made.name, made.kind, made.revision, made.prompt, schema.item_columns)
     learned = (chain.learned.start, chain.learned.stop)
     record = (chain.method, learned, chain.history, chain.notes, chain.held_out, chain.threshold, chain.auc)
     return _part(
         "chain",
         "chain",
-        _part("columns", schema.width, schema.names, schema.text, schema.missing, schema.zeros_count),
+        _part("columns", schema.width, schema.names, schema.text, schema.missing, schema.zeros_count, encoder),
         _plain(chain.steps),
         [_part("lesson", one.step, one.taught, one.held_out, one.depth) for one in chain.lessons],
         _part("learner", *record) if chain.learned else None,
@@ -138,9 +144,10 @@ def _chain_tree(chain: Projection) -> Tree:
 
 def _chain(tree: Tree) -> Projection:
     _, columns, steps, lessons, learner = _values("chain", tree)
-    width, names, text, missing, zeros_count = _values("columns", columns)
+    width, names, text, missing, zeros_count, encoder = _values("columns", columns)
+    *made, item_columns = _values("encoder", encoder or {"columns": ()})
     chain = (
-        Schema(width, names, text, missing, zeros_count=zeros_count),
+        Schema(width, names, text, missing, False, zeros_count, encoder and Encoder(*made), item_columns),
         _built(steps),
         tuple(Lesson(*_values("lesson", one)) for one in lessons),
     )
