@@ -12,33 +12,34 @@ _FEW_VALUES = 10
 _MOST_REPEATS = 0.25
 
 
-def fingerprints(rows: Rows, column_step: int = 1) -> np.ndarray:
-    """A 64-bit hash of each row's values as float64, whatever their dtype and the row's position. -0.0 equals 0.0.
+def fingerprints(rows: Rows, column_step: int = 1, dtype: type = np.float64) -> np.ndarray:
+    """A 64-bit hash of each row's values as ``dtype``, whatever their own type and the row's position. -0.0 equals 0.0.
 
     The hash is the same on every machine, and model files store it, so it must never change.
     With a ``column_step``, only every such column counts.
     """
     if stays_sparse(rows):
-        return _sparse_fingerprints(read_sparse(rows), column_step)
+        return _sparse_fingerprints(read_sparse(rows), column_step, dtype)
     keys = _column_keys(rows.shape[1])[::column_step]
     hashes = np.empty(rows.shape[0], np.uint64)
     for start, block in blocks(rows):
-        bits = _mixed(block[:, ::column_step], keys)
+        bits = _mixed(block[:, ::column_step], keys, dtype)
         hashes[start : start + len(block)] = np.einsum("ij,j->i", bits, keys)
     return hashes
 
 
-def _sparse_fingerprints(rows: SparseMatrix, column_step: int) -> np.ndarray:
+def _sparse_fingerprints(rows: SparseMatrix, column_step: int, dtype: type) -> np.ndarray:
     """The `fingerprints` of sparse rows from their stored values alone, since a zero adds nothing to one."""
     keys = _column_keys(rows.shape[1])[rows.indices]
-    terms = np.where(rows.indices % column_step, 0, _mixed(rows.data, keys) * keys)
+    terms = np.where(rows.indices % column_step, 0, _mixed(rows.data, keys, dtype) * keys)
     running = np.insert(terms.cumsum(), 0, 0)
     return np.diff(running[rows.indptr])
 
 
-def _mixed(values: np.ndarray, keys: np.ndarray) -> np.ndarray:
+@np.errstate(over="ignore")
+def _mixed(values: np.ndarray, keys: np.ndarray, dtype: type) -> np.ndarray:
     # Adding 0.0 gives -0.0 the bits of 0.0.
-    bits = np.add(values, 0.0, dtype=np.float64).view(np.uint64)
+    bits = np.add(values, 0.0, dtype=dtype).astype(np.float64, copy=False).view(np.uint64)
     bits ^= bits >> 32
     bits *= keys
     bits ^= bits >> 29

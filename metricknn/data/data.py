@@ -162,8 +162,22 @@ class Data:
 
     @cached_property
     def fingerprints(self) -> np.ndarray:
-        """A hash of each row's values, by which a chain knows the rows that it has learned from."""
+        """A hash of each row's values."""
         return fingerprints(self.rows)
+
+    @cached_property
+    def _rounded(self) -> np.ndarray:
+        return self.fingerprints if self.rows.dtype == np.float32 else fingerprints(self.rows, dtype=np.float32)
+
+    @property
+    def signatures(self) -> np.ndarray:
+        """Fingerprints that outlast a cast to float32 or back, unless float32 cannot tell these rows apart."""
+        is_enough = len(np.unique(self._rounded)) == len(np.unique(self.fingerprints))
+        return self._rounded if is_enough else self.fingerprints
+
+    def among(self, signatures: np.ndarray) -> np.ndarray:
+        """Whether each row is one of the rows that have these `signatures`."""
+        return np.isin(self.fingerprints, signatures) | np.isin(self._rounded, signatures)
 
     @cached_property
     def copies(self) -> np.ndarray | None:

@@ -161,9 +161,7 @@ def learn(
         run = Run(features, start, survey, solve, shape, cosine, schedule, engine, rng, progress)
         projection = front.then(run.projection(supervision, share, seed))
     read = supervision.rows_named
-    lesson = Lesson.of(
-        projection.learned.start, data.fingerprints[read], np.isin(read, np.asarray(projection.held_out))
-    )
+    lesson = Lesson.of(projection.learned.start, data.signatures[read], np.isin(read, np.asarray(projection.held_out)))
     return replace(projection, method=name, lessons=(lesson,), notes=(*notes, *projection.notes))
 
 

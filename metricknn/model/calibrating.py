@@ -129,7 +129,7 @@ class Calibrator:
             message = f"{np.sum(~known):,} rows are of classes that the model lacks, and take no part in calibrating"
             warnings.warn(message, stacklevel=4)
         references = self.model.data
-        copied = np.isin(fresh.fingerprints, references.fingerprints)
+        copied = fresh.among(references.signatures)
         natural = chance_matches(references.fingerprints, len(fresh), references.is_discrete)
         by_chance = copied.sum() <= max(natural, _SLIPS * len(fresh))
         seen = np.where(copied, not by_chance, ~self.model.projection.may_be_fresh(fresh, references))

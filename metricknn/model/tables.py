@@ -22,7 +22,7 @@ def without_unused_text(model: Model) -> Model:
     data = replace(model.data, rows=read(model.references)[:, numbers], schema=schema)
 
     def renewed(rows: np.ndarray) -> np.ndarray:
-        return data.fingerprints[np.isin(model.data.fingerprints, rows)]
+        return data.signatures[model.data.among(rows)]
 
     lessons = [one._replace(taught=renewed(one.taught), held_out=renewed(one.held_out)) for one in projection.lessons]
     steps = (replace(encoding, text=()), *projection.steps[1:])

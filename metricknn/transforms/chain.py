@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from metricknn.data.copies import chance_matches, fingerprints
+from metricknn.data.copies import chance_matches
 from metricknn.data.data import Data
 from metricknn.data.rows import Rows
 from metricknn.data.schema import Categorical, Schema
@@ -20,13 +20,13 @@ from metricknn.transforms.transform import Transform
 
 
 class Lesson(NamedTuple):
-    """The rows whose targets were read to fit a step, as `fingerprints`.
+    """The rows whose targets were read to fit a step, as `Data.signatures`.
 
     Attributes:
         step: The place in the chain of the first step that depends on them.
         taught: The rows that it was learned from.
         held_out: The rows that only chose among what was learned.
-        depth: The fingerprints are of the rows after this many steps.
+        depth: The step took its rows after this many others, so they may be known only from there on.
     """
 
     step: int
@@ -36,7 +36,7 @@ class Lesson(NamedTuple):
 
     @classmethod
     def of(cls, step: int, rows: np.ndarray, held_out: np.ndarray) -> "Lesson":
-        """From the fingerprints of all the rows that were read, and the places or the marks of those held out."""
+        """From the signatures of all the rows that were read, and the places or the marks of those held out."""
         return cls(step, np.delete(rows, held_out), rows[held_out])
 
 
@@ -111,7 +111,7 @@ class Chain(Transform):
         """
         known = self._knows(test, held_out=True)
         if known.any() and not test.shares_groups_with(training):
-            known &= ~np.isin(test.fingerprints, training.fingerprints)
+            known &= ~test.among(training.signatures)
         if known.any() and known.sum() > self._by_chance(len(test), training):
             raise ValueError(
                 f"the projection was learned from {known.sum():,} of the {len(test):,} test rows (the first is test "
@@ -124,8 +124,8 @@ class Chain(Transform):
         known = np.zeros(len(data), bool)
         for lesson in self.lessons:
             front = Chain(self.schema, self.steps[: lesson.depth])
-            rows = fingerprints(front.view(data.rows)) if lesson.depth else data.fingerprints
-            known |= np.isin(rows, lesson.taught) | (held_out & np.isin(rows, lesson.held_out))
+            for rows in [data, Data(front.view(data.rows), Schema(front.dim))] if lesson.depth else [data]:
+                known |= rows.among(lesson.taught) | (held_out & rows.among(lesson.held_out))
         return known
 
     def _by_chance(self, count: int, training: Data) -> float:

@@ -169,6 +169,6 @@ class Fitter:
         numbers = np.arange(len(self.data)) if teach is None else teach
         is_learner = chain.learned != before.learned
         step = chain.learned.start if is_learner else len(before.steps)
-        lesson = Lesson.of(step, self.data.fingerprints[numbers], held_out)
+        lesson = Lesson.of(step, self.data.signatures[numbers], held_out)
         chain = replace(chain, lessons=(*before.lessons, lesson))
         return replace(chain, held_out=numbers[held_out])._with_pca_folded() if is_learner else chain

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 from sklearn.model_selection import GroupKFold, KFold, RepeatedKFold, TimeSeriesSplit, cross_val_predict
 from sklearn.neighbors import KNeighborsClassifier
 
@@ -236,3 +237,28 @@ def test_a_row_that_a_splitter_judges_many_times_is_one_observation():
     widths = [result.scores["accuracy"].high - result.scores["accuracy"].low for result in (once, often)]
     assert widths[1] > 0.8 * widths[0]
     assert "cross-validated accuracy" in once.verdict
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize(("taught", "scored"), [("f8", "f4"), ("f4", "f8")])
+def test_a_cast_does_not_hide_the_rows_that_were_learned_from(taught, scored, form, tmp_path):
+    projection = mk.learn(NOISE.astype(taught), COINS, "lda", holdout=0, ridge=0.001)
+    mk.Pipeline(projection, k=3).fit(NOISE[:120].astype(taught), COINS[:120]).save(tmp_path / "model.npz")
+    model, rows = mk.load(tmp_path / "model.npz"), form(NOISE.astype(scored))
+    with pytest.raises(ValueError, match="learned from 80 of the 80 test rows"):
+        mk.evaluate(rows[:120], COINS[:120], rows[120:], COINS[120:], pipeline=model.pipeline)
+    with pytest.raises(ValueError, match="own references"):
+        mk.Pipeline(k=3).fit(NOISE.astype(taught), COINS).calibrate(rows, COINS)
+
+
+@pytest.mark.parametrize("change", [lambda rows: rows + 1e9, lambda rows: rows * 1e45])
+def test_new_rows_that_float32_cannot_tell_from_old_ones_are_still_new(change):
+    rows, queries = change(np.abs(ROWS)), change(np.abs(QUERIES))
+    model = mk.Pipeline(k=3).fit(rows, LABELS).calibrate(queries, TRUTH)
+    assert model.calibration.source == f"{len(TRUTH)} fresh rows"
+
+
+def test_a_step_in_front_does_not_hide_the_rows_that_were_learned_from():
+    pipeline = mk.Pipeline(["l2", mk.learn(NOISE, COINS, "lda", holdout=0, ridge=0.001)], k=3)
+    with pytest.raises(ValueError, match="learned from 80 of the 80 test rows"):
+        mk.evaluate(NOISE[:120], COINS[:120], NOISE[120:], COINS[120:], pipeline=pipeline)
