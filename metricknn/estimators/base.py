@@ -6,11 +6,14 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from metricknn.data.arrays import to_numpy
+from metricknn.data.arrays import column_names, is_anndata, to_numpy
+from metricknn.data.names import match_columns
 
 
 class Estimator(BaseEstimator):
     """An estimator that takes sparse rows."""
+
+    _columns: tuple[str, ...] | None = None
 
     def _keep_parameters(self, given: dict[str, Any]) -> None:
         """Store a constructor's arguments under their own names, as scikit-learn requires."""
@@ -23,8 +26,10 @@ class Estimator(BaseEstimator):
         return tags
 
 
-def validate_input(estimator: BaseEstimator, *given: Any, **checks: Any) -> Any:
+def validate_input(estimator: Estimator, *given: Any, **checks: Any) -> Any:
     """X, or X and y, as arrays; a sparse X stays sparse."""
+    if checks.get("reset", True):
+        estimator._columns = column_names(given[0])
     tags = get_tags(estimator).input_tags
     if tags.pairwise and getattr(given[0], "format", None) in ("bsr", "dia", "dok"):
         raise TypeError(
@@ -35,12 +40,16 @@ def validate_input(estimator: BaseEstimator, *given: Any, **checks: Any) -> Any:
     return validate_data(estimator, *map(_from_tensor, given), accept_sparse="csr", ensure_all_finite=finite, **checks)
 
 
-def validate_queries(estimator: BaseEstimator, X: Any) -> Any:
-    """X for a fitted estimator."""
+def validate_queries(estimator: Estimator, X: Any) -> Any:
+    """X for a fitted estimator. Where scikit-learn sees no names, as in AnnData, the columns are matched here."""
     check_is_fitted(estimator)
-    return validate_input(estimator, X, reset=False)
+    rows = validate_input(estimator, X, reset=False)
+    given, known = column_names(X), estimator._columns
+    return rows[:, match_columns(given, known, "X")] if given and known and given != known else rows
 
 
 def _from_tensor(array: Any) -> Any:
     """scikit-learn takes frames and lists, but not a tensor with a gradient, in bfloat16 or on a GPU."""
+    if is_anndata(array):
+        return array.to_memory().X
     return to_numpy(array) if hasattr(array, "__dlpack__") else array

@@ -61,8 +61,7 @@ class NeighborsEstimator(Estimator):
             if metric.p is not None:
                 self.effective_metric_params_["p"] = metric.p
         rows = self._as_rows(X)
-        has_names = hasattr(self, "feature_names_in_") and not self._takes_distances
-        schema = Schema(rows.shape[1], tuple(self.feature_names_in_) if has_names else None)
+        schema = Schema(rows.shape[1], None if self._takes_distances else self._columns)
         data = Data.under(schema, rows, "X").labelled(np.zeros(X.shape[0], int) if labels is None else labels, task)
         projection, _ = Fitter(data).fit(transforms)
         self._model = Model.of(data, projection, metric, 1, vote or Vote())

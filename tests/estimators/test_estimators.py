@@ -1,5 +1,6 @@
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from forms import sample
 from numpy.testing import assert_allclose, assert_array_equal
@@ -104,3 +105,24 @@ def test_the_learner_takes_numbers_and_pairs():
     pairs = np.c_[np.arange(87), np.arange(3, 90)]
     learned = mk.MetricLearner("whiten").fit(X, pairs=pairs)
     assert_array_equal(learned.transform(Q), mk.learn(X, method="whiten", pairs=pairs).transform(Q))
+
+
+def named(rows, step=1):
+    return pd.DataFrame(rows).add_prefix("gene ").iloc[:, ::step]
+
+
+def as_anndata(table):
+    return pytest.importorskip("anndata").AnnData(table.to_numpy(), var=pd.DataFrame(index=table.columns))
+
+
+@pytest.mark.parametrize("kind", [as_anndata, pa.RecordBatch.from_pandas])
+def test_names_that_scikit_learn_does_not_see_are_matched(kind):
+    fitted = mk.KNNClassifier().fit(kind(named(X)), y)
+    expected = mk.KNNClassifier().fit(X, y).predict(Q)
+    assert_array_equal(fitted.predict(kind(named(Q, -1))), expected)
+    assert_array_equal(fitted.model_.predict(named(Q, -1)), expected)
+
+
+def test_a_learners_projection_keeps_the_names():
+    learner = mk.MetricLearner("lda").fit(named(X), y)
+    assert_array_equal(learner.projection_.transform(named(Q, -1)), learner.transform(named(Q)))
