@@ -3,6 +3,7 @@
 import os
 import sys
 from math import prod
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -112,14 +113,15 @@ def schema_of(rows: Any) -> Any:
 
 
 def column_names(rows: Any) -> tuple[str, ...] | None:
-    """The names of the columns of `Data`, a frame or an AnnData object; None unless all are named in text."""
+    """The names of the columns of `Data`, a frame or an AnnData object; None if they are only numbered in turn."""
     if type(rows) is np.ndarray:
         return None
     if schema := schema_of(rows):
         return schema.names
     key = next((key for key in ("var_names", "column_names", "columns") if hasattr(type(rows), key)), None)
-    names = getattr(rows, key) if key else ()
-    return tuple(map(str, names)) if len(names) and all(isinstance(name, str) for name in names) else None
+    names = list(getattr(rows, key)) if key else []
+    are_places = all(isinstance(name, Integral) and name == names[0] + place for place, name in enumerate(names))
+    return None if are_places else tuple(map(str, names))
 
 
 def _is_torch(array: Any) -> bool:

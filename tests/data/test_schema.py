@@ -144,3 +144,11 @@ def test_arrays_and_models_load_no_library_for_tables(tmp_path):
     )
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, cwd=tmp_path)
     assert done.stdout.strip() == "set()", done.stderr
+
+
+@pytest.mark.parametrize("names", [[400, 410, 420], [0.5, 1.5, 2.5], ["a", 0, 1]])
+def test_numbers_name_columns_unless_they_only_count_them(names):
+    table = pd.DataFrame(X, columns=names)
+    model = mk.Pipeline(k=1).fit(table, np.arange(len(X)) % 2)
+    assert_array_equal(model.transform(table[names[::-1]]), X)
+    assert_array_equal(model.transform(pd.DataFrame(X, columns=[1, 2, 3])), X)
