@@ -53,6 +53,11 @@ class RocAuc(Score):
         truth = outcome.truth
         return ranked_pairs(truth if truth.ndim == 2 else truth[:, None] == np.arange(shares.shape[1]), shares)
 
+    def curve(self, totals: np.ndarray) -> np.ndarray:
+        if not totals[..., 1, :].any():
+            raise ValueError("ROC AUC needs two classes among the test rows, or within a fold; choose another `score`")
+        return super().curve(totals)
+
     def moves(self, outcome: Outcome) -> np.ndarray:
         """Every pair is in the terms of both its rows, and goes with either. This gives DeLong's variance."""
         return 2 * super().moves(outcome)

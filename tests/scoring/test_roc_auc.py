@@ -2,6 +2,7 @@ import naive_evaluation as naive
 import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
+from sklearn.model_selection import LeaveOneOut
 from sklearn.neighbors import KNeighborsClassifier
 
 import metricknn as mk
@@ -60,3 +61,11 @@ def test_its_intervals_cover():
     gains = [paired(ROC_AUC, *two).gain for two in samples]
     for truth, found in ((first, alone), (second - first, gains)):
         assert 0.91 < np.mean([low <= truth <= high for _, low, high in found]) < 0.99
+
+
+def test_rows_of_one_class_have_no_auc():
+    one = TRUTH[0] == TRUTH
+    with pytest.raises(ValueError, match="needs two classes"):
+        mk.evaluate(ROWS, LABELS, QUERIES[one], TRUTH[one], score="roc-auc", k=5)
+    with pytest.raises(ValueError, match="needs two classes"):
+        mk.evaluate(ROWS[:30], LABELS[:30], score="roc-auc", cv=LeaveOneOut())
