@@ -78,6 +78,8 @@ def _assign_roles(table: Table, options: ReadOptions) -> tuple[dict[str, list[Co
         found |= {role: columns for role, columns in candidates.items() if len(columns) == 1}
     roles = {role: columns for role, columns in (found | roles).items() if columns}
     free = [column for column in free if not any(column in columns for columns in roles.values())]
+    if len(usual := table.usual.get("labels", [])) > 1 and set(usual) >= set(roles.get("labels", ())):
+        like_labels += [column for column in usual if not column.kept and column.name not in features]
     if not options.like:  # a second column of classes would give the answer away
         note_left_out(table, [column for column in like_labels if column in free], "labels")
     return roles, [column for column in free if column not in like_labels]

@@ -63,12 +63,12 @@ def open_torch(path: Path, options: ReadOptions) -> dict[str, Stored]:
                 f"{path.name} holds objects other than tensors, and metricknn unpickles nothing else, since that can "
                 "run code; save a tensor, a dictionary of tensors, or a tuple of features and labels"
             ) from None
-        if isinstance(saved, list | tuple) and len(saved) == 2 and getattr(saved[0], "ndim", 0) == 2:
-            saved = dict(zip("Xy", saved, strict=True))
         return _tensors(path, "", saved)
 
 
 def _tensors(path: Path, name: str, saved: Any) -> dict[str, Stored]:
+    if isinstance(saved, list | tuple) and len(saved) == 2 and getattr(saved[0], "ndim", 0) == 2:
+        saved = dict(zip("Xy", saved, strict=True))
     if isinstance(saved, Mapping):
         nested = (_tensors(path, f"{name}/{key}".lstrip("/"), value) for key, value in saved.items())
         return {key: array for arrays in nested for key, array in arrays.items()}

@@ -13,7 +13,8 @@ from metricknn.data.memory import require_memory
 from metricknn.data.tasks.task import Task, Voters, absent_classes, check_length
 
 _SMALLEST_STRATUM = 5
-_PRINTED = re.compile(r"\s*(?:array\(|c(?=\()|(?=set\())?(?:\[(.*)\].*|(?:set)?\((.*)\)|\{(.*)\})\s*", re.S)
+_PRESENT = {1, "1", "1.", "1.0", "True"}
+_PRINTED = re.compile(r"\s*(?:array\(|frozenset\(?|c(?=\())?(?:\[(.*)\].*|(?:set)?\((.*)\)|\{(.*)\}\)?)\s*", re.S)
 """A collection as Python, NumPy, R or SQL prints it."""
 _QUOTED = re.compile(r"'((?:\\.|[^'\\])*)'|\"((?:\\.|[^\"\\])*)\"")
 
@@ -59,7 +60,7 @@ class Multilabel(Task):
             sets = _label_sets(cells.tolist())
             if not _are_rows_of_a_matrix(sets):
                 return cls(*_marks(sets, name))
-            cells = np.array(sets, float)
+            cells = np.array([[mark in _PRESENT for mark in row] for row in sets])
         if cells.dtype.kind in "if" and cells.min(initial=0) == -1 and (np.abs(cells) == 1).all():
             cells = cells > 0  # MATLAB's data sets mark an absent label with -1
         for row, column in np.argwhere((cells != 0) & (cells != 1))[:1]:
@@ -177,7 +178,7 @@ def _labels_in_text(text: str, separator: str) -> list[str]:
 
 def _are_rows_of_a_matrix(sets: list[list[Any]]) -> bool:
     """Whether the collections are equally long and hold only 0 and 1, and so mark labels by their places."""
-    marks = {0, 1, "0", "1", "0.", "1.", "0.0", "1.0"}
+    marks = _PRESENT | {0, "0", "0.", "0.0", "False"}
     return all(len(labels) == len(sets[0]) > 1 and marks.issuperset(labels) for labels in sets)
 
 

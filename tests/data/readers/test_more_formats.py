@@ -371,6 +371,8 @@ def test_torch_files():
     reads("a.pt")
     torch.save((rows, torch.tensor(codes)), "a.pth")
     reads("a.pth", labels=codes)
+    torch.save({"train": (rows, torch.tensor(codes)), "test": (rows[:5], torch.tensor(codes[:5]))}, "split.pt")
+    assert_array_equal(mk.load_dataset("split.pt").queries, X[:5])
     torch.save(rows.bfloat16(), "b.pt")
     assert_array_equal(
         mk.load_dataset("b.pt", labels="y.npy", test_size=0).references, rows.bfloat16().float().detach()

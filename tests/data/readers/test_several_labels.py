@@ -37,7 +37,7 @@ def joined(*parts, separator=","):
     return separator.join(str(cell) for part in parts for cell in part)
 
 
-@pytest.mark.parametrize("printed", [str, np.array, tuple, set, ";".join, "|".join])
+@pytest.mark.parametrize("printed", [str, np.array, tuple, set, frozenset, ";".join, "|".join])
 def test_labels_printed_in_a_cell(printed):
     FEATURES.assign(labels=[str(printed(labels)) for labels in SETS]).to_csv("a.csv", index=False)
     reads("a.csv")
@@ -100,6 +100,14 @@ def test_mekas_arff_says_where_its_labels_are():
     assert_array_equal(mk.load_dataset("a.arff", need_labels=False, split=False, task="multilabel").references, X)
     with pytest.raises(ValueError, match='several labels a row; give `task="multilabel"`'):
         mk.load_dataset("a.arff")
+    one = mk.load_dataset("a.arff", label_column="dry", split=False)
+    assert_array_equal(one.references, X)  # the other labels would give the answer away
+
+
+@pytest.mark.parametrize("printed", [np.ndarray.tolist, np.array])
+def test_printed_booleans_mark_labels_by_their_places(printed):
+    FEATURES.assign(labels=[str(printed(row > 0)) for row in MARKS]).to_csv("a.csv", index=False)
+    reads("a.csv", range(3))
 
 
 def test_libsvm_with_a_line_of_counts():
