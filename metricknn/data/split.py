@@ -84,6 +84,8 @@ class Split:
             cause = "there is only one row" if data.groups is None else "all rows are in one group"
             raise ValueError(f"the references cannot be scored against each other: {cause}; give test rows and `k`")
         if is_splitter(cv):
+            if holds_classes_out(validate, data):
+                raise ValueError('`validate="classes"` makes its own folds; leave it out, or give `cv` a number')
             return _by_splitter(cv, data, units)
         if holds_classes_out(validate, data):
             return _by_classes(count, data, units, seed)
@@ -133,7 +135,9 @@ def count_folds(cv: Any) -> int:
     if isinstance(cv, Integral):
         return int(cv)
     if not (cv is None or is_splitter(cv) or (isinstance(cv, str) and cv == "loo")):
-        raise ValueError(f"cv must be 'loo', a number of folds, a splitter of scikit-learn's or None, but is {cv!r}")
+        raise ValueError(
+            f"cv must be 'loo', a number of folds, a splitter of scikit-learn's or None, but is {cv!r:.60}"
+        )
     return 2
 
 

@@ -104,7 +104,7 @@ class Chain(Transform):
         return ~known | (known.sum() <= self._by_chance(len(data), training))
 
     def check_test_rows(self, test: Data, training: Data) -> None:
-        """Refuse test rows whose targets have been read.
+        """Refuse test rows whose targets have been read, or those of their groups.
 
         A test row that meets its own copy among the ``training`` rows flatters any metric, learned or not. That is a
         fault of the data, which gets a warning of its own.
@@ -117,6 +117,11 @@ class Chain(Transform):
                 f"the projection was learned from {known.sum():,} of the {len(test):,} test rows (the first is test "
                 f"row {known.argmax()}, counted from 0), so they cannot judge it; split first, and learn from the "
                 "training rows alone"
+            )
+        if test.shares_groups_with(training[self._knows(training, held_out=True)]):
+            raise ValueError(
+                "some test rows are in groups that the metric was learned from, so they cannot judge it; keep each "
+                "group on one side, or name the two sides' groups differently if they are unrelated"
             )
 
     def _knows(self, data: Data, *, held_out: bool) -> np.ndarray:

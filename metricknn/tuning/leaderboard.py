@@ -66,7 +66,7 @@ class Tuning(Findings):
     Attributes:
         winner: Refitted on all training rows; its curves are empty if there were no test rows.
         baseline: Plain Euclidean k-NN with its own K. It is ``winner`` itself if nothing did better.
-        notes: What a time limit or Ctrl-C cut short.
+        notes: What was cut short or left out, and why.
     """
 
     view_name = "tuning"

@@ -137,6 +137,9 @@ def tune(
     warn_of_copies(training, test)
 
     stages = Stages(race, evaluator, retrieval)
+    if named_methods is None and test and test.shares_groups_with(training):
+        stages.notes.append("Test rows share groups with training rows, so they cannot judge a learner or a probe.")
+        learners, probe = [], False
     stages.run_races([BASELINE, *fixed.values(), *given], learners)
     winner = race.winner()
     results = stages.finish(winner, start + _REFIT_SHARE * limit)

@@ -262,3 +262,21 @@ def test_a_step_in_front_does_not_hide_the_rows_that_were_learned_from():
     pipeline = mk.Pipeline(["l2", mk.learn(NOISE, COINS, "lda", holdout=0, ridge=0.001)], k=3)
     with pytest.raises(ValueError, match="learned from 80 of the 80 test rows"):
         mk.evaluate(NOISE[:120], COINS[:120], NOISE[120:], COINS[120:], pipeline=pipeline)
+
+
+def test_test_rows_cannot_judge_a_metric_that_was_learned_from_their_groups():
+    groups = np.arange(200) // 5
+    rows, labels = NOISE[groups, :60] + 0.05 * NOISE[:, 60:120], COINS[groups]
+    data, shared = (rows[::2], labels[::2], rows[1::2], labels[1::2]), groups[::2]
+    pipeline = mk.Pipeline(mk.Learner("lda", holdout=0, ridge=0.01), k=1)
+    with pytest.raises(ValueError, match="groups that the metric was learned from"):
+        mk.evaluate(*data, pipeline=pipeline, groups=shared, query_groups=groups[1::2])
+    tuning = mk.tune(*data, metrics=["euclidean"], norms=["none"], groups=shared, query_groups=groups[1::2])
+    assert tuning.probe is None
+    assert len(tuning.leaderboard) == 1
+    assert "share groups" in tuning.notes[0]
+
+
+def test_a_splitter_cannot_hold_classes_out():
+    with pytest.raises(ValueError, match="makes its own folds"):
+        mk.tune(NOISE, np.arange(200) % 8, cv=KFold(3), validate="classes")
