@@ -38,15 +38,16 @@ def scoring(
         **engine,
         **(settings or {}),
     }
-    if dataset.times is not None and shared.get("cv"):
+    if dataset.times is not None and "cv" in shared and (shared["cv"] or dataset.test is None):
         shared["cv"] = _in_time_order(dataset.times, shared["cv"])
     with show_progress() as progress:
         yield shared | {"progress": progress}
 
 
-def _in_time_order(times: Any, cv: str | int) -> object:
+def _in_time_order(times: Any, cv: str | int | None) -> object:
     from metricknn.data.time_order import TimeOrder
 
-    if cv == "loo" and click.get_current_context().get_parameter_source("cv") is not ParameterSource.DEFAULT:
+    is_given = click.get_current_context().get_parameter_source("cv") is not ParameterSource.DEFAULT
+    if cv is None or (cv == "loo" and is_given):
         raise ValueError("leave-one-out would let later rows teach; with --time-column, give --cv a number of folds")
     return TimeOrder(times, _FOLDS_IN_TIME if isinstance(cv, str) else cv)

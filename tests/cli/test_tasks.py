@@ -80,3 +80,11 @@ def test_the_features_of_a_model_are_not_taken_for_labels(table):
     mk.Pipeline(k=1).fit(pd.read_csv("new.csv"), ROWS[:, 0], task="regression").save("model.npz")
     outcome = CliRunner().invoke(main, ["update", "model.npz", "--add", "new.csv", "-o", "model.npz"])
     assert "new.csv holds no labels" in outcome.stderr
+
+
+@pytest.mark.parametrize("cv", ["loo", "none"])
+def test_in_time_order_no_score_comes_from_leave_one_out(table, cv):
+    table(ROWS[:, 1])
+    command = ["eval", "data.csv", "--task", "regression", "--time-column", "a", "--test-size", "0"]
+    assert "rows in time order" in run(*command).stdout
+    assert "would let later rows teach" in CliRunner().invoke(main, [*command, "--cv", cv]).output
