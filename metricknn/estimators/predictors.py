@@ -43,6 +43,8 @@ class _Predictor(MultiOutputMixin, NeighborsEstimator):
 
     def _voters(self, X: Any) -> Iterator[WeightedNeighbors]:
         queries = self._queries(X)
+        if X is None and self._model.projection.lessons:
+            raise ValueError("`norm` has read the training rows' labels, so they cannot judge it; give other rows")
         return self._voting_model(is_own=X is None).voters(queries, **self._engine)
 
     @property

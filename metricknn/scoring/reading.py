@@ -1,7 +1,7 @@
 """Scores at every K, from one pass over the neighbours of each search."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -36,7 +36,7 @@ class Reading:
 
 
 def read_searches(
-    searches: Iterable[Search],
+    searches: Sequence[Search],
     scores: Iterable[Score],
     ballot: Ballot,
     progress: Progress = silent,
@@ -48,7 +48,8 @@ def read_searches(
         search.reduce([*reducers, *riders], depth, progress, search.engine.ranks_covering(ballot.k or 0))
 
     scores = list(scores)
-    return Reading.pooled([_read(search, scores, ballot, run) for search in searches])
+    judged = np.concatenate([search.truth.targets for search in searches])
+    return Reading.pooled([_read(replace(search, population=judged), scores, ballot, run) for search in searches])
 
 
 def read_neighbors(search: Search, found: Neighbors, scores: Iterable[Score], ballot: Ballot) -> Reading:

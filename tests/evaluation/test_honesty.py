@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from sklearn.metrics import r2_score
 from sklearn.model_selection import GroupKFold, KFold, RepeatedKFold, TimeSeriesSplit, cross_val_predict
 from sklearn.neighbors import KNeighborsClassifier
 
@@ -280,3 +281,15 @@ def test_test_rows_cannot_judge_a_metric_that_was_learned_from_their_groups():
 def test_a_splitter_cannot_hold_classes_out():
     with pytest.raises(ValueError, match="makes its own folds"):
         mk.tune(NOISE, np.arange(200) % 8, cv=KFold(3), validate="classes")
+
+
+def test_the_curve_of_r2_is_of_the_rows_that_were_judged():
+    drifting = ROWS[:, 0] + np.arange(len(ROWS)) / 10
+    result = mk.evaluate(ROWS, drifting, task="regression", cv=TimeSeriesSplit(2), k=3)
+    assert result.curve[3 - 1] == pytest.approx(r2_score(result.outcome.truth, result.outcome.predictions))
+
+
+def test_an_estimator_is_not_scored_on_rows_whose_labels_its_norm_has_read(monkeypatch):
+    monkeypatch.setitem(mk.TRANSFORMS, "pick", Pick)
+    with pytest.raises(ValueError, match="cannot judge it"):
+        mk.KNNClassifier(norm="pick").fit(NOISE, COINS).score(None, COINS)
