@@ -192,15 +192,15 @@ class Data:
     def units(self, folds: int = 2, neighbors: int = 1) -> Units:
         """The groups and copies that validation keeps together.
 
-        Copies count as ordinary rows in a discrete table whose rows all come many times. So they do
-        if too few units would be left to fill that many ``folds``, or to give each row that many ``neighbors``.
+        Copies count as ordinary rows in a discrete table, if its rows all come many times or would otherwise not meet
+        that many ``neighbors``. So they do if too few units would be left to fill that many ``folds``.
         """
         units = Units(len(self), self.group_codes, self.copies)
         if self.copies is None:
             return units
         distinct = len(np.unique(self.copies))
-        repeats_anyway = len(self) > _MOST_COPIES * distinct and self.is_discrete
-        if units.number >= folds and units.most_neighbors >= neighbors and not repeats_anyway:
+        is_crowded = len(self) > _MOST_COPIES * distinct or units.most_neighbors < neighbors
+        if units.number >= folds and not (is_crowded and self.is_discrete):
             return units
         return replace(units, copies=None)
 

@@ -293,3 +293,10 @@ def test_an_estimator_is_not_scored_on_rows_whose_labels_its_norm_has_read(monke
     monkeypatch.setitem(mk.TRANSFORMS, "pick", Pick)
     with pytest.raises(ValueError, match="cannot judge it"):
         mk.KNNClassifier(norm="pick").fit(NOISE, COINS).score(None, COINS)
+
+
+def test_a_deep_curve_does_not_let_copies_vouch_for_each_other():
+    rows, labels = np.tile(NOISE[:50], (2, 1)), np.tile(COINS[:50], 2)
+    with pytest.raises(ValueError, match="only 98 other references"):
+        mk.evaluate(rows, labels, k=1, k_max=99)
+    assert mk.evaluate(rows, labels, k=1, k_max=98).test_accuracy < 0.7
