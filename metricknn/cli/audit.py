@@ -39,6 +39,8 @@ def command(
         raise ValueError("-o needs the name of a file; only --json can go to standard output")
     settings = options.with_matrix(space)
     dataset = read_data(data | {"split": data["test_size"] is not None}, engine)
+    if dataset.test is None and not values:
+        options.refuse_given(["k"], "K counts only for test rows and for --values, but there are neither")
     with scoring(dataset, data, engine) as shared:
         del shared["seed"]
         found = mk.audit(k=k, **settings, **shared)

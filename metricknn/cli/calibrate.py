@@ -36,8 +36,8 @@ def command(
     from metricknn.data.readers import read_vector
     from metricknn.model.calibrating import NeedsFreshRows
 
-    if labels and not path:
-        raise ValueError("--labels are those of DATA; give DATA too, or leave them out")
+    if not path:
+        options.refuse_given(["labels", *([] if groups else layout)], "there is no DATA to read")
     model = read_model(model_path, engine["memory"])
     fresh = None
     if path:

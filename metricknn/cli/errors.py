@@ -25,7 +25,7 @@ def plain_errors() -> Iterator[None]:
         lines = with_flags(str(error)).split("\n")
         raise click.ClickException("\n".join(map(one_line, lines))) from error
     except MemoryError as error:
-        raise click.ClickException("the machine ran out of memory; set a bound with --memory") from error
+        raise click.ClickException(with_flags("the machine ran out of memory; set a bound with `memory`")) from error
     except KeyboardInterrupt:
         tell("Interrupted.")
         gc.freeze()  # collecting Numba's and JAX's objects would hold up the exit

@@ -5,6 +5,7 @@ import platform
 import click
 
 from metricknn import __version__
+from metricknn.cli.options import refuse_given
 from metricknn.cli.paths import CheckedCommand
 from metricknn.cli.progress import show_progress
 from metricknn.cli.terminal import say
@@ -20,6 +21,8 @@ def command(check: bool, backend: str) -> None:
     """Show versions, devices, and the code path in use and why."""
     from metricknn.search import check_devices, describe_devices
 
+    if not check:
+        refuse_given(["backend"], "no device is tested without --check")
     versions = {"metricknn": __version__, "Python": f"{platform.python_version()} on {platform.platform()}"}
     versions |= {library: _version(library) for library in (*_LIBRARIES, *_EXTRAS)}
     sections = {"Versions": versions, "Devices": describe_devices()}

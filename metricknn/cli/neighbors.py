@@ -6,7 +6,6 @@ from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 import click
-from click.core import ParameterSource
 
 import metricknn as mk
 from metricknn.cli import options
@@ -72,7 +71,9 @@ def command(
     if k is not None and radius is not None:
         raise click.UsageError("give --k or --radius, not both")
     if is_model(path):
-        _refuse_flags([*space, *for_tables], path)
+        options.refuse_given(space | for_tables, f"{path} is a model, which has its own distance and transforms")
+        if queries_path is None:
+            options.refuse_given(layout, "there is no file of QUERIES to read")
         search = _search_of_model(path, queries_path, layout, engine)
     else:
         search = _search_of_data(path, queries_path, space, layout | for_tables, engine)
@@ -115,12 +116,6 @@ def _lists(search: Search, k: int, radius: float | None, progress: Progress) -> 
     graph = search.searcher.within(search.projected, radius=radius, progress=progress)
     for start, stop in pairwise(graph.indptr):
         yield mk.Neighbors(graph.data[start:stop], graph.indices[start:stop])
-
-
-def _refuse_flags(names: list[str], path: str) -> None:
-    context = click.get_current_context()
-    if given := [name for name in names if context.get_parameter_source(name) is not ParameterSource.DEFAULT]:
-        raise ValueError(f"{path} is a model, which has its own distance and transforms; leave out --{given[0]}")
 
 
 def _search_of_model(path: str, queries_path: str | None, layout: dict[str, Any], engine: dict[str, Any]) -> Search:

@@ -1,10 +1,11 @@
 """The flags that several commands share, as decorators. The library checks their values."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from functools import partial, wraps
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 flag = partial(click.option, show_default=True)
@@ -33,6 +34,14 @@ def gathered(keyword: str, *decorators: Decorator, into: Callable[..., Any] = di
         return _together(*decorators)(gather)
 
     return decorate
+
+
+def refuse_given(names: Container[str], cause: str) -> None:
+    """Refuse any of the running command's flags with these names that was typed, since ``cause`` leaves it unused."""
+    context = click.get_current_context()
+    for option in context.command.params:
+        if option.name in names and context.get_parameter_source(str(option.name)) is not ParameterSource.DEFAULT:
+            raise ValueError(f"{cause}; leave out {option.opts[-1]}")
 
 
 _LAYOUT_FLAGS = (

@@ -8,6 +8,7 @@ import click
 from click.core import ParameterSource
 
 import metricknn as mk
+from metricknn.cli.options import refuse_given
 from metricknn.cli.progress import show_progress
 from metricknn.cli.spelling import with_flags
 from metricknn.cli.terminal import tell
@@ -17,6 +18,10 @@ _FOLDS_IN_TIME = 5
 
 def read_data(data: dict[str, Any], engine: dict[str, Any]) -> "mk.Dataset":
     """Load what `data_options` gathered, and say on standard error what was read."""
+    if data["path"] is None:
+        refuse_given(("samples", "header", "decimal", "encoding"), "the built-in digits are not read from a file")
+    if data["test"]:
+        refuse_given(["test_size"], "--test gives the test rows")
     with show_progress() as progress:
         dataset = mk.load_dataset(**data, memory=engine["memory"], progress=progress)
     click.get_current_context().meta["column_titles"] = dataset.column_titles
@@ -38,16 +43,22 @@ def scoring(
         **engine,
         **(settings or {}),
     }
-    if dataset.times is not None and "cv" in shared and (shared["cv"] or dataset.test is None):
+    labels = dataset.training.labels
+    if labels is None:
+        refuse_given(shared.keys() - {"seed", "validate", "score", *engine}, "rows without labels cannot be scored")
+    if not (labels and labels.class_names and (shared.get("k") or (shared.get("cv") and dataset.test))):
+        refuse_given(["per_class"], "each class is scored only if there are classes, and either a given K or test rows")
+    if shared.get("k") and shared.get("cv") and (dataset.test or dataset.times is None):
+        refuse_given(["cv"], "--k gives K, so there is none to choose")
+    if dataset.times is not None and shared.get("cv"):
         shared["cv"] = _in_time_order(dataset.times, shared["cv"])
     with show_progress() as progress:
         yield shared | {"progress": progress}
 
 
-def _in_time_order(times: Any, cv: str | int | None) -> object:
+def _in_time_order(times: Any, cv: str | int) -> object:
     from metricknn.data.time_order import TimeOrder
 
-    is_given = click.get_current_context().get_parameter_source("cv") is not ParameterSource.DEFAULT
-    if cv is None or (cv == "loo" and is_given):
+    if cv == "loo" and click.get_current_context().get_parameter_source("cv") is not ParameterSource.DEFAULT:
         raise ValueError("leave-one-out would let later rows teach; with --time-column, give --cv a number of folds")
     return TimeOrder(times, _FOLDS_IN_TIME if isinstance(cv, str) else cv)

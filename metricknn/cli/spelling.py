@@ -8,14 +8,22 @@ import click
 
 _QUOTED = r"""(?<!\w)(?:'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*")(?!\w)"""
 _KEYWORD = r"(?<![^\s(])`(?P<keyword>\w+)(?:=(?P<value>[^`]+))?`"
-_OTHER_NAMES = {"queries": "test", "query_labels": "test_labels"}
+_OTHER_NAMES = {"queries": "test", "query_labels": "test_labels", "triplets": "triplets_file"}
+
+# A flag that the running command lacks is marked as \0keyword. These remove the part of the advice that holds it.
+_WORDS = r"(?:(?!, or |, and |\. |\.$)[^;\n])*"
+_REMOVALS = (
+    (r",? (or|and) \0\w+|\0\w+ or (?=--)| \([^()]*\0[^()]*\)", ""),
+    (rf"; {_WORDS}\0{_WORDS}, (or|and) ", "; "),
+    (rf"(;|, or|, and) {_WORDS}\0{_WORDS}", ""),
+)
 
 
 def with_flags(message: str) -> str:
     """Turn `k_max` into ``--k-max``, and `backend="cpu"` into ``--backend cpu``.
 
     Users' own text stays: whatever is in quotes, as labels and column names are, and whatever they typed.
-    So does a keyword for which the command has no flag.
+    Advice to use a flag that only other commands have is left out.
     """
     message = message.replace("`check_devices()`", "metricknn info --check")
     context = click.get_current_context(silent=True)
@@ -23,19 +31,29 @@ def with_flags(message: str) -> str:
     if not running:
         return message
     message = _with_column_title(message, running.meta.get("column_titles", ()))
-    flags = {}
-    for option in running.command.params:
-        if isinstance(option, click.Option):
-            flags[option.name] = option
-            flags[option.opts[-1].lstrip("-").replace("-", "_")] = option
+    flags = _flags(running.command)
+    if running.params.get("pairs_file"):
+        flags["pairs"] = flags["pairs_file"]
+    group = running.find_root().command
 
     def respell(match: re.Match[str]) -> str:
-        keyword = match["keyword"]
-        option = flags.get(keyword) or flags.get(_OTHER_NAMES.get(keyword, ""))
-        return _as_typed(option, match["value"]) if option else match[0]
+        keyword = _OTHER_NAMES.get(match["keyword"], match["keyword"])
+        if keyword in flags:
+            return _as_typed(flags[keyword], match["value"])
+        others = (group.get_command(running, name) for name in group.list_commands(running))
+        return f"\0{keyword}" if keyword and any(keyword in _flags(other) for other in others) else match[0]
 
     typed = [re.escape(text) for text in running.params.values() if "`" in str(text) and isinstance(text, str)]
-    return re.sub("|".join([*typed, _QUOTED, _KEYWORD]), respell, message)
+    spelled = re.sub("|".join([*typed, _QUOTED, _KEYWORD]), respell, message)
+    for pattern, replacement in _REMOVALS:
+        spelled = re.sub(pattern, replacement, spelled)
+    return spelled.replace("\0", "")
+
+
+def _flags(command: click.Command) -> dict[str | None, click.Option]:
+    """The command's flags by the keywords that stand for them."""
+    options = [option for option in command.params if isinstance(option, click.Option)]
+    return {key: option for option in options for key in (option.name, option.opts[-1][2:].replace("-", "_"))}
 
 
 def _with_column_title(message: str, titles: tuple[str, ...]) -> str:

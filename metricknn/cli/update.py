@@ -47,8 +47,9 @@ def command(
 
     if not add and not remove:
         raise ValueError("there is nothing to change; give --add, --remove or both")
-    if labels and not add:
-        raise ValueError("--labels are those of the rows to add; give --add too, or leave them out")
+    if not add:
+        unused = ["labels", *([] if any(map(os.path.exists, remove)) else layout)]
+        options.refuse_given(unused, "there are no rows to read without --add")
     old = read_model(model_path, memory)
     model = old
     done = []

@@ -13,6 +13,8 @@ from metricknn.evaluation.chance import equal_by_chance
 def read_test(training: Data, queries: Any, labels: Any, groups: Any) -> Data | None:
     """The test rows, aligned to the training rows; None if there are none."""
     if queries is None and labels is None:
+        if groups is not None:
+            raise ValueError("`query_groups` are those of the queries; give queries too, or leave them out")
         return None
     test = None if queries is None else training.aligned(queries, labels, groups)
     if test is None or test.labels is None:

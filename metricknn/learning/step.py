@@ -81,7 +81,9 @@ class Stepper:
         if isinstance(error, jax.errors.JAXTypeError | jax.errors.JAXIndexError):
             advice = " A loss runs under jax.jit: use jax.numpy, and jnp.where in place of `if` and boolean indexing."
         elif isinstance(labels, Relations):
-            advice = " From pairs or triplets, `labels` is two masks: read it with metricknn.losses.pair_masks."
+            advice = (
+                " From pairs or triplets, a loss's labels are two masks: read them with metricknn.losses.pair_masks."
+            )
         cause = f"{type(error).__name__}: " + str(error).partition("\n")[0].rstrip(".")
         return f"the loss {self.name} failed{place}, on embeddings of shape {shape}. {cause}.{advice}"
 

@@ -16,6 +16,8 @@ from metricknn.studies import fixed, learned
 from metricknn.studies.claims import Chapter, Study
 from metricknn.studies.runner import NotApplicable, StudyRunner
 
+_K = 10
+
 STUDIES = {
     "distances": fixed.distances,
     "normalization": fixed.normalization,
@@ -36,7 +38,7 @@ def study(
     queries: Any = None,
     query_labels: Any = None,
     *,
-    k: int = 10,
+    k: int = _K,
     k_max: int | None = None,
     pca: int | None = None,
     recipe: str = "default",
@@ -59,6 +61,10 @@ def study(
         engine: The fields of `Engine`.
     """
     check_choice("study", name, [*STUDIES, "all"])
+    if name in vars(fixed) and (pca, recipe, epochs) != (None, "default", None):
+        raise ValueError(f"the study {name} learns nothing; leave out `pca`, `recipe` and `epochs`")
+    if name in ("distances", "dimension") and k != _K:
+        raise ValueError(f"the study {name} has its own K; leave out `k`")
     data = Data.of(references).labelled(labels, None, groups)
     test = read_test(data, queries, query_labels, query_groups)
     if test is None:

@@ -43,7 +43,7 @@ def test_info_names_versions_and_devices():
     ("error", "code", "message"),
     [
         (ValueError("bad [bold]\x1b[2J"), 1, "Error: bad [bold]\\x1b[2J\n"),
-        (MemoryError(), 1, "--memory\n"),
+        (MemoryError(), 1, "ran out of memory\n"),
         (KeyboardInterrupt(), 130, "Interrupted.\n"),
     ],
 )

@@ -173,6 +173,39 @@ def test_bad_flags_are_refused_before_any_data_is_read(line, message):
     assert "Read " not in result.stderr
 
 
+@pytest.mark.parametrize(
+    ("line", "flag"),
+    [
+        ("eval data.npz --k 3 --cv 5", "--cv"),
+        ("learn lda data.npz --k 3 --cv 5", "--cv"),
+        ("eval data.npz --cv none --per-class", "--per-class"),
+        ("tune plain.npz --test-size 0 --per-class", "--per-class"),
+        ("eval plain.npz --task regression --per-class", "--per-class"),
+        ("eval plain.npz --test plain.npz --test-size 0", "--test-size"),
+        ("eval --decimal ,", "--decimal"),
+        ("learn itml rows.npy --pairs-file pairs.csv --k 3", "--k"),
+        ("audit plain.npz --k 3", "--k"),
+        ("study distances data.npz --epochs 3", "--epochs"),
+        ("study distances data.npz --k 3", "--k"),
+        ("update m.npz --remove 1 --label-column y -o new.npz", "--label-column"),
+        ("calibrate m.npz --no-header -o new.npz", "--header"),
+        ("neighbors m.npz --id-column id", "--id-column"),
+        ("info --backend cpu", "--backend"),
+    ],
+)
+def test_a_flag_that_would_go_unused_is_refused(line, flag):
+    np.savez("plain.npz", X=ROWS, y=LABELS)
+    np.save("rows.npy", ROWS)
+    Path("pairs.csv").write_text("0,1\n2,3\n")
+    mk.Pipeline(k=1).fit(ROWS, LABELS).save("m.npz")
+    assert re.search(f"; leave out .*{flag}$", run(line, 1).stderr)
+
+
+def test_groups_of_no_queries_are_refused():
+    with pytest.raises(ValueError, match="`query_groups` are those of the queries"):
+        mk.evaluate(ROWS, LABELS, query_groups=TRUTH)
+
+
 def test_tune_prints_a_leaderboard_and_saves_its_winner(tmp_path):
     output = run("tune data.npz --method lda --metric cosine --metric kl --norm none -o m.npz --json r.json").stdout
     for text in ("linear probe", "The winner is", "takes no negative features"):

@@ -10,6 +10,7 @@ from click.testing import CliRunner
 
 import metricknn as mk
 from metricknn.cli import main
+from metricknn.cli.spelling import with_flags
 
 
 def error_of(message, monkeypatch, line="eval"):
@@ -46,8 +47,52 @@ def test_a_typed_name_stays(monkeypatch):
     assert error_of("cannot read `k`.csv; give `k`", monkeypatch, "eval `k`.csv") == "cannot read `k`.csv; give --k"
 
 
-def test_only_the_running_commands_flags_are_named(monkeypatch):
-    assert error_of("`time_limit` or `k`", monkeypatch, "tune") == "--time-limit or `k`"
+@pytest.mark.parametrize(
+    ("message", "shown"),
+    [
+        ("slow; lower `time_limit` or `k`", "slow; lower --time-limit"),
+        ("slow; lower `k` or `time_limit`.", "slow; lower --time-limit."),
+        ("slow; lower `k`, or raise `threads`", "slow; raise --threads"),
+        ("slow; raise `threads`, or take a smaller `k`", "slow; raise --threads"),
+        ("It stopped (raise `epochs`) early; lower `pca`. So it lost.", "It stopped early. So it lost."),
+        ("slow; to be quick, lower `k`", "slow"),
+        ("jax failed; use `where`", "jax failed; use `where`"),
+    ],
+)
+def test_only_the_running_commands_flags_are_named(message, shown, monkeypatch):
+    assert error_of(message, monkeypatch, "tune") == shown
+
+
+def library_advice():
+    """Each text outside the command line that gives advice with a keyword in it."""
+    for file in Path(mk.__file__).parent.rglob("*.py"):
+        nodes = list(ast.walk(ast.parse(file.read_text(encoding="utf-8"))))
+        inner = {id(node.value) for node in nodes if isinstance(node, ast.Expr)}
+        inner |= {id(part) for node in nodes if isinstance(node, ast.JoinedStr) for part in node.values}
+        for node in nodes:
+            if isinstance(node, ast.Constant | ast.JoinedStr) and id(node) not in inner and file.parent.name != "cli":
+                parts = getattr(node, "values", [node])
+                text = "".join(str(part.value) if isinstance(part, ast.Constant) else "7" for part in parts)
+                if re.fullmatch(r"[^`]*[;(].*`\w.*", text):
+                    yield text
+
+
+def test_no_command_advises_a_flag_that_it_lacks():
+    commands = [main.get_command(None, name) for name in main.list_commands(None)]
+    flags = {
+        one: {flag for option in one.params for flag in (*option.opts, *option.secondary_opts)} for one in commands
+    }
+    advice = list(library_advice())
+    assert len(advice) > 50
+    for command, own in flags.items():
+        with click.Context(command, click.Context(main)) as context:
+            context.meta["running"] = context
+            for message in advice:
+                shown = with_flags(message)
+                left = {f"--{word.replace('_', '-')}" for word in re.findall(r"`(\w+)", shown)}
+                assert set(re.findall(r"--[\w-]+", shown)) <= own, (command.name, shown)
+                assert not left & set().union(*flags.values()), (command.name, shown)
+                assert not re.search(r"\0|([;,]| or| and)\.?$|; or ", shown), (command.name, shown)
 
 
 @pytest.mark.parametrize("name", main.list_commands(click.Context(main)))

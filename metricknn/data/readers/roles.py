@@ -118,7 +118,7 @@ def _label_columns(table: Table, columns: list[Column], named: list[Column], opt
         case [only] if only.kind == "text" or (only.repeats and not headed):
             usual = usual or candidates
     if len(usual) > 1 and options.labelled and not options.kind.takes_several_columns:
-        raise ValueError(f'{table.name} has several labels a row; give `task="multilabel"`, or one `label_column`')
+        raise ValueError(f'{table.name} has several labels a row; give `task="multilabel"`, or name one `label_column`')
     if usual:
         table.notes.append(f"{table.name}: took {listing(usual)} for the labels; `label_column` picks another.")
     elif options.labelled and all(column.kind == "list" or is_prose(column) for column in columns):
