@@ -5,15 +5,12 @@ from contextlib import contextmanager
 from typing import Any
 
 import click
-from click.core import ParameterSource
 
 import metricknn as mk
 from metricknn.cli.options import refuse_given
 from metricknn.cli.progress import show_progress
 from metricknn.cli.spelling import with_flags
 from metricknn.cli.terminal import tell
-
-_FOLDS_IN_TIME = 5
 
 
 def read_data(data: dict[str, Any], engine: dict[str, Any]) -> "mk.Dataset":
@@ -48,17 +45,9 @@ def scoring(
         refuse_given(shared.keys() - {"seed", "validate", "score", *engine}, "rows without labels cannot be scored")
     if not (labels and labels.class_names and (shared.get("k") or (shared.get("cv") and dataset.test))):
         refuse_given(["per_class"], "each class is scored only if there are classes, and either a given K or test rows")
-    if shared.get("k") and shared.get("cv") and (dataset.test or dataset.times is None):
+    if shared.get("k") and shared.get("cv"):
         refuse_given(["cv"], "--k gives K, so there is none to choose")
-    if dataset.times is not None and shared.get("cv"):
-        shared["cv"] = _in_time_order(dataset.times, shared["cv"])
+    if dataset.times is not None and shared.get("cv") == "loo":
+        refuse_given(["cv"], "leave-one-out would let later rows teach, so --time-column takes a number of folds")
     with show_progress() as progress:
         yield shared | {"progress": progress}
-
-
-def _in_time_order(times: Any, cv: str | int) -> object:
-    from metricknn.data.time_order import TimeOrder
-
-    if cv == "loo" and click.get_current_context().get_parameter_source("cv") is not ParameterSource.DEFAULT:
-        raise ValueError("leave-one-out would let later rows teach; with --time-column, give --cv a number of folds")
-    return TimeOrder(times, _FOLDS_IN_TIME if isinstance(cv, str) else cv)

@@ -34,6 +34,8 @@ class Data:
         groups: Each row's group, such as a patient or a speaker.
         columns: The names of the columns that ``labels``, ``ids`` and ``groups`` were read from, under those keys.
         items: The text or the image's path that each row was made from; empty for a row whose item is not known.
+        moments: For rows in time order, a whole number that is larger for a later row. Earlier rows then teach and
+            later rows judge: in validation, in a learner's hold-out and in calibration.
     """
 
     rows: Rows
@@ -43,6 +45,7 @@ class Data:
     groups: Labels | None = None
     columns: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     items: np.ndarray | None = None
+    moments: np.ndarray | None = None
 
     ndim = 2
 
@@ -115,6 +118,7 @@ class Data:
             ids=None if self.ids is None else self.ids[numbers],
             groups=self.groups and self.groups.select(numbers),
             items=None if self.items is None else self.items[numbers],
+            moments=None if self.moments is None else self.moments[numbers],
         )
 
     def to_share(self, keep_items: bool) -> "Data":
@@ -195,7 +199,7 @@ class Data:
         Copies count as ordinary rows in a discrete table, if its rows all come many times or would otherwise not meet
         that many ``neighbors``. So they do if too few units would be left to fill that many ``folds``.
         """
-        units = Units(len(self), self.group_codes, self.copies)
+        units = Units(len(self), self.group_codes, self.copies, self.moments)
         if self.copies is None:
             return units
         distinct = len(np.unique(self.copies))

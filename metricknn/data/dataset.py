@@ -223,7 +223,8 @@ def _in_time_order(found: Dataset, share: float, options: ReadOptions) -> Datase
                 )
             kept = kept[~shared]
             found = found.noting(f"Left out {shared.sum():,} earlier rows, since their groups have test rows.")
-    return replace(found, training=_part(data, kept, options), times=times[kept])
+    training = replace(_part(data, kept, options), moments=np.unique(times[kept], return_inverse=True)[1])
+    return replace(found, training=training, times=times[kept])
 
 
 def _part(data: Data, numbers: np.ndarray, options: ReadOptions) -> Data:

@@ -10,6 +10,7 @@ import numpy as np
 
 from metricknn.data.data import Data
 from metricknn.data.memory import require_memory
+from metricknn.data.time_order import TimeOrder
 from metricknn.data.units import Units
 from metricknn.data.validation import check_choice
 
@@ -69,8 +70,10 @@ class Split:
     def of(cls, cv: Any, data: Data, seed: int = 0, *, validate: str = "rows", neighbors: int = 1) -> "Split":
         """The split that ``cv`` names: ``"loo"``, a number of folds, or a splitter of scikit-learn's.
 
-        ``neighbors`` is how many each row will need under leave-one-out.
+        ``neighbors`` is how many each row will need under leave-one-out. Rows in time order are folded in that order.
         """
+        if data.moments is not None and not is_splitter(cv):
+            cv = TimeOrder(data.moments) if isinstance(cv, str) else TimeOrder(data.moments, cv)
         count = count_folds(cv)
         units = data.units(count, neighbors)
         if units.copies is None and data.copies is not None and not data.is_discrete:

@@ -9,6 +9,7 @@ from numbers import Real
 
 import numpy as np
 
+from metricknn.data.time_order import TimeOrder
 from metricknn.data.validation import check_count
 
 _FEWEST_HELD_BUNDLES = 8
@@ -21,11 +22,13 @@ class Units:
     Attributes:
         groups: Each row's group, as a code; or None.
         copies: For each row, the number of the first row that equals it; or None.
+        moments: Each row's place in time; or None.
     """
 
     count: int
     groups: np.ndarray | None = None
     copies: np.ndarray | None = None
+    moments: np.ndarray | None = None
 
     @cached_property
     def codes(self) -> np.ndarray:
@@ -59,10 +62,14 @@ class Units:
         """The rising row numbers that are kept, and those held out: about ``share`` of each of the ``strata``.
 
         Without groups every stratum keeps a row, so nothing is held out if every stratum has only one.
-        With groups, each side gets at least one.
+        With groups, each side gets at least one. Of rows in time order the latest are held out, and those of them
+        whose unit has earlier rows are on neither side.
         """
         if not isinstance(share, Real) or not 0 < share < 1:
             raise ValueError(f"the share of rows to hold out must lie between 0 and 1, but is {share!r}")
+        if self.moments is not None and np.ptp(self.moments):
+            kept, latest = map(np.sort, TimeOrder(self.moments).hold_out(share))
+            return kept, latest[~np.isin(self.codes[latest], self.codes[kept])]
         random = _generator(seed)
         codes = self._enough_for(2)
         if self.groups is None:

@@ -27,6 +27,8 @@ _FEW_FRESH = 100
 _OWN_BESIDE_FRESH = 500
 _WORTH_OF_OWN = 50
 """Beside fresh rows, all the references together count as this many in the fit."""
+_LATEST_SHARE = 0.2
+"""Of references in time order, only this share judges, each by those that are earlier than all of them."""
 _SLIPS = 0.02
 """The share of fresh rows that may be copies of references without their being thought training rows."""
 
@@ -46,6 +48,8 @@ def own_judges(model: "Model") -> np.ndarray:
     """The numbers of the references that may calibrate the model."""
     first_added = len(model.data) - model.added
     fair = np.flatnonzero(model.projection.may_validate(model.data))
+    if model.data.moments is not None:
+        return np.intersect1d(fair, model.data.units().hold_out(model.data.task.strata, _LATEST_SHARE)[1])
     held = fair[fair < first_added]
     # Rows that were added later join at the same rate, so that each class keeps its weight.
     rate = len(held) / first_added if first_added else 1
@@ -67,7 +71,7 @@ class Calibrator:
         evidence = self._own_evidence(_MOST_OWN)
         method = f", by leave-one{'' if data.groups is None else '-group'}-out"
         if len(self._judges) < len(data):
-            method = " held out of learning"
+            method = " held out of learning" if data.moments is None else ", the latest in time"
         return Calibration.fit(evidence, len(self.model.classes), f"{len(evidence.truth):,} references{method}")
 
     def on_fresh_rows(self, fresh: Data) -> Calibration:
@@ -113,6 +117,8 @@ class Calibrator:
                 "to have been held out of that, so they would all flatter it"
             )
         fold = Fold.among_all(self.model.data.units().codes)._replace(judge=chosen)
+        if (moments := self.model.data.moments) is not None:
+            fold = fold._replace(meet=np.flatnonzero(moments < moments[chosen].min()))
         if fold.most_neighbors < 1:
             raise NeedsFreshRows("the references are all one row or one group")
         evidence = self._evidence(self._space.of_fold(fold))

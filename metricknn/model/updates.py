@@ -31,6 +31,8 @@ def added(model: "Model", new: Data, ids: Any) -> "Model":
     if old.items is not None or new.items is not None:
         items = [np.full(len(part), "", object) if part.items is None else part.items for part in (old, new)]
         data = replace(data, items=np.concatenate(items))
+    if old.moments is not None:
+        data = replace(data, moments=np.r_[old.moments, old.moments.max() + 1 + np.arange(len(new))])
     return _updated(model, data, model.segments.with_rows(new.rows), model.added + len(new))
 
 

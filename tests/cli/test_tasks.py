@@ -82,9 +82,9 @@ def test_the_features_of_a_model_are_not_taken_for_labels(table):
     assert "new.csv holds no labels" in outcome.stderr
 
 
-@pytest.mark.parametrize("cv", ["loo", "none"])
-def test_in_time_order_no_score_comes_from_leave_one_out(table, cv):
+def test_in_time_order_no_score_comes_from_leave_one_out(table):
     table(ROWS[:, 1])
     command = ["eval", "data.csv", "--task", "regression", "--time-column", "a", "--test-size", "0"]
     assert "rows in time order" in run(*command).stdout
-    assert "would let later rows teach" in CliRunner().invoke(main, [*command, "--cv", cv]).output
+    assert "would let later rows teach" in CliRunner().invoke(main, [*command, "--cv", "loo"]).output
+    assert "cross-validated" in run(*command, "--cv", "none").stdout

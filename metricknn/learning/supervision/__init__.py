@@ -41,7 +41,7 @@ def supervision_of(
         raise ValueError("`similar` says which of the pairs are alike; give `pairs` too, as row numbers")
     check_choice("validate", validate, ("rows", "classes"))
     # A chain knows rows by their content, so here copies stay together even in a discrete table.
-    units = Units(len(data), data.group_codes, data.copies)
+    units = Units(len(data), data.group_codes, data.copies, data.moments)
     if labels is not None:
         if task is None and not takes_classes and _are_numbers(labels):
             task = "regression"

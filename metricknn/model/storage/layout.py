@@ -24,7 +24,7 @@ from metricknn.transforms import TRANSFORMS, Projection, Transform
 from metricknn.transforms.chain import Lesson
 
 KEYS = {
-    "model": "chain targets ids groups roles metric vote calibration updates items",
+    "model": "chain targets ids groups roles metric vote calibration updates items moments",
     "chain": "$step columns steps lessons learner",
     "columns": "width names text missing zeros_count encoder",
     "encoder": "name kind revision prompt columns",
@@ -75,20 +75,22 @@ def model_tree(model: Model) -> Tree:
         model.calibration and _calibration_tree(model.calibration),
         _part("updates", model.next_id, model.added),
         data.items,
+        data.moments,
     )
 
 
 def model_of(tree: Tree, references: Rows) -> Model:
     """The model of `model_tree` and its references, once the parts have been checked against each other."""
-    chain, targets, ids, groups, roles, metric, vote, calibration, updates, items = _values("model", tree)
+    chain, targets, ids, groups, roles, metric, vote, calibration, updates, items, moments = _values("model", tree)
     projection = _chain(chain)
     projection.width(references.shape[1])
     kind = _known(TASKS, targets.pop("task"))
     labels = kind.from_stored(*values_of(targets, kind.stored_keys, "targets"))
     groups = groups and Labels(*_values("groups", groups)).checked()
-    data = Data(references, projection.schema, labels, ids, groups, roles or {}, items)
+    data = Data(references, projection.schema, labels, ids, groups, roles or {}, items, moments)
     if any(
-        values is not None and len(values) != len(data) for values in (labels.targets, ids, data.group_codes, items)
+        values is not None and len(values) != len(data)
+        for values in (labels.targets, ids, data.group_codes, items, moments)
     ):
         raise ValueError(
             f"there must be one label, and one id and group if any, for each of the {len(data)} references"
