@@ -17,7 +17,7 @@ def read_data(data: dict[str, Any], engine: dict[str, Any]) -> "mk.Dataset":
     """Load what `data_options` gathered, and say on standard error what was read."""
     if data["path"] is None:
         refuse_given(("samples", "header", "decimal", "encoding"), "the built-in digits are not read from a file")
-    if data["test"]:
+    if data.get("test"):
         refuse_given(["test_size"], "--test gives the test rows")
     with show_progress() as progress:
         dataset = mk.load_dataset(**data, memory=engine["memory"], progress=progress)

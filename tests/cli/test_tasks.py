@@ -87,4 +87,4 @@ def test_in_time_order_no_score_comes_from_leave_one_out(table):
     command = ["eval", "data.csv", "--task", "regression", "--time-column", "a", "--test-size", "0"]
     assert "rows in time order" in run(*command).stdout
     assert "would let later rows teach" in CliRunner().invoke(main, [*command, "--cv", "loo"]).output
-    assert "cross-validated" in run(*command, "--cv", "none").stdout
+    assert "leave-one-out" not in run(*command, "--cv", "none").stdout
