@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from metricknn.report.text import heading
 from metricknn.scoring import SCORES, Comparison
 
 _SCORES = {score.name: score for scores in SCORES.values() for score in scores}
@@ -23,10 +24,9 @@ class Scale(NamedTuple):
     def factor(self) -> int:
         return 100 if self.unit == "%" else 1
 
-    @property
-    def label(self) -> str:
-        """The unit as a title gives it."""
-        return self.unit or "in the targets' units"
+    def titled(self, text: str) -> str:
+        """A title with the unit, as ``Test accuracy, %``."""
+        return heading(f"{text}, {self.unit}" if self.unit else text)
 
     @property
     def suffix(self) -> str:

@@ -13,7 +13,6 @@ from metricknn.transforms import Projection
 
 _MOST_CONFUSIONS = 10
 _MOST_OUTPUTS = 4
-_K_LABEL = "K, with a dot at the one in use"
 _HISTORY = {"loss": ("Training loss", "loss"), "validation": ("Training rows held out of learning", "score")}
 
 
@@ -21,7 +20,8 @@ def curves(results: Named, best: Result) -> list[Chart]:
     """The score against K on the test rows and in validation, and the training curves of ``best``."""
     charts: list[Chart] = [score_by_k(results)] if len(first(results).curve) else []
     if best.validation:
-        charts.append(validation_by_k(results))
+        lines = [_line(name, result.validation.curve, result) for name, result in results.items() if result.validation]
+        charts.append(_against_k(f"Validation {best.goal.by_k.title} on the training rows", "validation", best, lines))
     return charts + training(best.projection)
 
 
@@ -36,30 +36,11 @@ def training(projection: Projection) -> list[Chart]:
     return charts
 
 
-def validation_by_k(results: Named) -> LineChart:
-    """The curves on which K was chosen."""
-    lines = [_by_k(name, result.validation.curve, result) for name, result in results.items() if result.validation]
-    score = first(results).goal.by_k.title
-    return LineChart(
-        f"Validation {score} on the training rows",
-        _K_LABEL,
-        f"{score}, {Scale.of(first(results).score).label}",
-        lines,
-        log_x=True,
-    )
-
-
 def score_by_k(results: Named, title: str = "", *more: Line) -> LineChart:
     """Each result's score against K, with a dot at its own K."""
-    lines = [_by_k(name, result.curve, result) for name, result in results.items() if len(result.curve)]
-    score = score_name(first(results))
-    return LineChart(
-        title or f"{heading(score)} against K",
-        _K_LABEL,
-        f"{score}, {Scale.of(first(results).score).label}",
-        [*lines, *more],
-        log_x=True,
-    )
+    lines = [_line(name, result.curve, result) for name, result in results.items() if len(result.curve)]
+    some = first(results)
+    return _against_k(title or f"{heading(score_name(some))} against K", some.rows_name, some, [*lines, *more])
 
 
 def geometry(baseline: Result, best: Result) -> list[Chart]:
@@ -138,6 +119,11 @@ def label_mistakes(result: Result) -> list[Chart]:
     return [Bars(title, "rows", [names[place] for place in worst], mistakes[worst].tolist())] if worst else []
 
 
-def _by_k(name: str, curve: np.ndarray, result: Result) -> Line:
+def _against_k(title: str, rows: str, result: Result, lines: list[Line]) -> LineChart:
+    y_label = Scale.of(result.score).titled(f"{rows} {result.goal.by_k.title}")
+    return LineChart(title, "K, with a dot at the one in use", y_label, lines, log_x=True)
+
+
+def _line(name: str, curve: np.ndarray, result: Result) -> Line:
     shown = Scale.of(result.score).factor * curve
     return Line(name, np.arange(len(curve)) + 1, shown, result.k - 1 if result.k and result.k <= len(curve) else None)

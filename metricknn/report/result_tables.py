@@ -37,18 +37,18 @@ def score_name(result: Result) -> str:
 
 def by_k(results: Named, ks: Sequence[int] = (), detail: bool = False) -> Table:
     """The score at some values of K; by default a few round ones, from 1 to the largest."""
-    curves = {name: result.curve for name, result in results.items()}
-    return Table(
-        _titled(f"{score_name(first(results))} by K", first(results)), _at_ks(curves, first(results), ks), detail=detail
-    )
+    scale = Scale.of(first(results).score)
+    rows = _at_ks({name: result.curve for name, result in results.items()}, scale, ks)
+    return Table(scale.titled(f"{score_name(first(results))} by K"), _named(rows), detail=detail)
 
 
 def choice_of_k(result: Result) -> Table:
     """One result's score by K, its own K among them: on the scored rows, and in the validation that chose that K."""
+    scale = Scale.of(result.score)
     curves = {result.rows_name: result.curve}
     if result.validation and not np.array_equal(result.validation.curve, result.curve):
         curves["validation"] = result.validation.curve
-    return Table(_titled(f"{result.goal.by_k.title} by K", result), _at_ks(curves, result, (), "Rows", result.k))
+    return Table(scale.titled(f"{result.goal.by_k.title} by K"), _named(_at_ks(curves, scale, (), result.k), "Rows"))
 
 
 def headlines(results: Named, reference: Result | None = None) -> Table:
@@ -68,7 +68,7 @@ def headlines(results: Named, reference: Result | None = None) -> Table:
     note = f"Gain: over the first row, in {scale.gains}." if compared else ""
     if compared > 2:
         note += " Among many comparisons, one interval in twenty misses by chance."
-    return Table(f"{heading(goal.title)}, {scale.label}", _named(rows), note)
+    return Table(scale.titled(goal.title), _named(rows), note)
 
 
 def other_scores(results: Named) -> Table:
@@ -80,8 +80,9 @@ def other_scores(results: Named) -> Table:
             found.append((TOP_5, result.top5))
         for score, estimate in found:
             scale = Scale(score.unit)
-            title = f"{heading(score.title)}, {scale.label}"
-            rows.append({"Pipeline": name, "Score": title, "Value (95% interval)": scale.interval(estimate)})
+            rows.append(
+                {"Pipeline": name, "Score": scale.titled(score.title), "Value (95% interval)": scale.interval(estimate)}
+            )
     return Table("All scores", rows, detail=True)
 
 
@@ -128,26 +129,14 @@ def times(results: Named) -> Table:
 
 
 def _at_ks(
-    curves: Mapping[str, np.ndarray],
-    result: Result,
-    ks: Sequence[int],
-    column: str = "Pipeline",
-    own: int | None = None,
-) -> list[dict[str, str]]:
-    """A row for each curve of the result's score."""
-    largest = max(map(len, curves.values()))
-    if not ks:
-        usual = (1, 3, 5, 10, 20, 50) if largest <= 100 else (1, 5, 10, 50, 100, 1000, 10_000)
-        ks = sorted({*usual, own or 1, largest} - {0})
-    scale = Scale.of(result.score)
-    rows = {
+    curves: Mapping[str, np.ndarray], scale: Scale, ks: Sequence[int], own: int | None = None
+) -> dict[str, dict[str, str]]:
+    largest = max(map(len, curves.values())) or 1
+    usual = (1, 3, 5, 10, 20, 50) if largest <= 100 else (1, 5, 10, 50, 100, 1000, 10_000)
+    ks = ks or sorted({*usual, own or 1, largest})
+    return {
         name: {f"K={k}": scale.figure(curve[k - 1]) for k in ks if k <= len(curve)} for name, curve in curves.items()
     }
-    return _named(rows, column)
-
-
-def _titled(text: str, result: Result) -> str:
-    return f"{heading(text)}, {Scale.of(result.score).label}"
 
 
 def _named(rows: dict[str, dict[str, str]], column: str = "Pipeline") -> list[dict[str, str]]:

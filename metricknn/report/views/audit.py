@@ -9,6 +9,7 @@ import numpy as np
 from metricknn.auditing import Audit
 from metricknn.auditing.record import SUSPECT
 from metricknn.data.csv_output import write_csv
+from metricknn.data.data import Data
 from metricknn.data.files import FilePath
 from metricknn.data.labels import as_text
 from metricknn.data.names import plain_number
@@ -139,17 +140,23 @@ def _label_charts(audit: Audit) -> list[Chart]:
     return charts
 
 
-def _copies(audit: Audit) -> Section:
-    rows = [
+def _pairs(audit: Audit, data: Data, pairs: np.ndarray, distances: np.ndarray, column: str) -> list[dict[str, str]]:
+    """The first pairs of a row of ``data``, under the heading ``column``, and a training row that it copies."""
+    labels = data.task.values
+    return [
         {
-            "Row": row_name(audit.training.ids, row),
-            "Label": _label(audit, row),
-            "Copy": row_name(audit.training.ids, copy),
-            "Its label": _label(audit, copy),
+            column: row_name(data.ids, row),
+            "Label": as_text(labels[row]),
+            "Copy of": row_name(audit.training.ids, original),
+            "Its label": _label(audit, original),
             "Distance": plain_number(distance),
         }
-        for (row, copy), distance in zip(audit.duplicates[:_FOLDED], audit.duplicate_distances, strict=False)
+        for (row, original), distance in zip(pairs[:_FOLDED], distances, strict=False)
     ]
+
+
+def _copies(audit: Audit) -> Section:
+    rows = _pairs(audit, audit.training, audit.duplicates[:, ::-1], audit.duplicate_distances, "Row")
     line = _by_rank(audit.metric.label, np.sort(audit.neighbors.distances[:, 0]))
     chart = LineChart(
         "Distance from each row to its nearest other", "rows, the nearest first", "distance", [line], log_x=True
@@ -161,19 +168,8 @@ def _copies(audit: Audit) -> Section:
 
 
 def _leaks(audit: Audit) -> Section:
-    truth = audit.scored.task.values
     nearest = np.sort(np.unique(audit.leaks[:, 0], return_index=True)[1])
-    listed = nearest[:_FOLDED]
-    rows = [
-        {
-            "Test row": row_name(audit.query_ids, query),
-            "Label": as_text(truth[query]),
-            "Training row": row_name(audit.training.ids, row),
-            "Its label": _label(audit, row),
-            "Distance": plain_number(distance),
-        }
-        for (query, row), distance in zip(audit.leaks[listed], audit.leak_distances[listed], strict=True)
-    ]
+    rows = _pairs(audit, audit.scored, audit.leaks[nearest], audit.leak_distances[nearest], "Test row")
     scores = {"All": audit.accuracy, "Without leaks": audit.accuracy_without_leaks}
     cells = [
         {"Test rows": name, "Accuracy (95% interval)": Scale().interval(found)}

@@ -103,7 +103,7 @@ def _candidates(tuning: Tuning) -> Section:
     outscored = any(row.status == "finished" and (row.gap or 0) > 0 for row in tuning.leaderboard)
     if outscored and winner is not tuning.baseline:
         note += " On so few rows, log loss picks among those within one standard error of the best."
-    title = f"Validation {winner.goal.title} on the training rows, {scale.label}"
+    title = scale.titled(f"Validation {winner.goal.title} on the training rows")
     temperature = plain_number(winner.vote.temperature) if winner.vote.name == "softmax" else ""
     facts = {"Candidates": str(len(rows)), "Seconds": f"{tuning.seconds:.0f}", "Winner's temperature": temperature}
     tables = [Table(title, rows, note, detail=True, first=FEW_ROWS), Table("The search", [facts], detail=True)]
