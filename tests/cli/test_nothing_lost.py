@@ -114,6 +114,7 @@ def as_on_windows(monkeypatch):
 
 
 @pytest.mark.parametrize("line", ["update m.npz --remove 7", "calibrate m.npz"])
+@pytest.mark.slow
 def test_a_command_replaces_the_model_that_it_has_mapped(line, as_on_windows):
     before = Path("m.npz").read_bytes()
     result = CliRunner().invoke(main, f"{line} -o m.npz --memory 10MB".split())

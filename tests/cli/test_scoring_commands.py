@@ -61,6 +61,7 @@ def test_per_class_adds_its_table_alone():
         "study distances data.npz",
     ],
 )
+@pytest.mark.slow
 def test_no_command_shows_times_or_secondary_scores_unasked(line):
     shutil.copy("data.npz", "same.npz")
     assert not re.search("Seconds|Device|Path|F1|by K", run(line).stdout)
@@ -72,6 +73,7 @@ def test_top5_is_shown_only_where_it_can_fail(classes):
     assert ("Top-5" in run("eval some.npz -v").stdout) == (classes > 5)
 
 
+@pytest.mark.slow
 def test_prices_have_no_exponent(tmp_path):
     np.savez("prices.npz", X=ROWS, y=4e6 + 1e6 * ROWS[:, 0])
     shown = run("eval prices.npz --task regression --score rmse -v --plot p.svg").output
@@ -80,6 +82,7 @@ def test_prices_have_no_exponent(tmp_path):
     assert not re.search(r"\de[+-]?\d", " ".join([shown, *ticks]))
 
 
+@pytest.mark.slow
 def test_a_grid_is_printed_whole_and_a_leaderboard_to_five():
     metrics = ("euclidean", "cosine", "manhattan")
     flags = " ".join(f"--metric {name}" for name in metrics) + " --norm none --norm zscore --norm center"

@@ -38,6 +38,7 @@ def results(line):
 
 
 @pytest.mark.parametrize("command", ["eval", "learn whiten", QUICK_TUNE, "study distances"])
+@pytest.mark.slow
 def test_scores_are_the_honest_lower_ones(command):
     flattered = results(f"{command} days.csv --drop-column when")[-1]
     assert min(flattered["test_accuracy"], max(flattered["validation"]["curve"])) > 0.9

@@ -47,6 +47,7 @@ def test_calibrate_keeps_the_models_groups():
     assert seen.sets[np.arange(300), random.integers(2, size=300)].mean() > 0.8
 
 
+@pytest.mark.slow
 def test_one_very_long_id_keeps_the_model_small():
     ids = ["u" * 5000, *(f"u{number}" for number in range(1999))]
     frame(2000, label=np.arange(2000) % 2, id=ids).to_csv("items.csv", index=False)
