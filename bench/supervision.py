@@ -22,6 +22,8 @@ from sklearn.datasets import load_iris
 from sklearn.ensemble import ExtraTreesClassifier
 
 import metricknn as mk
+from metricknn.data.schema import Schema
+from metricknn.transforms.linear import Linear
 
 PAIRS = 2000
 PEER = """
@@ -38,7 +40,7 @@ def peer(python: str, fit: str, **arrays: np.ndarray) -> mk.Projection:
         np.savez(given, **arrays)
         subprocess.run([python, "-W", "ignore", "-c", PEER, given, found, f"{fit}.components_"], check=True)
         matrix = np.load(found).real
-    return mk.Projection(matrix.shape[1], matrix=matrix)
+    return mk.Projection(Schema(matrix.shape[1]), (Linear(matrix),))
 
 
 def load(path: str) -> list[np.ndarray]:
@@ -61,7 +63,8 @@ def map_at_r(rows: np.ndarray, labels: np.ndarray) -> float:
 
 
 def unit(rows: np.ndarray) -> np.ndarray:
-    return mk.Projection.fit(rows, norm="l2").transform(rows)
+    rows = rows.astype(float)
+    return rows / np.linalg.norm(rows, axis=1, keepdims=True)
 
 
 def verdict(projection: mk.Projection) -> str:
@@ -133,7 +136,7 @@ def network(arguments: argparse.Namespace) -> None:
     header("Table", "z-scores", "Matrix", "Network", "Network, all rows", "Extra trees")
     for path in arguments.data:
         data = load(path)
-        plain = mk.Projection.fit(data[0], norm="zscore")
+        plain = mk.Pipeline("zscore", k=1).fit(*data[:2]).projection
         matrix = mk.learn(*data[:2], seed=arguments.seed)
         layered = mk.learn(*data[:2], hidden=(256, 256), seed=arguments.seed)
         whole = mk.learn(*data[:2], hidden=(256, 256), holdout=0, seed=arguments.seed)

@@ -94,6 +94,7 @@ def command(
     from metricknn.learning.methods import describe
     from metricknn.learning.supervision.classes import score_for
     from metricknn.scoring import score_named
+    from metricknn.scoring.verification import PAIR_SCORES
 
     settings = {name: value for name, value in flags.items() if value is not None}
     learner = _load_loss(method) if ":" in method or method.endswith(".py") else method
@@ -110,8 +111,9 @@ def command(
     labelled = dataset.training.labels is not None
     if constraints:
         settings |= constraints.read(dataset, data["encoding"])
-    if not (constraints and labelled):  # beside pairs, labels only score the metric
-        settings |= {"validate": validate, "score": score_for(goal)}
+    settings["validate"] = validate
+    if goal in PAIR_SCORES or not (constraints and labelled):  # any other is for the labels to score the metric by
+        settings["score"] = score_for(goal)
     if outputs.csv and not labelled:
         raise ValueError("--csv holds accuracies, but the rows have no labels; give --labels, or use --json")
     if not labelled and task:

@@ -77,7 +77,9 @@ def learn(
         holdout: The share of rows that only judge the learning. By default a fifth of a small set, a tenth of a
             large one and at most 2,000 rows; none under the paper's recipe.
         validate: ``"classes"`` holds whole classes out, and keeps what was learned only if it clearly helps them.
-        score: What held-out rows choose by: ``"accuracy"``, or ``"map-at-r"``, the default for held-out classes.
+            Beside pairs or triplets, any ``labels`` name those classes; otherwise each chain of alike rows is one.
+        score: What held-out rows choose by: ``"accuracy"``; ``"map-at-r"``, the default for held-out classes; or a
+            score of pairs such as ``"eer"``, ``"pair-ap"`` or ``"tar-at-0.01"``, which also gives a ``threshold``.
         recipe: ``"default"``, or ``"paper"`` for the first paper's training.
         epochs: The most passes over the rows; for ITML and MMC, over the pairs.
         optimizer: Any optax optimiser, in place of RMSProp and ``learning_rate``.

@@ -9,27 +9,34 @@ from metricknn.data.rows import Rows, Selected, read
 from metricknn.learning.schedule import Schedule
 from metricknn.learning.shape import Shape
 from metricknn.learning.start import folded, plain_start, read_float32, reduced, unscaled
-from metricknn.learning.supervision import Supervision, UnseenClasses
+from metricknn.learning.supervision import Supervision
 from metricknn.learning.training_set import Solution, TrainingSet
-from metricknn.learning.validation import Validation, pair_threshold, sample_size
+from metricknn.learning.validation import Trial, Validation, sample_size
 from metricknn.progress import Progress
+from metricknn.scoring.roc import auc, rates
 from metricknn.search import Engine
 from metricknn.transforms import Projection, Transform
 from metricknn.transforms.network import Network
 from metricknn.transforms.scaling import UnitRows
 
-_MOST_TURNS = 3
-
 
 @dataclass(frozen=True, eq=False)
 class Attempt:
-    """A solution, and the ``held`` rows' scores under it and under the normalisation alone. All is NaN without any."""
+    """The solution from some ``data``, and the ``trial`` of the ``held`` rows; None without any."""
 
+    data: TrainingSet
     solution: Solution
     held: np.ndarray
-    validation: Validation | None
-    learned: np.ndarray
-    plain: np.ndarray
+    trial: Trial | None
+
+    @property
+    def owes_all_to_start(self) -> bool:
+        """Whether the held-out rows do clearly better before any learning, and no better after it."""
+        assert self.trial is not None
+        validation, plain, learned = self.trial
+        start = self.data.scores(self.solution.start or Solution(np.eye(self.data.rows.shape[1])))
+        clear = validation.clearly_better(start, plain) and not validation.clearly_better(learned, start)
+        return clear or learned.mean() <= start.mean()
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,15 +68,20 @@ class Run:
         """What is learned with this share of the rows held out."""
         attempt = self._attempt(supervision, share, seed)
         projection = self._as_projection(attempt.solution)
-        if attempt.validation is None:
-            verdict = "No rows were held out, so only test rows can show whether learning helped."
-        elif isinstance(supervision, UnseenClasses):
-            helped, verdict = self._verdict_on_classes(attempt, supervision, share, seed)
-            if not helped:
+        verdict = "No rows were held out, so only test rows can show whether learning helped."
+        if trial := attempt.trial:
+            found = supervision.verdict(trial, lambda other: self._attempt(other, share, seed).trial)
+            if not found.helped:
+                verdict = "Learning did not help" + " beyond noise" * bool(found.after > found.before)
+            elif attempt.owes_all_to_start:
+                verdict = "Only the start helped, which centres and scales the rows, and learning added nothing clear"
+            else:
+                verdict = "Learning helped in validation"
+            verdict += f": {found.subject} went from {found.before:.1%} to {found.after:.1%}."
+            if found.undone or self._loses_to_plain(attempt, trial):
                 projection = replace(self._unlearned(), history=projection.history, notes=projection.notes)
-        else:
-            verdict = _verdict(attempt.validation, attempt.plain, attempt.learned)
-        projection = self._with_threshold(projection, attempt.validation or self.survey)
+                verdict += " So it was undone, and the metric is the plain one."
+        projection = self._with_threshold(projection, trial.validation if trial else self.survey)
         return replace(projection, notes=(*projection.notes, verdict), held_out=attempt.held)
 
     def _attempt(self, supervision: Supervision, share: float, seed: int) -> Attempt:
@@ -94,47 +106,24 @@ class Run:
         self.progress("preparing", 1, 1)
         solution = self.solve(data)
         solution = replace(solution, notes=(*supervision.split_notes(kept, held), *solution.notes))
-        learned = data.scores(solution)
         if validation is None:
-            return Attempt(solution, held, None, learned, learned)
+            return Attempt(data, solution, held, None)
         plain = validation.measure(read_float32(plain_start(self.start).view(sample)))
-        return Attempt(solution, held, validation, learned, plain)
+        return Attempt(data, solution, held, Trial(validation, plain, data.scores(solution)))
 
-    def _verdict_on_classes(
-        self, attempt: Attempt, supervision: UnseenClasses, share: float, seed: int
-    ) -> tuple[bool, str]:
-        """Whether learning clearly helps classes that it has not seen.
+    def _loses_to_plain(self, attempt: Attempt, trial: Trial) -> bool:
+        """Whether held-out rows that chose among the steps of a training would rather have none of them."""
+        validation, plain, learned = trial
+        start = attempt.solution.start
+        if start is None or learned.mean() >= plain.mean():
+            return False
+        rival = validation.measure(self._embedded(self._unlearned(), validation))
+        if np.array_equal(start.matrix, attempt.solution.matrix):
+            return bool(rival.mean() > learned.mean())
+        return attempt.data.prefers(rival, learned)
 
-        A class's rows gain or lose together, so the classes are the sample. While they leave the answer open, the
-        learning is repeated with other classes held out.
-        """
-        first = attempt.validation
-        assert first is not None
-        by_class: dict[int, tuple[float, float]] = {}
-        by_row = []
-        for turn in range(1, _MOST_TURNS + 1):
-            if attempt.validation is not None:
-                by_row.append((attempt.plain, attempt.learned))
-                codes = supervision.codes[attempt.validation.rows]
-                for code in set(codes.tolist()) - set(by_class):
-                    by_class[code] = attempt.plain[codes == code].mean(), attempt.learned[codes == code].mean()
-            before, after = np.transpose(list(by_class.values()))
-            pooled = replace(first, units=None)
-            # A turn's classes are scored against each other, so two of them are one observation.
-            helped = pooled.compare(before, after).with_size(len(by_class) - turn).leads(1.96)
-            # Each turn's rows chose its step or setting, which gives all turns a like gain even from noise.
-            helped &= pooled.compare(*np.concatenate(by_row, axis=1)).leads(3)
-            all_tried = len(by_class) >= len(supervision.testable)
-            if helped or after.mean() <= before.mean() or all_tried or turn == _MOST_TURNS:
-                break
-            attempt = self._attempt(replace(supervision, turn=turn), share, seed)
-
-        measure = f"{first.score.title} among {len(before):,} held-out classes"
-        change = f"{measure} went from {before.mean():.1%} to {after.mean():.1%}"
-        if helped:
-            return True, f"Learning helped in validation: {change}."
-        beyond = " beyond noise" if after.mean() > before.mean() else ""
-        return False, f"Learning did not help{beyond}: {change}. So it was undone, and the metric is the plain one."
+    def _embedded(self, projection: Projection, validation: Validation) -> np.ndarray:
+        return read(projection.view(Selected(self.features, validation.rows)))
 
     def _as_projection(self, solution: Solution) -> Projection:
         # Under the paper's recipe a scale was only the temperature's unit: the paper starts from the identity.
@@ -161,27 +150,24 @@ class Run:
         return Projection(self.start.schema, self.start.steps[:at] + learned, learned=range(at, at + len(learned)))
 
     def _with_threshold(self, projection: Projection, scored: Validation) -> Projection:
-        """The projection with the distance under which rows are alike, if it is judged by pairs."""
-        if scored.pairs is None:
+        """The projection with the distance under which rows are alike, if it is judged by pairs.
+
+        That has the best Matthews correlation, which suits any share of alike pairs, and needs only some to be known.
+        """
+        if scored.roc is None:
             return projection
-        embeddings = read(projection.view(Selected(self.features, scored.rows)))
-        threshold = pair_threshold(scored.pairs, embeddings)
-        auc = float(scored.measure(embeddings).mean())
+        roc = scored.roc(self._embedded(projection, scored))
+        tar, far = rates(roc.alike), rates(roc.unlike)
+        # A row has more near misses in a whole set than in a sample of it, so there they count twice.
+        accepted = rates(roc.alike + (1 + scored.near_misses) * roc.unlike)
+        best = np.argmax(((tar - far) / np.sqrt(accepted * (1 - accepted) + 1e-100))[1:-1]) + 1
+        threshold = max(float(roc.thresholds[best : min(best + 2, len(far) - 1)].mean()), 0.0)
+        rivals = roc.unlike.clip(max=roc.alike[-1]) if scored.near_misses else roc.unlike
+        area = float(auc(roc.alike, rivals))
         source = "the pairs learned from, which flatter it" if scored is self.survey else "held-out pairs"
-        against = "random" if scored.pairs.drawn else "unlike"
-        note = f"Rows nearer than {threshold:.4g} count as alike. The AUC against {against} pairs is {auc:.3f}"
-        return replace(projection, threshold=threshold, auc=auc, notes=(*projection.notes, f"{note}, on {source}."))
-
-
-def _verdict(validation: Validation, plain: np.ndarray, learned: np.ndarray) -> str:
-    """Whether the held-out rows do better than under the same normalisation alone."""
-    change = (
-        f"{validation.score.title} on {len(plain):,} held-out {validation.noun}{'s' * (len(plain) > 1)} "
-        f"went from {plain.mean():.1%} to {learned.mean():.1%}"
-    )
-    # These rows chose the best of several steps or settings, so two standard errors would be too easily met.
-    if validation.compare(plain, learned).leads(2.5):
-        return f"Learning helped in validation: {change}."
-    if learned.mean() > plain.mean():
-        return f"Learning did not help beyond noise: {change}."
-    return f"Learning did not help: {change}."
+        against = "near misses, the nearest pairs not known to be alike," if scored.near_misses else "unlike pairs"
+        note = (
+            f"Rows within {threshold:.4g} count as alike. On {source}, that accepts {tar[best]:.1%} of the alike pairs "
+            f"and {100 * far[best]:.2g}% of the others. The AUC against {against} is {area:.3f}."
+        )
+        return replace(projection, threshold=threshold, auc=area, notes=(*projection.notes, note))

@@ -101,7 +101,7 @@ def _minimize(variant: _Variant) -> Solution:
     interval = schedule.check_interval(rows)
     stops_early = schedule.stops_early and data.validation is not None
     start = first_weights(data)
-    kept = as_solution(start)
+    first = kept = as_solution(start)
     data.progress("compiling", 0, 1)
     device = _device(data.engine.backend)
     values = []
@@ -131,7 +131,7 @@ def _minimize(variant: _Variant) -> Solution:
     notes = (*variant.notes, f"{note}.")
     if total < _FEW_STEPS:
         notes += (f"That is only {total} step{'s' * (total > 1)}, which may be too few to learn much; raise `epochs`.",)
-    return replace(kept, history=_history(checks, values[0]), notes=notes)
+    return replace(kept, history=_history(checks, values[0]), notes=notes, start=first if stops_early else None)
 
 
 def _history(checks: list[_Check], first_loss: float) -> dict[str, np.ndarray]:

@@ -21,7 +21,8 @@ _FEW_SCORES = 100
 class Solution:
     """A matrix shaped (dim, width) that acts on a training set's rows, and how it came about.
 
-    With ``layers`` and ``biases`` it is a `Network`.
+    With ``layers`` and ``biases`` it is a `Network`. If held-out rows chose among the steps of a training, ``start``
+    is where that began.
     """
 
     matrix: np.ndarray
@@ -29,6 +30,7 @@ class Solution:
     notes: tuple[str, ...] = ()
     layers: tuple[np.ndarray, ...] = ()
     biases: tuple[np.ndarray, ...] = ()
+    start: "Solution | None" = None
 
     @classmethod
     def iterated(cls, matrix: np.ndarray, losses: list[float], note: str) -> "Solution":

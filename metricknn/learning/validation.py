@@ -1,6 +1,6 @@
 """The scores by which learning makes its choices: the normalisation, the start, a ridge, the step to keep."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -12,19 +12,15 @@ from metricknn.data.tasks import Task
 from metricknn.data.units import Units
 from metricknn.scoring import Comparison, Mean, Search, paired
 from metricknn.scoring.retrieval import precisions, relevant_counts
-from metricknn.scoring.roc_auc import count_below
-from metricknn.search import Engine, Index, Neighbors, Vote
+from metricknn.scoring.roc import AllPairs, Roc, Tile
+from metricknn.scoring.verification import PAIR_SCORES, PairScore
+from metricknn.search import Engine, Index, Metric, Neighbors, Vote
+from metricknn.search.cpu.pair_distances import PairDistances
 
 MOST_QUERIES = 4000
+MOST_PAIRED_ROWS = 1000
+"""Where every pair of a sample is scored, it has no more rows than this."""
 _NEIGHBORS = 15
-
-
-class Pairs(NamedTuple):
-    """Places among a validation's rows, each shaped (pairs, 2). The unlike pairs are ``drawn`` if none were given."""
-
-    alike: np.ndarray
-    unlike: np.ndarray
-    drawn: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +31,8 @@ class Validation:
         measure: From the sample's embeddings, a value for each thing that is judged. Their mean is the ``score``.
         noun: What one such thing is.
         units: A code for each of them, shared by those that are not independent; or None.
-        pairs: The pairs that it judges, if it judges pairs.
+        roc: From the embeddings, the curve of the pairs that it judges, if it judges pairs.
+        near_misses: Whether the unlike ones among those are all other pairs, of which only the nearest are hard.
     """
 
     rows: np.ndarray
@@ -43,7 +40,8 @@ class Validation:
     measure: Callable[[np.ndarray], np.ndarray]
     noun: str = "training row"
     units: np.ndarray | None = None
-    pairs: Pairs | None = None
+    roc: Callable[[np.ndarray], Roc] | None = None
+    near_misses: bool = False
 
     def compare(self, baseline: np.ndarray, challenger: np.ndarray) -> Comparison:
         """The paired test of two results of `measure`."""
@@ -54,12 +52,31 @@ class Validation:
         return self.compare(others, values).leads(2)
 
 
+class Trial(NamedTuple):
+    """What a validation measures under the plain metric, and under a learned one."""
+
+    validation: Validation
+    plain: np.ndarray
+    learned: np.ndarray
+
+
+class Verdict(NamedTuple):
+    """Whether learning clearly ``helped``: the ``subject``, a score of some rows, went from ``before`` to ``after``."""
+
+    helped: bool
+    subject: str
+    before: float
+    after: float
+    undone: bool = False
+
+
 @dataclass(frozen=True)
 class ByNeighbors(Mean):
     """A score of each query's nearest references, for which a sample needs at most so many rows of a class."""
 
     by_query: Callable[[Search], np.ndarray]
     most_of_a_class: float = np.inf
+    most_queries: int = MOST_QUERIES
 
     def validation(self, rows: np.ndarray, queries: int, task: Task, units: Units, engine: Engine) -> Validation:
         """The first ``queries`` of the rows look for neighbours among the rest. At 0, all look among each other."""
@@ -121,10 +138,39 @@ R_SQUARED = ByNeighbors("r2", "R squared", _explained_variance)
 MAP_AT_R = ByNeighbors("map-at-r", "MAP@R", _average_precision, 200)  # the search is as deep as the largest class
 
 
-def of_pairs(rows: np.ndarray, pairs: Pairs, units: np.ndarray | None) -> Validation:
-    """The chance that an alike pair is nearer than an unlike one. ``units`` has a code for each of the rows, if any."""
-    sampled = None if units is None else units[pairs.alike[:, 0]]
-    return Validation(rows, Mean("auc", "AUC"), partial(_pair_auc, pairs), "alike pair", sampled, pairs)
+@dataclass(frozen=True)
+class ByPairs:
+    """A score of the pairs among the judged rows."""
+
+    score: PairScore
+    most_of_a_class = 20
+    most_queries = MOST_PAIRED_ROWS
+
+    def validation(self, rows: np.ndarray, queries: int, task: Task, units: Units, engine: Engine) -> Validation:
+        """Every pair of the first ``queries`` rows. At 0, of all the rows, whose classes are then the sample."""
+        rows = rows[: queries or self.most_queries]
+        apart = units.codes[rows] if np.ptp(units.codes[rows]) else np.arange(len(rows))
+        codes = task.targets[rows]
+        return self.of(rows, AllPairs(codes, apart), apart if queries else codes, engine, near_misses=True)
+
+    def of(
+        self, rows: np.ndarray, pairs: Iterable[Tile], units: np.ndarray, engine: Engine, *, near_misses: bool
+    ) -> Validation:
+        """The ``pairs`` are places among the rows, and ``units`` has a code for each of the rows."""
+        score = self.score
+
+        def roc(embeddings: np.ndarray) -> Roc:
+            return Roc(PairDistances(embeddings, Metric("euclidean").fit(embeddings), engine), pairs, units)
+
+        def measure(embeddings: np.ndarray) -> np.ndarray:
+            values = score.values(roc(embeddings))
+            return values if score.sign > 0 else 1 - values
+
+        title = f"the pairs' {score.title if score.sign > 0 else f'1 - {score.title}'}"
+        return Validation(rows, Mean(score.name, title), measure, units=units, roc=roc, near_misses=near_misses)
+
+
+BY_PAIRS = {score.name: ByPairs(score) for score in PAIR_SCORES}
 
 
 def of_triplets(rows: np.ndarray, triplets: np.ndarray, units: np.ndarray | None) -> Validation:
@@ -133,36 +179,12 @@ def of_triplets(rows: np.ndarray, triplets: np.ndarray, units: np.ndarray | None
     return Validation(rows, Mean("soft-accuracy", "soft accuracy"), partial(_in_order, triplets), "triplet", sampled)
 
 
-def _pair_auc(pairs: Pairs, embeddings: np.ndarray) -> np.ndarray:
-    near = pair_distances(embeddings, pairs.alike)
-    far = pair_distances(embeddings, pairs.unlike)
-    scores = 1 - count_below(near, far) / len(far)
-    # The unlike pairs are a sample too. Their deviations sum to 0, and give the scores DeLong's variance.
-    deviations = count_below(far, near) / len(near) - scores.mean()
-    slots = np.arange(len(far)) % len(near)
-    return scores + np.bincount(slots, deviations, len(near)) * len(near) / len(far)
-
-
-def pair_threshold(pairs: Pairs, embeddings: np.ndarray) -> float:
-    """The distance that best parts alike pairs from unlike ones, the two kinds weighing the same."""
-    near = pair_distances(embeddings, pairs.alike)
-    far = pair_distances(embeddings, pairs.unlike)
-    lengths = np.unique(np.concatenate([[0], near, far]))
-    cuts = np.append((lengths[:-1] + lengths[1:]) / 2, lengths[-1])
-    return float(cuts[np.argmax(count_below(cuts, near) / len(near) - count_below(cuts, far) / len(far))])
-
-
 def _in_order(triplets: np.ndarray, embeddings: np.ndarray) -> np.ndarray:
     """``n**16 / (n**16 + p**16)`` of the distances to the nearer and the farther row: close calls count in part."""
-    near = pair_distances(embeddings, triplets[:, [0, 1]]).clip(1e-30)
-    far = pair_distances(embeddings, triplets[:, [0, 2]]).clip(1e-30)
+    near, far = (
+        np.linalg.norm(embeddings[triplets[:, 0]] - embeddings[others], axis=1).clip(1e-30) for others in triplets.T[1:]
+    )
     return 1 / (1 + (near / far).clip(max=10) ** 16)
-
-
-def pair_distances(embeddings: np.ndarray, pairs: np.ndarray) -> np.ndarray:
-    """The Euclidean distance within each pair of row numbers."""
-    parts = [pairs[part] for part in spans(0, len(pairs), 512)]
-    return np.concatenate([np.linalg.norm(embeddings[part[:, 0]] - embeddings[part[:, 1]], axis=1) for part in parts])
 
 
 def sample_size(width: int) -> int:

@@ -109,8 +109,8 @@ def test_pairs_by_identifier_need_no_labels_and_give_the_librarys_metric():
     names = np.array([f"item-{row}" for row in range(150)])
     write_lines("rows.csv", [["id", *"abcdefghij"], *np.c_[names, ROWS]])
     write_lines("pairs.csv", [["left", "right", "same"], *np.c_[names[PAIRS], SIMILAR]])
-    found = json.loads(run("rca rows.csv --pairs-file pairs.csv -o model.npz --json -").stdout)
-    expected = mk.learn(ROWS, method="rca", pairs=PAIRS, similar=SIMILAR)
+    found = json.loads(run("rca rows.csv --pairs-file pairs.csv --holdout 0.4 -o model.npz --json -").stdout)
+    expected = mk.learn(ROWS, method="rca", pairs=PAIRS, similar=SIMILAR, holdout=0.4)
     assert (found["threshold"], found["auc"]) == pytest.approx((expected.threshold, expected.auc))
     assert found["verdict"].startswith("Learning helped")
     assert mk.load("model.npz").predict(ROWS[:3]).tolist() == names[:3].tolist()
@@ -119,7 +119,7 @@ def test_pairs_by_identifier_need_no_labels_and_give_the_librarys_metric():
 def test_flags_about_labels_are_refused_without_any():
     np.save("rows.npy", ROWS)
     write_lines("pairs.csv", PAIRS)
-    assert "only to class labels" in run("rca rows.npy --pairs-file pairs.csv --validate classes").stderr
+    assert "give labels that say" in run("rca rows.npy --pairs-file pairs.csv --validate classes").stderr
     assert "the rows have none" in run("rca rows.npy --pairs-file pairs.csv --task regression").stderr
 
 
@@ -127,6 +127,15 @@ def test_triplets_by_row_number_are_scored_by_any_labels_that_the_data_has():
     write_lines("triplets.csv", [[a, b, np.argmax(LABELS[a] != LABELS)] for a, b in PAIRS[SIMILAR]])
     baseline, learned = results("rca data.npz --triplets-file triplets.csv")
     assert learned["test_accuracy"] > baseline["test_accuracy"] + 0.2
+
+
+def test_labels_beside_pairs_name_the_identities_to_hold_out():
+    labels = np.arange(150) % 15
+    np.savez("people.npz", X_train=ROWS, y_train=labels, X_test=QUERIES, y_test=labels)
+    write_lines("pairs.csv", np.c_[0:75, 75:150])
+    run("rca people.npz --pairs-file pairs.csv --validate classes -o model.npz")
+    held = mk.load("model.npz").projection.held_out
+    assert len(held) == 40 and len(set(labels[held])) == 4
 
 
 def test_mlkr_takes_the_labels_as_numbers():

@@ -3,13 +3,12 @@
 import naive_learning as naive
 import numpy as np
 import pytest
-from sklearn.metrics import roc_auc_score, roc_curve
+from sklearn.metrics import matthews_corrcoef, roc_auc_score
 
 import metricknn as mk
 from metricknn.data.units import Units
 from metricknn.learning.supervision.pairs import RowPairs
 from metricknn.learning.supervision.triplets import RowTriplets
-from metricknn.learning.validation import Pairs, of_pairs
 
 ROWS, LABELS = naive.noisy_blobs()
 QUERIES, TRUTH = naive.noisy_blobs(seed=1)
@@ -24,6 +23,7 @@ GIVEN = {
     "triplets": {"triplets": TRIPLETS},
 }
 QUICK = {"batch_size": 120, "epochs": 30}  # one shape, so that each loss compiles once
+HELPED_180 = "Learning helped in validation: the pairs' log AUC on 180 held-out"
 
 
 def accuracy(projection):
@@ -73,7 +73,7 @@ def test_graded_triplets_recover_the_metric_that_ordered_them():
 def test_pairs_that_never_share_a_row_are_reported_to_help():
     rows, labels = map(np.concatenate, zip(*map(naive.noisy_blobs, range(6)), strict=True))
     pairs = np.argsort(labels, kind="stable").reshape(-1, 2)
-    assert mk.learn(rows, method="mmc", pairs=pairs).notes[-1].startswith("Learning helped in validation: AUC on 90")
+    assert mk.learn(rows, method="mmc", pairs=pairs).notes[-1].startswith(HELPED_180)
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -101,9 +101,9 @@ def test_crossing_pairs_are_dropped_and_groups_and_copies_stay_whole(seed):
     inside = [(a, b, alike) for (a, b), alike in zip(PAIRS, SIMILAR, strict=True) if a in kept and b in kept]
     taught = supervision.select(kept)
     assert np.column_stack([kept[taught.members], taught.similar]).tolist() == np.array(inside).tolist()
-    scored = supervision.validation(held, 10_000, None, np.random.default_rng(0))
+    scored = supervision.validation(held, 10_000, mk.Engine(), np.random.default_rng(0))
     assert set(scored.rows) <= set(held)
-    assert (LABELS[scored.rows][scored.pairs.alike[:, 0]] == LABELS[scored.rows][scored.pairs.alike[:, 1]]).all()
+    assert scored.measure(np.eye(3)[LABELS[scored.rows]]).mean() == 1
 
 
 def test_the_threshold_and_auc_are_those_of_the_held_out_pairs(tmp_path):
@@ -111,20 +111,12 @@ def test_the_threshold_and_auc_are_those_of_the_held_out_pairs(tmp_path):
     held = np.isin(PAIRS, projection.held_out).all(axis=1)
     closeness = -lengths(projection.transform(ROWS), PAIRS[held])
     assert projection.auc == pytest.approx(roc_auc_score(SIMILAR[held], closeness))
-    wrong, right, _ = roc_curve(SIMILAR[held], closeness)
     said = projection.alike(ROWS[PAIRS[held, 0]], ROWS[PAIRS[held, 1]])
-    assert said[SIMILAR[held]].mean() - said[~SIMILAR[held]].mean() == pytest.approx(max(right - wrong))
+    best = max(matthews_corrcoef(SIMILAR[held], closeness >= cut) for cut in closeness)
+    assert matthews_corrcoef(SIMILAR[held], said) == pytest.approx(best)
     mk.Pipeline(projection, k=1).fit(ROWS, LABELS).save(tmp_path / "model.npz")
     loaded = mk.load(tmp_path / "model.npz").projection
     assert (loaded.threshold, loaded.auc) == (projection.threshold, projection.auc)
-
-
-def test_the_spread_of_the_scores_gives_the_aucs_standard_error():
-    rng = np.random.default_rng(0)
-    pairs = np.column_stack([np.zeros(60, int), np.arange(1, 61)])
-    auc = of_pairs(np.arange(61), Pairs(pairs[:40], pairs[40:], drawn=False), None)
-    runs = np.array([auc.measure(np.r_[0, rng.normal(9, 1, 40), rng.normal(10, 1, 20)][:, None]) for _ in range(400)])
-    assert runs.std(axis=1).mean() / 40**0.5 == pytest.approx(runs.mean(axis=1).std(), rel=0.25)
 
 
 def test_a_chain_of_alike_pairs_is_believed_unless_it_holds_an_unlike_pair():
@@ -163,7 +155,12 @@ def test_one_pair_is_enough(method):
         ({"pairs": [[0, 1]], "similar": [0.5]}, "but holds 0.5"),
         ({"pairs": [[0, 1], [2, 2]], "similar": [False, True]}, "needs a pair of two rows that are alike"),
         ({"triplets": [[0, 1, 0]]}, "names a row twice"),
-        ({"pairs": PAIRS, "validate": "classes"}, "only to class labels"),
+        (
+            {"pairs": PAIRS, "validate": "classes"},
+            "but there are 0; give labels that say which rows are of one identity",
+        ),
+        ({"triplets": TRIPLETS, "score": "eer"}, "triplets have a score of their own"),
+        ({"pairs": PAIRS, "score": "map-at-r"}, "unknown score 'map-at-r'; choose from pair-auc"),
         ({"pairs": PAIRS, "method": "lda"}, "lda cannot learn from pairs; choose from cosine-nca"),
     ],
 )
@@ -177,4 +174,4 @@ def test_many_classes_of_two_rows_are_held_out_and_scored_as_pairs():
     rows = rows[np.argsort(labels, kind="stable")]
     projection = mk.learn(rows, np.arange(900) // 2, "mmc")
     assert set(np.bincount(projection.held_out // 2)) == {0, 2}
-    assert projection.notes[-1].startswith("Learning helped in validation: AUC on 90") and accuracy(projection) > 0.8
+    assert projection.notes[-1].startswith(HELPED_180) and accuracy(projection) > 0.8

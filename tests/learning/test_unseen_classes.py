@@ -5,7 +5,7 @@ import pytest
 import metricknn as mk
 from metricknn.data.tasks import Classification
 from metricknn.data.units import Units
-from metricknn.learning.supervision import UnseenClasses
+from metricknn.learning.supervision.classes import UnseenClasses
 from metricknn.learning.validation import MAP_AT_R
 from metricknn.search import Engine
 

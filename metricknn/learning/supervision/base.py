@@ -1,13 +1,15 @@
 """What every kind of supervision provides."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from metricknn.data.units import Units
-from metricknn.learning.validation import Validation
+from metricknn.data.validation import check_choice
+from metricknn.learning.validation import Trial, Validation, Verdict
 from metricknn.search import Engine
 
 
@@ -23,10 +25,22 @@ Batch = tuple[np.ndarray, np.ndarray | Relations]
 
 
 class Supervision(ABC):
-    """What is known about the rows. It gives the ``units`` of a split, a validation, and the batches."""
+    """What is known about the rows. It gives the ``units`` of a split, a validation, the batches and a verdict."""
 
-    kind: ClassVar[str]
+    kind: str
     units: Units
+    scores: ClassVar[Mapping[str, Any]] = {}
+    """What its ``score`` may be, by name."""
+
+    def scored_by(self, name: str) -> "Supervision":
+        """This supervision with another of its `scores`."""
+        if not self.scores:
+            raise ValueError(f"{self.kind} have a score of their own; leave `score` out")
+        return replace(self, score=self.scores[check_choice("score", name, self.scores)])  # type: ignore[type-var]
+
+    def for_new_classes(self, labels: Any) -> "Supervision":
+        """This supervision with whole classes held out. Any ``labels`` say which rows are of one class."""
+        raise ValueError(f"{self.kind} have no classes to hold out; leave `validate` out")
 
     @property
     @abstractmethod
@@ -70,6 +84,13 @@ class Supervision(ABC):
     @abstractmethod
     def batches(self, size: int, rng: np.random.Generator, *, paper: bool) -> Iterator[Batch]:
         """One pass, in batches of one shape and at most ``size`` rows."""
+
+    def verdict(self, trial: Trial, again: Callable[["Supervision"], Trial | None]) -> Verdict:
+        """Whether learning helped the held-out rows. ``again`` learns and validates anew under another supervision."""
+        validation, plain, learned = trial
+        subject = f"{validation.score.title} on {len(plain):,} held-out {validation.noun}{'s' * (len(plain) > 1)}"
+        # These rows chose the best of several steps or settings, so two standard errors would be too easily met.
+        return Verdict(validation.compare(plain, learned).leads(2.5), subject, plain.mean(), learned.mean())
 
     def split_notes(self, kept: np.ndarray, held: np.ndarray) -> tuple[str, ...]:
         """What a user should know about this split."""

@@ -1,22 +1,31 @@
 """Class labels as supervision, validated on held-out rows or on held-out classes."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from metricknn.data.split import FEWEST_CLASSES
 from metricknn.data.tasks import Classification
 from metricknn.data.units import Units
-from metricknn.data.validation import check_choice
 from metricknn.learning.batches import paired_batches, random_batches, shuffle_classes
 from metricknn.learning.supervision.base import Batch, Supervision
-from metricknn.learning.validation import MAP_AT_R, MOST_QUERIES, SOFT_ACCURACY, ByNeighbors, Validation
+from metricknn.learning.validation import (
+    BY_PAIRS,
+    MAP_AT_R,
+    SOFT_ACCURACY,
+    ByNeighbors,
+    ByPairs,
+    Trial,
+    Validation,
+    Verdict,
+)
 from metricknn.scoring import Score
 from metricknn.search import Engine
 
-SCORES = {"accuracy": SOFT_ACCURACY, "map-at-r": MAP_AT_R}
+SCORES = {"accuracy": SOFT_ACCURACY, "map-at-r": MAP_AT_R, **BY_PAIRS}
+_MOST_TURNS = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,9 +34,13 @@ class Classes(Supervision):
 
     labels: Classification
     units: Units
-    score: ByNeighbors = SOFT_ACCURACY
+    score: ByNeighbors | ByPairs = SOFT_ACCURACY
 
     kind = "classes"
+    scores = SCORES
+
+    def for_new_classes(self, labels: Any) -> "UnseenClasses":
+        return UnseenClasses.of(self.labels, self.units).checked()
 
     @property
     def codes(self) -> np.ndarray:
@@ -42,7 +55,7 @@ class Classes(Supervision):
 
     def validation(self, held: np.ndarray, size: int, engine: Engine, rng: np.random.Generator) -> Validation:
         codes = self.codes
-        queries = rng.permutation(self.units.distinct(held))[: min(size // 2, MOST_QUERIES)]
+        queries = rng.permutation(self.units.distinct(held))[: min(size // 2, self.score.most_queries)]
         order, ranks = shuffle_classes(codes, rng)
         # With thousands of classes a plain sample would leave most queries without a row of their own class.
         asked = queries if len(held) else rng.choice(order, size // 4)
@@ -85,6 +98,24 @@ class UnseenClasses(Classes):
     families: np.ndarray | None = None
     turn: int = 0
 
+    @classmethod
+    def of(cls, labels: Classification, units: Units, score: ByNeighbors | ByPairs = MAP_AT_R, **more: Any) -> Self:
+        """Where groups hold whole classes, a group's classes are held out together."""
+        families = units.groups if _groups_hold_whole_classes(labels.codes, units.groups) else None
+        return cls(labels, units if families is None else replace(units, groups=None), score, families, **more)
+
+    def for_new_classes(self, labels: Any) -> Self:
+        return self.checked()
+
+    def checked(self, remedy: str = "") -> Self:
+        """Refuse too few classes."""
+        if len(self.testable) < FEWEST_CLASSES:
+            raise ValueError(
+                f"holding classes out takes at least 4 classes of two rows or more, but there are "
+                f'{len(self.testable)}; {remedy}use `validate="rows"`'
+            )
+        return self
+
     @property
     def usual_share(self) -> float:
         return 0.25
@@ -108,7 +139,7 @@ class UnseenClasses(Classes):
         if not len(held):
             return super().validation(held, size, engine, rng)
         rows = rng.permutation(self.units.distinct(held))
-        size = min(size, MOST_QUERIES)
+        size = min(size, self.score.most_queries)
         order, ranks = shuffle_classes(self.codes[rows], rng)
         # As many classes as fit, with at least a few rows of each.
         most = np.clip(size // np.count_nonzero(ranks == 0), 8, self.score.most_of_a_class)
@@ -116,37 +147,45 @@ class UnseenClasses(Classes):
             rng.permutation(rows[order[ranks < most][:size]]), 0, self.labels, self.units, engine
         )
 
+    def verdict(self, trial: Trial, again: Callable[[Supervision], Trial | None]) -> Verdict:
+        """What does not clearly help classes that it has not seen is undone.
+
+        A class's rows gain or lose together, so the classes are the sample. While they leave the answer open, the
+        learning is repeated with other classes held out.
+        """
+        trials = [trial]
+        for turn in range(1, _MOST_TURNS + 1):
+            codes = self.codes[np.concatenate([one.validation.rows for one in trials])]
+            plain, learned = np.concatenate([one[1:] for one in trials], axis=1)
+            classes, sizes = np.unique(codes, return_counts=True)
+            before, after = (np.bincount(codes, values)[classes] / sizes for values in (plain, learned))
+            by_class = replace(trial.validation, units=None)
+            # A turn's classes are scored against each other, so two of them are one observation.
+            helped = by_class.compare(before, after).with_size(len(classes) - turn).leads(1.96)
+            # Each turn's rows chose its step or setting, which gives all turns a like gain even from noise.
+            helped &= replace(by_class, units=trial.validation.roc and codes).compare(plain, learned).leads(3)
+            if helped or after.mean() <= before.mean() or len(classes) >= len(self.testable) or turn == _MOST_TURNS:
+                break
+            trials += filter(None, [again(replace(self, turn=turn))])
+        subject = f"{by_class.score.title} among {len(classes):,} held-out classes"
+        return Verdict(helped, subject, plain.mean(), learned.mean(), undone=not helped)
+
 
 def score_for(goal: Score) -> str | None:
     """The ``score`` of `learn` that serves a pipeline which is chosen by ``goal``; None for the usual one."""
-    return next((name for name, score in SCORES.items() if score.name == goal.name), None)
+    return goal.name if goal.name in SCORES and goal.by_k is not goal else None
 
 
-def class_supervision(labels: Classification, units: Units, validate: str, score: str | None) -> Classes:
-    """Classes are held out if ``validate`` says so, or if the groups leave no other way."""
-    codes = labels.codes
-    groups = units.groups
+def class_supervision(labels: Classification, units: Units) -> Classes:
+    """Rows are held out, unless the groups leave no other way than to hold out classes."""
     if len(labels.classes) == 1:
         raise ValueError(f"every label is {labels.classes.tolist()[0]!r}, but learning needs at least two classes")
-    if len(labels.classes) == len(codes):
+    if len(labels.classes) == units.count:
         raise ValueError(
             "every row has a label of its own, but learning needs rows that share one; check them, "
             "or learn from numbers with the method mlkr"
         )
-    families = groups if groups is not None and _groups_hold_whole_classes(codes, groups) else None
-    by_rows = validate == "rows" and families is None
-    if score is None:
-        score = "accuracy" if by_rows else "map-at-r"
-    scoring = SCORES[check_choice("score", score, SCORES)]
-    if by_rows:
-        return Classes(labels, units, scoring)
-    unseen = UnseenClasses(labels, units if families is None else replace(units, groups=None), scoring, families)
-    if validate == "classes" and len(unseen.testable) < FEWEST_CLASSES:
-        raise ValueError(
-            f"holding classes out takes at least 4 classes of two rows or more, but there are {len(unseen.testable)}; "
-            'use `validate="rows"`'
-        )
-    return unseen
+    return (UnseenClasses.of if _groups_hold_whole_classes(labels.codes, units.groups) else Classes)(labels, units)
 
 
 def draw_pairs(codes: np.ndarray, count: int, rng: np.random.Generator, *, same: bool) -> np.ndarray:
@@ -164,9 +203,11 @@ def draw_pairs(codes: np.ndarray, count: int, rng: np.random.Generator, *, same:
     return order[np.column_stack([rows, (stops - ends)[rows] + numbers])]
 
 
-def _groups_hold_whole_classes(codes: np.ndarray, groups: np.ndarray) -> bool:
+def _groups_hold_whole_classes(codes: np.ndarray, groups: np.ndarray | None) -> bool:
     """Whether most rows that have classmates have them all in their own group."""
+    if groups is None:
+        return False
     sizes = np.bincount(codes)[codes]
     _, kinds, together = np.unique(np.c_[groups, codes], axis=0, return_inverse=True, return_counts=True)
     whole = together[kinds.ravel()] == sizes
-    return bool(whole[sizes > 1].mean() > 0.5)
+    return bool(2 * whole[sizes > 1].sum() > np.sum(sizes > 1))

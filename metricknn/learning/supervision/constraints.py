@@ -2,16 +2,23 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from metricknn.data.readers import constraint_members
+from metricknn.data.tasks import read_targets
 from metricknn.data.units import Units
 from metricknn.learning.batches import random_batches
 from metricknn.learning.supervision.base import Batch, Relations, Supervision
+from metricknn.learning.supervision.classes import UnseenClasses
+from metricknn.learning.validation import BY_PAIRS, Validation
+from metricknn.search import Engine
+
+USUAL_SCORE = BY_PAIRS["pair-log-auc"]
+"""Among all pairs of some rows nearly every unlike pair is easy, and the plain AUC is near 1 under any metric."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +51,17 @@ class Constraints(Supervision):
     @property
     def rows_named(self) -> np.ndarray:
         return np.unique(self.members)
+
+    @property
+    @abstractmethod
+    def clusters(self) -> np.ndarray:
+        """A code for each row, shared by those that are believed to be alike."""
+
+    def for_new_classes(self, labels: Any) -> "NewIdentities":
+        remedy = "give labels that say which rows are of one identity, or " if labels is None else ""
+        task = read_targets(self.clusters if labels is None else labels, None, rows=self.units.count)
+        classes = task.require_classes('`validate="classes"`')
+        return NewIdentities.of(classes, self.units, USUAL_SCORE, stated=self, kind=self.kind).checked(remedy)
 
     def _deal(self, share: float, seed: int) -> tuple[np.ndarray, np.ndarray]:
         """The constraints that cross the split are lost, so linked rows go together."""
@@ -108,6 +126,31 @@ class Constraints(Supervision):
     @abstractmethod
     def _relations(self, rows: np.ndarray) -> Relations:
         """The masks of a batch that holds each constraint's rows in turn."""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class NewIdentities(UnseenClasses):
+    """The ``stated`` pairs or triplets teach, and every pair of rows among the held-out identities judges."""
+
+    stated: Constraints
+    kind: str = field()
+
+    @property
+    def rows_named(self) -> np.ndarray:
+        return np.union1d(self.stated.rows_named, np.flatnonzero(np.isin(self.codes, self.testable)))
+
+    def select(self, kept: np.ndarray) -> Any:
+        return self.stated.select(kept)
+
+    def split_notes(self, kept: np.ndarray, held: np.ndarray) -> tuple[str, ...]:
+        return self.stated.split_notes(kept, held)
+
+    def validation(self, held: np.ndarray, size: int, engine: Engine, rng: np.random.Generator) -> Validation:
+        validation = super().validation if len(held) else self.stated.validation
+        return validation(held, size, engine, rng)
+
+    def _can_learn(self, kept: np.ndarray, held: np.ndarray) -> bool:
+        return self.stated.select(kept).usable
 
 
 def check_members(name: str, given: Any, arity: int, count: int) -> np.ndarray:

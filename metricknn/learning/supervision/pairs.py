@@ -2,21 +2,22 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 from scipy.sparse import csgraph, csr_array
 
 from metricknn.data.arrays import to_numpy
 from metricknn.data.units import Units
-from metricknn.learning.supervision.base import Relations
+from metricknn.learning.supervision.base import Relations, Supervision
 from metricknn.learning.supervision.classes import Classes, draw_pairs
-from metricknn.learning.supervision.constraints import Constraints, check_members
-from metricknn.learning.validation import Pairs, Validation, of_pairs
+from metricknn.learning.supervision.constraints import USUAL_SCORE, Constraints, check_members
+from metricknn.learning.validation import BY_PAIRS, MOST_PAIRED_ROWS, ByPairs, Validation
 from metricknn.search import Engine
 
-_RANDOM_PAIRS = 20_000
 _FEWEST_CLASSES_AS_PAIRS = 200
+_SMALL_CHAIN = 4
+"""A chain of up to this many rows is one observation. In a longer one, which is more like a class, each row is."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,13 +25,17 @@ class RowPairs(Constraints):
     """``similar`` says of each pair whether it is alike."""
 
     similar: np.ndarray
+    score: ByPairs
+
     kind = "pairs"
+    scores = BY_PAIRS
 
     @classmethod
     def of(cls, pairs: Any, similar: Any, units: Units) -> Self:
         members = check_members("pairs", pairs, 2, units.count)
         alike = np.ones(len(members), bool) if similar is None else _check_similar(similar, len(members))
-        given = cls(members, units, True, alike)._subset(members[:, 0] != members[:, 1])
+        score = USUAL_SCORE if alike.all() else BY_PAIRS["pair-auc"]
+        given = cls(members, units, True, alike, score)._subset(members[:, 0] != members[:, 1])
         if not given.usable:
             raise ValueError("learning needs a pair of two rows that are alike, and a third row; add some to `pairs`")
         return given
@@ -58,11 +63,15 @@ class RowPairs(Constraints):
         return [self] if self.similar.all() else [self, replace(self, strangers_unlike=False)]
 
     def validation(self, held: np.ndarray, size: int, engine: Engine, rng: np.random.Generator) -> Validation:
-        rows, sample = self._scored(held, size, rng)
-        pairs = Pairs(
-            sample.members[sample.similar], sample.unlike_pairs(_RANDOM_PAIRS, rng), bool(sample.similar.all())
-        )
-        return of_pairs(rows, pairs, sample.units.groups)
+        """Where no unlike pairs are stated, every pair of the sample's rows that is not alike stands in for them."""
+        stated = not self._subset(self._within(held if len(held) else self.members)).similar.all()
+        rows, sample = self._scored(held, size if stated else min(size, MOST_PAIRED_ROWS), rng)
+        first, second = sample.members.T if stated else np.triu_indices(len(rows), 1)
+        alike = sample.similar if stated else sample._relations(np.arange(len(rows))).positives[first, second]
+        clusters = sample.clusters
+        small = np.where(np.bincount(clusters)[clusters] <= _SMALL_CHAIN, clusters, -1 - np.arange(len(rows)))
+        units = small if sample.units.groups is None else sample.units.groups
+        return self.score.of(rows, [(first, second, alike)], units, engine, near_misses=not stated)
 
     def alike_pairs(self, count: int, rng: np.random.Generator) -> np.ndarray:
         return self.members[self.similar]
@@ -111,6 +120,9 @@ class TwoRowClasses(Classes):
     Holding one row of such a class out would leave its partner nothing to learn from, and only it to find.
     """
 
+    def scored_by(self, name: str) -> Supervision:
+        return super().scored_by(name) if name in BY_PAIRS else Classes(self.labels, self.units).scored_by(name)
+
     @staticmethod
     def suit(codes: np.ndarray) -> bool:
         sizes = np.bincount(codes)
@@ -126,7 +138,7 @@ class TwoRowClasses(Classes):
     def _pairs(self) -> RowPairs:
         order = np.argsort(self.codes, kind="stable")
         paired = order[np.bincount(self.codes)[self.codes[order]] == 2]
-        return RowPairs.of(paired.reshape(-1, 2), None, self.units)
+        return replace(RowPairs.of(paired.reshape(-1, 2), None, self.units), score=cast(ByPairs, self.score))
 
 
 def _check_similar(similar: Any, count: int) -> np.ndarray:

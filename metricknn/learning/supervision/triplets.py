@@ -10,6 +10,7 @@ from scipy.sparse import csr_array
 from metricknn.data.units import Units
 from metricknn.learning.supervision.base import Relations
 from metricknn.learning.supervision.constraints import Constraints, check_members
+from metricknn.learning.supervision.pairs import RowPairs
 from metricknn.learning.validation import Validation, of_triplets
 from metricknn.search import Engine
 
@@ -28,6 +29,10 @@ class RowTriplets(Constraints):
         if not distinct.any():
             raise ValueError("each of the `triplets` names a row twice, but learning needs three different rows")
         return cls(members[distinct], units, False)
+
+    @property
+    def clusters(self) -> np.ndarray:
+        return RowPairs.of(self.members[:, :2], None, self.units).clusters
 
     def readings(self) -> list[Self]:
         return [self, replace(self, strangers_unlike=True)]
