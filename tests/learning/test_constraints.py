@@ -56,7 +56,7 @@ def test_a_users_loss_reads_them_through_pair_masks():
         return total
 
     assert accuracy(mk.learn(ROWS, method=hinge, triplets=TRIPLETS, **QUICK)) > 0.8
-    with pytest.raises(TypeError, match=r"read it with metricknn\.losses\.pair_masks"):
+    with pytest.raises(TypeError, match=r"read them with metricknn\.losses\.pair_masks"):
         mk.learn(ROWS, method=lambda embeddings, labels: (labels[:, None] == labels).mean(), pairs=PAIRS)
 
 
