@@ -7,7 +7,7 @@ A name is listed twice, for the loader and for type checkers; a test holds the t
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _NAMES_BY_MODULE = {
     "auditing": "Audit audit",
