@@ -158,7 +158,7 @@ def main():
     options = parser.parse_args()
     if options.baseline:
         os.environ["BASELINE"] = str(options.baseline.resolve())
-    from metricknn.search import describe_devices
+    from metricknn.search.devices import describe_devices
 
     devices = describe_devices()
     # Faiss's wheel carries an old OpenBLAS, which takes new processors for ancient ones: tell it NumPy's choice.

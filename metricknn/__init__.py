@@ -20,8 +20,8 @@ _NAMES_BY_MODULE = {
     "learning.pipeline_step": "Learner",
     "model": "Assessment Calibration Model Pipeline Predictions load",
     "scoring": "Comparison Estimate Outcome",
-    "search": "DeviceCheck Engine EngineOptions Index Metric Neighbors Reducer Slab Tally Vote "
-    "bregman check_devices distance nearest within",
+    "search": "Engine EngineOptions Index Metric Neighbors Reducer Slab Tally Vote bregman distance nearest within",
+    "search.devices": "DeviceCheck check_devices",
     "studies": "Study study",
     "transforms": "PCA TRANSFORMS Projection TableEncoding TrainingRows Transform TruncatedSVD",
     "tuning": "Candidate LeaderboardRow ProbeScores Tuning tune",
@@ -58,7 +58,6 @@ if TYPE_CHECKING:
     )
     from metricknn.scoring import Comparison as Comparison, Estimate as Estimate, Outcome as Outcome
     from metricknn.search import (
-        DeviceCheck as DeviceCheck,
         Engine as Engine,
         EngineOptions as EngineOptions,
         Index as Index,
@@ -69,11 +68,11 @@ if TYPE_CHECKING:
         Tally as Tally,
         Vote as Vote,
         bregman as bregman,
-        check_devices as check_devices,
         distance as distance,
         nearest as nearest,
         within as within,
     )
+    from metricknn.search.devices import DeviceCheck as DeviceCheck, check_devices as check_devices
     from metricknn.studies import Study as Study, study as study
     from metricknn.transforms import (
         PCA as PCA,

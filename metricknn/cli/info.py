@@ -19,7 +19,7 @@ _EXTRAS = ("numba-cuda", "distributed", "h5py", "openpyxl", "safetensors")
 @click.option("--backend", metavar="auto|cpu|cuda", default="auto", help="The device to test.  [default: each]")
 def command(check: bool, backend: str) -> None:
     """Show versions, devices, and the code path in use and why."""
-    from metricknn.search import check_devices, describe_devices
+    from metricknn.search.devices import check_devices, describe_devices
 
     if not check:
         refuse_given(["backend"], "no device is tested without --check")

@@ -35,7 +35,6 @@ Voting:
     curve: A vote's right answers at every K. It is counted by *flips*, the ranks at which the winner changes.
 """
 
-from metricknn.search.devices import DeviceCheck, check_devices, describe_devices
 from metricknn.search.distances.metric import METRICS, FittedMetric, Metric, bregman, distance
 from metricknn.search.engine import BACKENDS, PRECISIONS, Engine, EngineOptions
 from metricknn.search.index import Index, nearest, within
@@ -53,7 +52,6 @@ __all__ = [
     "PRECISIONS",
     "TIES",
     "VOTES",
-    "DeviceCheck",
     "Engine",
     "EngineOptions",
     "FittedMetric",
@@ -69,8 +67,6 @@ __all__ = [
     "VoteCounter",
     "WeightedNeighbors",
     "bregman",
-    "check_devices",
-    "describe_devices",
     "distance",
     "first_neighbors",
     "most_neighbors",

@@ -26,7 +26,7 @@ class Neighbors(NamedTuple):
         """The lists of some of the queries."""
         return Neighbors(self.distances[queries], self.indices[queries])
 
-    def put(self, queries: slice | np.ndarray, lists: "Neighbors") -> None:
+    def put(self, queries: slice | np.ndarray | tuple, lists: "Neighbors") -> None:
         """Replace the lists of some of the queries."""
         self.distances[queries], self.indices[queries] = lists
 

@@ -10,7 +10,6 @@ from metricknn.data.rows import Mapped, Rows
 from metricknn.data.sparse import read_sparse, stays_sparse
 from metricknn.data.statistics import principal_axes
 from metricknn.data.validation import check_count
-from metricknn.search.direct.sparse_rows import SparseProduct
 from metricknn.search.row_maps import LinearMap
 from metricknn.transforms.transform import TrainingRows, Transform, check_array
 
@@ -34,6 +33,8 @@ class Linear(Transform):
 
     def view(self, rows: Rows) -> Rows:
         if self.mean is None and stays_sparse(rows):
+            from metricknn.search.direct.sparse_rows import SparseProduct
+
             return SparseProduct(rows, self._transposed)
         return Mapped(rows, self._row_map, len(self.matrix))
 

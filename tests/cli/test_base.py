@@ -13,7 +13,7 @@ from metricknn.cli import main, progress
 
 
 def info_after(action, monkeypatch, *flags):
-    monkeypatch.setattr("metricknn.search.describe_devices", lambda: action() or {})
+    monkeypatch.setattr("metricknn.search.devices.describe_devices", lambda: action() or {})
     return CliRunner().invoke(main, [*flags, "info"])
 
 

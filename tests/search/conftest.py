@@ -4,7 +4,7 @@ from threading import Thread
 import numpy as np
 import pytest
 
-from metricknn.search.compiling import interpreting
+from metricknn.search.compiling import account
 from metricknn.search.cuda import probe
 from metricknn.search.precision import formats
 
@@ -12,7 +12,7 @@ from metricknn.search.precision import formats
 @pytest.fixture(autouse=True)
 def kernels_for_every_job(monkeypatch):
     """These tests are of the kernels, which jobs as small as theirs would otherwise do without."""
-    monkeypatch.setattr(interpreting, "LONGEST_JOB", -1)
+    monkeypatch.setattr(account, "lost", np.inf)
     monkeypatch.setattr(formats, "ADMISSION_FEATURES", 0)
 
 

@@ -10,7 +10,7 @@ from metricknn.search.cpu import processor
 from metricknn.search.cpu.device import cpu
 from metricknn.search.cpu.integers import BYTE_PRODUCTS
 from metricknn.search.cpu.packing import pack
-from metricknn.search.cpu.shard import CpuShard
+from metricknn.search.cpu.planner import Planner
 from metricknn.search.cpu.totals import Totals, empty_tile
 from metricknn.search.precision import bounds, plan as plans, rounding
 from metricknn.search.precision.formats import Format
@@ -52,7 +52,7 @@ def escapes(format, name, p, kind, features, tighten=lambda errors, conversion: 
     rows = np.abs(rows) if name in ("kl", "itakura-saito", "jensen-shannon") else rows
     rows = np.fmod(rows[:, :2], [1.5, 6]) if name == "haversine" else rows
     references, queries = rows[:40], rows[36:]
-    shard = CpuShard(
+    shard = Planner(
         ReferenceSet(references, Metric.of(name, p=p).fit(references), Engine(), Log()),
         slice(0, 40),
         cpu(Engine()),

@@ -14,10 +14,10 @@ import metricknn as mk
 from metricknn.data.labels import Labels
 from metricknn.search import Engine
 from metricknn.search.cpu import integers, processor, ranking
-from metricknn.search.cpu.linear import LinearMap
 from metricknn.search.distances.definitions import DISTANCES
 from metricknn.search.precision import bounds
 from metricknn.search.precision.formats import Format, formats_to_try
+from metricknn.search.row_maps import LinearMap
 
 
 def slow(*values):
@@ -229,7 +229,7 @@ def test_an_interruption_cancels_the_work_that_is_left(rng):
 def test_a_second_process_compiles_nothing():
     job = (
         "import numpy as np, metricknn as mk; from numba.core import event\n"
-        "from metricknn.search.compiling import interpreting; interpreting.LONGEST_JOB = -1\n"
+        "from metricknn.search.compiling import account; account.lost = np.inf\n"
         "with event.install_recorder('numba:compile') as compiled:\n"
         "    mk.nearest(np.random.rand(50, 9), metric='cosine', backend='cpu')\n"
         "print(len(compiled.buffer))"

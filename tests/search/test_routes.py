@@ -10,7 +10,7 @@ import pytest
 
 import metricknn as mk
 from metricknn.data.rows import frozen
-from metricknn.search.cpu import candidates, cells, shard, surplus, sweep_shard, tree_search
+from metricknn.search.cpu import candidates, cells, planner, surplus, sweep_shard, tree_search
 from metricknn.search.cpu.candidates import Scorer
 from metricknn.search.cpu.unit_rows import UnitRows
 from metricknn.search.distances.definitions import DISTANCES
@@ -28,12 +28,12 @@ def eager(monkeypatch):
     """Within ``with eager():`` the planner takes every route that applies, however small the job."""
 
     @contextmanager
-    def planner(thresholds=shard.Thresholds(0, 0, 0, 0, ((16, 0),))):  # noqa: B008
+    def planning(thresholds=planner.Thresholds(0, 0, 0, 0, ((16, 0),))):  # noqa: B008
         with monkeypatch.context() as patch:
-            patch.setattr(shard, "THRESHOLDS", thresholds)
+            patch.setattr(planner, "THRESHOLDS", thresholds)
             yield
 
-    return planner
+    return planning
 
 
 @pytest.fixture
@@ -42,7 +42,7 @@ def both_ways(eager):
 
     def compare(references, queries, k, metric="euclidean", memory=None, **groups):
         plain = mk.Index(references, metric, backend="cpu")
-        with eager(shard.Thresholds(queries=np.inf, tree_queries=())):
+        with eager(planner.Thresholds(queries=np.inf, tree_queries=())):
             expected = plain.nearest(queries, k=k, **groups)
         assert not any(route in plain.path for route in ROUTES)
         index = mk.Index(references, metric, backend="cpu", memory=memory)

@@ -1,43 +1,20 @@
-"""Sums, products and powers that keep their operands' precision, on both devices and on SIMD lanes."""
+"""Sums, products and powers that keep their operands' precision, on both devices and on SIMD lanes.
+
+`lowering` says what the plain functions here compile to.
+"""
 
 import math
 from functools import cache
 from typing import Any
 
-from llvmlite import ir
-from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic, overload
-
-from metricknn.search.compiling.jit import Function, compile_as, kernel_helper
+from metricknn.search.compiling.jit import Function, kernel_helper
 
 _LONGEST_CHAIN = 1024
-_BINARY = types.float64(types.float64, types.float64)
-
-
-def is_cuda(builder: Any) -> bool:
-    return "nvptx" in builder.module.triple
 
 
 def times(a: Any, b: Any) -> Any:
     """``a * b``. In float64 it is never fused with an addition, so every device rounds it alike."""
     return a * b
-
-
-@intrinsic
-def _unfused(typing: Any, a: Any, b: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, operands: Any) -> Any:
-        if not is_cuda(builder):
-            return builder.fmul(*operands)
-        kind = ir.FunctionType(ir.DoubleType(), [ir.DoubleType()] * 2)
-        return builder.call(cgutils.get_or_insert_function(builder.module, kind, "llvm.nvvm.mul.rn.d"), operands)
-
-    return _BINARY, emit
-
-
-@overload(times, strict=False)
-def _times(a: Any, b: Any) -> Any:
-    return (lambda a, b: _unfused(a, b)) if a == b == types.float64 else (lambda a, b: a * b)
 
 
 def add_in_any_order(total: float, value: float) -> float:
@@ -50,28 +27,6 @@ def max_in_any_order(top: float, value: float) -> float:
     return max(top, value)
 
 
-def _cpu_flags(builder: Any, *flags: str) -> list[str]:
-    return [] if is_cuda(builder) else list(flags)
-
-
-@intrinsic
-def _reorderable_sum(typing: Any, a: Any, b: Any) -> Any:
-    return _BINARY, lambda context, builder, signature, pair: builder.fadd(*pair, flags=_cpu_flags(builder, "reassoc"))
-
-
-@intrinsic
-def _reorderable_max(typing: Any, a: Any, b: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, pair: Any) -> Any:
-        flags = _cpu_flags(builder, "nnan", "nsz")
-        return builder.select(builder.fcmp_ordered(">", *pair, flags=flags), *pair, flags=flags)
-
-    return _BINARY, emit
-
-
-compile_as(add_in_any_order, _reorderable_sum)
-compile_as(max_in_any_order, _reorderable_max)
-
-
 @kernel_helper
 def nearest_whole(x: float) -> float:
     """Round an x within 2 ** 51 of zero. Unlike `round`, the result stays a float, which SIMD lanes can do."""
@@ -81,12 +36,6 @@ def nearest_whole(x: float) -> float:
 def real_power(x: Any, p: float) -> Any:
     """``x ** p`` in the precision of ``x``."""
     return x ** type(x)(p)
-
-
-@overload(real_power, strict=False)
-def _real_power(x: Any, p: Any) -> Any:
-    precision = x
-    return (lambda x, p: math.pow(x, precision(p))) if isinstance(x, types.Float) else None
 
 
 @cache

@@ -2,28 +2,19 @@
 
 import contextlib
 import hashlib
+import os
 import pickle
 import sys
 import uuid
+from functools import cache
 from pathlib import Path
 from typing import Any
-
-import numba
-from numba.core.serialize import dumps
-from numba.misc.appdirs import AppDirs
 
 
 def cache_folder() -> Path:
     """``metricknn`` in ``NUMBA_CACHE_DIR``, or else in the user's cache folder."""
-    chosen = numba.config.CACHE_DIR
-    return Path(chosen, "metricknn") if chosen else Path(AppDirs("metricknn", appauthor=False).user_cache_dir)
-
-
-def has_entries(name: str) -> bool:
-    """Whether the kernel of that name has been compiled before, for any types."""
-    with contextlib.suppress(OSError):
-        return any(_kernel_folder(name).iterdir())
-    return False
+    chosen = os.environ.get("NUMBA_CACHE_DIR") or os.environ.get("XDG_CACHE_HOME")
+    return Path(chosen or os.path.expanduser("~/.cache"), "metricknn")
 
 
 def read_note(key: str) -> str | None:
@@ -59,7 +50,14 @@ def _write_entry(path: Path, content: bytes) -> None:
 
 
 def _kernel_folder(name: str) -> Path:
-    return cache_folder() / _digest(f"{numba.__version__} {sys.implementation.cache_tag} {name}")
+    return cache_folder() / _digest(f"{_numba_version()} {sys.implementation.cache_tag} {name}")
+
+
+@cache
+def _numba_version() -> str:
+    from importlib.metadata import version
+
+    return version("numba")
 
 
 def _digest(text: str) -> str:
@@ -81,6 +79,8 @@ class _KernelFiles:
         return None if content is None else pickle.loads(content)
 
     def save(self, key: Any, kernel: Any) -> None:
+        from numba.core.serialize import dumps
+
         _write_entry(self._path(key), dumps(kernel))
 
     def flush(self) -> None:

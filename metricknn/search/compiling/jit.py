@@ -1,19 +1,19 @@
-"""Compiling one Python function for both devices, under a disk cache that is never stale."""
+"""Compiling one Python function for both devices, under a disk cache that is never stale.
+
+Numba takes longer to import than most jobs take to run, so helpers wait for it until the first kernel is defined.
+"""
 
 import hashlib
 import re
 import sys
+import threading
 import uuid
 from collections.abc import Callable
 from functools import cache
+from importlib import import_module
 from pathlib import Path
 from types import FunctionType
 from typing import Any
-
-import numba
-from numba.core.caching import FunctionCache
-from numba.core.errors import NumbaError
-from numba.extending import overload, register_jitable
 
 from metricknn.search.compiling.cache import keep_on_disk
 
@@ -21,15 +21,33 @@ Function = Callable[..., Any]
 
 _ROOT = Path(__file__).parents[3]
 _IMPORT = re.compile(r"^from (metricknn\.search\S*) import (\([^)]*\)|.*)", re.MULTILINE)
+_LOWERING = "metricknn.search.compiling.lowering"
+
+_waiting: list[Function] = []
+_lock = threading.Lock()
 
 
 def kernel_helper(function: Any) -> Any:
     """Let CPU and CUDA kernels call ``function``. It stays a plain function, which the CUDA simulator runs."""
-    return register_jitable(named(function))
+    _waiting.append(function)
+    if _LOWERING in sys.modules:
+        _register_helpers()
+    return function
+
+
+def _register_helpers() -> None:
+    """Name the helpers that wait, each after those that it closes over, and make them known to Numba."""
+    from numba.extending import register_jitable
+
+    with _lock:
+        while _waiting:
+            register_jitable(_name(_waiting.pop(0)))
 
 
 def compile_as(function: Function, compiled: Function) -> None:
     """Let kernels that call ``function`` run ``compiled`` in its place. Python and the simulator still run its body."""
+    from numba.extending import overload
+
     overload(function, strict=False)(lambda *arguments: lambda *arguments: compiled(*arguments))
 
 
@@ -41,6 +59,10 @@ def copied(function: Any) -> Any:
 
 def adopted(function: Function, role: str, arity: int) -> Function:
     """A user's function of floats, made callable from kernels. Nothing that calls it is cached on disk."""
+    import numba
+    from numba.core.errors import NumbaError
+    from numba.extending import register_jitable
+
     if not isinstance(getattr(function, "py_func", function), FunctionType):
         raise TypeError(f"{role} must be a plain Python function that Numba can compile, but is {function!r}")
     copy = copied(function)
@@ -56,6 +78,9 @@ def adopted(function: Function, role: str, arity: int) -> Function:
 
 def cpu_kernel(function: Any) -> Any:
     """Compile ``function`` for the CPU on first use. It releases the GIL, inlines its helpers and cannot allocate."""
+    import numba
+    from numba.core.caching import FunctionCache
+
     kernel = numba.njit(named(function), nogil=True, error_model="numpy", forceinline=True, _nrt=False)
     if function.cacheable:
         keep_on_disk(kernel, FunctionCache)
@@ -63,6 +88,13 @@ def cpu_kernel(function: Any) -> Any:
 
 
 def named(function: Any) -> Any:
+    """Make ``function`` ready to be compiled as a kernel, with all the helpers that it may call."""
+    import_module(_LOWERING)
+    _register_helpers()
+    return _name(function)
+
+
+def _name(function: Any) -> Any:
     """Give ``function`` a name that stands for its code and for all that it closes over.
 
     Numba keys its cache by a kernel's name and by a pickle of its closure. Publishing each function under that name
@@ -84,7 +116,7 @@ def named(function: Any) -> Any:
 @cache
 def source_digest(module: str) -> str:
     """A digest of a module and of all that it imports from the search, whose helpers are compiled into its kernels."""
-    reached = [module]
+    reached = [module, _LOWERING]
     for name in reached:
         reached += [imported for imported in _imports(name) if imported not in reached]
     return hashlib.sha256("".join([module, *map(_source, reached)]).encode()).hexdigest()

@@ -7,13 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy import float64
 
-from metricknn.search.compiling.interpreting import interpreted, skips_compiling
 from metricknn.search.compiling.jit import Function, cpu_kernel, kernel_helper
 from metricknn.search.cpu import powers  # noqa: F401 (it adds an overload)
 from metricknn.search.cpu.lanes import convert, halves, load, prefetch, splat
 from metricknn.search.distances.definitions import Distance, scorer
 from metricknn.search.distances.preparing import Preparation
-from metricknn.search.distances.steps import PARTIAL_SUMS, Fold, plain_fold
+from metricknn.search.distances.steps import PARTIAL_SUMS
 
 
 @cache
@@ -91,17 +90,10 @@ def rescore_kernel(distance: Distance, by_number: Callable[[Function], Function]
     return rescore
 
 
-def preparer(preparation: Preparation, values: float) -> Function:
-    """``prepare_rows(rows, out, shift, mean)`` for a job of so many values. A small job runs in Python."""
-    kernel = _prepare_kernel(preparation, simd_fold)
-    if skips_compiling(kernel, 3000 * values):
-        return interpreted(_prepare_kernel(preparation, plain_fold).py_func)
-    return kernel
-
-
 @cache
-def _prepare_kernel(preparation: Preparation, fold: Fold) -> Any:
-    prepare = preparation(fold)
+def prepare_kernel(preparation: Preparation) -> Function:
+    """``kernel(rows, out, shift, mean)`` prepares each row."""
+    prepare = preparation(simd_fold)
 
     @cpu_kernel
     def prepare_rows(rows: np.ndarray, out: np.ndarray, shift: float, mean: np.ndarray) -> None:

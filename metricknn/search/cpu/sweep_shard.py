@@ -1,22 +1,21 @@
 """References in the CPU's memory: loading them, packing them, and sweeping them with a slab of queries."""
 
-import math
 from collections.abc import Iterator
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 
-from metricknn.data.rows import Rows, frozen, read, read_ahead
+from metricknn.data.rows import Rows
 from metricknn.search.cpu import pool, processor, ranking, schedule, tiles
 from metricknn.search.cpu.candidates import Scorer, SweepJob, SweepSide
 from metricknn.search.cpu.curves import score_doubtful
-from metricknn.search.cpu.linear import LinearMap
+from metricknn.search.cpu.loading import load
 from metricknn.search.cpu.packing import pack
-from metricknn.search.cpu.scoring import preparer
 from metricknn.search.cpu.sweep import Sweep
 from metricknn.search.cpu.unit_rows import NARROWEST, UnitRows
 from metricknn.search.cpu.workers import Workers
 from metricknn.search.distances.definitions import Norm
+from metricknn.search.distances.metric import Metric
 from metricknn.search.distances.preparing import unit_rows
 from metricknn.search.precision.bounds import TOLERANCE
 from metricknn.search.precision.formats import Format
@@ -91,56 +90,16 @@ class SweepShard(LadderShard):
         return isinstance(self.distance, Norm) and self.features >= 64 and self.count >= 8 * FIRST_SLAB and fits
 
     def load(self, rows: Rows, span: slice, name: str) -> Rows:
-        source = self.metric.on_host(rows)
-        is_divided_late = self._divides_late(source, span)
-        is_copied_as_given = self._is_used_as_given or is_divided_late
-        if is_copied_as_given and _is_ready(source) and not self.metric.domains:
-            loaded = frozen(source[span])
-        else:
-            loaded = frozen(self._copy(rows, span, name, is_copied_as_given))
-        return UnitRows.of(loaded, self.engine.threads) if is_divided_late else loaded
+        threads = self.engine.threads
+        if self._divides_late(rows, span):
+            return UnitRows.of(load(Metric("euclidean").fit(rows), rows, span, name, threads), threads)
+        return load(self.metric, rows, span, name, threads)
 
     def _divides_late(self, rows: Rows, span: slice) -> bool:
         """Whether to keep `UnitRows`. A float64 copy is quicker only while it fits the cache."""
         is_large = (span.stop - span.start) * rows.shape[1] > _CACHED_VALUES and rows.shape[1] >= NARROWEST
         can_fuse = processor.AVX2 or processor.NEON
-        return self.distance.prepare is unit_rows(2.0) and is_large and can_fuse and exact_dtype(rows) == np.float32
-
-    @property
-    def _is_used_as_given(self) -> bool:
-        return self.distance.prepare is None and self.metric.factor is None
-
-    def _copy(self, rows: Rows, span: slice, name: str, as_given: bool) -> np.ndarray:
-        """Checked rows, prepared for the deciding score unless they are wanted as given."""
-        metric = self.metric
-        source = metric.on_host(rows)
-        dtype = exact_dtype(source)
-        count = span.stop - span.start
-        width = metric.width(rows.shape[1])
-        copy = np.empty((count, width), dtype if as_given else np.float64)
-        # Python's logarithms raise errors where compiled ones give infinity, so only a norm's rows may do without.
-        values = copy.size if isinstance(self.distance, Norm) else math.inf
-        prepare_rows = None if as_given else self.distance.prepare and preparer(self.distance.prepare, values)
-
-        def copy_part(part: slice) -> None:
-            block = frozen(np.asarray(read(source, shifted(part, span.start)), dtype))
-            metric.check_range(block, name, span.start + part.start)
-            if prepare_rows is not None:
-                prepare_rows(block, copy[part], metric.shift, metric.mean)
-            elif metric.factor is not None:
-                copy[part] = self._whiten(block)
-            else:
-                copy[part] = block
-
-        # A user's Python functions need not be safe in threads.
-        workers = Workers(1 if metric.metric.custom else self.engine.threads)
-        workers.split(copy_part, count, width / read_ahead(rows), 96)
-        return copy
-
-    @cached_property
-    def _whiten(self) -> LinearMap:
-        assert self.metric.factor is not None
-        return LinearMap(self.metric.factor, self.metric.mean)
+        return is_large and can_fuse and self.distance.prepare is unit_rows(2.0) and exact_dtype(rows) == np.float32
 
     def _sample(self, stride: int) -> np.ndarray:
         return self.rows[::stride]
@@ -184,8 +143,3 @@ class SweepShard(LadderShard):
         if attempt.request.widths is not None:
             attempt.request.widths[:] = widths
         return found
-
-
-def _is_ready(rows: Rows) -> bool:
-    """Whether kernels can read these rows where they lie."""
-    return isinstance(rows, np.ndarray) and rows.dtype == exact_dtype(rows) and rows.flags.c_contiguous

@@ -1,65 +1,109 @@
-"""A small search without any kernel: NumPy scores every pair, with the deciding score's own steps and order."""
+"""The float64 arithmetic of the commonest kernels, by NumPy. Sums are in the same order, so the bits are the same.
+
+NumPy adds in order along any axis but the one whose values are adjacent, and never fuses a product with a sum.
+"""
 
 import math
 
 import numpy as np
 
 from metricknn.data.rows import spans
-from metricknn.search.distances.definitions import RIGHT_ANGLE, Distance, Norm
-from metricknn.search.distances.steps import add, gap_step, plain_fold, product_step
-from metricknn.search.slabs import Neighbors, Request
-
-LABEL = "every pair, without a compiled kernel"
-_MOST_VALUES = 1 << 18  # among the references; with more, one query takes longer than the kernels' overhead
-_PAIRS_AT_ONCE = 1 << 13
-
-
-def nanoseconds(distance: Distance, queries: int, references: int, features: int) -> float:
-    """About how long `search` takes; infinite for a job that it does not take. NumPy's `pow` is not the kernels'."""
-    if type(distance) is not Norm or distance.p not in (1, 2, math.inf) or references * features > _MOST_VALUES:
-        return math.inf
-    return 2.0 * queries * references * (features + 32)
+from metricknn.search.compiling.arithmetic import power, raised
+from metricknn.search.compiling.jit import Function
+from metricknn.search.distances.definitions import RIGHT_ANGLE, Norm, Product, scorer
+from metricknn.search.distances.preparing import Preparation, centred_unit_rows, square_roots, unit_rows
+from metricknn.search.distances.steps import PARTIAL_SUMS, PRODUCT_RUN, plain_fold
+from metricknn.search.reducers.vote_rule import ClassRule
 
 
-def is_in_range(rows: np.ndarray) -> bool:
-    """Whether no gap between two such rows can overflow or vanish when it is squared."""
-    sizes = np.abs(rows[rows != 0], dtype=np.float64)
-    return bool(((sizes > 1e-100) & (sizes < 1e100)).all())
+def ordered_sums(terms: np.ndarray) -> np.ndarray:
+    """Each row's sum, in the order of `PARTIAL_SUMS`."""
+    groups = terms.shape[1] // PARTIAL_SUMS
+    whole = groups * PARTIAL_SUMS
+    by_group = terms[:, :whole].reshape(len(terms), groups, PARTIAL_SUMS).swapaxes(0, 1)
+    sums = by_group.copy().sum(axis=0).T
+    while half := len(sums) // 2:
+        sums = sums[:half] + sums[half:]
+    return sum(terms.T[whole:], sums[0])
 
 
-def search(distance: Distance, queries: np.ndarray, references: np.ndarray, request: Request) -> Neighbors:
-    """Each query's neighbours. Both sides are prepared rows for which `is_in_range` holds."""
-    assert isinstance(distance, Norm)
-    columns = np.ascontiguousarray(references.T, np.float64)
-    blank_references = ~references.any(axis=1)
-    shape = (len(queries), request.k)
-    found = Neighbors(np.empty(shape), np.empty(shape, np.int32))
-    for span in spans(0, len(queries), _PAIRS_AT_ONCE // len(references) + 1):
-        table = _distances(distance, queries[span].T[:, :, None], columns)
-        if distance.angular:
-            blank_queries = ~queries[span].any(axis=1, keepdims=True)
-            table[blank_queries | blank_references] = 1
-        table[request.query_groups[span, None] == request.reference_groups] = math.inf
-        order = table.argsort(axis=1, kind="stable")[:, : request.k]
-        found.indices[span] = order
-        found.distances[span] = np.take_along_axis(table, order, axis=1)
+@np.errstate(all="ignore")
+def scores(distance: Norm | Product, queries: np.ndarray, references: np.ndarray) -> np.ndarray:
+    """The deciding score of each prepared float64 query and the reference in its place. A norm's p is 1, 2 or ∞."""
+    if isinstance(distance, Product):
+        products = ordered_sums(queries * references)
+        return np.where(np.isfinite(products), 0.0 - products, math.nan)
+    gaps = queries - references
+    if distance.p != 2:
+        np.abs(gaps, out=gaps)
+        return ordered_sums(gaps) if distance.p == 1 else gaps.max(axis=1)
+    totals = ordered_sums(np.square(gaps, out=gaps))
+    found = np.sqrt(distance.weight * totals) if distance.outer == 0.5 else distance.weight * totals
+    is_unusual = (totals <= 1e-280) | (totals >= 1e280)
+    if distance.angular:
+        if len(pairs := np.flatnonzero(abs(found - 1) < RIGHT_ANGLE)):
+            found[pairs] = 1 - ordered_sums(queries[pairs] * references[pairs])
+        pairs = np.flatnonzero(is_unusual | (abs(found - 0.5) < RIGHT_ANGLE))
+        found[pairs[~(queries[pairs].any(axis=1) & references[pairs].any(axis=1))]] = 1
+        np.minimum(found, 2, out=found)
+    if is_unusual.any():
+        for pair in np.flatnonzero(is_unusual & (queries != references).any(axis=1)):
+            found[pair] = scorer(distance, plain_fold)(queries[pair], references[pair])
     return found
 
 
-def _distances(distance: Norm, queries: np.ndarray, references: np.ndarray) -> np.ndarray:
-    """The deciding score of every pair. Both sides have their features along the first axis."""
-    if distance.p == math.inf:
-        return plain_fold(_largest_gaps_step, np.maximum)(queries, references)
-    table = distance.weight * plain_fold(gap_step(distance.p), add)(queries, references)
-    if distance.outer == 0.5:
-        return np.sqrt(table)
-    if not distance.angular:
-        return table
-    is_at_right_angles = np.abs(table - 1) < RIGHT_ANGLE
-    if is_at_right_angles.any():
-        table = np.where(is_at_right_angles, 1 - plain_fold(product_step, add)(queries, references), table)
-    return np.minimum(table, 2.0)
+def _divide(rows: np.ndarray, divisors: np.ndarray) -> None:
+    rows /= np.where(divisors > 0, divisors, 1.0)[:, None]
 
 
-def _largest_gaps_step(total: np.ndarray, a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    return np.maximum(total, np.abs(a - b))
+def _to_unit_norm(rows: np.ndarray, p: float) -> None:
+    _divide(rows, np.abs(rows).max(axis=1))
+    if p < math.inf:
+        totals = ordered_sums(power(p)(np.abs(rows)))
+        _divide(rows, np.array([raised(total, 1 / p) for total in totals.tolist()]))
+
+
+def _to_centred_unit_rows(rows: np.ndarray) -> None:
+    rows *= 0.5
+    rows -= rows[:, :1].copy()
+    _to_unit_norm(rows, math.inf)
+    rows -= (ordered_sums(rows) / rows.shape[1])[:, None]
+    _to_unit_norm(rows, 2.0)
+
+
+PREPARATIONS: dict[Preparation, Function] = {
+    **{unit_rows(p): lambda rows, p=p: _to_unit_norm(rows, p) for p in (1.0, 2.0, 3.0, 4.0, math.inf)},
+    centred_unit_rows: _to_centred_unit_rows,
+    square_roots: lambda rows: np.sqrt(rows, out=rows),
+}
+"""What prepares a block of float64 rows in place."""
+
+
+@np.errstate(all="ignore")
+def product(rows: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+    """``rows @ matrix`` in the order of `PRODUCT_RUN`."""
+    out = np.zeros((len(rows), matrix.shape[1]))
+    terms = np.empty_like(out)
+    for run in spans(0, len(matrix), PRODUCT_RUN):
+        sums = np.zeros_like(out)
+        for values, weights in zip(rows[:, run].T, matrix[run], strict=True):
+            sums += np.einsum("i,j->ij", values, weights, out=terms)
+        out += sums
+    return out
+
+
+def elect(weights: np.ndarray, codes: np.ndarray, rule: ClassRule, totals: np.ndarray | None) -> np.ndarray:
+    """`voting.elect`, a rank at a time for all queries."""
+    count, classes = len(codes), len(rule.priority)
+    sums = np.zeros(count * classes) if totals is None else totals.reshape(-1)
+    standings = np.empty(codes.shape)
+    for rank, places in enumerate(codes.T + classes * np.arange(count)):
+        sums[places] = standings[:, rank] = sums[places] + weights[:, rank]
+    standings /= rule.divisors[codes]
+    most = np.maximum.accumulate(standings, axis=1)
+    # A neighbour takes the lead if it sets a new best standing, or equals the best with a lower priority.
+    records = (np.diff(most, axis=1, prepend=-1.0) > 0).cumsum(axis=1)
+    claims = np.where(standings == most, records * classes - rule.priority[codes], 0)
+    takes_lead = np.diff(np.maximum.accumulate(claims, axis=1), axis=1, prepend=0) > 0
+    leaders = np.maximum.accumulate(takes_lead * np.arange(codes.shape[1]), axis=1)
+    return np.take_along_axis(codes, leaders, axis=1)

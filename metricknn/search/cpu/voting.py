@@ -1,70 +1,73 @@
 """Votes on the CPU. Arrays of distances, weights and class codes are shaped (queries, k), nearest first."""
 
-import math
-
 import numpy as np
 
-from metricknn.search.compiling.interpreting import quicker_form
-from metricknn.search.compiling.jit import Function, cpu_kernel, kernel_helper
+from metricknn.search.compiling.account import compiled, kernels_pay, quicker_form
+from metricknn.search.compiling.jit import kernel_helper
+from metricknn.search.cpu import uncompiled
 from metricknn.search.reducers.vote_rule import (
     NO_WINNER,
+    UNIFORM,
     UNRANKED,
     ClassRule,
     WeightRule,
-    flip_counter,
     neighbor_weight,
     standing,
     takes_lead,
 )
 
-# What one neighbour takes in Python, in nanoseconds.
+# What one neighbour takes without a kernel, in nanoseconds.
 _WEIGHT_NANOSECONDS = 600
-_VOTE_NANOSECONDS = 2400
-_FLIP_NANOSECONDS = 200
+_VERDICT_NANOSECONDS = 2400
+_VOTE_NANOSECONDS = 40
 
 
 def weights_of(distances: np.ndarray, rule: WeightRule) -> np.ndarray:
     """Weights from distances, scaled so that each query's nearest neighbour has weight 1."""
-    weights = np.empty(distances.shape)
-    _helper_form(_weigh, _WEIGHT_NANOSECONDS * weights.size)(np.require(distances, float, ["C", "W"]), rule, weights)
+    weights = np.ones(distances.shape)
+    if rule.formula != UNIFORM:
+        quicker_form(_weigh, _WEIGHT_NANOSECONDS * weights.size)(
+            np.require(distances, float, ["C", "W"]), rule, weights
+        )
     return weights
 
 
 def elect(weights: np.ndarray, codes: np.ndarray, rule: ClassRule, totals: np.ndarray | None = None) -> np.ndarray:
     """Each query's winner at every K. Its weights are added by class to ``totals``, shaped (queries, classes)."""
-    return _run_vote(weights, codes, rule, np.empty(0, np.int32), totals)[0]
+    if not kernels_pay(_VOTE_NANOSECONDS * codes.size):
+        return uncompiled.elect(weights, codes, rule, totals)
+    winners = np.empty(codes.shape, np.int32)
+    kept = np.empty((0, 0)) if totals is None else totals
+    none = np.empty(0, np.int32)
+    compiled(_vote)(weights, codes, rule, none, np.zeros(len(rule.priority)), winners, none, kept)
+    return winners
 
 
 def verdicts(
     weights: np.ndarray, codes: np.ndarray, rule: ClassRule, truth: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each query's winner among all its neighbours, and the place of its true class in that vote."""
-    winners, places = _run_vote(weights, codes, rule, truth, None)
+    winners = np.empty(codes.shape, np.int32)
+    places = np.empty(len(truth), np.int32)
+    vote = quicker_form(_vote, _VERDICT_NANOSECONDS * codes.size)
+    vote(weights, codes, rule, truth, np.zeros(len(rule.priority)), winners, places, np.empty((0, 0)))
     return winners[:, -1].copy(), places
 
 
 def count_flips(winners: np.ndarray, truth: np.ndarray, flips: np.ndarray) -> None:
     """Add each change of winner along K to ``flips``; see `flip_counter`."""
-    _helper_form(_count_flips, _FLIP_NANOSECONDS * winners.size)(winners, truth, flips)
+    last = np.empty_like(winners)
+    last[:, 0] = NO_WINNER
+    last[:, 1:] = winners[:, :-1]
+    queries, ranks = np.divmod(np.flatnonzero(last != winners), winners.shape[1])
+    for codes, change in ((winners[queries, ranks], 1), (last[queries, ranks], -1)):
+        is_right = codes == truth[queries]
+        np.add.at(flips[0], (codes[is_right] if len(flips) > 1 else 0, ranks[is_right]), change)
+        if len(flips) > 1:
+            is_class = codes != NO_WINNER
+            np.add.at(flips[1], (codes[is_class], ranks[is_class]), change)
 
 
-def _helper_form(kernel: Function, nanoseconds: float) -> Function:
-    """A job that was worth compiling the vote for is worth its lesser kernels too, however it is cut into slabs."""
-    return quicker_form(kernel, math.inf if _vote.overloads else nanoseconds)
-
-
-def _run_vote(
-    weights: np.ndarray, codes: np.ndarray, rule: ClassRule, truth: np.ndarray, totals: np.ndarray | None
-) -> tuple[np.ndarray, np.ndarray]:
-    winners = np.empty(codes.shape, np.int32)
-    places = np.empty(len(truth), np.int32)
-    kept = np.empty((0, 0)) if totals is None else totals
-    vote = quicker_form(_vote, _VOTE_NANOSECONDS * codes.size)
-    vote(weights, codes, rule, truth, np.zeros(len(rule.priority)), winners, places, kept)
-    return winners, places
-
-
-@cpu_kernel
 def _weigh(distances: np.ndarray, rule: WeightRule, weights: np.ndarray) -> None:
     for i in range(len(distances)):
         nearest = distances[i, 0]
@@ -72,7 +75,6 @@ def _weigh(distances: np.ndarray, rule: WeightRule, weights: np.ndarray) -> None
             weights[i, rank] = neighbor_weight(distances[i, rank], nearest, rule)
 
 
-@cpu_kernel
 def _vote(
     weights: np.ndarray,
     codes: np.ndarray,
@@ -132,20 +134,3 @@ def _true_place(codes: np.ndarray, rule: ClassRule, totals: np.ndarray, winner: 
     if not is_known:
         return UNRANKED
     return ahead if own > 0 else len(totals) - 1
-
-
-@kernel_helper
-def _add(array: np.ndarray, index: tuple[int, ...], amount: int) -> None:
-    array[index] += amount
-
-
-_count_flip = flip_counter(_add)
-
-
-@cpu_kernel
-def _count_flips(winners: np.ndarray, truth: np.ndarray, flips: np.ndarray) -> None:
-    for i in range(len(winners)):
-        last = NO_WINNER
-        for rank in range(winners.shape[1]):
-            _count_flip(last, winners[i, rank], rank, truth[i], flips)
-            last = winners[i, rank]

@@ -11,8 +11,6 @@ from contextvars import ContextVar
 from functools import cache
 from typing import Any
 
-from threadpoolctl import ThreadpoolController
-
 from metricknn.data.limits import cores
 from metricknn.data.rows import spans
 
@@ -76,4 +74,8 @@ def one_blas_thread() -> Iterator[None]:
         yield
 
 
-_thread_pools = cache(ThreadpoolController)  # finding the libraries takes milliseconds
+@cache  # finding the libraries takes milliseconds
+def _thread_pools() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()

@@ -5,9 +5,7 @@ from functools import cache
 from importlib.util import find_spec
 from typing import NamedTuple
 
-from numba import config
-
-SIMULATED = bool(config.ENABLE_CUDASIM)  # type: ignore[attr-defined, unused-ignore]
+SIMULATED = os.environ.get("NUMBA_ENABLE_CUDASIM", "0") not in ("", "0")
 
 _OLDEST_FOR_CUDA_13 = (7, 5)
 

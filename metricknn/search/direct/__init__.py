@@ -1,9 +1,15 @@
 """Searches on the CPU that round no rows: of sparse rows, of binary codes, and of a table of given distances."""
 
+from metricknn.data.rows import Rows
 from metricknn.data.sparse import announce_dense, stays_sparse
-from metricknn.search.direct.sparse import SPARSE_METRICS, SparseShard
 from metricknn.search.direct.table import TableShard
 from metricknn.search.shards.shard import ReferenceSet, Shard
+
+SPARSE_METRICS = (
+    *("euclidean", "sqeuclidean", "manhattan", "chebyshev", "minkowski", "cosine", "inner-product"),
+    *("hellinger", "jensen-shannon", "jaccard", "canberra", "bray-curtis"),
+)
+"""The metrics to which a feature that is zero in both rows makes no difference."""
 
 
 def kind_for(references: ReferenceSet) -> type[Shard] | None:
@@ -21,6 +27,17 @@ def kind_for(references: ReferenceSet) -> type[Shard] | None:
             raise ValueError("precomputed distances are searched on this CPU; leave out `backend` and `scheduler`")
         return TableShard
     if stays_sparse(rows) and name in SPARSE_METRICS and not is_on_gpu:
+        from metricknn.search.direct.sparse import SparseShard
+
         return SparseShard
     announce_dense(rows, '`backend="cuda"`' if is_on_gpu else name, "search on the CPU under a metric such as cosine")
     return None
+
+
+def bit_kind(references: Rows, metric: str) -> type[Shard] | None:
+    """The kind of shard that counts bits, if that gives this metric on these references."""
+    if metric not in ("hamming", "jaccard", "packed-hamming"):
+        return None
+    from metricknn.search.direct.bits import BitShard, are_bits
+
+    return BitShard if are_bits(references, metric) else None

@@ -19,12 +19,10 @@ _QUERIES_IN_A_CHUNK = 32
 
 
 def are_bits(references: Rows, metric: str) -> bool:
-    """Whether population counts give this metric on these references."""
+    """Whether population counts give this metric, one of the three that they can, on these references."""
     if references.shape[1] > _MOST_FEATURES:
         return False
-    if metric == "hamming":
-        return references.dtype == bool or _two_values(references, slice(0, references.shape[0])) is not None
-    return metric in ("jaccard", "packed-hamming")
+    return metric != "hamming" or _two_values(references, slice(0, references.shape[0])) is not None
 
 
 def _two_values(rows: Rows, span: slice) -> np.ndarray | None:

@@ -19,12 +19,6 @@ from metricknn.search.distances.steps import gap_step
 from metricknn.search.precision.bounds import NOISE, Conversion
 from metricknn.search.slabs import Neighbors, Request
 
-SPARSE_METRICS = (
-    *("euclidean", "sqeuclidean", "manhattan", "chebyshev", "minkowski", "cosine", "inner-product"),
-    *("hellinger", "jensen-shannon", "jaccard", "canberra", "bray-curtis"),
-)
-"""The metrics to which a feature that is zero in both rows makes no difference."""
-
 _APART = {"cosine": 1.0, "inner-product": 0.0, "jaccard": 1.0, "bray-curtis": 1.0}
 _LARGEST_SUM = 2.0**100  # the bounds take totals within float32's range
 _LARGEST_P = 32

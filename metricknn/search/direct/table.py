@@ -36,8 +36,7 @@ class TableShard(DirectShard):
         for span in spans(0, len(numbers), block_rows(max(int(values_per_row(table)), request.k))):
             distances, columns = self._listed(table, numbers[span], request.k)
             distances[request.reference_groups[columns] == request.query_groups[span, None]] = math.inf
-            order = first_in_order(distances, request.k)
-            found.put(span, Neighbors(np.take_along_axis(distances, order, 1), np.take_along_axis(columns, order, 1)))
+            found.put(span, first_in_order(Neighbors(distances, columns), request.k))
 
     def _listed(self, table: Rows, numbers: np.ndarray, k: int) -> Neighbors:
         """Those rows' distances in the order of their columns. A sparse row is filled up to at least k places."""
@@ -53,8 +52,9 @@ class TableShard(DirectShard):
         return listed
 
 
-def first_in_order(distances: np.ndarray, k: int) -> np.ndarray:
-    """The first k places of a stable sort of each row, without sorting all of it."""
+def first_in_order(listed: Neighbors, k: int) -> Neighbors:
+    """The first k of a stable sort of each list by distance, without sorting all of it."""
+    distances = listed.distances
     kth = np.partition(distances, k - 1, axis=1)[:, k - 1 : k]
     is_nearer = distances < kth
     is_tied = distances == kth
@@ -62,4 +62,5 @@ def first_in_order(distances: np.ndarray, k: int) -> np.ndarray:
     is_kept = is_nearer | (is_tied & (is_tied.cumsum(axis=1) <= places_for_ties))
     places = is_kept.nonzero()[1].reshape(-1, k)
     order = np.take_along_axis(distances, places, axis=1).argsort(axis=1, kind="stable")
-    return np.take_along_axis(places, order, axis=1)
+    places = np.take_along_axis(places, order, axis=1)
+    return Neighbors(*(np.take_along_axis(part, places, axis=1) for part in listed))

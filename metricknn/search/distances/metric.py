@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from numbers import Real
 from typing import Any
 
@@ -14,6 +15,7 @@ from metricknn.search.compiling.jit import Function
 from metricknn.search.distances.definitions import DISTANCES, Distance, Divergence, minkowski, stepwise
 from metricknn.search.distances.domains import BYTES, NOT_NEGATIVE, NOT_ZERO, RADIANS, Domain
 from metricknn.search.distances.mahalanobis import covariance_factor, matrix_factor
+from metricknn.search.row_maps import LinearMap
 
 METRICS = tuple(DISTANCES)
 ALIASES = {
@@ -189,6 +191,12 @@ class FittedMetric:
         if metric.custom:
             return stepwise(*metric.functions) if metric.name == "custom" else Divergence()
         return DISTANCES[metric.name] if metric.p is None else minkowski(metric.p)
+
+    @cached_property
+    def whitening(self) -> LinearMap:
+        """The map by Mahalanobis's ``factor``."""
+        assert self.factor is not None
+        return LinearMap(self.factor, self.mean)
 
     @property
     def domains(self) -> list[Domain]:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from metricknn.search.compiling.arithmetic import power, times
-from metricknn.search.compiling.jit import Function, kernel_helper, named
+from metricknn.search.compiling.jit import Function, kernel_helper
 
 PARTIAL_SUMS = 16
 """The deciding score's order of summation: feature f joins sum ``f % 16``; the sums are merged by halves, the upper
@@ -53,9 +53,9 @@ def gap_step(p: float) -> Function:
 
 @cache
 def plain_fold(step: Function, merge: Function) -> Function:
-    """A `Fold` in Python. A row's entries may be arrays, which gives many totals at once."""
+    """A `Fold` in Python."""
 
-    @named
+    @kernel_helper
     def total_of(a: np.ndarray, b: np.ndarray) -> Any:
         a = np.asarray(a, np.float64)
         b = np.asarray(b, np.float64)

@@ -1,9 +1,10 @@
 """The child process of the self-test. It runs the checks that its argument names, and reports each on a line."""
 
 import json
+import math
 import sys
 
-from metricknn.search.compiling import interpreting
+from metricknn.search.compiling import account
 from metricknn.search.cpu.device import cpu
 from metricknn.search.cpu.sweep_shard import SweepShard
 from metricknn.search.cuda.faults import CardFull
@@ -30,7 +31,7 @@ def main() -> None:
 
 def _device_and_shard(card_number: int | None) -> tuple[Device, type[LadderShard]]:
     if card_number is None:
-        interpreting.LONGEST_JOB = -1  # the kernels are to be tested, so no job may do without them
+        account.lost = math.inf  # the kernels are to be tested, so no job may do without them
         return cpu(Engine()), SweepShard
     from metricknn.search.cuda.card import Gpu, card_numbered
     from metricknn.search.cuda.shard import CudaShard

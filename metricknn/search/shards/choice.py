@@ -10,12 +10,10 @@ from typing import Any
 from metricknn.data.arrays import on_gpu
 from metricknn.data.limits import cores
 from metricknn.data.rows import Rows, View
-from metricknn.search.cpu.device import cpu
-from metricknn.search.cpu.shard import CpuShard
+from metricknn.search.cpu.shard import CpuShard, host
 from metricknn.search.cuda import probe
 from metricknn.search.cuda.faults import CardFault
-from metricknn.search.direct import kind_for
-from metricknn.search.direct.bits import BitShard, are_bits
+from metricknn.search.direct import bit_kind, kind_for
 from metricknn.search.shards.local import LocalSearch
 from metricknn.search.shards.shard import ReferenceSet
 from metricknn.search.slabs import Advance, Request, Slab
@@ -41,13 +39,13 @@ class DeviceChoice:
         if self._is_required and (obstacle := probe.obstacle()):
             raise ValueError(f"the cuda backend cannot run: {obstacle.reason}; use `backend='cpu'`")
         kind = kind_for(references)
-        if not (kind or self._is_required or on_gpu(rows)) and are_bits(rows, metric.metric.name):
-            kind = BitShard
+        if not (kind or self._is_required or on_gpu(rows)):
+            kind = bit_kind(rows, metric.metric.name)
         self._may_use_card = self._is_required or (engine.backend == "auto" and not (kind or probe.SIMULATED))
         # A caller who uses CUDA has chosen a card in this thread, and may search from another.
         if self._may_use_card and ("numba.cuda" in sys.modules or _lies_on_gpu(rows)) and not probe.obstacle():
             self._card = _current_card()
-        self._on_host = None if self._is_required else LocalSearch(references, cpu(engine), kind or CpuShard)
+        self._on_host = None if self._is_required else LocalSearch(references, host(engine), kind or CpuShard)
 
     @property
     def label(self) -> str:

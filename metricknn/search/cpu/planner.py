@@ -1,0 +1,186 @@
+"""The CPU's planner: it picks the route that does the least work, from the job's size and a sample of the references.
+
+Every route gives the same answer. What a route must build is built once the queries so far would have paid for it.
+"""
+
+import copy
+import math
+from collections.abc import Iterator
+from functools import cached_property, partial
+from typing import NamedTuple
+
+import numpy as np
+
+from metricknn.data.rows import Rows, Selected
+from metricknn.search.cpu import integers, sketch_choice, surplus, tree, tree_search
+from metricknn.search.cpu.cells import Cells
+from metricknn.search.cpu.sketch_choice import Job
+from metricknn.search.cpu.sketched_sweep import SketchedSweep
+from metricknn.search.cpu.survey import Survey, random_rows, survey
+from metricknn.search.cpu.sweep_shard import SweepShard
+from metricknn.search.distances.definitions import Bracketed, Norm
+from metricknn.search.shards.ladder import FIRST_SLAB, TooManyInDoubt
+from metricknn.search.shards.shard import Route
+from metricknn.search.slabs import Advance, Neighbors, Request, Slab
+
+_CALL_COST = 8  # each search costs about as much as this many more queries
+_LEAST_REFERENCES = 256
+
+
+class Thresholds(NamedTuple):
+    """How much must have been searched before a route pays for what it builds."""
+
+    queries: float = 64
+    """Fewer would not pay for reading the references once more."""
+    survey_pairs: int = 1 << 23
+    cells_pairs: int = 1 << 26
+    tree_references: int = 2048
+    tree_queries: tuple[tuple[int, int], ...] = ((4, 500), (8, 1500), (16, 8000))
+    """For up to so many features, the queries that pay for a tree. With more features, it is given up more often."""
+
+
+THRESHOLDS = Thresholds()
+
+
+class Planner(SweepShard):
+    """The shard that has kernels. Its routes are a k-d tree, cells, a sweep of sketches and a plain sweep."""
+
+    _queries_so_far = 0
+    _largest_tree_k = math.inf
+    _sketched: tuple[Job, SketchedSweep | None] | None = None
+    """The last job for which sketches were tried, and their sweep if they pay."""
+    _thinned: "tuple[int, np.ndarray, Planner] | None" = None
+    """The last search's k and groups, and the shard without the copies that were surplus to it."""
+
+    def search(self, queries: Rows | None, span: slice, request: Request, advance: Advance) -> Iterator[Slab]:
+        count = span.stop - span.start
+        self._queries_so_far += count + _CALL_COST
+        is_symmetric = queries is None and self._symmetry_pays(self._for_curve(request).k)
+        with self.log.timing("prepare"):
+            route, first_slab = self._without_surplus(request)._route(count, request.k, is_symmetric)
+        if is_symmetric and route == self.sweep:
+            yield Slab(0, self._with_curve(partial(self._sweep_symmetrically, advance), self.rows, request))
+        else:
+            yield from self._search_by(route, first_slab, queries, span, request, advance)
+
+    def _route(self, queries: int, k: int, is_symmetric: bool) -> tuple[Route, int]:
+        """Choose the cheapest route for this search. Returns it, and the size of its first slab of queries."""
+        if self._tree_pays(k):
+            return self._search_tree, FIRST_SLAB
+        if self._has_done(THRESHOLDS.cells_pairs) and self._cells is not None:
+            self.log.routes[f"{len(self._cells.cells)} cells"] = None
+            return self._cells.search, self._slab_rows(k)  # each slab pays for a sweep of every cell
+        if self._sketches_pay(queries, k, is_symmetric):
+            return self._sweep_sketches, FIRST_SLAB
+        return self.sweep, FIRST_SLAB
+
+    def _has_done(self, pairs: int) -> bool:
+        """Whether the searches so far, with this one, come to so many pairs."""
+        has_both_sides = self._queries_so_far >= THRESHOLDS.queries and self.count >= _LEAST_REFERENCES
+        return has_both_sides and self._queries_so_far * self.count >= pairs
+
+    @cached_property
+    def _survey(self) -> Survey:
+        return survey(self.rows)
+
+    def _part(self, places: np.ndarray) -> "Planner":
+        """A shard of some of these references. They keep their numbers, and are not copied."""
+        part = copy.copy(self)
+        for built in ("_survey", "_first_copies", "_thinned", "_tree", "_cells", "_sketched"):
+            vars(part).pop(built, None)
+        if isinstance(self.rows, Selected):
+            part._hold(Selected(self.rows.source, self.rows.indices[places]))
+        else:
+            part._hold(Selected(self.rows, places.astype(np.int32)))
+        return part
+
+    def _without_surplus(self, request: Request) -> "Planner":
+        # A user's step may tell 0.0 from -0.0.
+        if self.metric.metric.custom or not self._has_done(THRESHOLDS.survey_pairs) or not self._survey.has_copies:
+            return self
+        groups = request.reference_groups
+        thinned = self._thinned
+        if thinned is None or thinned[0] != request.k or not np.array_equal(thinned[1], groups):
+            needed = surplus.needed_rows(self._first_copies, groups, request.k)
+            if len(needed) == self.count:
+                return self
+            thinned = self._thinned = request.k, groups, self._part(needed)
+        self.log.routes["surplus copies left out"] = None
+        part = thinned[2]
+        part._queries_so_far = self._queries_so_far
+        return part
+
+    @cached_property
+    def _first_copies(self) -> np.ndarray:
+        return surplus.first_copies(self.rows)
+
+    @cached_property
+    def _cells(self) -> Cells | None:
+        distance = self.distance
+        is_metric = isinstance(distance, Norm) and not isinstance(distance, Bracketed) and distance.p >= 1
+        if not is_metric or not len(self._survey.centres):
+            return None
+        assert isinstance(distance, Norm)
+        centres = self._survey.centres
+        return Cells(self.rows, centres, distance, self.engine.threads, lambda places: self._part(places).sweep)
+
+    def _tree_pays(self, k: int) -> bool:
+        needed = next((queries for most, queries in THRESHOLDS.tree_queries if self.features <= most), math.inf)
+        is_large = self._queries_so_far >= needed and self.count >= max(THRESHOLDS.tree_references, 32 * k)
+        return isinstance(self.distance, Norm) and is_large and k <= self._largest_tree_k
+
+    @cached_property
+    def _tree(self) -> tree.Tree:
+        return tree.build(self.rows, self.engine.threads)
+
+    def _search_tree(self, rows: Rows, request: Request) -> Neighbors:
+        """The route through the k-d tree. It gives way to a sweep from the moment that it proves slower."""
+        assert isinstance(self.distance, Norm)
+        if request.k > self._largest_tree_k:
+            return self.sweep(rows, request)
+        sweep_nanoseconds = self.count * (0.3 + 0.03 * self.features) + 300 * request.k + 3000
+        try:
+            with self.log.timing("search"):
+                found = tree_search.search(
+                    self._tree, self.distance, rows, request, sweep_nanoseconds, self.engine.threads
+                )
+        except TooManyInDoubt:
+            self._largest_tree_k = request.k - 1
+            return self.sweep(rows, request)
+        self.log.routes[tree_search.LABEL] = None
+        return found
+
+    def _sketches_pay(self, queries: int, k: int, is_symmetric: bool) -> bool:
+        distance = self.distance
+        if queries < THRESHOLDS.queries or not isinstance(distance, Norm) or distance.p != 2:
+            return False
+        format = self.formats(k)[0]
+        if format is not integers.BYTE_PRODUCTS:
+            return False
+        job = Job(queries, self.count, self.features, k, format)
+        tried = self._sketched
+        if tried is None or tried[0].k != k or (tried[1] is None and queries > 2 * tried[0].queries):
+            self._sketched = None  # frees the old ones first
+            threads = self.workers.threads
+            sweep = None
+            if sketcher := sketch_choice.choose(self.rows, job, threads, 0.6 if is_symmetric else 1.0):
+                shuffled = self._part(random_rows(self.rows, self.count)).rows
+                sweep = SketchedSweep(shuffled, distance, format, sketcher, threads)
+            tried = self._sketched = job, sweep
+        return tried[1] is not None
+
+    def _sweep_sketches(self, rows: Rows, request: Request) -> Neighbors:
+        """The route that compares sketches. It gives way to a plain sweep from the moment that it proves slower."""
+        job, sweep = self._sketched or (None, None)
+        if job is None or sweep is None or job.k != request.k:
+            return self.sweep(rows, request)
+        try:
+            with self.log.timing("search"):
+                found, surviving = sweep.search(rows, *self._request_in(job.format, request))
+        except TooManyInDoubt:
+            self._sketched = job, None
+            return self.sweep(rows, request)
+        if job.sketched_pair(sweep.width, surviving) > 1.1 * job.plain_pair:
+            self._sketched = job, None
+        self.log.routes[f"{job.format.label} of sketches of {sweep.width} values"] = None
+        return found
