@@ -117,6 +117,15 @@ def proxy_nca(rows, frozen, labels, proxies, loss_temperature):
     return mean([-log(row[label] / sum(row)) for row, label in zip(weights, labels, strict=True)])
 
 
+def arcface(rows, frozen, labels, proxies, margin, scale):
+    terms = []
+    for row, label in zip(cosines(rows, proxies), labels, strict=True):
+        angle = np.arccos(row[label])
+        row[label] = np.cos(angle + margin) if angle + margin <= np.pi else row[label] - margin * np.sin(margin)
+        terms.append(log(sum(np.exp(scale * row))) - scale * row[label])
+    return mean(terms)
+
+
 def mlkr(rows, values, loss_temperature):
     weights = np.exp(-squares(rows) / loss_temperature) * (1 - np.eye(len(rows)))
     return np.mean([(row @ values / sum(row) - own) ** 2 for row, own in zip(weights, values, strict=True)])

@@ -64,10 +64,25 @@ def model_arguments(command: Callable[..., Any]) -> Callable[..., Any]:
     return click.argument("model_path", metavar="MODEL")(click.argument("path", metavar="DATA")(command))
 
 
+def read_mapping(path: str, memory: str | None) -> "tuple[mk.Model | mk.Projection, Data]":
+    """Load a model or a projection, and say so. It comes with the model's references, or one row of zeros."""
+    import numpy as np
+
+    from metricknn.data.data import Data
+
+    saved = mk.load(path, memory=memory)
+    if isinstance(saved, mk.Model):
+        tell(f"Read {path}: {saved}")
+        return saved, saved.data
+    tell(f"Read {path}: a projection from {saved.schema.width:,} features to {saved.dim:,}")
+    return saved, Data(np.zeros((1, saved.schema.width)), saved.schema)
+
+
 def read_model(path: str, memory: str | None) -> "mk.Model":
     """Load it, and say so."""
-    model = mk.load(path, memory=memory)
-    tell(f"Read {path}: {model}")
+    model, _ = read_mapping(path, memory)
+    if isinstance(model, mk.Projection):
+        raise ValueError(f"{path} is a projection, which has no references; give a model, or run metricknn transform")
     return model
 
 

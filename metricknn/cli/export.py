@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from metricknn.cli import options
-from metricknn.cli.applying import read_model
+from metricknn.cli.applying import read_mapping, read_model
 from metricknn.cli.options import flag
 from metricknn.cli.paths import OUTPUT, CheckedCommand
 from metricknn.cli.terminal import say, tell
@@ -19,7 +19,8 @@ from metricknn.cli.terminal import say, tell
 def command(model_path: str, output: str, dtype: str, memory: str | None) -> None:
     """Write a model's transform as ONNX, or the model as a Faiss index.
 
-    The ONNX graph maps raw rows as `transform` does. The index holds the references, and takes raw rows.
+    The ONNX graph maps raw rows as `transform` does, also for a saved projection. The index holds the references, and
+    takes raw rows.
     """
     from metricknn.model.faiss_index import write_index
 
@@ -28,11 +29,12 @@ def command(model_path: str, output: str, dtype: str, memory: str | None) -> Non
         raise ValueError(f"cannot write {output}: give -o a name that ends in .onnx or .faiss")
     if suffix == ".faiss" and dtype != "float32":
         raise ValueError("Faiss works in float32 alone; leave out --dtype")
-    model = read_model(model_path, memory)
     if suffix == ".faiss":
+        model = read_model(model_path, memory)
         write_index(output, model.to_faiss())
         tell(f"Wrote {output}: {model.references.shape[0]:,} references, numbered from 0 in the model's order")
     else:
-        model.export(output, dtype=dtype)
-        tell(f"Wrote {output}: it maps 'rows' of {model.data.schema.width:,} features to 'embeddings', in {dtype}")
-        say(f"The index must use this distance: {model.index_distance}")
+        saved, like = read_mapping(model_path, memory)
+        saved.export(output, dtype=dtype)
+        tell(f"Wrote {output}: it maps 'rows' of {like.schema.width:,} features to 'embeddings', in {dtype}")
+        say(f"The index must use this distance: {saved.index_distance}")

@@ -46,6 +46,7 @@ def _parse_widths(context: click.Context, parameter: click.Parameter, value: Any
 @flag("--holdout", type=float, help="The share of training rows that judge, not teach.  [default: 0.1 to 0.2]")
 @flag("--early-stopping/--no-early-stopping", default=None, help="Keep the step that held-out rows like best.")
 @flag("--margin", metavar="X|adaptive", callback=_number_or("adaptive"), help="The margin of a loss that has one.")
+@flag("--scale", type=float, help="arcface: what the cosines are multiplied by.")
 @flag("--band", is_flag=True, default=None, help="semihard: only negatives farther than the positive.")
 @flag("--target-neighbors", type=int, help="lmnn: its k.")
 @flag("--mu", type=float, help="lmnn: the weight of the push term.")
@@ -81,7 +82,7 @@ def command(
     \b
     METHOD is one of
       cosine-nca, nca, mcml, lmnn, semihard, semihard-lite, contrastive, binomial   trained on batches
-      supcon, multi-similarity, proxy-nca                                           likewise
+      supcon, multi-similarity, proxy-nca, arcface                                  likewise
       mlkr                                                                          likewise, for numbers
       itml, mmc, mmc-diagonal, lda, lfda, rca, whiten                               solved
       FILE.py:FUNCTION                                                              your own JAX loss

@@ -102,7 +102,7 @@ class Data:
         groups = given.groups if groups is None else groups
         prefix = "query_" if name == "queries" else ""
         count = len(given)
-        if labels is not None:
+        if labels is not None and (self.labels or labels is not given.labels):
             labels = self.task.aligned(labels, f"{prefix}labels", count)
         if groups is not None:
             known = self.groups or Labels(np.arange(0), np.arange(0))

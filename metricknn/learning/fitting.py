@@ -1,6 +1,6 @@
 """`learn`: from rows and what is known about them to a projection, by any learner."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from numbers import Number
 from typing import Any, Unpack
@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_limits
 from metricknn.data.memory import require_room_for_jax
 from metricknn.data.rows import Selected
 from metricknn.data.validation import check_choice, check_count, check_number
-from metricknn.learning.methods import LearnOptions, check_supervision, describe, is_built_in
+from metricknn.learning.methods import LearnOptions, check_parameters, check_supervision, describe, is_built_in
 from metricknn.learning.run import Run
 from metricknn.learning.schedule import Schedule
 from metricknn.learning.shape import plan_shape
@@ -34,6 +34,7 @@ def learn(
     pairs: Any = None,
     similar: Any = None,
     triplets: Any = None,
+    parameters: Mapping[str, Any] | None = None,
     task: str | None = None,
     categorical: bool = False,
     missing: str | None = None,
@@ -65,6 +66,7 @@ def learn(
         pairs: In place of labels, row numbers shaped (m, 2). Beside labels, how many pairs ITML or MMC draws.
         similar: Whether each pair is alike, shaped (m,). By default all are.
         triplets: In place of labels, row numbers shaped (m, 3): an anchor, a nearer row and a farther one.
+        parameters: First values, by keyword, of numbers or arrays that the loss takes and that are trained with it.
         task: ``"regression"`` or ``"multilabel"`` gives your own loss the labels as numbers.
         categorical, missing: How a table's text columns and gaps are taken, as in `evaluate`.
         norm: The normalisation that comes first. ``"auto"`` takes unit rows only if they validate better.
@@ -105,6 +107,7 @@ def learn(
         settings["pairs"] = pairs
         pairs = None
     name, learner, settings = describe(method, settings)
+    first_values = check_parameters(method, settings, dict(parameters or {}))
     layers = _check_hidden(hidden)
     paper = check_choice("recipe", recipe, ("default", "paper")) == "paper" and learner.trained
     schedule = Schedule(paper, epochs, batch_size, learning_rate, optimizer, early_stopping, bool(layers))
@@ -160,7 +163,7 @@ def learn(
         if paper and not learner.softmax:
             start = unscaled(start)
         cosine = learner.cosine if cosine is None else cosine
-        run = Run(features, start, survey, solve, shape, cosine, schedule, engine, rng, progress)
+        run = Run(features, start, survey, solve, shape, cosine, first_values, schedule, engine, rng, progress)
         projection = front.then(run.projection(supervision, share, seed))
     read = supervision.rows_named
     lesson = Lesson.of(projection.learned.start, data.signatures[read], np.isin(read, np.asarray(projection.held_out)))

@@ -24,6 +24,7 @@ from metricknn.learning.pairwise import (
 )
 
 __all__ = [
+    "arcface",
     "binomial",
     "contrastive",
     "cosine_nca",
@@ -180,9 +181,20 @@ def proxy_nca(embeddings: Array, labels: Array, *, proxies: Array, loss_temperat
     p_i is its own class's share of the softmax of ``cos(row, proxy) / loss_temperature``. ``proxies`` is shaped
     (classes, dim) and is learned too, so a row meets every class, however few of them fit in a batch.
     """
+    return arcface(embeddings, labels, proxies=proxies, margin=0.0, scale=1 / loss_temperature)
+
+
+def arcface(embeddings: Array, labels: Array, *, proxies: Array, margin: float = 0.1, scale: float = 16.0) -> Array:
+    """ArcFace (Deng et al.): `proxy_nca` at temperature ``1 / scale``, with ``margin`` radians added to the own angle.
+
+    Where that would pass pi, the cosine is lowered by ``margin sin(margin)`` instead, so that it keeps falling.
+    """
     cosines = jnp.matmul(unit_rows(embeddings), unit_rows(proxies).T, precision="highest")
-    log_shares = jax.nn.log_softmax(cosines / loss_temperature)
-    return -jnp.take_along_axis(log_shares, labels[:, None], axis=1).mean()
+    sines = jnp.sqrt(jnp.maximum(1 - cosines**2, 1e-12))
+    widened = cosines * jnp.cos(margin) - sines * jnp.sin(margin)
+    widened = jnp.where(cosines >= -jnp.cos(margin), widened, cosines - margin * jnp.sin(margin))
+    own = labels[:, None] == jnp.arange(len(proxies))
+    return -masked_mean(jax.nn.log_softmax(scale * jnp.where(own, widened, cosines)), own)
 
 
 def mlkr(embeddings: Array, values: Array, *, loss_temperature: float = 0.07) -> Array:

@@ -7,6 +7,8 @@ from functools import partial
 from math import inf
 from typing import Any
 
+import numpy as np
+
 from metricknn.data.validation import check_choice, check_count, check_number
 from metricknn.learning.itml import itml
 from metricknn.learning.mmc import mmc
@@ -27,6 +29,7 @@ class LearnOptions(EngineOptions, total=False):
     loss_temperature: float
     margin: float | str
     positive_margin: float
+    scale: float
     band: bool
     target_neighbors: int
     mu: float
@@ -86,6 +89,7 @@ METHODS = {
     "supcon": Method(("loss_temperature",), cosine=True, unlabelled=_SOFTER),
     "multi-similarity": Method(("alpha", "beta", "margin"), cosine=True),
     "proxy-nca": Method(("loss_temperature",), cosine=True, takes=_CLASSES),
+    "arcface": Method(("margin", "scale"), cosine=True, takes=_CLASSES),
     "mlkr": Method(("loss_temperature",), takes=_NUMBERS, smoother={"loss_temperature": 1.0}),
     "itml": Method(("pairs", "gamma"), itml, widest=256),
     "mmc": Method(("pairs",), mmc, widest=256),
@@ -117,6 +121,19 @@ def describe(method: str | Callable[..., Any], settings: dict[str, Any]) -> tupl
     if settings.get("band") and settings.get("margin") == 0:
         raise ValueError("at margin 0 the band holds no triplets; raise `margin` or leave out `band`")
     return method, row, {key: _check_setting(row, key, value) for key, value in settings.items()}
+
+
+def check_parameters(method: Any, settings: dict[str, Any], parameters: dict[str, Any]) -> dict[str, np.ndarray]:
+    """The first values of a loss's trained parameters, in float32."""
+    name, learner, _ = describe(method, parameters)
+    if parameters and not learner.trained:
+        raise ValueError(f"{name} is solved, and trains no `parameters`; leave them out, or choose a loss")
+    for key, value in parameters.items():
+        if key in settings:
+            raise ValueError(f"{key} is given both as a setting and among the `parameters`; keep one")
+        if np.asarray(value).dtype.kind not in "iuf" or not np.isfinite(value).all():
+            raise ValueError(f"`parameters` must hold finite numbers or arrays, but {key} is {value!r}")
+    return {key: np.asarray(value, np.float32) for key, value in parameters.items()}
 
 
 def check_supervision(name: str, learner: Method, kind: str) -> None:

@@ -1,6 +1,6 @@
 """A learner as a step of a pipeline."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Unpack
 
@@ -19,6 +19,7 @@ from metricknn.transforms.names import chain_name, parse_chain
 class LearnerSettings(LearnOptions, total=False):
     """The keywords of `learn` that do not depend on the rows."""
 
+    parameters: Any
     norm: str
     dim: int | None
     hidden: int | Sequence[int] | None
@@ -52,8 +53,8 @@ class Learner(Transform):
         name = name_of(method) if callable(method) else check_choice("method", method, METHODS)
         object.__setattr__(self, "method", name)
         object.__setattr__(self, "loss", method)
-        if isinstance(settings.get("hidden"), list):  # a pipeline must be hashable
-            settings["hidden"] = tuple(settings["hidden"])  # type: ignore[arg-type]
+        for key in settings.keys() & {"hidden", "parameters"}:
+            settings[key] = _as_tuples(settings[key])  # type: ignore[literal-required]
         object.__setattr__(self, "settings", tuple(sorted(settings.items())))
 
     @property
@@ -95,3 +96,12 @@ class Learner(Transform):
     def _normalisation(self) -> tuple[Transform, ...]:
         norm = dict(self.settings).get("norm", "auto")
         return parse_chain("none" if norm == "auto" else norm)
+
+
+def _as_tuples(value: Any) -> Any:
+    """The value with tuples for its dictionaries, lists and arrays, since a pipeline must be hashable."""
+    if isinstance(value, Mapping):
+        value = tuple(value.items())
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    return tuple(map(_as_tuples, value)) if isinstance(value, list | tuple) else value

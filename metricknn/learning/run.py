@@ -50,6 +50,7 @@ class Run:
         solve: The learner.
         shape: The widths of what is learned.
         cosine: Whether the embeddings are made unit rows.
+        parameters: The first values of the loss's own trained parameters.
         rng: The source of every random choice but the split.
     """
 
@@ -59,6 +60,7 @@ class Run:
     solve: Callable[[TrainingSet], Solution]
     shape: Shape
     cosine: bool
+    parameters: dict[str, np.ndarray]
     schedule: Schedule
     engine: Engine
     rng: np.random.Generator
@@ -79,10 +81,14 @@ class Run:
                 verdict = "Learning helped in validation"
             verdict += f": {found.subject} went from {found.before:.1%} to {found.after:.1%}."
             if found.undone or self._loses_to_plain(attempt, trial):
-                projection = replace(self._unlearned(), history=projection.history, notes=projection.notes)
+                projection = self._unlearned()
                 verdict += " So it was undone, and the metric is the plain one."
         projection = self._with_threshold(projection, trial.validation if trial else self.survey)
-        return replace(projection, notes=(*projection.notes, verdict), held_out=attempt.held)
+        solution = attempt.solution
+        notes = (*solution.notes, *projection.notes, verdict)
+        return replace(
+            projection, history=solution.history, notes=notes, held_out=attempt.held, parameters=solution.parameters
+        )
 
     def _attempt(self, supervision: Supervision, share: float, seed: int) -> Attempt:
         kept, held = supervision.hold_out(share, seed)
@@ -98,6 +104,7 @@ class Run:
             dim=self.shape.dim,
             hidden=self.shape.hidden,
             cosine=self.cosine,
+            parameters=self.parameters,
             schedule=self.schedule,
             engine=self.engine,
             rng=self.rng,
@@ -133,8 +140,7 @@ class Run:
         if solution.layers:
             layers = (folded(start, solution.layers[0]).matrix, *solution.layers[1:])
             step = Network(np.asarray(linear.mean), linear.matrix, layers, solution.biases)
-        projection = self._ending_in(step, *([UnitRows()] if self.cosine else []))
-        return replace(projection, history=solution.history, notes=solution.notes)
+        return self._ending_in(step, *([UnitRows()] if self.cosine else []))
 
     def _unlearned(self) -> Projection:
         """The normalisation alone, and principal axes if the caller asked for fewer features."""
@@ -170,4 +176,4 @@ class Run:
             f"Rows within {threshold:.4g} count as alike. On {source}, that accepts {tar[best]:.1%} of the alike pairs "
             f"and {100 * far[best]:.2g}% of the others. The AUC against {against} is {area:.3f}."
         )
-        return replace(projection, threshold=threshold, auc=area, notes=(*projection.notes, note))
+        return replace(projection, threshold=threshold, auc=area, notes=(note,))

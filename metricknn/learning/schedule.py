@@ -12,6 +12,7 @@ _NETWORK_STEPS = 1500
 _NETWORK_STEPS_BETWEEN_CHECKS = 50
 _NETWORK_RATE = 1e-3
 _WARM_UP_STEPS = 50
+_PARAMETER_RATE = 0.003
 
 
 @dataclass(frozen=True)
@@ -74,6 +75,11 @@ class Schedule:
             fewest = _NETWORK_STEPS_BETWEEN_CHECKS if self.network else _FEWEST_STEPS_BETWEEN_CHECKS
             steps *= ceil(fewest / steps)
         return min(steps, _MOST_STEPS_BETWEEN_CHECKS)
+
+    def rates_of(self, parameters: dict[str, Any]) -> dict[str, float]:
+        """The rates of a loss's own parameters, under RMSProp. They follow each one's size, whatever the matrix's."""
+        own = parameters if self.optimizer is None else {}
+        return {name: _PARAMETER_RATE * (float(abs(value).mean()) or 1) for name, value in own.items()}
 
     def rate(self, width: int, done: int) -> float:
         """What the optimiser's update is multiplied by, after ``done`` steps.

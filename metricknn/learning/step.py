@@ -22,7 +22,7 @@ _RMSPROP = optax.rmsprop(1.0, decay=0.99, eps=1e-8, eps_in_sqrt=False)
 class Stepper:
     """A loss, bound to its settings and an optimiser, as functions of what is trained.
 
-    That is the `Weights`, or for a loss that declares ``proxies``, the pair of the weights and the proxies.
+    That is the pair of the `Weights` and a dictionary of the loss's own parameters.
     All that the loop knows of a loss, built in or not, is read from its signature here.
     """
 
@@ -43,24 +43,26 @@ class Stepper:
         self.start = jax.jit(self._optimizer.init)
         self.step = jax.jit(self._step)
 
-    def _step(self, trained: Any, state: Any, inputs: Array, labels: Any, rate: Array) -> tuple[Any, Any, Array]:
-        """The next weights, the optimiser's next state, and the loss beside a sum that is finite if the weights are."""
+    def _step(self, trained: Any, state: Any, inputs: Array, labels: Any, rates: Any) -> tuple[Any, Any, Array]:
+        """What is trained after one step, the optimiser's state, and the loss beside a sum that is finite if all is.
+
+        ``rates`` is the pair of a number for the weights, and a dictionary of one for each parameter.
+        """
         objective = partial(self._objective, inputs=inputs, labels=labels)
         value, gradient = jax.value_and_grad(objective)(trained)
         extras = {"value": value, "grad": gradient, "value_fn": objective}
         updates, state = self._optimizer.update(gradient, state, trained, **extras)
-        trained = jax.tree.map(lambda array, update: array + rate * update, trained, updates)
+        trained = optax.apply_updates(trained, jax.tree.map(optax.tree_utils.tree_scale, rates, updates))
         return trained, state, jnp.stack([value, sum(array.sum() for array in jax.tree.leaves(trained))])
 
     def _objective(self, trained: Any, inputs: Array, labels: Any) -> Array:
+        weights, parameters = trained
         extras = {"inputs": inputs} if self._wants_inputs else {}
-        if self.wants_proxies:
-            trained, extras["proxies"] = trained
-        embeddings = embed(trained, inputs)
+        embeddings = embed(weights, inputs)
         if self._cosine:
             embeddings = losses.unit_rows(embeddings)
         try:
-            value = self.loss(embeddings, labels, **extras)
+            value = self.loss(embeddings, labels, **extras, **parameters)
         except Exception as error:
             raise TypeError(self._explain(error, embeddings.shape, labels)) from error
         if not isinstance(value, Array) or value.shape != () or not jnp.issubdtype(value.dtype, jnp.floating):

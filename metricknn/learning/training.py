@@ -101,13 +101,13 @@ def _minimize(variant: _Variant) -> Solution:
     interval = schedule.check_interval(rows)
     stops_early = schedule.stops_early and data.validation is not None
     start = first_weights(data)
-    first = kept = as_solution(start)
+    first = kept = replace(as_solution(start), parameters=data.parameters)
     data.progress("compiling", 0, 1)
     device = _device(data.engine.backend)
     values = []
     checks = [_Check(0.0, np.nan, data.scores(kept))]
     kept_at = 0
-    for done, (weights, value) in enumerate(_steps(variant, start, total, device), 1):
+    for done, (weights, parameters, value) in enumerate(_steps(variant, start, total, device), 1):
         values.append(_finite(value, variant.stepper.name, done, per_epoch))
         if done == 1:
             data.progress("compiling", 1, 1)
@@ -115,7 +115,9 @@ def _minimize(variant: _Variant) -> Solution:
         data.progress(f"training: epoch {(done - 1) // per_epoch + 1}, loss {recent:.4g}", done, total)
         if done % interval and done < total:
             continue
-        solution = as_solution(weights)
+        solution = replace(
+            as_solution(weights), parameters={name: np.array(parameters[name]) for name in data.parameters}
+        )
         checks.append(_Check(done / per_epoch, recent, data.scores(solution)))
         best = max((check.scores for check in checks), key=np.mean)
         if not (stops_early and data.prefers(best, checks[-1].scores)):
@@ -143,15 +145,19 @@ def _history(checks: list[_Check], first_loss: float) -> dict[str, np.ndarray]:
     return history if np.isnan(scores).all() else history | {"validation": scores}
 
 
-def _steps(variant: _Variant, start: Weights, total: int, device: jax.Device) -> Iterator[tuple[Weights, Array]]:
-    """The weights after each step, and that step's loss.
+def _steps(
+    variant: _Variant, start: Weights, total: int, device: jax.Device
+) -> Iterator[tuple[Weights, dict[str, Array], Array]]:
+    """The weights and the loss's parameters after each step, and that step's loss.
 
     The steps of a network, and those on LMNN's few anchors, are noisy. There it gives the weights' running mean.
     """
     data = variant.data
     stepper = variant.stepper
     targets = variant.target_neighbors
-    trained = jax.device_put((start, _first_proxies(data, start)) if stepper.wants_proxies else start, device)
+    needs_proxies = stepper.wants_proxies and "proxies" not in data.parameters
+    proxies = {"proxies": _first_proxies(data, start)} if needs_proxies else {}
+    trained = jax.device_put((start, proxies | data.parameters), device)
     # Left on no device, the first state would differ in kind from the second, and the step would compile twice.
     state = jax.device_put(stepper.start(trained), device)
     mean = jax.device_put(start, device)
@@ -159,13 +165,14 @@ def _steps(variant: _Variant, start: Weights, total: int, device: jax.Device) ->
     batch = next(batches)
     for done in range(total):
         rate = np.float32(data.schedule.rate(data.rows.shape[1], done))
-        trained, state, value = stepper.step(trained, state, *batch, rate)
+        rates = rate, dict.fromkeys(trained[1], rate) | data.schedule.rates_of(data.parameters)
+        trained, state, value = stepper.step(trained, state, *batch, rates)
         batch = next(batches, batch)  # read while the device works
-        weights = trained[0] if stepper.wants_proxies else trained
+        weights, parameters = trained
         if data.hidden or targets:
             mean = _running_mean(weights, mean, np.float32(8 / (done + 8)))
             weights = mean
-        yield weights, value
+        yield weights, parameters, value
 
 
 def _inputs(data: TrainingSet, rows: np.ndarray) -> np.ndarray:

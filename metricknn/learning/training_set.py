@@ -31,6 +31,7 @@ class Solution:
     layers: tuple[np.ndarray, ...] = ()
     biases: tuple[np.ndarray, ...] = ()
     start: "Solution | None" = None
+    parameters: dict[str, np.ndarray] = field(default_factory=dict)
 
     @classmethod
     def iterated(cls, matrix: np.ndarray, losses: list[float], note: str) -> "Solution":
@@ -57,6 +58,7 @@ class TrainingSet:
         dim: The width of the embeddings.
         hidden: The widths of a network's hidden layers; none for a matrix.
         cosine: Whether the embeddings are made unit rows.
+        parameters: The first values of the loss's own trained parameters.
     """
 
     rows: Rows
@@ -67,6 +69,7 @@ class TrainingSet:
     dim: int
     hidden: tuple[int, ...]
     cosine: bool
+    parameters: dict[str, np.ndarray]
     schedule: Schedule
     engine: Engine
     rng: np.random.Generator

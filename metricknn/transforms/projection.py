@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from metricknn.data.data import Data
+from metricknn.data.files import FilePath
 from metricknn.data.rows import Rows, Selected, read
 from metricknn.data.schema import Schema
 from metricknn.data.sparse import announce_dense
@@ -30,6 +31,7 @@ class Projection(Chain):
         notes: What a user should know about how it was made, as sentences.
         held_out: The training rows, by number, that the learner did not learn from; None without a learner.
         threshold: If it was learned from pairs, the distance under which two rows are alike; ``auc`` is that test's.
+        parameters: The trained values of the loss's own ``parameters``.
     """
 
     method: str | None = None
@@ -39,6 +41,7 @@ class Projection(Chain):
     held_out: np.ndarray | None = None
     threshold: float | None = None
     auc: float | None = None
+    parameters: dict[str, np.ndarray] = field(default_factory=dict)
 
     @property
     def name(self) -> str:
@@ -81,6 +84,23 @@ class Projection(Chain):
         if len(first) != len(second):
             raise ValueError(f"there are {len(first)} rows and {len(second)} others; give one of each for every pair")
         return np.linalg.norm(first - second, axis=1) <= self.threshold
+
+    @property
+    def index_distance(self) -> str:
+        """The distance that a vector index of its rows must use."""
+        return "euclidean" if self.learned else "that of its pipeline"
+
+    def save(self, path: FilePath) -> None:
+        """Write one versioned ``.npz`` for `metricknn.load`. It still knows the rows that it was learned from."""
+        from metricknn.model.storage import save
+
+        save(self, path)
+
+    def export(self, path: FilePath, *, dtype: str = "float32") -> None:
+        """Write `transform` as an ONNX graph from ``rows`` to ``embeddings``, all in float32 or all in float64."""
+        from metricknn.model.onnx_graph import write_onnx
+
+        write_onnx(path, self, self.index_distance, dtype)
 
     def then(self, later: Transform) -> "Projection":
         """This chain with a fitted step, or with the steps of another chain, at its end."""

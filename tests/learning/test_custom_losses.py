@@ -9,7 +9,7 @@ import numpy as np
 import optax
 import pytest
 
-from metricknn import learn, losses
+from metricknn import Learner, Pipeline, learn, load, losses
 from metricknn.learning.step import Stepper
 
 ROWS, LABELS = naive.noisy_blobs()
@@ -65,10 +65,33 @@ def test_optimisers_that_need_more_than_the_gradient(optimizer):
     assert curve[-1] < 0.9 * curve[0]
 
 
+def aiming(embeddings, labels, scale, aims):
+    return losses.nca(embeddings, labels) + (scale - 11) ** 2 + ((aims - jnp.array([0.2, -0.1])) ** 2).sum()
+
+
+def test_a_losss_own_parameters_are_trained_and_kept(tmp_path):
+    first = {"scale": 10, "aims": np.zeros(2)}
+    projection = learn(ROWS, LABELS, aiming, parameters=first, early_stopping=False)
+    projection.save(tmp_path / "projection.npz")
+    for found in (projection.parameters, load(tmp_path / "projection.npz").parameters):
+        assert found["scale"] == pytest.approx(11, abs=0.05)
+        np.testing.assert_allclose(found["aims"], [0.2, -0.1], atol=0.01)
+    assert not first["aims"].any()
+
+
+def test_an_optimiser_takes_its_own_steps_on_parameters_too():
+    learner = Learner(
+        aiming, parameters={"scale": 10, "aims": np.zeros(2)}, optimizer=optax.sgd(0.1), holdout=0, epochs=1
+    )
+    (pipeline,) = {Pipeline(learner, k=1)}
+    found = pipeline.fit(ROWS, LABELS).projection.parameters
+    assert [found["scale"], *found["aims"]] == pytest.approx([10.2, 0.04, -0.02])
+
+
 def test_no_product_of_a_step_is_left_to_a_gpus_lower_precision():
     stepper = Stepper(losses.cosine_nca, True, None, {})
-    matrix = jnp.eye(10)
-    program = str(jax.make_jaxpr(stepper.step)(matrix, stepper.start(matrix), ROWS, LABELS, 0.1))
+    trained = jnp.eye(10), {}
+    program = str(jax.make_jaxpr(stepper.step)(trained, stepper.start(trained), ROWS, LABELS, (0.1, {})))
     assert program.count("dot_general") == program.count("precision=(Precision.HIGHEST, Precision.HIGHEST)") >= 4
 
 

@@ -19,7 +19,7 @@ from metricknn.learning import METHODS
 # Most tests share these shapes, so that each loss compiles once.
 ROWS, LABELS = naive.noisy_blobs()
 QUERIES, TRUTH = naive.noisy_blobs(seed=1)
-ON_COSINES = ("cosine-nca", "supcon", "multi-similarity", "proxy-nca")
+ON_COSINES = ("cosine-nca", "supcon", "multi-similarity", "proxy-nca", "arcface")
 
 
 def accuracy(projection, rows=ROWS, queries=QUERIES):
@@ -268,6 +268,11 @@ def test_three_rows_are_enough():
         ("semihard", {"margin": 0, "band": True}, "the band holds no triplets"),
         ("nca", {"task": "regression"}, "nca cannot learn from numbers or several labels a row; choose from mlkr"),
         ("nca", {"score": "f1"}, "unknown score 'f1'; choose from accuracy, map-at-r"),
+        ("lda", {"parameters": {"ridge": 1.0}}, "lda is solved, and trains no `parameters`"),
+        ("nca", {"parameters": {"scale": 1.0}}, "nca has no setting `scale`"),
+        ("arcface", {"parameters": {"scale": 1.0}, "scale": 2}, "both as a setting and among the `parameters`"),
+        (lambda rows, labels, t: t, {"parameters": {"t": "a"}}, "`parameters` must hold finite numbers"),
+        (lambda rows, labels: 0, {"parameters": {"t": 1}}, "cannot be called as .* unexpected keyword argument 't'"),
         ("lda", {"dim": 3}, "lda finds at most 2"),
         ("lda", {"epochs": 3}, "lda is not trained on batches, so it has no `epochs`"),
         ("itml", {"pairs": 10**13}, "pairs needs .* lower `pairs`"),

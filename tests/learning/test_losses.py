@@ -73,12 +73,26 @@ def test_shrinking_gains_nothing_without_a_fixed_margin(name, margin):
         ("supcon", {"loss_temperature": 0.2}, 4.9559157),
         ("multi_similarity", {"alpha": 2.0, "beta": 10.0, "margin": 0.5}, 1.5421938),
         ("proxy_nca", {"proxies": INPUTS[:4], "loss_temperature": 0.2}, 3.6252337),
+        ("arcface", {"proxies": INPUTS[:4], "margin": 0.5, "scale": 64.0}, 57.766608),
+        ("arcface", {"proxies": INPUTS[:4], "margin": 1.4, "scale": 5.0}, 9.2492312),
     ],
 )
 def test_values_are_those_of_pytorch_metric_learning(name, settings, peers_value):
-    """From version 2.9 in float64: SupConLoss, MultiSimilarityLoss, and ProxyNCALoss at softmax_scale 2.5."""
+    """From version 2.9 in float64: SupConLoss, MultiSimilarityLoss, ProxyNCALoss at softmax_scale 2.5, ArcFaceLoss."""
     assert getattr(naive, name)(ROWS, ROWS, LABELS, **settings) == pytest.approx(peers_value)
     assert jax.jit(partial(getattr(losses, name), **settings))(ROWS, LABELS) == pytest.approx(peers_value, rel=1e-5)
+
+
+@pytest.mark.parametrize(("margin", "scale"), [(0.5, 64.0), (1.4, 5.0)])
+def test_arcface_agrees_with_float64_loops(margin, scale):
+    settings = {"proxies": INPUTS[:4], "margin": margin, "scale": scale}
+    slow = partial(naive.arcface, frozen=ROWS, labels=LABELS, **settings)
+    compiled = jax.jit(jax.value_and_grad(partial(losses.arcface, **settings)))
+    value, gradient = compiled(ROWS, LABELS)
+    assert value == pytest.approx(slow(ROWS), rel=1e-5)
+    np.testing.assert_allclose(gradient, naive.gradient(slow, ROWS), atol=1e-5 * scale)
+    for rows in (INPUTS[LABELS], -INPUTS[LABELS], 0 * ROWS):
+        assert np.isfinite(compiled(rows, LABELS)[1]).all()
 
 
 def test_proxies_get_the_gradient_that_float64_loops_give():

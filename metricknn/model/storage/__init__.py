@@ -23,6 +23,7 @@ from metricknn.data.validation import check_rows
 from metricknn.model.model import Model
 from metricknn.model.storage import format_1, format_2, layout, tree
 from metricknn.model.storage.tree import UnknownPart
+from metricknn.transforms import Projection
 
 FORMAT_VERSION = 3
 
@@ -34,12 +35,16 @@ _TREES = {
 _SPARSE_PARTS = ("data", "indices", "indptr", "shape")
 
 
-def save(model: Model, path: FilePath) -> None:
-    """Write a model atomically. Dense references go block by block, so they need not fit in memory."""
+def save(saved: Model | Projection, path: FilePath) -> None:
+    """Write a model or a projection atomically. Dense references go block by block, so they need not fit in memory."""
     arrays: dict[str, Any] = {"format_version": np.array(FORMAT_VERSION, np.int64)}
-    settings = {"written_by": f"metricknn {__version__}", "model": tree.describe(layout.model_tree(model), "", arrays)}
-    arrays["settings"] = np.array(json.dumps(settings).encode())
-    arrays |= _stored_references(model.references)
+    if isinstance(saved, Model):
+        parts, references = {"model": layout.model_tree(saved)}, _stored_references(saved.references)
+    else:
+        parts, references = {"projection": layout.chain_tree(saved)}, {}
+    settings = {name: tree.describe(part, "", arrays) for name, part in parts.items()}
+    arrays["settings"] = np.array(json.dumps({"written_by": f"metricknn {__version__}"} | settings).encode())
+    arrays |= references
     with atomic_output(path) as draft, zipfile.ZipFile(draft, "w") as archive:
         for name, array in arrays.items():
             # A bare ZipInfo has a fixed date, so that one model always gives the same bytes.
@@ -55,8 +60,8 @@ def is_model(path: FilePath) -> bool:
     return "format_version" in _arrays(path)
 
 
-def load(path: FilePath, *, memory: int | str | None = None) -> Model:
-    """The model that `Model.save` wrote. References that are large beside ``memory`` stay on disk."""
+def load(path: FilePath, *, memory: int | str | None = None) -> Model | Any:
+    """The model or the projection that its ``save`` wrote. References that are large beside ``memory`` stay on disk."""
     stored = _arrays(path)
     if "format_version" not in stored:
         raise ValueError(
@@ -76,8 +81,13 @@ def load(path: FilePath, *, memory: int | str | None = None) -> Model:
     try:
         if version not in _TREES:
             raise ValueError(f"there is no format version {version!r}")
+        settings = json.loads(arrays["settings"].item())
+        if "projection" in settings:
+            projection = layout.chain_of(tree.restore(settings["projection"], arrays))
+            projection.width(projection.schema.width)
+            return projection
         arrays["references"] = _references(arrays)
-        return layout.model_of(_TREES[version](json.loads(arrays["settings"].item()), arrays), arrays["references"])
+        return layout.model_of(_TREES[version](settings, arrays), arrays["references"])
     except UnknownPart as part:
         raise ValueError(
             f"{path} needs the part {part}, which metricknn {__version__} does not have; upgrade metricknn or, "

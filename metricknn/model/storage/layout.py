@@ -4,7 +4,7 @@ A key that a later release adds is left out where it is unused, so that earlier 
 """
 
 from collections.abc import Mapping
-from dataclasses import fields, is_dataclass
+from dataclasses import fields, is_dataclass, replace
 from typing import Any
 
 from metricknn.data.data import Data
@@ -29,7 +29,7 @@ KEYS = {
     "columns": "width names text missing zeros_count encoder",
     "encoder": "name kind revision prompt columns",
     "lesson": "step taught held_out depth",
-    "learner": "method steps history notes held_out threshold auc",
+    "learner": "method steps history notes held_out threshold auc parameters",
     "groups": "codes names",
     "metric": "name p matrix smoothing mean shift factor",
     "vote": "k name temperature ties class_weight",
@@ -63,7 +63,7 @@ def model_tree(model: Model) -> Tree:
     vote = model.vote
     return _part(
         "model",
-        _chain_tree(model.projection),
+        chain_tree(model.projection),
         {"task": data.task.name} | dict(zip(data.task.stored_keys.split(), data.task.stored(), strict=True)),
         data.ids,
         data.groups and _part("groups", data.groups.codes, data.groups.classes),
@@ -82,7 +82,7 @@ def model_tree(model: Model) -> Tree:
 def model_of(tree: Tree, references: Rows) -> Model:
     """The model of `model_tree` and its references, once the parts have been checked against each other."""
     chain, targets, ids, groups, roles, metric, vote, calibration, updates, items, moments = _values("model", tree)
-    projection = _chain(chain)
+    projection = chain_of(chain)
     projection.width(references.shape[1])
     kind = _known(TASKS, targets.pop("task"))
     labels = kind.from_stored(*values_of(targets, kind.stored_keys, "targets"))
@@ -128,7 +128,8 @@ def _calibration(tree: Tree) -> Calibration:
     return Calibration(Softmax(*_values("softmax", softmax)), *others)
 
 
-def _chain_tree(chain: Projection) -> Tree:
+def chain_tree(chain: Projection) -> Tree:
+    """A projection, as a model holds it or as a file holds it alone."""
     schema = chain.schema
     made = schema.encoder
     encoder = made and _part("encoder", made.name, made.kind, made.revision, made.prompt, schema.item_columns)
@@ -140,11 +141,12 @@ def _chain_tree(chain: Projection) -> Tree:
         _part("columns", schema.width, schema.names, schema.text, schema.missing, schema.zeros_count, encoder),
         _plain(chain.steps),
         [_part("lesson", one.step, one.taught, one.held_out, one.depth) for one in chain.lessons],
-        _part("learner", *record) if chain.learned else None,
+        _part("learner", *record, chain.parameters or None) if chain.learned else None,
     )
 
 
-def _chain(tree: Tree) -> Projection:
+def chain_of(tree: Tree) -> Projection:
+    """The projection of `chain_tree`."""
     _, columns, steps, lessons, learner = _values("chain", tree)
     width, names, text, missing, zeros_count, encoder = _values("columns", columns)
     *made, item_columns = _values("encoder", encoder or {"columns": ()})
@@ -155,10 +157,10 @@ def _chain(tree: Tree) -> Projection:
     )
     if learner is None:
         return Projection(*chain)
-    method, (start, stop), *record = _values("learner", learner)
+    method, (start, stop), *record, parameters = _values("learner", learner)
     if not 0 <= start < stop <= len(steps):
         raise ValueError(f"the learner cannot have made steps {start} to {stop} of {len(steps)}")
-    return Projection(*chain, method, range(start, stop), *record)
+    return replace(Projection(*chain, method, range(start, stop), *record), parameters=parameters or {})
 
 
 def _plain(value: Any) -> Any:
@@ -168,7 +170,7 @@ def _plain(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: _plain(item) for key, item in value.items()}
     if isinstance(value, Projection):
-        return _chain_tree(value)
+        return chain_tree(value)
     name = next((name for name, kind in TRANSFORMS.items() if kind is type(value)), None)
     if name is None or not is_dataclass(value):
         return value
@@ -182,7 +184,7 @@ def _built(value: Any) -> Any:
     if not isinstance(value, dict):
         return value
     if value.get("$step") == "chain":
-        return _chain(value)
+        return chain_of(value)
     settings = {key: _built(item) for key, item in value.items() if key != "$step"}
     if "$step" not in value:
         return settings
