@@ -1,21 +1,102 @@
 """Verification: scores and times beside scikit-learn's, the intervals' coverage, and thresholds on new identities.
 
+    python bench/verification.py scores DATA.npz         every pair of the test rows, each contender in its own process
+    python bench/verification.py coverage --seeds 1000   how often the 95% intervals hold the truth, in a simulation
     python bench/verification.py identities [DATA.npz]   FAR on new identities, in a simulation or on half the classes
+    python bench/verification.py matching SHOPS.npz      mutual nearest neighbours between two shops
 
-DATA.npz holds X_train, y_train, X_test and y_test.
+DATA.npz holds X_train, y_train, X_test and y_test. SHOPS.npz holds X, each row's shop (0 or 1) and the matching pairs.
 """
 
 import argparse
 import re
+import resource
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 
 import numpy as np
 from scipy.spatial.distance import pdist
 
 import metricknn as mk
 
+FAR = 0.001
+
 
 def line(*cells: object) -> None:
     print("|", " | ".join(f"{cell:.4g}" if isinstance(cell, float) else str(cell) for cell in cells), "|", flush=True)
+
+
+def metricknn(rows: np.ndarray, labels: np.ndarray) -> list[float]:
+    """With an interval for each score."""
+    found = mk.evaluate_pairs(rows, labels, metric="cosine", far=FAR)
+    return [score.value for score in (found.auc, found.eer, found.at_far(FAR).tar, found.average_precision)]
+
+
+def scikit_learn(rows: np.ndarray, labels: np.ndarray) -> list[float]:
+    """One product and one sort, from which all four scores are read. It gives no intervals."""
+    from sklearn.metrics import auc, roc_curve
+    from sklearn.metrics.pairwise import cosine_similarity
+
+    upper = np.triu(np.ones((len(rows), len(rows)), bool), 1)
+    alike = (labels[:, None] == labels)[upper]
+    far, tar, _ = roc_curve(alike, cosine_similarity(rows.astype(float))[upper], drop_intermediate=False)
+    precision = tar[1:] / (tar[1:] + far[1:] * (1 / alike.mean() - 1))
+    return [auc(far, tar), np.interp(1, far + tar, far), tar[far <= FAR].max(), np.diff(tar) @ precision]
+
+
+def race(contender: Callable[..., list[float]], path: str) -> list[object]:
+    """The scores, the seconds after a warm-up on fewer rows, and this process's peak memory."""
+    with np.load(path) as file:
+        rows, labels = file["X_test"].astype(np.float32), np.unique(file["y_test"], return_inverse=True)[1]
+    contender(rows[::10], labels[::10])
+    start = time.perf_counter()
+    found = contender(rows, labels)
+    seconds = time.perf_counter() - start
+    return [*(f"{score:.9f}" for score in found), seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024]
+
+
+def scores(arguments: argparse.Namespace) -> None:
+    line("Contender", "AUC", "EER", f"TAR at FAR {FAR}", "Average precision", "Seconds", "Peak MB")
+    for contender in (metricknn, scikit_learn):
+        with ProcessPoolExecutor(1, get_context("spawn")) as process:
+            line(contender.__name__, *process.submit(race, contender, arguments.data).result())
+
+
+def coverage(arguments: argparse.Namespace) -> None:
+    """Gaussian identities of 5 rows. Squared distances are then chi-squared, so the true scores are known."""
+    from scipy.stats import chi2
+
+    width, spread = 6, 0.6
+    grid = np.linspace(0, 100, 200_001)
+    tar, far = (chi2.cdf(grid / (2 * variance), width) for variance in (spread**2, 1 + spread**2))
+    truth = [np.diff(far) @ tar[1:], np.interp(1, far + tar, far), np.interp(0.01, far, tar)]
+    line("Identities", "AUC covered, %", "EER", "TAR at FAR 0.01")
+    for count in (10, 30, 100):
+        labels = np.arange(5 * count) % count
+        covered = []
+        for seed in range(arguments.seeds):
+            rng = np.random.default_rng(seed)
+            rows = rng.normal(size=(count, width))[labels] + spread * rng.normal(size=(len(labels), width))
+            found = mk.evaluate_pairs(rows, labels)
+            estimates = found.auc, found.eer, found.at_far(0.01).tar
+            covered.append([low <= true <= high for (_, low, high), true in zip(estimates, truth, strict=True)])
+        line(count, *100 * np.mean(covered, axis=0))
+
+
+def matching(arguments: argparse.Namespace) -> None:
+    with np.load(arguments.data) as file:
+        rows, shop, known = file["X"].astype(np.float32), file["shop"], set(map(frozenset, file["pairs"].tolist()))
+    left, right = (np.flatnonzero(shop == side) for side in (0, 1))
+    mutual = mk.match(rows[right], rows[left], metric="cosine")
+    nearest = mk.nearest(rows[right], rows[left], k=1, metric="cosine").indices[:, 0]
+    rules = {"nearest": (left, right[nearest]), "mutual": (left[mutual.queries], right[mutual.references])}
+    line("Rule", "Matches", "Precision", "Recall", "F1")
+    for rule, ends in rules.items():
+        said = set(map(frozenset, np.transpose(ends).tolist()))
+        hits = len(said & known)
+        line(rule, len(said), hits / len(said), hits / len(known), 2 * hits / (len(said) + len(known)))
 
 
 def simulated(seed: int) -> tuple[np.ndarray, ...]:
@@ -63,7 +144,7 @@ def identities(arguments: argparse.Namespace) -> None:
 
 
 def main() -> None:
-    tables = {table.__name__: table for table in (identities,)}
+    tables = {table.__name__: table for table in (scores, coverage, identities, matching)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("table", choices=list(tables))
     parser.add_argument("data", nargs="?")

@@ -16,12 +16,14 @@ _NAMES_BY_MODULE = {
     "estimators": "KNNClassifier KNNRegressor MetricLearner NeighborsTransformer",
     "evaluation": "Result Summary Validation compare evaluate",
     "evaluation.ranking": "Ranking",
+    "evaluation.verification": "Verification evaluate_pairs",
     "learning": "learn losses",
     "learning.pipeline_step": "Learner",
     "model": "Assessment Calibration Model Pipeline Predictions load",
     "scoring": "Comparison Estimate Outcome",
     "search": "Engine EngineOptions Index Metric Neighbors Reducer Slab Tally Vote bregman distance nearest within",
     "search.devices": "DeviceCheck check_devices",
+    "search.matching": "match",
     "studies": "Study study",
     "transforms": "PCA TRANSFORMS Projection TableEncoding TrainingRows Transform TruncatedSVD",
     "tuning": "Candidate LeaderboardRow ProbeScores Tuning tune",
@@ -46,6 +48,7 @@ if TYPE_CHECKING:
         evaluate as evaluate,
     )
     from metricknn.evaluation.ranking import Ranking as Ranking
+    from metricknn.evaluation.verification import Verification as Verification, evaluate_pairs as evaluate_pairs
     from metricknn.learning import learn as learn, losses as losses
     from metricknn.learning.pipeline_step import Learner as Learner
     from metricknn.model import (
@@ -73,6 +76,7 @@ if TYPE_CHECKING:
         within as within,
     )
     from metricknn.search.devices import DeviceCheck as DeviceCheck, check_devices as check_devices
+    from metricknn.search.matching import match as match
     from metricknn.studies import Study as Study, study as study
     from metricknn.transforms import (
         PCA as PCA,

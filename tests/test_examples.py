@@ -75,6 +75,14 @@ def test_neighbours():
     assert names["graph"].shape == (1, 3)
 
 
+def test_verification():
+    names, (scored, matched) = run_page("verification.md")
+    assert names["gain"].finding == "better"
+    assert names["learned"].at_far(0.001).far <= 0.001
+    assert "At a FAR of 0.001" in scored
+    assert len(names["matches"].queries) == 30 and "30 " in matched
+
+
 def test_the_estimators():
     names, _ = run_page("sklearn.md")
     assert names["search"].best_score_ > 0.9

@@ -15,6 +15,7 @@ _COMMANDS = (
     "embed",
     "audit",
     "eval",
+    "eval-pairs",
     "learn",
     "tune",
     "compare",
@@ -34,7 +35,7 @@ class _Commands(click.Group):
         return list(_COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        return import_module(f"metricknn.cli.{cmd_name}").command if cmd_name in _COMMANDS else None
+        return import_module(f"metricknn.cli.{cmd_name.replace('-', '_')}").command if cmd_name in _COMMANDS else None
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})

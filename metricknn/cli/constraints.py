@@ -1,12 +1,15 @@
 """What ``metricknn learn`` does differently for a file of pairs or triplets."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import metricknn as mk
 from metricknn.cli.options import flag, gathered
 from metricknn.cli.outputs import Outputs
 from metricknn.cli.terminal import tell
+
+if TYPE_CHECKING:
+    from metricknn.data.data import Data
 
 
 @dataclass(frozen=True)
@@ -23,13 +26,13 @@ class ConstraintFlags:
     def __bool__(self) -> bool:
         return bool(self.pairs_file or self.triplets_file)
 
-    def read(self, dataset: "mk.Dataset", encoding: str) -> dict[str, Any]:
-        """The file as keywords of `learn`."""
+    def read(self, data: "Data", encoding: str) -> dict[str, Any]:
+        """The file as keywords of `learn` or `evaluate_pairs`."""
         from metricknn.data.readers.constraints import read_constraints
 
         path = self.pairs_file or str(self.triplets_file)
         arity = 2 if self.pairs_file else 3
-        found = read_constraints(path, arity, len(dataset.training), dataset.ids, encoding)
+        found = read_constraints(path, arity, len(data), data.ids, encoding)
         tell(f"Read {found.summary}")
         return {"pairs": found.members, "similar": found.similar} if self.pairs_file else {"triplets": found.members}
 

@@ -111,9 +111,9 @@ def command(
     dataset = read_data(data | {"task": task, "split": not constraints, "need_labels": not constraints}, engine)
     labelled = dataset.training.labels is not None
     if constraints:
-        settings |= constraints.read(dataset, data["encoding"])
+        settings |= constraints.read(dataset.training, data["encoding"])
     settings["validate"] = validate
-    if goal in PAIR_SCORES or not (constraints and labelled):  # any other is for the labels to score the metric by
+    if goal.name in PAIR_SCORES or not (constraints and labelled):  # any other is for the labels to score the metric by
         settings["score"] = score_for(goal)
     if outputs.csv and not labelled:
         raise ValueError("--csv holds accuracies, but the rows have no labels; give --labels, or use --json")

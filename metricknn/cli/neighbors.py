@@ -17,7 +17,6 @@ from metricknn.progress import Progress
 
 if TYPE_CHECKING:
     from metricknn.data.data import Data
-    from metricknn.search import Searcher
 
 _DEFAULT_K = 10
 
@@ -27,13 +26,13 @@ class Search:
     """The references with their searcher, and any queries with their projected rows."""
 
     references: "Data"
-    searcher: "Searcher"
+    searcher: "mk.Index"
     queries: "Data | None"
     projected: Any
 
     @classmethod
     def of(
-        cls, references: "Data", searcher: "Searcher", projection: "mk.Projection", queries: "Data | None"
+        cls, references: "Data", searcher: "mk.Index", projection: "mk.Projection", queries: "Data | None"
     ) -> "Search":
         return cls(references, searcher, queries, queries and projection.view(queries.rows))
 
@@ -43,6 +42,7 @@ class Search:
 @click.argument("queries_path", metavar="[QUERIES]", required=False)
 @flag("--k", type=int, help=f"List this many neighbours of each row.  [default: {_DEFAULT_K}, or all on a small set]")
 @flag("--radius", type=float, help="List every neighbour up to this distance instead.")
+@flag("--mutual", is_flag=True, help="Match one to one: list only rows that are each other's nearest.")
 @click.option("-o", "--output", type=OUTPUT, metavar="FILE.csv", default="-", help="[default: standard output]")
 @options.space_options
 @options.table_options
@@ -53,6 +53,7 @@ def command(
     queries_path: str | None,
     k: int | None,
     radius: float | None,
+    mutual: bool,
     output: str,
     space: dict[str, Any],
     layout: dict[str, Any],
@@ -70,6 +71,8 @@ def command(
 
     if k is not None and radius is not None:
         raise click.UsageError("give --k or --radius, not both")
+    if mutual:
+        options.refuse_given(["k"], "--mutual lists at most one neighbour")
     if is_model(path):
         options.refuse_given(space | for_tables, f"{path} is a model, which has its own distance and transforms")
         if queries_path is None:
@@ -78,6 +81,8 @@ def command(
     else:
         search = _search_of_data(path, queries_path, space, layout | for_tables, engine)
     references = search.references
+    if mutual and search.queries is None:
+        raise ValueError("--mutual matches the rows of two files; give QUERIES too")
     task = references.labels
     labels = None if task is None or task.values.ndim > 1 else task.values
     heading, names = row_names(search.queries or references)
@@ -91,7 +96,8 @@ def command(
 
     def lines(progress: Progress) -> Iterator[list[Any]]:
         nonlocal pairs
-        for name, found in zip(names, _lists(search, k, radius, progress), strict=True):
+        lists = _matches(search, radius) if mutual else _lists(search, k, radius, progress)
+        for name, found in zip(names, lists, strict=True):
             pairs += len(found.indices)
             columns = [ids[found.indices], found.distances]
             if labels is not None:
@@ -116,6 +122,14 @@ def _lists(search: Search, k: int, radius: float | None, progress: Progress) -> 
     graph = search.searcher.within(search.projected, radius=radius, progress=progress)
     for start, stop in pairwise(graph.indptr):
         yield mk.Neighbors(graph.data[start:stop], graph.indices[start:stop])
+
+
+def _matches(search: Search, radius: float | None) -> Iterator["mk.Neighbors"]:
+    """Each query's match in turn, which may be none."""
+    index = search.searcher
+    found = mk.match(index.references, search.projected, radius=radius, metric=index.fitted, engine=index.engine)
+    for start, stop in pairwise(found.queries.searchsorted(range(search.projected.shape[0] + 1))):
+        yield mk.Neighbors(found.distances[start:stop], found.references[start:stop])
 
 
 def _search_of_model(path: str, queries_path: str | None, layout: dict[str, Any], engine: dict[str, Any]) -> Search:

@@ -104,11 +104,12 @@ split_options = gathered("data", *_SPLIT_FLAGS)
 """Passes ``data`` without ``path``, ``test`` and ``encoder``, for a command that reads several files."""
 
 memory_option = flag("--memory", metavar="SIZE", help="A bound on working memory, such as 1GB; .npy and HDF5 stream.")
+threads_option = flag("--threads", type=int, help="CPU threads.  [default: all cores]")
 engine_options = gathered(
     "engine",
     flag("--backend", metavar="auto|cpu|cuda", default="auto", help="The device that searches."),
     flag("--exact-ranks", type=int, help="Decide only so many neighbours in float64, for speed.  [default: all]"),
-    flag("--threads", type=int, help="CPU threads.  [default: all cores]"),
+    threads_option,
     flag("--precision", metavar="auto|float32|integer", default="auto", help="How candidates are proposed."),
     memory_option,
     flag("--scheduler", metavar="ADDRESS", help="A Dask scheduler to spread the work over."),
@@ -171,7 +172,8 @@ def with_matrix(settings: dict[str, Any]) -> dict[str, Any]:
 k_max_option = flag("--k-max", type=int, help="Score every K up to this.  [default: 100, or fewer on a small set]")
 cv_option = flag("--cv", metavar="loo|N|none", default="loo", callback=_parse_cv, help="How K is chosen.")
 _SCORE_HELP = (
-    "What is optimised: accuracy, balanced-accuracy, macro-f1, roc-auc, log-loss or map-at-r. For numbers, r2, "
+    "What is optimised: accuracy, balanced-accuracy, macro-f1, roc-auc, log-loss or map-at-r; for "
+    "verification, eer, tar-at-0.01, tar-at-0.001, pair-auc, pair-log-auc or pair-ap. For numbers, r2, "
     "rmse or mae; "
     "for several labels, accuracy, micro-f1, macro-f1, label-accuracy or roc-auc."
 )

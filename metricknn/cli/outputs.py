@@ -68,7 +68,7 @@ class Outputs:
         findings = FlaggedFindings(findings)
         warnings = context.meta["warnings"]
         summary = "; ".join(dataset.summary for dataset in datasets)
-        facts = {"data": summary, "seed": context.params["seed"], "warnings": warnings}
+        facts = {"data": summary, "seed": context.params.get("seed"), "warnings": warnings}
         if self.json == "-":
             click.echo(mk.report.to_json(findings, **facts), nl=False)
         else:

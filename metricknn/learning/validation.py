@@ -166,11 +166,11 @@ class ByPairs:
             values = score.values(roc(embeddings))
             return values if score.sign > 0 else 1 - values
 
-        title = f"the pairs' {score.title if score.sign > 0 else f'1 - {score.title}'}"
+        title = score.title if score.sign > 0 else f"1 - {score.title}"
         return Validation(rows, Mean(score.name, title), measure, units=units, roc=roc, near_misses=near_misses)
 
 
-BY_PAIRS = {score.name: ByPairs(score) for score in PAIR_SCORES}
+BY_PAIRS = {name: ByPairs(score) for name, score in PAIR_SCORES.items()}
 
 
 def of_triplets(rows: np.ndarray, triplets: np.ndarray, units: np.ndarray | None) -> Validation:

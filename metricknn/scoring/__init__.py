@@ -17,6 +17,7 @@ from metricknn.scoring.retrieval import MAP_AT_R
 from metricknn.scoring.roc_auc import ROC_AUC
 from metricknn.scoring.score import Mean, Score
 from metricknn.scoring.search import Search, Space
+from metricknn.scoring.verification import PAIR_SCORES
 
 __all__ = [
     "SCORES",
@@ -36,7 +37,15 @@ __all__ = [
 ]
 
 SCORES: dict[str, tuple[Score, ...]] = {
-    "classification": (classes.ACCURACY, classes.BALANCED_ACCURACY, classes.MACRO_F1, LOG_LOSS, MAP_AT_R, ROC_AUC),
+    "classification": (
+        classes.ACCURACY,
+        classes.BALANCED_ACCURACY,
+        classes.MACRO_F1,
+        LOG_LOSS,
+        MAP_AT_R,
+        ROC_AUC,
+        *PAIR_SCORES.values(),
+    ),
     "regression": (errors.R2, errors.RMSE, errors.MAE),
     "multilabel": (label_sets.ACCURACY, label_sets.MICRO_F1, label_sets.MACRO_F1, label_sets.LABEL_ACCURACY, ROC_AUC),
 }

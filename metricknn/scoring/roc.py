@@ -9,7 +9,6 @@ import numpy as np
 from metricknn.data.memory import require_memory
 from metricknn.data.rows import spans
 from metricknn.progress import Progress, silent
-from metricknn.search.cpu.pair_distances import PairDistances
 
 Tile = tuple[np.ndarray, np.ndarray, np.ndarray]
 """Some pairs: their first rows, their second rows, and whether each pair is alike."""
@@ -49,19 +48,22 @@ class AllPairs:
 class Roc:
     """How many pairs each threshold accepts. A pair is accepted if its distance is at most the threshold.
 
+    ``between`` gives the distances of pairs from their first and second rows, and ``tiles`` is read twice.
+
     Attributes:
         thresholds: Rising: each alike distance, the float before it, and the 65,536 least unlike distances.
         alike, unlike: The pairs that each of them accepts. The curve is straight between these points.
+        sizes: How many alike and unlike pairs there are.
         units: A code for each row, shared by rows that are not independent, such as those of one identity.
     """
 
     def __init__(
-        self, between: PairDistances, tiles: Iterable[Tile], units: np.ndarray, progress: Progress = silent
+        self, between: Callable[..., np.ndarray], tiles: Iterable[Tile], units: np.ndarray, progress: Progress = silent
     ) -> None:
         found = [between(first[alike], second[alike]) for first, second, alike in tiles]
         near = np.sort(np.concatenate(found))
         if not len(near):
-            raise ValueError("no two of the scored rows are alike; score rows that share a label, or give `pairs`")
+            raise ValueError("no two of the scored rows are alike; score more rows of each identity")
         cuts = np.unique(np.r_[-np.inf, np.nextafter(near, -np.inf), near, np.inf])
         self.units = np.unique(units, return_inverse=True)[1]
         self._edges = np.unique(np.r_[-np.inf, np.quantile(near, _LEVELS, method="nearest"), near[-1], np.inf])
@@ -80,10 +82,11 @@ class Roc:
         self.alike = near.searchsorted(self.thresholds, "right")
         at_cuts = counts.cumsum()[cuts.searchsorted(self.thresholds, "right") - 1]
         self.unlike = np.maximum(at_cuts, nearest.searchsorted(self.thresholds, "right"))
+        self.sizes = len(near), int(self.unlike[-1])
 
     def place_of(self, far: float) -> int:
         """The place among the thresholds of the one that accepts the most pairs within this FAR."""
-        unlike = self.unlike[-1]
+        unlike = self.sizes[1]
         if far * unlike < FEWEST_FALSE_ACCEPTS:
             raise ValueError(
                 f"a FAR of {far:g} takes {FEWEST_FALSE_ACCEPTS / far:,.0f} unlike pairs to measure, but there are "

@@ -1,20 +1,50 @@
 """The scores of verification: how well one threshold on the distance parts alike pairs from unlike ones."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from functools import partial
+from typing import Any, ClassVar
 
 import numpy as np
 
 from metricknn.scoring.retrieval import Retrieval
-from metricknn.scoring.roc import Roc, auc, average_precision, equal_error_rate, log_auc, tar_at
+from metricknn.scoring.roc import AllPairs, Roc, auc, average_precision, equal_error_rate, log_auc, tar_at
+from metricknn.scoring.score import Ballot, Reader, Score
+from metricknn.scoring.search import Search
+from metricknn.scoring.terms import Terms
+from metricknn.search import Slab
+
+
+class PairReader(Reader):
+    """Scores every pair of the rows that are judged, but for pairs within a group. It needs no neighbours."""
+
+    def __init__(self, search: Search, ballot: Ballot, scores: Sequence[Score]) -> None:
+        super().__init__(search, ballot, scores)
+        self.reducer = self
+
+    def add(self, slab: Slab) -> None:
+        pass
+
+    def finish(self) -> list[np.ndarray]:
+        from metricknn.search.cpu.pair_distances import PairDistances  # it loads the compiler
+
+        search = self.search
+        codes = search.truth.targets
+        rows = search.searcher.references if search.queries is None else search.queries
+        pairs = AllPairs(codes, search.units if search.groups is None else search.own_groups, search.engine.memory)
+        units = np.arange(len(codes)) if search.units is None else search.units
+        roc = Roc(PairDistances(rows, search.searcher.fitted, search.engine), pairs, units)
+        self.measures = {score.name: PAIR_SCORES[score.name].values(roc) for score in self.scores}
+        return [Terms.of(values).totals[None] for values in self.measures.values()]
 
 
 @dataclass(frozen=True)
 class PairScore(Retrieval):
     """A score of pairs. ``values`` gives each row's part in it, as `Roc.by_row` does."""
 
-    values: Callable[[Roc], np.ndarray]
+    values: Callable[[Roc], np.ndarray] = field(compare=False)
+
+    reader: ClassVar[Any] = PairReader
 
 
 class PairError(PairScore):
@@ -30,12 +60,12 @@ def tar_score(far: float) -> PairScore:
 
 def _tar(far: float, roc: Roc) -> np.ndarray:
     # Where unlike pairs tie, no threshold gives exactly that FAR.
-    reached = roc.unlike[roc.place_of(far)] / roc.unlike[-1]
+    reached = roc.unlike[roc.place_of(far)] / roc.sizes[1]
     return roc.by_row(partial(tar_at, reached))
 
 
-AUC = PairScore("pair-auc", "AUC", partial(Roc.by_row, measure=auc))
-LOG_AUC = PairScore("pair-log-auc", "log AUC", partial(Roc.by_row, measure=log_auc))
-AVERAGE_PRECISION = PairScore("pair-ap", "average precision", partial(Roc.by_row, measure=average_precision))
+AUC = PairScore("pair-auc", "pair AUC", partial(Roc.by_row, measure=auc))
+LOG_AUC = PairScore("pair-log-auc", "pair log AUC", partial(Roc.by_row, measure=log_auc))
+AVERAGE_PRECISION = PairScore("pair-ap", "pair average precision", partial(Roc.by_row, measure=average_precision))
 EER = PairError("eer", "EER", partial(Roc.by_row, measure=equal_error_rate))
-PAIR_SCORES = (AUC, LOG_AUC, AVERAGE_PRECISION, EER, tar_score(0.01), tar_score(0.001))
+PAIR_SCORES = {one.name: one for one in (AUC, LOG_AUC, AVERAGE_PRECISION, EER, tar_score(0.01), tar_score(0.001))}

@@ -44,14 +44,14 @@ class Index(Searcher):
         self._column_names = column_names(references)
         self._log = Log()
         with self._log.timing("prepare"):
-            self._fitted = metric if isinstance(metric, FittedMetric) else self.metric.fit(self.references)
-        self._fitted.check_width(self.shape[1])
+            self.fitted = metric if isinstance(metric, FittedMetric) else self.metric.fit(self.references)
+        self.fitted.check_width(self.shape[1])
         place = DeviceChoice if self.engine.scheduler is None else ClusterSearch
-        self._place = place(ReferenceSet(self.references, self._fitted, self.engine, self._log))
+        self._place = place(ReferenceSet(self.references, self.fitted, self.engine, self._log))
 
     def __reduce__(self) -> tuple:
         references = read(self.references) if on_gpu(self.references) else self.references
-        return Index, (references, self._fitted, self.engine)
+        return Index, (references, self.fitted, self.engine)
 
     @property
     def device(self) -> str:

@@ -23,7 +23,7 @@ GIVEN = {
     "triplets": {"triplets": TRIPLETS},
 }
 QUICK = {"batch_size": 120, "epochs": 30}  # one shape, so that each loss compiles once
-HELPED_180 = "Learning helped in validation: the pairs' log AUC on 180 held-out"
+HELPED_180 = "Learning helped in validation: pair log AUC on 180 held-out"
 
 
 def accuracy(projection):

@@ -66,7 +66,7 @@ def test_whole_identities_are_held_out_and_the_false_accepts_hold_for_new_ones(k
     projection = mk.learn(rows, method="rca", validate="classes", **given[kind])
     held = projection.held_out
     assert len(held) == 160 and not set(labels[held]) & set(np.delete(labels, held))
-    assert projection.notes[-1].startswith("Learning helped in validation: the pairs'")
+    assert projection.notes[-1].startswith("Learning helped in validation")
     promised = float(re.search(r"([\d.]+)% of the others", projection.notes[-2])[1]) / 100
     said, alike = accepted(projection, *people(200, 4, 1))
     assert said[~alike].mean() < 2 * promised < 0.04 and said[alike].mean() > 0.6

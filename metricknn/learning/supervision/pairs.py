@@ -33,7 +33,7 @@ class RowPairs(Constraints):
     @classmethod
     def of(cls, pairs: Any, similar: Any, units: Units) -> Self:
         members = check_members("pairs", pairs, 2, units.count)
-        alike = np.ones(len(members), bool) if similar is None else _check_similar(similar, len(members))
+        alike = check_similar(similar, len(members))
         score = USUAL_SCORE if alike.all() else BY_PAIRS["pair-auc"]
         given = cls(members, units, True, alike, score)._subset(members[:, 0] != members[:, 1])
         if not given.usable:
@@ -52,7 +52,7 @@ class RowPairs(Constraints):
         or most of the rows, and its rows then keep codes of their own.
         """
         count = self.units.count
-        _, chains = csgraph.connected_components(self._alike)
+        chains = chains_of(self.members[self.similar], count)
         ends = chains[self.members[~self.similar]]
         doubted = np.bincount(chains) > 0.6 * len(np.unique(self.members))
         doubted[ends[ends[:, 0] == ends[:, 1], 0]] = True
@@ -141,8 +141,14 @@ class TwoRowClasses(Classes):
         return replace(RowPairs.of(paired.reshape(-1, 2), None, self.units), score=cast(ByPairs, self.score))
 
 
-def _check_similar(similar: Any, count: int) -> np.ndarray:
-    values = to_numpy(similar)
+def chains_of(pairs: np.ndarray, count: int) -> np.ndarray:
+    """A code for each of ``count`` rows, shared by those that a chain of the pairs joins."""
+    return csgraph.connected_components(csr_array((np.ones(len(pairs)), pairs.T), shape=(count, count)))[1]
+
+
+def check_similar(similar: Any, count: int) -> np.ndarray:
+    """Whether each of ``count`` pairs is alike. By default all are."""
+    values = np.ones(count) if similar is None else to_numpy(similar)
     if values.shape != (count,):
         raise ValueError(f"`similar` must hold one value for each of the {count} pairs, but has shape {values.shape}")
     known = np.isin(values, (1, 0, -1))

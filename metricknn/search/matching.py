@@ -1,0 +1,36 @@
+"""Matching two sets of rows one to one."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from metricknn.data.arrays import column_names
+from metricknn.data.rows import Selected
+from metricknn.data.validation import check_rows
+from metricknn.search.index import Index
+from metricknn.search.radius import check_radius
+
+
+class Matches(NamedTuple):
+    """The row numbers of the matched ``queries``, rising, with their ``references`` and the ``distances``."""
+
+    queries: np.ndarray
+    references: np.ndarray
+    distances: np.ndarray
+
+
+def match(references: Any, queries: Any, *, radius: float | None = None, **settings: Any) -> Matches:
+    """The mutual nearest neighbours: each query and reference that are each other's nearest, within ``radius``.
+
+    The ``settings`` are the metric's and the engine's, as in `nearest`.
+
+    >>> match([[0.0], [9.0]], [[2.0], [1.0], [7.0]]).queries.tolist()
+    [1, 2]
+    """
+    index = Index(references, **settings)
+    radius = check_radius(np.inf if radius is None else radius, index.metric.is_signed)
+    queries = check_rows(queries, "queries", width=index.shape[1], names=column_names(references))
+    distances, nearest = map(np.ravel, index.nearest(queries, k=1))
+    back = Index(queries, index.fitted, index.engine).nearest(Selected(index.references, nearest), k=1)
+    matched = np.flatnonzero((back.indices[:, 0] == np.arange(len(nearest))) & (distances <= radius))
+    return Matches(matched, nearest[matched], distances[matched])
