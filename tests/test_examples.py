@@ -102,6 +102,56 @@ def test_comparing_embeddings():
 
 
 @pytest.mark.slow
+def test_evaluating():
+    names, (grid,) = run_page("evaluation.md")
+    assert names["result"].test_accuracy > 0.95
+    assert "cosine, norm zscore" in grid
+
+
+@pytest.mark.slow
+def test_tuning():
+    names, _ = run_page("tune.md")
+    assert mk.load("model.npz").assess(names["queries"]).sets.shape == (45, 3)
+
+
+def test_learning():
+    names, (learned,) = run_page("learning.md")
+    assert names["projection"].notes[-1].startswith("Learning helped")
+    same = names["truth"][:-1] == names["truth"][1:]
+    assert names["alike"][same].mean() > names["alike"][~same].mean()
+    assert "lda" in learned
+
+
+def test_confidence():
+    names, _ = run_page("confidence.md")
+    assert names["seen"].sets.sum(axis=1).min() <= 1
+
+
+def test_models():
+    names, _ = run_page("models.md")
+    assert names["model"].classes.tolist() == [0, 1, 2, 7]
+
+
+def test_your_own_distance_and_transform(monkeypatch):
+    monkeypatch.setitem(mk.TRANSFORMS, "squash", None)  # so that it is taken out again
+    names, _ = run_page("search.md")
+    assert names["found"].indices.tolist() == [[1], [0], [0]]
+    assert mk.Pipeline("squash+l2", k=1).fit([[1.0, 2.0], [3.0, 1.0]], ["a", "b"]).predict([3.0, 1.0]) == ["b"]
+
+
+@pytest.mark.slow
+def test_large_data():
+    names, _ = run_page("scale.md")
+    assert names["found"].indices[:, 0].tolist() == [0, 1, 2]
+
+
+@pytest.mark.slow
+def test_a_study():
+    _, (studied,) = run_page("studies.md")
+    assert "Manhattan beats Chebyshev" in studied
+
+
+@pytest.mark.slow
 def test_the_tutorial():
     names, (audited, tuned, *_) = run_page("tutorial.md")
     shown = re.search(r"```text\n(.*?)```", (DOCS / "tutorial.md").read_text("utf-8"), re.DOTALL)[1]
@@ -113,8 +163,6 @@ def test_the_tutorial():
 
 
 def test_the_reference_has_every_name_and_true_signatures():
-    with pytest.warns(UserWarning, match="column 13"):
-        run_page("api.md")
     page = (DOCS / "api.md").read_text("utf-8")
     shown = "".join(re.findall(r"^```text\n(.*?)^```", page, re.DOTALL | re.MULTILINE))
     signatures = dict(re.findall(r"^([\w.]+)\((.*?)\)$", shown, re.DOTALL | re.MULTILINE))

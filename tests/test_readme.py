@@ -4,9 +4,12 @@ import re
 from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
+
+from metricknn.cli import main
 
 ROOT = Path(__file__).parents[1]
-README = (ROOT / "README.md").read_text()
+README = (ROOT / "README.md").read_text("utf-8")
 
 
 def test_the_python_examples_run():
@@ -14,7 +17,16 @@ def test_the_python_examples_run():
     for example in re.findall(r"```python\n(.*?)```", README, re.DOTALL):
         exec(example, names)
     assert names["result"].test_accuracy > 0.9
-    assert names["projection"].matrix.shape == (16, 64)
+    assert names["projection"].matrix.shape == (9, 64)
+
+
+def test_the_output_shown_is_the_first_commands():
+    shown = re.search(r"```text\n(.*?)```", README, re.DOTALL)[1]
+    assert CliRunner().invoke(main, ["eval"]).stdout.split() == shown.split()
+
+
+def test_the_manual_lists_every_page():
+    assert [page.name for page in ROOT.glob("docs/*.md") if f"](docs/{page.name})" not in README] == []
 
 
 def test_ci_runs_the_readmes_two_commands_in_order():

@@ -1,8 +1,11 @@
 """Version 1 of the model file, read as the tree of `layout`.
 
-It has a fixed place for each part. Its ``settings`` name the chains ``before`` and ``after`` the ``matrix``, as in
-``l2+center``; step N of one keeps its statistics in ``before_N_shift`` and ``before_N_scale``. It holds neither a
-metric's statistics, which are computed from the references, nor the rows that were held out of learning.
+It has a fixed place for each part: the ``references``, their labels as ``classes[codes]``, and perhaps their ``ids``.
+Its ``settings`` have ``k``, ``metric`` (name, p, smoothing, matrix), ``vote`` (name, temperature, ties), ``method``,
+``notes`` and ``feature_names``, and name the chains ``before`` and ``after``, as in ``l2+center``. Step N of one is
+``(x - before_N_shift) / before_N_scale`` if it has statistics. If ``projected``, rows become
+``after((before(x) - mean) @ matrix.T)``. ``metric_matrix`` is Mahalanobis's M, and ``history_NAME`` a training curve.
+It holds neither a metric's statistics, which are computed from the references, nor the rows held out of learning.
 """
 
 import numpy as np
