@@ -1,4 +1,11 @@
-"""The estimators in the place of scikit-learn's own, with scikit-learn as the oracle."""
+"""The estimators in the place of scikit-learn's own, with scikit-learn as the oracle.
+
+scikit-learn's own tests can be run on ours too. Copy test_neighbors.py, test_neighbors_pipeline.py and test_graph.py
+out of sklearn/neighbors/tests. In a conftest.py, set its KNeighborsClassifier, KNeighborsRegressor,
+KNeighborsTransformer and NearestNeighbors to ours, let the tests' KNeighborsMixin match them, and give the fixtures
+global_dtype and global_random_seed the values float64 and 42. Those that then fail expect trees, warnings that we do
+not give, another order of ties, or one of the differences that docs/sklearn.md lists.
+"""
 
 import naive
 import numpy as np
