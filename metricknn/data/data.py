@@ -19,6 +19,7 @@ from metricknn.data.units import Units
 from metricknn.data.validation import check_numbers
 from metricknn.progress import Progress, silent
 
+_WIDE = 16
 _MOST_COPIES = 10
 """Rows of a discrete table that come more often than this, on average, are not kept together."""
 
@@ -173,11 +174,18 @@ class Data:
     def _rounded(self) -> np.ndarray:
         return self.fingerprints if self.rows.dtype == np.float32 else fingerprints(self.rows, dtype=np.float32)
 
-    @property
+    @cached_property
     def signatures(self) -> np.ndarray:
-        """Fingerprints that outlast a cast to float32 or back, unless float32 cannot tell these rows apart."""
-        is_enough = len(np.unique(self._rounded)) == len(np.unique(self.fingerprints))
-        return self._rounded if is_enough else self.fingerprints
+        """Two fingerprints a row: one outlasts a cast to float32 or back, and one is the row's in float16.
+
+        Where a type cannot tell these rows apart, the finer one stands in. Wide rows that agree in float16 are copies
+        in all but name, so a few of them may.
+        """
+        distinct = len(np.unique(self.fingerprints))
+        single = self._rounded if len(np.unique(self._rounded)) == distinct else self.fingerprints
+        half = fingerprints(self.rows, dtype=np.float16) if self.dtype.char in "fd" else single
+        is_enough = len(np.unique(half)) >= (0.99 if self.shape[1] >= _WIDE else 1) * distinct
+        return np.c_[single, half if is_enough else single]
 
     def among(self, signatures: np.ndarray) -> np.ndarray:
         """Whether each row is one of the rows that have these `signatures`."""

@@ -6,6 +6,7 @@ give no test score.
 """
 
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -37,7 +38,11 @@ class Lesson(NamedTuple):
     @classmethod
     def of(cls, step: int, rows: np.ndarray, held_out: np.ndarray) -> "Lesson":
         """From the signatures of all the rows that were read, and the places or the marks of those held out."""
-        return cls(step, np.delete(rows, held_out), rows[held_out])
+        return cls(step, np.delete(rows, held_out, axis=0), rows[held_out])
+
+    def moved(self, places: int) -> "Lesson":
+        """The lesson in a chain that has so many more steps in front."""
+        return self._replace(step=self.step + places, depth=self.depth + places)
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +52,19 @@ class Chain(Transform):
     schema: Schema
     steps: tuple[Transform, ...] = ()
     lessons: tuple[Lesson, ...] = ()
+
+    def __post_init__(self) -> None:
+        """A step carries its own lessons, so that it brings them into any other chain that it is put in."""
+        steps = list(self.steps)
+        lessons = list(self.lessons)
+        for place, step in enumerate(self.steps):
+            own = tuple(lesson.moved(-place) for lesson in self.lessons if lesson.step == place)
+            if not own:
+                lessons += [lesson.moved(place) for lesson in step.lessons]
+            elif [id(lesson.taught) for lesson in own] != [id(lesson.taught) for lesson in step.lessons]:
+                steps[place] = copy(step)
+                vars(steps[place])["lessons"] = own
+        vars(self).update(steps=tuple(steps), lessons=tuple(lessons))
 
     @cached_property
     def dim(self) -> int:
@@ -128,15 +146,16 @@ class Chain(Transform):
         """Whether each row has been learned from or, with ``held_out``, read in any way."""
         known = np.zeros(len(data), bool)
         for lesson in self.lessons:
-            front = Chain(self.schema, self.steps[: lesson.depth])
-            for rows in [data, Data(front.view(data.rows), Schema(front.dim))] if lesson.depth else [data]:
+            front = Chain(self.schema, self.steps[: max(lesson.depth, 0)])
+            for rows in [data, Data(front.view(data.rows), Schema(front.dim))] if front.steps else [data]:
                 known |= rows.among(lesson.taught) | (held_out & rows.among(lesson.held_out))
         return known
 
     def _by_chance(self, count: int, training: Data) -> float:
         """How many of that many new rows may equal a row that was read, without being that row."""
         read = (np.concatenate([lesson.taught, lesson.held_out]) for lesson in self.lessons)
-        return max((chance_matches(rows, count, training.is_discrete) for rows in read), default=0)
+        finest = (np.atleast_2d(signatures.T)[0] for signatures in read)
+        return max((chance_matches(rows, count, training.is_discrete) for rows in finest), default=0)
 
 
 def read_for(

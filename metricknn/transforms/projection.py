@@ -113,7 +113,7 @@ class Projection(Chain):
         if ours and theirs and ours != theirs and set(ours) == set(theirs):
             raise ValueError("the projection was learned from these columns in another order; put them in its order")
         shift = len(self.steps)
-        lessons = [lesson._replace(step=lesson.step + shift, depth=lesson.depth + shift) for lesson in later.lessons]
+        lessons = [lesson.moved(shift) for lesson in later.lessons]
         learned = range(later.learned.start + shift, later.learned.stop + shift)
         record = replace(later, learned=learned) if learned else self
         return replace(record, schema=self.schema, steps=self.steps + later.steps, lessons=(*self.lessons, *lessons))

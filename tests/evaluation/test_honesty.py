@@ -300,3 +300,33 @@ def test_a_deep_curve_does_not_let_copies_vouch_for_each_other():
     with pytest.raises(ValueError, match="only 98 other references"):
         mk.evaluate(rows, labels, k=1, k_max=99)
     assert mk.evaluate(rows, labels, k=1, k_max=98).test_accuracy < 0.7
+
+
+@pytest.mark.parametrize("saved", [False, True])
+@pytest.mark.parametrize(
+    "apart", [lambda one: one.steps, lambda one: ["l2", one.linear], lambda one: mk.Projection(one.schema, one.steps)]
+)
+def test_steps_that_are_taken_out_of_a_projection_still_know_their_rows(apart, saved, tmp_path):
+    projection = mk.learn(NOISE, COINS, "lda", norm="l2", holdout=0, ridge=0.001)
+    if saved:
+        mk.Pipeline(projection, k=3).fit(NOISE, COINS).save(tmp_path / "model.npz")
+        projection = mk.load(tmp_path / "model.npz").projection
+    pipeline = mk.Pipeline(apart(projection), k=3)
+    with pytest.raises(ValueError, match="learned from 80 of"):
+        mk.evaluate(NOISE[:120], COINS[:120], NOISE[120:], COINS[120:], pipeline=pipeline)
+    with pytest.warns(UserWarning, match="cannot judge it"):
+        assert mk.evaluate(NOISE, COINS, pipeline=pipeline).test_accuracy is None
+    with pytest.raises(ValueError, match="learned already"):
+        mk.tune(NOISE, COINS, pipelines=[pipeline])
+    assert mk.evaluate(NOISE + 1, COINS, pipeline=pipeline).test_accuracy is not None
+
+
+@pytest.mark.parametrize("taught", ["f8", "f4"])
+def test_a_cast_to_float16_hides_no_row_that_was_read(taught):
+    rows = NOISE.astype(taught)
+    halves = rows.astype("f2")
+    projection = mk.learn(rows, COINS, "lda", holdout=0, ridge=0.001)
+    with pytest.raises(ValueError, match="learned from 80 of"):
+        mk.evaluate(halves[:120], COINS[:120], halves[120:], COINS[120:], projection=projection, k=3)
+    with pytest.raises(ValueError, match="own references"):
+        mk.Pipeline(k=3).fit(rows, COINS).calibrate(halves, COINS)
