@@ -10,6 +10,7 @@ from metricknn.data.sparse import SparseMatrix, read_sparse, stays_sparse
 _SAMPLED_COLUMNS = 32
 _FEW_VALUES = 10
 _MOST_REPEATS = 0.25
+_MOST_KEYS = 32
 
 
 def fingerprints(rows: Rows, column_step: int = 1, dtype: type = np.float64) -> np.ndarray:
@@ -85,7 +86,8 @@ def are_discrete(rows: Rows, copies: np.ndarray) -> bool:
     """Whether the rows repeat because their columns have few values, so that new rows will repeat them too.
 
     Two rows of such a table are equal about as often as they would be if each column were shuffled on its own.
-    Measurements that were merely copied are equal far more often than that. ``copies`` is from `copy_groups`.
+    Measurements that were merely copied are equal far more often than that. Bytes may be packed bits, which are then
+    the columns. ``copies`` is from `copy_groups`.
     """
     originals, sizes = np.unique(copies, return_counts=True)
     originals = originals[: block_rows(rows.shape[1])]
@@ -94,8 +96,42 @@ def are_discrete(rows: Rows, copies: np.ndarray) -> bool:
     columns = columns[(columns != columns[:, :1]).any(axis=1)]
     if len(columns) == 1 and len(originals) > _FEW_VALUES and (columns % 1).any():
         return False
-    matches = [np.square(np.bincount(np.unique(column, return_inverse=True)[1], shares)).sum() for column in columns]
-    return bool(np.prod(matches) >= 0.1 * np.square(shares).sum())
+    if _repeat_by_chance(columns, shares):
+        return True
+    return rows.dtype == np.uint8 and _repeat_by_chance(np.unpackbits(columns.astype(np.uint8), axis=0), shares)
+
+
+def _repeat_by_chance(columns: np.ndarray, shares: np.ndarray) -> bool:
+    """Whether distinct rows with these shares would be equal a tenth as often, were each column shuffled on its own.
+
+    A column that follows from earlier ones is left out. The keys that it may follow from are each earlier column, and
+    all of them up to there.
+    """
+    keys: list[np.ndarray] = []
+    together = np.zeros(len(shares), int)
+    chance = 1.0
+    for codes in sorted(map(_codes, columns), key=np.max, reverse=True):
+        if any(_follows_from(key, codes) for key in keys[:_MOST_KEYS]):
+            continue
+        chance *= np.square(np.bincount(codes, shares)).sum()
+        if chance < 0.1 * np.square(shares).sum():
+            return False
+        together = _codes(together * len(shares) + codes)
+        keys += [codes, together]
+    return True
+
+
+def _follows_from(key: np.ndarray, codes: np.ndarray) -> bool:
+    """Whether rows of one key always have one code, and are too many for that to be luck."""
+    kinds = key.max() + 1
+    luck = np.square(np.bincount(codes) / len(codes)).sum() ** (len(codes) - kinds)
+    code_of = np.empty(kinds, int)
+    code_of[key] = codes
+    return bool(3 * kinds <= len(codes) and luck < 0.01 and np.array_equal(code_of[key], codes))
+
+
+def _codes(values: np.ndarray) -> np.ndarray:
+    return np.unique(values, return_inverse=True)[1]
 
 
 def _column_keys(width: int) -> np.ndarray:

@@ -3,7 +3,8 @@ import itertools
 import numpy as np
 import pytest
 
-from metricknn.data.copies import copy_groups, fingerprints
+import metricknn as mk
+from metricknn.data.copies import are_discrete, copy_groups, fingerprints
 from metricknn.data.units import Units
 
 
@@ -61,3 +62,31 @@ def test_copies_that_cannot_fill_the_folds_are_split():
     assert np.array_equal(
         Units(len(codes), groups, codes).fold_numbers(codes, 5), Units(len(codes), groups).fold_numbers(codes, 5)
     )
+
+
+GRID = np.random.default_rng(0).integers(4, size=(900, 3))
+BITS = np.unpackbits(GRID.astype(np.uint8)[..., None], axis=2)[..., -2:].reshape(900, 6)
+
+
+@pytest.mark.parametrize(
+    ("rows", "metric"),
+    [
+        (np.c_[GRID, 2 * GRID[:, 0], GRID[:, 1] + 1], "euclidean"),
+        (np.c_[GRID, 2 * GRID, GRID > 1, np.eye(4)[GRID[:, 0]]], "euclidean"),
+        (np.packbits(np.c_[BITS, 1 - BITS, BITS, BITS], axis=1), "packed-hamming"),
+    ],
+)
+def test_fresh_rows_of_a_discrete_table_with_redundant_columns_calibrate(rows, metric):
+    model = mk.Pipeline(metric=metric, k=5).fit(rows[:600], GRID[:600, 0])
+    assert model.calibrate(rows[600:], GRID[600:, 0]).calibration.source == "300 fresh rows"
+
+
+@pytest.mark.parametrize("count", [20, 100, 1000])
+def test_rows_that_were_copied_are_not_discrete(count):
+    random = np.random.default_rng(count)
+    wide = random.normal(size=(count, 64))
+    flagged = np.c_[np.tile(wide, (2, 1)), np.arange(2 * count) < count]
+    pixels = random.integers(256, size=(count, 16), dtype=np.uint8)
+    for distinct in (wide, wide > 0, wide > 1, flagged, pixels, np.c_[wide[:, :2], wide[:, :2] > 0]):
+        rows = np.tile(distinct, (3, 1))
+        assert not are_discrete(rows, copy_groups(rows))
