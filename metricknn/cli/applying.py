@@ -93,6 +93,7 @@ def read_rows(
     from metricknn.data.dataset import read_data
     from metricknn.report.text import counted
 
+    layout = layout | {"other_files": click.get_current_context().meta["sources"]}
     with show_progress() as progress:
         dataset = read_data(path, like=like, memory=memory, progress=progress, **labelling, **layout)
     rows, features = dataset.training.shape

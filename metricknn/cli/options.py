@@ -41,7 +41,8 @@ def refuse_given(names: Container[str], cause: str) -> None:
     context = click.get_current_context()
     for option in context.command.params:
         if option.name in names and context.get_parameter_source(str(option.name)) is not ParameterSource.DEFAULT:
-            raise ValueError(f"{cause}; leave out {option.opts[-1]}")
+            name = option.opts[-1] if isinstance(option, click.Option) else str(option.metavar).strip("[]")
+            raise ValueError(f"{cause}; leave out {name}")
 
 
 _LAYOUT_FLAGS = (

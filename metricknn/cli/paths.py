@@ -1,5 +1,6 @@
 """Commands whose flags and output paths are checked before any work starts."""
 
+import os
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +31,7 @@ class CheckedCommand(click.Command):
         ctx.meta["running"] = ctx  # for `with_flags`, which may be called once this context has ended
         outputs = []
         inputs = []
+        sources = ctx.meta["sources"] = []  # the files that the flags on layout may be meant for
         for parameter in self.params:
             if parameter.name in self.replaceable:
                 continue
@@ -39,6 +41,7 @@ class CheckedCommand(click.Command):
             if parameter.type is OUTPUT:
                 outputs += names
             elif isinstance(parameter, click.Argument) or "FILE" in str(parameter.metavar):
+                sources += filter(os.path.exists, () if parameter.name in ("model_path", "matrix") else names)
                 for name in names:
                     loss_file = name.rpartition(":")[0]
                     inputs += [Path(name), Path(loss_file), *files_behind(name)]

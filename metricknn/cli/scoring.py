@@ -15,13 +15,10 @@ from metricknn.cli.terminal import tell
 
 def read_data(data: dict[str, Any], engine: dict[str, Any]) -> "mk.Dataset":
     """Load what `data_options` gathered, and say on standard error what was read."""
-    if data["path"] is None:
-        refuse_given(("samples", "header", "decimal", "encoding"), "the built-in digits are not read from a file")
-    if data.get("test"):
-        refuse_given(["test_size"], "--test gives the test rows")
+    meta = click.get_current_context().meta
     with show_progress() as progress:
-        dataset = mk.load_dataset(**data, memory=engine["memory"], progress=progress)
-    click.get_current_context().meta["column_titles"] = dataset.column_titles
+        dataset = mk.load_dataset(**data, memory=engine["memory"], progress=progress, other_files=meta["sources"])
+    meta["column_titles"] = dataset.column_titles
     tell(f"Read {dataset.summary}")
     for note in dataset.notes:
         tell(with_flags(note))
@@ -47,6 +44,7 @@ def scoring(
         refuse_given(["per_class"], "each class is scored only if there are classes, and either a given K or test rows")
     if shared.get("k") and shared.get("cv"):
         refuse_given(["cv"], "--k gives K, so there is none to choose")
+        shared["cv"] = None
     if dataset.times is not None and shared.get("cv") == "loo":
         refuse_given(["cv"], "leave-one-out would let later rows teach, so --time-column takes a number of folds")
     with show_progress() as progress:

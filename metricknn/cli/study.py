@@ -9,6 +9,7 @@ from metricknn.cli import options
 from metricknn.cli.options import flag
 from metricknn.cli.outputs import Outputs, report_options
 from metricknn.cli.paths import CheckedCommand
+from metricknn.cli.progress import show_progress
 from metricknn.cli.scoring import read_data, scoring
 
 
@@ -43,6 +44,12 @@ def command(name: str, data: dict[str, Any], engine: dict[str, Any], outputs: Ou
     from metricknn.studies import STUDIES
 
     check_choice("study", name, [*STUDIES, "all"])
+    if name == "dimension":
+        options.refuse_given(data.keys() - {"seed"}, "the study dimension draws its own rows")
+        with show_progress() as progress:
+            found = mk.study(name, seed=data["seed"], progress=progress, **settings, **engine)
+        outputs.deliver(found)
+        return
     dataset = read_data(data, engine)
     with scoring(dataset, data, engine) as shared:
         found = mk.study(name, **settings, **shared)

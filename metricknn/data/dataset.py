@@ -20,6 +20,7 @@ from metricknn.data.readers import read_file
 from metricknn.data.readers.awa2 import SPLITS
 from metricknn.data.readers.contents import Dataset, dataset_of
 from metricknn.data.readers.options import FileOptions, ReadOptions
+from metricknn.data.readers.signatures import check_layout
 from metricknn.data.readers.vectors import Vector, open_vector
 from metricknn.data.sparse import is_sparse, read_as_stored
 from metricknn.data.tasks import Classification
@@ -60,6 +61,7 @@ def load_dataset(
     if test_size is not None and not 0 <= test_size < 1:
         raise ValueError(f"`test_size` must be at least 0 and below 1, but is {test_size}")
     options = ReadOptions(**layout, labelled=need_labels, by_name=not need_labels, group_column=_column(groups))
+    check_layout(options, [path, test], [labels, test_labels, None if options.group_column else groups])
     if path and test and Path(test).name == SPLITS and Path(test).resolve().parent == Path(path).resolve().parent:
         path = test  # that file picks the training rows too
         test = None
@@ -72,8 +74,10 @@ def load_dataset(
     else:
         found = _with_test(found, test, test_labels, options)
     found = _with_groups(found, groups, options)
-    if test_size and found.test:
-        warnings.warn("the files give the test rows, so `test_size` is not used", stacklevel=2)
+    if (test_size and found.test) or (test_size is not None and test):
+        raise ValueError("the files give the test rows; leave out `test_size`")
+    if test_size and not split:
+        raise ValueError("nothing is held out without labels, or under `split=False`; leave out `test_size`")
     share = 0 if found.test or not split else _TEST_SIZE if test_size is None else test_size
     if isinstance(classes := found.training.labels, Classification):
         _warn_of_near_twins(classes)
@@ -103,6 +107,7 @@ def read_data(
     that gave ``like`` its labels, ids and groups give them here too, unless ``layout`` names others.
     """
     options = ReadOptions(**layout, labelled=need_labels, group_column=_column(groups))
+    check_layout(options, [path], [labels, None if options.group_column else groups])
     if like is None:
         return _with_test_aligned(_with_groups(_read(path, labels, options), groups, options), options)
     found = _with_groups(_read(path, labels, options.for_queries(like)), groups, options)
@@ -117,7 +122,7 @@ def read_data(
 
 def _column(groups: FilePath | None) -> str | None:
     """The name of the column or array of groups, unless they are in a file of their own."""
-    return str(groups) if groups and not Path(groups).is_file() else None
+    return str(groups) if groups and not Path(str(groups)).is_file() else None
 
 
 def _digits(labels: FilePath | None, options: ReadOptions) -> Dataset:

@@ -3,6 +3,7 @@
 A study is a function from a `StudyRunner` to a `Chapter`. ``report/study_layouts.py`` has its tables and charts.
 """
 
+import warnings
 from dataclasses import replace
 from typing import Any, Unpack
 
@@ -33,7 +34,7 @@ __all__ = ["STUDIES", "Study", "study"]
 
 def study(
     name: str,
-    references: Any,
+    references: Any = None,
     labels: Any = None,
     queries: Any = None,
     query_labels: Any = None,
@@ -53,7 +54,7 @@ def study(
     """Rerun one of `STUDIES`, or ``all``, and test each of the papers' findings that it bears on.
 
     Args:
-        references: Training rows, shaped (n, features), with their ``labels``.
+        references: Training rows, shaped (n, features), with their ``labels``. ``dimension`` needs none.
         queries: Test rows, with their ``query_labels``; by default 40% of the references, as in the papers.
         k: The K at which pipelines are compared. ``distances`` chooses K by 5 folds, and ``dimension`` uses 5.
         pca: Learn on at most this many principal components, which is much quicker on wide rows.
@@ -65,14 +66,13 @@ def study(
         raise ValueError(f"the study {name} learns nothing; leave out `pca`, `recipe` and `epochs`")
     if name in ("distances", "dimension") and k != _K:
         raise ValueError(f"the study {name} has its own K; leave out `k`")
-    data = Data.of(references).labelled(labels, None, groups)
-    test = read_test(data, queries, query_labels, query_groups)
-    if test is None:
-        kept, held = Units(len(data), data.group_codes).hold_out(data.task.strata, 0.4, seed)
-        teaching = data.select(kept)
-        teaching = replace(teaching, labels=teaching.task.compacted())
-        data, test = teaching, teaching.aligned(data.select(held))
-    warn_of_copies(data, test)
+    data: Any = None
+    test: Any = None
+    if name != "dimension":
+        data = Data.of(references).labelled(labels, None, groups)
+        data, test = _split(data, queries, query_labels, query_groups, seed)
+    elif references is not None:
+        warnings.warn("the study dimension draws its own rows, and does not use yours; leave them out", stacklevel=2)
     training = {"recipe": check_choice("recipe", recipe, ("default", "paper")), "epochs": epochs}
     pca = None if pca is None else check_count("pca", pca)
     options = {"seed": seed, "progress": progress, **Engine(**engine).options}
@@ -88,3 +88,15 @@ def study(
                 raise
             chapters[one] = Chapter(one, one.capitalize(), {}, notes=[f"Skipped: {reason}."])
     return Study(chapters)
+
+
+def _split(data: Data, queries: Any, query_labels: Any, query_groups: Any, seed: int) -> tuple[Data, Data]:
+    """The training rows and the test rows, which are 40% of the data unless there are queries."""
+    test = read_test(data, queries, query_labels, query_groups)
+    if test is None:
+        kept, held = Units(len(data), data.group_codes).hold_out(data.task.strata, 0.4, seed)
+        teaching = data.select(kept)
+        teaching = replace(teaching, labels=teaching.task.compacted())
+        data, test = teaching, teaching.aligned(data.select(held))
+    warn_of_copies(data, test)
+    return data, test

@@ -128,7 +128,7 @@ def _on_synthetic_rows(run: StudyRunner, width: int) -> dict[str, Result]:
     cut = SYNTHETIC_ROWS * 7 // 10
     split = (rows[:cut], labels[:cut], rows[cut:], labels[cut:])
     return {
-        norm: evaluate(*split, k=5, k_max=5, norm=norm, ties=run.ties, copies=False, **run.options)
+        norm: evaluate(*split, k=5, k_max=run.k_max or 5, norm=norm, ties=run.ties, copies=False, **run.options)
         for norm in ("none", "l2")
     }
 

@@ -113,8 +113,6 @@ def test_warnings_about_labels_and_unused_flags():
         load_dataset("b.npz")
     assert "'Elk' and 'elk'" in str(caught[0].message)
     assert "too small to split, and are not tested: 'Elk'" in str(caught[1].message)
-    with pytest.warns(UserWarning, match="`test_size` is not used"):
-        load_dataset("split.npz", test_size=0.2)
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,12 @@
+import json
+
 import naive_evaluation as naive
 import numpy as np
 import pytest
+from click.testing import CliRunner
 
 import metricknn as mk
+from metricknn.cli import main
 from metricknn.learning import METHODS
 from metricknn.studies import STUDIES, fixed, runner
 from metricknn.studies.claims import beats, matches
@@ -84,3 +88,14 @@ def test_claims_follow_the_evidence():
         "within noise",
     ]
     assert [matches("", good, other).status for other in (good, bad)] == ["holds", "does not hold"]
+
+
+def test_dimension_takes_k_max_and_no_rows(monkeypatch):
+    monkeypatch.setattr(fixed, "SYNTHETIC_ROWS", 200)
+    monkeypatch.setattr(fixed, "SYNTHETIC_WIDTHS", (2, 16))
+    found = CliRunner().invoke(main, "study dimension --k-max 9 --json -")
+    assert {len(result["accuracy"]) for result in json.loads(found.stdout)["results"]} == {9}
+    assert "digits" not in found.output
+    assert "draws its own rows; leave out DATA" in CliRunner().invoke(main, "study dimension data.npz").stderr
+    with pytest.warns(UserWarning, match="does not use yours"):
+        mk.study("dimension", *DATA)

@@ -2,9 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from numbers import Number
 from typing import Any, TypedDict
 
 from metricknn.data.data import Data
+from metricknn.data.files import FilePath
 from metricknn.data.memory import require_memory
 from metricknn.data.schema import Categorical, Schema
 from metricknn.data.tasks import Task, read_targets, task_named
@@ -36,6 +38,7 @@ class FileOptions(TypedDict, total=False):
     text_column: str | Sequence[str]
     prompt: str | None
     progress: Progress
+    other_files: Sequence[FilePath]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,6 +63,7 @@ class ReadOptions:
         task: What the labels are read for.
         encoder: What makes rows of texts or images, with any ``prompt``, as for `embed`. It reports to ``progress``.
         text_column: The column of texts or of images' paths. The texts of several are joined.
+        other_files: Files that are read apart under the same settings. One that no file takes is refused.
         labelled: Whether the file must hold labels. Either way, a column of labels is not a feature.
         by_name: Whether labels and identifiers that nobody asked for are read too, if their names are the usual ones.
         rows: How many rows are expected, from labels in another file.
@@ -87,6 +91,7 @@ class ReadOptions:
     text_column: str | Sequence[str] = ()
     prompt: str | None = None
     progress: Progress = silent
+    other_files: Sequence[FilePath] = ()
     labelled: bool = False
     by_name: bool = False
     rows: int | None = None
@@ -94,6 +99,8 @@ class ReadOptions:
     is_table: Callable[[list[list[str]], str], bool] | None = None
 
     def __post_init__(self) -> None:
+        for name in ("label_column", "id_column", "time_column", "features", "drop", "keep", "text_column"):
+            object.__setattr__(self, name, _as_names(getattr(self, name), name in ("drop", "keep")))
         if self.samples is not None:
             check_choice("samples", self.samples, ("rows", "columns"))
         if not self.kind.takes_several_columns and len(self.named.get("labels", ())) > 1:
@@ -179,3 +186,10 @@ class ReadOptions:
         """Refuse to read into memory something that cannot fit."""
         remedy = "save the features as .npy or HDF5, which stream under `memory`"
         require_memory(size, what, remedy if self.memory is None else f"raise `memory`, or {remedy}", self.memory)
+
+
+def _as_names(given: Any, as_tuple: bool) -> Any:
+    """A column's name or number, or several, as text."""
+    if isinstance(given, str | Number):
+        return (str(given),) if as_tuple else str(given)
+    return None if given is None else tuple(map(str, given))

@@ -5,7 +5,7 @@ import json
 import os
 import re
 import zipfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from importlib import import_module
 from itertools import islice
@@ -14,6 +14,8 @@ from typing import Any, NamedTuple
 
 from metricknn.data.cell_values import is_number
 from metricknn.data.encoders.images import image_files
+from metricknn.data.files import FilePath
+from metricknn.data.names import listing
 from metricknn.data.readers.faults import check_input, reading
 from metricknn.data.readers.lines import COMPRESSIONS, text_lines
 from metricknn.data.readers.options import ReadOptions
@@ -28,6 +30,7 @@ class Format(NamedTuple):
         signature: A pattern for a binary file's first bytes.
         member: A pattern for a name that marks a zip archive as of this format.
         starts: For a format of text, whether a file with these first lines has it, whatever its suffix.
+        takes: Which of the `LAYOUT` settings its reader has a use for.
     """
 
     module: str
@@ -35,6 +38,7 @@ class Format(NamedTuple):
     signature: bytes = b"(?!)"
     member: str = "(?!)"
     starts: Callable[[list[str], ReadOptions], Any] | None = None
+    takes: str = "samples"
 
 
 def _is_arff(lines: list[str], _: ReadOptions) -> bool:
@@ -83,21 +87,23 @@ FORMATS = {
     "vecs": Format("numpy_files", ".fvecs .bvecs .ivecs"),
     "safetensors": Format("tensors", ".safetensors"),
     "torch": Format("tensors", ".pt .pth", member=r"/data\.pkl$"),
-    "excel": Format("excel", ".xlsx .xlsm", member=r"^xl/workbook\.xml$"),
-    "awa2": Format("awa2", ".zip", member=r"AwA2-features\.txt$"),
-    "images": Format("items"),
+    "excel": Format("excel", ".xlsx .xlsm", member=r"^xl/workbook\.xml$", takes="header decimal"),
+    "awa2": Format("awa2", ".zip", member=r"AwA2-features\.txt$", takes="encoding"),
+    "images": Format("items", takes=""),
     "npz": Format("numpy_files", ".npz", member=r"\.npy$"),
-    "parquet": Format("parquet", ".parquet .pq .parq .pqt", rb"PAR1\x15"),
+    "parquet": Format("parquet", ".parquet .pq .parq .pqt", rb"PAR1\x15", takes="decimal"),
     "matlab": Format("matlab", ".mat", rb"MATLAB \d\.\d MAT"),
     "hdf5": Format("hdf5", ".h5 .hdf5 .hdf .he5", rb"\x89HDF"),
     "h5ad": Format("h5ad", ".h5ad", rb"\x89HDF"),
-    "arff": Format("arff", ".arff", starts=_is_arff),
-    "json": Format("json_records", ".jsonl .ndjson .json", starts=_is_json),
-    "libsvm": Format("libsvm", ".libsvm .svm .svmlight", starts=_is_libsvm),
+    "arff": Format("arff", ".arff", starts=_is_arff, takes="decimal encoding"),
+    "json": Format("json_records", ".jsonl .ndjson .json", starts=_is_json, takes="decimal encoding"),
+    "libsvm": Format("libsvm", ".libsvm .svm .svmlight", starts=_is_libsvm, takes="encoding"),
     "orange": Format("orange", starts=_is_orange),
     "word_vectors": Format("word_vectors", starts=_are_word_vectors),
-    "text": Format("text"),
+    "text": Format("text", takes="header decimal encoding"),
 }
+LAYOUT = {"samples": "arrays of features", "header": "tables of text", "decimal": "text", "encoding": "text files"}
+"""The settings that only some formats take, and what each is for."""
 _BY_SUFFIX = {suffix: name for name, form in FORMATS.items() for suffix in form.suffixes.split()}
 
 
@@ -108,6 +114,18 @@ def open_file(path: Path, options: ReadOptions, name: str | None = None) -> Any:
         lines = list(islice(filter(str.strip, text_lines(path, options)), 20)) or [""]
         name = next((name for name, form in FORMATS.items() if form.starts and form.starts(lines, options)), name)
     return getattr(import_module(f"{__package__}.{FORMATS[name].module}"), f"open_{name}")(path, options)
+
+
+def check_layout(options: ReadOptions, files: Sequence[FilePath | None], side_files: Sequence[FilePath | None]) -> None:
+    """Refuse a setting that none of these files of features, these side files and the ``other_files`` takes."""
+    own = [path for path in (*files, *side_files) if path]
+    for name, purpose in LAYOUT.items():
+        if getattr(options, name) == getattr(ReadOptions, name):
+            continue
+        paths = [*(files if name == "samples" else own), *set(options.other_files).difference(own)]
+        if not any(name in FORMATS[file_format(Path(path))].takes for path in paths if path):
+            cause = f"none is read from {listing(Path(path).name for path in own)}" if own else "no file is read"
+            raise ValueError(f"`{name}` is for {purpose}, but {cause}; leave out `{name}`")
 
 
 def file_format(path: Path) -> str:

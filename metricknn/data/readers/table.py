@@ -26,6 +26,7 @@ from metricknn.data.sparse import SparseRows
 from metricknn.data.tables import Column, arrow_cells, matrix_of, text_cells, used_up
 
 _BATCH_ROWS = 512
+_SPREADSHEET_ERRORS = ("#N/A", "#VALUE!", "#REF!", "#DIV/0!", "#NUM!", "#NAME?", "#NULL!", "#SPILL!", "#CALC!")
 _THOUSANDS_OR_DECIMALS = r"^\s*[+-]?[1-9]\d{0,2}[.,]\d{3}\s*$"
 # The last mark of a number is its decimal mark, unless the mark before it is the same.
 _DECIMAL_MARK = re.compile(r"(?:^|([.,]))[^.,]*(?!\1)([.,])[^.,]*$")
@@ -73,6 +74,10 @@ class Table:
 
     def labels(self, columns: list[Column], options: ReadOptions) -> Any:
         """One column or several as a task takes its labels. Several come as `Data`, which knows their names."""
+        for column in (column for column in columns if column.holds("#")):
+            for row in np.flatnonzero(np.isin(column.values(), _SPREADSHEET_ERRORS))[:1]:
+                fault = f"holds {column.cell(row)}, a spreadsheet's error and no label; mend it or delete the row"
+                raise self.refusal(row, column, fault)
         if len(columns) == 1 and (not options.kind.of_numbers or columns[0].kind == "list"):
             values = self.values(columns[0], may_be_blank=options.kind.may_be_blank)
             return np.array(values.tolist()) if options.kind.of_numbers else values
