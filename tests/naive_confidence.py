@@ -3,8 +3,9 @@
 import numpy as np
 
 
-def probabilities(table, labels, classes, depth, temperature, spread, adaptivity, sharpness, floor):
+def probabilities(table, labels, classes, depth, temperature, spread, adaptivity, sharpness, floor, lean):
     """Shaped (queries, classes), from a table of distances shaped (queries, references)."""
+    assert lean == 0
     rows = []
     for distances in table:
         order = np.argsort(distances, kind="stable")

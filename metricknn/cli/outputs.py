@@ -55,7 +55,7 @@ class Outputs:
         without_unused_text(model).save(self.model, keep_items=self.keep_items)
         calibrated = f", calibrated on {model.calibration.source}" if model.calibration else ""
         tell(f"Wrote {self.model}: {result.name}, K={result.k}{calibrated}")
-        if not calibrated and model.task == "classification":
+        if not calibrated:
             tell(
                 f"No training row can calibrate it. For confidence, run: {calibrating_command(self.model, fresh=True)}"
             )

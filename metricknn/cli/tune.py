@@ -40,10 +40,10 @@ def command(
 ) -> None:
     """Find the best normalisation, distance, learner, vote and K.
 
-    Every choice is made on the training rows. The winner then meets plain Euclidean k-NN on the test rows.
+    Every choice is made on the training rows. The winner then meets Euclidean k-NN on the test rows.
     Ctrl-C gives the best so far. Without DATA it runs on scikit-learn's digits.
     """
-    dataset = _read_with_text(data | {"task": settings["task"]}, engine)
+    dataset = _read_with_text(data | {"task": settings["task"], "missing": data["missing"] or "auto"}, engine)
     if methods:
         settings["methods"] = [method for method in methods if method != "none"]
     with scoring(dataset, data, engine, settings) as shared:

@@ -14,6 +14,10 @@ from metricknn.data.rows import Rows, read
 from metricknn.data.sparse import is_sparse
 from metricknn.data.validation import as_numbers, check_numbers, check_shape, unpacked, warn_of_identifiers
 
+WIDEST_TABLE = 200
+"""Rows with more numbers than this are an embedding, whose text columns are encoded only on request."""
+_WIDEST_BARE = 60
+
 Categorical = bool | Literal["auto"]
 """Whether a table's text columns are categories. With ``auto`` they are only on offer to `tune`."""
 
@@ -110,6 +114,15 @@ class Schema:
     def is_coded(self) -> bool:
         """Whether the rows are a table with text or gaps."""
         return bool(self.text or self.missing)
+
+    @property
+    def is_table(self) -> bool:
+        """Whether each column has a meaning of its own, as far as that shows: they are few, and no encoder's."""
+        return self.is_coded or (self.encoder is None and self.width <= (WIDEST_TABLE if self.names else _WIDEST_BARE))
+
+    def label(self, place: int) -> str:
+        """What a table or a chart calls a column."""
+        return self.names[place] if self.names else f"column {place + 1}"
 
     def align(self, given: Any, name: str = "queries") -> Rows:
         """Check other rows of any kind, `Data` too, and give them these columns in this order.

@@ -52,11 +52,11 @@ class _Predictor(MultiOutputMixin, NeighborsEstimator):
         return Vote(self._vote_name, self.temperature)
 
     @property
-    def _vote_name(self) -> str | Weights:
+    def _vote_name(self) -> str | Weights | None:
         """scikit-learn's ``weights`` is our ``vote``."""
         if self.weights in (None, "uniform", self.vote):
             return self.vote
-        if self.vote != "uniform":
+        if self.vote not in (None, "uniform"):
             raise ValueError("`weights` and `vote` both say how much a neighbour counts; give one of them")
         return self.weights if callable(self.weights) else check_choice("`weights`", self.weights, VOTES)
 
@@ -85,9 +85,9 @@ class KNNClassifier(ClassifierMixin, _Predictor):
         smoothing: float | None = None,
         norm: str = "none",
         pca: int | None = None,
-        vote: str = "uniform",
+        vote: str | None = None,
         weights: str | Weights | None = "uniform",
-        temperature: float = 0.07,
+        temperature: float | None = None,
         ties: str = "first",
         class_weight: str | dict[Any, float] | None = None,
         backend: str = "auto",
@@ -159,9 +159,9 @@ class KNNRegressor(RegressorMixin, _Predictor):
         smoothing: float | None = None,
         norm: str = "none",
         pca: int | None = None,
-        vote: str = "uniform",
+        vote: str | None = None,
         weights: str | Weights | None = "uniform",
-        temperature: float = 0.07,
+        temperature: float | None = None,
         backend: str = "auto",
         exact_ranks: int | None = None,
         threads: int | None = None,

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from metricknn.evaluation.result import Result
+from metricknn.model.calibration import ClassCalibration
 
 NO_CLASS = -1
 """The runner-up of a row whose neighbours all have one class."""
@@ -32,7 +33,7 @@ class ConfidenceScores:
     def of(cls, result: Result) -> "ConfidenceScores | None":
         """None if no training rows can calibrate the model fairly. It takes one more search of the test rows."""
         model = result.calibrated_model
-        if model is None or model.calibration is None:
+        if model is None or not isinstance(model.calibration, ClassCalibration):
             return None
         truth = result.scored.task.targets
         columns = model.data.task.require_classes("confidence").order

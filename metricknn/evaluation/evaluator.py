@@ -34,8 +34,8 @@ def evaluate(
     norm: str = "none",
     pca: int | None = None,
     projection: Projection | None = None,
-    vote: str = "uniform",
-    temperature: float = 0.07,
+    vote: str | None = None,
+    temperature: float | None = None,
     ties: str = "first",
     class_weight: str | None = None,
     cv: Any = None,
@@ -64,7 +64,8 @@ def evaluate(
         metric: A distance's name, with its ``p``, ``matrix`` or ``smoothing``; or a `distance` or `bregman`.
         norm: A normalisation, followed by ``pca`` components; both are fitted on the references.
         projection: A learned metric, in place of ``norm`` and ``pca``.
-        vote: ``uniform``, ``distance``, or ``softmax`` at ``temperature``; ``ties`` is ``first`` or ``lowest``.
+        vote: ``uniform``, ``distance``, ``softmax`` or ``ridge``. By default uniform, or softmax at a ``temperature``.
+        ties: A tied vote goes to the class that led ``first``, or to the ``lowest`` label.
         class_weight: ``balanced`` divides each class's votes by its number of references.
         cv: How K is chosen on the references: ``"loo"``, a number of folds, or a splitter of scikit-learn's.
             Only rows whose labels no transform has learned from take part.

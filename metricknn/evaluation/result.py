@@ -9,7 +9,8 @@ import numpy as np
 from metricknn.data.data import Data
 from metricknn.evaluation.findings import Findings
 from metricknn.model import Calibration, Model, Pipeline
-from metricknn.model.calibrating import NeedsFreshRows
+from metricknn.model.calibrating import Calibrator, NeedsFreshRows
+from metricknn.progress import silent
 from metricknn.scoring import Estimate, Outcome, Score, usual_scores
 from metricknn.scoring.classes import TOP_5
 from metricknn.scoring.retrieval import RETRIEVAL
@@ -37,6 +38,8 @@ class Result(Findings):
         measured: What was measured for each scored row. It lacks predictions where there is no `outcome`.
         validation_score: The goal on the training rows, at the K that they chose; NaN if they chose none.
         calibration: That of `model`, if the evaluation made one.
+        one_answer: Whether `calibrated_model` follows its vote, as the winner of `tune` does.
+        main_columns: Those of `model`, if their importance was measured.
         device: Where the search ran, and ``path`` the kernels that it used.
         seconds: The time of each stage; ``search_seconds`` divides the searches' time by kernel.
     """
@@ -56,6 +59,8 @@ class Result(Findings):
     validation: Validation | None = None
     validation_score: float = np.nan
     calibration: Calibration | None = None
+    one_answer: bool = False
+    main_columns: tuple[str, ...] = ()
     device: str = ""
     path: str = ""
     seconds: dict[str, float] = field(default_factory=dict)
@@ -154,21 +159,20 @@ class Result(Findings):
         """The pipeline at ``k``, ready to predict and to be saved."""
         if self.k is None:
             raise ValueError("a model needs a K; give `k`, or let `cv` choose one")
-        return Model.of(self.training, self.projection, self.metric, self.k, self.vote, calibration=self.calibration)
+        calibration = self.calibration and replace(self.calibration, follows_vote=self.one_answer)
+        more = {"calibration": calibration, "main_columns": self.main_columns}
+        return Model.of(self.training, self.projection, self.metric, self.k, self.vote, **more)
 
     @cached_property
     def calibrated_model(self) -> Model | None:
-        """`model`, calibrated on training rows that it did not learn from; None without such rows, or classes."""
+        """`model`, calibrated on training rows that it did not learn from; None without such rows."""
         model = self.model
-        if model.calibration is not None:
-            return model
-        if self.task != "classification":
-            return None
         here = replace(self.engine, scheduler=None)  # the cluster may be gone by now
         try:
-            return model.calibrate(**here.options)
+            calibration = model.calibration or Calibrator(model, here, silent, self.one_answer).on_own_rows()
         except NeedsFreshRows:
             return None
+        return replace(model, calibration=calibration)
 
     def _estimates(self, scores: dict[str, Any]) -> dict[str, Estimate]:
         """Those of the scores that were measured."""

@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from typing import cast
 
 import numpy as np
 
@@ -16,8 +17,11 @@ from metricknn.evaluation.result import Result, Validation
 from metricknn.evaluation.validation import Judging, Validator
 from metricknn.model import Calibration, Model, Pipeline
 from metricknn.model.calibrating import Calibrator, NeedsFreshRows
+from metricknn.model.calibration import ClassCalibration
 from metricknn.progress import Progress, named
 from metricknn.scoring import Score, Space, read_searches, score_named
+from metricknn.scoring.outcome import MUTUAL_OVERLAP
+from metricknn.scoring.probabilities import Softmax
 from metricknn.scoring.retrieval import MAP_AT_R
 from metricknn.scoring.score import Ballot, check_vote
 from metricknn.search import Engine, Vote, most_neighbors
@@ -82,7 +86,7 @@ class Evaluator:
         if self.goal.needs_calibration:
             calibration = calibration or self._calibrate(pipeline, projection)
             # A uniform vote classifies badly at the large K that gives the best probabilities.
-            pipeline = replace(pipeline, vote=calibration.softmax.vote(vote) if vote.name == "uniform" else vote)
+            pipeline = replace(pipeline, vote=_softmax(calibration).vote(vote) if vote.name == "uniform" else vote)
         result = Result(self.training, pipeline, projection, self.goal, self.engine, self.training)
         return replace(result, calibration=calibration, seconds=self.seconds)
 
@@ -102,6 +106,7 @@ class Evaluator:
         A ``calibration`` stands in for that on the references, where they cannot give one. With ``copies``, it
         warns of near copies that the search of the test rows meets.
         """
+        (pipeline.vote or Vote()).weighting.check_use(pipeline.metric, k_max)
         if self.test is not None:
             projection.check_test_rows(self.test, self.training)
         result = self.unscored(pipeline, projection, calibration)
@@ -161,13 +166,14 @@ class Evaluator:
         riders = [finder] if copies and len(searches) == 1 else []
         with self._stage("testing") as progress:
             reading = read_searches(searches, scores, _calibrated(ballot, result), progress, riders)
+        rows_name = judging.name if self.test else _own_rows_name(judging, self.training)
         result = replace(
             result,
             scored=judging.judges,
-            rows_name=judging.name if self.test else _own_rows_name(judging, self.training),
+            rows_name=rows_name,
             accuracy=reading.curve(usual) if usual.name == "accuracy" else np.empty(0),
             curve=reading.curve(self.goal.by_k),
-            measured=reading.outcome,
+            measured=replace(reading.outcome, overlap=1.0 if rows_name in ("test", "held-out") else MUTUAL_OVERLAP),
             device=first.searcher.device,
             path=first.searcher.path,
             search_seconds=dict(first.searcher.seconds),
@@ -206,4 +212,9 @@ def _own_rows_name(judging: Judging, training: Data) -> str:
 
 
 def _calibrated(ballot: Ballot, result: Result) -> Ballot:
-    return ballot._replace(softmax=result.calibration.softmax if result.calibration else None)
+    return ballot._replace(softmax=_softmax(result.calibration) if result.goal.needs_calibration else None)
+
+
+def _softmax(calibration: Calibration | None) -> Softmax:
+    """That of a calibration of classes, without its lean towards any vote."""
+    return replace(cast(ClassCalibration, calibration).softmax, lean=0.0)

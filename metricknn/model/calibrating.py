@@ -1,16 +1,17 @@
 """Which rows calibrate a model, and the searches for them."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from metricknn.data.copies import chance_matches
 from metricknn.data.data import Data
+from metricknn.data.rows import block_rows, spans
 from metricknn.data.split import Fold
-from metricknn.model.calibration import Calibration
+from metricknn.model.calibration import CALIBRATIONS, Calibration
 from metricknn.progress import Progress, named
 from metricknn.scoring import Search, Space
 from metricknn.scoring.probabilities import Evidence
@@ -19,11 +20,10 @@ from metricknn.search import Engine
 if TYPE_CHECKING:
     from metricknn.model.model import Model
 
-_DEEPEST = 256
 _MOST_OWN = 5000
 _MOST_FITTING = 1500
 _FEW_FRESH = 100
-"""Under this many fresh rows, none is spared for fitting the softmax, if the references can fit it."""
+"""Under this many fresh rows, none is spared for fitting, if the references can do that."""
 _OWN_BESIDE_FRESH = 500
 _WORTH_OF_OWN = 50
 """Beside fresh rows, all the references together count as this many in the fit."""
@@ -59,11 +59,12 @@ def own_judges(model: "Model") -> np.ndarray:
 
 @dataclass(frozen=True, eq=False)
 class Calibrator:
-    """Searches for one model's calibration."""
+    """Searches for one model's calibration. With ``follows_vote``, its answers will be the vote's."""
 
     model: "Model"
     engine: Engine
     progress: Progress
+    follows_vote: bool = False
 
     def on_own_rows(self) -> Calibration:
         """By leave-one-out: of every reference, or under a learned metric of those that it was not learned from."""
@@ -72,10 +73,10 @@ class Calibrator:
         method = f", by leave-one{'' if data.groups is None else '-group'}-out"
         if len(self._judges) < len(data):
             method = " held out of learning" if data.moments is None else ", the latest in time"
-        return Calibration.fit(evidence, len(self.model.classes), f"{len(evidence.truth):,} references{method}")
+        return self._fit(evidence, f"{len(evidence.truth):,} references{method}")
 
     def on_fresh_rows(self, fresh: Data) -> Calibration:
-        """Some of the rows fit the softmax. Only the others set the thresholds, which is what guarantees coverage."""
+        """Some of the rows do the fitting. Only the others set the thresholds, which is what guarantees coverage."""
         usable = np.random.default_rng(0).permutation(self._usable(fresh))
         parts = []
         try:
@@ -91,13 +92,20 @@ class Calibrator:
             importance[:own] = min(_WORTH_OF_OWN / max(own, 1), 1)
         # The rest may be many, so they are searched a part at a time.
         rest = np.array_split(usable[fitting:], -(-(len(usable) - fitting) // _MOST_OWN))
-        return Calibration.fit(
+        return self._fit(
             Evidence.joined(*parts),
-            len(self.model.classes),
             f"{len(usable):,} fresh rows",
             importance=importance,
             scored=(self._fresh_evidence(fresh, part) for part in rest),
         )
+
+    def _fit(self, evidence: Evidence, source: str, **rows: Any) -> Calibration:
+        fitted = self._kind.fit(evidence, self.model.data.task, source, **rows)
+        return replace(fitted, follows_vote=self.follows_vote)
+
+    @property
+    def _kind(self) -> type[Calibration]:
+        return CALIBRATIONS[self.model.task]
 
     @cached_property
     def _judges(self) -> np.ndarray:
@@ -122,13 +130,13 @@ class Calibrator:
         if fold.most_neighbors < 1:
             raise NeedsFreshRows("the references are all one row or one group")
         evidence = self._evidence(self._space.of_fold(fold))
-        if not (evidence.codes == evidence.truth[:, None]).any():
+        if evidence.truth.ndim == 1 and not (evidence.targets == evidence.truth[:, None]).any():
             raise NeedsFreshRows("no reference meets another of its own class")
         return evidence
 
     def _usable(self, fresh: Data) -> np.ndarray:
         """The numbers of the fresh rows that are of a known class, and are not training rows given again."""
-        known = fresh.task.targets < len(self.model.classes)
+        known = self.model.data.task.can_predict(fresh.task)
         if not known.any():
             raise ValueError("none of the labels is a class of the model; check them, or add their classes first")
         if not known.all():
@@ -156,5 +164,14 @@ class Calibrator:
         return self._evidence(self._space.of_test(some, self.model.projection.view(some.rows)))
 
     def _evidence(self, search: Search) -> Evidence:
-        found = search.nearest(min(_DEEPEST, search.most_neighbors), named(self.progress, "calibrating"))
-        return Evidence.of(found, search.known.targets, search.truth.targets)
+        kind = self._kind
+        most = search.most_neighbors
+        vote = search.voting(self.model.vote)
+        k = min(self.model.k, most) if self.follows_vote or kind.needs_vote else 0
+        found = search.nearest(max(min(kind.deepest, most), k), named(self.progress, "calibrating"))
+        truth = search.truth.targets
+        parts = []
+        for span in spans(0, len(truth), block_rows(len(self.model.classes) or 1)):
+            some = found.of(span)
+            parts.append(kind.evidence(some, vote.weigh(some, k) if k else None, search.known, truth[span]))
+        return Evidence.joined(*parts).first(kind.deepest)

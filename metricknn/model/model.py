@@ -1,8 +1,9 @@
 """A fitted pipeline with its references, which predicts for new rows."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import starmap
 from typing import Any, NamedTuple, Unpack
 
 import numpy as np
@@ -11,18 +12,17 @@ from metricknn.data.arrays import vector_as_row
 from metricknn.data.data import Data
 from metricknn.data.files import FilePath
 from metricknn.data.memory import require_memory
-from metricknn.data.rows import Rows, block_rows, read, spans
+from metricknn.data.rows import Rows, Selected, block_rows, read, spans
 from metricknn.data.sparse import SparseMatrix, announce_dense
 from metricknn.data.validation import check_count
 from metricknn.model import updates
 from metricknn.model.calibrating import Calibrator, own_judges
-from metricknn.model.calibration import Assessment, Calibration
+from metricknn.model.calibration import Calibration
 from metricknn.model.pipeline import Pipeline
 from metricknn.progress import Progress, silent
 from metricknn.scoring.score import check_vote
 from metricknn.search import Engine, EngineOptions, Metric, Neighbors, Segments, Vote, WeightedNeighbors
 from metricknn.search.distances.metric import FittedMetric
-from metricknn.search.reducers.stream import first_neighbors
 from metricknn.transforms import Projection
 from metricknn.transforms.chain import Chain
 from metricknn.transforms.linear import Linear
@@ -32,11 +32,13 @@ class Predictions(NamedTuple):
     """A run of queries: their labels (n,), every class's share of the vote (n, classes), and their K neighbours.
 
     For numbers, ``labels`` are the predictions and there are no classes. For several labels they are booleans.
+    ``weights`` is each neighbour's part in the answer, shaped (n, K). A row sums to 1; under ridge some are negative.
     """
 
     labels: np.ndarray
     shares: np.ndarray
     neighbors: Neighbors
+    weights: np.ndarray
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -54,6 +56,7 @@ class Model:
         calibration: What `assess` needs, and `calibrate` makes.
         next_id: The number after the largest id that it had at any update.
         added: How many of the last references came after the transforms were fitted.
+        main_columns: The few columns of a table that matter most, by which neighbours are shown.
         keeps_items: Whether `save` writes the references' texts or thumbnails, as it does if they were loaded.
     """
 
@@ -65,12 +68,14 @@ class Model:
     calibration: Calibration | None = None
     next_id: int = 0
     added: int = 0
+    main_columns: tuple[str, ...] = ()
     keeps_items: bool = False
 
     def __post_init__(self) -> None:
         if check_count("k", self.k) > len(self.data):
             raise ValueError(f"k is {self.k}, but there are only {len(self.data)} references; lower `k`")
         check_vote(self.vote, self.data.task)
+        self.vote.weighting.check_use(self.metric, self.k)
 
     @classmethod
     def of(
@@ -133,10 +138,16 @@ class Model:
     def predict_proba(
         self, queries: Any, *, progress: Progress = silent, **engine: Unpack[EngineOptions]
     ) -> np.ndarray:
-        """Each of `classes`' share of the vote, shaped (n, classes). The largest is always the prediction's."""
+        """Each of `classes`' share of the vote, shaped (n, classes). The largest is always the prediction's.
+
+        A model from `tune` gives the calibrated probabilities of `assess` in their place.
+        """
         if not len(self.classes):
             raise ValueError("this model predicts numbers, which have no shares of a vote; use predict")
         rows = self._with_room(queries, 16, "use predict or stream", engine.get("memory"))
+        if self.calibration and self.calibration.follows_vote:
+            runs = self.stream_assessed(rows, coverage=None, progress=progress, **engine)
+            return np.concatenate([seen.probabilities for _, seen in runs])
         return np.concatenate([run.shares for run in self.stream(rows, progress=progress, **engine)])
 
     def nearest(self, queries: Any = None, *, k: int | None = None, **engine: Unpack[EngineOptions]) -> Neighbors:
@@ -160,7 +171,7 @@ class Model:
         self, queries: Any, *, progress: Progress = silent, **engine: Unpack[EngineOptions]
     ) -> Iterator[WeightedNeighbors]:
         """The K neighbours with their weights, for one run of queries after another."""
-        return map(self._weighed, self._runs(self._projected(queries), self.k, Engine(**engine), progress))
+        return (voters for _, _, voters in self._runs(self._projected(queries), self.k, Engine(**engine), progress))
 
     def calibrate(
         self,
@@ -180,23 +191,23 @@ class Model:
             groups: One for each reference, in the place of any that the model remembers. No reference is judged by
                 another of its group.
         """
-        self.data.task.require_classes("calibrating")
         fresh = None if rows is None else self.data.aligned(vector_as_row(rows), labels, name="rows")
         if (fresh is None) != (labels is None) and not (fresh and fresh.labels):
             raise ValueError("rows and labels go together: give both, or neither to calibrate on the references")
         model = replace(self, data=self.data.labelled(None, groups=groups))
-        calibrator = Calibrator(model, Engine(**engine), progress)
+        follows_vote = self.calibration is not None and self.calibration.follows_vote
+        calibrator = Calibrator(model, Engine(**engine), progress, follows_vote)
         return replace(
             model, calibration=calibrator.on_own_rows() if fresh is None else calibrator.on_fresh_rows(fresh)
         )
 
     def assess(
         self, queries: Any, *, coverage: float = 0.95, progress: Progress = silent, **engine: Unpack[EngineOptions]
-    ) -> Assessment:
-        """Calibrated probabilities, sets that hold the true class at this ``coverage``, and familiarity.
+    ) -> Any:
+        """An `Assessment`: calibrated probabilities, sets that hold the truth at this ``coverage``, and familiarity.
 
-        It weighs as many neighbours as calibrate best, whatever the vote and K, so on a close call its label may not
-        be `predict`'s.
+        For numbers, a `NumberAssessment`, with intervals. A model from `tune` has one answer. For any other model of
+        classes this weighs as many neighbours as calibrate best, so on a close call its label may not be `predict`'s.
 
         >>> rows = np.random.default_rng(0).normal(size=(200, 2))
         >>> model = Pipeline(k=5).fit(rows, rows[:, 0] > 0).calibrate()
@@ -206,7 +217,7 @@ class Model:
         """
         rows = self._with_room(queries, 18, "use stream_assessed", engine.get("memory"))
         runs = [seen for _, seen in self.stream_assessed(rows, coverage=coverage, progress=progress, **engine)]
-        return Assessment(*map(np.concatenate, zip(*runs, strict=True)))
+        return _joined(runs)
 
     def stream_assessed(
         self,
@@ -215,18 +226,26 @@ class Model:
         coverage: float | None = 0.95,
         progress: Progress = silent,
         **engine: Unpack[EngineOptions],
-    ) -> Iterator[tuple[Predictions, Assessment]]:
-        """What `stream` and `assess` give, a run at a time, from one search. Without a coverage every set is empty."""
-        labels = self.data.task.require_classes("confidence")
+    ) -> Iterator[tuple[Predictions, Any]]:
+        """What `stream` and `assess` give, a run at a time, from one search. Sets need a coverage."""
         calibration = self.calibration
         if calibration is None:
             own = ", or model.calibrate() on its own references" if len(own_judges(self)) else ""
             raise ValueError(f"this model is not calibrated; take model.calibrate(rows, labels) on fresh rows{own}")
         calibration.warn_if_stale(len(self.data))
-        least_share = np.inf if coverage is None else calibration.least_share(coverage)
-        depth = max(self.k, min(calibration.depth, len(self.data)))
-        runs = self._runs(self._projected(queries), depth, Engine(**engine), progress)
-        return ((self._predictions(self._weighed(run)), calibration.assess(run, labels, least_share)) for run in runs)
+        settings = Engine(**engine)
+        assess = calibration.assessor(self, coverage, settings)
+        rows = self.projection.view(self.data.schema.align(vector_as_row(queries)))
+
+        def assessed(span: slice, found: Neighbors, voters: WeightedNeighbors) -> tuple[Predictions, Any]:
+            task = self.data.task
+            run = self._predictions(voters)
+            said = voters if calibration.follows_vote or calibration.needs_vote else None
+            # No truth is known, so some reference's targets stand in for it.
+            evidence = calibration.evidence(found, said, task, task.targets[found.indices[:, 0]])
+            return run, assess(Selected(rows, np.r_[span]), evidence.first(calibration.depth), run)
+
+        return starmap(assessed, self._runs(rows, calibration.depth, settings, progress))
 
     def add(self, rows: Any, labels: Any = None, *, ids: Any = None, groups: Any = None) -> "Model":
         """A copy of the model with more references, which may be of new classes. Nothing is fitted again.
@@ -294,18 +313,28 @@ class Model:
     def _projected(self, queries: Any) -> Any:
         return None if queries is None else self.projection.view(self.data.schema.align(vector_as_row(queries)))
 
-    def _weighed(self, neighbors: Neighbors) -> WeightedNeighbors:
-        return self.vote.weigh(first_neighbors(neighbors, self.k))
-
     def _predictions(self, voters: WeightedNeighbors) -> Predictions:
-        return Predictions(*self.data.task.predict(voters), voters.neighbors)
+        task = self.data.task
+        weights = voters.weights
+        if self.vote.class_weight is not None:
+            weights = weights / self.vote.class_rule(task.as_classes()).divisors[task.targets[voters.neighbors.indices]]
+        return Predictions(*task.predict(voters), voters.neighbors, weights / weights.sum(axis=1, keepdims=True))
 
-    def _runs(self, queries: Rows, k: int, engine: Engine, progress: Progress) -> Iterator[Neighbors]:
-        """The k exact neighbours of one run of projected queries after another. A run's table by class is one block."""
-        size = block_rows(len(self.classes) or 1)
-        for _, slab in self.segments.searcher(engine).stream(queries, k=k, exact_ranks=k, progress=progress):
-            for span in spans(0, len(slab.indices), size):
-                yield Neighbors(slab.distances[span], slab.indices[span])
+    def _runs(
+        self, queries: Rows | None, depth: int, engine: Engine, progress: Progress
+    ) -> Iterator[tuple[slice, Neighbors, WeightedNeighbors]]:
+        """For one run of projected queries after another: its span, its exact neighbours, and the K that vote.
+
+        A run's table by class is one block.
+        """
+        searcher = self.segments.searcher(engine)
+        vote = self.vote.among(searcher, self.data.task.of_numbers)
+        most = len(self.data) - (queries is None)
+        depth = max(vote.depth(self.k, most), min(depth, most))
+        for start, slab in searcher.stream(queries, k=depth, exact_ranks=depth, progress=progress):
+            for span in spans(0, len(slab.indices), block_rows(len(self.classes) or 1)):
+                found = slab.of(span)
+                yield slice(start + span.start, start + span.stop), found, vote.weigh(found, self.k)
 
     def _with_room(self, queries: Any, cell_bytes: int, remedy: str, memory: int | str | None) -> Data:
         """The checked queries, if there is memory for a table of them by the classes."""
@@ -313,3 +342,9 @@ class Model:
         what = f"a table of {len(rows):,} queries by {len(self.classes):,} classes"
         require_memory(cell_bytes * len(rows) * len(self.classes), what, remedy, memory)
         return rows
+
+
+def _joined(runs: Sequence[Any]) -> Any:
+    """Arrays, or named tuples of them, one under another."""
+    first = runs[0]
+    return np.concatenate(runs) if isinstance(first, np.ndarray) else first._make(map(_joined, zip(*runs, strict=True)))

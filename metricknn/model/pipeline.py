@@ -49,6 +49,8 @@ class Pipeline:
             raise ValueError("a pipeline measures rows; give precomputed distances to KNNClassifier or KNNRegressor")
         object.__setattr__(self, "vote", vote if isinstance(vote, Vote | None) else Vote(vote))
         object.__setattr__(self, "k", None if k is None else check_count("k", k))
+        if self.vote:
+            self.vote.weighting.check_use(self.metric, k or 1)
 
     @classmethod
     def of(
@@ -61,8 +63,8 @@ class Pipeline:
         p: float | None = None,
         matrix: Any = None,
         smoothing: float | None = None,
-        vote: str = "uniform",
-        temperature: float = 0.07,
+        vote: str | None = None,
+        temperature: float | None = None,
         ties: str = "first",
         class_weight: str | None = None,
         k: int | None = None,

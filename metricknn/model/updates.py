@@ -53,7 +53,8 @@ def _updated(model: "Model", data: Data, segments: Segments, added: int) -> "Mod
     data = replace(data, rows=segments.rows())
     calibration = model.calibration
     if calibration is not None:
-        calibration = replace(calibration, changes=calibration.changes + abs(len(data) - len(model.data)))
+        changes = calibration.changes + abs(len(data) - len(model.data))
+        calibration = replace(calibration, changes=changes, by_size=True)
     return replace(model, data=data, segments=segments, calibration=calibration, next_id=_next_id(model), added=added)
 
 

@@ -7,15 +7,14 @@ import numpy as np
 from metricknn.evaluation import Result
 from metricknn.evaluation.confidence import NO_CLASS, ConfidenceScores
 from metricknn.report.charts import Chart, Line, LineChart
+from metricknn.report.mistakes import MOST_MISTAKES, VOTERS_NOTE, with_voters
 from metricknn.report.section import RowNames, Section
 from metricknn.report.table import FEW_ROWS, Table
-from metricknn.report.text import neighbors_text, percent, row_name
+from metricknn.report.text import percent
 from metricknn.scoring import Outcome
 from metricknn.scoring.classes import ACCURACY
 
 _SHARES_ANSWERED = (1.0, 0.95, 0.9, 0.8, 0.5)
-_MOST_MISTAKES = 10
-_EVIDENCE = 5
 _MOST_POINTS = 500
 
 
@@ -46,10 +45,9 @@ def _summary(result: Result, scores: ConfidenceScores) -> Table:
     }
     if len(result.scored.task.class_names) > 2:
         row["Right or runner-up, %"] = percent(np.mean(scores.hits | (scores.runners_up == scores.truth)))
-    note = (
-        f"Calibrated on {scores.source}. The answer here is the likeliest class, "
-        f"which on a close call may differ from the vote at K={result.k}."
-    )
+    note = f"Calibrated on {scores.source}."
+    if not result.one_answer:
+        note += f" The answer here is the likeliest class, which on a close call may not be the vote's at K={result.k}."
     return Table("Probabilities on the test rows", [row], note)
 
 
@@ -67,29 +65,24 @@ def _answering(scores: ConfidenceScores) -> Table:
 
 
 def _mistakes(result: Result, scores: ConfidenceScores, names: RowNames) -> Table:
-    codes = result.training.task.targets
     classes = result.scored.task.class_names
-    worst = scores.worst_mistakes()[:_MOST_MISTAKES]
+    worst = scores.worst_mistakes()[:MOST_MISTAKES]
     if not len(worst):
         return Table("Worst mistakes", [])
-    k = min(_EVIDENCE, len(codes))
-    found = result.model.nearest(result.scored.select(worst), k=k, **result.engine.options)
 
     def guess(code: int, chance: float) -> str:
         return "none" if code == NO_CLASS else f"{classes[code]} ({chance:.3f})"
 
     rows = [
         {
-            "Test row": row_name(names.query_ids, row),
             "Label": classes[scores.truth[row]],
             "Answer": guess(scores.answers[row], scores.confidence[row]),
             "Runner-up": guess(scores.runners_up[row], scores.runner_up_chances[row]) if len(classes) > 2 else "",
-            "Nearest rows, by label": neighbors_text((row_name(names.ids, at), classes[codes[at]]) for at in nearest),
         }
-        for row, nearest in zip(worst, found.indices, strict=True)
+        for row in worst
     ]
-    note = "The most confident come first. Check whether the test row's own label is wrong."
-    return Table("Worst mistakes", rows, note, first=FEW_ROWS)
+    note = f"The most confident come first. Check whether the test row's own label is wrong. {VOTERS_NOTE}"
+    return Table("Worst mistakes", with_voters(result, worst, rows, names), note, first=FEW_ROWS)
 
 
 def _reliability(scores: ConfidenceScores) -> LineChart:

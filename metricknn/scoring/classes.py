@@ -21,7 +21,7 @@ class VoteReader(Reader):
         per_class = any(score.weighs_classes_alike for score in scores)
         truth = search.truth.targets
         self.reducer = self._counter = VoteCounter(
-            known, truth, ballot.vote, self.depth, ballot.k, per_class, search.engine
+            known, truth, self.ballot.vote, ballot.k_max, ballot.k, per_class, search.engine
         )
 
     def finish(self) -> list[np.ndarray]:

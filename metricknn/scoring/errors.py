@@ -1,4 +1,4 @@
-"""The scores of numbers. Errors are skewed, so their intervals are symmetric in the logarithm."""
+"""The scores of numbers. Errors are skewed, so their intervals reach farther up than down."""
 
 from dataclasses import dataclass
 
@@ -26,7 +26,7 @@ class RSquared(OfMeans):
 
     def estimate(self, outcome: Outcome) -> Estimate:
         value = self.value(outcome)
-        _, least, most = log_normal(1 - value, self.moves(outcome), outcome.units)
+        _, least, most = log_normal(1 - value, self.doubts(outcome), outcome.units)
         return Estimate(value, 1 - most, 1 - least)
 
 
@@ -50,7 +50,7 @@ class Error(OfMeans):
         return self.terms(outcome).moves / (slope or 1)
 
     def estimate(self, outcome: Outcome) -> Estimate:
-        return log_normal(self.value(outcome), self.moves(outcome), outcome.units)
+        return log_normal(self.value(outcome), self.doubts(outcome), outcome.units)
 
 
 R2 = RSquared("r2", "R²")

@@ -1,10 +1,12 @@
 """95% intervals from how much each row moves a figure. All are closed forms, so none needs a seed."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 _Z = 1.959963984540054
+_BY_SKEW = 2.5
 
 
 class Estimate(NamedTuple):
@@ -50,9 +52,16 @@ def mean_interval(values: np.ndarray, units: np.ndarray | None = None) -> Estima
 
 
 def log_normal(value: float, moves: np.ndarray, units: np.ndarray | None) -> Estimate:
-    """An interval that is symmetric in the logarithm, for a positive loss of which a few rows bear most."""
-    factor = float(np.exp(min(normal(value, moves, units).high / value - 1, 20))) if value > 0 else 1.0
-    return Estimate(value, value / factor, value * factor)
+    """An interval in the logarithm, for a positive loss.
+
+    Where a few rows bear most of it, a sample has often missed the worst. So the upper end grows with the skew.
+    """
+    spread = variance(moves, None)
+    if not (value > 0 and spread > 0):
+        return Estimate(value, value, value)
+    reach = normal(value, moves, units).high / value - 1
+    skew = abs(float((((moves - moves.mean()) / spread**0.5) ** 3).sum()))
+    return Estimate(value, value * math.exp(-reach), value * math.exp(min(reach * (1 + _BY_SKEW * skew), 20)))
 
 
 def wilson(value: float, moves: np.ndarray, units: np.ndarray | None, most: float, biases: tuple = ()) -> Estimate:

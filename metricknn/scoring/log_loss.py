@@ -55,7 +55,7 @@ class LogLoss(Mean):
         return ACCURACY
 
     def estimate(self, outcome: Outcome) -> Estimate:
-        return log_normal(self.value(outcome), self.moves(outcome), outcome.units)
+        return log_normal(self.value(outcome), self.doubts(outcome), outcome.units)
 
 
 LOG_LOSS = LogLoss("log-loss", "log loss")

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from metricknn.data.rows import block_rows, spans
 from metricknn.scoring.outcome import Outcome, as_columns
 from metricknn.scoring.score import Ballot, Reader, Score
 from metricknn.scoring.search import Search
 from metricknn.scoring.terms import Terms
-from metricknn.search import Slab
-from metricknn.search.reducers.stream import first_neighbors
+from metricknn.search import Neighbors, Slab
 
 TermsOf = Callable[[np.ndarray, np.ndarray], Terms]
 """From some rows' truth and predictions, both shaped (rows, columns), their terms."""
@@ -30,14 +30,19 @@ class MeanReader(Reader):
         self._predictions = np.empty_like(self._truth)
 
     def add(self, slab: Slab) -> None:
-        truth = self._truth[slab.span]
-        voters = self.ballot.vote.weigh(first_neighbors(slab.on_host, self.depth))
+        size = block_rows(self._truth.shape[1] * min(self.depth, 16) // 4 + 1)
+        for span in spans(0, len(slab.on_host.indices), size):
+            self._add(slab.on_host.of(span), slice(slab.span.start + span.start, slab.span.start + span.stop))
+
+    def _add(self, found: Neighbors, span: slice) -> None:
+        truth = self._truth[span]
+        voters = self.ballot.vote.weigh(found, self.ballot.k_max)
         by_k = []
         for k, means in enumerate(voters.running_means(self._values), 1):
             predictions = self.search.known.decide(means)
             by_k.append([terms(truth, predictions).totals for terms in self._terms])
             if k == self.ballot.k:
-                self._predictions[slab.span] = predictions
+                self._predictions[span] = predictions
         self._totals = [so_far + np.array(added) for so_far, *added in zip(self._totals, *by_k, strict=True)]
 
     def finish(self) -> list[np.ndarray]:

@@ -6,6 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+MUTUAL_OVERLAP = 1.75
+"""Rows that are predicted from each other err together: two that are each other's nearest are both right or both wrong.
+In simulations, that made the variance of leave-one-out 1 to 2 times that of independent rows."""
+
 
 class Counts(NamedTuple):
     """For each class, along the last axis: its rows, those of them that got its label, and all the rows that did."""
@@ -37,12 +41,14 @@ class Outcome:
     Attributes:
         units: A code for each row, shared by rows that are not independent; or None.
         measures: What else was measured for each row, such as its log loss, by name.
+        overlap: How many times larger the variance of a score is than the rows show; see `MUTUAL_OVERLAP`.
     """
 
     truth: np.ndarray
     predictions: np.ndarray
     units: np.ndarray | None = None
     measures: Mapping[str, np.ndarray] = field(default_factory=dict)
+    overlap: float = 1.0
 
     @classmethod
     def joined(cls, parts: Sequence["Outcome"]) -> "Outcome":
@@ -58,9 +64,8 @@ class Outcome:
     def select(self, rows: np.ndarray) -> "Outcome":
         """The outcome of some of the rows."""
         measures = {name: values[rows] for name, values in self.measures.items()}
-        return Outcome(
-            self.truth[rows], self.predictions[rows], None if self.units is None else self.units[rows], measures
-        )
+        units = None if self.units is None else self.units[rows]
+        return Outcome(self.truth[rows], self.predictions[rows], units, measures, self.overlap)
 
     def measure(self, name: str) -> np.ndarray:
         """One of the ``measures``, which must have been taken."""

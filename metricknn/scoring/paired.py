@@ -56,11 +56,12 @@ def paired(score: Score, baseline: Outcome, challenger: Outcome) -> Comparison:
     baseline = score.counted(baseline)
     gain = score.sign * (score.value(challenger) - score.value(baseline))
     moves = score.moves(challenger) - score.moves(baseline)
-    error = score.paired_variance(variance(moves, baseline.units), baseline, challenger) ** 0.5
+    overlap = max(baseline.overlap, challenger.overlap)
+    error = (overlap * score.paired_variance(variance(moves, baseline.units), baseline, challenger)) ** 0.5
     margins = score.merits(challenger) - score.merits(baseline)
     wins = int(np.sum(margins > 0))
     losses = int(np.sum(margins < 0))
-    exact_p = score.exact_test(wins, losses) if baseline.units is None else None
+    exact_p = score.exact_test(wins, losses) if baseline.units is None and overlap == 1 else None
     size = sample_size(moves, baseline.units) if exact_p is None else np.inf
     student_p = 2 * float(stdtr(max(size - 1, 1), -abs(gain) / max(error, 1e-300)))
     centres = score.paired_centres(gain, baseline, challenger)

@@ -1,6 +1,6 @@
-"""Class probabilities from a query's neighbours, and the four numbers that calibrate them."""
+"""Class probabilities from a query's neighbours, and the numbers that calibrate them."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -11,45 +11,54 @@ SPREAD_RANK = 64
 """A query's spread is how much farther this neighbour lies than its nearest."""
 
 _MOST_FITTED = 2000
-# For each number that is fitted: the logarithm of the temperature in spreads, the adaptivity, the logarithm of the
-# sharpness, and the logarithm of the floor. A normal prior keeps them sensible when there are only a few rows.
-_PRIOR_MEAN = np.array([-1.5, 0.5, 0.0, -3.0])
-_PRIOR_DEVIATION = np.array([1.5, 0.5, 0.3, 2.0])
-_BOUNDS = [(-8.0, 4.0), (0.0, 1.0), (-2.0, 2.0), (-12.0, 0.0)]
+# For each number that is fitted: the logarithm of the temperature in spreads, the adaptivity, the logarithms of the
+# sharpness and of the floor, and the lean. A normal prior keeps them sensible when there are only a few rows.
+_PRIOR_MEAN = np.array([-1.5, 0.5, 0.0, -3.0, 0.0])
+_PRIOR_DEVIATION = np.array([1.5, 0.5, 0.3, 2.0, 4.0])
+_BOUNDS = [(-8.0, 4.0), (0.0, 1.0), (-2.0, 2.0), (-12.0, 0.0), (0.0, 20.0)]
 
 
 class Evidence(NamedTuple):
-    """Labelled rows' neighbours: ``distances`` and class ``codes``, shaped (n, k), and each row's true code, (n,)."""
+    """Some rows' neighbours, with their ``distances`` and ``targets``; each row's ``truth``; and what a vote ``said``.
+
+    For classes, targets are codes, and what was said is the vote's share for each neighbour's class, or 0.
+    """
 
     distances: np.ndarray
-    codes: np.ndarray
+    targets: np.ndarray
     truth: np.ndarray
+    said: np.ndarray
 
     @classmethod
     def of(cls, neighbors: Neighbors, reference_codes: np.ndarray, truth: np.ndarray) -> "Evidence":
-        """From a search of references that have these class codes."""
-        return cls(neighbors.distances, reference_codes[neighbors.indices], truth)
+        """From a search of references that have these class codes, without any vote."""
+        codes = reference_codes[neighbors.indices]
+        return cls(neighbors.distances, codes, truth, np.broadcast_to(0.0, codes.shape))
 
     @classmethod
     def joined(cls, *parts: "Evidence") -> "Evidence":
         """The rows of all the parts, with as many neighbours as every part has."""
-        k = min(part.codes.shape[1] for part in parts)
-        distances = np.concatenate([part.distances[:, :k] for part in parts])
-        codes = np.concatenate([part.codes[:, :k] for part in parts])
-        return cls(distances, codes, np.concatenate([part.truth for part in parts]))
+        k = min(part.distances.shape[1] for part in parts)
+        return cls(*map(np.concatenate, zip(*(part.first(k) for part in parts), strict=True)))
 
     def select(self, rows: slice | np.ndarray) -> "Evidence":
         """Some of the rows."""
-        return Evidence(self.distances[rows], self.codes[rows], self.truth[rows])
+        return Evidence(*(field[rows] for field in self))
+
+    def first(self, k: int) -> "Evidence":
+        """Only each row's first k neighbours."""
+        said = self.said[:, :k] if self.truth.ndim == 1 else self.said
+        return Evidence(self.distances[:, :k], self.targets[:, :k], self.truth, said)
 
 
 @dataclass(frozen=True)
 class Softmax:
     """Turns neighbours into probabilities.
 
-    A neighbour weighs ``exp(-(distance - nearest) / t)``, where the query's own temperature is
-    ``t = temperature * (its spread / spread) ** adaptivity``. A class's share is in proportion to its total weight
-    raised to ``sharpness``, and its probability is ``(1 - floor) * share + floor / classes``.
+    A neighbour weighs ``exp(lean * said - (distance - nearest) / t)``, where ``said`` is a vote's share for its class,
+    and the query's own temperature is ``t = temperature * (its spread / spread) ** adaptivity``. A class's share is in
+    proportion to its total weight raised to ``sharpness``, and its probability is
+    ``(1 - floor) * share + floor / classes``.
     """
 
     temperature: float
@@ -57,6 +66,7 @@ class Softmax:
     adaptivity: float
     sharpness: float
     floor: float
+    lean: float = 0.0
 
     def __post_init__(self) -> None:
         positive = (self.temperature, self.spread, self.sharpness)
@@ -71,7 +81,7 @@ class Softmax:
         count = len(evidence.truth)
         taken = np.random.default_rng(0).permutation(count)[:_MOST_FITTED]
         counted = np.ones(len(taken)) if importance is None else importance[taken]
-        distances, codes, truth = evidence.select(taken)
+        distances, codes, truth, said = evidence.select(taken)
         spreads = _spreads(distances)
         spread = float(np.median(spreads[spreads > 0])) if spreads.any() else 1.0
         spread = min(max(spread, 1e-300), 1e300)  # so that every temperature within the bounds is a float64
@@ -79,25 +89,27 @@ class Softmax:
         columns = _number_within_rows(np.column_stack([truth, codes]))
         true_cells = (np.arange(len(truth)), columns[:, 0])
         width = int(columns.max()) + 1
+        sample = Evidence(distances, columns[:, 1:], truth, said)
+        free = 5 if said.any() else 4
 
         def softmax_at(point: np.ndarray) -> "Softmax":
-            temperature, _, sharpness, floor = np.exp(point).tolist()
-            return cls(temperature * spread, spread, float(point[1]), sharpness, floor)
+            temperature, _, sharpness, floor = np.exp(point[:4]).tolist()
+            return cls(temperature * spread, spread, float(point[1]), sharpness, floor, *point[4:].tolist())
 
         def cost(point: np.ndarray) -> float:
             softmax = softmax_at(point)
-            shares = softmax.shares(distances, columns[:, 1:], width)[true_cells]
+            shares = softmax.shares(sample, width)[true_cells]
             loss = -np.log(softmax.probabilities(shares, classes)) @ counted
-            penalty = np.square((point - _PRIOR_MEAN) / _PRIOR_DEVIATION).sum() / 2
+            penalty = np.square((point - _PRIOR_MEAN[:free]) / _PRIOR_DEVIATION[:free]).sum() / 2
             return (loss + penalty) / counted.sum()
 
-        return softmax_at(minimize(cost, _PRIOR_MEAN, method="SLSQP", bounds=_BOUNDS, tol=1e-6).x)
+        return softmax_at(minimize(cost, _PRIOR_MEAN[:free], method="SLSQP", bounds=_BOUNDS[:free], tol=1e-6).x)
 
-    def shares(self, distances: np.ndarray, codes: np.ndarray, classes: int) -> np.ndarray:
-        """Each class's share, shaped (n, classes), from neighbours' distances and class codes, shaped (n, k)."""
-        count = len(codes)
-        cells = codes + classes * np.arange(count)[:, None]
-        totals = np.bincount(cells.ravel(), self._weights(distances).ravel(), count * classes).reshape(count, classes)
+    def shares(self, evidence: Evidence, classes: int) -> np.ndarray:
+        """Each class's share, shaped (n, classes)."""
+        count = len(evidence.targets)
+        cells = evidence.targets + classes * np.arange(count)[:, None]
+        totals = np.bincount(cells.ravel(), self._weights(evidence).ravel(), count * classes).reshape(count, classes)
         np.power(totals, self.sharpness, out=totals, where=totals > 0)
         return totals / totals.sum(axis=1, keepdims=True)
 
@@ -110,8 +122,8 @@ class Softmax:
 
         A row of a class that the references lack gets what the floor gives to each of theirs.
         """
-        weights = self._weights(evidence.distances)
-        columns = _number_within_rows(evidence.codes)
+        weights = self._weights(evidence)
+        columns = _number_within_rows(evidence.targets)
         rows = np.arange(len(weights))
         totals = np.zeros((len(rows), columns.max() + 1))
         gains = np.empty(weights.shape)
@@ -121,19 +133,20 @@ class Softmax:
             after = before + weights[:, rank]
             totals[cells] = after
             gains[:, rank] = after**self.sharpness - before**self.sharpness
-        hits = evidence.codes == evidence.truth[:, None]
+        hits = evidence.targets == evidence.truth[:, None]
         shares = (gains * hits).cumsum(axis=1) / gains.cumsum(axis=1)
         return -np.log(self.probabilities(shares, classes))
 
     def vote(self, like: Vote) -> Vote:
         """The softmax vote at a typical query's temperature, with the tie rule and class weights of ``like``."""
-        return replace(like, name="softmax", temperature=self.temperature)
+        return Vote("softmax", self.temperature, like.ties, like.class_weight)
 
-    def _weights(self, distances: np.ndarray) -> np.ndarray:
+    def _weights(self, evidence: Evidence) -> np.ndarray:
+        distances = evidence.distances
         # The small addition keeps neighbours that differ only by rounding from being told apart.
         relative_spreads = _spreads(distances) / self.spread + 1e-3
         temperatures = self.temperature * relative_spreads**self.adaptivity
-        return np.exp((distances[:, :1] - distances) / temperatures[:, None])
+        return np.exp((distances[:, :1] - distances) / temperatures[:, None] + self.lean * evidence.said)
 
 
 def _spreads(distances: np.ndarray) -> np.ndarray:

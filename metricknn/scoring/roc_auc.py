@@ -1,7 +1,6 @@
 """The area under the ROC curve of the vote's shares: each class or label against the rest, and the mean of those."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -36,7 +35,7 @@ class ShareReader(Reader):
         vote = self.ballot.vote
         known = self.search.known
         marks = self.search.padded(known.as_numbers())
-        voters = replace(vote, class_weight=None).weigh(self._collector.neighbors)
+        voters = vote.weigh(self._collector.neighbors, self.ballot.k_max)
         if vote.class_weight is None or not isinstance(known, Labels):
             return voters.running_means(marks)
         marks[:, : len(known.classes)] /= vote.class_rule(known).divisors

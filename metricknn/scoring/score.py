@@ -48,9 +48,9 @@ class Reader(ABC):
 
     def __init__(self, search: Search, ballot: Ballot, scores: Sequence["Score"]) -> None:
         self.search = search
-        self.ballot = ballot
+        self.ballot = ballot._replace(vote=search.voting(ballot.vote))
         self.scores = scores
-        self.depth = ballot.k_max
+        self.depth = ballot.vote.depth(ballot.k_max, search.most_neighbors)
         self.measures: dict[str, np.ndarray] = {}
 
     @abstractmethod
@@ -106,6 +106,10 @@ class Score(ABC):
         """How much each row moves the score. The squares sum to its variance."""
         return self.terms(outcome).moves
 
+    def doubts(self, outcome: Outcome) -> np.ndarray:
+        """The `moves`, enlarged for rows that are not independent."""
+        return self.moves(outcome) * outcome.overlap**0.5
+
     def merits(self, outcome: Outcome) -> np.ndarray:
         """A figure for each row, higher where better, by which one outcome wins that row from another."""
         return outcome.hits.astype(float)
@@ -121,8 +125,8 @@ class Score(ABC):
     def estimate(self, outcome: Outcome) -> Estimate:
         """The score with its 95% interval."""
         outcome = self.counted(outcome)
-        moves = self.moves(outcome)
-        return wilson(self.value(outcome), moves, outcome.units, self.sure_size(outcome), self.biases(outcome))
+        most = self.sure_size(outcome) / outcome.overlap
+        return wilson(self.value(outcome), self.doubts(outcome), outcome.units, most, self.biases(outcome))
 
     def paired_variance(self, variance: float, baseline: Outcome, challenger: Outcome) -> float:
         """The variance of a gain, from the one that the rows show. Few rows may show too little."""

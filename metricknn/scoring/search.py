@@ -12,7 +12,7 @@ from metricknn.data.rows import Rows, Selected
 from metricknn.data.split import Fold
 from metricknn.data.tasks import Task
 from metricknn.progress import Progress, silent
-from metricknn.search import Engine, Index, Metric, Neighbors, Reducer, most_neighbors
+from metricknn.search import Engine, Index, Metric, Neighbors, Reducer, Vote, most_neighbors
 from metricknn.search.reducers.stream import Collector
 
 
@@ -51,6 +51,10 @@ class Search:
     def padded(self, table: np.ndarray) -> np.ndarray:
         """A copy of a table of the references' targets, with a column of 0 for each class that only queries have."""
         return np.pad(table, ((0, 0), (0, len(self.truth.share_columns) - len(self.known.share_columns))))
+
+    def voting(self, vote: Vote) -> Vote:
+        """The vote, ready to weigh the neighbours that this search finds."""
+        return vote if self.searcher is None else vote.among(self.searcher, self.known.of_numbers)
 
     def without_rows(self) -> "Search":
         """The targets alone, by which neighbours that have been found can still be read."""

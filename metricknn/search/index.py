@@ -11,6 +11,7 @@ from metricknn.data.validation import check_rows
 from metricknn.progress import Progress, silent
 from metricknn.search.distances.metric import FittedMetric, Metric
 from metricknn.search.engine import Engine, EngineOptions
+from metricknn.search.neighborhoods import Neighborhoods
 from metricknn.search.searcher import Searcher
 from metricknn.search.shards.choice import DeviceChoice
 from metricknn.search.shards.cluster import ClusterSearch
@@ -46,6 +47,7 @@ class Index(Searcher):
         with self._log.timing("prepare"):
             self.fitted = metric if isinstance(metric, FittedMetric) else self.metric.fit(self.references)
         self.fitted.check_width(self.shape[1])
+        self.neighborhoods = Neighborhoods(self.references, self.fitted, self.engine)
         place = DeviceChoice if self.engine.scheduler is None else ClusterSearch
         self._place = place(ReferenceSet(self.references, self.fitted, self.engine, self._log))
 

@@ -14,6 +14,7 @@ from metricknn.data.validation import check_count, check_rows
 from metricknn.progress import Progress, silent
 from metricknn.search.distances.metric import Metric
 from metricknn.search.engine import Engine
+from metricknn.search.neighborhoods import Neighborhoods
 from metricknn.search.radius import RadiusSearch, check_radius
 from metricknn.search.reducers.stream import Collector, Reducer
 from metricknn.search.reducers.tally import Tally, VoteCounter
@@ -33,6 +34,7 @@ class Searcher(ABC):
     """The number of references, and of their features."""
     metric: Metric
     engine: Engine
+    neighborhoods: Neighborhoods
     _log: Log
     _column_names: Sequence[str] | None = None
 
@@ -140,7 +142,11 @@ class Searcher(ABC):
         truth = np.asarray(labels.codes if queries is None else truth)
         if not truth.ndim:
             raise ValueError("tally needs `truth`, the class code of each query")
-        counter = VoteCounter(labels, truth, vote, k_max, k, per_class, self.engine)
+        vote.weighting.check_use(self.metric, k_max)
+        depth = vote.depth(k_max, most_neighbors(request.reference_groups, request.query_groups))
+        if depth > k_max:
+            request = request._replace(k=depth, exact_ranks=depth)
+        counter = VoteCounter(labels, truth, vote.among(self), k_max, k, per_class, self.engine)
         self._feed([counter, *reducers], queries, request, progress)
         return counter.tally()
 

@@ -11,6 +11,7 @@ from metricknn.data.stacked import copy_like, stack
 from metricknn.search.distances.metric import FittedMetric
 from metricknn.search.engine import Engine
 from metricknn.search.index import Index
+from metricknn.search.neighborhoods import Neighborhoods
 from metricknn.search.searcher import Searcher
 from metricknn.search.shards.merge import NearestSoFar
 from metricknn.search.shards.shard import Log
@@ -46,6 +47,7 @@ class Segments:
     parts: tuple[Segment, ...]
     view: Callable[[Rows], Rows]
     metric: FittedMetric
+    neighborhoods: Neighborhoods | None = field(default=None, init=False)
 
     @classmethod
     def of(cls, rows: Rows, view: Callable[[Rows], Rows], metric: FittedMetric) -> "Segments":
@@ -113,6 +115,13 @@ class _SegmentSearcher(Searcher):
         self.metric = segments.metric.metric
         self.engine = engine
         self._log = Log()
+
+    @property
+    def neighborhoods(self) -> Neighborhoods:  # type: ignore[override]
+        segments = self._segments
+        if segments.neighborhoods is None or segments.neighborhoods.engine != self.engine:
+            segments.neighborhoods = Neighborhoods(segments.view(segments.rows()), segments.metric, self.engine)
+        return segments.neighborhoods
 
     def _own_rows(self) -> Rows:
         return self._segments.whole(self.engine).references

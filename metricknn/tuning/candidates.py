@@ -39,9 +39,14 @@ _COSINE = Metric("cosine")
 
 @dataclass(frozen=True)
 class Candidate:
-    """A pipeline in the race. Its vote and K are tuned with it, where it leaves them open."""
+    """A pipeline in the race. Its vote and K are tuned with it, where it leaves them open.
+
+    Attributes:
+        temperatures: Those to try for the pipeline's vote, in place of its own.
+    """
 
     pipeline: Pipeline
+    temperatures: tuple[float, ...] = ()
 
     @property
     def learner(self) -> Learner | None:
@@ -51,7 +56,8 @@ class Candidate:
     @property
     def name(self) -> str:
         ridge = self.learner and dict(self.learner.settings).get("ridge")
-        return self.pipeline.name if ridge is None else f"{self.pipeline.name}, ridge {ridge}"
+        method, comma, rest = self.pipeline.name.partition(",")
+        return self.pipeline.name if ridge is None else f"{method} (ridge {ridge}){comma}{rest}"
 
     @property
     def metric(self) -> str:
@@ -113,7 +119,21 @@ class Candidate:
         return Candidate(replace(self.pipeline, transforms=tuple(steps), metric=metric))
 
 
-BASELINE = Candidate(Pipeline())
+PLAIN = Candidate(Pipeline())
+
+
+def standard(data: Data) -> Candidate:
+    """Euclidean distance on columns of one spread, with any text encoded."""
+    return Candidate(Pipeline("categorical-zscore" if data.schema.text else "zscore"))
+
+
+def baselines(data: Data) -> tuple[Candidate, Candidate]:
+    """What a winner must beat: the first of these, unless the second validates clearly better.
+
+    Anyone would scale and encode a table, so there that is no gain.
+    """
+    is_table = data.schema.is_table and (data.schema.names or data.schema.is_coded)
+    return (standard(data), PLAIN) if is_table and not is_sparse(data.rows) else (PLAIN, standard(data))
 
 
 def fixed_candidates(data: Data, metrics: Sequence[str | Metric], norms: Sequence[str]) -> dict[Candidate, Candidate]:
@@ -128,10 +148,11 @@ def fixed_candidates(data: Data, metrics: Sequence[str | Metric], norms: Sequenc
         if all(block.min() >= 0 for _, block in blocks(references)):
             pairs += _NON_NEGATIVE
     if data.schema.text:
-        if data.schema.optional:
-            pairs += [(f"categorical+{norm}", metric) for norm, metric in pairs if "categorical" not in norm]
-        if not norms:
-            pairs += product(["categorical-zscore"], metrics or _METRICS)
+        # Standard scores would make a rare category count for more than any number, so the categories keep their 1.
+        prefix = "categorical+" if data.schema.optional else ""
+        encoded = [("categorical-zscore" if norm == "zscore" else prefix + norm, metric) for norm, metric in pairs]
+        encoded = [pair for pair in encoded if pair[0].count("categorical") < 2]
+        pairs = pairs + encoded if data.schema.optional else pairs if norms else encoded
     unit_rows = _all_unit_rows(references)
     candidates = [Candidate(Pipeline(norm, metric)) for norm, metric in pairs]
     return {candidate: candidate.canonical(unit_rows) for candidate in candidates}

@@ -1,7 +1,7 @@
 """What is kept of a candidate's search on a fold, and the vote and K that its folds together choose."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from math import inf
 from typing import NamedTuple
 
@@ -10,10 +10,11 @@ import numpy as np
 from metricknn.scoring import Outcome, Score, Search, paired, read_neighbors, score_named
 from metricknn.scoring.probabilities import SPREAD_RANK, Evidence, Softmax
 from metricknn.scoring.score import Ballot
-from metricknn.search import Neighbors, Vote
+from metricknn.search import Neighbors, Vote, WeightedNeighbors
 from metricknn.search.reducers.stream import first_neighbors
 from metricknn.tuning.votes import peak
 
+_POWERS = (1.0, 1.5, 2.0, 3.0)
 _FLOOR = 0.02
 """The share of a vote that is spread over all classes, so that one surprise cannot outweigh every other row."""
 
@@ -42,6 +43,8 @@ class Record:
         by_vote: For each of them, the totals of the score that chooses the vote.
         own: The totals and the measures of the score itself, where the vote makes no difference to it.
         losses: For each vote, the sum of the rows' finer losses; infinite where there is none.
+        outcomes: Those that have been read so far, by vote and K.
+        weighed: The voters of each vote that needs the rows, which are not kept. Such a vote has one K.
     """
 
     score: Score
@@ -52,44 +55,61 @@ class Record:
     own: np.ndarray
     measures: dict[str, np.ndarray]
     losses: np.ndarray
-    outcomes: dict[tuple[int, int], Outcome] = field(default_factory=dict)
+    outcomes: dict[tuple[int, int], Outcome]
+    weighed: dict[int, WeightedNeighbors]
 
     @classmethod
     def of(
-        cls, score: Score, search: Search, found: Neighbors, votes: Sequence[Vote], k_max: int, *, finer: bool
+        cls, score: Score, search: Search, found: Neighbors, ballots: list[Ballot], *, finer: bool, calibrates: bool
     ) -> "Record":
-        """From the neighbours that the search ``found``. With ``finer``, the softmax votes get a finer loss."""
-        softmax = None
+        """From the neighbours that the search ``found``, under ballots that differ only in their votes.
+
+        With ``finer``, the votes get a finer loss. If it ``calibrates``, `voters` will be asked for.
+        """
+        _, k_max, k, _ = ballots[0]
         if score.needs_calibration:
             evidence = Evidence.of(found, search.known.targets, search.truth.targets)
             softmax = Softmax.fit(evidence, len(search.known.share_columns))
-        ballots = [Ballot(vote, k_max, None, softmax) for vote in votes]
-        nearest = first_neighbors(found, k_max)
+            ballots = [ballot._replace(softmax=softmax) for ballot in ballots]
         guide = score.by_vote
-        by_vote = np.array([read_neighbors(search, nearest, [guide], ballot).totals[guide] for ballot in ballots])
+        scores = _for_outcomes(score, search) if k else [guide]
+        readings = [read_neighbors(search, found, scores, ballot) for ballot in ballots]
+        by_vote = np.array([reading.totals[guide] for reading in readings])
         own = None if guide is score else read_neighbors(search, found, [score], ballots[0])
-        losses = np.array([_finer_loss(search, nearest, vote) if finer else inf for vote in votes])
+        votes = dict(enumerate(search.voting(ballot.vote) for ballot in ballots))
+        wanted = finer or (calibrates and k is not None)
+        voters = {place: vote.weigh(found, k_max).settled() for place, vote in votes.items() if wanted}
+        losses = [_finer_loss(search, vote, voters[place]) if finer else inf for place, vote in votes.items()]
         distances, indices = first_neighbors(found, max(k_max, SPREAD_RANK))
-        kept = Neighbors(distances.copy(), indices.astype(np.int32))
-        measures = dict(own.outcome.measures) if own else {}
         return cls(
             score,
             search.without_rows(),
-            kept,
+            Neighbors(distances.copy(), indices.astype(np.int32)),
             ballots,
             by_vote,
             own.totals[score] if own else by_vote[0],
-            measures,
-            losses,
+            dict(own.outcome.measures) if own else {},
+            np.array(losses),
+            {(place, k): reading.outcome for place, reading in enumerate(readings) if k},
+            voters if k else {},
         )
 
     def outcome(self, vote: int, k: int) -> Outcome:
         """Each row's answers under that vote, at that K."""
         if (vote, k) not in self.outcomes:
-            scores = [self.score.by_vote, self.score.by_k, score_named("accuracy", self.search.known)]
-            outcome = read_neighbors(self.search, self.found, scores, self.ballots[vote]._replace(k_max=k, k=k)).outcome
-            self.outcomes[vote, k] = replace(outcome, measures={**self.measures, **outcome.measures})
-        return self.outcomes[vote, k]
+            ballot = self.ballots[vote]._replace(k_max=k, k=k)
+            scores = _for_outcomes(self.score, self.search)
+            self.outcomes[vote, k] = read_neighbors(self.search, self.found, scores, ballot).outcome
+        outcome = self.outcomes[vote, k]
+        return replace(outcome, measures={**self.measures, **outcome.measures})
+
+    def voters(self, vote: int, k: int) -> WeightedNeighbors:
+        """Each row's first k neighbours, as that vote weighs them."""
+        return self.weighed.get(vote) or self.ballots[vote].vote.weigh(self.found, k)
+
+
+def _for_outcomes(score: Score, search: Search) -> list[Score]:
+    return [score.by_vote, score.by_k, score_named("accuracy", search.known)]
 
 
 def choose(records: Sequence[Record], votes: Sequence[Vote], k: int | None) -> Choice:
@@ -118,11 +138,14 @@ def choose(records: Sequence[Record], votes: Sequence[Vote], k: int | None) -> C
     return chosen._replace(loss=float(losses.min()))
 
 
-def _finer_loss(search: Search, found: Neighbors, vote: Vote) -> float:
-    """The log loss of a softmax vote's shares, summed over the rows. Accuracy on few rows is too coarse."""
-    if vote.name != "softmax" or vote.class_weight is not None:
+def _finer_loss(search: Search, vote: Vote, voters: WeightedNeighbors) -> float:
+    """The log loss of a smooth vote's shares, summed over the rows. Accuracy on few rows is too coarse.
+
+    The shares are raised to the power that suits them, so that a vote is not blamed for being modest.
+    """
+    if vote.temperature is None or vote.class_weight is not None:
         return inf
-    hits = search.known.targets[found.indices] == search.truth.targets[:, None]
-    weights = vote.weigh(found).weights
-    shares = (weights * hits).sum(axis=1) / weights.sum(axis=1)
-    return float(-np.log((1 - _FLOOR) * shares + _FLOOR / len(search.known.share_columns)).sum())
+    shares = voters.shares(search.known.as_classes())
+    own = shares[np.arange(len(shares)), search.truth.targets]
+    sharpened = [own**power / (shares**power).sum(axis=1) for power in _POWERS]
+    return float(-np.log((1 - _FLOOR) * np.array(sharpened) + _FLOOR / shares.shape[1]).sum(axis=1).max())

@@ -65,7 +65,9 @@ class Tuning(Findings):
 
     Attributes:
         winner: Refitted on all training rows; its curves are empty if there were no test rows.
-        baseline: Plain Euclidean k-NN with its own K. It is ``winner`` itself if nothing did better.
+        baseline: Euclidean k-NN with its own K, on a table's scaled and encoded columns or else on the rows as they
+            are. It is ``winner`` itself if nothing did better.
+        importance: For a table, what the winner's score loses when each column is shuffled, the most first.
         notes: What was cut short or left out, and why.
     """
 
@@ -75,6 +77,7 @@ class Tuning(Findings):
     baseline: Result
     leaderboard: Sequence[LeaderboardRow]
     probe: ProbeScores | None
+    importance: dict[str, float] | None
     notes: tuple[str, ...]
     seconds: float
 

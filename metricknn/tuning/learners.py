@@ -24,7 +24,7 @@ DEFAULT_METHODS = ("whiten", "lda", "cosine-nca", "nca", NETWORK)
 _FOR_TARGETS = ("mlkr", NETWORK)
 _HIDDEN = (256, 256)
 _WIDEST_TABLE = 128
-"""Wider rows are taken for embeddings. There angles matter more than lengths, and a network gets a short try."""
+"""Wider rows are taken for embeddings. There angles matter more than lengths, and a network seldom pays."""
 _SHORT_EPOCHS = 10
 _NETWORK_EPOCHS = 80
 _NETWORK_STEPS = (600, 1800)
@@ -45,7 +45,8 @@ def learners_for(methods: Sequence[str] | None, data: Data, by_class: bool, scor
     sizes = np.bincount(data.task.codes) if isinstance(data.task, Classification) else np.arange(0)
     few_in_a_class = bool(len(sizes) and np.median(sizes) <= _FEW_IN_A_CLASS)
     if methods is None:
-        needless = {NETWORK: few_in_a_class or count < _FEWEST_FOR_A_NETWORK, "nca": width > _WIDEST_TABLE}
+        is_wide = width > _WIDEST_TABLE
+        needless = {NETWORK: is_wide or few_in_a_class or count < _FEWEST_FOR_A_NETWORK, "nca": is_wide}
         methods = [method for method in (DEFAULT_METHODS if len(sizes) else _FOR_TARGETS) if not needless.get(method)]
     common: dict[str, Any] = {"norm": "none"}
     if by_class:

@@ -9,7 +9,7 @@ from metricknn.progress import Progress
 from metricknn.scoring import paired
 from metricknn.search.shards.cluster import spread
 from metricknn.transforms import Projection
-from metricknn.tuning.candidates import BASELINE, Candidate
+from metricknn.tuning.candidates import Candidate
 from metricknn.tuning.choice import Choice, choose
 from metricknn.tuning.folds import Folds
 from metricknn.tuning.trial import Answer, OutOfTime, Rules, Trial, TrialResult, run_trial
@@ -54,10 +54,15 @@ class Entry:
 
 @dataclass(eq=False)
 class Race:
-    """All that has been tried. It is whole between trials, so that it can be stopped at any time."""
+    """All that has been tried. It is whole between trials, so that it can be stopped at any time.
+
+    Attributes:
+        baselines: The usual baseline, and the one that takes its place if that has been run and is clearly better.
+    """
 
     folds: Folds
     rules: Rules
+    baselines: tuple[Candidate, Candidate]
     deadline: float
     scheduler: object
     progress: Progress
@@ -66,7 +71,7 @@ class Race:
     def run(self, candidates: Sequence[Candidate], stage: str) -> None:
         """Take new candidates through the folds, against each other and against those that have finished."""
         new = [self.entries.setdefault(candidate, Entry(candidate)) for candidate in dict.fromkeys(candidates)]
-        count = len(self.folds.split.folds)
+        count = len(self.folds.split.folds) if new else 0
         for fold in range(count):
             trials = self._trials([entry.candidate for entry in new if not entry.stopped], fold)
             late = False
@@ -92,15 +97,25 @@ class Race:
             entry.standings[key] = Standing(candidate, len(records), len(choice.outcome.truth), choice)
         return entry.standings[key]
 
+    @property
+    def baseline(self) -> Candidate:
+        """What the winner is measured against, under the plainest vote."""
+        usual, other = self.baselines
+        if other not in self.entries or self.entries[other].stopped or not self.entries[other].folds:
+            return usual
+        shared = min(self.entries[one].folds for one in self.baselines)
+        first, second = (self.standing(one, shared, first_vote=True) for one in self.baselines)
+        return other if self._leads(second, first, errors=1) else usual
+
     def winner(self) -> Standing:
-        """The best pipeline still in; or plain Euclidean k-NN, unless that is over one standard error behind it.
+        """The best pipeline still in; or the baseline, unless that is over one standard error behind it.
 
         Where there is a finer loss, that picks among those within one standard error of the best.
         """
         running = [entry.candidate for entry in self.entries.values() if entry.folds and not entry.stopped]
         best = self.best(running)
-        if not self.leads(best, BASELINE, first_vote=True):
-            return self.standing(BASELINE, first_vote=True)
+        if not self.leads(best, self.baseline, first_vote=True):
+            return self.standing(self.baseline, first_vote=True)
         folds = self.entries[best].folds
         if self.standing(best).choice.loss == inf:
             return self.standing(best)
@@ -138,7 +153,7 @@ class Race:
         fits: dict[Hashable, list[Candidate]] = {}
         for candidate in candidates:
             fits.setdefault(candidate.fit, []).append(candidate)
-        unhurried = [BASELINE] if fold == 0 else None
+        unhurried = [self.baselines[0]] if fold == 0 else None
         return [Trial(fit, fold, inf if fit == unhurried else self.deadline) for fit in fits.values()]
 
     def _results(self, trials: list[Trial]) -> Iterator[tuple[Trial, TrialResult | None]]:
@@ -153,7 +168,7 @@ class Race:
             if not isinstance(answer, str):
                 entry.projection = result.projection
                 entry.answers.append(answer)
-            elif candidate == BASELINE:
+            elif candidate == self.baselines[0]:
                 raise ValueError(answer)
             else:
                 entry.stopped = f"failed: in fold {entry.folds + 1}, {answer}"
@@ -175,7 +190,7 @@ class Race:
             for standing in alike:
                 candidate = standing.candidate
                 behind = fits.index(candidate.fit) >= cut.places or self._leads(leader, standing, cut.errors)
-                if behind and candidate not in (BASELINE, best_start):
+                if behind and candidate not in (self.baselines[0], self.baseline, best_start):
                     self.entries[candidate].stopped = f"dropped after fold {folds}"
 
     def _merit(self, standing: Standing) -> float:

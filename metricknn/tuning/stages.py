@@ -4,23 +4,30 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from math import inf
+from typing import cast
 
+import numpy as np
 from threadpoolctl import threadpool_limits
 
+from metricknn.data.sparse import is_sparse
 from metricknn.evaluation.result import Result, Validation
 from metricknn.evaluation.stages import Evaluator
 from metricknn.learning.pipeline_step import Learner
 from metricknn.model import Calibration
 from metricknn.progress import silent
+from metricknn.scoring import Space
+from metricknn.scoring.score import Ballot
 from metricknn.search import Index
 from metricknn.transforms import PCA, Projection, Transform, TruncatedSVD
 from metricknn.transforms.linear import needs_svd
-from metricknn.tuning.calibration import from_folds
-from metricknn.tuning.candidates import BASELINE, Candidate
+from metricknn.tuning.candidates import Candidate
+from metricknn.tuning.fold_calibration import from_folds, unit_of
+from metricknn.tuning.importance import losses, sample_of
 from metricknn.tuning.learners import learned_candidates, starts
 from metricknn.tuning.probe import ProbeScores, score_probe
 from metricknn.tuning.race import Race, Standing
 from metricknn.tuning.trial import OutOfTime, until
+from metricknn.tuning.votes import with_ridge
 
 WIDEST = 768
 COMPONENTS = 384
@@ -45,24 +52,33 @@ class Stages:
         except OutOfTime:
             self.notes.append(f"The time limit was reached, so {consequence}.")
         except KeyboardInterrupt:
-            if self.interrupted or not self.race.entries[BASELINE].folds:
+            if self.interrupted or not self.race.entries[self.race.baselines[0]].folds:
                 raise
             self.interrupted = True
             self.notes.append(f"Interrupted, so {consequence}.")
 
-    def run_races(self, candidates: Sequence[Candidate], learners: Sequence[Learner]) -> None:
-        """The fixed distances first: they are cheap, and they settle how the learners' rows are normalised."""
+    def run_races(self, candidates: Sequence[Candidate], learners: Sequence[Learner], *, ridge: bool) -> None:
+        """The fixed distances first: they are cheap, and they settle how the learners' rows are normalised.
+
+        With ``ridge``, the best of them and each learner also get the ridge vote, which costs more than a search.
+        """
+        rules = self.race.rules
+
+        def and_ridge(candidate: Candidate) -> list[Candidate]:
+            return [candidate, *(with_ridge(candidate, rules.votes, rules.k_max) if ridge else ())]
+
         with self._stoppable("the winner is the best so far"):
             self.race.run([candidate for candidate in candidates if not candidate.learner], "distances")
             for_matrix, for_network = starts(self.race)
             self.start = for_matrix.euclidean_transforms
+            self.race.run(and_ridge(for_matrix)[1:], "ridge vote")
             learned = [candidate for candidate in candidates if candidate.learner]
             start = self._prepare_to_learn() if learners else ()
             for learner in learners:
                 apart = learner.has_network and for_network != for_matrix
-                learned += learned_candidates(learner, for_network.euclidean_transforms if apart else start)
-            if learned:
-                self.race.run(learned, "learners")
+                for candidate in learned_candidates(learner, for_network.euclidean_transforms if apart else start):
+                    learned += and_ridge(candidate)
+            self.race.run(learned, "learners")
 
     def _prepare_to_learn(self) -> tuple[Transform, ...]:
         """The transforms before each learner. Wide rows are reduced once, for every learner and fold."""
@@ -84,10 +100,11 @@ class Stages:
         return (TruncatedSVD(),) if needs_svd(self.race.folds.data.rows) and not narrowed else ()
 
     def finish(self, winner: Standing, deadline: float) -> list[Result]:
-        """The winner refitted on all training rows and then, unless that is the winner, plain Euclidean k-NN."""
+        """The winner refitted on all training rows and then, unless that is the winner, the baseline."""
         finalists = [(winner, self._refit(winner.candidate, deadline))]
-        if winner.candidate != BASELINE or winner.choice.vote > 0:
-            finalists.append((self.race.standing(BASELINE, first_vote=True), self._refit(BASELINE, inf)))
+        baseline = self.race.baseline
+        if winner.candidate != baseline or winner.choice.vote > 0:
+            finalists.append((self.race.standing(baseline, first_vote=True), self._refit(baseline, inf)))
         with self._stoppable("only the test rows were still scored"):
             return [self._result(*finalist) for finalist in finalists]
         return [self._result(*finalist) for finalist in finalists]
@@ -107,6 +124,35 @@ class Stages:
                 return probe
             except ValueError as error:
                 self.notes.append(f"There is no linear probe: {error}.")
+        return None
+
+    def importance(self, winner: Standing, result: Result, deadline: float) -> dict[str, float] | None:
+        """What the winner loses without each column of a table: on the test rows, or else on its last fold's."""
+        race = self.race
+        data = race.folds.data
+        if self.interrupted or race.folds.split.by_class or self.evaluator.own_split:
+            return None
+        if not data.schema.is_table or is_sparse(data.rows):
+            return None
+        entry = race.entries[winner.candidate]
+        test = self.evaluator.test
+        projection = result.projection if test else cast(Projection, entry.projection)
+        space = Space(data, projection.view(data.rows), result.metric, race.folds.fitter.engine)
+        vote = result.vote
+        if test:
+            judges = test.select(sample_of(len(test), data.shape[1]))
+            search = space.of_test(judges, judges.rows)
+        else:
+            fold = race.folds.split.folds[entry.folds - 1]
+            fold = fold._replace(judge=fold.judge[sample_of(len(fold.judge), data.shape[1])])
+            judges = data.select(fold.judge)
+            search = space.of_fold(fold)
+            vote = entry.answers[-1].record.ballots[winner.choice.vote].vote
+        ballot = Ballot(vote, winner.choice.k, winner.choice.k)
+        with self._stoppable("the columns' importance was not measured"):
+            progress = until(deadline, race.progress, "shuffling columns")
+            found = list(losses(judges, projection, search, race.rules.score.by_vote, ballot, progress))
+            return {data.schema.label(place): found[place] for place in np.argsort(found, kind="stable")[::-1]}
         return None
 
     def _refit(self, candidate: Candidate, deadline: float) -> Projection:
@@ -132,7 +178,7 @@ class Stages:
         candidate = standing.candidate
         choice = standing.choice
         vote = rules.votes_of(candidate)[choice.vote]
-        if vote.name == "softmax":
+        if vote.name == "softmax" and candidate.pipeline.vote is None:
             index = Index(projection.view(folds.data.rows), candidate.pipeline.metric, folds.fitter.engine)
             vote = rules.votes_of(candidate, index)[choice.vote]
         pipeline = replace(candidate.pipeline, vote=vote, k=choice.k)
@@ -140,21 +186,22 @@ class Stages:
         if evaluator.test is None:
             result = evaluator.unscored(pipeline, projection, calibration)
         else:
-            plain = candidate == BASELINE and choice.vote == 0  # one finalist always is, and it warns of copies
+            # One finalist is always the baseline, and that one warns of copies.
+            plain = candidate == self.race.baseline and choice.vote == 0
+            k_max = choice.k if vote.weighting.usual_k else rules.k_max
             result = evaluator.result(
-                pipeline, projection, rules.k_max, retrieval=self.retrieval, copies=plain, calibration=calibration
+                pipeline, projection, k_max, retrieval=self.retrieval, copies=plain, calibration=calibration
             )
         rows = "rows of held-out classes" if folds.split.by_class else "training rows"
         validation = Validation(f"validation on {standing.rows:,} {rows}", choice.curve)
-        return replace(result, validation=validation, validation_score=choice.value)
+        return replace(result, validation=validation, validation_score=choice.value, one_answer=True)
 
     def _calibration(self, standing: Standing, projection: Projection) -> Calibration | None:
         """The folds' calibration of a metric that was learned from every row. Any other model calibrates itself."""
         answers = self.race.entries[standing.candidate].answers
-        parts = [answer.evidence for answer in answers if answer.evidence is not None]
         folds = self.race.folds
-        if not parts or projection.may_validate(folds.data).any():
+        if answers[0].unit is None or projection.may_validate(folds.data).any():
             return None
-        rows = projection.view(folds.data.rows)
-        classes = len(folds.data.task.share_columns)
-        return from_folds(parts, rows, standing.candidate.pipeline.metric, classes, folds.fitter.engine)
+        unit = unit_of(projection.view(folds.data.rows), standing.candidate.pipeline.metric, folds.fitter.engine)
+        scales = [unit / (answer.unit or unit) for answer in answers]
+        return from_folds([answer.record for answer in answers], scales, standing.choice, folds.data.task)

@@ -1,20 +1,20 @@
 """One fit and search on one fold: the unit of work, here or on a Dask worker."""
 
 import time
+from dataclasses import replace
+from itertools import groupby
 from typing import Any, NamedTuple
 
-from metricknn.data.rows import Rows
-from metricknn.data.tasks import Classification
 from metricknn.progress import Progress, silent
-from metricknn.scoring import Score
-from metricknn.scoring.probabilities import SPREAD_RANK, Evidence
+from metricknn.scoring import Score, Search
+from metricknn.scoring.probabilities import SPREAD_RANK
 from metricknn.scoring.reading import readers_of
 from metricknn.scoring.score import Ballot
-from metricknn.search import Vote
+from metricknn.search import Neighbors, Vote
 from metricknn.transforms import Projection
-from metricknn.tuning.calibration import holds_none_out, in_shared_units
 from metricknn.tuning.candidates import Candidate
 from metricknn.tuning.choice import Record
+from metricknn.tuning.fold_calibration import unit_of
 from metricknn.tuning.folds import Folds
 from metricknn.tuning.votes import at_spread, neighbor_spread
 
@@ -53,8 +53,8 @@ class Rules(NamedTuple):
 
     def votes_of(self, candidate: Candidate, index: Any = None) -> list[Vote]:
         """The votes to try. With the ``index`` that is searched, their temperatures are in its units."""
-        if candidate.pipeline.vote is not None:
-            return [candidate.pipeline.vote]
+        if vote := candidate.pipeline.vote:
+            return [replace(vote, temperature=value) for value in candidate.temperatures] or [vote]
         if index is None:
             return list(self.votes)
         spread = neighbor_spread(index)
@@ -70,10 +70,10 @@ class Trial(NamedTuple):
 
 
 class Answer(NamedTuple):
-    """A candidate's record on a fold, and its evidence if it will need that to be calibrated."""
+    """A candidate's record on a fold. If the folds must calibrate it, ``unit`` is the scale of its distances."""
 
     record: Record
-    evidence: Evidence | None
+    unit: float | None
 
 
 class TrialResult(NamedTuple):
@@ -94,8 +94,14 @@ def run_trial(trial: Trial, folds: Folds, rules: Rules, progress: Progress = sil
         progress = until(trial.deadline, progress, f"trying: {first.name}")
         projection, rows = folds.fit(first.pipeline.transforms, trial.fold, progress)
         rows = folds.loaded(rows) if first.learner else rows
-        for candidate in trial.candidates:
-            answers.append(_answer(candidate, rows, holds_none_out(projection), trial.fold, folds, rules, progress))
+        calibrates = not folds.split.by_class and any(not len(lesson.held_out) for lesson in projection.lessons)
+        for metric, candidates in groupby(trial.candidates, lambda candidate: candidate.pipeline.metric):
+            search = folds.search(rows, metric, trial.fold)
+            (reader,) = readers_of(search, [rules.score], Ballot(Vote(), rules.k_max))
+            found = search.nearest(max(reader.depth, min(SPREAD_RANK, folds.most_neighbors)), progress)
+            unit = unit_of(rows, metric, search.engine) if calibrates else None
+            for candidate in candidates:
+                answers.append(Answer(_record(candidate, search, found, rules, calibrates), unit))
     except OutOfTime:
         return None
     except _DOES_NOT_APPLY as error:
@@ -103,21 +109,11 @@ def run_trial(trial: Trial, folds: Folds, rules: Rules, progress: Progress = sil
     return TrialResult(answers, projection, time.perf_counter() - start)
 
 
-def _answer(
-    candidate: Candidate, rows: Rows, needs_evidence: bool, fold: int, folds: Folds, rules: Rules, progress: Progress
-) -> Answer:
-    metric = candidate.pipeline.metric
-    search = folds.search(rows, metric, fold)
-    needs_evidence &= isinstance(search.known, Classification) and not folds.split.by_class
-    (reader,) = readers_of(search, [rules.score], Ballot(Vote(), rules.k_max))
-    depth = max(rules.k_max, reader.depth, min(SPREAD_RANK, folds.most_neighbors) if needs_evidence else 0)
-    found = search.nearest(depth, progress)
+def _record(candidate: Candidate, search: Search, found: Neighbors, rules: Rules, calibrates: bool) -> Record:
     votes = rules.votes_of(candidate, search.searcher)
     if found.distances.min() < 0 and candidate.pipeline.vote is None:
         # A negative distance has no inverse to weigh by. The simplest vote stands in, and wins.
         votes = [votes[0] if vote.name == "distance" else vote for vote in votes]
-    record = Record.of(rules.score, search, found, votes, rules.k_max, finer=rules.finer)
-    if not needs_evidence:
-        return Answer(record, None)
-    evidence = Evidence.of(found, search.known.targets, search.truth.targets)
-    return Answer(record, in_shared_units(evidence, rows, metric, search.engine))
+    k = candidate.pipeline.k if votes[0].weighting.usual_k else None
+    ballots = [Ballot(vote, k or rules.k_max, k) for vote in votes]
+    return Record.of(rules.score, search, found, ballots, finer=rules.finer, calibrates=calibrates)

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from math import inf
 from numbers import Integral
 from typing import Any, TypeVar, Unpack, cast
@@ -16,6 +17,7 @@ from metricknn.evaluation.doubts import warn_telling_text
 from metricknn.evaluation.inputs import read_test, warn_of_copies, warn_of_targets, with_own_split
 from metricknn.evaluation.stages import DEFAULT_K_MAX, Evaluator
 from metricknn.model import Pipeline
+from metricknn.model.tables import MAIN_COLUMNS
 from metricknn.progress import Progress, silent
 from metricknn.scoring import Score, score_named
 from metricknn.scoring.classes import ACCURACY
@@ -23,14 +25,14 @@ from metricknn.scoring.score import check_vote
 from metricknn.search import Engine, EngineOptions, Metric
 from metricknn.transforms import Fitter, Projection
 from metricknn.transforms.chain import read_for
-from metricknn.tuning.candidates import BASELINE, Candidate, fixed_candidates
+from metricknn.tuning.candidates import PLAIN, Candidate, baselines, fixed_candidates
 from metricknn.tuning.folds import Folds
 from metricknn.tuning.leaderboard import Tuning, leaderboard
 from metricknn.tuning.learners import DEFAULT_METHODS, learners_for
 from metricknn.tuning.race import Race
 from metricknn.tuning.stages import Stages
 from metricknn.tuning.trial import Rules
-from metricknn.tuning.votes import open_votes
+from metricknn.tuning.votes import open_votes, with_usual_k
 
 _RACE_SHARE = 0.7
 _REFIT_SHARE = 0.9
@@ -73,11 +75,12 @@ def tune(
 
     Args:
         references: Training rows, shaped (n, features), with their ``labels``. Every choice is made on them alone.
-        queries: Test rows, with their ``query_labels``, on which the winner then meets plain Euclidean k-NN.
+        queries: Test rows, with their ``query_labels``, on which the winner then meets the baseline.
         pipelines: Your own. Only they, and any ``metrics``, ``norms`` or ``methods`` that you name, are then tried.
         metrics: Names or `Metric` values, each tried under each of ``norms``. Plain Euclidean is always tried.
         methods: The learners to try, and ``network`` for one with hidden layers; ``()`` for none.
-        task, score, missing: As in `evaluate`.
+        task, score: As in `evaluate`.
+        missing: Gaps are filled with medians wherever the rows have any. ``median`` allows them in later rows too.
         categorical: Encode a frame's text columns for every pipeline. Otherwise they are tried with and without.
         class_weight: ``balanced`` weighs every vote so. By default that is tried under a balanced score.
         cv: The number of folds, or a splitter of scikit-learn's. They run
@@ -102,7 +105,10 @@ def tune(
         )
     own = [_checked(pipeline) for pipeline in _listed(pipelines)]
     projections = [step for pipeline in own for step in pipeline.transforms[:1] if isinstance(step, Projection)]
-    training = read_for(projections, references, "references", categorical or "auto", missing)
+    fill = None if projections else "auto"
+    training = read_for(projections, references, "references", categorical or "auto", missing or fill)
+    if missing is None and fill and queries is not None:
+        training = training.ready_for(queries)
     training = training.labelled(labels, task, groups)
     given = [_own_candidate(pipeline, training) for pipeline in own]
     if given and methods is DEFAULT_METHODS:
@@ -131,7 +137,7 @@ def tune(
     check_vote(votes[0], training.task)
     k_max = _check_k_max(k_max, given, min(folds.most_neighbors, evaluator.most_neighbors))
     rules = Rules(goal, votes, k_max, finer=goal is ACCURACY and len(training) < _FEW_ROWS)
-    race = Race(folds, rules, start + _RACE_SHARE * limit, settings.scheduler, progress)
+    race = Race(folds, rules, baselines(training), start + _RACE_SHARE * limit, settings.scheduler, progress)
     split.warn_of_small_classes(training)
     warn_of_targets(training, None if own_split else test)
     warn_of_copies(training, test)
@@ -140,13 +146,17 @@ def tune(
     if named_methods is None and test and test.shares_groups_with(training):
         stages.notes.append("Test rows share groups with training rows, so they cannot judge a learner or a probe.")
         learners, probe = [], False
-    stages.run_races([BASELINE, *fixed.values(), *given], learners)
+    given = [Candidate(with_usual_k(candidate.pipeline, k_max)) for candidate in given]
+    ridge = bool(fixed or learners) and not goal.needs_calibration
+    stages.run_races([race.baselines[0], PLAIN, *fixed.values(), *given], learners, ridge=ridge)
     winner = race.winner()
     results = stages.finish(winner, start + _REFIT_SHARE * limit)
     warn_telling_text(training, results[0].projection)
     probe_scores = stages.score_probe(start + limit) if probe else None
+    importance = stages.importance(winner, results[0], start + limit)
+    results[0] = replace(results[0], main_columns=tuple(importance or ())[:MAIN_COLUMNS])
     rows = leaderboard(race, winner, fixed)
-    return Tuning(results[0], results[-1], rows, probe_scores, tuple(stages.notes), time.time() - start)
+    return Tuning(results[0], results[-1], rows, probe_scores, importance, tuple(stages.notes), time.time() - start)
 
 
 def _class_weights(class_weight: str | None, data: Data, score: Score) -> list[str | None]:

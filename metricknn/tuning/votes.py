@@ -6,9 +6,12 @@ from dataclasses import replace
 import numpy as np
 
 from metricknn.data.rows import Selected
+from metricknn.model import Pipeline
 from metricknn.search import Index, Vote
+from metricknn.tuning.candidates import Candidate
 
 _TEMPERATURES = (2.0, 1.4, 1.0, 0.7, 0.5, 0.35, 0.25, 0.18, 0.12)
+_RIDGE_TEMPERATURES = (0.2, 0.05)
 _SMOOTHING_OF_K = 0.5
 _SMOOTHING_OF_TEMPERATURE = 0.35
 _MOST_KS = 60
@@ -20,9 +23,22 @@ def open_votes(ties: str, class_weights: Sequence[str | None]) -> tuple[Vote, ..
     return tuple(replace(vote, ties=ties, class_weight=weight) for weight in class_weights for vote in kinds)
 
 
+def with_ridge(candidate: Candidate, votes: Sequence[Vote], k_max: int) -> list[Candidate]:
+    """The candidate under the ridge vote, once for each class weight of the open ``votes``."""
+    ridges = dict.fromkeys(replace(vote, name="ridge", temperature=None) for vote in votes)
+    pipelines = (with_usual_k(replace(candidate.pipeline, vote=vote), k_max) for vote in ridges)
+    return [Candidate(pipeline, _RIDGE_TEMPERATURES) for pipeline in pipelines]
+
+
+def with_usual_k(pipeline: Pipeline, k_max: int) -> Pipeline:
+    """The pipeline with a K, if it has a vote whose K needs no tuning."""
+    usual = pipeline.vote and pipeline.vote.weighting.usual_k
+    return replace(pipeline, k=min(usual, k_max)) if usual and pipeline.k is None else pipeline
+
+
 def at_spread(vote: Vote, spread: float) -> Vote:
     """One of the `open_votes` with its temperature in the metric's units, to two digits."""
-    return replace(vote, temperature=float(f"{vote.temperature * spread:.2g}")) if vote.name == "softmax" else vote
+    return replace(vote, temperature=float(f"{vote.heat * spread:.2g}")) if vote.name == "softmax" else vote
 
 
 def neighbor_spread(index: Index) -> float:
@@ -40,7 +56,7 @@ def peak(curves: np.ndarray, votes: Sequence[Vote], k: int | None) -> tuple[int,
     They are smoothed over log K and log temperature: a broad peak outlasts a lucky spike.
     """
     kinds = np.array([f"{vote.name} {vote.class_weight}" for vote in votes])
-    temperatures = np.array([vote.temperature for vote in votes])
+    temperatures = np.array([vote.heat for vote in votes])
     weights = _closeness(temperatures, temperatures, _SMOOTHING_OF_TEMPERATURE) * (kinds[:, None] == kinds)
     smooth = (weights / weights.sum(axis=0)).T @ curves
     ks = np.arange(1, curves.shape[1] + 1)

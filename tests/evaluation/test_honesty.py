@@ -274,7 +274,7 @@ def test_test_rows_cannot_judge_a_metric_that_was_learned_from_their_groups():
         mk.evaluate(*data, pipeline=pipeline, groups=shared, query_groups=groups[1::2])
     tuning = mk.tune(*data, metrics=["euclidean"], norms=["none"], groups=shared, query_groups=groups[1::2])
     assert tuning.probe is None
-    assert len(tuning.leaderboard) == 1
+    assert not any(row.candidate.method for row in tuning.leaderboard)
     assert "share groups" in tuning.notes[0]
 
 

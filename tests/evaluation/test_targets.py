@@ -43,9 +43,8 @@ def lists(rows):
 @pytest.mark.parametrize("vote", WEIGHTS)
 def test_regression_matches_scikit_learn_at_every_k(vote, outputs):
     values, truth = numbers(ROWS, outputs), numbers(QUERIES, outputs)
-    result = mk.evaluate(
-        ROWS, values, QUERIES, truth, task="regression", vote=vote, temperature=0.5, k_max=12, cv="loo"
-    )
+    voting = {"temperature": 0.5} if vote == "softmax" else {"vote": vote}
+    result = mk.evaluate(ROWS, values, QUERIES, truth, task="regression", k_max=12, cv="loo", **voting)
     peers = [KNeighborsRegressor(k, weights=WEIGHTS[vote]).fit(ROWS, values) for k in range(1, 13)]
     np.testing.assert_allclose(result.curve, [peer.score(QUERIES, truth) for peer in peers])
     np.testing.assert_allclose(result.validation.curve, [metrics.r2_score(values, p.predict(None)) for p in peers])

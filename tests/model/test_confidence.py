@@ -102,7 +102,7 @@ def test_fresh_rows_give_the_coverage_even_when_unlike_the_references(fresh, sco
 
 def test_rows_that_set_the_threshold_take_no_part_in_the_fit(model):
     fresh = model.calibrate(Q[:300], truth[:300]).calibration
-    assert (len(fresh.true_shares), fresh.source) == (200, "300 fresh rows")
+    assert (len(fresh.conformity), fresh.source) == (200, "300 fresh rows")
     few = [model.calibrate(Q[at : at + 50], truth[at : at + 50]).calibration for at in (0, 50)]
     assert few[0].softmax == few[1].softmax
 
@@ -116,7 +116,9 @@ def test_fresh_rows_with_noisy_labels_lower_the_confidence(model):
 def test_leave_one_out_covers_and_higher_coverage_gives_larger_sets(model):
     sets = {coverage: model.assess(Q, coverage=coverage).sets for coverage in (0.5, 0.9, 0.98)}
     for coverage, members in sets.items():
-        assert of_truth(members).mean() == pytest.approx(coverage, abs=3 * np.sqrt(coverage * (1 - coverage) / 500))
+        # A set holds the likeliest label, so it covers at least as often as that is right.
+        least = max(coverage, np.mean(model.assess(Q).labels == truth))
+        assert of_truth(members).mean() == pytest.approx(least, abs=3 * np.sqrt(coverage * (1 - coverage) / 500))
     assert (sets[0.5] <= sets[0.9]).all() and (sets[0.9] <= sets[0.98]).all()
 
 
@@ -238,14 +240,12 @@ def test_an_uncalibrated_model_says_how_to_become_calibrated():
         old.assess(old.references)
     with pytest.raises(ValueError, match="fresh labelled rows"):
         old.calibrate()
-    with pytest.raises(ValueError, match="task is regression"):
-        mk.Pipeline(k=3).fit(X, X[:, 0], task="regression").calibrate()
 
 
 def test_renaming_the_classes_changes_nothing(model):
     renamed = fit(labels=3 - y).calibrate().assess(Q[:200])
     seen = model.assess(Q[:200])
-    assert_same(seen, (3 - renamed.labels, renamed[1], renamed[2][:, ::-1], renamed[3][:, ::-1], renamed[4]))
+    assert_same(seen, (3 - renamed.labels, renamed[1], renamed[2][:, ::-1], renamed[3][:, ::-1], *renamed[4:]))
 
 
 def test_a_tie_goes_to_the_first_neighbour_and_to_the_largest_probability(model):
@@ -256,16 +256,17 @@ def test_a_tie_goes_to_the_first_neighbour_and_to_the_largest_probability(model)
 
 def test_batches_shards_and_exact_ranks_do_not_matter(model):
     seen = model.assess(Q[:30])
-    assert_same(seen, map(np.concatenate, zip(*map(model.assess, Q[:30]), strict=True)))
+    assert_same(seen[:5], map(np.concatenate, zip(*(model.assess(row)[:5] for row in Q[:30]), strict=True)))
     assert_same(seen, model.assess(Q[:30], memory="60kB", exact_ranks=0))
-    assert_array_equal(fit().calibrate(memory="60kB").calibration.true_shares, model.calibration.true_shares)
+    assert_array_equal(fit().calibrate(memory="60kB").calibration.conformity, model.calibration.conformity)
 
 
 def test_one_search_gives_the_vote_too(model):
     ((run, seen),) = model.stream_assessed(Q[:50], coverage=None)
     assert_array_equal(run.shares, model.predict_proba(Q[:50]))
     assert_array_equal(run.neighbors.indices, model.nearest(Q[:50]).indices)
-    assert not seen.sets.any()
+    assert_array_equal(seen.sets, seen.labels[:, None] == model.classes)
+    assert_array_equal(seen.neighbors.indices, run.neighbors.indices)
 
 
 def test_negative_distances_calibrate():
@@ -283,7 +284,7 @@ def test_a_calibration_is_stored_and_not_fitted_again(model, tmp_path, monkeypat
 
 def test_a_damaged_calibration_is_refused(model):
     calibration = model.calibration
-    for changes in ({"novelty": calibration.novelty[::-1]}, {"true_shares": np.empty(0)}, {"depth": 0}):
+    for changes in ({"novelty": calibration.novelty[::-1]}, {"conformity": np.empty(0)}, {"depth": 0}):
         with pytest.raises(ValueError, match="calibration"):
             replace(calibration, **changes)
     with pytest.raises(ValueError, match="outside its range"):

@@ -262,7 +262,8 @@ def test_the_stored_version_1_model_predicts_as_it_did_and_without_jax(tmp_path)
     )
     paths = STORED / "model-v1.npz", STORED / "queries.csv", tmp_path / "out.csv"
     subprocess.run([sys.executable, "-c", code, *paths], check=True)
-    pd.testing.assert_frame_equal(pd.read_csv(paths[2]), pd.read_csv(STORED / "predictions-v1.csv"), rtol=1e-11)
+    stored = pd.read_csv(STORED / "predictions-v1.csv")
+    pd.testing.assert_frame_equal(pd.read_csv(paths[2]).iloc[:, : stored.shape[1]], stored, rtol=1e-11)
 
 
 def test_the_stored_version_1_model_opens_whole_and_survives_saving(tmp_path):

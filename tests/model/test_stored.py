@@ -48,6 +48,8 @@ def test_it_answers_as_it_did(kind):
     queries = pd.read_csv(STORED / "table-queries.csv") if kind == "table" else expected.pop("queries")
     found = answers(model, csr_array(queries) if kind == "sparse" else queries)
     assert set(found) == set(expected)
+    if "sets" in expected:  # a set now always holds the likeliest label
+        expected["sets"] |= expected["probabilities"] == expected["probabilities"].max(axis=1, keepdims=True)
     for name, values in expected.items():
         if values.dtype.kind == "f":
             assert_allclose(found[name], values, rtol=1e-10, atol=1e-12, err_msg=name)

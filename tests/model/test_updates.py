@@ -10,6 +10,7 @@ from scipy.sparse import random_array
 
 import metricknn as mk
 from metricknn.data.sparse import is_sparse
+from metricknn.search.compiling import account
 
 X, y = sample(rows=90)
 Q = sample(rows=25, seed=1)[0]
@@ -74,7 +75,9 @@ def test_transforms_and_the_metrics_statistics_stay_frozen(tmp_path):
         naive.assert_same_answer(updated.nearest(Q, k=8), table, rtol=1e-9)
 
 
-def test_an_update_projects_only_the_new_rows():
+@pytest.mark.parametrize(("label", "of_a_small_class"), [(1, 0), (7, sum(range(21)))])
+def test_an_update_projects_only_the_new_rows_and_those_of_small_classes(label, of_a_small_class, monkeypatch):
+    monkeypatch.setattr(account, "lost", np.inf)  # changing over to kernels would project every row once more
     projected = []
 
     @dataclass(frozen=True)
@@ -87,10 +90,10 @@ def test_an_update_projects_only_the_new_rows():
     model.predict(Q[0])
     projected.clear()
     for row in Q[:20]:
-        model = model.add(row, 7).remove([model.reference_ids[0]])
+        model = model.add(row, label).remove([model.reference_ids[0]])
         assert model.nearest(row).distances[0, 0] == 0
         model.assess(row)
-    assert sum(projected) < 300
+    assert sum(projected) - of_a_small_class < 300
     assert len(model.segments.parts) <= 5
 
 

@@ -63,7 +63,7 @@ def test_each_record_keeps_its_attributes(folder):
         *(model, model.calibration, model.assess(DATA[2], coverage=0.5), next(model.stream(DATA[2])), model.nearest()),
         mk.tune(*DATA, metrics=["euclidean"], norms=["none"], methods=(), cv=2),
     ]
-    by_kind = {type(record).__name__: record for record in records}
+    by_kind = {kind.__name__: record for record in records for kind in type(record).__mro__}
     lacking = [
         (kind, name)
         for kind, names in RELEASED["attributes"].items()

@@ -1,7 +1,5 @@
 """The report's section on confidence, against what `assess` gives."""
 
-import re
-
 import naive_evaluation as naive
 import numpy as np
 import pytest
@@ -50,8 +48,8 @@ def test_the_worst_mistake_with_its_runner_up_and_neighbours(result, seen):
     assert (row["Test row"], row["Label"]) == (f"q{worst}", NAMES[TRUTH[worst]])
     assert row["Answer"] == f"{seen.labels[worst]} ({seen.confidence[worst]:.3f})"
     assert row["Runner-up"] == f"{sorted(NAMES)[second]} ({seen.probabilities[worst, second]:.3f})"
-    shown = re.findall(r"r(\d+)", row["Nearest rows, by label"])
-    assert sorted(map(int, shown)) == sorted(naive.ranked(ROWS, QUERIES)[worst][:5])
+    for rank, neighbor in enumerate(naive.ranked(ROWS, QUERIES)[worst][:3], 1):
+        assert row[f"Neighbour {rank}"].startswith(f"r{neighbor}: {NAMES[LABELS[neighbor]]}, {1 / result.k:.0%}")
 
 
 def test_only_a_page_or_a_plot_pays_for_it(monkeypatch, tmp_path, quick_maps):

@@ -6,10 +6,12 @@ import pytest
 
 import metricknn as mk
 from metricknn.data.labels import Labels
-from metricknn.search import METRICS, VOTES, Engine, Neighbors, Slab, Vote, VoteCounter
+from metricknn.search import METRICS, Engine, Neighbors, Slab, Vote, VoteCounter
 from metricknn.search.reducers.vote_rule import UNRANKED
 
 NAMES = np.array(["owl", "elk", "fox", "bat"])
+VOTES = {"uniform": None, "distance": None, "softmax": 0.5}
+"""The votes that are formulas of the distance, each with a temperature if it takes one."""
 
 
 def shares(neighbors, labels, vote):
@@ -24,7 +26,7 @@ def test_every_k_at_once(name, ties, backend, size, rng):
     expected = naive.predictions(naive.distances(references, queries), given, 20, vote=name, ties=ties, temperature=0.5)
     labels, index = Labels.encode(given), mk.Index(references, engine=Engine(backend))
     tally = index.tally(
-        labels, queries, labels.codes_of(truth), k_max=20, k=6, vote=Vote(name, 0.5, ties), per_class=True
+        labels, queries, labels.codes_of(truth), k_max=20, k=6, vote=Vote(name, VOTES[name], ties), per_class=True
     )
     right = expected == truth[:, None]
     assert tally.right.tolist() == right.sum(axis=0).tolist()
@@ -45,7 +47,7 @@ def test_balanced_class_weights_at_every_k(name, backend, size, rng):
     table = naive.distances(references, queries)
     expected = naive.predictions(table, given, 20, vote=name, temperature=0.5, sizes=sizes)
     labels = Labels.encode(given)
-    vote = Vote(name, 0.5, class_weight="balanced")
+    vote = Vote(name, VOTES[name], class_weight="balanced")
     index = mk.Index(references, engine=Engine(backend))
     tally = index.tally(labels, queries, labels.codes_of(truth), k_max=20, k=9, vote=vote)
     assert tally.right.tolist() == (expected == truth[:, None]).sum(axis=0).tolist()

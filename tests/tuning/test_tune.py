@@ -43,7 +43,7 @@ def test_it_finds_the_learner_that_helps_and_says_so(tuning):
     assert tuning.winner.test_accuracy > tuning.baseline.test_accuracy + 0.2
     assert "is better than the baseline" in tuning.verdict
     assert (tuning.model.predict(DATA[2]) == DATA[3]).mean() == tuning.winner.test_accuracy
-    assert tuning.baseline.test_accuracy == mk.evaluate(*DATA, k=tuning.baseline.k).test_accuracy
+    assert tuning.baseline.test_accuracy == mk.evaluate(*DATA, pipeline=tuning.baseline.pipeline).test_accuracy
     assert tuning.probe.test.hits.mean() > 0.85
     assert tuning.record()["results"][0]["method"] == tuning.winner.projection.method
 
@@ -69,7 +69,7 @@ def test_test_rows_and_class_names_change_no_choice(tuning):
     assert choices(alone) == choices(tuning)
     assert alone.winner.test_accuracy is None
     assert "no test rows" in alone.verdict
-    assert len(alone.charts) == 1
+    assert [type(chart).__name__ for chart in alone.charts] == ["LineChart", "Bars"]
 
 
 def test_the_simplest_wins_when_validation_cannot_tell():
@@ -119,7 +119,7 @@ def test_no_fit_is_made_twice_and_no_group_is_divided(monkeypatch):
     tuning = mk.tune(*DATA[:2], **QUICK | {"norms": ["none", "l2", "center"]}, groups=groups, probe=False)
     assert len(fits) == len(set(fits)) > 0
     run = {row.candidate.name for row in tuning.leaderboard if row.rows and not row.candidate.method}
-    assert run == {"euclidean", "cosine", "cosine, norm center"}
+    assert run == {"euclidean", "cosine", "cosine, norm center", "cosine, norm center, ridge vote"}
 
 
 def test_wide_rows_share_one_pca_that_folds_into_the_model(monkeypatch):
@@ -253,8 +253,8 @@ def test_a_dask_cluster_makes_the_same_choices(tuning, monkeypatch):
     distributed = pytest.importorskip("distributed")
     options = {"n_workers": 2, "threads_per_worker": 1, "processes": False, "dashboard_address": None}
     with distributed.LocalCluster(host="127.0.0.1", protocol="tcp://", **options) as cluster:
-        places, predict = set(), trial._answer
-        monkeypatch.setattr(trial, "_answer", lambda *args: places.add(distributed.get_worker().name) or predict(*args))
+        places, predict = set(), trial._record
+        monkeypatch.setattr(trial, "_record", lambda *args: places.add(distributed.get_worker().name) or predict(*args))
         spread = mk.tune(*DATA, **QUICK, scheduler=cluster.scheduler_address)
     assert places == {0, 1}
     assert choices(spread) == choices(tuning)

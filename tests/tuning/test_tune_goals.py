@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 from sklearn import metrics
 from sklearn.neighbors import KNeighborsRegressor
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 import metricknn as mk
 from metricknn.data.data import Data
@@ -37,12 +39,14 @@ def test_numbers():
     tuning = mk.tune(*data, task="regression", **FIXED)
     assert tuning.winner.name.startswith("euclidean, norm zscore")
     assert tuning.winner.test_score == pytest.approx(metrics.r2_score(truth, tuning.model.predict(queries)))
+    assert tuning.baseline.name == "euclidean, norm zscore"
     assert "is better than the baseline" in tuning.verdict
     assert shown(tuning)["probe"]["test_score"] > 0.9
     folds = Units(len(values)).fold_numbers(Regression(values).strata, 5)
     predicted = np.empty(240)
     for fold in range(5):
-        peer = KNeighborsRegressor(tuning.baseline.k).fit(rows[folds != fold], values[folds != fold])
+        peer = make_pipeline(StandardScaler(), KNeighborsRegressor(tuning.baseline.k))
+        peer.fit(rows[folds != fold], values[folds != fold])
         predicted[folds == fold] = peer.predict(rows[folds == fold])
     assert tuning.baseline.validation.curve[tuning.baseline.k - 1] == pytest.approx(metrics.r2_score(values, predicted))
 
@@ -59,18 +63,19 @@ def test_several_labels():
     assert tuning.winner.test_score == pytest.approx(
         metrics.f1_score(data[3], tuning.model.predict(data[2]), average="micro")
     )
-    assert tuning.winner.test_score > tuning.baseline.test_score + 0.2
+    assert tuning.winner.test_score > mk.evaluate(*data, task="multilabel", score="micro-f1", cv=5).test_score + 0.2
     assert shown(tuning)["probe"]["test_score"] > 0.9
 
 
 def test_log_loss():
     rows, labels = naive.blobs(400, gap=2)
-    tuning = mk.tune(*cut(rows * [1, 1, 30, 30, 30, 30], labels), score="log-loss", **FIXED)
+    data = cut(rows * [1, 1, 30, 30, 30, 30], labels)
+    tuning = mk.tune(*data, score="log-loss", **FIXED)
     winner, other = tuning.leaderboard
     assert winner.candidate.norm == "zscore"
     assert other.validation > winner.validation
     assert other.gap < 0
-    assert tuning.winner.test_score < tuning.baseline.test_score
+    assert tuning.winner.test_score < mk.evaluate(*data, score="log-loss", cv=5).test_score
     assert 0 < shown(tuning)["probe"]["test_score"] < 0.5
 
 
@@ -169,9 +174,10 @@ def test_a_network_finds_what_no_matrix_can():
 @pytest.mark.parametrize(
     ("count", "classes", "batch"), [(4000, 10, None), (4000, 60, 1200), (4000, 200, 1500), (1500, 100, None)]
 )
-def test_on_embeddings_a_batch_grows_with_the_classes_and_a_network_gets_a_short_try(count, classes, batch):
+def test_on_embeddings_a_batch_grows_with_the_classes_and_a_network_is_tried_only_on_request(count, classes, batch):
     data = Data.of(np.zeros((count, 200), np.float32)).labelled(np.arange(count) % classes)
-    matrix, network = [learner for learner in learners_for(None, data, False, ACCURACY) if "nca" in learner.method]
+    (matrix,) = [learner for learner in learners_for(None, data, False, ACCURACY) if "nca" in learner.method]
+    (network,) = learners_for(["network"], data, False, ACCURACY)
     assert dict(matrix.settings).get("batch_size") == batch
     assert (dict(network.settings)["hidden"], dict(network.settings)["epochs"]) == ((256,), 10)
 

@@ -15,12 +15,9 @@ from metricknn.data.names import fold, listing
 from metricknn.data.readers.options import ReadOptions
 from metricknn.data.readers.times import parse_times
 from metricknn.data.rows import Rows, View, block_rows, read
-from metricknn.data.schema import Schema
+from metricknn.data.schema import WIDEST_TABLE, Schema
 from metricknn.data.sparse import is_sparse
 from metricknn.data.validation import Checked, check_shape
-
-WIDEST_TABLE = 200
-"""Rows with more numbers than this are an embedding, whose text columns are encoded only on request."""
 
 _PART = re.compile(r"(?:(?<![a-z])|(?<=^[xy]))(?:(train)(?:ing)?|(test)|val(?:id|idation)?|dev)(?:(?![a-z])|(?=[xy]$))")
 

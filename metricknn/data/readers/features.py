@@ -8,10 +8,10 @@ import numpy as np
 from metricknn.data.identifiers import ROWS_FOR_COUNTER, counts_rows
 from metricknn.data.items import item_columns
 from metricknn.data.names import fold, is_identifier, listing, match_columns
-from metricknn.data.readers.contents import WIDEST_TABLE
 from metricknn.data.readers.embeddings import has_embedding_name, list_kind
 from metricknn.data.readers.options import ReadOptions
 from metricknn.data.readers.table import Table
+from metricknn.data.schema import WIDEST_TABLE
 from metricknn.data.tables import Column, is_numeric_type
 
 _FEWEST_SURE_FEATURES = 16

@@ -94,6 +94,9 @@ class Classification(Labels, Task):
     def cells(self, value: Any, shares: np.ndarray) -> list[Any]:
         return [value, shares.max().item()]
 
+    def can_predict(self, truth: Self) -> np.ndarray:
+        return truth.codes < len(self.classes)
+
     def is_foreign(self, truth: Self) -> bool:
         return bool(truth.codes.min() >= len(self.classes))
 

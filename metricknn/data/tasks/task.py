@@ -115,6 +115,10 @@ class Task(ABC):
     def predict(self, voters: Voters) -> tuple[np.ndarray, np.ndarray]:
         """The predicted `values` of queries with these neighbours, and each of the `share_columns`' share."""
 
+    def can_predict(self, truth: Self) -> np.ndarray:
+        """Whether each of some `aligned` targets is one that these references could give."""
+        return np.ones(len(truth.targets), bool)
+
     def decide(self, means: np.ndarray) -> np.ndarray:
         """The targets that are predicted by these weighted means of neighbours' targets."""
         return means

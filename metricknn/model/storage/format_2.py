@@ -35,6 +35,12 @@ def migrated(parts: Tree, arrays: Tree) -> Tree:
         chain["lessons"] = (_lesson(chain, fingerprints(arrays["references"]), added or 0),)
     if calibration:
         calibration["novelty"] = calibration.pop("remoteness")
+        calibration["conformity"] = calibration.pop("true_shares")
+        calibration["fitted"] = {key: calibration.pop(key) for key in ("softmax", "longest_lead")}
+        calibration["fitted"]["softmax"]["lean"] = 0.0
+        calibration["by_size"] = False
+    if vote["name"] != "softmax":
+        vote.pop("temperature", None)
     metric.pop("functions", None)
     return {
         "chain": chain,

@@ -14,7 +14,7 @@ from metricknn.data.rows import Rows
 from metricknn.data.schema import Schema
 from metricknn.data.tasks import TASKS
 from metricknn.data.validation import check_count
-from metricknn.model.calibration import Calibration
+from metricknn.model.calibration import CALIBRATIONS, Calibration
 from metricknn.model.model import Model
 from metricknn.model.storage.tree import Tree, UnknownPart, values_of
 from metricknn.scoring.probabilities import Softmax
@@ -24,7 +24,7 @@ from metricknn.transforms import TRANSFORMS, Projection, Transform
 from metricknn.transforms.chain import Lesson
 
 KEYS = {
-    "model": "chain targets ids groups roles metric vote calibration updates items moments",
+    "model": "chain targets ids groups roles metric vote calibration updates items moments main_columns",
     "chain": "$step columns steps lessons learner",
     "columns": "width names text missing zeros_count encoder",
     "encoder": "name kind revision prompt columns",
@@ -33,11 +33,17 @@ KEYS = {
     "groups": "codes names",
     "metric": "name p matrix smoothing mean shift factor",
     "vote": "k name temperature ties class_weight",
-    "calibration": "softmax depth true_shares novelty longest_lead source changes",
-    "softmax": "temperature spread adaptivity sharpness floor",
+    "calibration": "depth conformity novelty source changes follows_vote by_size fitted",
+    "classification": "softmax longest_lead",
+    "regression": "weights calm nearest",
+    "multilabel": "floor sharpness",
+    "softmax": "temperature spread adaptivity sharpness floor lean",
     "updates": "next_id added",
 }
-"""The keys of each part. Those of ``targets`` are its task's ``stored_keys``, and ``roles`` has columns' names."""
+"""The keys of each part. Those of ``targets`` are its task's ``stored_keys``, and ``roles`` has columns' names.
+
+What a calibration has ``fitted`` goes by the task's name.
+"""
 
 STEP_KEYS = {
     "unit-rows": "p",
@@ -72,16 +78,19 @@ def model_tree(model: Model) -> Tree:
             "metric", metric.name, metric.p, metric.matrix, metric.smoothing, fitted.mean, fitted.shift, fitted.factor
         ),
         _part("vote", model.k, vote.name, vote.temperature, vote.ties, vote.class_weight),
-        model.calibration and _calibration_tree(model.calibration),
+        model.calibration and _calibration_tree(model.calibration, model.task),
         _part("updates", model.next_id, model.added),
         data.items,
         data.moments,
+        model.main_columns or None,
     )
 
 
 def model_of(tree: Tree, references: Rows) -> Model:
     """The model of `model_tree` and its references, once the parts have been checked against each other."""
-    chain, targets, ids, groups, roles, metric, vote, calibration, updates, items, moments = _values("model", tree)
+    chain, targets, ids, groups, roles, metric, vote, calibration, updates, items, moments, main = _values(
+        "model", tree
+    )
     projection = chain_of(chain)
     projection.width(references.shape[1])
     kind = _known(TASKS, targets.pop("task"))
@@ -99,9 +108,9 @@ def model_of(tree: Tree, references: Rows) -> Model:
     next_id, added = (check_count("a count of updates", count or 0, 0) for count in _values("updates", updates or {}))
     if added > len(data):
         raise ValueError(f"{added} of its {len(data)} references cannot have been added")
-    calibration = calibration and _calibration(calibration)
+    calibration = calibration and _calibration(calibration, labels.name)
     more = {"calibration": calibration, "next_id": next_id, "added": added, "keeps_items": items is not None}
-    return Model.of(data, projection, _metric(metric), k, Vote(*voting), **more)
+    return Model.of(data, projection, _metric(metric), k, Vote(*voting), main_columns=main or (), **more)
 
 
 def _metric(tree: Tree) -> Metric | FittedMetric:
@@ -109,23 +118,24 @@ def _metric(tree: Tree) -> Metric | FittedMetric:
     return Metric(*settings) if mean is None else FittedMetric(Metric(*settings), mean, shift or 0.0, factor)
 
 
-def _calibration_tree(calibration: Calibration) -> Tree:
-    softmax = calibration.softmax
-    return _part(
-        "calibration",
-        _part("softmax", softmax.temperature, softmax.spread, softmax.adaptivity, softmax.sharpness, softmax.floor),
-        calibration.depth,
-        calibration.true_shares,
-        calibration.novelty,
-        calibration.longest_lead,
-        calibration.source,
-        calibration.changes,
-    )
+def _calibration_tree(calibration: Calibration, task: str) -> Tree:
+    fitted = _fields(task, calibration)
+    if "softmax" in fitted:
+        fitted["softmax"] = _fields("softmax", fitted["softmax"])
+    return _fields("calibration", calibration) | {"fitted": fitted}
 
 
-def _calibration(tree: Tree) -> Calibration:
-    softmax, *others = _values("calibration", tree)
-    return Calibration(Softmax(*_values("softmax", softmax)), *others)
+def _calibration(tree: Tree, task: str) -> Calibration:
+    *_, fitted = _values("calibration", tree)
+    _values(task, fitted)
+    if "softmax" in fitted:
+        fitted["softmax"] = Softmax(*_values("softmax", fitted["softmax"]))
+    return CALIBRATIONS[task](**tree.pop("fitted"), **tree)
+
+
+def _fields(title: str, record: Any) -> Tree:
+    """A part whose keys are still the names of the record's attributes."""
+    return _part(title, *(getattr(record, key, None) for key in KEYS[title].split()))
 
 
 def chain_tree(chain: Projection) -> Tree:

@@ -8,6 +8,7 @@ from metricknn.evaluation import Result
 from metricknn.evaluation.summary import validation_merit
 from metricknn.report import Section, confidence, result_charts, result_tables as tables
 from metricknn.report.comparisons import Scale
+from metricknn.report.mistakes import largest_errors
 from metricknn.report.table import FEW_ROWS
 
 
@@ -66,7 +67,8 @@ def _of_classes(baseline: Result, best: Result) -> Iterator[Section]:
 
 def _of_numbers(baseline: Result, best: Result) -> Iterator[Section]:
     if best.outcome:
-        yield Section("Predictions", make_charts=lambda: result_charts.predicted_numbers(best))
+        errors = (lambda names: [largest_errors(best, names)]) if best.rows_name == "test" else lambda names: []
+        yield Section("Predictions", (), (), lambda: result_charts.predicted_numbers(best), errors)
 
 
 def _of_several_labels(baseline: Result, best: Result) -> Iterator[Section]:
@@ -97,7 +99,7 @@ def entry(result: Result) -> dict[str, Any]:
         "threshold": result.projection.threshold,
         "auc": result.projection.auc,
         "vote": result.vote.name,
-        "temperature": result.vote.temperature if result.vote.name == "softmax" else None,
+        "temperature": result.vote.temperature,
         "ties": result.vote.ties,
         "class_weight": result.vote.class_weight,
         "score": result.score,

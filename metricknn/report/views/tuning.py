@@ -1,17 +1,21 @@
 """What is shown of a `Tuning`."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
 from metricknn.data.names import plain_number
 from metricknn.evaluation import Summary, compare
 from metricknn.report import Section, Table, comparisons
+from metricknn.report.charts import Bars
 from metricknn.report.comparisons import Scale
 from metricknn.report.result_tables import Named, headlines
 from metricknn.report.table import FEW_ROWS
 from metricknn.report.views.result import evidence
 from metricknn.scoring import paired
 from metricknn.tuning import Tuning
+
+_MOST_BARS = 15
 
 
 def verdict(tuning: Tuning) -> str:
@@ -31,7 +35,7 @@ def sections(tuning: Tuning) -> list[Section]:
         results[f"baseline: {tuning.baseline.name}"] = tuning.baseline
     scores, *others = evidence(results, tuning.baseline, winner)
     scores = replace(scores, tables=[_headlines(tuning, results), *scores.tables[1:]])
-    return [scores, _candidates(tuning), *(others if winner.outcome else ())]
+    return [scores, _candidates(tuning), *_importance(tuning), *(others if winner.outcome else ())]
 
 
 def record(tuning: Tuning) -> dict[str, Any]:
@@ -63,6 +67,7 @@ def record(tuning: Tuning) -> dict[str, Any]:
         "results": summary["results"][::-1],
         "leaderboard": rows,
         "probe": probe,
+        "importance": tuning.importance,
         "notes": list(tuning.notes),
         "seconds": tuning.seconds,
     }
@@ -104,7 +109,28 @@ def _candidates(tuning: Tuning) -> Section:
     if outscored and winner is not tuning.baseline:
         note += " On so few rows, log loss picks among those within one standard error of the best."
     title = scale.titled(f"Validation {winner.goal.title} on the training rows")
-    temperature = plain_number(winner.vote.temperature) if winner.vote.name == "softmax" else ""
+    temperature = plain_number(winner.vote.temperature) if winner.vote.temperature else ""
     facts = {"Candidates": str(len(rows)), "Seconds": f"{tuning.seconds:.0f}", "Winner's temperature": temperature}
     tables = [Table(title, rows, note, detail=True, first=FEW_ROWS), Table("The search", [facts], detail=True)]
     return Section("Leaderboard", sentences, tables)
+
+
+def _importance(tuning: Tuning) -> Iterator[Section]:
+    if not tuning.importance:
+        return
+    score = tuning.winner.goal.by_vote
+    scale = Scale(score.unit)
+    rows = [{"Column": name, "Loss": scale.figure(loss)} for name, loss in tuning.importance.items()]
+    note = (
+        f"What {score.title} loses, in {scale.gains}, when the column is shuffled among rows that were not learned "
+        "from. Columns that repeat each other share their loss."
+    )
+    names, losses = zip(*list(tuning.importance.items())[:_MOST_BARS], strict=True)
+    title = "The columns that matter"
+    chart = Bars(
+        title,
+        f"loss in {score.title}, in {scale.gains}",
+        [[name] for name in names],
+        [scale.factor * loss for loss in losses],
+    )
+    yield Section("Columns", (), [Table(title, rows, note, detail=True, first=FEW_ROWS)], lambda: [chart])

@@ -1,6 +1,5 @@
 """Counting a vote's right answers at every K."""
 
-from collections.abc import Callable
 from threading import Lock
 from typing import Protocol
 
@@ -9,8 +8,9 @@ import numpy as np
 from metricknn.data.labels import Labels
 from metricknn.search.cpu.voting import count_flips
 from metricknn.search.cpu.workers import Workers
+from metricknn.search.reducers.vote import Vote
 from metricknn.search.reducers.weighted import WeightedNeighbors
-from metricknn.search.slabs import Neighbors, Slab
+from metricknn.search.slabs import Slab
 
 FlipsShape = tuple[int, int, int]
 """The shape of a table of flips, whose last axis is K; see `flip_counter`."""
@@ -28,10 +28,8 @@ class Count(Protocol):
 class HostCount:
     """The `Count` on the CPU, for any vote."""
 
-    def __init__(
-        self, weigh: Callable[[Neighbors], WeightedNeighbors], labels: Labels, shape: FlipsShape, threads: int | None
-    ) -> None:
-        self._weigh = weigh
+    def __init__(self, vote: Vote, labels: Labels, shape: FlipsShape, threads: int | None) -> None:
+        self._weigh = vote.weigh
         self._labels = labels
         self._flips = np.zeros(shape, np.int64)
         self._threads = threads
@@ -40,13 +38,14 @@ class HostCount:
     def add(self, slab: Slab, truth: np.ndarray) -> None:
         k_max = self._flips.shape[2]
         neighbors = slab.first(k_max)
+        workers = Workers(self._threads)
+        workers.split(lambda span: self.count(self._weigh(neighbors.of(span)), truth[span]), len(truth), 4 * k_max)
 
-        def count(span: slice) -> None:
-            winners = self._weigh(neighbors.of(span)).winners(self._labels)
-            with self._lock:
-                count_flips(winners, truth[span], self._flips)
-
-        Workers(self._threads).split(count, len(truth), 4 * k_max)
+    def count(self, voters: WeightedNeighbors, truth: np.ndarray) -> None:
+        """Add some queries whose neighbours have been weighed."""
+        winners = voters.winners(self._labels)
+        with self._lock:
+            count_flips(winners, truth, self._flips)
 
     def flips(self) -> np.ndarray:
         return self._flips

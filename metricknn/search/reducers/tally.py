@@ -8,7 +8,7 @@ from metricknn.data.labels import Labels
 from metricknn.data.memory import require_memory
 from metricknn.data.validation import check_count
 from metricknn.search.engine import Engine
-from metricknn.search.reducers.counting import Count
+from metricknn.search.reducers.counting import Count, HostCount
 from metricknn.search.reducers.doubt import ANY_CLASS, Curve
 from metricknn.search.reducers.vote import Vote
 from metricknn.search.slabs import Slab
@@ -62,27 +62,35 @@ class VoteCounter:
         self.sizes = len(labels.codes), len(self._truth)
         self._vote = vote
         self._k = k
-        self._threads = engine.threads
-        rule = vote.weighting.rule(vote, labels)
+        self._rule = rule = vote.weighting.rule(vote, labels)
         self.curve = rule and Curve(rule, np.full_like(self._truth, ANY_CLASS) if per_class else self._truth)
-        self.exact_ranks = (k or 1) if rule else k_max
-        self._count: Count | None = None
+        self.exact_ranks = (k or 1) if rule else vote.depth(k_max, len(labels.codes))
+        self._on_host = HostCount(vote, labels, self._shape, engine.threads)
+        self._on_card: Count | None = None
         self._verdicts: list[tuple[np.ndarray, np.ndarray]] = []
 
     def add(self, slab: Slab) -> None:
         vote = self._vote
         vote.check(slab.ends[:, 0])
-        if self._count is None:
-            self._count = vote.weighting.count(vote, self._labels, self._shape, slab, self._threads)
         truth = self._truth[slab.span]
-        self._count.add(slab, truth)
+        voters = None
+        if self._rule is None:
+            voters = vote.weigh(slab.first(self.exact_ranks), self._shape[2])
+            self._on_host.count(voters, truth)
+        elif slab.count_votes:
+            self._on_card = self._on_card or slab.count_votes(self._rule, self._shape)
+            self._on_card.add(slab, truth)
+        else:
+            self._on_host.add(slab, truth)
         if self._k is not None:
-            self._verdicts.append(vote.weigh(slab.first(self._k)).verdicts(self._labels, truth))
+            if voters is None or self._k < self._shape[2]:
+                voters = vote.weigh(slab.first(self.exact_ranks), self._k)
+            self._verdicts.append(voters.verdicts(self._labels, truth))
 
     def tally(self) -> Tally:
         """The totals of all slabs so far."""
-        assert self._count is not None
-        curves = self._count.flips().cumsum(axis=2)
+        flips = sum(count.flips() for count in (self._on_host, self._on_card) if count)
+        curves = np.cumsum(flips, axis=2)
         by_class = curves if len(curves) > 1 else (None, None)
         verdicts = map(np.concatenate, zip(*self._verdicts, strict=True))
         return Tally(curves[0].sum(axis=0), *by_class, *verdicts)

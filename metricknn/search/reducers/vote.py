@@ -2,22 +2,29 @@
 
 import math
 from collections.abc import Callable, Mapping
+from copy import copy
 from dataclasses import dataclass, field
 from numbers import Real
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from metricknn.data.labels import Labels
 from metricknn.data.validation import check_choice
 from metricknn.search.cpu.voting import weights_of
-from metricknn.search.reducers.counting import Count, FlipsShape, HostCount
+from metricknn.search.reducers.ridge import Ridge
+from metricknn.search.reducers.stream import first_neighbors
 from metricknn.search.reducers.vote_rule import INVERSE_DISTANCE, SOFTMAX, UNIFORM, ClassRule, VoteRule, WeightRule
 from metricknn.search.reducers.weighted import WeightedNeighbors
-from metricknn.search.slabs import Neighbors, Slab
+from metricknn.search.reducers.weighting import Weighting
+from metricknn.search.slabs import Neighbors
+
+if TYPE_CHECKING:
+    from metricknn.search.searcher import Searcher
 
 TIES = ("first", "lowest")
 CLASS_WEIGHTS = ("balanced",)
+_TEMPERATURE = 0.07
 
 
 @dataclass(frozen=True)
@@ -26,36 +33,57 @@ class Vote:
 
     Attributes:
         name: What each neighbour counts: 1 for ``uniform``, ``1 / distance`` for ``distance``, and
-            ``exp(-distance / temperature)`` for ``softmax``. Or your own function from distances shaped (queries, k)
-            to weights of that shape.
+            ``exp(-distance / temperature)`` for ``softmax``. ``ridge`` is a kernel ridge on the neighbours. Or your own
+            function from distances shaped (queries, k) to weights of that shape. By default ``uniform``, or
+            ``softmax`` if a temperature is given.
+        temperature: For ``softmax`` and ``ridge``, whose weights a higher one evens out; by default 0.07.
         ties: A tie goes to the class that led ``first``, or to the one with the ``lowest`` label.
         class_weight: ``balanced`` divides each class's total by its number of references. A mapping from labels to
             numbers multiplies the totals of the classes that it names.
     """
 
-    name: str | Callable[[np.ndarray], np.ndarray] = "uniform"
-    temperature: float = 0.07
+    name: str | Callable[[np.ndarray], np.ndarray] | None = None
+    temperature: float | None = None
     ties: str = "first"
     class_weight: str | Mapping[Any, float] | None = field(default=None, hash=False)
+    weighting: Weighting = field(init=False, compare=False, repr=False)
 
     def __post_init__(self) -> None:
-        if not callable(self.name):
-            check_choice("vote", self.name, VOTES)
+        name = self.name
+        if name is None:
+            name = "uniform" if self.temperature is None else "softmax"
+        weighting = _OwnFunction(name) if callable(name) else VOTES[check_choice("vote", name, VOTES)]
+        temperature = self.temperature
+        if weighting.takes_temperature:
+            temperature = _TEMPERATURE if temperature is None else temperature
+            if not (isinstance(temperature, Real) and 0 < temperature < math.inf):
+                raise ValueError(f"temperature must be a number above 0, but is {temperature!r}")
+        elif temperature is not None:
+            raise ValueError(f"the vote {name!r} has no `temperature`; leave that out, or choose softmax or ridge")
         check_choice("tie rule", self.ties, TIES)
         if not isinstance(self.class_weight, Mapping | None):
             check_choice("`class_weight`", self.class_weight, CLASS_WEIGHTS)
-        if not (isinstance(self.temperature, Real) and 0 < self.temperature < math.inf):
-            raise ValueError(f"temperature must be a number above 0, but is {self.temperature!r}")
+        vars(self).update(name=name, temperature=temperature, weighting=weighting)
 
     @property
-    def weighting(self) -> "Weighting":
-        """The vote's entry in `VOTES`, or one for the user's function."""
-        return _OwnFunction(self.name) if callable(self.name) else VOTES[self.name]
+    def heat(self) -> float:
+        """The temperature as kernels take it."""
+        return float(self.temperature or 1)
 
-    def weigh(self, neighbors: Neighbors) -> WeightedNeighbors:
-        """Give the neighbours their weights, from which come winners, shares and means."""
+    def among(self, searcher: "Searcher", of_numbers: bool = False) -> "Vote":
+        """The vote, ready to weigh the neighbours that this searcher finds. Only ``ridge`` needs that."""
+        vote = copy(self)
+        vars(vote)["weighting"] = self.weighting.among(searcher, of_numbers)
+        return vote
+
+    def depth(self, k: int, most: int) -> int:
+        """How many neighbours to search for, of the ``most`` that there are, so that k of them can vote."""
+        return max(k, min(self.weighting.least_depth, most))
+
+    def weigh(self, neighbors: Neighbors, k: int | None = None) -> WeightedNeighbors:
+        """Give the first k neighbours, or all, their weights, from which come winners, shares and means."""
         self.check(neighbors.distances[:, 0])
-        return self.weighting.weigh(self, neighbors)
+        return self.weighting.weigh(self, neighbors, k or neighbors.indices.shape[1])
 
     def check(self, nearest: np.ndarray) -> None:
         """Refuse nearest distances that the vote cannot weigh. An inner product or a user's own can be negative."""
@@ -71,27 +99,6 @@ class Vote:
         return ClassRule(priority, np.maximum(labels.sizes, 1.0) if self.class_weight else np.ones(classes))
 
 
-class Weighting:
-    """One way to weigh neighbours: an entry of `VOTES`."""
-
-    takes_negative = True
-    """Whether it can weigh negative distances."""
-    takes_temperature = False
-
-    def weigh(self, vote: Vote, neighbors: Neighbors) -> WeightedNeighbors:
-        raise NotImplementedError
-
-    def rule(self, vote: Vote, labels: Labels) -> VoteRule | None:
-        """The vote as kernels take it, if they know it. If not, its curve is made from exact lists."""
-        return None
-
-    def count(self, vote: Vote, labels: Labels, shape: FlipsShape, slab: Slab, threads: int | None) -> Count:
-        """What counts the vote's right answers at every K, from slabs that lie where this one does."""
-        if slab.count_votes and (rule := self.rule(vote, labels)):
-            return slab.count_votes(rule, shape)
-        return HostCount(vote.weigh, labels, shape, threads)
-
-
 @dataclass(frozen=True)
 class _Formula(Weighting):
     """A formula of `neighbor_weight`, which the kernels of both devices know."""
@@ -100,7 +107,8 @@ class _Formula(Weighting):
     takes_negative: bool = True
     takes_temperature: bool = False
 
-    def weigh(self, vote: Vote, neighbors: Neighbors) -> WeightedNeighbors:
+    def weigh(self, vote: Vote, neighbors: Neighbors, k: int) -> WeightedNeighbors:
+        neighbors = first_neighbors(neighbors, k)
         return WeightedNeighbors(neighbors, weights_of(neighbors.distances, self._weight_rule(vote)), vote.class_rule)
 
     def rule(self, vote: Vote, labels: Labels) -> VoteRule:
@@ -108,7 +116,7 @@ class _Formula(Weighting):
         return VoteRule(np.array(labels.codes, np.int32), self._weight_rule(vote), classes, classes.divisors.min())
 
     def _weight_rule(self, vote: Vote) -> WeightRule:
-        return WeightRule(self.formula, float(vote.temperature))
+        return WeightRule(self.formula, vote.heat)
 
 
 @dataclass(frozen=True)
@@ -117,7 +125,8 @@ class _OwnFunction(Weighting):
 
     function: Callable[[np.ndarray], np.ndarray]
 
-    def weigh(self, vote: Vote, neighbors: Neighbors) -> WeightedNeighbors:
+    def weigh(self, vote: Vote, neighbors: Neighbors, k: int) -> WeightedNeighbors:
+        neighbors = first_neighbors(neighbors, k)
         shape = neighbors.distances.shape
         weights = np.asarray(self.function(neighbors.distances.copy()), np.float64, order="C")
         if weights.shape != shape:
@@ -138,6 +147,7 @@ VOTES: dict[str, Weighting] = {
     "uniform": _Formula(UNIFORM),
     "distance": _Formula(INVERSE_DISTANCE, takes_negative=False),
     "softmax": _Formula(SOFTMAX, takes_temperature=True),
+    "ridge": Ridge(),
 }
 
 

@@ -11,7 +11,7 @@ from metricknn.search.reducers.vote_rule import ClassRule
 from metricknn.search.slabs import Neighbors
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class WeightedNeighbors:
     """What `Vote.weigh` returns. No method takes time in proportion to the number of references.
 
@@ -30,7 +30,7 @@ class WeightedNeighbors:
 
     def verdicts(self, labels: Labels, truth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each query's winner among all k neighbours, and the place in that vote of its class in ``truth``."""
-        return voting.verdicts(self.weights, self._codes(labels), self.class_rule(labels), truth)
+        return voting.verdicts(self._votes(labels), self._codes(labels), self.class_rule(labels), truth)
 
     def shares(self, labels: Labels) -> np.ndarray:
         """Each class's share of all k neighbours' votes, shaped (queries, classes).
@@ -39,7 +39,7 @@ class WeightedNeighbors:
         """
         rule = self.class_rule(labels)
         shares = np.zeros((len(self.weights), len(labels.classes)))
-        winners = voting.elect(self.weights, self._codes(labels), rule, shares)[:, -1]
+        winners = voting.elect(self._votes(labels), self._codes(labels), rule, shares)[:, -1]
         shares /= rule.divisors
         shares /= shares.sum(axis=1, keepdims=True)
         most = shares.max(axis=1, keepdims=True)
@@ -69,6 +69,14 @@ class WeightedNeighbors:
             sums += (values[rows].T * weights).T
             totals += weights
             yield sums, totals
+
+    def settled(self) -> "WeightedNeighbors":
+        """Themselves, holding on to nothing more than the weights of all k."""
+        return self
+
+    def _votes(self, labels: Labels) -> np.ndarray:
+        """Weights from 0 up that give each class its total."""
+        return self.weights
 
     def _codes(self, labels: Labels) -> np.ndarray:
         try:
