@@ -3,6 +3,7 @@
 from itertools import combinations
 from math import comb
 
+import naive_ridge
 import numpy as np
 
 
@@ -23,14 +24,18 @@ def shapley(rows, labels, query, label, k, players=None):
     return values
 
 
-def suspicion(rows, labels):
-    """For rows without copies."""
+def suspicion(rows, labels, has_kernel=True):
+    """For rows without copies: by ridge on Euclidean distances, or else by softmax on Chebyshev's."""
+    table = np.linalg.norm(rows[:, None] - rows, 2 if has_kernel else np.inf, axis=2)
     found = []
-    for row, label in enumerate(labels):
-        distances = np.linalg.norm(rows - rows[row], axis=1)
+    for distances, label in zip(table, labels, strict=True):
         nearest = np.argsort(distances)[1:65]
-        weights = np.exp(-5 * (distances[nearest] - distances[nearest[0]]) / np.ptp(distances[nearest]))
-        shares = np.bincount(labels[nearest], weights, labels.max() + 1) / weights.sum()
+        if has_kernel:
+            weights = naive_ridge.weights(distances[nearest], table[np.ix_(nearest, nearest)], 64, temperature=1)
+        else:
+            weights = np.exp(-5 * (distances[nearest] - distances[nearest[0]]) / np.ptp(distances[nearest]))
+        totals = np.bincount(labels[nearest], weights, labels.max() + 1).clip(0)
+        shares = totals / totals.sum()
         rival = np.delete(shares, label).max()
-        found.append(rival / (rival + shares[label] + 0.01))
+        found.append(3 * rival / (3 * rival + shares[label] + 1 / 8))
     return np.array(found)

@@ -87,7 +87,7 @@ def audit(
     search = space.of_fold(Fold.among_all(units.codes))
     depth = min(DEPTH, search.most_neighbors)
     finder = CopyFinder(pipeline.metric, len(data), len(data), depth)
-    checker = LabelChecker(known, finder)
+    checker = LabelChecker(known, finder, search.searcher)
     nearest = Collector(len(data), min(depth, SCALE_RANK))
     search.reduce([finder, checker, nearest], depth, named(progress, "checking rows"))
     if finder.nearest.min() < 0:

@@ -17,7 +17,7 @@ from metricknn.search import Engine, Index, Metric, Neighbors
 from metricknn.transforms import Projection
 
 SUSPECT = 0.9
-"""From this suspicion up, a label is called likely wrong: another class has over nine times its votes."""
+"""From this suspicion up, a label is called likely wrong: another class has over three times its votes."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -16,6 +16,18 @@ def jittered(rows, noise=1e-4):
 def test_suspicion_is_the_formula():
     rows, labels = naive.blobs(90, features=8)
     assert mk.audit(rows, labels).suspicion == pytest.approx(naive_auditing.suspicion(rows, labels))
+    without_kernel = mk.audit(rows, labels, metric="chebyshev")
+    assert without_kernel.suspicion == pytest.approx(naive_auditing.suspicion(rows, labels, has_kernel=False))
+
+
+def test_labels_flipped_to_the_nearest_other_class_are_found():
+    random = np.random.default_rng(0)
+    truth = random.integers(8, size=800)
+    rows = random.normal(size=(8, 6))[truth] * 2 + random.normal(size=(800, 6))
+    distances = np.linalg.norm(rows[:40, None] - rows, axis=2)
+    distances[truth[:40, None] == truth] = np.inf
+    labels = np.r_[truth[distances.argmin(axis=1)], truth[40:]]
+    assert average_precision_score(labels != truth, mk.audit(rows, labels).suspicion) > 0.85
 
 
 def test_flipped_labels_come_first_with_their_true_label():
