@@ -127,6 +127,12 @@ def test_confidence():
     assert names["seen"].sets.sum(axis=1).min() <= 1
 
 
+def test_regression():
+    names, _ = run_page("tasks.md")
+    assert names["result"].test_score > 0.8
+    assert 0.86 < names["covered"].mean() < 0.94
+
+
 def test_models():
     names, _ = run_page("models.md")
     assert names["model"].classes.tolist() == [0, 1, 2, 7]
