@@ -1,7 +1,7 @@
 """Rows with all that is known about them. They are checked once, here, and every layer above takes them as they are."""
 
 import warnings
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -132,18 +132,22 @@ class Data:
                 raise ValueError("there are no texts or images to keep; leave out `keep_items`")
             return self
         if keep_items:
-            return replace(self, items=np.array([shown.thumbnail or shown.text for shown in self.shown()], object))
+            shown = map(self.shown, range(len(self)))
+            return replace(self, items=np.array([one.thumbnail or one.text for one in shown], object))
         ids = self.ids
         if ids is not None and ids.dtype.kind in "OU":
             ids = np.fromiter(map(anonymous, ids.tolist(), self.items), object)
         return replace(self, items=None, ids=ids)
 
-    def shown(self, numbers: Iterable[int] | None = None) -> Iterator[Shown]:
-        """How a person is shown each of these rows, or each row, beside its name."""
-        are_images = self.schema.encoder and self.schema.encoder.takes_images
-        for number in range(len(self)) if numbers is None else numbers:
-            item = "" if self.items is None else self.items[number]
-            yield Shown(image=item) if are_images else Shown(item)
+    def shown(self, row: int) -> Shown:
+        """What a person sees of a row, beside its name."""
+        item = "" if self.items is None else self.items[row]
+        return Shown(image=item) if self.texts is None else Shown(item)
+
+    @property
+    def texts(self) -> np.ndarray | None:
+        """The ``items``, unless they are images."""
+        return None if self.schema.encoder and self.schema.encoder.takes_images else self.items
 
     @property
     def task(self) -> Task:

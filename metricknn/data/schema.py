@@ -101,6 +101,12 @@ class Schema:
             rows, name, missing
         )
 
+    @classmethod
+    def of_checked(cls, given: Any, width: int) -> "Schema":
+        """The schema of input that has proved to be rows of this many plain numbers."""
+        names = column_names(given) or ()
+        return schema_of(given) or cls(width, names if len(names) == width else None)
+
     def holding(self, rows: Any, name: str, missing: str | None) -> tuple["Schema", Rows]:
         """This schema with that way to fill gaps, and these numbers checked and coded for it."""
         schema = self if missing == self.missing else replace(self, missing=missing)
@@ -136,9 +142,7 @@ class Schema:
         self.check_encoder(other and other.encoder, name)
         if self.encoder and (items := self.items_in(given, name)) is not None:
             given = self.encoder.rows(items, name)
-        elif is_texts(given):
-            if not self.is_coded:
-                raise ValueError(f"{name} is text, but the references came as numbers; embed it as they were embedded")
+        elif self.is_coded and is_texts(given):
             given = as_row(given)
         cells = unpacked(given, name, self.names, self.width, as_cells=self.is_coded)
         gaps = bool(self.missing) or (is_frame(given) and not self.text)

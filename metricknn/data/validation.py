@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from metricknn.data.arrays import column_names, is_anndata, is_frame, on_gpu, readable, schema_of, to_numpy
+from metricknn.data.arrays import column_names, is_anndata, is_frame, is_texts, on_gpu, readable, schema_of, to_numpy
 from metricknn.data.cell_values import FILL_REMEDY
 from metricknn.data.identifiers import suspects
 from metricknn.data.names import is_identifier, match_columns
@@ -30,19 +30,16 @@ class Checked(View):
         return block
 
 
-def check_rows(rows: Any, name: str, *, width: int | None = None, names: Sequence[str] | None = None) -> Rows:
-    """A non-empty table of finite real numbers, ``width`` wide if that is given. Nothing large is copied.
-
-    Where the references' columns have ``names`` and these rows' have too, they are matched by name.
-    """
+def check_rows(rows: Any, name: str) -> Rows:
+    """A non-empty table of finite real numbers. Nothing large is copied."""
     schema = schema_of(rows)
     if schema and schema.is_coded:
         raise ValueError(
             f"{name} is a table whose text or gaps are not encoded yet; fit a Pipeline to it, and search with the model"
         )
-    numbers = as_numbers(unpacked(rows, name, names, width), name, gaps=is_frame(rows))
+    numbers = as_numbers(unpacked(rows, name), name, gaps=is_frame(rows))
     checked = numbers if schema else check_numbers(numbers, name)
-    if is_frame(rows) and not (width or names):
+    if is_frame(rows):
         warn_of_identifiers(checked, column_names(rows))
     return checked
 
@@ -58,6 +55,8 @@ def unpacked(
     if type(given) is np.ndarray and given.dtype.char in "fd":
         check_shape(given.shape, name, width)
         return given
+    if is_texts(given):
+        raise TypeError(f"{name} must hold real numbers, but is text; make all rows with one encoder, by embed()")
     own = column_names(given)
     places = match_columns(own, names, name) if own and names and own != tuple(names) else None
     if is_frame(given):

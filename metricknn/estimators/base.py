@@ -6,8 +6,9 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from metricknn.data.arrays import column_names, is_anndata, to_numpy
+from metricknn.data.arrays import column_names, is_anndata, schema_of, to_numpy
 from metricknn.data.names import match_columns
+from metricknn.data.sparse import is_sparse, read_sparse
 
 
 class Estimator(BaseEstimator):
@@ -50,6 +51,8 @@ def validate_queries(estimator: Estimator, X: Any) -> Any:
 
 def _from_tensor(array: Any) -> Any:
     """scikit-learn takes frames and lists, but not a tensor with a gradient, in bfloat16 or on a GPU."""
+    if schema_of(array) and is_sparse(array.rows):
+        return read_sparse(array.rows)
     if is_anndata(array):
         return array.to_memory().X
     return to_numpy(array) if hasattr(array, "__dlpack__") else array

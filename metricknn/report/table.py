@@ -53,7 +53,8 @@ class Table:
 
     def html(self) -> str:
         """The table as HTML, with all of its text escaped."""
-        kinds = ["number" if self.is_numeric(name) else "" for name in self.columns]
+        columns = self.columns
+        kinds = ["number" if self.is_numeric(name) else "" for name in columns]
 
         def line(tag: str, cells: list[str]) -> str:
             parts = [element(tag, cell, kind or _kind_of_text(cell)) for cell, kind in zip(cells, kinds, strict=True)]
@@ -64,8 +65,9 @@ class Table:
             body = "\n".join(line("td", cells) for cells in rows)
             return f'<div class="table"><table><thead>{head}</thead><tbody>{body}</tbody></table></div>'
 
-        shown = self.cells[: self.first]
-        rest = self.cells[len(shown) :]
+        cells = [[row.get(name, "") for name in columns] for row in self.rows]
+        shown = cells[: self.first]
+        rest = cells[len(shown) :]
         table = grid(shown)
         if rest:
             table += _folded(f"{len(rest):,} more", grid(rest))

@@ -6,10 +6,13 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
 
+from metricknn.data.data import Data
+from metricknn.data.items import Shown
 from metricknn.data.labels import as_text
 
 # Control characters, the marks that reorder a line, bytes of a file name that are not text, and what XML forbids.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+_LONGEST_TEXT = 120
 
 
 def printable(text: object) -> str:
@@ -20,7 +23,9 @@ def printable(text: object) -> str:
 def element(tag: str, text: str, kind: str = "") -> str:
     """An HTML element of that class, which shows the text as written."""
     attribute = f' class="{kind}"' if kind else ""
-    return f"<{tag}{attribute}>{escape(text)}</{tag}>"
+    thumbnail = isinstance(text, RowCell) and text.shown.thumbnail
+    image = f'<img alt="" src="{escape(thumbnail)}">' if thumbnail else ""
+    return f"<{tag}{attribute}>{image}{escape(text)}</{tag}>"
 
 
 def escape(text: str) -> str:
@@ -41,6 +46,22 @@ def counted(count: int, noun: str) -> str:
 def row_name(ids: Any, row: int) -> str:
     """A row's identifier, or its number where there are none."""
     return as_text(row if ids is None else ids[row])
+
+
+class RowCell(str):
+    """A row's name and the start of any text of it. A page adds the thumbnail of any image."""
+
+    shown: Shown
+
+    @classmethod
+    def of(cls, data: Data, row: int, ids: Any = None) -> "RowCell":
+        """The cell for a row of the data, which goes by its own ids unless others are given."""
+        shown = data.shown(row)
+        text = " ".join(shown.text.split())
+        name = row_name(data.ids if ids is None else ids, row)
+        cell = cls(f"{name}: {text[:_LONGEST_TEXT]}{'...' * (len(text) > _LONGEST_TEXT)}" if text else name)
+        cell.shown = shown
+        return cell
 
 
 def neighbors_text(neighbors: Iterable[tuple[str, str]]) -> str:

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, Unpack
 
-from metricknn.data.arrays import column_names, on_gpu
+from metricknn.data.arrays import on_gpu
 from metricknn.data.rows import Rows, read
+from metricknn.data.schema import Schema
 from metricknn.data.sparse import SparseMatrix
 from metricknn.data.validation import check_rows
 from metricknn.progress import Progress, silent
@@ -42,7 +43,7 @@ class Index(Searcher):
         self.engine = replace(engine or Engine(), **options)
         named = metric.metric if isinstance(metric, FittedMetric) else metric
         self.metric = Metric.of(named, p=p, matrix=matrix, smoothing=smoothing)
-        self._column_names = column_names(references)
+        self._schema = Schema.of_checked(references, self.shape[1])
         self._log = Log()
         with self._log.timing("prepare"):
             self.fitted = metric if isinstance(metric, FittedMetric) else self.metric.fit(self.references)

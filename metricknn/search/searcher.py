@@ -9,8 +9,9 @@ import numpy as np
 from metricknn.data.labels import Labels
 from metricknn.data.memory import require_memory
 from metricknn.data.rows import Rows, Selected
+from metricknn.data.schema import Schema
 from metricknn.data.sparse import SparseMatrix
-from metricknn.data.validation import check_count, check_rows
+from metricknn.data.validation import check_count
 from metricknn.progress import Progress, silent
 from metricknn.search.distances.metric import Metric
 from metricknn.search.engine import Engine
@@ -36,7 +37,7 @@ class Searcher(ABC):
     engine: Engine
     neighborhoods: Neighborhoods
     _log: Log
-    _column_names: Sequence[str] | None = None
+    _schema: Schema
 
     @abstractmethod
     def slabs(self, queries: Rows | None, request: Request, advance: Advance) -> Iterator[Slab]:
@@ -158,14 +159,14 @@ class Searcher(ABC):
 
     def _checked(self, queries: Any, groups: Any, query_groups: Any) -> tuple[Rows | None, np.ndarray, np.ndarray]:
         """The checked queries, and their groups and the references' in one numbering."""
-        count, width = self.shape
+        count = self.shape[0]
         if query_groups is not None and (queries is None or groups is None):
             raise ValueError("`query_groups` needs queries, and the references' `groups`")
         known = None if groups is None else Labels.encode(groups, "groups", rows=count)
         if queries is None:
             codes = np.arange(count) if known is None else known.codes.astype(np.int64)
             return None, codes, codes
-        queries = check_rows(queries, "queries", width=width, names=self._column_names)
+        queries = self._schema.align(queries)
         if known is None:
             return queries, np.ones(queries.shape[0], np.int64), np.zeros(count, np.int64)
         if query_groups is None:

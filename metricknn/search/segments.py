@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from metricknn.data.rows import Rows, Selected, block_rows, spans
+from metricknn.data.schema import Schema
 from metricknn.data.stacked import copy_like, stack
 from metricknn.search.distances.metric import FittedMetric
 from metricknn.search.engine import Engine
@@ -112,6 +113,7 @@ class _SegmentSearcher(Searcher):
         self._segments = segments
         self._parts = segments.parts
         self.shape = sum(len(part.kept) for part in self._parts), segments.index_of(self._parts[0], engine).shape[1]
+        self._schema = Schema(self.shape[1])
         self.metric = segments.metric.metric
         self.engine = engine
         self._log = Log()

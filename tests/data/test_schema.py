@@ -52,7 +52,7 @@ def test_a_frame_of_any_library_is_read_and_aligned_by_name(library):
     assert_array_equal(rows, CODES)
     assert_array_equal(schema.align(convert(TABLE.assign(extra="words").iloc[:, ::-1])), CODES)
     assert_array_equal(Data.of(NUMBERS).schema.align(convert(NUMBERS[["c", "a", "b"]])), X)
-    assert_array_equal(check_rows(convert(NUMBERS[["c", "a", "b"]]), "queries", names=tuple("abc")), X)
+    assert_array_equal(Schema(3, tuple("abc")).align(convert(NUMBERS[["c", "a", "b"]])), X)
     with pytest.raises(ValueError, match="lacks 1 of the references' 5 features: 'b'"):
         schema.align(convert(TABLE.drop(columns="b")))
     with pytest.raises(TypeError, match=r"'red' at row 0 .* column 'colour'.*`categorical=True`"):
@@ -108,7 +108,7 @@ def test_data_is_recoded_or_refused_where_two_schemas_differ():
 
 
 def test_a_search_takes_plain_data_and_refuses_codes():
-    assert_array_equal(check_rows(Data.of(NUMBERS.iloc[:, ::-1]), "queries", names=tuple("abc")), X)
+    assert_array_equal(Schema(3, tuple("abc")).align(Data.of(NUMBERS.iloc[:, ::-1])), X)
     with pytest.raises(ValueError, match="not encoded yet"):
         check_rows(Data.of(TABLE, categorical=True, missing="median"), "rows")
 

@@ -10,6 +10,7 @@ from scipy import sparse
 from metricknn.data.arrays import column_names, on_gpu, to_numpy
 from metricknn.data.labels import Labels
 from metricknn.data.rows import read
+from metricknn.data.schema import Schema
 from metricknn.data.validation import check_choice, check_count, check_rows
 
 X = np.array([[0.5, 1, 0], [-2, 3, 1], [4, 96, 1]])  # exact in bfloat16
@@ -90,17 +91,17 @@ def test_a_numpy_array_is_not_copied():
 def test_frames_are_matched_by_name():
     names = column_names(FRAME)
     shuffled = FRAME.assign(label="text")[["c", "label", "a", "b"]].rename(columns=str.upper)
-    assert_array_equal(check_rows(shuffled, "queries", width=3, names=names), X)
+    assert_array_equal(Schema(3, names).align(shuffled), X)
     assert column_names(pd.DataFrame(X)) is None
-    assert_array_equal(check_rows(pd.DataFrame(X), "queries", width=3, names=names), X)
+    assert_array_equal(Schema(3, names).align(pd.DataFrame(X)), X)
     with pytest.raises(ValueError, match="lacks 1 of the references' 3 features: 'b'"):
-        check_rows(FRAME.rename(columns={"b": "d"}), "queries", width=3, names=names)
+        Schema(3, names).align(FRAME.rename(columns={"b": "d"}))
     with pytest.raises(ValueError, match="used twice"):
-        check_rows(FRAME[["a", "b", "c", "a"]], "queries", width=3, names=names)
+        Schema(3, names).align(FRAME[["a", "b", "c", "a"]])
 
 
 def test_names_that_differ_only_in_case_are_told_apart():
-    assert_array_equal(check_rows(FRAME.set_axis(["c", "A", "a"], axis=1), "queries", names=("a", "A")), X[:, :0:-1])
+    assert_array_equal(Schema(2, ("a", "A")).align(FRAME.set_axis(["c", "A", "a"], axis=1)), X[:, :0:-1])
 
 
 @pytest.mark.parametrize("column", ["user_id", "n"])

@@ -88,8 +88,9 @@ def _text_model(encoder: "Encoder", **source: Any) -> Batches:
 
     def is_cut(text: str) -> bool:
         text = encoder.prompt + text
-        # A token is at least a byte, which spares most texts a second pass.
-        return len(text.encode()) + 4 > limit and len(model.tokenizer(text, verbose=False).input_ids) > limit
+        if len(text.encode()) + 4 <= limit:  # a token is at least a byte, which spares most texts a second pass
+            return False
+        return len(model.tokenizer(text[: 20 * limit], verbose=False).input_ids) > limit
 
     return lambda texts: (model.encode(texts, prompt=encoder.prompt, show_progress_bar=False), list(map(is_cut, texts)))
 

@@ -18,7 +18,7 @@ from metricknn.report import Chart, Section, Table
 from metricknn.report.charts import Bars, Line, LineChart
 from metricknn.report.comparisons import Scale
 from metricknn.report.table import FEW_ROWS
-from metricknn.report.text import counted, neighbors_text, percent, row_name
+from metricknn.report.text import RowCell, counted, neighbors_text, percent, row_name
 
 _SHOWN = 10
 _FOLDED = 200
@@ -78,6 +78,8 @@ def record(audit: Audit) -> dict[str, Any]:
 def write_rows(audit: Audit, path: FilePath) -> None:
     """Write a CSV line for each row, the most suspect first."""
     header = ["row", "label", "suggested", "suspicion", "suspect", "copies", "test_copies"]
+    if audit.training.texts is not None:
+        header.append("text")
     if audit.has_values:
         header.append("value")
     for rank in range(1, len(_evidence(audit, 0)) + 1):
@@ -98,6 +100,8 @@ def _csv_rows(audit: Audit) -> Iterator[list[Any]]:
             int(suspicion >= SUSPECT),
         ]
         cells += [" ".join(found.get(row, ())) for found in (copies, test_copies)]
+        if audit.training.texts is not None:
+            cells.append(audit.training.texts[row])
         if audit.has_values:
             cells.append(audit.values[row].item())
         for other, distance in zip(_evidence(audit, row), audit.neighbors.distances[row].tolist(), strict=False):
@@ -112,7 +116,7 @@ def _wrong_labels(audit: Audit) -> Section:
         sentences.append("That is few, so many suspects may only be hard rows; try another `norm` or `metric`.")
     rows = [
         {
-            "Row": row_name(audit.training.ids, row),
+            "Row": RowCell.of(audit.training, row),
             "Label": _label(audit, row),
             "Likelier": _suggestion(audit, row),
             "Suspicion": f"{audit.suspicion[row]:.3f}",
@@ -145,9 +149,9 @@ def _pairs(audit: Audit, data: Data, pairs: np.ndarray, distances: np.ndarray, c
     labels = data.task.values
     return [
         {
-            column: row_name(data.ids, row),
+            column: RowCell.of(data, row),
             "Label": as_text(labels[row]),
-            "Copy of": row_name(audit.training.ids, original),
+            "Copy of": RowCell.of(audit.training, original),
             "Its label": _label(audit, original),
             "Distance": plain_number(distance),
         }
@@ -192,7 +196,7 @@ def _values(audit: Audit) -> Section:
     def table(title: str, numbers: np.ndarray, first: int | None) -> Table:
         rows = [
             {
-                "Row": row_name(audit.training.ids, row),
+                "Row": RowCell.of(audit.training, row),
                 "Label": _label(audit, row),
                 "Value": f"{100 * audit.values[row]:+.4f}",
             }

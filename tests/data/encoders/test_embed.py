@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -105,6 +106,8 @@ def test_every_verb_takes_the_rows_and_raw_test_rows():
     rows = mk.embed(TEXTS)
     assert mk.evaluate(rows, LABELS, list(QUERIES), ANSWERS, k=1).test_accuracy == 1
     assert len(mk.audit(rows, LABELS, list(QUERIES), ANSWERS).suspicion) == 45
+    assert mk.nearest(rows, TEXTS[3:5], k=1).indices.tolist() == [[3], [4]]
+    assert is_sparse(mk.KNNClassifier(1).fit(rows, LABELS).model_.references)
     sizes = mk.Pipeline(k=1).fit(rows, np.arange(45.0), task="regression")
     assert sizes.predict(TEXTS[7:9]).tolist() == [7, 8]
     assert sizes.transform(TEXTS[:2]).shape == (2, 2**16)
@@ -113,11 +116,11 @@ def test_every_verb_takes_the_rows_and_raw_test_rows():
 def test_another_encoder_s_rows_are_refused(batches):
     model = fit(mk.embed(TEXTS, "words"))
     for other in (mk.embed(TEXTS, write_settings("other")), mk.embed(TEXTS, "words", prompt="q: "), mk.embed(TEXTS)):
-        for use in (model.predict, model.transform, lambda rows: model.add(rows, LABELS)):
+        for use in (model.predict, model.transform, partial(model.add, labels=LABELS), partial(mk.nearest, model.data)):
             with pytest.raises(ValueError, match=r"encoder of \w+ is .* but that of the references is .*words"):
                 use(other)
     assert model.predict(np.asarray(mk.embed(TEXTS, "words"))).tolist() == model.predict(TEXTS).tolist()
-    with pytest.raises(ValueError, match="is text, but the references came as numbers"):
+    with pytest.raises(TypeError, match="is text; make all rows with one encoder"):
         fit(np.asarray(model.data)).predict(TEXTS[:7])
 
 
@@ -136,7 +139,7 @@ def test_texts_that_were_asked_for_stay_through_updates():
     fit(mk.embed(TEXTS)).save("model.npz", keep_items=True)
     mk.load("model.npz").remove([0]).add("a new text", "card").save("model.npz")
     model = mk.load("model.npz")
-    assert [shown.text for shown in model.data.shown()] == [*TEXTS[1:], "a new text"]
+    assert model.data.texts.tolist() == [*TEXTS[1:], "a new text"]
     model.save("model.npz", keep_items=False)
     assert mk.load("model.npz").data.items is None
 
@@ -147,8 +150,8 @@ def test_kept_images_are_thumbnails_that_outlive_their_files(batches):
     assert model.predict(paths[-1]).tolist() == ["red"]
     model.save("model.npz", keep_items=True)
     shutil.rmtree("images")
-    assert next(model.data.shown()).thumbnail == ""
-    assert next(mk.load("model.npz").data.shown()).thumbnail.startswith("data:image/jpeg;base64,/9j/")
+    assert model.data.shown(0).thumbnail == ""
+    assert mk.load("model.npz").data.shown(0).thumbnail.startswith("data:image/jpeg;base64,/9j/")
 
 
 def test_a_folder_may_move_but_not_change(batches):
