@@ -19,6 +19,7 @@ from metricknn.model import updates
 from metricknn.model.calibrating import Calibrator, own_judges
 from metricknn.model.calibration import Calibration
 from metricknn.model.pipeline import Pipeline
+from metricknn.model.strangers import Strangers
 from metricknn.progress import Progress, silent
 from metricknn.scoring.score import check_vote
 from metricknn.search import Engine, EngineOptions, Metric, Neighbors, Segments, Vote, WeightedNeighbors
@@ -311,7 +312,15 @@ class Model:
         save(self if keep_items is None else replace(self, keeps_items=keep_items), path)
 
     def _projected(self, queries: Any) -> Any:
-        return None if queries is None else self.projection.view(self.data.schema.align(vector_as_row(queries)))
+        if queries is None:
+            return None
+        data = Data.under(self.data.schema, vector_as_row(queries), "queries")
+        self._strangers.warn_of(data)
+        return self.projection.view(data.rows)
+
+    @cached_property
+    def _strangers(self) -> Strangers:
+        return Strangers(self.data)
 
     def _predictions(self, voters: WeightedNeighbors) -> Predictions:
         task = self.data.task
