@@ -63,7 +63,7 @@ def command(
     """List each row's nearest rows of DATA. No labels are needed, and DATA may be a saved model.
 
     The rows are those of QUERIES; or else the test rows, if DATA is split; or else DATA's own, each without itself.
-    Writes CSV with a line for each pair: the row, the rank from 1, the neighbour, the distance and any label.
+    Writes CSV with a line for each pair: the row, the rank from 1, the neighbour, the distance, any label and text.
     In a table, --id-column and --label-column name those columns. Rows without identifiers go by their numbers from 0.
     """
     from metricknn.model.storage import is_model
@@ -86,9 +86,8 @@ def command(
     task = references.labels
     labels = None if task is None or task.values.ndim > 1 else task.values
     heading, names = row_names(search.queries or references)
-    header = [heading, "rank", "neighbor", "distance"]
-    if labels is not None:
-        header.append("label")
+    known = {name: cells for name, cells in {"label": labels, "text": references.texts}.items() if cells is not None}
+    header = [heading, "rank", "neighbor", "distance", *known]
     if k is None:
         k = max(min(_DEFAULT_K, len(references) - (search.queries is None)), 1)
     ids = references.row_names
@@ -99,9 +98,7 @@ def command(
         lists = _matches(search, radius) if mutual else _lists(search, k, radius, progress)
         for name, found in zip(names, lists, strict=True):
             pairs += len(found.indices)
-            columns = [ids[found.indices], found.distances]
-            if labels is not None:
-                columns.append(labels[found.indices])
+            columns = [ids[found.indices], found.distances, *(cells[found.indices] for cells in known.values())]
             for rank, cells in enumerate(zip(*(column.tolist() for column in columns), strict=True), 1):
                 yield [name, rank, *cells]
 

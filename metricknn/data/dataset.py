@@ -128,8 +128,10 @@ def _column(groups: FilePath | None) -> str | None:
 def _digits(labels: FilePath | None, options: ReadOptions) -> Dataset:
     from sklearn.datasets import load_digits
 
-    if labels or options.column_names:
-        raise ValueError("the built-in digits lack the file, column or array that was named; give a file of data too")
+    if labels or options.column_names or options.asks_for_items:
+        raise ValueError(
+            "the built-in digits lack the file, column, array or texts that were named; give a file of data"
+        )
     rows, classes = load_digits(return_X_y=True)
     found = dataset_of("digits", rows, options, {"labels": classes})
     return found.noting("No DATA was given, so this runs on scikit-learn's digits.")

@@ -84,7 +84,7 @@ def _text_model(encoder: "Encoder", **source: Any) -> Batches:
     from sentence_transformers import SentenceTransformer
 
     model = SentenceTransformer(encoder.name, **source)
-    limit = model.max_seq_length or np.inf
+    limit: Any = model.max_seq_length or np.inf
 
     def is_cut(text: str) -> bool:
         text = encoder.prompt + text

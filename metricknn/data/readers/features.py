@@ -63,6 +63,11 @@ def text_columns(table: Table, columns: list[Column], options: ReadOptions) -> l
         chosen = []
     else:
         chosen = item_columns(columns, None, table.name)
+    if chosen and (options.features or options.keep or options.categorical is True or options.missing == "median"):
+        raise ValueError(
+            f"the rows of {table.name} are made from {listing(chosen)} alone; "
+            "leave out `features`, `keep`, `categorical` and `missing`"
+        )
     if chosen:
         note_left_out(table, [c for c in columns if c not in chosen], f"the rows are made from {listing(chosen)}")
     return chosen

@@ -35,7 +35,9 @@ def embedded_dataset(
     columns: Mapping[str, tuple[str, ...]],
 ) -> Dataset:
     """The rows of a file's ``items``, which are in the columns of these ``names``. The rest is as for `dataset_of`."""
-    encoder = Encoder.of(options.encoder, options.prompt) if options.encoder else options.schema.encoder or NGRAMS
+    encoder = options.schema.encoder or NGRAMS
+    if options.encoder or options.prompt:
+        encoder = Encoder.of(options.encoder or encoder.name, encoder.prompt or options.prompt)
     options.schema.check_encoder(encoder, path.name)
     if encoder.takes_images:
         if "ids" not in vectors:
@@ -104,8 +106,8 @@ def read_embedded(file: str, arrays: dict[str, Stored], options: ReadOptions) ->
         fields, names, columns, items = json.loads(arrays.pop(EMBEDDED).whole(options).item())
         encoder = Encoder(*fields)
     options.schema.check_encoder(encoder, file)
-    if options.encoder and Encoder.of(options.encoder, encoder.prompt) != encoder:
-        raise ValueError(f"{file} was embedded already, by {encoder}; leave out `encoder`, or give its source")
+    if options.asks_for_items and not options.like:
+        raise ValueError(f"{file} was embedded already, by {encoder}; leave out `encoder` and `text_column`")
     if options.labelled and "labels" not in arrays:
         raise ValueError(f"{file} holds no labels; give a file of them with `labels`, or embed with `label_column`")
     keywords = {"ids": "id_column", "groups": "group_column", "times": "time_column"}

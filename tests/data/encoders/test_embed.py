@@ -266,7 +266,8 @@ def test_no_library_of_encoders_loads_until_an_item_needs_it(batches):
     fit(mk.embed(TEXTS, "words")).save("model.npz")
     code = (
         "import sys, metricknn as mk; model = mk.load('model.npz'); model.predict([0.0] * 7)\n"
-        "assert not {'torch', 'transformers', 'huggingface_hub', 'PIL', 'sqlite3'} & set(sys.modules)\n"
+        "assert not {'torch', 'transformers', 'huggingface_hub', 'PIL'} & set(sys.modules)\n"
+        "assert 'metricknn.data.encoders.cache' not in sys.modules\n"
         f"model.predict({TEXTS}); assert 'torch' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", code], check=True)

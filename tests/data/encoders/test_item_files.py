@@ -1,6 +1,7 @@
 """Files of texts and images, read and given to the commands."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -102,6 +103,14 @@ def test_embedded_rows_keep_any_task_s_labels(task, labels):
     assert whole("rows.npz", task=task).labels.tolist() == whole("a.csv", task=task).labels.tolist()
 
 
+def test_a_moved_encoder_keeps_the_model_s_prompt():
+    run("embed", write_table("a.csv", TICKETS), "--encoder", "words", "--prompt", "ask: ", "-o", "rows.npz")
+    run("eval", "rows.npz", "--k", 1, "--test-size", 0, "-o", "model.npz")
+    Path("words").rename("moved")
+    found = predicted("model.npz", "a.csv", "--encoder", "moved", "--neighbors")
+    assert {row["neighbor_1_distance"] for row in found} == {"0.0"}
+
+
 def test_a_folder_of_images_and_a_column_of_their_paths():
     paths = write_images("set/JPEGImages")
     for junk in ("set/JPEGImages/red/._secret_00.png", "set/README.txt"):
@@ -132,6 +141,29 @@ def test_a_model_of_images_names_no_file_unless_asked():
     assert predicted("full.npz", "new/red", "--neighbors")[0]["neighbor_1"].startswith("red/secret_")
 
 
+def test_the_audit_neighbours_and_reports_show_the_text():
+    odd = "=<b>my card</b> has\x1b not come"
+    write_table("a.csv", {"text": [*TEXTS, odd, odd], "label": [*LABELS, "fees", "card"]})
+    assert "45: =<b>my card</b> has\\x1b not come" in run("audit", "a.csv", "-o", "rows.csv").stdout
+    assert pd.read_csv("rows.csv", index_col="row").text[[0, 45]].tolist() == [TEXTS[0], f"'{odd}"]
+    page = mk.audit(whole("a.csv").training)._repr_html_()
+    assert "45: =&lt;b&gt;my card" in page
+    run("eval", "a.csv", "--k", 1, "--test-size", 0, "-o", "model.npz", "--keep-items")
+    write_table("new.csv", {"text": ["where is the new card?"]})
+    assert predicted("model.npz", "new.csv", "--neighbors")[0]["neighbor_1_text"].startswith("where is the new card")
+    assert ",card,where is the new card" in run("neighbors", "model.npz", "new.csv").stdout
+
+
+@pytest.mark.slow
+def test_reports_show_thumbnails(quick_maps):
+    shutil.copy(write_images("set")[0], "set/red/misfiled.png")
+    write_images("new", 2, seed=1)[0].rename("new/red/mistaken.png")
+    run("audit", "set", "--encoder", "pixels", "--report", "audit.html")
+    run("eval", "set", "--encoder", "pixels", "--test", "new", "--report", "eval.html")
+    for page, name in (("audit.html", "red/misfiled.png"), ("eval.html", "red/mistaken.png")):
+        assert re.search(f'<img alt="" src="data:image/jpeg;base64,/9j/[^"]+">{name}<', Path(page).read_text("utf-8"))
+
+
 def test_compare_races_encoders_on_one_file():
     write_table("a.csv", TICKETS)
     result = run("compare", "a.csv", "--encoder", "ngrams", "--encoder", "words", "--metric", "cosine", "--json", "-")
@@ -153,6 +185,9 @@ def test_compare_races_encoders_on_one_file():
         ("eval rows.npz --encoder words", "embedded already, by ngrams"),
         ("eval a.csv --encoder words --test rows.npz", "the encoder of rows.npz is ngrams"),
         ("eval a.csv --text-column body", "has no column 'body'"),
+        ("eval --encoder words", "built-in digits"),
+        ("embed a.csv --prompt q -o b.npz", "takes no prompt"),
+        ("eval a.csv --encoder words --categorical", "made from 'text' alone"),
         ("eval a.csv --keep-items", "give -o too"),
     ],
 )
