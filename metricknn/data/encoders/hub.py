@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import lru_cache
 from hashlib import file_digest, sha256
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -80,7 +81,26 @@ def load(encoder: "Encoder") -> Batches:
         return loader(encoder, revision=revision, trust_remote_code=False)
 
 
+def _import_torchvision() -> None:
+    """Beside PyTorch's CPU build, pip installs torchvision's CUDA build, which cannot load its compiled operators.
+
+    It then fails to import, and transformers with it, unless two of them are declared. No encoder calls either.
+    """
+    import torch
+
+    try:
+        import_module("torchvision")
+    except ImportError:  # models of text do without it
+        pass
+    except RuntimeError as error:
+        if "torchvision::nms" not in str(error):
+            raise
+        for name in ("nms", "qnms"):
+            torch.library.define(f"torchvision::{name}", "(Tensor boxes, Tensor scores, float threshold) -> Tensor")
+
+
 def _text_model(encoder: "Encoder", **source: Any) -> Batches:
+    _import_torchvision()
     from sentence_transformers import SentenceTransformer
 
     model = SentenceTransformer(encoder.name, **source)
@@ -97,6 +117,7 @@ def _text_model(encoder: "Encoder", **source: Any) -> Batches:
 
 def _image_model(encoder: "Encoder", **source: Any) -> Batches:
     """Through transformers, which hands timm's models and their preprocessing to timm."""
+    _import_torchvision()
     import torch
     from transformers import AutoImageProcessor, AutoModel
 

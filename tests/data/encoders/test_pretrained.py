@@ -1,7 +1,6 @@
 """Real models, against their own libraries. Run these with ``pytest -m pretrained``."""
 
 import shutil
-from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
@@ -19,14 +18,9 @@ RESNET = "timm/resnet18.a1_in1k"
 
 
 @pytest.fixture(scope="module", autouse=True)
-def torchvision_without_its_operators():
-    """torchvision's CUDA build cannot load its compiled operators beside PyTorch's CPU build, and then fails to import
-    unless two of them are declared. No encoder calls either."""
-    import torch
-
-    if version("torch").endswith("+cpu") and not version("torchvision").endswith("+cpu"):
-        for name in ("nms", "qnms"):
-            torch.library.define(f"torchvision::{name}", "(Tensor boxes, Tensor scores, float threshold) -> Tensor")
+def torchvision():
+    """The libraries that these tests compare with need it too."""
+    hub._import_torchvision()
 
 
 def test_texts_get_the_rows_of_sentence_transformers():
