@@ -36,7 +36,7 @@ def _check_share(context: click.Context, parameter: click.Parameter, value: floa
 @flag("--coverage", type=float, callback=_check_share, help="Add sets, or intervals, that hold the truth this often.")
 @flag("--reject", type=float, callback=_check_share, help="Give no label to rows less familiar than this, as 0.05.")
 @flag("--all-shares", is_flag=True, help="Add every class's share of the vote, and any calibrated probability.")
-@flag("--neighbors", is_flag=True, help="Add each of the K neighbours, with its label, distance, weight and columns.")
+@flag("--neighbors", is_flag=True, help="Add the K neighbours, with labels, distances, weights, and columns or texts.")
 @options.layout_options
 @options.engine_options
 def command(

@@ -81,7 +81,7 @@ class Columns:
         return {f"{name}_{label}": value for label, value in zip(self._classes, values.tolist(), strict=True)}
 
     def _neighbors(self, run: Predictions, row: int, queries: Data) -> tuple[dict[str, Any], dict[str, Any]]:
-        """Each neighbour's name, label and distance; and then each one's weight and main columns."""
+        """Each neighbour's name, label and distance; and then each one's weight, main columns and any text."""
         data = self.model.data
         distances, indices = (side[row] for side in run.neighbors)
         names = indices if data.ids is None else data.ids[indices]
@@ -90,6 +90,9 @@ class Columns:
         query = Selected(queries.rows, np.array([row]))
         main = main_cells(self.model, self._main_places, query, Selected(data.rows, indices))
         parts = ["_weight", *(f"[{data.schema.label(at)}]" for at in self._main_places)]
+        if data.texts is not None:
+            parts.append("_text")
+            main = [[*cells, text] for cells, text in zip(main, data.texts[indices], strict=True)]
         reasons = ([weight, *cells] for weight, cells in zip(run.weights[row].tolist(), main, strict=True))
         return found, _by_rank(parts, reasons)
 

@@ -236,7 +236,7 @@ class Model:
         calibration.warn_if_stale(len(self.data))
         settings = Engine(**engine)
         assess = calibration.assessor(self, coverage, settings)
-        rows = self.projection.view(self.data.schema.align(vector_as_row(queries)))
+        rows = self._projected(Data.under(self.data.schema, vector_as_row(queries), "queries"))
 
         def assessed(span: slice, found: Neighbors, voters: WeightedNeighbors) -> tuple[Predictions, Any]:
             task = self.data.task

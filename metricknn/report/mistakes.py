@@ -1,5 +1,7 @@
 """The references behind some of a result's answers."""
 
+import warnings
+
 import numpy as np
 
 from metricknn.data.names import plain_number
@@ -8,7 +10,7 @@ from metricknn.evaluation import Result
 from metricknn.model.tables import main_cells, main_places
 from metricknn.report.section import RowNames
 from metricknn.report.table import FEW_ROWS, Table
-from metricknn.report.text import row_name
+from metricknn.report.text import RowCell
 from metricknn.scoring.outcome import as_columns
 
 MOST_MISTAKES = 10
@@ -22,7 +24,8 @@ def with_voters(result: Result, rows: np.ndarray, lines: list[dict[str, str]], n
     task = model.data.task
     places = main_places(model)
     queries = result.scored.select(rows)
-    run = next(model.stream(queries, **result.engine.options))
+    with warnings.catch_warnings(action="ignore"):  # the worst rows may well be unfamiliar
+        run = next(model.stream(queries, **result.engine.options))
     shown = []
     for at, (row, line) in enumerate(zip(rows, lines, strict=True)):
         query = Selected(queries.rows, np.array([at]))
@@ -34,10 +37,10 @@ def with_voters(result: Result, rows: np.ndarray, lines: list[dict[str, str]], n
             for cells in main_cells(model, places, query, some)
         )
         numbers = [cell for place, cell in zip(places, own, strict=True) if place not in model.data.schema.text]
-        line = {"Test row": row_name(names.query_ids, row), **line, "Its columns": ", ".join(numbers)}
+        line = {"Test row": RowCell.of(result.scored, row, names.query_ids), **line, "Its columns": ", ".join(numbers)}
         for rank, (voter, target) in enumerate(zip(voters, task.select(voters).values.tolist(), strict=True)):
             facts = [_text(task.cell(target)), f"{run.weights[at, ranks[rank]]:.0%}", *others[rank]]
-            line[f"Neighbour {rank + 1}"] = f"{row_name(names.ids, voter)}: {', '.join(facts)}"
+            line[f"Neighbour {rank + 1}"] = RowCell.of(model.data, voter, names.ids, facts)
         shown.append(line)
     return shown
 

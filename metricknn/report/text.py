@@ -54,12 +54,13 @@ class RowCell(str):
     shown: Shown
 
     @classmethod
-    def of(cls, data: Data, row: int, ids: Any = None) -> "RowCell":
-        """The cell for a row of the data, which goes by its own ids unless others are given."""
+    def of(cls, data: Data, row: int, ids: Any = None, facts: Iterable[str] = ()) -> "RowCell":
+        """The cell for a row of the data, which goes by its own ids unless others are given. Any facts come first."""
         shown = data.shown(row)
         text = " ".join(shown.text.split())
-        name = row_name(data.ids if ids is None else ids, row)
-        cell = cls(f"{name}: {text[:_LONGEST_TEXT]}{'...' * (len(text) > _LONGEST_TEXT)}" if text else name)
+        start = text[:_LONGEST_TEXT] + "..." * (len(text) > _LONGEST_TEXT)
+        parts = [row_name(data.ids if ids is None else ids, row), ", ".join(facts), start]
+        cell = cls(": ".join(filter(None, parts)))
         cell.shown = shown
         return cell
 

@@ -4,9 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from metricknn.data.arrays import column_names
 from metricknn.data.rows import Selected
-from metricknn.data.validation import check_rows
+from metricknn.data.schema import Schema
 from metricknn.search.index import Index
 from metricknn.search.radius import check_radius
 
@@ -29,7 +28,7 @@ def match(references: Any, queries: Any, *, radius: float | None = None, **setti
     """
     index = Index(references, **settings)
     radius = check_radius(np.inf if radius is None else radius, index.metric.is_signed)
-    queries = check_rows(queries, "queries", width=index.shape[1], names=column_names(references))
+    queries = Schema.of_checked(references, index.shape[1]).align(queries)
     distances, nearest = map(np.ravel, index.nearest(queries, k=1))
     back = Index(queries, index.fitted, index.engine).nearest(Selected(index.references, nearest), k=1)
     matched = np.flatnonzero((back.indices[:, 0] == np.arange(len(nearest))) & (distances <= radius))

@@ -162,6 +162,16 @@ def test_reports_show_thumbnails(quick_maps):
     run("eval", "set", "--encoder", "pixels", "--test", "new", "--report", "eval.html")
     for page, name in (("audit.html", "red/misfiled.png"), ("eval.html", "red/mistaken.png")):
         assert re.search(f'<img alt="" src="data:image/jpeg;base64,/9j/[^"]+">{name}<', Path(page).read_text("utf-8"))
+    assert re.search('src="data:image/jpeg;[^"]+">[a-z]+/secret_[0-9]+.png: ', Path("eval.html").read_text("utf-8"))
+
+
+@pytest.mark.slow
+def test_the_worst_mistakes_show_their_texts_and_their_neighbours(quick_maps):
+    write_table("new.csv", {"text": ["where is the <new> card?", *QUERIES], "label": ["fees", *QUERIES.values()]})
+    run("eval", write_table("a.csv", TICKETS), "--test", "new.csv", "--k", 1, "--report", "page.html")
+    page = Path("page.html").read_text("utf-8")
+    assert "0: where is the &lt;new&gt; card?" in page
+    assert ": card, 100%: where is the new card" in page
 
 
 def test_compare_races_encoders_on_one_file():
