@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
-from math import inf
+from math import inf, pi
 from typing import Any
 
 import numpy as np
@@ -120,7 +120,10 @@ def describe(method: str | Callable[..., Any], settings: dict[str, Any]) -> tupl
             raise TypeError(f"{method} has no setting `{key}`; its settings are {choices}")
     if settings.get("band") and settings.get("margin") == 0:
         raise ValueError("at margin 0 the band holds no triplets; raise `margin` or leave out `band`")
-    return method, row, {key: _check_setting(row, key, value) for key, value in settings.items()}
+    settings = {key: _check_setting(row, key, value) for key, value in settings.items()}
+    if method == "arcface" and settings.get("margin", 0) > pi / 2:
+        raise ValueError(f"arcface's `margin` is in radians, up to pi / 2, but is {settings['margin']:g}; try 0.5")
+    return method, row, settings
 
 
 def check_parameters(method: Any, settings: dict[str, Any], parameters: dict[str, Any]) -> dict[str, np.ndarray]:

@@ -273,6 +273,7 @@ def test_three_rows_are_enough():
         ("arcface", {"parameters": {"scale": 1.0}, "scale": 2}, "both as a setting and among the `parameters`"),
         (lambda rows, labels, t: t, {"parameters": {"t": "a"}}, "`parameters` must hold finite numbers"),
         (lambda rows, labels: 0, {"parameters": {"t": 1}}, "cannot be called as .* unexpected keyword argument 't'"),
+        ("arcface", {"margin": 28.6}, "`margin` is in radians"),
         ("lda", {"dim": 3}, "lda finds at most 2"),
         ("lda", {"epochs": 3}, "lda is not trained on batches, so it has no `epochs`"),
         ("itml", {"pairs": 10**13}, "pairs needs .* lower `pairs`"),
