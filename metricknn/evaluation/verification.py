@@ -35,13 +35,19 @@ class OperatingPoint(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Verification(Findings):
-    """The scores of some pairs under the pipeline of that ``name``. The verdict is at the first of ``fars``."""
+    """The scores of some pairs under the pipeline of that ``name``.
+
+    Attributes:
+        fars: The false-accept rates that are reported. The verdict is at the first.
+        scored: The numbers of the rows that were scored, without any that the metric was learned from.
+    """
 
     view_name = "verification"
 
     name: str
     roc: Roc
     fars: tuple[float, ...]
+    scored: np.ndarray
 
     @cached_property
     def auc(self) -> Estimate:
@@ -74,7 +80,10 @@ class Verification(Findings):
     def against(self, baseline: "Verification", score: str = "eer") -> Comparison:
         """The gain over a baseline on the same pairs, with a paired 95% interval and test by identity."""
         if self.roc.sizes != baseline.roc.sizes or not np.array_equal(self.roc.units, baseline.roc.units):
-            raise ValueError("the two were scored on different pairs; give both the same rows, in the same order")
+            raise ValueError(
+                "the two were scored on different pairs; give both the same rows in the same order, "
+                "and if one left rows out, only those in its .scored"
+            )
         chosen = PAIR_SCORES[check_choice("score", score, PAIR_SCORES)]
         return paired(chosen, baseline._outcome(chosen), self._outcome(chosen))
 
@@ -135,7 +144,7 @@ def evaluate_pairs(
     between = PairDistances(chain.view(data.select(scored).rows), fitted, Engine(threads=threads, memory=memory))
     roc = Roc(between, tiles, units, progress)
     usual = [far for far in (1e-3, 1e-2, 0.1, 1e-4, 1e-5, 1e-6) if far * roc.sizes[1] >= FEWEST_FALSE_ACCEPTS]
-    found = Verification(pipeline.name, roc, tuple(np.ravel(far).tolist() or usual))  # type: ignore[arg-type]
+    found = Verification(pipeline.name, roc, tuple(np.ravel(far).tolist() or usual), scored)  # type: ignore[arg-type]
     for one in found.fars:
         found.at_far(one)
     return found
@@ -174,8 +183,16 @@ def _pairs_of(
         if alike[kept].all():
             raise ValueError("no unlike pair is left to score; give some whose rows may judge, and are of two groups")
         tiles = [(*scored.searchsorted(members[kept].T), alike[kept])]
-    # An identity without an alike pair is no evidence for the TAR, so it only joins the unit of another.
-    identities = (codes if identities is None else identities)[scored]
-    telling = np.unique(identities[np.bincount(codes[scored])[codes[scored]] > 1])
-    units = np.where(np.isin(identities, telling), telling.searchsorted(identities), identities)
-    return scored, tiles, units % np.clip(len(telling), 1, _MOST_UNITS)
+    has_alike = np.bincount(codes[scored])[codes[scored]] > 1
+    return scored, tiles, _units((codes if identities is None else identities)[scored], has_alike)
+
+
+def _units(identities: np.ndarray, has_alike: np.ndarray) -> np.ndarray:
+    """Each row's unit for the intervals: its identity, numbered as it first appears so that names do not matter.
+
+    An identity without an alike pair is no evidence for the TAR, so it only joins the unit of another.
+    """
+    _, firsts, codes = np.unique(identities, return_index=True, return_inverse=True)
+    tells = np.isin(codes, codes[has_alike])
+    units = np.unique(firsts[codes] + len(codes) * ~tells, return_inverse=True)[1]
+    return units % np.clip(len(np.unique(codes[tells])), 1, _MOST_UNITS)

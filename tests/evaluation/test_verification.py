@@ -108,6 +108,16 @@ def test_rows_that_were_learned_from_never_judge():
         agrees(found, pdist(projection.transform(ROWS[~old])), pdist(LABELS[~old, None]) == 0)
 
 
+def test_a_baseline_on_the_rows_that_were_scored_can_be_compared_whatever_the_names():
+    labels = np.where(np.arange(120) % 5, LABELS, 100 + np.arange(120))  # some identities have one row
+    old = LABELS < 8
+    with pytest.warns(UserWarning, match="left out"):
+        found = mk.evaluate_pairs(ROWS, labels, projection=mk.learn(ROWS[old], LABELS[old], "whiten"))
+    assert found.scored.tolist() == np.flatnonzero(~old).tolist()
+    plain = mk.evaluate_pairs(ROWS[found.scored], 999 - labels[found.scored])
+    assert found.against(plain).gain.value == pytest.approx(plain.eer.value - found.eer.value)
+
+
 def test_more_rows_of_the_same_few_identities_leave_the_interval_wide():
     few, many = (mk.evaluate_pairs(*people(count, 600 // count, width=3)).eer for count in (6, 150))
     assert few.high - few.low > 3 * (many.high - many.low)
