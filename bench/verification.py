@@ -86,17 +86,31 @@ def coverage(arguments: argparse.Namespace) -> None:
 
 
 def matching(arguments: argparse.Namespace) -> None:
+    """F1 on all products, and on the 40% that a metric did not learn from."""
+    from scipy.sparse import coo_array, csgraph
+
     with np.load(arguments.data) as file:
-        rows, shop, known = file["X"].astype(np.float32), file["shop"], set(map(frozenset, file["pairs"].tolist()))
-    left, right = (np.flatnonzero(shop == side) for side in (0, 1))
-    mutual = mk.match(rows[right], rows[left], metric="cosine")
-    nearest = mk.nearest(rows[right], rows[left], k=1, metric="cosine").indices[:, 0]
-    rules = {"nearest": (left, right[nearest]), "mutual": (left[mutual.queries], right[mutual.references])}
-    line("Rule", "Matches", "Precision", "Recall", "F1")
-    for rule, ends in rules.items():
-        said = set(map(frozenset, np.transpose(ends).tolist()))
-        hits = len(said & known)
-        line(rule, len(said), hits / len(said), hits / len(known), 2 * hits / (len(said) + len(known)))
+        rows, shop, pairs = file["X"].astype(np.float32), file["shop"], file["pairs"]
+    product = csgraph.connected_components(coo_array((np.ones(len(pairs)), pairs.T), shape=(len(rows),) * 2))[1]
+
+    def f1(mapped: np.ndarray, scored: np.ndarray) -> list[float]:
+        left, right = (np.flatnonzero(scored & (shop == side)) for side in (0, 1))
+        same = product[left, None] == product[right]
+        nearest = mk.nearest(mapped[right], mapped[left], k=1, metric="cosine").indices[:, 0]
+        mutual = mk.match(mapped[right], mapped[left], metric="cosine")
+        said = same[np.arange(len(left)), nearest], same[mutual.queries, mutual.references]
+        return [2 * hits.sum() / (len(hits) + same.sum()) for hits in said]
+
+    runs = []
+    for seed in range(arguments.seeds):
+        taught = np.random.default_rng(seed).random(product.max() + 1)[product] < 0.6
+        projection = mk.learn(rows[taught], pairs=(np.cumsum(taught) - 1)[pairs[taught[pairs[:, 0]]]])
+        runs.append([f1(rows, ~taught), f1(projection.transform(rows), ~taught)])
+    plain, learned = np.mean(runs, axis=0)
+    line("Products", "Metric", "F1 of each row's nearest", "Of mutual nearest")
+    line("all", "cosine", *f1(rows, np.ones(len(rows), bool)))
+    line("40%", "cosine", *plain)
+    line("40%", "cosine-nca", *learned)
 
 
 def simulated(seed: int) -> tuple[np.ndarray, ...]:
