@@ -9,6 +9,7 @@ from numba import cuda
 
 from metricknn.search.compiling.jit import Function, kernel_helper
 from metricknn.search.compiling.team import WARP, member, own_share, wait_for_team
+from metricknn.search.cuda import doubles  # noqa: F401 (the packers call it)
 from metricknn.search.cuda.block import MOST_TEAMS, natural, team_share, thread, thread_share, wait_for_block
 from metricknn.search.cuda.card import Card
 from metricknn.search.cuda.casts import float32, float64, int32, uint8, uint64

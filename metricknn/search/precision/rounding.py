@@ -44,8 +44,30 @@ def product_total(product: Any, query_bias: Any, query_gain: Any, reference_bias
 
 
 @kernel_helper
+def difference(start: float, value: Any) -> float:
+    """A float64 less a finite value. A GPU has its own way to do this and the next two; see `cuda.doubles`."""
+    return start - float64(value)
+
+
+@kernel_helper
+def nearest_int32(value: float) -> Any:
+    return int32(nearest_whole(value))
+
+
+@kernel_helper
+def larger_size(top: float, value: float) -> float:
+    return max_in_any_order(top, abs(value))
+
+
+@kernel_helper
 def _scaled(row: np.ndarray, scaling: np.ndarray, f: int) -> float:
     return (float64(row[f]) - scaling[CENTRE, f]) * scaling[SCALE, f]
+
+
+@kernel_helper
+def _minus_scaled(row: np.ndarray, scaling: np.ndarray, f: int) -> float:
+    """The same with the other sign, which a GPU gets without a conversion."""
+    return difference(scaling[CENTRE, f], row[f]) * scaling[SCALE, f]
 
 
 @kernel_helper
@@ -85,8 +107,8 @@ def _measure(row: np.ndarray, scaling: np.ndarray) -> tuple[float, float, float]
     for start in range(0, len(row), RUN):
         run = 0.0
         for f in own_share(start, min(start + RUN, len(row))):
-            value = _scaled(row, scaling, f)
-            top = max_in_any_order(top, abs(value))
+            value = _minus_scaled(row, scaling, f)
+            top = larger_size(top, value)
             run = add_in_any_order(run, value * value)
         run = team_sum(run)
         longest = max(longest, run)
@@ -108,7 +130,7 @@ def _measure_half_runs(row: np.ndarray, scaling: np.ndarray) -> tuple[float, flo
         second = 0.0
         for f in own_share(start, min(start + SMALL_RUN, len(row))):
             value = _scaled(row, scaling, f)
-            top = max_in_any_order(top, abs(value))
+            top = larger_size(top, value)
             first = add_in_any_order(first, 0.0 if f & 2 else value * value)
             second = add_in_any_order(second, value * value if f & 2 else 0.0)
         longest = max(longest, first, second)
@@ -133,13 +155,13 @@ def product_packer(largest: int) -> Function:
         gain = 1.0
         if largest:
             gain = float64(float32(_MARGIN * max(top / largest, least_gain, 2.0**-56)))
-        inverse = 1 / gain
+        minus_inverse = -1 / gain
         moved = 0.0
         squares = 0.0
         for f in own_share(0, len(row)):
-            value = _scaled(row, scaling, f) * inverse
+            value = _minus_scaled(row, scaling, f) * minus_inverse
             rounded = nearest_whole(value) if largest else float64(float32(value))
-            out[f] = int32(rounded) if largest else rounded
+            out[f] = nearest_int32(value) if largest else rounded
             moved = add_in_any_order(moved, (value - rounded) * (value - rounded))
             squares = add_in_any_order(squares, rounded * rounded)
         moved = team_sum(moved)
@@ -240,7 +262,7 @@ def pack_floats(row: np.ndarray, scaling: np.ndarray, out: np.ndarray, errors: n
     for f in own_share(0, len(row)):
         value = _scaled(row, scaling, f)
         out[f] = value
-        top = max_in_any_order(top, abs(value))
+        top = larger_size(top, value)
         centring = 2.0**-52 * abs(value) if scaling[CENTRE, f] else 0.0
         moved = max_in_any_order(moved, abs(value - float64(float32(value))) + centring)
     moved = team_max(moved)
