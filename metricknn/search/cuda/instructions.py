@@ -201,6 +201,9 @@ _mma_8_rows = _on_words(
 )
 _byte_products = _on_words("dp4a.s32.s32 $0, $1, $2, $3;", results=1, operands=3)
 _byte_gaps = _on_words("vabsdiff4.u32.u32.u32.add $0, $1, $2, $3;", results=1, operands=3)
+_gaps_and_sum = _on_words(
+    "{ .reg .b32 gaps; vabsdiff4.u32.u32.u32 gaps, $1, $2, $1; dp4a.u32.u32 $0, gaps, 0x01010101, $3; }", 1, 3
+)
 
 
 @kernel_helper
@@ -233,6 +236,12 @@ def byte_products_step(total: int, a: int, b: int) -> int:
 def byte_gaps_step(total: int, a: int, b: int) -> int:
     """The total plus the gaps between two words' unsigned bytes."""
     return _byte_gaps((a, b, total))[0]
+
+
+@kernel_helper
+def byte_gaps_step_sm120(total: int, a: int, b: int) -> int:
+    """`byte_gaps_step` where no one instruction does it. The compiler's own expansion takes five, and this four."""
+    return _gaps_and_sum((a, b, total))[0]
 
 
 compile_as(load2, _vector_load(2))

@@ -16,6 +16,7 @@ from metricknn.search.cuda.block import natural
 from metricknn.search.cuda.casts import float32, float64, int32
 from metricknn.search.cuda.instructions import (
     byte_gaps_step,
+    byte_gaps_step_sm120,
     byte_products_step,
     load2,
     load_matrices,
@@ -75,7 +76,7 @@ def multiplier_for(format: Format, distance: Distance, capability: tuple[int, in
     if format is Format.BYTES:
         return _short_steps(byte_products_step, int32)
     if format is Format.LEVELS:
-        return _short_steps(byte_gaps_step, int32)
+        return _short_steps(byte_gaps_step_sm120 if capability >= (12, 0) else byte_gaps_step, int32)
     if format is Format.FLOATS:
         return _short_steps(product_step, float32)
     if isinstance(distance, Stepwise):
