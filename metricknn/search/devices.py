@@ -10,10 +10,11 @@ from metricknn.progress import Progress, silent
 from metricknn.search.cpu import processor
 from metricknn.search.cpu.device import cpu
 from metricknn.search.cuda import probe
-from metricknn.search.distances.metric import Metric
+from metricknn.search.distances.definitions import DISTANCES
 from metricknn.search.engine import BACKENDS, Engine
 from metricknn.search.index import Index
-from metricknn.search.selftest.verdict import NoVerdict, Verdict, checks_for, run_checks
+from metricknn.search.precision.formats import Format, formats_to_try
+from metricknn.search.selftest.verdict import Check, run_checks
 
 _CHECKED_METRICS = ("euclidean", "manhattan")
 _TIMED_SHAPE = (20_000, 256)
@@ -31,10 +32,8 @@ def describe_devices() -> dict[str, str]:
         from metricknn.search.cuda.card import current_card
 
         card = current_card()
-        facts["GPU"] = card.label
+        facts["GPU"] = card.description
         if not probe.SIMULATED:
-            facts["GPU"] += ", compute capability {}.{}, ".format(*card.capability)
-            facts["GPU"] += f"driver for CUDA {card.driver}, compiler of CUDA {card.compiler}"
             facts["Backend auto"] = f"{card.label}; small jobs stay on the {host}"
             facts["Code path"] = _gpu_path(card.capability)
     facts["Code path"] += "; float64 decides"
@@ -78,7 +77,7 @@ class DeviceCheck:
 def check_devices(backend: str = "auto", *, progress: Progress = silent) -> list[DeviceCheck]:
     """Test the kernels of Euclidean and Manhattan searches against float64, in a child process, and time a search.
 
-    ``auto`` tests the CPU and any usable GPU. A GPU's verdict replaces the one that was remembered.
+    ``auto`` tests the CPU and any usable GPU. Every verdict that is remembered of the GPU is renewed too.
     """
     check_choice("backend", backend, BACKENDS)
     obstacle = None if backend == "cpu" else probe.obstacle()
@@ -93,30 +92,35 @@ def check_devices(backend: str = "auto", *, progress: Progress = silent) -> list
 
 def _check(backend: str, progress: Progress) -> DeviceCheck:
     device = Index([[0.0]], backend=backend).device
-    findings = {}
-    for done, name in enumerate(_CHECKED_METRICS):
-        progress(f"testing the {device}", done, len(_CHECKED_METRICS))
-        try:
-            results = _verdict(backend, Metric(name)).results
-        except NoVerdict as error:
-            findings[name] = f"NOT TESTED: {error}"
-            continue
-        for check, failure in results.items():
-            findings[f"{name}, {check.label}"] = f"FAILED: {failure}" if failure else "right"
-    progress(f"testing the {device}", len(_CHECKED_METRICS), len(_CHECKED_METRICS))
+    progress(f"testing the {device}", 0, 1)
+    findings = {check.label: verdict or "right" for check, verdict in _verdicts(backend).items()}
+    progress(f"testing the {device}", 1, 1)
     passed = set(findings.values()) == {"right"}
     if passed:
         findings["timing"] = _timing(backend)
     return DeviceCheck(device, findings, passed)
 
 
-def _verdict(backend: str, metric: Metric) -> Verdict:
+def _verdicts(backend: str) -> dict[Check, str]:
     if backend == "cpu":
-        return run_checks(metric, checks_for(metric, cpu(Engine()).fast_formats), None)
+        return run_checks(_usual_checks(cpu(Engine()).fast_formats), None)
     from metricknn.search.cuda.card import current_card
+    from metricknn.search.cuda.multipliers import fast_formats
     from metricknn.search.cuda.trust import test_again
 
-    return test_again(current_card(), metric)
+    card = current_card()
+    return test_again(card, _usual_checks(fast_formats(card.capability)))
+
+
+def _usual_checks(fast: frozenset[Format]) -> list[Check]:
+    """A check of each kernel that the checked metrics may use. ``fast`` holds the device's optional formats."""
+    searches = [
+        Check(format.label, name, is_deep=is_deep)
+        for name in _CHECKED_METRICS
+        for format in formats_to_try(DISTANCES[name], features=64, count=1 << 30, k=1, fast=fast)
+        for is_deep in (False, True)
+    ]
+    return [*searches, Check("votes"), Check("transforms")]
 
 
 def _timing(backend: str) -> str:

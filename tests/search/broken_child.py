@@ -1,7 +1,6 @@
 """The self-test's child process, with the fault that the variable BROKEN names."""
 
 import os
-import time
 
 from metricknn.search.precision.formats import Format
 from metricknn.search.selftest import cases, child
@@ -10,12 +9,10 @@ fault, _, name = os.environ["BROKEN"].partition(" ")
 check_format = cases.Cases.check_format
 
 
-def with_fault(self, format):
+def with_fault(self, format, k):
     if format.name == name and fault == "crash":
         os.abort()
-    if format.name == name and fault == "hang":
-        time.sleep(1000)
-    check_format(self, format)
+    check_format(self, format, k)
 
 
 cases.Cases.check_format = with_fault

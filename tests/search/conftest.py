@@ -7,6 +7,7 @@ import pytest
 from metricknn.search.compiling import account
 from metricknn.search.cuda import probe
 from metricknn.search.precision import formats
+from metricknn.search.shards import choice
 
 
 @pytest.fixture(autouse=True)
@@ -26,9 +27,10 @@ def gpu(monkeypatch):
     """The simulator or a card, whose kernels these tests check in place of its self-test."""
     if probe.obstacle():
         pytest.skip(probe.obstacle().reason)
-    from metricknn.search.cuda import multipliers, trust
+    from metricknn.search.cuda.card import current_card
 
-    monkeypatch.setattr(trust, "trusted_formats", lambda card, metric: (multipliers.fast_formats(card.capability), ""))
+    monkeypatch.setattr(current_card(), "is_trusted", True)
+    monkeypatch.setattr(choice, "_FIRST_SECONDS", 0)
     if probe.SIMULATED:
         from numba.cuda.simulator.kernel import BlockThread
 

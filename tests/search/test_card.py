@@ -22,7 +22,7 @@ if probe.SIMULATED or probe.obstacle():
 from cuda.core import Linker, LinkerOptions, ObjectCode
 from numba import cuda
 
-from metricknn.search.cuda import multipliers, shard, tiles
+from metricknn.search.cuda import multipliers, shard, staging, tiles
 
 pytestmark = pytest.mark.usefixtures("gpu")
 
@@ -80,6 +80,14 @@ def test_hostile_rows_keep_every_bound(kind, metric, rng, recwarn):
         assert np.array_equal(found.indices[:, :64], on_cpu.indices[:, :64])
         assert np.array_equal(found.distances[:, :64], on_cpu.distances[:, :64])
     assert not [warning for warning in recwarn if "bound" in str(warning.message)]
+
+
+def test_float32_values_of_every_size_are_widened_exactly(rng):
+    sizes = np.float32([0, -0.0, 1e-45, -1e-45, 1e-39, -1.2e-38, 1, -3.4e38, 3.4e38])
+    rows = np.repeat(sizes, 40).reshape(-1, 40) * rng.uniform(0.9, 1, (9, 40)).astype(np.float32)
+    on_card, on_cpu = (mk.nearest(rows, rows, k=9, backend=backend) for backend in ("cuda", "cpu"))
+    naive.assert_same_answer(on_card, naive.distances(rows, rows), atol=0)
+    assert np.array_equal(on_card.distances, on_cpu.distances)
 
 
 def test_one_query_among_many_references_takes_a_block_for_each_tile(monkeypatch, card, rng):
@@ -223,6 +231,74 @@ def test_any_thread_searches_on_the_card_of_the_index(monkeypatch, card, rng):
         naive.assert_same_answer(one, naive.distances(rows, rows))
 
 
+def test_memory_that_was_freed_counts_as_free(card):
+    before = card.free_memory()
+    array = cuda.device_array(1 << 25, np.uint8)
+    assert card.free_memory() <= before - array.nbytes
+    del array
+    assert card.free_memory() >= before
+
+
+class LaggingStream:
+    """Does a copy only when the host waits for it, which is as late as a card may."""
+
+    def __init__(self):
+        self.queued, self.done = [], 0
+
+    def finish(self, count):
+        for copy in self.queued[self.done : count]:
+            copy()
+        self.done = max(self.done, count)
+
+
+class LaggingEvent:
+    stream = None
+
+    def __init__(self, timing):
+        pass
+
+    def record(self, stream):
+        self.stream, self.count = stream, len(stream.queued)
+
+    def synchronize(self):
+        if self.stream:
+            assert self.count < len(self.stream.queued), "the host waits for all copies, so none runs beside it"
+            self.stream.finish(self.count)
+
+
+def test_staging_never_overwrites_what_a_lagging_copy_has_yet_to_read(monkeypatch, rng):
+    copy = cuda.cudadrv.driver.host_to_device
+    stream = LaggingStream()
+    arrays = [rng.normal(size=shape).T for shape in [(3,), (0,), (40, 9), (5,), (7,), (30,), (1,), (32,), (200,)]]
+    targets = [cuda.device_array(array.shape) for array in arrays]
+    monkeypatch.setattr(cuda, "event", LaggingEvent)
+    monkeypatch.setattr(
+        cuda.cudadrv.driver, "host_to_device", lambda *given: stream.queued.append(partial(copy, *given[:3]))
+    )
+    buffers = staging.Staging(stream, 256)
+    for target, array in zip(targets, arrays, strict=True):
+        buffers.send(target, array)
+    assert 0 < stream.done < len(stream.queued)
+    stream.finish(len(stream.queued))
+    assert all(np.array_equal(target.copy_to_host(), array) for target, array in zip(targets, arrays, strict=True))
+
+
+def test_every_upload_of_a_search_is_from_pinned_memory(monkeypatch, card, rng):
+    pinned = [buffer for stage in (card._rows, card._settings) for buffer, _ in stage._buffers]
+    copy = cuda.cudadrv.driver.host_to_device
+    sizes = []
+
+    def checked_copy(target, source, size, stream):
+        assert any(np.shares_memory(source, buffer) for buffer in pinned)
+        sizes.append(size)
+        copy(target, source, size, stream)
+
+    monkeypatch.setattr(cuda.cudadrv.driver, "host_to_device", checked_copy)
+    references, queries = rng.normal(size=(1900, 40)), rng.normal(size=(50, 40))
+    check(mk.Index(references, backend="cuda"), references, queries, 5)
+    assert sum(sizes) > references.nbytes + queries.nbytes
+
+
 def bytes_spilled(library, capability):
     """By a link of the whole program, as for a card. An emulator's own link of the PTX keeps calls, and spills more."""
     options = LinkerOptions(
@@ -239,11 +315,26 @@ def bytes_spilled(library, capability):
     return int(stack)
 
 
-@pytest.mark.parametrize(("metric", "k"), [("euclidean", 5), ("euclidean", 300), ("manhattan", 5), ("chebyshev", 5)])
-def test_the_tile_kernel_keeps_its_sums_in_registers(metric, k, monkeypatch, card, rng):
+def tile_kernels(card, monkeypatch, rng, metric, k):
+    """The libraries of the tile kernel that a search launches."""
     launched = set()
     launch = card.launch
     monkeypatch.setattr(card, "launch", lambda kernel, *rest: launched.add(kernel) or launch(kernel, *rest))
-    mk.nearest(rng.normal(size=(900, 40)), np.ones((1, 40)), k=k, metric=metric, backend="cuda")
+    references = rng.normal(size=(900, 40))
+    check(mk.Index(references, metric, backend="cuda"), references, np.ones((1, 40)), k, metric)
     [tile] = [kernel for kernel in launched if kernel.py_func.__name__ == "propose"]
-    assert {bytes_spilled(compiled.library, card.capability) for compiled in tile.overloads.values()} == {0}
+    return [compiled.library for compiled in tile.overloads.values()]
+
+
+@pytest.mark.parametrize(("metric", "k"), [("euclidean", 5), ("euclidean", 300), ("manhattan", 5), ("chebyshev", 5)])
+def test_the_tile_kernel_keeps_its_sums_in_registers(metric, k, monkeypatch, card, rng):
+    libraries = tile_kernels(card, monkeypatch, rng, metric, k)
+    assert {bytes_spilled(library, card.capability) for library in libraries} == {0}
+
+
+@pytest.mark.parametrize("metric", ["manhattan"])
+def test_the_8_bit_tiles_of_sm_120_are_right_and_do_not_spill(metric, monkeypatch, card, rng):
+    if card.capability < (8, 0) or probe.compiler_version() < (12, 8):
+        pytest.skip("the card cannot run those kernels, or the compiler cannot make them")
+    monkeypatch.setattr(card, "capability", (12, 0))
+    assert {bytes_spilled(library, (12, 0)) for library in tile_kernels(card, monkeypatch, rng, metric, 5)} == {0}

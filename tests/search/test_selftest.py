@@ -1,5 +1,11 @@
 """The test that a device takes before it is trusted, with kernels broken on purpose."""
 
+import os
+import re
+import subprocess
+import sys
+from collections import defaultdict
+from importlib import metadata
 from pathlib import Path
 
 import naive
@@ -9,60 +15,77 @@ from click.testing import CliRunner
 
 import metricknn as mk
 from metricknn.cli import main
+from metricknn.data.labels import Labels
+from metricknn.data.rows import Mapped
 from metricknn.search import Neighbors, devices
-from metricknn.search.compiling import cache
-from metricknn.search.cuda import probe
-from metricknn.search.precision.formats import Format
-from metricknn.search.selftest import cases, verdict
+from metricknn.search.cuda import faults, probe
+from metricknn.search.engine import Engine
+from metricknn.search.row_maps import UnitNorm
+from metricknn.search.selftest import cases, memory, verdict
+from metricknn.search.selftest.verdict import FAILED, UNTESTED, Check
 from metricknn.search.shards import choice
+from metricknn.search.shards.shard import Log, ReferenceSet
+from metricknn.search.slabs import Request
 
-MANHATTAN = mk.Metric("manhattan")
-PLAIN = verdict.Check("search", Format.GAPS)
-BYTES = verdict.Check("search", Format.BYTES, is_fast=True)
-WORDS = verdict.Check("search", Format.WORDS, is_fast=True)
+GAPS, LEVELS = (Check(name, "manhattan") for name in ("float32 gaps", "8-bit gaps"))
+VOTES = Check("votes")
+WRONG = f"report({FAILED + 'wrong distances'!r})"
 
 
-def scripted_child(monkeypatch, **actions):
-    """A child that passes each check, or runs the statement given for its format."""
+def scripted_child(monkeypatch, actions=()):
+    """A child that passes each check, or runs the statement given for its name."""
+    actions = dict(actions)
     script = f"""
 import json, os, sys, time
 report = lambda text: print({verdict.REPORT!r} + json.dumps(text), flush=True)
-exec({actions.get("START", "")!r})
+exec({actions.get("start", "")!r})
 report("")
-for _, format in json.loads(sys.argv[1])["checks"]:
-    exec({actions!r}.get(format, "report('')"))
+for name, *_ in json.loads(sys.argv[1])[1]:
+    exec({actions!r}.get(name, "report('')"))
 """
     monkeypatch.setattr(verdict, "CHILD", ("-c", script))
 
 
+@pytest.fixture
+def no_verdicts(monkeypatch):
+    notes = {}
+    monkeypatch.setattr(memory, "read_note", notes.get)
+    monkeypatch.setattr(memory, "write_note", notes.__setitem__)
+    monkeypatch.setattr(memory, "version", lambda library: "1")
+
+
 @pytest.mark.parametrize(
-    ("action", "failure"),
+    ("action", "failure", "is_real"),
     [
-        ("report('wrong neighbours')", "wrong neighbours"),
-        ("sys.exit('illegal address')", "ended with code 1 illegal address"),
-        ("time.sleep(99)", "no answer within 3 s"),
+        (WRONG, "wrong distances", True),
+        (f"report({UNTESTED + 'out of memory'!r})", "out of memory", False),
+        ("os.kill(os.getpid(), 15)", "ended with code", False),
+        pytest.param("time.sleep(99)", "no answer within 3 s", False, marks=pytest.mark.slow),
     ],
 )
-def test_the_checks_go_on_in_a_new_child_after_a_fast_kernel_fails(action, failure, monkeypatch):
-    scripted_child(monkeypatch, BYTES=action)
+def test_checks_go_on_after_a_failure_and_only_a_real_one_is_kept(action, failure, is_real, no_verdicts, monkeypatch):
+    scripted_child(monkeypatch, {LEVELS.name: action})
     monkeypatch.setattr(verdict, "SECONDS", 3)
-    found = verdict.run_checks(MANHATTAN, [PLAIN, BYTES, WORDS], None)
-    assert found.fast_formats == {Format.WORDS}
-    assert failure in found.failures(fast=True)
-    assert not found.failures(fast=False)
+    found = verdict.run_checks([GAPS, LEVELS, VOTES], None)
+    assert found[GAPS] == found[VOTES] == ""
+    assert failure in found[LEVELS]
+    memory.remember("card", {LEVELS: ""})
+    memory.remember("card", found)
+    assert memory.remembered() == {("card", check): text for check, text in found.items() if is_real or not text}
 
 
-def test_no_kernel_is_trusted_after_a_plain_one_fails(monkeypatch):
-    scripted_child(monkeypatch, GAPS="report('wrong distances')")
-    found = verdict.run_checks(MANHATTAN, [PLAIN, BYTES], None)
-    assert (found.fast_formats, found.failures(fast=False)) == (set(), "float32 gaps: wrong distances")
+def test_a_child_that_cannot_start_gives_no_verdict(monkeypatch):
+    scripted_child(monkeypatch, {"start": "sys.exit('busy')"})
+    found = verdict.run_checks([GAPS, LEVELS], None)
+    assert found == dict.fromkeys([GAPS, LEVELS], f"{UNTESTED}the test's process ended with code 1 busy")
 
 
-@pytest.mark.parametrize("actions", [{"START": "sys.exit('busy')"}, {"BYTES": f"report({verdict.FULL!r})"}])
-def test_a_child_that_cannot_start_or_finds_no_room_gives_no_verdict(actions, monkeypatch):
-    scripted_child(monkeypatch, **actions)
-    with pytest.raises(verdict.NoVerdict):
-        verdict.run_checks(MANHATTAN, [PLAIN, BYTES], None)
+@pytest.mark.parametrize("upgraded", ["numpy", "numba-cuda"])
+def test_a_verdict_does_not_outlast_an_upgrade(upgraded, no_verdicts, monkeypatch):
+    memory.remember("card", {GAPS: FAILED})
+    assert memory.remembered()
+    monkeypatch.setattr(memory, "version", lambda library: "2" if library == upgraded else "1")
+    assert not memory.remembered()
 
 
 def test_the_comparison_catches_a_wrong_neighbour_and_a_wrong_distance():
@@ -76,10 +99,10 @@ def test_the_comparison_catches_a_wrong_neighbour_and_a_wrong_distance():
 
 
 def test_info_check_ends_in_an_error_that_asks_for_its_text(monkeypatch):
-    scripted_child(monkeypatch, FLOATS="report('wrong distances')")
+    scripted_child(monkeypatch, {"float32 products": WRONG})
     run = CliRunner().invoke(main, ["info", "--check", "--backend", "cpu"])
     assert run.exit_code == 1
-    assert "float32 products  FAILED: wrong distances" in run.output
+    assert re.search("euclidean, float32 products +FAILED: wrong distances", run.output)
     assert "bug report" in run.output
 
 
@@ -92,61 +115,147 @@ def test_the_cpu_passes_its_check(monkeypatch):
     assert " ms " in check.findings["timing"]
 
 
-@pytest.fixture
-def break_kernel(card, monkeypatch, tmp_path):
-    """On a card with no verdict yet, where ``auto`` would take any job."""
+def forget_in_this_process():
     from metricknn.search.cuda import trust
 
+    trust._verdict.cache_clear()
+    trust._untestable.clear()
+    faults.say_once.cache_clear()
+
+
+@pytest.fixture
+def break_kernel(card, no_verdicts, monkeypatch):
+    """On a card with no verdict yet, where ``auto`` would take any job."""
     monkeypatch.setattr(verdict, "CHILD", (str(Path(__file__).with_name("broken_child.py")),))
-    monkeypatch.setattr(trust, "read_note", lambda key: cache.read_note(f"{tmp_path} {key}"))
-    monkeypatch.setattr(trust, "write_note", lambda key, text: cache.write_note(f"{tmp_path} {key}", text))
     monkeypatch.setattr(choice.DeviceChoice, "_gains", lambda *arguments: True)
-    trust.trusted_formats.cache_clear()
-    choice._say_once.cache_clear()
+    forget_in_this_process()
     yield lambda fault: monkeypatch.setenv("BROKEN", fault)
-    trust.trusted_formats.cache_clear()
+    forget_in_this_process()
 
 
-def search(rng, backend):
+def search(rng, backend, **options):
     references, queries = rng.normal(size=(900, 40)).astype(np.float32), rng.normal(size=(9, 40)).astype(np.float32)
-    index = mk.Index(references, "manhattan", backend=backend)
+    index = mk.Index(references, "manhattan", backend=backend, **options)
     naive.assert_same_answer(index.nearest(queries, k=5), naive.distances(references, queries, "manhattan"))
     return index
 
 
-def test_a_sound_card_is_tested_once(break_kernel, monkeypatch, rng, recwarn):
-    from metricknn.search.cuda import trust
+def checked():
+    return {check: text for (_, check), text in memory.remembered().items()}
 
+
+def test_a_sound_card_is_tested_once_and_only_on_what_it_runs(break_kernel, monkeypatch, rng, recwarn):
     break_kernel("none")
     assert search(rng, "cuda").path.startswith("8-bit gaps")
-    trust.trusted_formats.cache_clear()
-    monkeypatch.setattr(trust, "run_checks", None)
+    assert checked() == {LEVELS: ""}
+    forget_in_this_process()
+    monkeypatch.setattr(verdict, "CHILD", None)
     assert search(rng, "auto").device.startswith("GPU")
     assert not [warning for warning in recwarn if "GPU" in str(warning.message)]
+
+
+def test_a_sound_card_passes_every_check(break_kernel):
+    break_kernel("none")
+    [check] = mk.check_devices("cuda")
+    assert check.passed, check
+    assert {"euclidean, votes", "euclidean, transforms", "manhattan, 8-bit gaps, large k"} < set(check.findings)
+
+
+def test_info_check_renews_every_verdict_of_the_card(break_kernel, card, monkeypatch):
+    unusual = Check("float32 gaps", "minkowski", 3.0, is_deep=True)
+    memory.remember(card.description, {unusual: FAILED, LEVELS: ""})
+    memory.remember("another card", {unusual: FAILED})
+    scripted_child(monkeypatch, {LEVELS.name: WRONG})
+    [check] = mk.check_devices("cuda")
+    assert check.findings["minkowski p=3, float32 gaps, large k"] == "right"
+    known = memory.remembered()
+    assert (known[card.description, unusual], known["another card", unusual]) == ("", FAILED)
+    assert known[card.description, LEVELS].startswith(FAILED)
 
 
 @pytest.mark.parametrize("fault", ["wrong", "stray", "crash"])
 def test_a_broken_fast_kernel_gives_way_to_the_plain_one(fault, break_kernel, rng):
     break_kernel(f"{fault} LEVELS")
-    with pytest.warns(UserWarning, match="fast kernel failed its test.*8-bit gaps") as caught:
+    with pytest.warns(UserWarning, match="did not pass its test.*8-bit gaps.*a plainer kernel") as caught:
         indexes = [search(rng, "cuda"), search(rng, "auto")]
     assert len(caught) == 1
     assert all(index.device.startswith("GPU") and index.path.startswith("float32 gaps") for index in indexes)
+    assert set(checked()) == ({GAPS} if fault == "crash" else {GAPS, LEVELS})
 
 
 def test_a_broken_plain_kernel_gives_way_to_the_cpu(break_kernel, rng):
     break_kernel("wrong GAPS")
-    with pytest.warns(UserWarning, match="failed its test.*float32 gaps.*runs on the CPU") as caught:
-        assert [search(rng, "auto").device[:3] for _ in range(2)] == ["CPU", "CPU"]
+    with pytest.warns(UserWarning, match="did not pass its test.*float32 gaps.*runs on the CPU") as caught:
+        assert [search(rng, "auto", precision="float32").device[:3] for _ in range(2)] == ["CPU", "CPU"]
     assert len(caught) == 1
-    with pytest.raises(ValueError, match=r"failed its test.*backend='cpu'"):
-        search(rng, "cuda")
+    with pytest.raises(ValueError, match=r"did not pass its test.*backend='cpu'"):
+        search(rng, "cuda", precision="float32")
+
+
+def test_broken_votes_and_transforms_are_left_to_the_cpu(break_kernel, monkeypatch, rng):
+    from metricknn.search.cuda import slab, voting
+
+    scripted_child(monkeypatch, {"votes": WRONG, "transforms": WRONG})
+    monkeypatch.setattr(voting, "launch_votes", None)
+    monkeypatch.setattr(slab, "launch_votes", None)
+    rows = rng.standard_normal((300, 40), np.float32)
+    labels = Labels.encode(np.arange(300) % 3)
+    with pytest.warns(UserWarning, match="did not pass its test.*votes"):
+        on_card, on_cpu = (mk.Index(rows, backend=b).tally(labels, k_max=140) for b in ("cuda", "cpu"))
+    assert np.array_equal(on_card.right, on_cpu.right)
+    index = mk.Index(Mapped(rows, UnitNorm(2.0), 40))
+    with pytest.warns(UserWarning, match="did not pass its test.*transforms.*runs on the CPU"):
+        index.nearest(k=1)
+    assert index.device.startswith("CPU")
 
 
 def test_a_card_that_cannot_be_tested_runs_the_plain_kernels(break_kernel, monkeypatch, rng):
-    scripted_child(monkeypatch, START="sys.exit('the device is busy')")
-    with pytest.warns(UserWarning, match="could not be tested.*the device is busy"):
+    scripted_child(monkeypatch, {"start": "sys.exit('the device is busy')"})
+    with pytest.warns(UserWarning, match="no child process could test it.*the device is busy") as caught:
         assert search(rng, "cuda").path.startswith("float32 gaps")
+    assert (len(caught), checked()) == (1, {})
+
+
+def test_auto_falls_back_on_a_step_that_only_the_cpu_compiles(break_kernel, monkeypatch, rng):
+    scripted_child(monkeypatch)
+    rows = rng.normal(size=(30, 4))
+    metric = mk.distance(lambda total, a, b: total + np.abs(a - b))
+    with pytest.warns(UserWarning, match="could not compile.*absolute.*runs on the CPU"):
+        naive.assert_same_answer(mk.nearest(rows, rows, metric=metric), naive.distances(rows, rows, "manhattan"))
+    with pytest.raises(ValueError, match=r"could not compile.*in place of NumPy.*backend='cpu'"):
+        mk.nearest(rows, metric=metric, backend="cuda")
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="it needs fork")
+def test_auto_falls_back_in_a_forked_child(card):
+    script = """
+import os, sys, numpy as np, metricknn as mk
+from metricknn.search.cuda.card import current_card
+from metricknn.search.shards import choice
+current_card().is_trusted = True
+choice.DeviceChoice._gains = lambda *arguments: True
+rows = np.random.default_rng(0).standard_normal((900, 40), np.float32)
+inherited = mk.Index(rows)
+expected = inherited.nearest(rows[:9], k=3).distances
+if os.fork():
+    os.wait()
+for index in inherited, mk.Index(rows):
+    print(np.array_equal(index.nearest(rows[:9], k=3).distances, expected), index.device[:3], flush=True)
+"""
+    run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
+    assert run.stdout.splitlines() == ["True CPU", "True CPU", "True GPU", "True GPU"]
+    assert "before this process was forked, so the search runs on the CPU" in run.stderr
+    assert "Traceback" not in run.stderr
+
+
+def test_auto_falls_back_from_an_old_numba_cuda(break_kernel, monkeypatch, rng):
+    version = metadata.version
+    monkeypatch.setattr(metadata, "version", lambda name: "0.4.0" if name == "numba-cuda" else version(name))
+    monkeypatch.setattr(probe, "obstacle", probe.obstacle.__wrapped__)
+    with pytest.warns(UserWarning, match=r"numba-cuda 0\.4\.0 is too old.*runs on the CPU"):
+        assert search(rng, "auto").device.startswith("CPU")
+    with pytest.raises(ValueError, match=r"too old.*pip install"):
+        search(rng, "cuda")
 
 
 def test_a_full_card_gives_way_to_the_cpu(break_kernel, card, monkeypatch, rng):
@@ -188,18 +297,46 @@ def test_a_card_that_nothing_compiles_for_is_passed_over(capability, driver, old
             search(rng, "cuda")
 
 
-def test_auto_asks_for_a_card_only_once_the_work_would_pay_for_starting_it(monkeypatch, rng):
-    asked = []
+@pytest.fixture
+def searches_before_the_card(no_verdicts, monkeypatch):
+    """How many equal searches `auto` leaves to one CPU thread, up to 99. None of them is run."""
     monkeypatch.setattr(probe, "SIMULATED", False)
-    monkeypatch.setattr(probe, "obstacle", lambda: probe.Obstacle("no driver"))
-    monkeypatch.setattr(choice.DeviceChoice, "_start_on_card", lambda self: asked.append(True))
-    monkeypatch.setattr(choice, "_work_so_far", 0)
-    monkeypatch.setattr(choice, "_LEAST_WORK", 1e5)
-    monkeypatch.setattr(choice, "_STARTING_WORK", 1e6)
-    rows = rng.normal(size=(100, 6))
-    index = mk.Index(rows, threads=1)
-    for queries in [rows[:10]] * 20 + [rows]:
-        index.nearest(queries, k=1)
-    assert not asked
-    index.nearest(rows, k=1)
-    assert asked
+    monkeypatch.setattr(probe, "obstacle", lambda: probe.Obstacle("not to be asked"))
+    monkeypatch.setattr(probe, "is_installed", lambda: True)
+
+    def count(queries, references, features, metric="euclidean"):
+        monkeypatch.setattr(choice, "_seconds_so_far", defaultdict(float))
+        rows = np.broadcast_to(np.float32(1), (references, features))
+        place = choice.DeviceChoice(ReferenceSet(rows, mk.Metric(metric).fit(rows), Engine(threads=1), Log()))
+        request = Request.exact(10, np.ones(queries), np.zeros(references))
+        return next((done for done in range(99) if place._gains(None, request)), 99)
+
+    return count
+
+
+def test_auto_counts_the_cost_of_the_first_search_on_a_card(searches_before_the_card):
+    awa2 = (14_932, 22_390, 2048)  # about 7 s
+    assert searches_before_the_card(*awa2) == 3
+    assert searches_before_the_card(*awa2, "canberra") == 0
+    memory.remember("card", {Check("8-bit products"): "", LEVELS: FAILED})
+    assert searches_before_the_card(*awa2) == 0
+    assert searches_before_the_card(*awa2, "manhattan") == 3
+    assert searches_before_the_card(3080, 10_003, 384) == 21
+    assert searches_before_the_card(1, 10_003, 384) == 99
+
+
+def test_auto_knows_that_a_tree_is_quick(searches_before_the_card):
+    assert searches_before_the_card(10**5, 10**6, 3) > 10
+
+
+@pytest.mark.slow
+def test_auto_imports_no_cuda_for_a_job_that_would_not_repay_compiling(tmp_path):
+    script = """
+import sys, numpy as np, metricknn as mk
+from metricknn.search.shards import choice
+choice._LEAST_SECONDS = choice._STARTING_SECONDS = 0
+mk.nearest(np.eye(9), k=2)
+assert not [name for name in sys.modules if name.startswith(("numba.cuda", "numba_cuda"))]
+"""
+    settings = {"NUMBA_ENABLE_CUDASIM": "0", "NUMBA_CACHE_DIR": str(tmp_path)}
+    subprocess.run([sys.executable, "-c", script], check=True, env=os.environ | settings)

@@ -101,7 +101,7 @@ class SweepShard(LadderShard):
         can_fuse = processor.AVX2 or processor.NEON
         return is_large and can_fuse and self.distance.prepare is unit_rows(2.0) and exact_dtype(rows) == np.float32
 
-    def _sample(self, stride: int) -> np.ndarray:
+    def sample(self, stride: int) -> np.ndarray:
         return self.rows[::stride]
 
     def _roundings(self, format: Format) -> float:

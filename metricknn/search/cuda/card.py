@@ -3,7 +3,7 @@
 import math
 import os
 import weakref
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -15,13 +15,17 @@ from metricknn.data.arrays import on_gpu
 from metricknn.search.compiling.jit import Function
 from metricknn.search.cuda.block import MOST_TEAMS, MOST_THREADS
 from metricknn.search.cuda.buffers import BufferPool
-from metricknn.search.cuda.faults import CardFull
+from metricknn.search.cuda.faults import CardFault, CardFull, first_line
 from metricknn.search.cuda.probe import SIMULATED, compiler_version
+from metricknn.search.cuda.staging import Staging
 from metricknn.search.shards.shard import Device
 
 _IDLE_SHARE = 1 / 8  # of the card's memory
 _BLOCKS_PER_MULTIPROCESSOR = 6
 _OUT_OF_MEMORY = 2  # the driver's code
+_SETTINGS_BYTES = 1 << 20
+_ROWS_BYTES = 1 << 23
+_HELD = ExitStack()  # never closed
 
 
 class _Lease:
@@ -31,19 +35,33 @@ class _Lease:
 class Card:
     """Kernels run in order on one stream, and rows are uploaded on another. Use it within `active`."""
 
+    is_trusted = False
+    """Whether its kernels run without a self-test, as they do in the self-test itself."""
+    _is_inherited = False
+
     def __init__(self, number: int) -> None:
         self.number = number
         with self.active():
             device = cuda.get_current_device()
             self.name: str = device.name.decode() if isinstance(device.name, bytes) else device.name
             self.capability: tuple[int, int] = tuple(device.compute_capability)
-            self.driver: str = "{}.{}".format(*cuda.driver.get_version())
-            self.compiler: str = "{}.{}".format(*compiler_version())
+            versions = "compute capability {}.{}, driver for CUDA {}.{}, compiler of CUDA {}.{}"
+            versions = versions.format(*self.capability, *cuda.driver.get_version(), *compiler_version())
+            self.description: str = f"{self.label}, {versions}"
             self.most_blocks: int = _BLOCKS_PER_MULTIPROCESSOR * device.MULTIPROCESSOR_COUNT
             self._kernels = cuda.stream()
             self._uploads = cuda.stream()
-            total = cuda.current_context().get_memory_info().total
-        self._pool = BufferPool(self._allocate, int(_IDLE_SHARE * total))
+            self._settings = Staging(self._kernels, _SETTINGS_BYTES)
+            self._rows = Staging(self._uploads, _ROWS_BYTES)
+            self._context = cuda.current_context()
+            self._pool = BufferPool(self._allocate, int(_IDLE_SHARE * self._context.get_memory_info().total))
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=self._disown)
+
+    def _disown(self) -> None:
+        """CUDA does not survive a fork. The child may neither use the card, nor free what its parent holds there."""
+        self._is_inherited = True
+        _HELD.enter_context(self._context.defer_cleanup())
 
     @property
     def label(self) -> str:
@@ -51,20 +69,28 @@ class Card:
 
     def active(self) -> AbstractContextManager:
         """Make this the calling thread's card for a while."""
+        if self._is_inherited:
+            raise CardFault("CUDA was started before this process was forked", "spawn it, or use `backend='cpu'`")
         return cuda.gpus[self.number]
 
     def free_memory(self) -> float:
         with self.active():
-            context = cuda.current_context()
-            context.deallocations.clear()
-            return float(context.get_memory_info().free + self._pool.idle_bytes)
+            # Numba frees late. A plug-in's manager of memory may have no such queue.
+            getattr(self._context.memory_manager, "deallocations", []).clear()
+            return float(self._context.get_memory_info().free + self._pool.idle_bytes)
 
     def block_threads(self, wanted: int) -> int:
         """The size of a block for a kernel that works with any whole number of warps."""
         return wanted
 
     def launch(self, kernel: Function, blocks: Any, threads: int, *arguments: Any) -> None:
-        kernel[blocks, threads, self._kernels](*arguments)  # type: ignore[index]
+        try:
+            kernel[blocks, threads, self._kernels](*arguments)  # type: ignore[index]
+        except Exception as error:  # a compiler can fail in any way, above all on a user's step
+            if getattr(error, "code", None) == _OUT_OF_MEMORY:
+                raise CardFull(self.name) from error
+            remedy = "write a step of your own with abs and math in place of NumPy, or use `backend='cpu'`"
+            raise CardFault(f"CUDA could not compile or run a kernel ({first_line(error)})", remedy) from error
 
     def launch_teams(self, kernel: Function, count: int, *arguments: Any) -> None:
         """Launch a kernel whose teams take their `team_share` of ``count`` rows."""
@@ -91,8 +117,7 @@ class Card:
     def upload(self, values: np.ndarray) -> Any:
         """A copy of a small array, made in order with the kernels."""
         array = self.empty(values.shape, values.dtype)
-        if values.size:
-            cuda.cudadrv.driver.host_to_device(array, np.ascontiguousarray(values), values.nbytes, self._kernels)
+        self._settings.send(array, values)
         return array
 
     def hold_uploads(self) -> None:
@@ -101,7 +126,7 @@ class Card:
 
     def upload_into(self, target: Any, values: np.ndarray) -> None:
         """Copy contiguous values beside the kernels launched since `hold_uploads`. Later kernels wait for the copy."""
-        cuda.cudadrv.driver.host_to_device(target, values, values.nbytes, self._uploads)
+        self._rows.send(target, values)
         _order(self._uploads, self._kernels)
 
     def download(self, *arrays: Any) -> list[np.ndarray]:
@@ -152,9 +177,12 @@ def _order(earlier: Any, later: Any) -> None:
 class SimulatedCard(Card):
     """Numba's simulator. Its arrays are NumPy's, and its threads are Python's, so a block gets as few as will do."""
 
+    is_trusted = True
+
     def __init__(self) -> None:
         self.number = 0
         self.name = "CUDA simulator"
+        self.description = self.label
         self.capability = (0, 0)
         self.most_blocks = 1
 
@@ -219,7 +247,3 @@ def current_card() -> Card:
 @cache
 def card_numbered(number: int) -> Card:
     return SimulatedCard() if SIMULATED else Card(number)
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=card_numbered.cache_clear)

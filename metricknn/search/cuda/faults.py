@@ -1,5 +1,8 @@
 """The ways in which a card can let a search down. Importing this does not start CUDA."""
 
+import warnings
+from functools import cache
+
 from metricknn.search.precision.formats import Format
 
 PLEA = "please report this with the output of `check_devices()`"
@@ -24,7 +27,7 @@ class CardFull(CardFault):
 
 class FailedSelfTest(CardFault):
     def __init__(self, name: str, failures: str) -> None:
-        super().__init__(f"the GPU ({name}) failed its test ({failures})", f"use `backend='cpu'`, and {PLEA}")
+        super().__init__(f"the GPU ({name}) did not pass its test ({failures})", f"use `backend='cpu'`, and {PLEA}")
 
 
 class OutsideBounds(CardFault):
@@ -34,3 +37,13 @@ class OutsideBounds(CardFault):
         cause = f"the kernel for {format.label} broke its error bound on the GPU ({name})"
         super().__init__(cause, f"use `backend='cpu'`, and {PLEA}")
         self.format = format
+
+
+def first_line(error: Exception) -> str:
+    """An error of a compiler or a driver, in short."""
+    return f"{type(error).__name__}: {error}".partition("\n")[0][:300]
+
+
+@cache
+def say_once(message: str) -> None:
+    warnings.warn(message, stacklevel=2)

@@ -12,9 +12,11 @@ from metricknn.search.cuda import rows as by_row
 from metricknn.search.cuda.block import MOST_THREADS
 from metricknn.search.cuda.card import Card
 from metricknn.search.cuda.probe import SIMULATED
+from metricknn.search.cuda.trust import passes
 from metricknn.search.distances.metric import FittedMetric
 from metricknn.search.distances.preparing import unit_rows
 from metricknn.search.row_maps import LinearMap, Standardization, UnitNorm
+from metricknn.search.selftest.verdict import Check
 from metricknn.search.shards.ladder import exact_dtype
 
 _NO_FAULT = np.iinfo(np.int64).max
@@ -95,6 +97,8 @@ class Source:
         # The card can test a least value. Rows with any other rule pass through the host.
         can_check = all(domain.is_floor for domain in metric.domains)
         self.stored, self.numbers, maps = stored_rows(self._rows) if can_check else (self._rows, None, [])
+        if maps:
+            passes(card, Check("transforms"), is_plain=True)
         self.maps = [_map_step(card, mapped) for mapped in maps]
         self.in_place: Any = card.borrow(self.stored) if can_check and card.holds(self.stored) else None
         self.dtype = exact_dtype(self.stored)
@@ -190,8 +194,8 @@ class Transfer:
         return gather(source.card, stored, numbers if source.numbers is None else source.numbers[numbers])
 
 
-def gather(card: Card, rows: Any, numbers: np.ndarray) -> Any:
-    """Those rows of an array on the card, contiguous, as float32 or float64."""
-    out = card.empty((len(numbers), rows.shape[1]), exact_dtype(rows))
+def gather(card: Card, rows: Any, numbers: np.ndarray, dtype: Any = None) -> Any:
+    """Those rows of an array on the card, contiguous, by default in the narrower float that holds them."""
+    out = card.empty((len(numbers), rows.shape[1]), dtype or exact_dtype(rows))
     card.launch_teams(by_row.gather, len(numbers), rows, card.upload(numbers.astype(np.int64)), out)
     return out

@@ -8,6 +8,7 @@ from typing import NamedTuple
 SIMULATED = os.environ.get("NUMBA_ENABLE_CUDASIM", "0") not in ("", "0")
 
 _OLDEST_FOR_CUDA_13 = (7, 5)
+_OLDEST_NUMBA_CUDA = [0, 30]
 
 
 class Obstacle(NamedTuple):
@@ -16,14 +17,24 @@ class Obstacle(NamedTuple):
     """Whether there is a card that its owner would expect to be used."""
 
 
+def is_installed() -> bool:
+    """Whether numba-cuda is installed. Finding out does not import it."""
+    return find_spec("numba_cuda") is not None
+
+
 @cache
 def obstacle() -> Obstacle | None:
     """Why no GPU can be used, or None if one can, or the simulator."""
-    if find_spec("numba_cuda") is None:
+    if not is_installed():
         return Obstacle('numba-cuda is not installed (pip install "numba-cuda[cu13]" "numpy<2.5"; cu12 before the T4)')
     if SIMULATED:
         return None
     try:
+        from importlib.metadata import version
+
+        installed = version("numba-cuda")
+        if [int(part) for part in installed.split(".")[:2]] < _OLDEST_NUMBA_CUDA:
+            return Obstacle(f"numba-cuda {installed} is too old (pip install --upgrade numba-cuda)", has_card=True)
         from numba import cuda
 
         if not cuda.is_available():

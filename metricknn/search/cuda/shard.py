@@ -10,17 +10,20 @@ import numpy as np
 
 from metricknn.data.rows import Rows, spans
 from metricknn.search.cuda import multipliers, packing, rows as by_row
-from metricknn.search.cuda.card import Card
+from metricknn.search.cuda.card import Card, Gpu
 from metricknn.search.cuda.curves import TOO_SHORT
 from metricknn.search.cuda.deciding import OUTSIDE, SCORED, UNDEFINED
 from metricknn.search.cuda.faults import PLEA, OutsideBounds
 from metricknn.search.cuda.loading import Source, Transfer, gather, metric_steps, stored_rows
 from metricknn.search.cuda.ordering import Results
 from metricknn.search.cuda.slab import BYTES_PER_CANDIDATE, SlabSearch, usual_capacity
+from metricknn.search.cuda.trust import passes
 from metricknn.search.cuda.voting import CardCount, uploaded
 from metricknn.search.distances.definitions import undefined_distance
+from metricknn.search.engine import Engine
 from metricknn.search.precision.formats import Format
 from metricknn.search.precision.plan import SAMPLE_ROWS, Packed, RoundingPlan
+from metricknn.search.selftest.verdict import Check
 from metricknn.search.shards.ladder import Attempt, LadderShard, TooManyInDoubt, growing_slabs
 from metricknn.search.shards.shard import shifted
 from metricknn.search.slabs import Advance, Neighbors, Request, Slab
@@ -28,7 +31,14 @@ from metricknn.search.slabs import Advance, Neighbors, Request, Slab
 _FIRST_SLAB = 1024
 _LARGEST_SLAB = 16384
 _SLAB_BYTES = 1 << 31
+_VOTES = Check("votes")
 _OWN_ROWS = np.zeros(0, np.int64)
+
+
+def gpu(card: Card, engine: Engine) -> Gpu:
+    """The card as a device, with the formats that it and the engine's precision allow."""
+    formats = frozenset() if engine.precision == "float32" else multipliers.fast_formats(card.capability)
+    return Gpu(card.label, formats, card)
 
 
 class _Context(NamedTuple):
@@ -44,10 +54,13 @@ class CardSlab(Slab):
 
     def __init__(self, start: int, results: Results, ends: np.ndarray, card: Card) -> None:
         super().__init__(start, Neighbors(results.distances, results.indices))
-        self.count_votes = partial(CardCount, card)
         self._k = results.k
         self._ends = ends
         self._card = card
+
+    @property
+    def count_votes(self) -> Any:
+        return passes(self._card, _VOTES) and partial(CardCount, self._card)
 
     @cached_property
     def on_host(self) -> Neighbors:
@@ -82,6 +95,8 @@ class CudaShard(LadderShard):
         return self.device.card
 
     def search(self, queries: Rows | None, span: slice, request: Request, advance: Advance) -> Iterator[Slab]:
+        if request.curve and not passes(self.card, _VOTES):
+            request = request._replace(curve=None)
         count = len(request.query_groups)
         slabs = growing_slabs(
             count, _FIRST_SLAB if count > 2 * _FIRST_SLAB else count, self._slab_rows(self._for_curve(request).k)
@@ -116,13 +131,17 @@ class CudaShard(LadderShard):
             self.fast_formats = frozenset()
             return self._descend(attempt, request)
 
+    def _may_run(self, format: Format, k: int) -> bool:
+        check = Check.of(format.label, self.metric.metric, k)
+        return passes(self.card, check, is_plain=format not in self.fast_formats)
+
     def load(self, rows: Rows, span: slice, name: str) -> Any:
         with self.card.active():
             self._given_width = stored_rows(rows)[0].shape[1]
             self._steps = metric_steps(self.card, self.metric, rows.shape[1])
             return Source(self.card, rows, name, self.metric, self._steps).all_of(span)
 
-    def _sample(self, stride: int) -> np.ndarray:
+    def sample(self, stride: int) -> np.ndarray:
         return self.card.download(gather(self.card, self.rows, np.arange(0, self.count, stride)))[0]
 
     def _roundings(self, format: Format) -> float:

@@ -13,6 +13,7 @@ from metricknn.search.cuda.block import MOST_THREADS
 from metricknn.search.cuda.card import Card
 from metricknn.search.cuda.curves import list_doubtful
 from metricknn.search.cuda.deciding import Candidates, bracket, mark_kernel, score_kernel
+from metricknn.search.cuda.loading import gather
 from metricknn.search.cuda.ordering import Results, order_kernel
 from metricknn.search.cuda.packing import LEVELS, pack
 from metricknn.search.cuda.tightening import Bounds, tighten_kernel
@@ -21,19 +22,19 @@ from metricknn.search.cuda.voting import launch_votes
 from metricknn.search.distances.definitions import Distance
 from metricknn.search.precision.plan import Packed, RoundingPlan
 from metricknn.search.reducers.doubt import BLOCK, Curve
+from metricknn.search.selftest.verdict import SMALL_K
 from metricknn.search.slabs import Request
 
 BYTES_PER_CANDIDATE = 32
 """Two lists, between which the entries move, and both ends of an interval."""
 
-_SMALL_K = 128
 _SMALL_BLOCK = 64
 _FIRST_ROUND = 1024
 
 
 def _growth(k: int) -> int:
     """How many times more references have been seen after each round. A round adds about that many times k."""
-    return 8 if k <= _SMALL_K else 4
+    return 8 if k <= SMALL_K else 4
 
 
 def _first_round(k: int) -> int:
@@ -74,7 +75,7 @@ class SlabSearch:
         card = self.card
         count = len(queries)
         k = request.k
-        threads = card.block_threads(_SMALL_BLOCK if k <= _SMALL_K else MOST_THREADS)
+        threads = card.block_threads(_SMALL_BLOCK if k <= SMALL_K else MOST_THREADS)
         packed = pack(card, queries, self.plan, self.plan.queries, self.packed.worst)
         bars = card.empty((LEVELS, count), np.float32)
         bounds = Bounds(
@@ -94,6 +95,8 @@ class SlabSearch:
             lists = lists._replace(entries=spare)
             spare = used
 
+        if queries.dtype != np.float64:  # once, and not for each candidate
+            queries = gather(card, queries, np.arange(count), np.float64)
         lower = card.empty(count * capacity, np.float64)
         upper = card.empty(count * capacity, np.float64)
         candidates = Candidates(lower, upper, spare, card.empty((count, 4), np.int32))

@@ -1,72 +1,48 @@
-"""Which kernels a card may run. Each is tested before its first use, and the verdict is kept on disk."""
+"""Which kernels a card may run. Each is tested just before its first use, and the verdict is kept on disk."""
 
-import json
 import threading
-import warnings
 from functools import cache
-from importlib.metadata import version
 
-from metricknn.search.compiling.cache import read_note, write_note
-from metricknn.search.compiling.jit import source_digest
-from metricknn.search.cuda.card import Card, Gpu
-from metricknn.search.cuda.faults import PLEA, CardFull, FailedSelfTest
-from metricknn.search.cuda.multipliers import fast_formats
-from metricknn.search.cuda.probe import SIMULATED
-from metricknn.search.cuda.shard import CudaShard
-from metricknn.search.distances.metric import Metric
-from metricknn.search.precision.formats import Format
-from metricknn.search.selftest.verdict import FULL, NoVerdict, Verdict, checks_for, run_checks, tested_as
-from metricknn.search.shards.local import LocalSearch
-from metricknn.search.shards.shard import ReferenceSet
+from metricknn.search.cuda.card import Card
+from metricknn.search.cuda.faults import PLEA, FailedSelfTest, say_once
+from metricknn.search.selftest.memory import remember, remembered
+from metricknn.search.selftest.verdict import UNTESTED, Check, run_checks
 
 _ONE_TEST_AT_A_TIME = threading.Lock()
+_untestable: dict[Card, str] = {}
+"""Why no child could test a card, as when it admits one process at a time. No other child is then started."""
 
 
-def search_on(card: Card, references: ReferenceSet, least_free: int) -> LocalSearch:
-    """A search by those kernels that have passed on that card. Raises a `CardFault` if it is too full or none has."""
-    Gpu(card.label, frozenset(), card).free_memory(least_free)
-    formats: frozenset[Format] = frozenset()
-    if not SIMULATED:
-        with _ONE_TEST_AT_A_TIME:
-            formats, plain_failures = trusted_formats(card, tested_as(references.metric.metric))
-        if plain_failures:
-            raise FailedSelfTest(card.name, plain_failures)
-    if references.engine.precision == "float32":
-        formats = frozenset()
-    return LocalSearch(references, Gpu(card.label, formats, card), CudaShard)
+def passes(card: Card, check: Check, *, is_plain: bool = False) -> bool:
+    """Whether the check's kernels may run. Nothing can replace plain ones, so their failure is a `FailedSelfTest`."""
+    with _ONE_TEST_AT_A_TIME:
+        verdict = "" if card.is_trusted else _verdict(card, check)
+    if verdict.startswith(UNTESTED):
+        say_once(f"only plain kernels run on the {card.label}, since no child process could test it ({verdict})")
+        return is_plain  # every search still checks its bounds
+    if verdict:
+        fault = FailedSelfTest(card.name, f"{check.label}: {verdict}")
+        if is_plain:
+            raise fault
+        say_once(f"{fault.cause}, so a plainer kernel or the CPU does that part; {PLEA}")
+    return not verdict
 
 
-def test_again(card: Card, metric: Metric) -> Verdict:
-    """Run the self-test, and remember its verdict in place of any other."""
-    verdict = run_checks(metric, checks_for(metric, fast_formats(card.capability)), card.number)
-    write_note(_key(card, metric), json.dumps(list(verdict.results.values())))
-    return verdict
+def test_again(card: Card, checks: list[Check]) -> dict[Check, str]:
+    """Run these checks and all that are remembered of the card, and keep the new verdicts."""
+    earlier = [check for tested, check in remembered() if tested == card.description]
+    verdicts = run_checks(list(dict.fromkeys(checks + earlier)), card.number)
+    remember(card.description, verdicts)
+    _verdict.cache_clear()
+    return verdicts
 
 
 @cache
-def trusted_formats(card: Card, metric: Metric) -> tuple[frozenset[Format], str]:
-    """The fast formats that passed, and the plain kernels' failures. It is cached, so each warning is given once."""
-    try:
-        verdict = _remembered(card, metric) or test_again(card, metric)
-    except NoVerdict as error:
-        if str(error) == FULL:
-            raise CardFull(card.name) from None
-        # As on a card that admits one process at a time. Every search still checks its bounds.
-        message = f"the GPU ({card.name}) could not be tested in a child process ({error}), so only plain kernels run"
-        warnings.warn(message, stacklevel=2)
-        return frozenset(), ""
-    if failures := verdict.failures(fast=True):
-        message = f"a fast kernel failed its test on the GPU ({card.name}), so a plainer one takes its place"
-        warnings.warn(f"{message} ({failures}); {PLEA}", stacklevel=2)
-    return verdict.fast_formats, verdict.failures(fast=False)
-
-
-def _remembered(card: Card, metric: Metric) -> Verdict | None:
-    note = read_note(_key(card, metric))
-    checks = checks_for(metric, fast_formats(card.capability))
-    return None if note is None else Verdict(dict(zip(checks, json.loads(note), strict=False)))
-
-
-def _key(card: Card, metric: Metric) -> str:
-    code = [source_digest(module) for module in (__name__, "metricknn.search.selftest.cases")]
-    return repr((card.name, card.capability, card.driver, card.compiler, version("numba-cuda"), code, metric.label))
+def _verdict(card: Card, check: Check) -> str:
+    verdict = remembered().get((card.description, check), _untestable.get(card))
+    if verdict is None:
+        verdict = run_checks([check], card.number)[check]
+        remember(card.description, {check: verdict})
+    if verdict.startswith(UNTESTED):
+        _untestable[card] = verdict
+    return verdict

@@ -1,13 +1,14 @@
 """The searches that the self-test runs. Each raises an error that says what was wrong."""
 
 from functools import cached_property
+from typing import TypeVar
 
 import numpy as np
 
 from metricknn.data.labels import Labels
 from metricknn.data.rows import Mapped, Rows, read
 from metricknn.search.cpu.device import cpu
-from metricknn.search.cpu.sweep_shard import SweepShard
+from metricknn.search.cpu.shard import CpuShard
 from metricknn.search.distances.metric import Metric
 from metricknn.search.engine import Engine
 from metricknn.search.precision.formats import Format
@@ -16,8 +17,9 @@ from metricknn.search.reducers.tally import VoteCounter
 from metricknn.search.reducers.vote import Vote
 from metricknn.search.row_maps import LinearMap, Standardization, UnitNorm
 from metricknn.search.searcher import for_reducers
+from metricknn.search.selftest.verdict import Check
 from metricknn.search.shards.ladder import LadderShard
-from metricknn.search.shards.shard import Device, Log, ReferenceSet
+from metricknn.search.shards.shard import Device, Log, ReferenceSet, Shard
 from metricknn.search.slabs import Neighbors, Request, Slab, first_neighbors
 
 # Two rounds of references and two tiles of queries, with no size a multiple of anything.
@@ -27,6 +29,7 @@ _FEATURES = 147
 _SMALL_K = 9
 _LARGE_K = 150
 _SLAB_BYTES = 1 << 28
+_Kind = TypeVar("_Kind", bound=Shard)
 
 
 class WrongAnswer(Exception):
@@ -55,49 +58,53 @@ class Cases:
         self._device = device
         self._kind = kind
 
-    def check_format(self, format: Format) -> None:
-        for k in (_SMALL_K,) if format.is_coarse else (_SMALL_K, _LARGE_K):
-            compare(self._search(format, self._references, self._queries, k).on_host, self._expected)
+    def run(self, check: Check) -> None:
+        for format in Format:
+            if format.label == check.name:
+                return self.check_format(format, _LARGE_K if check.is_deep else _SMALL_K)
+        return getattr(self, f"check_{check.name}")()
 
-    def check_votes(self, format: Format) -> None:
+    def check_format(self, format: Format, k: int) -> None:
+        compare(self._search(format, k).on_host, self._expected)
+
+    def check_votes(self) -> None:
         labels = Labels.encode(np.arange(_REFERENCES) % 7)
         truth = np.arange(_QUERIES, dtype=np.int32) % 7
-        vote = Vote() if self._metric.metric.is_signed else Vote("distance")
+        vote = Vote("distance")
         elected = vote.weigh(first_neighbors(self._expected, _LARGE_K)).winners(labels)
         counter = VoteCounter(labels, truth, vote, _LARGE_K, _SMALL_K)
-        counter.add(self._search(format, self._references, self._queries, _LARGE_K, counter))
+        counter.add(self._search(None, _LARGE_K, counter))
         tally = counter.tally()
         if not np.array_equal(tally.right, (elected == truth[:, None]).sum(axis=0)):
             raise WrongAnswer("wrong counts of votes")
         if not np.array_equal(np.asarray(tally.predictions), elected[:, _SMALL_K - 1]):
             raise WrongAnswer("wrong winners of votes")
 
-    def check_transforms(self, format: Format) -> None:
+    def check_transforms(self) -> None:
         """Check that transformed rows have the CPU's bits. The metric must be Euclidean."""
         rng = np.random.default_rng(1)
         rows: Rows = Mapped(self._references[:200], UnitNorm(2.0), _FEATURES)
         rows = Mapped(rows, Standardization(*rng.random((2, _FEATURES)) + 0.5), _FEATURES)
         rows = Mapped(rows, LinearMap(rng.normal(size=(37, _FEATURES)), rng.random(_FEATURES)), 37)
-        found = self._search(format, rows, read(rows, slice(0, _QUERIES)), 1)
-        if found.ends.any():
+        shard = self._shard(self._kind, self._device, rows)
+        if not np.array_equal(shard.sample(1), read(rows)):
             raise WrongAnswer("transformed rows differ from the CPU's")
 
     @cached_property
     def _expected(self) -> Neighbors:
         """The CPU's exact list of all references, so that no bound can have ruled one out."""
-        shard = self._shard(SweepShard, cpu(Engine()), self._references)
-        return _only_slab(shard, self._queries, _REFERENCES).on_host
+        return _only_slab(self._shard(CpuShard, cpu(Engine()), self._references), self._queries, _REFERENCES).on_host
 
-    def _search(self, format: Format, references: Rows, queries: Rows, k: int, *reducers: Reducer) -> Slab:
-        shard = self._shard(self._kind, self._device, references)
+    def _search(self, format: Format | None, k: int, *reducers: Reducer) -> Slab:
+        shard = self._shard(self._kind, self._device, self._references)
         shard.only_format = format
-        return _only_slab(shard, queries, k, *reducers)
+        return _only_slab(shard, self._queries, k, *reducers)
 
-    def _shard(self, kind: type[LadderShard], device: Device, rows: Rows) -> LadderShard:
+    def _shard(self, kind: type[_Kind], device: Device, rows: Rows) -> _Kind:
         return kind(ReferenceSet(rows, self._metric, Engine(), Log()), slice(0, rows.shape[0]), device, _SLAB_BYTES)
 
 
-def _only_slab(shard: LadderShard, queries: Rows, k: int, *reducers: Reducer) -> Slab:
+def _only_slab(shard: Shard, queries: Rows, k: int, *reducers: Reducer) -> Slab:
     # Most queries share a group with a fifth of the references, though none with its own row.
     request = Request.exact(k, np.arange(_QUERIES) % 5 + 1, np.arange(shard.count) % 5)
     request = for_reducers(request, reducers) if reducers else request

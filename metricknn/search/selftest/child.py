@@ -7,53 +7,47 @@ import sys
 from metricknn.search.compiling import account
 from metricknn.search.cpu.device import cpu
 from metricknn.search.cpu.sweep_shard import SweepShard
-from metricknn.search.cuda.faults import CardFull
+from metricknn.search.cuda.faults import CardFull, first_line
 from metricknn.search.distances.metric import Metric
 from metricknn.search.engine import Engine
-from metricknn.search.precision.formats import Format
 from metricknn.search.selftest.cases import Cases
-from metricknn.search.selftest.verdict import FULL, REPORT
+from metricknn.search.selftest.verdict import FAILED, REPORT, UNTESTED, Check
 from metricknn.search.shards.ladder import LadderShard
 from metricknn.search.shards.shard import Device
 
 
 def main() -> None:
-    job = json.loads(sys.argv[1])
-    try:
-        place = _device_and_shard(job["card"])
-        cases = Cases(Metric(job["metric"], job["p"]), *place)
-        _report("")
-        for name, format in job["checks"]:
-            _report(_failure(cases, Cases(Metric("euclidean"), *place), name, Format[format]))
-    except CardFull:
-        _report(FULL)
+    card_number, checks = json.loads(sys.argv[1])
+    place = _device_and_shard(card_number)
+    _report("")
+    for check in checks:
+        _report(_verdict(Check(*check), *place))
 
 
 def _device_and_shard(card_number: int | None) -> tuple[Device, type[LadderShard]]:
     if card_number is None:
         account.lost = math.inf  # the kernels are to be tested, so no job may do without them
         return cpu(Engine()), SweepShard
-    from metricknn.search.cuda.card import Gpu, card_numbered
-    from metricknn.search.cuda.shard import CudaShard
+    from metricknn.search.cuda.card import card_numbered
+    from metricknn.search.cuda.shard import CudaShard, gpu
 
-    return Gpu("GPU", frozenset(), card_numbered(card_number)), CudaShard
+    card = card_numbered(card_number)
+    card.is_trusted = True
+    return gpu(card, Engine()), CudaShard
 
 
-def _failure(cases: Cases, euclidean_cases: Cases, name: str, format: Format) -> str:
-    """Why the check failed, or nothing."""
-    checks = {"search": cases.check_format, "votes": cases.check_votes, "transforms": euclidean_cases.check_transforms}
+def _verdict(check: Check, device: Device, kind: type[LadderShard]) -> str:
     try:
-        checks[name](format)
-    except CardFull:
-        raise
+        Cases(Metric(check.metric, check.p), device, kind).run(check)
+    except (CardFull, MemoryError):
+        return UNTESTED + "out of memory"
     except Exception as error:  # a compiler or a driver can fail in any way
-        cause = getattr(error, "cause", None) or str(error).strip().partition("\n")[0] or type(error).__name__
-        return cause[:300]
+        return FAILED + (getattr(error, "cause", None) or first_line(error))
     return ""
 
 
-def _report(failure: str) -> None:
-    sys.stdout.write(f"\n{REPORT}{json.dumps(failure)}\n")
+def _report(verdict: str) -> None:
+    sys.stdout.write(f"\n{REPORT}{json.dumps(verdict)}\n")
     sys.stdout.flush()
 
 

@@ -2,9 +2,8 @@
 
 import sys
 import threading
-import warnings
+from collections import defaultdict
 from collections.abc import Iterator
-from functools import cache
 from typing import Any
 
 from metricknn.data.arrays import on_gpu
@@ -12,19 +11,26 @@ from metricknn.data.limits import cores
 from metricknn.data.rows import Rows, View
 from metricknn.search.cpu.shard import CpuShard, host
 from metricknn.search.cuda import probe
-from metricknn.search.cuda.faults import CardFault
+from metricknn.search.cuda.faults import CardFault, say_once
 from metricknn.search.direct import bit_kind, kind_for
+from metricknn.search.distances.definitions import Norm
+from metricknn.search.precision.formats import Format, formats_to_try
 from metricknn.search.shards.local import LocalSearch
 from metricknn.search.shards.shard import ReferenceSet
 from metricknn.search.slabs import Advance, Request, Slab
 
-# Work is counted in pairs times features, for each CPU thread.
+_NANOSECONDS = {1: 0.01, 2: 0.02, 4: 0.05, 8: 0.35}
+"""What one feature of one pair takes a CPU thread, by the bytes of a value in the search's first format."""
 _PAIR_COST = 64  # selecting costs a pair about as much as this many more features
-_LEAST_WORK = 2e8  # less is over on the CPU before a GPU's kernels have been launched
-_STARTING_WORK = 1e10  # of all larger searches so far: less does not pay for starting CUDA
+_TREE_COST = 64  # a k-d tree meets about so many references for each neighbour, doubled for each feature
+_LEAST_SECONDS = 0.002  # a shorter search is over on the CPU before a GPU's kernels have been launched
+_STARTING_SECONDS = 3  # to start CUDA and load kernels
+_FIRST_SECONDS = 25  # to compile and test them too
 _LEAST_FREE = 1 << 27
+_ALL_FORMATS = frozenset(Format)
 
-_work_so_far = 0.0
+_seconds_so_far: dict[str, float] = defaultdict(float)
+"""For each metric, what the CPU would have taken for all of this process's searches that a card could shorten."""
 
 
 class DeviceChoice:
@@ -66,7 +72,7 @@ class DeviceChoice:
                 raise
             self._on_card = None
             self._may_use_card = False
-            _say_once(f"{fault.cause}, so the search runs on the CPU")
+            say_once(f"{fault.cause}, so the search runs on the CPU")
         assert self._on_host is not None
         yield from self._on_host.slabs(queries, request, advance)
 
@@ -77,16 +83,19 @@ class DeviceChoice:
             return self._on_card
 
     def _gains(self, queries: Rows | None, request: Request) -> bool:
-        global _work_so_far
-        rows, _, engine, _ = self._references
-        if _lies_on_gpu(rows) or _lies_on_gpu(queries):
-            return True
-        count, features = rows.shape
-        work = len(request.query_groups) * count * (features + _PAIR_COST) / (engine.threads or cores())
-        if work < _LEAST_WORK:
+        """Whether the CPU would by now have taken longer than it takes to start on the card."""
+        metric = self._references.metric.metric
+        seconds = _cpu_seconds(self._references, request)
+        is_there = _lies_on_gpu(self._references.rows) or _lies_on_gpu(queries)
+        if seconds < _LEAST_SECONDS and not is_there:
             return False
-        _work_so_far += work
-        return _work_so_far >= _STARTING_WORK
+        _seconds_so_far[metric.label] += seconds
+        spent = _seconds_so_far[metric.label]
+        if (spent < _STARTING_SECONDS and not is_there) or not probe.is_installed():
+            return False
+        from metricknn.search.selftest.memory import has_passed
+
+        return spent >= _FIRST_SECONDS or has_passed(metric)
 
     def _start_on_card(self) -> LocalSearch | None:
         if obstacle := probe.obstacle():
@@ -94,10 +103,23 @@ class DeviceChoice:
                 raise CardFault(obstacle.reason)
             self._may_use_card = False
             return None
-        from metricknn.search.cuda.trust import search_on
+        from metricknn.search.cuda.shard import CudaShard, gpu
 
         self._card = self._card or _current_card()
-        return search_on(self._card, self._references, 0 if self._is_required else _LEAST_FREE)
+        device = gpu(self._card, self._references.engine)
+        device.free_memory(0 if self._is_required else _LEAST_FREE)
+        return LocalSearch(self._references, device, CudaShard)
+
+
+def _cpu_seconds(references: ReferenceSet, request: Request) -> float:
+    """About how long the CPU takes for a search."""
+    rows, metric, engine, _ = references
+    count, features = rows.shape
+    format = formats_to_try(metric.distance, features, count, request.k, _ALL_FORMATS)[0]
+    if isinstance(metric.distance, Norm):
+        count = min(count, _TREE_COST * request.k << min(features, 32))
+    work = len(request.query_groups) * count * (features + _PAIR_COST)
+    return 1e-9 * _NANOSECONDS[format.dtype.itemsize] * work / (engine.threads or cores())
 
 
 def _current_card() -> Any:
@@ -110,8 +132,3 @@ def _lies_on_gpu(rows: Rows | None) -> bool:
     while isinstance(rows, View):
         rows = rows.source
     return on_gpu(rows)
-
-
-@cache
-def _say_once(message: str) -> None:
-    warnings.warn(message, stacklevel=2)

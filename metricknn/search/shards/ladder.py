@@ -99,7 +99,7 @@ class LadderShard(Shard):
             if format not in self._packed:
                 if self.engine.memory is not None:
                     self._packed.clear()
-                sample = self._sample(math.ceil(self.count / SAMPLE_ROWS))
+                sample = self.sample(math.ceil(self.count / SAMPLE_ROWS))
                 plan = make_plan(format, self.distance, sample, self._roundings(format))
                 self._packed[format] = plan, self._pack_references(plan)
             return self._packed[format]
@@ -128,7 +128,7 @@ class LadderShard(Shard):
         formats = self.formats(request.k)
         for format in formats:
             key = (format, request.k, request.exact_ranks)
-            if key in self._dropped:
+            if key in self._dropped or not self._may_run(format, request.k):
                 continue
             asked, allowance = self._request_in(format, request)
             attempt = Attempt(*self.packed_in(format), asked, math.inf if format is formats[-1] else allowance)
@@ -143,6 +143,10 @@ class LadderShard(Shard):
                 self.log.routes[format.label] = None
                 return found
         raise AssertionError("the last format is never dropped")
+
+    def _may_run(self, format: Format, k: int) -> bool:
+        """Whether the device's kernels for that format are to be trusted. The last format's are, or it is an error."""
+        return True
 
     def _request_in(self, format: Format, request: Request) -> tuple[Request, float]:
         """The request with all the ranks that this format must score, and the most pairs that it may score."""
@@ -159,7 +163,7 @@ class LadderShard(Shard):
         """Those rows on the device, checked and prepared for the deciding score."""
 
     @abstractmethod
-    def _sample(self, stride: int) -> np.ndarray:
+    def sample(self, stride: int) -> np.ndarray:
         """Every so-manyth prepared reference, on the host."""
 
     @abstractmethod
