@@ -15,7 +15,9 @@ _NAMES_BY_MODULE = {
     "data.dataset": "Dataset load_dataset",
     "estimators": "KNNClassifier KNNRegressor MetricLearner NeighborsTransformer",
     "evaluation": "Result Summary Validation compare evaluate",
+    "evaluation.knn_table": "KnnTable knn_table",
     "evaluation.ranking": "Ranking",
+    "evaluation.retrieval": "Retrieval evaluate_retrieval",
     "evaluation.verification": "Verification evaluate_pairs",
     "learning": "learn losses",
     "learning.pipeline_step": "Learner",
@@ -24,6 +26,7 @@ _NAMES_BY_MODULE = {
     "search": "Engine EngineOptions Index Metric Neighbors Reducer Slab Tally Vote bregman distance nearest within",
     "search.devices": "DeviceCheck check_devices",
     "search.matching": "match",
+    "search.reranking": "KReciprocal QueryExpansion",
     "studies": "Study study",
     "transforms": "PCA TRANSFORMS Projection TableEncoding TrainingRows Transform TruncatedSVD",
     "tuning": "Candidate LeaderboardRow ProbeScores Tuning tune",
@@ -47,7 +50,9 @@ if TYPE_CHECKING:
         compare as compare,
         evaluate as evaluate,
     )
+    from metricknn.evaluation.knn_table import KnnTable as KnnTable, knn_table as knn_table
     from metricknn.evaluation.ranking import Ranking as Ranking
+    from metricknn.evaluation.retrieval import Retrieval as Retrieval, evaluate_retrieval as evaluate_retrieval
     from metricknn.evaluation.verification import Verification as Verification, evaluate_pairs as evaluate_pairs
     from metricknn.learning import learn as learn, losses as losses
     from metricknn.learning.pipeline_step import Learner as Learner
@@ -78,6 +83,7 @@ if TYPE_CHECKING:
     )
     from metricknn.search.devices import DeviceCheck as DeviceCheck, check_devices as check_devices
     from metricknn.search.matching import match as match
+    from metricknn.search.reranking import KReciprocal as KReciprocal, QueryExpansion as QueryExpansion
     from metricknn.studies import Study as Study, study as study
     from metricknn.transforms import (
         PCA as PCA,

@@ -177,3 +177,14 @@ def test_the_reference_has_every_name_and_true_signatures():
     for name, arguments in signatures.items():
         parameters = inspect.signature(attrgetter(name)(mk)).parameters
         assert set(re.findall(r"(?:^|,\s+)\**(\w+)", arguments)) == set(parameters) - {"self"}, name
+
+
+@pytest.mark.slow
+def test_retrieval():
+    names, (plain, learned, reranked) = run_page("retrieval.md")
+    before, after = (float(re.search(r"mAP is\s+([\d.]+)%", text)[1]) for text in (plain, reranked))
+    assert "Learning helped" in learned
+    assert after == pytest.approx(100 * names["found"].scores["map"].value, abs=0.01)
+    assert after > 100 * names["found"].before.scores["map"].value > before
+    assert names["gain"].finding == "better"
+    assert names["judged"].scores["mrr"].value == 0.75

@@ -15,6 +15,7 @@ _COMMANDS = (
     "embed",
     "audit",
     "eval",
+    "eval-retrieval",
     "eval-pairs",
     "learn",
     "tune",

@@ -57,7 +57,7 @@ def command(
     if dataset.test:
         tell(f"{path} is split, so its {len(data):,} test rows are scored.")
     if pairs_file:
-        settings |= ConstraintFlags(pairs_file, None).read(data, layout["encoding"])
+        settings |= ConstraintFlags(pairs_file).read(data, layout)
     with show_progress() as progress:
         found = mk.evaluate_pairs(data, **options.with_matrix(space), **settings, progress=progress)
     outputs.deliver(found, dataset)

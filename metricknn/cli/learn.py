@@ -88,7 +88,7 @@ def command(
       FILE.py:FUNCTION                                                              your own JAX loss
 
     Start with cosine-nca. K is chosen on training rows that were held out of learning. Without DATA it runs on
-    scikit-learn's digits. A file of pairs or triplets names rows of DATA by identifier, or by number from 0;
+    scikit-learn's digits. A file of pairs, triplets or judgements names rows by identifier, or by number from 0;
     DATA then needs no labels.
     """
     from metricknn.data.tasks import task_named
@@ -107,11 +107,11 @@ def command(
     goal = score_named(evaluation["score"], task_named(task))
     outputs.check_k(evaluation["k"], evaluation["cv"])
     if constraints and data["test_size"]:
-        raise ValueError("pairs and triplets name the rows of DATA, so it is not split; give test rows with --test")
+        raise ValueError("that file names the rows of DATA, so it is not split; give test rows with --test")
     dataset = read_data(data | {"task": task, "split": not constraints, "need_labels": not constraints}, engine)
     labelled = dataset.training.labels is not None
     if constraints:
-        settings |= constraints.read(dataset.training, data["encoding"])
+        settings |= constraints.read(dataset.training, data, engine["memory"])
     settings["validate"] = validate
     if goal.name in PAIR_SCORES or not (constraints and labelled):  # any other is for the labels to score the metric by
         settings["score"] = score_for(goal)

@@ -20,10 +20,14 @@ def _together(*decorators: Decorator) -> Decorator:
     return decorate
 
 
+def _names(*decorators: Decorator) -> list[str]:
+    blank = click.command()(_together(*decorators)(lambda: None))
+    return [str(parameter.name) for parameter in blank.params]
+
+
 def gathered(keyword: str, *decorators: Decorator, into: Callable[..., Any] = dict) -> Decorator:
     """The flags as one dictionary or record, which the command receives as ``keyword``."""
-    blank = click.command()(_together(*decorators)(lambda: None))
-    names = [str(parameter.name) for parameter in blank.params]
+    names = _names(*decorators)
 
     def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
         @wraps(function)
@@ -69,6 +73,7 @@ _ENCODER_FLAG = flag("--encoder", metavar="NAME", help=ENCODER_HELP)
 
 layout_options = gathered("layout", _ENCODER_FLAG, *_LAYOUT_FLAGS)
 """Passes ``layout``: the fields of `ReadOptions`."""
+LAYOUT_NAMES = _names(_ENCODER_FLAG, *_LAYOUT_FLAGS)
 
 table_options = _together(
     flag("--categorical", is_flag=True, help="Give each category of the text columns a column of 0 and 1."),
@@ -78,6 +83,9 @@ table_options = _together(
 labels_option = flag("--labels", metavar="FILE", help="The labels, where DATA does not hold them.")
 groups_option = flag(
     "--groups", metavar="NAME|FILE", help="A column, array or file of groups that no split may divide."
+)
+relevant_option = flag(
+    "--relevant", metavar="FILE", help="Judgements, as TREC or BEIR has them: a query, a reference and a grade a line."
 )
 time_option = flag(
     "--time-column", metavar="NAME", help="Split and fold in time order: earlier rows teach, later rows judge."
@@ -173,7 +181,8 @@ def with_matrix(settings: dict[str, Any]) -> dict[str, Any]:
 k_max_option = flag("--k-max", type=int, help="Score every K up to this.  [default: 100, or fewer on a small set]")
 cv_option = flag("--cv", metavar="loo|N|none", default="loo", callback=_parse_cv, help="How K is chosen.")
 _SCORE_HELP = (
-    "What is optimised: accuracy, balanced-accuracy, macro-f1, roc-auc, log-loss or map-at-r; for "
+    "What is optimised: accuracy, balanced-accuracy, macro-f1, roc-auc or log-loss; for retrieval, map, mrr, "
+    "map-at-r, r-precision, or hit-, recall- or ndcg-at-K with K 1, 5, 10 or 100; for "
     "verification, eer, tar-at-0.01, tar-at-0.001, pair-auc, pair-log-auc or pair-ap. For numbers, r2, "
     "rmse or mae; "
     "for several labels, accuracy, micro-f1, macro-f1, label-accuracy or roc-auc."

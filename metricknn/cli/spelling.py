@@ -38,6 +38,8 @@ def with_flags(message: str) -> str:
 
     def respell(match: re.Match[str]) -> str:
         keyword = _OTHER_NAMES.get(match["keyword"], match["keyword"])
+        if keyword not in flags and match["keyword"] in flags:
+            keyword = match["keyword"]
         if keyword in flags:
             return _as_typed(flags[keyword], match["value"])
         others = (group.get_command(running, name) for name in group.list_commands(running))

@@ -1,13 +1,20 @@
 """What `evaluate`, `tune`, `audit` and `study` do first with a caller's test rows."""
 
 import warnings
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
+
+import numpy as np
 
 from metricknn.data.copies import copied_rows
 from metricknn.data.data import Data
 from metricknn.data.split import Split, holds_classes_out
+from metricknn.data.validation import check_count
 from metricknn.evaluation.chance import equal_by_chance
+from metricknn.model import Model, Pipeline
+from metricknn.search import FittedMetric
+from metricknn.transforms import Projection
 
 
 def read_test(training: Data, queries: Any, labels: Any, groups: Any) -> Data | None:
@@ -55,3 +62,31 @@ def warn_of_copies(training: Data, test: Data | None) -> None:
             f"row {copies[0]}, counted from 0), which can flatter the score; drop them, or split with `groups`",
             stacklevel=3,
         )
+
+
+def check_depths(at: int | Iterable[int]) -> list[int]:
+    """The distinct values of K that ``at`` gives, rising."""
+    depths = sorted({check_count("each K of `at`", k) for k in (at if isinstance(at, Iterable) else [at])})
+    if not depths:
+        raise ValueError("`at` is empty; give at least one K")
+    return depths
+
+
+def pipeline_under(learned: Projection | Model | None, space: dict[str, Any]) -> tuple[Pipeline, FittedMetric | None]:
+    """The pipeline of a projection and the keywords of a ``space``; or a model's, with its metric as it was fitted."""
+    if not isinstance(learned, Model):
+        return Pipeline.of(projection=learned, **space), None
+    if Pipeline.of(**space) != Pipeline.of():
+        raise ValueError("a model has its own distance and transforms; leave out `metric`, `norm` and the like")
+    return Pipeline.of(projection=learned.projection, metric=learned.metric), learned.segments.metric
+
+
+def fair_rows(chain: Projection, data: Data, noun: str) -> np.ndarray:
+    """Whether each row may judge the chain. It warns that the others are left out, and calls the rows by the noun."""
+    fair = chain.may_test(data)
+    read = f"the metric was learned from {np.sum(~fair):,} of the {len(data):,} {noun}, so they cannot judge it"
+    if not fair.any():
+        raise ValueError(f"{read}; score {noun} that it has not read")
+    if not fair.all():
+        warnings.warn(f"{read}, and are left out", stacklevel=3)
+    return fair

@@ -13,7 +13,7 @@ from metricknn.model.calibrating import Calibrator, NeedsFreshRows
 from metricknn.progress import silent
 from metricknn.scoring import Estimate, Outcome, Score, usual_scores
 from metricknn.scoring.classes import TOP_5
-from metricknn.scoring.retrieval import RETRIEVAL
+from metricknn.scoring.retrieval import RANK_SCORES
 from metricknn.search import Engine, Metric, Vote
 from metricknn.transforms import Projection
 
@@ -138,8 +138,8 @@ class Result(Findings):
 
     @property
     def retrieval(self) -> dict[str, Estimate]:
-        """``precision_at_1``, ``r_precision`` and ``map_at_r``, if they were asked for."""
-        return self._estimates(RETRIEVAL)
+        """``precision_at_1``, ``r_precision`` and ``map_at_r``, if they were asked for; and any such goal."""
+        return self._estimates({score.key: score for score in RANK_SCORES.values()})
 
     @property
     def per_class(self) -> list[dict[str, Any]]:

@@ -1,6 +1,5 @@
 """`evaluate_pairs`: how well a threshold on the distance tells alike pairs from unlike ones."""
 
-import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,9 +10,10 @@ import numpy as np
 from metricknn.data.data import Data
 from metricknn.data.validation import check_choice, check_number
 from metricknn.evaluation.findings import Findings
+from metricknn.evaluation.inputs import fair_rows, pipeline_under
 from metricknn.learning.supervision.constraints import check_members
 from metricknn.learning.supervision.pairs import chains_of, check_similar
-from metricknn.model import Model, Pipeline
+from metricknn.model import Model
 from metricknn.progress import Progress, silent
 from metricknn.scoring import Comparison, Estimate, Outcome, paired
 from metricknn.scoring.roc import FEWEST_FALSE_ACCEPTS, AllPairs, Roc, Tile, precisions, rates
@@ -131,16 +131,12 @@ def evaluate_pairs(
         >>> evaluate_pairs([[0.0], [1.0], [5.0], [7.0]], ["a", "a", "b", "b"]).auc.value
         1.0
     """
-    model = projection if isinstance(projection, Model) else None
-    space = Pipeline.of(norm=norm, pca=pca, metric=metric, p=p, matrix=matrix, smoothing=smoothing)
-    if model and space != Pipeline.of():
-        raise ValueError("a model has its own distance and transforms; leave out `metric`, `norm` and the like")
-    chain: Any = model.projection if model else projection
-    pipeline = Pipeline.of(norm=norm, pca=pca, projection=chain, metric=model.metric if model else space.metric)
+    space = {"norm": norm, "pca": pca, "metric": metric, "p": p, "matrix": matrix, "smoothing": smoothing}
+    pipeline, fitted = pipeline_under(projection, space)
     data = pipeline.read(rows, categorical, missing).labelled(labels, None, groups)
     chain, mapped = Fitter(data).fit(pipeline.transforms)
-    fitted = model.segments.metric if model else pipeline.metric.fit(mapped)
-    scored, tiles, units = _pairs_of(data, pairs, similar, _fair_rows(chain, data), memory)
+    fitted = fitted or pipeline.metric.fit(mapped)
+    scored, tiles, units = _pairs_of(data, pairs, similar, fair_rows(chain, data, "rows"), memory)
     between = PairDistances(chain.view(data.select(scored).rows), fitted, Engine(threads=threads, memory=memory))
     roc = Roc(between, tiles, units, progress)
     usual = [far for far in (1e-3, 1e-2, 0.1, 1e-4, 1e-5, 1e-6) if far * roc.sizes[1] >= FEWEST_FALSE_ACCEPTS]
@@ -148,17 +144,6 @@ def evaluate_pairs(
     for one in found.fars:
         found.at_far(one)
     return found
-
-
-def _fair_rows(chain: Projection, data: Data) -> np.ndarray:
-    """Whether each row may judge the chain."""
-    fair = chain.may_test(data)
-    read = f"the metric was learned from {np.sum(~fair):,} of the {len(data):,} rows, so they cannot judge it"
-    if not fair.any():
-        raise ValueError(f"{read}; score rows that it has not read")
-    if not fair.all():
-        warnings.warn(f"{read}, and their pairs are left out", stacklevel=3)
-    return fair
 
 
 def _pairs_of(

@@ -34,6 +34,8 @@ def learn(
     pairs: Any = None,
     similar: Any = None,
     triplets: Any = None,
+    queries: Any = None,
+    relevant: Any = None,
     parameters: Mapping[str, Any] | None = None,
     task: str | None = None,
     categorical: bool = False,
@@ -57,7 +59,7 @@ def learn(
     progress: Progress = silent,
     **options: Unpack[LearnOptions],
 ) -> Projection:
-    """Learn a map under which Euclidean distance agrees better with labels, numbers, pairs or triplets.
+    """Learn a map under which Euclidean distance agrees better with labels, numbers, pairs, triplets or judgements.
 
     Args:
         features: Training rows, shaped (rows, features). Rows on disk are read a batch at a time.
@@ -66,6 +68,8 @@ def learn(
         pairs: In place of labels, row numbers shaped (m, 2). Beside labels, how many pairs ITML or MMC draws.
         similar: Whether each pair is alike, shaped (m,). By default all are.
         triplets: In place of labels, row numbers shaped (m, 3): an anchor, a nearer row and a farther one.
+        queries, relevant: In place of labels, queries and their judgements, as in `evaluate_retrieval`. The features
+            are then the documents. Whole queries are held out, and what does not clearly help them is undone.
         parameters: First values, by keyword, of numbers or arrays that the loss takes and that are trained with it.
         task: ``"regression"`` or ``"multilabel"`` gives your own loss the labels as numbers.
         categorical, missing: How a table's text columns and gaps are taken, as in `evaluate`.
@@ -80,7 +84,8 @@ def learn(
             large one and at most 2,000 rows; none under the paper's recipe.
         validate: ``"classes"`` holds whole classes out, and keeps what was learned only if it clearly helps them.
             Beside pairs or triplets, any ``labels`` name those classes; otherwise each chain of alike rows is one.
-        score: What held-out rows choose by: ``"accuracy"``; ``"map-at-r"``, the default for held-out classes; or a
+        score: What held-out rows choose by: ``"accuracy"``; a score of retrieval such as ``"map"``, by default
+            ``"map-at-r"`` for held-out classes and ``"ndcg-at-10"`` for judgements; or a
             score of pairs such as ``"eer"``, ``"pair-ap"`` or ``"tar-at-0.01"``, which also gives a ``threshold``.
         recipe: ``"default"``, or ``"paper"`` for the first paper's training.
         epochs: The most passes over the rows; for ITML and MMC, over the pairs.
@@ -115,12 +120,14 @@ def learn(
         schedule.check_solver(name, iterative=learner.widest is not None)
     data = read_for(parse_chain("none" if norm == "auto" else norm), features, "features", categorical, missing)
     data = data.labelled(None, groups=groups)
-    supervision = supervision_of(
+    data, supervision = supervision_of(
         data,
         labels,
         pairs=pairs,
         similar=similar,
         triplets=triplets,
+        queries=queries,
+        relevant=relevant,
         task=task,
         validate=validate,
         score=score,
@@ -133,7 +140,7 @@ def learn(
     if holdout is None:
         holdout = 0 if paper and not early_stopping else supervision.usual_share
     share = check_number("holdout", holdout, zero=True, most=0.9)
-    if pairs is not None or triplets is not None:
+    if any(stated is not None for stated in (pairs, triplets, relevant)):
         settings = learner.unlabelled | settings
     if paper:
         settings = learner.paper | settings

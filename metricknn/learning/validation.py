@@ -11,7 +11,7 @@ from metricknn.data.rows import spans
 from metricknn.data.tasks import Task
 from metricknn.data.units import Units
 from metricknn.scoring import Comparison, Mean, Search, paired
-from metricknn.scoring.retrieval import precisions, relevant_counts
+from metricknn.scoring.retrieval import RANK_SCORES, RankScore
 from metricknn.scoring.roc import AllPairs, Roc, Tile
 from metricknn.scoring.verification import PAIR_SCORES, PairScore
 from metricknn.search import Engine, Index, Metric, Neighbors, Vote
@@ -125,17 +125,16 @@ def _explained_variance(search: Search) -> np.ndarray:
     return 1 - np.square(errors).mean(axis=1)
 
 
-def _average_precision(search: Search) -> np.ndarray:
-    """Each query's part in MAP@R; 0 if no reference is of its class."""
-    relevant = relevant_counts(search)
-    found = search.nearest(int(np.clip(relevant.max(), 1, search.most_neighbors)))
-    hits = search.known.targets[found.indices] == search.truth.targets[:, None]
-    return np.nan_to_num(precisions(hits, relevant)[2])
+def _of_ranks(score: RankScore, search: Search) -> np.ndarray:
+    """Each query's part in a score of retrieval; 0 if no reference is of its class."""
+    return np.nan_to_num(score.of_search(search))
 
 
 SOFT_ACCURACY = ByNeighbors("soft-accuracy", "soft accuracy", _soft_accuracy)
 R_SQUARED = ByNeighbors("r2", "R squared", _explained_variance)
-MAP_AT_R = ByNeighbors("map-at-r", "MAP@R", _average_precision, 200)  # the search is as deep as the largest class
+# Every row of a query's class is ranked, so a sample holds no more than 200 of each.
+BY_RANKS = {name: ByNeighbors(name, score.title, partial(_of_ranks, score), 200) for name, score in RANK_SCORES.items()}
+MAP_AT_R = BY_RANKS["map-at-r"]
 
 
 @dataclass(frozen=True)

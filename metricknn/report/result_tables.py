@@ -11,7 +11,7 @@ from metricknn.report.comparisons import Scale
 from metricknn.report.table import Table
 from metricknn.report.text import heading, percent
 from metricknn.scoring.classes import TOP_5
-from metricknn.scoring.retrieval import RETRIEVAL
+from metricknn.scoring.retrieval import RANK_SCORES
 
 Named = Mapping[str, Result]
 
@@ -88,8 +88,9 @@ def other_scores(results: Named) -> Table:
 
 def retrieval(results: Named) -> Table:
     """The retrieval scores of the results that have them."""
+    titles = {score.key: score.title for score in RANK_SCORES.values()}
     rows = {
-        name: {heading(RETRIEVAL[score].title): Scale().interval(found) for score, found in result.retrieval.items()}
+        name: {titles[key]: Scale().interval(found) for key, found in result.retrieval.items()}
         for name, result in results.items()
     }
     return Table("Retrieval, % (95% interval)", _named(rows))

@@ -13,7 +13,7 @@ from metricknn.scoring.log_loss import LOG_LOSS
 from metricknn.scoring.outcome import Outcome
 from metricknn.scoring.paired import Comparison, paired
 from metricknn.scoring.reading import Reading, read_neighbors, read_searches
-from metricknn.scoring.retrieval import MAP_AT_R
+from metricknn.scoring.retrieval import RANK_SCORES
 from metricknn.scoring.roc_auc import ROC_AUC
 from metricknn.scoring.score import Mean, Score
 from metricknn.scoring.search import Search, Space
@@ -42,8 +42,8 @@ SCORES: dict[str, tuple[Score, ...]] = {
         classes.BALANCED_ACCURACY,
         classes.MACRO_F1,
         LOG_LOSS,
-        MAP_AT_R,
         ROC_AUC,
+        *RANK_SCORES.values(),
         *PAIR_SCORES.values(),
     ),
     "regression": (errors.R2, errors.RMSE, errors.MAE),

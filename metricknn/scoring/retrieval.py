@@ -1,19 +1,26 @@
-"""Precision@1, R-precision and MAP@R (Musgrave, Belongie and Lim, "A Metric Learning Reality Check")."""
+"""The scores of retrieval. For MAP@R, see Musgrave, Belongie and Lim, "A Metric Learning Reality Check"."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, ClassVar
 
 import numpy as np
 
 from metricknn.scoring.classes import ACCURACY
+from metricknn.scoring.ranks import Measure, Ranks, Relevance
 from metricknn.scoring.score import Ballot, Mean, Reader, Score
 from metricknn.scoring.search import Search
 from metricknn.search import Slab
+from metricknn.search.rankings import Rankings
+
+USUAL_DEPTHS = (1, 5, 10, 100)
 
 
 class RankReader(Reader):
-    """Scores each query's R nearest references, where R of those that it may meet are of its class.
+    """Ranks every reference of each query's class, for which it needs no neighbours.
 
-    Where R is 0 the scores are NaN. They depend on no vote or K, so they are measured whatever the ballot says.
+    Where a query may meet none, its scores are NaN. They depend on no vote or K, whatever the ballot says.
     """
 
     def __init__(self, search: Search, ballot: Ballot, scores: Sequence[Score]) -> None:
@@ -23,33 +30,40 @@ class RankReader(Reader):
         self._relevant = relevant_counts(search)
         if not self._relevant.any():
             raise ValueError("no query has a reference of its own class, so there is nothing to retrieve")
+
+    def add(self, slab: Slab) -> None:
+        pass
+
+    def finish(self) -> list[np.ndarray]:
+        self.measures = self.measures or _measure_ranks(self.search, self.scores)
+        values = (self.measures[score.name] for score in self.scores)
+        return [np.array([[[np.nansum(one)], [np.count_nonzero(self._relevant)]]]) for one in values]
+
+
+class FirstRanksReader(RankReader):
+    """Reads each query's R nearest references, where R of those that it may meet are of its class."""
+
+    def __init__(self, search: Search, ballot: Ballot, scores: Sequence[Score]) -> None:
+        super().__init__(search, ballot, scores)
         self.depth = int(self._relevant.max())
         if self.depth > search.most_neighbors:
             raise ValueError(
                 "one group is so large that its rows have too few neighbours for retrieval; give test rows"
             )
-        self.measures = {score.name: np.empty(len(self._relevant)) for score in RETRIEVAL.values()}
+        self.measures = {score.name: np.empty(len(self._relevant)) for score in _OF_FIRST_RANKS}
 
     def add(self, slab: Slab) -> None:
         hits = self._codes[slab.on_host.indices[:, : self.depth]] == self.search.truth.targets[slab.span, None]
-        for measure, values in zip(self.measures.values(), precisions(hits, self._relevant[slab.span]), strict=True):
-            measure[slab.span] = values
-
-    def finish(self) -> list[np.ndarray]:
-        values = (self.measures[score.name] for score in self.scores)
-        return [np.array([[[np.nansum(one)], [np.count_nonzero(self._relevant)]]]) for one in values]
+        ranks = Ranks.of_hits(hits, self._relevant[slab.span])
+        for score in _OF_FIRST_RANKS:
+            self.measures[score.name][slab.span] = ranks.measured(score.measure)
 
 
-def precisions(hits: np.ndarray, relevant: np.ndarray) -> np.ndarray:
-    """Each query's precision@1, R-precision and average precision at R, shaped (3, queries); NaN where R is 0.
-
-    ``hits`` says of each neighbour in turn whether it is relevant, and ``relevant`` is each query's R.
-    """
-    ranks = np.arange(1, hits.shape[1] + 1)
-    hits = hits & (ranks <= relevant[:, None])
-    found = hits.cumsum(axis=1, dtype=np.int32)
-    counts = np.where(relevant > 0, relevant, np.nan)
-    return np.array([hits[:, 0] * counts, found[:, -1], (found * hits) @ (1 / ranks)]) / counts
+def _measure_ranks(search: Search, scores: Sequence[Any]) -> dict[str, np.ndarray]:
+    """Each query's value of each of some `RankScore`, by the score's name."""
+    rankings = Rankings.of(search.searcher, search.queries, search.groups, search.query_groups)
+    relevance = Relevance.of_classes(search.known.targets, search.truth.targets)
+    return relevance.measure(rankings, scores)
 
 
 def relevant_counts(search: Search) -> np.ndarray:
@@ -69,10 +83,8 @@ def _matches(values: np.ndarray, asked: np.ndarray) -> np.ndarray:
     return np.searchsorted(rising, asked, side="right") - np.searchsorted(rising, asked)
 
 
-class Retrieval(Mean):
-    """A score of the ranking alone, so that accuracy still chooses the vote and K."""
-
-    reader = RankReader
+class OfDistances(Mean):
+    """A score of the distances alone, so that accuracy still chooses the vote and K."""
 
     @property
     def by_vote(self) -> Score:
@@ -83,10 +95,63 @@ class Retrieval(Mean):
         return ACCURACY
 
 
-MAP_AT_R = Retrieval("map-at-r", "MAP@R")
-RETRIEVAL = {
-    "precision_at_1": Retrieval("precision-at-1", "precision@1"),
-    "r_precision": Retrieval("r-precision", "R-precision"),
-    "map_at_r": MAP_AT_R,
-}
-"""What ``retrieval=True`` adds, by its key in a result."""
+@dataclass(frozen=True)
+class RankScore(OfDistances):
+    """The mean over the queries of a ``measure`` of the ranks of their relevant references."""
+
+    measure: Measure = field(compare=False)
+
+    reader: ClassVar[Any] = RankReader
+
+    @property
+    def key(self) -> str:
+        """What a result calls it."""
+        return self.name.replace("-", "_")
+
+    def of_search(self, search: Search) -> np.ndarray:
+        """Each query's value; NaN if it may meet no reference of its class."""
+        return _measure_ranks(search, [self])[self.name]
+
+
+class FirstRanksScore(RankScore):
+    """One that looks no deeper than a query's R nearest references."""
+
+    reader = FirstRanksReader
+
+    def of_search(self, search: Search) -> np.ndarray:
+        relevant = relevant_counts(search)
+        found = search.nearest(int(np.clip(relevant.max(), 1, search.most_neighbors)))
+        hits = search.known.targets[found.indices] == search.truth.targets[:, None]
+        return Ranks.of_hits(hits, relevant).measured(self.measure)
+
+
+def _r_precision(ranks: Ranks) -> np.ndarray:
+    return ranks.recall(ranks.relevant)
+
+
+def _average_precision_at_r(ranks: Ranks) -> np.ndarray:
+    return ranks.average_precision(ranks.relevant)
+
+
+MAP = RankScore("map", "mAP", Ranks.average_precision)
+MRR = RankScore("mrr", "MRR", Ranks.reciprocal_rank)
+MAP_AT_R = FirstRanksScore("map-at-r", "MAP@R", _average_precision_at_r)
+_OF_FIRST_RANKS = (
+    FirstRanksScore("precision-at-1", "precision@1", partial(Ranks.hit, depth=1)),
+    FirstRanksScore("r-precision", "R-precision", _r_precision),
+    MAP_AT_R,
+)
+_AT_A_DEPTH = {"hit": Ranks.hit, "recall": Ranks.recall, "nDCG": Ranks.ndcg}
+
+
+def rank_scores(depths: Iterable[int] = USUAL_DEPTHS) -> dict[str, RankScore]:
+    """All the scores of retrieval by name, with hits, recall and nDCG at each of the depths."""
+    at_depths = [
+        RankScore(f"{title.lower()}-at-{depth}", f"{title}@{depth}", partial(measure, depth=depth))
+        for title, measure in _AT_A_DEPTH.items()
+        for depth in depths
+    ]
+    return {score.name: score for score in (MAP, MRR, *at_depths, *_OF_FIRST_RANKS)}
+
+
+RANK_SCORES = rank_scores()

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from metricknn.scoring.retrieval import Retrieval
+from metricknn.scoring.retrieval import OfDistances
 from metricknn.scoring.roc import AllPairs, Roc, auc, average_precision, equal_error_rate, log_auc, tar_at
 from metricknn.scoring.score import Ballot, Reader, Score
 from metricknn.scoring.search import Search
@@ -39,7 +39,7 @@ class PairReader(Reader):
 
 
 @dataclass(frozen=True)
-class PairScore(Retrieval):
+class PairScore(OfDistances):
     """A score of pairs. ``values`` gives each row's part in it, as `Roc.by_row` does."""
 
     values: Callable[[Roc], np.ndarray] = field(compare=False)

@@ -85,7 +85,7 @@ def test_help_names_every_learner_and_setting():
         ("contrastive data.npz --margin wide", "'wide' is not a valid float"),
         ("nca data.npz --hidden 8,x", "'x' is not a valid integer"),
         ("lda data.npz --hidden 8,8", "leave --hidden out"),
-        ("nca data.npz --pairs-file a.csv --triplets-file b.csv", "give --pairs-file or --triplets-file"),
+        ("nca data.npz --pairs-file a.csv --triplets-file b.csv", "give --pairs-file, --triplets-file or"),
         ("nca data.npz --pairs-file mine.py --test-size 0.2", "so it is not split"),
         ("nca data.npz --pairs-file absent.csv", "absent.csv"),
         ("nca data.npz --cv none -o model.npz", "a model needs a K"),

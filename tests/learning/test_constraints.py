@@ -143,7 +143,7 @@ def test_one_pair_is_enough(method):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({}, "one of labels, `pairs` and `triplets`, but was given none"),
+        ({}, "one of labels, `pairs`, `triplets` and `relevant`, but was given none"),
         ({"labels": LABELS, "pairs": PAIRS}, "was given labels and `pairs`"),
         ({"labels": "itml", "pairs": PAIRS}, 'name the method as `method="itml"`'),
         ({"triplets": TRIPLETS, "similar": SIMILAR}, "give `pairs` too"),

@@ -267,7 +267,7 @@ def test_three_rows_are_enough():
         ("semihard", {"margin": "adaptive"}, "'adaptive' for contrastive and binomial"),
         ("semihard", {"margin": 0, "band": True}, "the band holds no triplets"),
         ("nca", {"task": "regression"}, "nca cannot learn from numbers or several labels a row; choose from mlkr"),
-        ("nca", {"score": "f1"}, "unknown score 'f1'; choose from accuracy, map-at-r"),
+        ("nca", {"score": "f1"}, "unknown score 'f1'; choose from accuracy, map, mrr"),
         ("lda", {"parameters": {"ridge": 1.0}}, "lda is solved, and trains no `parameters`"),
         ("nca", {"parameters": {"scale": 1.0}}, "nca has no setting `scale`"),
         ("arcface", {"parameters": {"scale": 1.0}, "scale": 2}, "both as a setting and among the `parameters`"),

@@ -13,6 +13,7 @@ from metricknn.learning.batches import paired_batches, random_batches, shuffle_c
 from metricknn.learning.supervision.base import Batch, Supervision
 from metricknn.learning.validation import (
     BY_PAIRS,
+    BY_RANKS,
     MAP_AT_R,
     SOFT_ACCURACY,
     ByNeighbors,
@@ -24,7 +25,7 @@ from metricknn.learning.validation import (
 from metricknn.scoring import Score
 from metricknn.search import Engine
 
-SCORES = {"accuracy": SOFT_ACCURACY, "map-at-r": MAP_AT_R, **BY_PAIRS}
+SCORES = {"accuracy": SOFT_ACCURACY, **BY_RANKS, **BY_PAIRS}
 _MOST_TURNS = 3
 
 

@@ -1,0 +1,76 @@
+"""`knn_table`: the weighted k-NN evaluation of self-supervised learning."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, Unpack
+
+import numpy as np
+
+from metricknn.data.data import Data
+from metricknn.data.rows import block_rows, spans
+from metricknn.evaluation.findings import Findings
+from metricknn.evaluation.inputs import check_depths, read_test, warn_of_targets
+from metricknn.progress import Progress, silent
+from metricknn.scoring import Estimate
+from metricknn.scoring.classes import TOP_5
+from metricknn.search import EngineOptions, Index, Vote, first_neighbors
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class KnnTable(Findings):
+    """The ``top1`` and the ``top5`` accuracy at each K, as shares with their 95% intervals."""
+
+    view_name = "knn_table"
+
+    top1: dict[int, Estimate]
+    top5: dict[int, Estimate]
+
+
+def knn_table(
+    references: Any,
+    labels: Any,
+    queries: Any,
+    query_labels: Any,
+    *,
+    at: int | Iterable[int] = (10, 20, 100, 200),
+    temperature: float = 0.07,
+    progress: Progress = silent,
+    **engine: Unpack[EngineOptions],
+) -> KnnTable:
+    """DINO's table (Caron et al., 2021): top-1 and top-5 accuracy ``at`` several K, from one search.
+
+    Each of the K nearest references votes with ``exp(cosine / temperature)``. As in DINO's code, classes with equal
+    votes, or with none, follow in the order of their labels, and below K=5 top-5 is top-K.
+
+    >>> knn_table([[1, 0], [1, 1], [0, 1]], ["a", "b", "b"], [[3, 1]], ["a"], at=[1, 3]).top1[3].value
+    1.0
+    """
+    depths = check_depths(at)
+    training = Data.of(references).labelled(labels)
+    test = read_test(training, queries, query_labels, None)
+    if test is None:
+        raise ValueError("the table scores test rows; give queries and query_labels")
+    if depths[-1] > len(training):
+        raise ValueError(f"K is {depths[-1]}, but there are only {len(training)} references; lower `at`")
+    warn_of_targets(training, test)
+    known = training.task.require_classes("the k-NN table")
+    truth = test.task.targets
+    vote = Vote("softmax", temperature)
+    places = np.full((len(depths), len(test)), np.inf)
+    index = Index(training.rows, "cosine", **engine)
+    for start, found in index.stream(test.rows, k=depths[-1], progress=progress):
+        for part in spans(0, len(found.indices), block_rows(len(known.classes))):
+            numbers = start + np.r_[part]
+            is_known = truth[numbers] < len(known.classes)
+            own = truth[numbers, None] * is_known[:, None]
+            for k, out in zip(depths, places, strict=True):
+                shares = vote.weigh(first_neighbors(found.of(part), k)).shares(known)
+                leads = shares - np.take_along_axis(shares, own, axis=1)
+                is_ahead = (leads > 0) | ((leads == 0) & (known.order < known.order[own]))
+                out[numbers[is_known]] = is_ahead.sum(axis=1)[is_known]
+
+    def among_first(most: int) -> dict[int, Estimate]:
+        hits = {k: place < min(most, k) for k, place in zip(depths, places, strict=True)}
+        return {k: TOP_5.estimate(TOP_5.outcome_of(marks, test.group_codes)) for k, marks in hits.items()}
+
+    return KnnTable(among_first(1), among_first(5))
