@@ -92,6 +92,7 @@ def command(
     DATA then needs no labels.
     """
     from metricknn.data.tasks import task_named
+    from metricknn.learning.fitting import UNUSED_IN_LEARNING
     from metricknn.learning.methods import describe
     from metricknn.learning.supervision.classes import score_for
     from metricknn.scoring import score_named
@@ -119,8 +120,11 @@ def command(
         raise ValueError("--csv holds accuracies, but the rows have no labels; give --labels, or use --json")
     if not labelled and task:
         raise ValueError("--task is about labels, but the rows have none; leave it out")
-    with scoring(dataset, data, engine, evaluation | {"validate": validate}) as shared:
-        settings |= {name: shared[name] for name in ("seed", "progress", *engine)}
+    if labelled and dataset.test and dataset.training.task.is_foreign(dataset.test.task):
+        evaluation["validate"] = validate
+    with scoring(dataset, data, engine, evaluation) as shared:
+        for_scoring = UNUSED_IN_LEARNING if labelled else ()
+        settings |= {name: shared[name] for name in ("seed", "progress", *engine) if name not in for_scoring}
         projection = mk.learn(dataset.training, method=learner, **settings)
         if labelled:
             baseline = mk.evaluate(projection=_without_learning(projection), **shared)

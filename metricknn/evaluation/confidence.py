@@ -40,7 +40,8 @@ class ConfidenceScores:
         floor = model.calibration.softmax.floor / len(columns)
         runs = []
         start = 0
-        for _, seen in model.stream_assessed(result.scored, coverage=None, **result.engine.options):
+        engine = result.engine.options_without("exact_ranks")
+        for _, seen in model.stream_assessed(result.scored, coverage=None, **engine):
             rows = np.arange(len(seen.labels))
             # The last column stands for every class that the model lacks.
             chances = np.c_[seen.probabilities[:, columns], np.full(len(rows), floor)]

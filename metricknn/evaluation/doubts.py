@@ -7,7 +7,8 @@ import numpy as np
 from metricknn.data.data import Data
 from metricknn.data.rows import Selected, read
 from metricknn.data.sparse import is_sparse
-from metricknn.scoring import Outcome
+from metricknn.data.tasks import Classification
+from metricknn.evaluation.result import Result
 from metricknn.search import Metric
 from metricknn.search.reducers.copies import CopyFinder
 from metricknn.transforms import Projection, TableEncoding
@@ -60,20 +61,22 @@ def warn_telling_text(data: Data, projection: Projection) -> None:
             )
 
 
-def warn_near_copies(finder: CopyFinder, among_themselves: bool, outcome: Outcome | None) -> None:
-    """Warn of scored rows that nearly equal a reference which they meet. An ``outcome`` gives accuracy without them."""
+def warn_near_copies(finder: CopyFinder, among_themselves: bool, result: Result) -> None:
+    """Warn of scored rows that nearly equal a reference which they meet, with any accuracy without them."""
     copied = finder.nearest <= finder.radii(_FALSE_ALARMS)
     near = np.flatnonzero(copied & (finder.nearest > 0))
     if not len(near):
         return
     rows, originals = ("rows", "other rows") if among_themselves else ("test rows", "training rows")
     effect = "which can flatter the score"
-    if outcome is not None and not copied.all():
-        hits = outcome.hits
+    if result.test_accuracy is not None and not copied.all():
+        hits = result.answers.hits
         effect += f" (accuracy is {hits.mean():.2%} with all copies and {hits[~copied].mean():.2%} without)"
+    has_audit = isinstance(result.training.task, Classification)
+    where = "audit lists them" if has_audit else f"the first is row {near[0]}, counted from 0"
     warnings.warn(
         f"{len(near):,} of {len(copied):,} {rows} are near copies of {originals}, {effect}; "
-        "audit lists them: drop them, or split with `groups`",
+        f"{where}: drop them, or split with `groups`",
         stacklevel=4,
     )
 

@@ -59,7 +59,7 @@ def evaluate(
         categorical: Give each category of a frame's text columns a column of 0 and 1.
         missing: ``median`` fills the gaps in each column of numbers. Both are fitted on the references.
         pipeline: What to score, in place of the keywords from ``metric`` to ``class_weight``.
-        k: The K of the headline. It takes the place of ``cv``.
+        k: The K of the headline. ``cv`` then gives its ``validation_score`` or, without queries, the headline.
         k_max: By default 100, or fewer on a small set, and at least ``k``.
         metric: A distance's name, with its ``p``, ``matrix`` or ``smoothing``; or a `distance` or `bregman`.
         norm: A normalisation, followed by ``pca`` components; both are fitted on the references.
@@ -77,7 +77,7 @@ def evaluate(
             a uniform vote then gives way to the softmax that they use.
             ``map-at-r`` adds ``retrieval`` and compares pipelines by MAP@R; accuracy still chooses K.
         validate: Under ``classes``, test rows that share no class with the references are scored among themselves.
-            Otherwise they are refused.
+            It is needed for such rows, and refused for any others.
         groups: Each reference's group. Validation never pairs two rows of one group, nor two copies.
         query_groups: Each query's group. It meets no reference of that group, and intervals count by group.
         retrieval: Also compute precision@1, R-precision and MAP@R, for which the search goes as deep as a class.
@@ -107,12 +107,15 @@ def evaluate(
     training = pipeline.read(references, categorical, missing).labelled(labels, task, groups)
     test = read_test(training, queries, query_labels, query_groups)
     test, own_split = with_own_split(training, test, validate)
+    if validate == "classes" and own_split is None:
+        raise ValueError("there are no test rows whose classes are all new; give such rows, or leave out `validate`")
     if test is None:
-        own_split = Split.of(cv if is_splitter(cv) else "loo", training, neighbors=k_max or pipeline.k or 1)
+        folds = cv if is_splitter(cv) or (pipeline.k and cv is not None) else "loo"
+        own_split = Split.of(folds, training, seed, neighbors=k_max or pipeline.k or 1)
     settings = Engine(**engine)
     evaluator = Evaluator(training, test, score_named(score, training.task), settings, progress, seed, own_split)
     k_max = evaluator.checked_k_max(pipeline.k, k_max)
-    split = None if cv is None or pipeline.k else Split.of(cv, training, seed)
+    split = None if cv is None or (pipeline.k and test is None) else Split.of(cv, training, seed)
     fitted = evaluator.fit(pipeline)
 
     if split is not None and not fitted.lessons:

@@ -36,7 +36,8 @@ class Result(Findings):
         accuracy: ``accuracy[K - 1]`` is the share classified rightly at K. Empty for regression.
         curve: `score` at each K. Both curves are empty if no row could judge the pipeline.
         measured: What was measured for each scored row. It lacks predictions where there is no `outcome`.
-        validation_score: The goal on the training rows, at the K that they chose; NaN if they chose none.
+        validation_score: The goal on the training rows, at ``k``; NaN without a ``validation``.
+        k_was_given: Whether the ``validation`` only scored ``k``, and did not choose it.
         calibration: That of `model`, if the evaluation made one.
         one_answer: Whether `calibrated_model` follows its vote, as the winner of `tune` does.
         main_columns: Those of `model`, if their importance was measured.
@@ -58,6 +59,7 @@ class Result(Findings):
     measured: Outcome | None = None
     validation: Validation | None = None
     validation_score: float = np.nan
+    k_was_given: bool = False
     calibration: Calibration | None = None
     one_answer: bool = False
     main_columns: tuple[str, ...] = ()

@@ -141,17 +141,25 @@ class Evaluator:
         return Judging.of(self.own_split, replace(space, data=test, rows=rows))._replace(name="unseen-class")
 
     def _with_k(self, result: Result, judging: Judging, k_max: int) -> Result:
-        """The result with the K that does best in these searches. The smallest wins a tie."""
+        """The result with the K that does best in these searches, or with the score of its own K in them.
+
+        The smallest K wins a tie.
+        """
+        if (result.k or 0) > judging.most_neighbors:
+            raise ValueError(
+                f"k is {result.k}, but a fold has only {judging.most_neighbors} references; leave out `cv`"
+            )
         score = self.goal.by_k
         ballot = _calibrated(Ballot(result.vote, min(k_max, judging.most_neighbors)), result)
         with self._stage("choosing K") as progress:
             reading = read_searches(judging.searches, [score, self.goal], ballot, progress)
         curve = reading.curve(score)
-        best = int((score.sign * curve).argmax())
+        best = result.k - 1 if result.k else int((score.sign * curve).argmax())
         reached = reading.curve(self.goal)
         return replace(
             result,
             pipeline=replace(result.pipeline, k=best + 1),
+            k_was_given=result.k is not None,
             validation=Validation(judging.name, curve),
             validation_score=float(reached[min(best, len(reached) - 1)]),
         )
@@ -179,9 +187,7 @@ class Evaluator:
             search_seconds=dict(first.searcher.seconds),
         )
         if riders and not self.training.is_discrete:
-            warn_near_copies(
-                finder, self.test is None or first.queries is None, result.outcome if len(result.accuracy) else None
-            )
+            warn_near_copies(finder, self.test is None or first.queries is None, result)
         return result
 
     def _calibrate(self, pipeline: Pipeline, projection: Projection) -> Calibration:

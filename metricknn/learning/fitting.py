@@ -25,6 +25,9 @@ from metricknn.transforms import Fitter, Projection
 from metricknn.transforms.chain import Lesson, read_for
 from metricknn.transforms.names import parse_chain
 
+UNUSED_IN_LEARNING = ("scheduler", "exact_ranks")
+"""The settings of an `Engine` that `learn` refuses."""
+
 
 def learn(
     features: Any,
@@ -105,8 +108,7 @@ def learn(
     """
     settings: dict[str, Any] = dict(options)
     engine = Engine(**{key: settings.pop(key) for key in options if key in EngineOptions.__annotations__})
-    # Validation's searches are small, and no setting may tip a choice.
-    engine = replace(engine, scheduler=None, exact_ranks=None)
+    engine.refuse(*UNUSED_IN_LEARNING, cause="learning runs on this machine, and its small searches are exact")
     dim = None if dim is None else check_count("dim", dim)
     if isinstance(pairs, Number):
         settings["pairs"] = pairs
@@ -114,7 +116,7 @@ def learn(
     name, learner, settings = describe(method, settings)
     first_values = check_parameters(method, settings, dict(parameters or {}))
     layers = _check_hidden(hidden)
-    paper = check_choice("recipe", recipe, ("default", "paper")) == "paper" and learner.trained
+    paper = check_choice("recipe", recipe, ("default", "paper")) == "paper"
     schedule = Schedule(paper, epochs, batch_size, learning_rate, optimizer, early_stopping, bool(layers))
     if not learner.trained:
         schedule.check_solver(name, iterative=learner.widest is not None)

@@ -31,9 +31,11 @@ class Ballot(NamedTuple):
 
 
 def check_vote(vote: Vote, task: Task) -> None:
-    """Refuse class weights where a row has no one class."""
+    """Refuse class weights and a rule for tied classes where a row has no one class."""
     if vote.class_weight is not None:
         task.require_classes("`class_weight`")
+    if vote.ties != "first":
+        task.require_classes("`ties`")
 
 
 class Reader(ABC):

@@ -7,6 +7,7 @@ from typing import Any
 from metricknn.data.data import Data
 from metricknn.evaluation import Result, evaluate
 from metricknn.learning import METHODS, learn
+from metricknn.learning.fitting import UNUSED_IN_LEARNING
 
 
 class NotApplicable(ValueError):
@@ -44,7 +45,8 @@ class StudyRunner:
         key = repr((method, norm, pca, settings))
         if key not in self._results:
             widths = [width for width in (pca, self.pca) if width and width < self.data.shape[1]]
-            settings |= self.options | {"norm": norm, "pca": min(widths, default="auto")}
+            settings |= {name: value for name, value in self.options.items() if name not in UNUSED_IN_LEARNING}
+            settings |= {"norm": norm, "pca": min(widths, default="auto")}
             if METHODS[method].trained:
                 settings |= self.training
             start = time.perf_counter()

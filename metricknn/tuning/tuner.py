@@ -128,6 +128,8 @@ def tune(
     fixed = {}
     if metrics or norms or not given:
         fixed = fixed_candidates(training, _listed(metrics), _listed(norms))
+    for candidate in fixed:  # a norm may be a projection
+        _own_candidate(candidate.pipeline, training)
 
     if not is_splitter(cv):  # as many folds as the rows or their groups can fill
         cv = max(min(check_count("cv", cv, 2), Units(len(training), training.group_codes).number), 2)

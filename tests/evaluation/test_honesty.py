@@ -330,3 +330,9 @@ def test_a_cast_to_float16_hides_no_row_that_was_read(taught):
         mk.evaluate(halves[:120], COINS[:120], halves[120:], COINS[120:], projection=projection, k=3)
     with pytest.raises(ValueError, match="own references"):
         mk.Pipeline(k=3).fit(rows, COINS).calibrate(halves, COINS)
+
+
+def test_a_projection_that_is_given_as_a_norm_is_not_judged_by_its_rows():
+    projection = mk.learn(NOISE, COINS, "lda", holdout=0, ridge=0.001)
+    with pytest.raises(ValueError, match="learned already"):
+        mk.tune(NOISE, COINS, norms=[projection], methods=())

@@ -23,7 +23,7 @@ def test_evaluate_gives_the_accuracy_without_them(settings):
 
 
 def test_regression_warns_too():
-    with pytest.warns(UserWarning, match=MESSAGE):
+    with pytest.warns(UserWarning, match=f"{MESSAGE}, which can flatter the score; the first is row 120"):
         mk.evaluate(*LEAKY, k=1, task="regression")
 
 

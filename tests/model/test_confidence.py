@@ -254,10 +254,10 @@ def test_a_tie_goes_to_the_first_neighbour_and_to_the_largest_probability(model)
     assert seen.labels.tolist() == ["z"] == even.classes[seen.probabilities.argmax(axis=1)].tolist()
 
 
-def test_batches_shards_and_exact_ranks_do_not_matter(model):
+def test_batches_and_shards_do_not_matter(model):
     seen = model.assess(Q[:30])
     assert_same(seen[:5], map(np.concatenate, zip(*(model.assess(row)[:5] for row in Q[:30]), strict=True)))
-    assert_same(seen, model.assess(Q[:30], memory="60kB", exact_ranks=0))
+    assert_same(seen, model.assess(Q[:30], memory="60kB"))
     assert_array_equal(fit().calibrate(memory="60kB").calibration.conformity, model.calibration.conformity)
 
 

@@ -71,3 +71,12 @@ def test_parts_that_no_answer_shows():
     assert is_sparse(load("sparse").references)
     assert load("pairs").projection.threshold == 0.9479082603508397
     assert load("labels").classes.tolist() == ["big", "cat", "dog", "émeu"]
+
+
+def test_a_rule_for_ties_that_did_nothing_does_not_keep_a_file_shut(tmp_path):
+    arrays = dict(np.load(STORED / "numbers-v2.npz"))
+    settings = arrays["settings"].item()
+    assert b'"first"' in settings
+    arrays["settings"] = settings.replace(b'"first"', b'"lowest"')
+    np.savez(tmp_path / "model.npz", **arrays)
+    assert mk.load(tmp_path / "model.npz").vote == load("numbers").vote

@@ -41,6 +41,8 @@ def migrated(parts: Tree, arrays: Tree) -> Tree:
         calibration["by_size"] = False
     if vote["name"] != "softmax":
         vote.pop("temperature", None)
+    if targets is not None:  # only classes can tie
+        vote["ties"] = "first"
     metric.pop("functions", None)
     return {
         "chain": chain,

@@ -23,7 +23,7 @@ def verdict(result: Result) -> str:
 def _verdict_at_k(result: Result) -> str:
     if result.k is None:
         return f"{result.name}: no K was chosen, so there is no headline; give `k`, or let `cv` choose one."
-    origin = f"chosen by {result.validation.name}" if result.validation else "as given"
+    origin = f"chosen by {result.validation.name}" if result.validation and not result.k_was_given else "as given"
     if result.outcome is None:
         return f"{result.name}: K={result.k}, {origin}. There are no test rows to give a headline."
     scale = Scale.of(result.score)
