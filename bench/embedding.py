@@ -15,12 +15,14 @@ import time
 from pathlib import Path
 
 import metricknn as mk
+from metricknn.data.encoders import hub
 
 ROUNDS = 3
 
 
 def library(name, are_images):
     """Embed as the library's own documentation does."""
+    hub.import_torchvision()
     if not are_images:
         from sentence_transformers import SentenceTransformer
 

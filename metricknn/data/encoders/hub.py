@@ -81,7 +81,7 @@ def load(encoder: "Encoder") -> Batches:
         return loader(encoder, revision=revision, trust_remote_code=False)
 
 
-def _import_torchvision() -> None:
+def import_torchvision() -> None:
     """Beside PyTorch's CPU build, pip installs torchvision's CUDA build, which cannot load its compiled operators.
 
     It then fails to import, and transformers with it, unless two of them are declared. No encoder calls either.
@@ -100,7 +100,7 @@ def _import_torchvision() -> None:
 
 
 def _text_model(encoder: "Encoder", **source: Any) -> Batches:
-    _import_torchvision()
+    import_torchvision()
     from sentence_transformers import SentenceTransformer
 
     model = SentenceTransformer(encoder.name, **source)
@@ -117,7 +117,7 @@ def _text_model(encoder: "Encoder", **source: Any) -> Batches:
 
 def _image_model(encoder: "Encoder", **source: Any) -> Batches:
     """Through transformers, which hands timm's models and their preprocessing to timm."""
-    _import_torchvision()
+    import_torchvision()
     import torch
     from transformers import AutoImageProcessor, AutoModel
 

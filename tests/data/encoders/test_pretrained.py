@@ -20,7 +20,7 @@ RESNET = "timm/resnet18.a1_in1k"
 @pytest.fixture(scope="module", autouse=True)
 def torchvision():
     """The libraries that these tests compare with need it too."""
-    hub._import_torchvision()
+    hub.import_torchvision()
 
 
 def test_texts_get_the_rows_of_sentence_transformers():
