@@ -14,8 +14,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-import shapes
 from psutil import Process, cpu_count
+from threadpoolctl import threadpool_info, threadpool_limits
 
 CORES = len(Process().cpu_affinity()) if hasattr(Process, "cpu_affinity") else cpu_count()
 
@@ -29,13 +29,34 @@ class Job(NamedTuple):
     p: float | None
     k: int
     mode: str
-    """``search``, ``votes`` (every K, where the contender can), ``leave-one-out``, ``fitted`` or ``model``."""
+    """``search``, ``votes`` (every K, where the contender can), ``leave-one-out`` or ``fitted``; or, with a call
+    for each query, ``singly`` or ``model``."""
 
 
 def _timed(job, build, ask):
+    """``ask(built, span)`` lists the neighbours of a span of the queries."""
+    if job.mode == "singly":
+        return partial(_singly, job, partial(ask, build()))
     if job.mode == "fitted":
-        return partial(ask, build())
-    return lambda: ask(build())
+        return partial(ask, build(), slice(None))
+    return lambda: ask(build(), slice(None))
+
+
+def _singly(job, ask):
+    return np.concatenate([ask(slice(i, i + 1)) for i in range(len(job.queries))])
+
+
+def recall(lists, truth):
+    """The share of the true neighbours that the lists hold, in any order."""
+    return float((lists[:, :, None] == truth[:, None, :]).any(axis=1).mean())
+
+
+def share_blas_kernels():
+    """Faiss's wheel carries an old OpenBLAS, which takes new processors for ancient ones: tell it NumPy's choice."""
+    for library in threadpool_info():
+        if library.get("architecture") and "numpy" in library["filepath"]:
+            kernels = library["architecture"].replace("SapphireRapids", "SkylakeX").replace("Cooperlake", "SkylakeX")
+            os.environ["OPENBLAS_CORETYPE"] = kernels
 
 
 def _floats(job):
@@ -51,7 +72,15 @@ def product(job):
     return lambda: np.matmul(queries, references.T, out=out).shape and None
 
 
-def ours(job, symmetric=True, **engine):
+def ours(job, **options):
+    """With its kernels from the start, as in a process that has been searching for a while."""
+    from metricknn.search.compiling.account import use_kernels
+
+    use_kernels()
+    return _metricknn(job, **options)
+
+
+def _metricknn(job, symmetric=True, **engine):
     import metricknn as mk
 
     engine = {"backend": "cpu"} | engine
@@ -61,7 +90,7 @@ def ours(job, symmetric=True, **engine):
         return _loaded_model(mk, job, engine)
     build = partial(mk.Index, job.references, mk.Metric.of(job.metric, p=job.p), mk.Engine(**engine))
     if job.mode != "leave-one-out":
-        return _timed(job, build, lambda index: index.nearest(job.queries, k=job.k).indices)
+        return _timed(job, build, lambda index, span: index.nearest(job.queries[span], k=job.k).indices)
     if symmetric:
         return lambda: build().nearest(k=job.k).indices
     return lambda: build().nearest(job.references, k=job.k + 1).indices[:, 1:]
@@ -79,31 +108,23 @@ def _every_k(mk, job, engine):
 
 
 def _loaded_model(mk, job, engine):
-    matrix = shapes.whitening(job.references, job.labels)
-    projection = mk.Projection(len(matrix), mean=np.zeros(len(matrix)), matrix=matrix)
-    sets = job.references, job.labels, job.queries, job.truth
-    result = mk.evaluate(*sets, k=job.k, metric=job.metric, projection=projection, **engine)
+    projection = mk.learn(job.references, job.labels, "semihard")
+    fitted = mk.Pipeline(projection, job.metric, k=job.k).fit(job.references, job.labels)
     with tempfile.TemporaryDirectory() as folder:
-        result.model.save(Path(folder, "model.npz"))
+        fitted.save(Path(folder, "model.npz"))
         model = mk.load(Path(folder, "model.npz"))
 
-    def predict():
-        model.predict(job.queries, **engine)
-        return lambda: model.nearest(job.queries, **engine).indices
-
-    return predict
+    return lambda: _singly(job, lambda span: model.predict(job.queries[span], **engine)).shape and None
 
 
 def baseline(job):
     """metricknn as it is in another checkout."""
     sys.path.insert(0, os.environ["BASELINE"])
-    return ours(job)
+    return _metricknn(job)
 
 
 def numpy(job):
     """The product and `argpartition`, in blocks on all cores."""
-    from threadpoolctl import threadpool_limits
-
     if job.mode == "model":
         return _numpy_model(job)
 
@@ -111,8 +132,9 @@ def numpy(job):
         references, queries = _floats(job)
         return references, np.einsum("ij,ij->i", references, references) / 2, queries
 
-    def ask(built):
+    def ask(built, span):
         references, halves, queries = built
+        queries = queries[span]
 
         def block(rows):
             scores = rows @ references.T
@@ -129,15 +151,15 @@ def numpy(job):
 
 
 def _numpy_model(job):
-    """Cosine neighbours after the projection, all in float32, with no vote."""
-    matrix = shapes.whitening(job.references, job.labels).astype(np.float32)
+    """Neighbours after a projection of the same size, all in float32, with no vote."""
+    matrix = np.random.default_rng(0).standard_normal((job.references.shape[1],) * 2, np.float32)
     references = job.references @ matrix.T
     references /= np.linalg.norm(references, axis=1, keepdims=True)
 
-    def ask():
-        return _least(-(job.queries @ matrix.T) @ references.T, job.k)
+    def ask(span):
+        return _least(-(job.queries[span] @ matrix.T) @ references.T, job.k)
 
-    return ask
+    return lambda: _singly(job, ask).shape and None
 
 
 def _least(scores, k):
@@ -150,8 +172,45 @@ def faiss(job):
 
     kinds = {"manhattan": faiss.METRIC_L1, "chebyshev": faiss.METRIC_Linf, "minkowski": faiss.METRIC_Lp}
     kind = faiss.METRIC_INNER_PRODUCT if job.metric == "cosine" else kinds.get(job.metric, faiss.METRIC_L2)
+
     # `knn` searches the caller's array, which spares the copy that an index makes.
-    return _timed(job, partial(_floats, job), lambda rows: faiss.knn(rows[1], rows[0], job.k, kind, job.p or 0.0)[1])
+    def ask(rows, span):
+        return faiss.knn(rows[1][span], rows[0], job.k, kind, job.p or 0.0)[1]
+
+    return _timed(job, partial(_floats, job), ask)
+
+
+def panorama(job):
+    """Faiss's exact index that stops distances early, behind the PCA that it needs."""
+    import faiss
+
+    def build():
+        references, queries = _floats(job)
+        index = faiss.index_factory(references.shape[1], f"PCA{references.shape[1]},FlatL2Panorama12_256")
+        index.train(references)
+        index.add(references)
+        return index, queries
+
+    return _timed(job, build, lambda built, span: built[0].search(built[1][span], job.k)[1])
+
+
+def rabitq(job):
+    """RaBitQ's inexact IVF index, with as many clusters as rows in each, of which a query probes a quarter."""
+    import rabitqlib
+
+    clusters = int(len(job.references) ** 0.5)
+
+    def build():
+        references, queries = _floats(job)
+        index = rabitqlib.IvfIndex(references.shape[1], clusters, seed=0)
+        index.add(references, num_threads=CORES, fast_quantization=True)
+        return index, queries
+
+    def ask(built, span):
+        queries = built[1][span]
+        return built[0].search(queries, job.k, clusters // 4, num_threads=min(CORES, len(queries)))[0]
+
+    return _timed(job, build, ask)
 
 
 def sklearn(job):
@@ -162,7 +221,7 @@ def sklearn(job):
         model = NearestNeighbors(n_neighbors=job.k, algorithm="brute", metric=metric, p=job.p or 2, n_jobs=-1)
         return model.fit(references), queries
 
-    return _timed(job, build, lambda built: built[0].kneighbors(built[1], return_distance=False))
+    return _timed(job, build, lambda built, span: built[0].kneighbors(built[1][span], return_distance=False))
 
 
 def scipy_tree(job):
@@ -178,6 +237,8 @@ CONTENDERS = {
     "metricknn, rows as queries": partial(ours, symmetric=False),
     "NumPy": numpy,
     "Faiss": faiss,
+    "Faiss Panorama": panorama,
+    "rabitqlib": rabitq,
     "scikit-learn": sklearn,
     "SciPy k-d tree": scipy_tree,
 }

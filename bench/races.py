@@ -6,6 +6,7 @@ from shapes import CLIFFS
 
 AWA2 = "AwA2 shape"
 OURS = {"metricknn": 1, "baseline": 1}
+INDEXES = {"Faiss": 1, "Faiss Panorama": 1, "rabitqlib": 1}
 
 
 class Race(NamedTuple):
@@ -25,12 +26,11 @@ def cpu_races(files):
 
 
 def _real_races(files):
-    peers = OURS | {"NumPy": 1, "Faiss": 1, "scikit-learn": 1}
+    peers = OURS | {"NumPy": 1, "scikit-learn": 1} | INDEXES
     for file in files:
         for metric in ("euclidean", "cosine"):
             yield Race(f"{file.stem}, {metric}, k=10", str(file), peers, metric, k=10)
-    for file in files[:1]:
-        yield Race(f"400,000 rows like {file.stem}, k=10", f"like {file}", OURS | {"Faiss": 1 / 10}, k=10)
+    yield Race("Token vectors, k=10", "token vectors", OURS | INDEXES, k=10)
 
 
 def _awa2_races():
@@ -74,7 +74,8 @@ def _short_races(files):
     yield Race("Fitted: 100 queries", AWA2, peers, mode="fitted", queries=100)
     for file in files[:1]:
         entrants = OURS | {"NumPy": 1}
-        yield Race(f"Model of {file.stem}: 1 query", str(file), entrants, "cosine", k=10, mode="model", queries=1)
+        yield Race(f"Singly: index of {file.stem}", str(file), entrants | INDEXES, k=10, mode="singly", queries=1000)
+        yield Race(f"Singly: model of {file.stem}", str(file), entrants, k=10, mode="model", queries=1000)
 
 
 def gpu_races(files):

@@ -23,7 +23,6 @@ import gpu_contenders
 import numpy as np
 import races
 import shapes
-from threadpoolctl import threadpool_info
 
 CHECKED_RANKS = 16
 CHECKED_VALUES = 7e8
@@ -63,13 +62,10 @@ def run():
 
 def float64_lists(race, folder):
     """The true lists of the first 1,000 queries, or of as many as `CHECKED_VALUES` allows."""
-    references, labels, queries, _ = (np.load(folder / f"{part}.npy") for part in _PARTS)
+    references, _, queries, _ = (np.load(folder / f"{part}.npy") for part in _PARTS)
     queries = references if race.mode == "leave-one-out" else queries
     queries = queries[: min(race.queries or 1000, 2 * 10**8 // len(references))].astype(np.float64)
-    matrix = shapes.whitening(references, labels) if race.mode == "model" else None
     references = references.astype(np.float64)
-    if matrix is not None:
-        references, queries = (rows @ matrix.T for rows in (references, queries))
     if race.metric == "cosine":
         references, queries = (rows / np.linalg.norm(rows, axis=1, keepdims=True) for rows in (references, queries))
     p = {"manhattan": 1, "chebyshev": np.inf, "minkowski": race.p}.get(race.metric, 2)
@@ -127,6 +123,7 @@ def hold(race, folder, rounds):
             "seconds": seconds,
             "peak": peak,
             "wrong": wrong,
+            "recall": contenders.recall(lists[:checked], truth[:checked]) if checked else None,
             "checked": checked,
             "share": race.entrants[name],
         }
@@ -144,6 +141,7 @@ def show(rows):
             f"{row['seconds'] / rows[0]['seconds']:.2f}",
             f"{row['peak'] / 1e9:.2f}",
             f"{row['wrong']} of {row['checked']}" if row["checked"] else "",
+            f"{row['recall']:.4f}" if row["checked"] else "",
         ]
         print(f"| {' | '.join(cells)} |", flush=True)
 
@@ -161,12 +159,7 @@ def main():
     from metricknn.search.devices import describe_devices
 
     devices = describe_devices()
-    # Faiss's wheel carries an old OpenBLAS, which takes new processors for ancient ones: tell it NumPy's choice.
-    for library in threadpool_info():
-        if library.get("architecture") and "numpy" in library["filepath"]:
-            os.environ["OPENBLAS_CORETYPE"] = (
-                library["architecture"].replace("SapphireRapids", "SkylakeX").replace("Cooperlake", "SkylakeX")
-            )
+    contenders.share_blas_kernels()
     os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
     chosen = races.cpu_races(options.files) + races.gpu_races(options.files) * devices["GPU"].startswith("GPU")
     print(
@@ -174,7 +167,8 @@ def main():
         f"BLAS kernels: {os.environ.get('OPENBLAS_CORETYPE')}\n",
         sep="\n",
     )
-    print("| Work | Contender | Seconds | P | Times ours | Peak GB | Wrong lists |\n|---|---|--:|--:|--:|--:|--:|")
+    print("| Work | Contender | Seconds | P | Times ours | Peak GB | Wrong lists | Recall |")
+    print("|---|---|--:|--:|--:|--:|--:|--:|")
     results = []
     with tempfile.TemporaryDirectory() as root:
 

@@ -55,29 +55,15 @@ def gaussian(references, queries, features):
     return unlabelled(np.random.default_rng(0).standard_normal((references + queries, features), np.float32), queries)
 
 
-def _within_classes(rows, labels):
-    """The class means, and the variances along the principal axes of what they leave."""
-    means = np.array([rows[labels == code].mean(axis=0) for code in range(labels.max() + 1)])
-    variances, axes = np.linalg.eigh(np.cov((rows - means[labels]).T))
-    return means, variances.clip(0), axes
+def token_vectors():
+    """Real rows: the 250,037 x 384 token embeddings of a multilingual MiniLM, which is a download of 470 MB."""
+    from huggingface_hub import hf_hub_download
+    from safetensors import safe_open
 
-
-def whitening(rows, labels):
-    """A square projection, learned from the labels: within-class whitening with a ridge."""
-    _, variances, axes = _within_classes(rows, labels)
-    return (axes / np.sqrt(variances + variances.mean())).T.copy()
-
-
-def like(file, references=400_000, queries=20_000):
-    """Many rows with the class means and the within-class covariance of a real file."""
-    rows, labels, _, _ = make(file)
-    means, variances, axes = _within_classes(rows, labels)
-    factor = (axes * np.sqrt(variances)).T.astype(np.float32)
-    rng = np.random.default_rng(0)
-    labels = rng.integers(len(means), size=references + queries)
-    rows = rng.standard_normal((len(labels), len(factor)), np.float32) @ factor
-    rows += means[labels]
-    return rows[:references], labels[:references], rows[references:], labels[references:]
+    path = hf_hub_download("sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2", "model.safetensors")
+    with safe_open(path, "np") as file:
+        rows = file.get_tensor("embeddings.word_embeddings.weight")
+    return unlabelled(rows[np.random.default_rng(0).permutation(len(rows))], 10_000)
 
 
 CLIFFS = {
@@ -104,6 +90,7 @@ MADE = {
     "100,000 x 128": lambda: embeddings(100_000, 2_000, 128, 100),
     "100,000 x 16": lambda: embeddings(100_000, 10_000, 16, 20),
     "50,000 x 128, 10,000 classes": lambda: embeddings(50_000, 10_000, 128, 10_000),
+    "token vectors": token_vectors,
     "heavy tails": heavy_tails,
     "near ties": near_ties,
     **{f"400,000 x {features}": partial(gaussian, 400_000, 100_000, features) for features in (2, 3, 8)},
@@ -112,11 +99,9 @@ MADE = {
 
 
 def make(name):
-    """A set of `MADE`, the split in the ``.npz`` file of that name as float32, or rows "like" such a file."""
+    """A set of `MADE`, or the split in the ``.npz`` file of that name as float32."""
     if name in MADE:
         return MADE[name]()
-    if name.startswith("like "):
-        return like(name.removeprefix("like "))
     with np.load(Path(name)) as file:
         codes = np.unique(np.r_[file["y_train"], file["y_test"]], return_inverse=True)[1]
         references, queries = (file[key].astype(np.float32) for key in ("X_train", "X_test"))

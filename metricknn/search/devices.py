@@ -7,6 +7,7 @@ import numpy as np
 
 from metricknn.data.validation import check_choice
 from metricknn.progress import Progress, silent
+from metricknn.search.compiling.account import use_kernels
 from metricknn.search.cpu import processor
 from metricknn.search.cpu.device import cpu
 from metricknn.search.cuda import probe
@@ -124,6 +125,7 @@ def _usual_checks(fast: frozenset[Format]) -> list[Check]:
 
 
 def _timing(backend: str) -> str:
+    use_kernels()
     references = np.random.default_rng(0).standard_normal(_TIMED_SHAPE, np.float32)
     queries = np.random.default_rng(1).standard_normal((_TIMED_QUERIES, _TIMED_SHAPE[1]), np.float32)
     index = Index(references, backend=backend)

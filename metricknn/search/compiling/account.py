@@ -31,6 +31,11 @@ def kernels_pay(nanoseconds: float) -> bool:
     return lost == math.inf
 
 
+def use_kernels() -> None:
+    """Use kernels for every job from now on, and have later processes expect to find them cached."""
+    note_loss(COMPILING)
+
+
 def note_loss(nanoseconds: float) -> None:
     """Add to the note. From `COMPILING` on, this process uses kernels, and later ones expect to find them cached."""
     global lost
