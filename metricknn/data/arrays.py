@@ -13,6 +13,8 @@ from metricknn.data.memory import require_memory
 
 def on_gpu(array: Any) -> bool:
     """Whether a CUDA kernel can read the array where it lies."""
+    if type(array) is np.ndarray:
+        return False
     try:
         return np.dtype(array.__cuda_array_interface__["typestr"]).kind in "biuf"
     except (AttributeError, KeyError, RuntimeError, TypeError):  # each library's way to refuse a type or a device

@@ -129,7 +129,8 @@ def read_in_runs(rows: Rows, numbers: np.ndarray) -> np.ndarray:
 
 def frozen(block: np.ndarray) -> np.ndarray:
     """A read-only view in C order. One compiled kernel then serves read-only and writeable input alike."""
-    view = np.require(block, requirements=["C", "A"]).view()
+    flags = block.flags
+    view = block.view() if flags.c_contiguous and flags.aligned else block.copy()
     view.flags.writeable = False
     return view
 

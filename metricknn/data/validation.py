@@ -208,7 +208,7 @@ def check_choice(name: str, value: Any, choices: Iterable[str]) -> str:
 
 def check_count(name: str, value: Any, least: int = 1) -> int:
     """``value`` as an int, if it is a whole number no smaller than ``least``."""
-    if isinstance(value, bool) or not isinstance(value, Integral):
+    if type(value) is not int and (isinstance(value, bool) or not isinstance(value, Integral)):
         raise TypeError(f"{name} must be a whole number, but is {value!r}")
     if int(value) < least:
         raise ValueError(f"{name} must be at least {least}, but is {value}")

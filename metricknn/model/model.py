@@ -134,7 +134,8 @@ class Model:
 
         For numbers, the neighbours' weighted mean. For several labels, booleans shaped (n, classes).
         """
-        return np.concatenate([run.labels for run in self.stream(queries, progress=progress, **engine)])
+        runs = self.voters(queries, progress=progress, **engine)
+        return np.concatenate([self.data.task.predict(voters)[0] for voters in runs])
 
     def predict_proba(
         self, queries: Any, *, progress: Progress = silent, **engine: Unpack[EngineOptions]

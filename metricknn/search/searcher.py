@@ -8,7 +8,7 @@ import numpy as np
 
 from metricknn.data.labels import Labels
 from metricknn.data.memory import require_memory
-from metricknn.data.rows import Rows, Selected
+from metricknn.data.rows import Mapped, Rows, Selected
 from metricknn.data.schema import Schema
 from metricknn.data.sparse import SparseMatrix
 from metricknn.data.validation import check_count
@@ -58,6 +58,8 @@ class Searcher(ABC):
         progress: Progress = silent,
     ) -> Neighbors:
         """Each query's k nearest references. Equal distances go to the lower row."""
+        if found := self._by_shortcut(queries, k, groups, query_groups, exact_ranks, progress):
+            return found
         queries, request = self._request(queries, k, groups, query_groups, exact_ranks)
         count = len(request.query_groups)
         what = f"a result of {count:,} queries by {k:,} neighbours"
@@ -100,6 +102,9 @@ class Searcher(ABC):
         progress: Progress = silent,
     ) -> Iterator[tuple[int, Neighbors]]:
         """Each query's k nearest references, a slab of queries at a time, each with the number of its first query."""
+        if found := self._by_shortcut(queries, k, groups, query_groups, exact_ranks, progress):
+            yield 0, found
+            return
         for slab in self._full_slabs(*self._request(queries, k, groups, query_groups, exact_ranks), progress):
             distances, indices = slab.on_host
             yield slab.span.start, Neighbors(distances, indices.astype(np.int64, copy=False))
@@ -150,6 +155,16 @@ class Searcher(ABC):
         counter = VoteCounter(labels, truth, vote.among(self), k_max, k, per_class, self.engine)
         self._feed([counter, *reducers], queries, request, progress)
         return counter.tally()
+
+    def _by_shortcut(
+        self, queries: Any, k: int, groups: Any, query_groups: Any, exact_ranks: int | None, progress: Progress
+    ) -> Neighbors | None:
+        """Answer a plain search of one row by any `Log.shortcut`. The usual way takes longer than such a search."""
+        is_plain = groups is query_groups is None and exact_ranks in (None, k) and progress is silent
+        if self._log.shortcut and is_plain and getattr(queries, "shape", None) == (1, self.shape[1]):
+            checked = queries if isinstance(queries, Mapped) else self._schema.align(queries)
+            return self._log.shortcut(checked, check_count("k", k))
+        return None
 
     def _feed(self, reducers: Sequence[Reducer], queries: Rows | None, request: Request, progress: Progress) -> None:
         for slab in self._full_slabs(queries, for_reducers(request, reducers), progress):

@@ -1,14 +1,16 @@
 """Sketches rule out no neighbour, with any axes and on hostile rows; and a tighter bound on them would."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import hostile
 import naive
 import numpy as np
 import pytest
 
 import metricknn as mk
-from metricknn.data.rows import Selected
+from metricknn.data.rows import Selected, frozen
 from metricknn.search.compiling.jit import cpu_kernel
-from metricknn.search.cpu import mixing, sketch_choice
+from metricknn.search.cpu import lone, mixing, sketch_choice, sweep as sweep_module
 from metricknn.search.cpu.integers import BYTE_PRODUCTS
 from metricknn.search.cpu.sketched_sweep import SketchedSweep
 from metricknn.search.cpu.totals import Totals, empty_tile
@@ -18,6 +20,7 @@ from metricknn.search.precision.sketch import Sketcher
 from metricknn.search.slabs import Request
 
 EUCLIDEAN = DISTANCES["euclidean"]
+SCREENED = ("cosine", "inner-product")
 
 
 def few_directions(rng, n, d):
@@ -110,6 +113,70 @@ def test_the_planner_takes_sketches_for_embeddings_and_not_for_noise(metric, mon
         found = index.nearest(rows[6000:], k=5)
         assert ("sketches" in index.path) == (kind is few_directions)
         assert all(map(np.array_equal, found, mk.nearest(rows[:6000], rows[6000:], metric=metric, precision="float32")))
+
+
+@pytest.mark.slow
+def test_lone_queries_get_the_bits_of_a_plain_sweep(rng):
+    for kind in (few_directions, *hostile.KINDS):
+        rows = kind(rng, 1100, 70).astype(np.float64)
+        groups = rng.integers(9, size=1100)
+        sweep, _ = sweep_of(rows[:1000], random_sketcher(rng, rows))
+        request = Request.exact(6, groups[990:], groups[:1000])
+        found = lone.LoneSearch(sweep).search(frozen(rows[990:]), request)
+        assert (found is None) == (np.abs(rows[990:] - sweep.sketcher.centre).max() > 2.0**59), kind
+        expected = mk.nearest(rows[:1000], rows[990:], k=6, groups=groups[:1000], query_groups=groups[990:])
+        assert found is None or all(map(np.array_equal, found, expected)), kind
+
+
+@pytest.mark.slow
+def test_an_index_asked_one_query_at_a_time_takes_the_lone_route_on_any_thread(rng):
+    rows = few_directions(rng, 7400, 300)
+    rows[1000:6000] = rows[1000]  # too many ties for that route, which then gives way
+    rows[-1] = rows[1000]
+    queries = rows[7000:]
+    index = mk.Index(rows[:7000], backend="cpu", precision="integer")
+    with ThreadPoolExecutor(3) as threads:
+        lists = list(threads.map(lambda query: index.nearest(query[None], k=5), queries))
+    assert "a query at a time" in index.path
+    expected = mk.nearest(rows[:7000], queries, k=5, precision="float32")
+    assert all(map(np.array_equal, map(np.concatenate, zip(*lists, strict=True)), expected))
+    assert {found.indices.dtype for found in lists} == {np.dtype(np.int64)}
+    one = queries[:1]
+    for query, k, message in ((one * np.nan, 5, "NaN"), (one, 0, "at least 1"), (one, 7001, "only 7000")):
+        (queries[:1] * np.nan, 5, "NaN"),
+        (queries[:1], 0, "least 1"),
+        (queries[:1], 7001, "only"),
+    ):
+        with pytest.raises(ValueError, match=message):
+            index.nearest(query, k=k)
+    radius = expected.distances[0, 2]
+    assert np.array_equal(index.within(queries[:1], radius=radius).indices, expected.indices[0, :3])
+
+
+@pytest.mark.slow
+def test_a_model_asked_one_row_at_a_time_answers_as_for_all_at_once(rng):
+    rows = few_directions(rng, 4200, 300)
+    model = mk.Pipeline(["l2", mk.PCA(256)], vote="softmax", k=7).fit(rows[:4000], rng.integers(5, size=4000))
+    singly = np.concatenate([model.predict_proba(row, precision="integer") for row in rows[4000:]])
+    assert "a query at a time" in model.segments.searcher(mk.Engine(precision="integer")).path
+    assert np.array_equal(singly, model.predict_proba(rows[4000:]))
+
+
+@pytest.mark.parametrize("metric", ["euclidean", *(pytest.param(name, marks=pytest.mark.slow) for name in SCREENED)])
+def test_a_sweep_that_lists_its_candidates_gives_the_bits_of_one_that_writes_tiles(metric, monkeypatch, rng):
+    screened, screen_chunk = [], sweep_module.screen_chunk
+    monkeypatch.setattr(sweep_module, "screen_chunk", lambda *job: screened.append(job) or screen_chunk(*job))
+    for kind in hostile.KINDS:
+        rows = kind(rng, 1110, 70).astype(np.float64)
+        rows[7] = 0
+        groups = rng.integers(9, size=1110)
+        search = {"metric": metric, "groups": groups[:1003], "query_groups": groups[1000:], "precision": "integer"}
+        expected = mk.nearest(rows[:1003], rows[1000:], k=4, backend="cpu", **search)
+        with monkeypatch.context() as patch:
+            patch.setattr(sweep_module, "SCREENED_REFERENCES", 0)
+            found = mk.nearest(rows[:1003], rows[1000:], k=4, backend="cpu", **search)
+        assert all(map(np.array_equal, found, expected)), kind
+    assert len(screened) >= len(hostile.KINDS) - (metric == "cosine")
 
 
 def test_mixing_is_a_rotation_that_spreads_a_large_value():

@@ -47,6 +47,10 @@ class Listed(NamedTuple):
     columns: np.ndarray
     totals: np.ndarray
 
+    @classmethod
+    def empty(cls, size: int) -> "Listed":
+        return cls(np.empty(size, np.int32), np.empty(size, np.int32), np.empty(size, np.float32))
+
 
 @cpu_kernel
 def admit(

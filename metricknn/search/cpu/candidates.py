@@ -2,11 +2,13 @@
 
 import math
 import threading
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from metricknn.data.rows import Rows, Selected, frozen
+from metricknn.search.compiling.jit import Function
 from metricknn.search.cpu import ceilings, pool as pools
 from metricknn.search.cpu.admission import AT_ONCE, Listed, TileColumns, TileRows, admit, admit_listed
 from metricknn.search.cpu.ordering import Scratch
@@ -68,6 +70,13 @@ def columns_of(references: SweepSide, groups: np.ndarray) -> tuple[Rows, TileCol
     return rows, TileColumns(packed.errors, groups, packed.worst, numbers, numbers[::STRIPE].copy())
 
 
+def scored_parts(references: Rows) -> tuple[tuple, Callable[[Function], Function]]:
+    """The arrays that hold the references, and what makes a score of two rows read one of them from there."""
+    if isinstance(references, UnitRows):
+        return (references.source, references.divisors), divided_rows
+    return (references,), stored_rows
+
+
 class Scorer:
     """Gives pending pairs their float64 scores."""
 
@@ -75,11 +84,8 @@ class Scorer:
         self._distance = distance
         self._workers = workers
         self._width = references.shape[1]
-        self._parts: tuple = (references,)
-        self._kernel = rescore_kernel(distance, stored_rows)
-        if isinstance(references, UnitRows):
-            self._parts = (references.source, references.divisors)
-            self._kernel = rescore_kernel(distance, divided_rows)
+        self._parts, by_number = scored_parts(references)
+        self._kernel = rescore_kernel(distance, by_number)
 
     def score(self, queries: np.ndarray, pending: Pending) -> None:
         scratch = np.empty(self._width)

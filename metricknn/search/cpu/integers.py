@@ -12,14 +12,24 @@ from metricknn.search.compiling.jit import kernel_helper
 from metricknn.search.cpu import processor
 from metricknn.search.cpu.llvm import call, elementwise, lowering, pick
 from metricknn.search.precision.formats import Format
+from metricknn.search.precision.plan import Packed
 
 BYTE_PRODUCTS = Format.SMALL_BYTES if processor.AVX2 and not processor.VNNI else Format.BYTES
 """Without VNNI, x86 sums the products of bytes in 16 bits, which leaves the values 7."""
 
 
 def offset(format: Format) -> int:
-    """What a product adds to every value of the reference: VNNI takes one side's bytes unsigned."""
+    """What a product adds to every value of the query: VNNI takes one side's bytes unsigned."""
     return 128 if format is Format.BYTES and processor.VNNI else 0
+
+
+TOP_BITS = -0x7F7F7F80
+"""Flipping these bits of a word adds the `offset` to each of its bytes."""
+
+
+def as_queries(packed: Packed, format: Format) -> Packed:
+    """Packed rows with the `offset` added, as a product takes its queries. Doing so in its loop would cost a ninth."""
+    return packed._replace(values=packed.values ^ TOP_BITS) if offset(format) else packed
 
 
 def _step(emit: Any) -> Any:
@@ -88,12 +98,11 @@ def word_product_step(builder: Any, total: Any, a: Any, b: Any) -> Any:
 
 @_step
 def byte_product_step(builder: Any, total: Any, a: Any, b: Any) -> Any:
-    """Each 32-bit lane gains ``a * (b + offset)`` for its four pairs of int8."""
+    """Each 32-bit lane gains ``a * b`` for its four pairs of bytes, of which ``a`` has the `offset` added."""
     if processor.DOT:
         return _neon_dot(builder, "sdot", total, _recast(builder, a, 8), _recast(builder, b, 8))
     if processor.VNNI:
-        unsigned = builder.xor(b, b.type(-0x7F7F7F80))  # the top bit of each byte
-        return _vnni(builder, "vpdpbusd", total, unsigned, a)
+        return _vnni(builder, "vpdpbusd", total, a, b)
     if processor.AVX2:
         return builder.add(total, _added_halves(builder, _x86_byte_pairs(builder, *_sign_moved(builder, a, b))))
     products = builder.mul(_widened(builder, a, 8, signed=True), _widened(builder, b, 8, signed=True))

@@ -30,9 +30,13 @@ class PanelProduct:
         self._panels = _panels(matrix)
 
     def __call__(self, rows: np.ndarray) -> np.ndarray:
-        tallest = 1 if len(rows) == 1 and self._panels.size > 1 << 15 else TALLEST
-        kernel = register_kernel(product_step, add, _WIDTH, self._panels.dtype, np.float64, tallest)
-        panels = _panels(rows)
+        is_lone = len(rows) == 1 and self._panels.size > 1 << 15
+        kernel = register_kernel(product_step, add, _WIDTH, self._panels.dtype, np.float64, 1 if is_lone else TALLEST)
+        if is_lone:  # a tile of height 1 reads nothing of the other rows
+            panels = np.empty((1, rows.shape[1], _WIDTH))
+            panels[0, :, 0] = rows[0]
+        else:
+            panels = _panels(rows)
         out = np.empty((len(panels) * _WIDTH, len(self._panels) * _WIDTH))
         kernel(panels, len(rows), self._panels, out)
         return out[: len(rows), : self._outputs]

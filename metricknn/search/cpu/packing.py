@@ -60,16 +60,8 @@ def _pack_kernel(pack: Function, store: Function, with_sums: bool) -> Function:
     pack_row = mixing.after_mixing(pack) if is_euclidean_bytes else mixing.without_mixing(pack)
 
     @cpu_kernel
-    def pack_rows(
-        rows: np.ndarray,
-        start: int,
-        scaling: np.ndarray,
-        values: np.ndarray,
-        words: np.ndarray,
-        mixing_scratch: tuple,
-        packed: Packed,
-    ) -> None:
-        """``values`` and ``words`` are two views of scratch for one rounded row."""
+    def pack_rows(rows: np.ndarray, start: int, scratch: tuple, packed: Packed) -> None:
+        scaling, values, words, mixing_scratch = scratch
         panel_rows = packed.values.shape[2]
         for i in range(start, start + len(rows)):
             errors = packed.errors[i]
@@ -113,10 +105,18 @@ class Packer:
 
     def add(self, rows: np.ndarray, start: int) -> None:
         """Threads may add rows at once, if they share no stripe."""
+        self._kernel(frozen(rows), start, self._scratch(), self.packed)
+
+    def lone_adder(self) -> Function:
+        """A quicker `add` of one frozen row in the first place, for one thread."""
+        scratch = self._scratch()
+        return lambda row: self._kernel(row, 0, scratch, self.packed)
+
+    def _scratch(self) -> tuple:
+        """The scaling, one rounded row as values and as words, and the scratch for mixing."""
         words = np.zeros(self.packed.values.shape[1], self.packed.values.dtype)
         values = words.view(self._plan.format.dtype)
-        scratch = mixing.mixing_scratch(self._scaling, self._plan.features)
-        self._kernel(frozen(rows), start, self._scaling, values, words, scratch, self.packed)
+        return self._scaling, values, words, mixing.mixing_scratch(self._scaling, self._plan.features)
 
 
 def pack(rows: Rows, plan: RoundingPlan, side: SideRounding, workers: Workers) -> Packed:

@@ -14,7 +14,8 @@ import numpy as np
 from metricknn.data.rows import Rows, Selected
 from metricknn.search.cpu import integers, sketch_choice, surplus, tree, tree_search
 from metricknn.search.cpu.cells import Cells
-from metricknn.search.cpu.sketch_choice import Job
+from metricknn.search.cpu.lone import LoneSearch
+from metricknn.search.cpu.sketch_choice import Job, LoneJob
 from metricknn.search.cpu.sketched_sweep import SketchedSweep
 from metricknn.search.cpu.survey import Survey, random_rows, survey
 from metricknn.search.cpu.sweep_shard import SweepShard
@@ -25,6 +26,10 @@ from metricknn.search.slabs import Advance, Neighbors, Request, Slab
 
 _CALL_COST = 8  # each search costs about as much as this many more queries
 _LEAST_REFERENCES = 256
+_LONE_QUERIES = 3
+_OTHER_GROUP = np.ones(1, np.int64)
+_NO_CEILING = np.full(1, math.inf)
+_VALUES_PER_THREAD = 1 << 24  # of the references, in a sweep of one query
 
 
 class Thresholds(NamedTuple):
@@ -43,18 +48,26 @@ THRESHOLDS = Thresholds()
 
 
 class Planner(SweepShard):
-    """The shard that has kernels. Its routes are a k-d tree, cells, a sweep of sketches and a plain sweep."""
+    """The shard that has kernels. Its routes are a k-d tree, cells, a sweep of sketches, a plain sweep
+    and one for lone queries.
+    """
 
     _queries_so_far = 0
     _largest_tree_k = math.inf
     _sketched: tuple[Job, SketchedSweep | None] | None = None
     """The last job for which sketches were tried, and their sweep if they pay."""
+    _lone: LoneSearch | None = None
+    _lone_searches = 0
     _thinned: "tuple[int, np.ndarray, Planner] | None" = None
     """The last search's k and groups, and the shard without the copies that were surplus to it."""
 
     def search(self, queries: Rows | None, span: slice, request: Request, advance: Advance) -> Iterator[Slab]:
         count = span.stop - span.start
         self._queries_so_far += count + _CALL_COST
+        if count <= _LONE_QUERIES and (found := self._search_alone(queries, span, request)):
+            yield Slab(0, found)
+            advance(count)
+            return
         is_symmetric = queries is None and self._symmetry_pays(self._for_curve(request).k)
         with self.log.timing("prepare"):
             route, first_slab = self._without_surplus(request)._route(count, request.k, is_symmetric)
@@ -150,24 +163,60 @@ class Planner(SweepShard):
         self.log.routes[tree_search.LABEL] = None
         return found
 
+    def _may_sketch(self, k: int) -> bool:
+        is_euclidean = isinstance(self.distance, Norm) and self.distance.p == 2
+        return is_euclidean and self.formats(k)[0] is integers.BYTE_PRODUCTS
+
+    def _sketched_sweep(self, job: Job, share: float) -> SketchedSweep | None:
+        """The references' sketches, if a trial says that they clearly beat ``share`` of a plain sweep's time."""
+        assert isinstance(self.distance, Norm)
+        threads = self.workers.threads
+        sketcher = sketch_choice.choose(self.rows, job, threads, share)
+        if sketcher is None:
+            return None
+        shuffled = self._part(random_rows(self.rows, self.count)).rows
+        return SketchedSweep(shuffled, self.distance, job.format, sketcher, threads)
+
     def _sketches_pay(self, queries: int, k: int, is_symmetric: bool) -> bool:
-        distance = self.distance
-        if queries < THRESHOLDS.queries or not isinstance(distance, Norm) or distance.p != 2:
+        if queries < THRESHOLDS.queries or not self._may_sketch(k):
             return False
-        format = self.formats(k)[0]
-        if format is not integers.BYTE_PRODUCTS:
-            return False
-        job = Job(queries, self.count, self.features, k, format)
         tried = self._sketched
         if tried is None or tried[0].k != k or (tried[1] is None and queries > 2 * tried[0].queries):
             self._sketched = None  # frees the old ones first
-            threads = self.workers.threads
-            sweep = None
-            if sketcher := sketch_choice.choose(self.rows, job, threads, 0.6 if is_symmetric else 1.0):
-                shuffled = self._part(random_rows(self.rows, self.count)).rows
-                sweep = SketchedSweep(shuffled, distance, format, sketcher, threads)
-            tried = self._sketched = job, sweep
+            job = Job(queries, self.count, self.features, k, integers.BYTE_PRODUCTS)
+            tried = self._sketched = job, self._sketched_sweep(job, 0.6 if is_symmetric else 1.0)
         return tried[1] is not None
+
+    def _search_alone(self, queries: Rows | None, span: slice, request: Request) -> Neighbors | None:
+        """The neighbours of a few queries, each from one compiled call; or None if that route does not suit them."""
+        k = request.k
+        self._lone_searches = searches = self._lone_searches + 1
+        # Whether it pays to sketch the references is asked again whenever the searches have doubled.
+        if self._lone is None and searches >= THRESHOLDS.queries and searches.bit_count() == 1 and self._may_sketch(k):
+            threads = min(self.workers.threads, self.count * self.features // _VALUES_PER_THREAD + 1)
+            job = LoneJob(_CALL_COST * searches, self.count, self.features, k, integers.BYTE_PRODUCTS)
+            with self.log.timing("prepare"):
+                sweep = self._sketched_sweep(job, 1 / threads)
+            if sweep:
+                self._lone = LoneSearch(sweep)
+                if self.count == self.all_rows.shape[0]:
+                    self.log.shortcut = partial(self._shortcut, np.zeros(self.count, np.int64))
+        return self._ask_lone(queries, span, request)
+
+    def _shortcut(self, groups: np.ndarray, query: Rows, k: int) -> Neighbors | None:
+        found = self._ask_lone(query, slice(0, 1), Request(k, k, _OTHER_GROUP, groups, _NO_CEILING))
+        if found is None or found.distances[0, -1] == math.inf:
+            return None
+        return Neighbors(found.distances, found.indices.astype(np.int64))
+
+    def _ask_lone(self, queries: Rows | None, span: slice, request: Request) -> Neighbors | None:
+        if self._lone is None or request.k > self._lone.largest_k:
+            return None
+        with self.log.timing("search"):
+            found = self._lone.search(self._queries(queries, span)[:], request)
+        if found:
+            self.log.routes[self._lone.label] = None
+        return found
 
     def _sweep_sketches(self, rows: Rows, request: Request) -> Neighbors:
         """The route that compares sketches. It gives way to a plain sweep from the moment that it proves slower."""

@@ -20,6 +20,8 @@ _TRIAL_QUERIES = 64
 _FLOAT_STEP = 0.02
 _TILE_STEP = {Format.BYTES: 0.005, Format.SMALL_BYTES: 0.008}
 _SURVIVOR_STEP = {Format.BYTES: 0.0125, Format.SMALL_BYTES: 0.05}
+_BYTE_READ = 0.05
+_SWEEP_CALLS = 2e5  # the Python of one sweep
 _TRIAL_SHARE = 0.08  # of a plain sweep's time, at most
 _MOST_NEIGHBOURS = 0.02  # of the references; each of them survives, and so do several times as many
 _WORTHWHILE = 0.8
@@ -47,6 +49,17 @@ class Job(NamedTuple):
         """What making all sketches adds to each pair."""
         row = self.features * (width * _FLOAT_STEP + 1) + 4 * width
         return row * (1 / self.queries + 1 / self.references)
+
+
+class LoneJob(Job):
+    """Searches of one query each, whose time goes on reading bytes and on Python."""
+
+    @property
+    def plain_pair(self) -> float:
+        return self.features * _BYTE_READ + _SWEEP_CALLS / self.references
+
+    def sketched_pair(self, width: int, surviving: float) -> float:
+        return width * _BYTE_READ + 0.5 + surviving * (20 + 2 * self.features * _BYTE_READ)
 
 
 def choose(references: Rows, job: Job, threads: int, share: float = 1.0) -> Sketcher | None:

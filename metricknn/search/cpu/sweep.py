@@ -10,10 +10,15 @@ from metricknn.search.cpu import schedule
 from metricknn.search.cpu.candidates import Candidates, SweepJob
 from metricknn.search.cpu.panels import ALIGNMENT, rounded_up
 from metricknn.search.cpu.schedule import TileChunk
+from metricknn.search.cpu.screening import Pairing, screen_chunk
 from metricknn.search.cpu.totals import Totals, empty_tile, transpose
 from metricknn.search.cpu.workers import one_blas_thread
+from metricknn.search.precision.bounds import BLANK
 from metricknn.search.precision.formats import Format
 from metricknn.search.slabs import Advance, Neighbors
+
+SCREENED_REFERENCES = 2000
+"""For each neighbour, and for 10 more: from so many references on, a sweep of bytes lists its candidates."""
 
 
 class Sweep:
@@ -26,6 +31,7 @@ class Sweep:
         self._query_count = len(job.queries.packed.errors)
         self._reference_count = len(job.references.packed.errors)
         self._totals = Totals(job.plan.format, job.distance, job.queries.packed, job.references.packed)
+        self._sides = job.queries.packed, job.references.packed
         self._candidates = Candidates(job)
 
     def search(self) -> Neighbors:
@@ -36,7 +42,20 @@ class Sweep:
             chunks = schedule.wide_chunks(self._query_count, self._reference_count, self._k)
             return self._run(self._do_wide_chunk, chunks)
         chunks = schedule.plain_chunks(self._plan, self._query_count, self._reference_count, threads)
+        if self._has_few_candidates:
+            return self._run(partial(self._screen_chunk, Pairing.of(*self._sides, self._plan)), chunks)
         return self._run(self._do_chunk, chunks)
+
+    @property
+    def _has_few_candidates(self) -> bool:
+        """Whether so few of the products will be admitted that listing those beats writing out tiles of totals."""
+        format = self._plan.format
+        is_large = self._query_count >= ALIGNMENT and self._reference_count >= SCREENED_REFERENCES * (self._k + 10)
+        has_blank_query = self._sides[0].worst[:, BLANK].any()  # it ties with every reference
+        return format.is_product and format.is_coarse and is_large and not has_blank_query
+
+    def _screen_chunk(self, rows: Pairing, chunk: TileChunk) -> None:
+        screen_chunk(chunk, self._plan.format, rows, rows, self._candidates, self._workers)
 
     def search_symmetrically(self, advance: Advance) -> Neighbors:
         """The queries are the references, and the distance is symmetric: each tile serves its columns too."""

@@ -22,7 +22,7 @@ class Totals:
         self._kernel = tiles.tile_kernel(format, distance, 1 if is_lone else tiles.TALLEST)
         self._is_product = format.is_product
         self._offset = integers.offset(format)
-        self._queries = queries
+        self._queries = integers.as_queries(queries, format)
         self._references = references
 
     def compute(self, rows: slice, columns: slice, tile: np.ndarray) -> np.ndarray:
@@ -55,13 +55,13 @@ def _finish_products(
     width = out.shape[1]
     biases = references[BIAS, column : column + width]
     gains = references[GAIN, column : column + width]
+    sums = references[SUM, column : column + width]
     for i in range(len(out)):
         totals = out[i]
         bias = queries[BIAS, row + i]
         gain = queries[GAIN, row + i]
-        excess = float32(offset) * queries[SUM, row + i]
         for j in range(width):
-            totals[j] = product_total(totals[j] - excess, bias, gain, biases[j], gains[j])
+            totals[j] = product_total(totals[j] - float32(offset) * sums[j], bias, gain, biases[j], gains[j])
 
 
 @cpu_kernel

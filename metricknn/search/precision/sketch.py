@@ -4,13 +4,16 @@ Two sketches are never farther apart than their rows, whatever the axes. docs/ex
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from metricknn.search.compiling.jit import kernel_helper
 from metricknn.search.precision.rounding import EPSILON
 
 _UNDERFLOW = 2.0**-60
+LARGEST_SQUARES = 2.0**118
+"""A row with a larger squared length could overflow float32, and its sketch says nothing."""
 LEAST_SIZE = 2.0**-30
 """Rows whose values are usually smaller than this, or larger than its inverse, do not suit float32 sketches."""
 
@@ -36,7 +39,7 @@ class Sketcher(NamedTuple):
         count, features = axes.shape
         wide = axes.astype(np.float64)
         skew = float(np.linalg.norm(wide @ wide.T - np.eye(count))) + 2.0**-26
-        return cls(centre, axes, skew + _sum_error(features) * math.sqrt(count) * (1 + skew))
+        return cls(centre, axes.copy(), skew + _sum_error(features) * math.sqrt(count) * (1 + skew))
 
     @np.errstate(all="ignore")
     def __call__(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -48,17 +51,24 @@ class Sketcher(NamedTuple):
         tails = np.sqrt((squares - np.vecdot(heads, heads)).clip(0))
         sketches[:, -1] = tails
 
-        summing = _sum_error(rows.shape[1])
-        lengths = np.sqrt(squares * (1 + 2 * summing)) + _UNDERFLOW
-        square_error = ((1 + self.head_error) ** 2 * (1 + 2 * summing) - 1) * lengths**2 + _UNDERFLOW**2
-        tail_errors = np.minimum(np.sqrt(square_error), square_error / tails)
-        errors = tail_errors + (self.head_error + 4 * EPSILON) * lengths + _UNDERFLOW
-        overflowed = ~(lengths < 2.0**60)
+        errors = sketch_error(squares, tails, self.head_error, rows.shape[1])
+        overflowed = ~(squares < LARGEST_SQUARES)
         sketches[overflowed] = 0
         errors[overflowed] = math.inf
         return sketches, errors
 
 
+@kernel_helper
+def sketch_error(squares: Any, tails: Any, head_error: float, features: int) -> Any:
+    """How far at most a sketch is from an exact one, given its centred row's squared length and its own last value."""
+    summing = _sum_error(features)
+    lengths = np.sqrt(squares * (1 + 2 * summing)) + _UNDERFLOW
+    square_error = ((1 + head_error) ** 2 * (1 + 2 * summing) - 1) * lengths**2 + _UNDERFLOW**2
+    tail_errors = np.minimum(np.sqrt(square_error), square_error / tails)
+    return tail_errors + (head_error + 4 * EPSILON) * lengths + _UNDERFLOW
+
+
+@kernel_helper
 def _sum_error(terms: int) -> float:
     """The error of a float32 sum of products in any order, as a share of the sum of their sizes."""
     return (terms + 1) * EPSILON / (1 - (terms + 1) * EPSILON)

@@ -72,8 +72,11 @@ class Vote:
 
     def among(self, searcher: "Searcher", of_numbers: bool = False) -> "Vote":
         """The vote, ready to weigh the neighbours that this searcher finds. Only ``ridge`` needs that."""
+        weighting = self.weighting.among(searcher, of_numbers)
+        if weighting is self.weighting:
+            return self
         vote = copy(self)
-        vars(vote)["weighting"] = self.weighting.among(searcher, of_numbers)
+        vars(vote)["weighting"] = weighting
         return vote
 
     def depth(self, k: int, most: int) -> int:

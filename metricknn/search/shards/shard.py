@@ -24,6 +24,8 @@ class Log:
 
     routes: dict[str, None] = field(default_factory=dict)
     seconds: dict[str, float] = field(default_factory=dict)
+    shortcut: Callable[[Rows, int], Neighbors | None] | None = None
+    """A shard of all the references may offer this: the k nearest to one checked query, unless it declines."""
 
     @contextmanager
     def timing(self, stage: str) -> Iterator[None]:
