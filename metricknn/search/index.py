@@ -48,9 +48,9 @@ class Index(Searcher):
         with self._log.timing("prepare"):
             self.fitted = metric if isinstance(metric, FittedMetric) else self.metric.fit(self.references)
         self.fitted.check_width(self.shape[1])
-        self.neighborhoods = Neighborhoods(self.references, self.fitted, self.engine)
         place = DeviceChoice if self.engine.scheduler is None else ClusterSearch
         self._place = place(ReferenceSet(self.references, self.fitted, self.engine, self._log))
+        self.neighborhoods = Neighborhoods(self.references, self.fitted, self.engine, self._place.ridge_weigher)
 
     def __reduce__(self) -> tuple:
         references = read(self.references) if on_gpu(self.references) else self.references

@@ -1,7 +1,8 @@
 """The references' rows by number, for a vote that must know how a query's neighbours lie to each other."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -23,6 +24,8 @@ class Neighborhoods:
     references: Rows
     metric: FittedMetric
     engine: Engine
+    card_weigher: Callable[[], Any] | None = None
+    """Gives the `Shard.ridge_weigher` of a card that holds them all by now. No row need then be read."""
     _asked: int = 0
     _all: np.ndarray | None = None
 

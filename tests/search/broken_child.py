@@ -16,7 +16,14 @@ def with_fault(self, format, k):
 
 
 cases.Cases.check_format = with_fault
-if fault in ("wrong", "stray"):
+if name == "ridge":
+    from metricknn.search.cuda import ridge
+
+    weigh = ridge.weigh
+    ridge.weigh = lambda card, distance, rows, budget, indices, *rest: weigh(
+        card, distance, rows, budget, indices[:, ::-1], *rest
+    )
+elif fault in ("wrong", "stray"):
     from metricknn.search.compiling.jit import kernel_helper
     from metricknn.search.cuda import multipliers, tiles
 

@@ -209,6 +209,17 @@ def test_broken_votes_and_transforms_are_left_to_the_cpu(break_kernel, monkeypat
     assert index.device.startswith("CPU")
 
 
+@pytest.mark.parametrize("is_broken", [False, True])
+def test_the_ridge_kernel_is_tested_before_its_first_use(is_broken, break_kernel, monkeypatch, rng, recwarn):
+    break_kernel("wrong ridge" if is_broken else "none")
+    rows = rng.standard_normal((300, 40), np.float32)
+    labels = Labels.encode(np.arange(300) % 3)
+    on_card, on_cpu = (mk.Index(rows, backend=b).tally(labels, k_max=9, vote=mk.Vote("ridge")) for b in ("cuda", "cpu"))
+    assert np.array_equal(on_card.right, on_cpu.right)
+    assert ("wrong weights" in checked()[Check("ridge")]) == is_broken
+    assert any("ridge" in str(warning.message) for warning in recwarn) == is_broken
+
+
 def test_a_card_that_cannot_be_tested_runs_the_plain_kernels(break_kernel, monkeypatch, rng):
     scripted_child(monkeypatch, {"start": "sys.exit('the device is busy')"})
     with pytest.warns(UserWarning, match="no child process could test it.*the device is busy") as caught:

@@ -1,20 +1,18 @@
 """The CPU's kernel for the ridge vote's weights."""
 
-import math
 from functools import cache
 from typing import Any
 
 import numpy as np
 from numpy import float64
 
-from metricknn.search.compiling.arithmetic import raised
 from metricknn.search.compiling.jit import Function, cpu_kernel, kernel_helper
 from metricknn.search.cpu.lanes import halves, load, splat
 from metricknn.search.cpu.registers import registers, unrolled
 from metricknn.search.cpu.scoring import simd_fold
-from metricknn.search.distances.definitions import Distance, scorer
+from metricknn.search.distances.definitions import Distance
 from metricknn.search.distances.steps import product_step
-from metricknn.search.reducers.ridge_rule import GRAM_SUMS, RidgeRule, is_euclidean, solve, unit_of
+from metricknn.search.reducers.ridge_rule import GRAM_SUMS, RidgeRule, measurer, solve, unit_of
 
 _TILE_ROWS = 4
 _TILE_COLUMNS = 2
@@ -25,7 +23,7 @@ def weigh(
     distance: Distance, rows: np.ndarray, places: np.ndarray, lengths: np.ndarray, rule: RidgeRule, out: np.ndarray
 ) -> None:
     """Write each query's weights at every K to ``out``. Its neighbours are at ``places`` among the prepared rows."""
-    kernel = _weights_kernel(_by_products(distance) if is_euclidean(distance) else _by_scores(distance))
+    kernel = _weights_kernel(measurer(distance, _products, simd_fold))
     padded = [-(-size // step) * step for size, step in ((places.shape[1], _TILE_ROWS), (rows.shape[1], GRAM_SUMS))]
     scratch = np.zeros(padded), np.empty((padded[0],) * 2), np.empty(padded[0])
     kernel(rows, np.array(places, np.int64), lengths, rule, scratch, out)
@@ -42,55 +40,6 @@ def _weights_kernel(measure: Function) -> Any:
             solve(out[query], lengths[query], rule)
 
     return weights
-
-
-@cache
-def _by_scores(distance: Distance) -> Function:
-    score = scorer(distance, simd_fold)
-
-    @kernel_helper
-    def measure(rows: np.ndarray, places: np.ndarray, unit: float, power: float, scratch: Any, out: np.ndarray) -> None:
-        """Write the lengths among the rows at these places below the diagonal of ``out``, in that unit."""
-        for i in range(len(places)):
-            for j in range(i):
-                out[i, j] = raised(score(rows[places[i]], rows[places[j]]), power) / unit
-
-    return measure
-
-
-@cache
-def _by_products(norm: Any) -> Function:
-    """Euclidean lengths come from a Gram matrix. It is that of offsets from the first row, so that little cancels."""
-    root_of_weight = math.sqrt(norm.weight)
-    angular = norm.angular
-
-    @kernel_helper
-    def measure(rows: np.ndarray, places: np.ndarray, unit: float, power: float, scratch: Any, out: np.ndarray) -> None:
-        offsets, gram, squares = scratch
-        scale = root_of_weight / unit
-        first = rows[places[0]]
-        for i in range(len(places)):
-            row = rows[places[i]]
-            offset = offsets[i]
-            for f in range(len(row)):
-                offset[f] = (row[f] - first[f]) * scale
-        _products(offsets, gram)
-        for i in range(len(places)):
-            row = rows[places[i]]
-            # A row of zeros is at right angles to every other, as if it had a direction of its own.
-            squares[i] = gram[i, i] + (scale * scale if angular and _is_blank(row) else 0.0)
-            for j in range(i):
-                out[i, j] = math.sqrt(max(squares[i] + squares[j] - 2 * gram[i, j], 0.0))
-
-    return measure
-
-
-@kernel_helper
-def _is_blank(row: np.ndarray) -> bool:
-    at = 0
-    while at < len(row) and row[at] == 0:
-        at += 1
-    return at == len(row)
 
 
 @kernel_helper

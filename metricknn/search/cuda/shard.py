@@ -2,18 +2,18 @@
 
 import math
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from metricknn.data.rows import Rows, spans
-from metricknn.search.cuda import multipliers, packing, rows as by_row
+from metricknn.search.cuda import multipliers, packing, ridge, rows as by_row
 from metricknn.search.cuda.card import Card, Gpu
 from metricknn.search.cuda.curves import TOO_SHORT
 from metricknn.search.cuda.deciding import OUTSIDE, SCORED, UNDEFINED
-from metricknn.search.cuda.faults import PLEA, OutsideBounds
+from metricknn.search.cuda.faults import PLEA, CardFault, OutsideBounds, say_once
 from metricknn.search.cuda.loading import Source, Transfer, gather, metric_steps, stored_rows
 from metricknn.search.cuda.ordering import Results
 from metricknn.search.cuda.slab import BYTES_PER_CANDIDATE, SlabSearch, usual_capacity
@@ -130,6 +130,17 @@ class CudaShard(LadderShard):
             warnings.warn(f"{fault.cause}, so the plain float32 kernel takes its place; {PLEA}", stacklevel=2)
             self.fast_formats = frozenset()
             return self._descend(attempt, request)
+
+    def ridge_weigher(self) -> Callable[..., bool] | None:
+        return self._weigh_ridge if passes(self.card, Check.of("ridge", self.metric.metric)) else None
+
+    def _weigh_ridge(self, *arguments: Any) -> bool:
+        try:
+            ridge.weigh(self.card, self.distance, self.rows, self.slab_bytes, *arguments)
+        except CardFault as fault:
+            say_once(f"{fault.cause}, so the CPU works out the ridge vote")
+            return False
+        return True
 
     def _may_run(self, format: Format, k: int) -> bool:
         check = Check.of(format.label, self.metric.metric, k)

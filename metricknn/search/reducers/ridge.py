@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from metricknn.search.searcher import Searcher
 
 DEEPEST = 256
+_BLOCKS_ON_A_CARD = 16  # a launch needs many queries to fill it
 _LINEAR = 10.0
 _NOISE_OF_NUMBERS = 30.0
 _POWERS = {
@@ -63,16 +64,17 @@ class Ridge(Weighting):
         metric = self.neighborhoods.metric.metric
         self.check_use(metric, k)
         noise, linear = (_NOISE_OF_NUMBERS, _LINEAR) if self.of_numbers else (1.0, 0.0)
-        rule = RidgeRule(noise * vote.heat, linear, _power(metric) or 0.0)
+        rule = RidgeRule(noise * vote.heat, linear, power_of(metric) or 0.0)
         return _Solved(neighbors, k, vote, self.neighborhoods, rule)
 
 
 def gives_kernel(metric: Metric) -> bool:
     """Whether the ridge vote can work with this distance."""
-    return _power(metric) is not None
+    return power_of(metric) is not None
 
 
-def _power(metric: Metric) -> float | None:
+def power_of(metric: Metric) -> float | None:
+    """The power that makes the distance a length in some Euclidean space, if any does."""
     return metric.p / 2 if metric.p and metric.p <= 2 else _POWERS.get(metric.name)
 
 
@@ -81,7 +83,7 @@ class _Solved(WeightedNeighbors):
 
     def __init__(self, found: Neighbors, k: int, vote: "Vote", neighborhoods: Neighborhoods, rule: RidgeRule) -> None:
         self.neighbors = first_neighbors(found, k)
-        self.class_rule = vote.class_rule
+        self.class_rule = replace(vote).class_rule  # of a vote that does not hold on to the references
         self._distances = found.distances
         self._neighborhoods = neighborhoods
         self._rule = rule
@@ -138,16 +140,19 @@ class _Solved(WeightedNeighbors):
         source = self._neighborhoods
         indices = self.neighbors.indices
         k = indices.shape[1]
-        source.expect(indices.size)
+        on_card = source.card_weigher and source.card_weigher()
+        source.expect(0 if on_card else indices.size)
+        batch = block_rows(k * k) * (_BLOCKS_ON_A_CARD if on_card and not source.engine.memory else 1)
         last = np.empty(indices.shape)
 
         def work(span: slice) -> None:
             weights = np.empty((span.stop - span.start, k, k))
             lengths = self._distances[span] ** self._rule.power
-            for part, rows, places in source.rows_of(indices[span]):
-                ridge.weigh(source.metric.distance, rows, places, lengths[part], self._rule, weights[part])
+            if not (on_card and on_card(indices[span], lengths, self._rule, weights)):
+                for part, rows, places in source.rows_of(indices[span]):
+                    ridge.weigh(source.metric.distance, rows, places, lengths[part], self._rule, weights[part])
             last[span] = weights[:, -1]
             take(span, weights)
 
-        Workers(source.engine.threads).run(work, spans(0, len(indices), block_rows(k * k)))
+        Workers(source.engine.threads).run(work, spans(0, len(indices), batch))
         self._last = last

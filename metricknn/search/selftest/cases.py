@@ -7,11 +7,14 @@ import numpy as np
 
 from metricknn.data.labels import Labels
 from metricknn.data.rows import Mapped, Rows, read
+from metricknn.search.cpu import ridge
 from metricknn.search.cpu.device import cpu
 from metricknn.search.cpu.shard import CpuShard
 from metricknn.search.distances.metric import Metric
 from metricknn.search.engine import Engine
 from metricknn.search.precision.formats import Format
+from metricknn.search.reducers.ridge import power_of
+from metricknn.search.reducers.ridge_rule import RidgeRule
 from metricknn.search.reducers.stream import Reducer
 from metricknn.search.reducers.tally import VoteCounter
 from metricknn.search.reducers.vote import Vote
@@ -28,6 +31,8 @@ _QUERIES = 139
 _FEATURES = 147
 _SMALL_K = 9
 _LARGE_K = 150
+_RIDGE_QUERIES = 11
+_RIDGE_K = 37
 _SLAB_BYTES = 1 << 28
 _Kind = TypeVar("_Kind", bound=Shard)
 
@@ -89,6 +94,20 @@ class Cases:
         shard = self._shard(self._kind, self._device, rows)
         if not np.array_equal(shard.sample(1), read(rows)):
             raise WrongAnswer("transformed rows differ from the CPU's")
+
+    def check_ridge(self) -> None:
+        """Check a card's weights of the ridge vote."""
+        shard = self._shard(self._kind, self._device, self._references)
+        distances, indices = first_neighbors(self._expected.of(slice(-_RIDGE_QUERIES, None)), _RIDGE_K)
+        rule = RidgeRule(ridge=1.0, linear=0.0, power=power_of(self._metric.metric) or 0.0)
+        lengths = distances**rule.power
+        found, expected = np.empty((2, _RIDGE_QUERIES, _RIDGE_K, _RIDGE_K))
+        weigh = shard.ridge_weigher()
+        if not (weigh and weigh(indices, lengths, rule, found)):
+            raise WrongAnswer("the kernel did not run")
+        ridge.weigh(shard.distance, shard.sample(1).astype(np.float64), indices, lengths, rule, expected)
+        if not np.allclose(found, expected, rtol=0, atol=1e-9):
+            raise WrongAnswer("wrong weights")
 
     @cached_property
     def _expected(self) -> Neighbors:

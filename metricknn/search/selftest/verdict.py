@@ -29,7 +29,7 @@ class Check(NamedTuple):
     """Kernels that are tested together. It is sent to the child, and stored, as JSON."""
 
     name: str
-    """The label of a format in which to search; or ``votes`` or ``transforms``."""
+    """The label of a format in which to search; or ``votes``, ``ridge`` or ``transforms``."""
     metric: str = "euclidean"
     p: float | None = None
     is_deep: bool = False

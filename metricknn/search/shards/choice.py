@@ -59,6 +59,10 @@ class DeviceChoice:
         search = self._on_card or self._on_host
         return search.device.label if search else self._card.label
 
+    def ridge_weigher(self) -> Any:
+        """That of a card which holds all the references, or None; see `Shard.ridge_weigher`."""
+        return self._on_card and self._on_card.resident and self._on_card.resident.ridge_weigher()
+
     def slabs(self, queries: Rows | None, request: Request, advance: Advance) -> Iterator[Slab]:
         has_begun = False
         try:

@@ -125,6 +125,9 @@ class ClusterSearch:
         self._row_bytes = (kind_for(references) or LadderShard).bytes_per_row(self._rows, self._metric)
         self.label = "Dask cluster"
 
+    def ridge_weigher(self) -> None:
+        """The caller's own CPU weighs the neighbours."""
+
     def slabs(self, queries: Rows | None, request: Request, advance: Advance) -> Iterator[Slab]:
         with connect(self._engine.scheduler) as client:
             workers = list(client.scheduler_info(n_workers=-1)["workers"].values())

@@ -40,15 +40,15 @@ class LocalSearch:
         self._load_shard = lambda span: kind(references, span, device, int(memory * _SLAB_SHARE))
         self._spans = even_spans(count, min(int(memory // row_bytes), kind.most_rows))
         self._log = log
-        self._resident: Shard | None = None
+        self.resident: Shard | None = None
         self._lock = threading.Lock()
 
     def slabs(self, queries: Rows | None, request: Request, advance: Advance) -> Iterator[Slab]:
         count = len(request.query_groups)
         if len(self._spans) == 1:
             with self._lock:
-                self._resident = self._resident or self._load_shard(self._spans[0])
-            yield from self._resident.search(queries, slice(0, count), request, advance)
+                self.resident = self.resident or self._load_shard(self._spans[0])
+            yield from self.resident.search(queries, slice(0, count), request, advance)
             return
         self._log.routes[f"{len(self._spans)} shards"] = None
         queries = self._rows if queries is None else queries

@@ -84,6 +84,10 @@ class Shard(ABC):
         references to list, its list ends in infinite distances.
         """
 
+    def ridge_weigher(self) -> Callable[..., bool] | None:
+        """A GPU's ``weigh(indices, lengths, rule, out)`` for the ridge vote, which says whether it could do so."""
+        return None
+
     @abstractmethod
     def _load_references(self, span: slice) -> None:
         """Check and hold those rows of `all_rows`."""
