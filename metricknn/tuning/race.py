@@ -19,12 +19,14 @@ class _Cut(NamedTuple):
     """From this many predicted ``rows``, so many fits go on, if within so many standard ``errors`` of the leader."""
 
     rows: int
-    places: float
+    places: int | None
     errors: float
 
 
+_CLEARLY = 2
+"""The standard errors by which a candidate must trail to be dropped, if it costs no training of its own."""
 _CUTS_OF_TRAINED = (_Cut(4000, 1, 1), _Cut(2000, 2, 1), _Cut(1000, 3, 1), _Cut(0, 3, 2))
-_CUTS_OF_OTHERS = (_Cut(4000, 2, 2), _Cut(2000, 4, 2), _Cut(0, inf, 2))
+_CUTS_OF_OTHERS = (_Cut(4000, 2, _CLEARLY), _Cut(2000, 4, _CLEARLY), _Cut(0, None, _CLEARLY))
 
 
 class Standing(NamedTuple):
@@ -187,9 +189,11 @@ class Race:
             cut = next(cut for cut in cuts if leader.rows >= cut.rows)
             alike = [standing for standing in contenders if standing.candidate.trained == trained]
             fits = list(dict.fromkeys(standing.candidate.fit for standing in alike))
+            level = {standing.candidate.fit for standing in alike if not self._leads(leader, standing, cut.errors)}
+            going_on = level.intersection(fits[: cut.places])
             for standing in alike:
                 candidate = standing.candidate
-                behind = fits.index(candidate.fit) >= cut.places or self._leads(leader, standing, cut.errors)
+                behind = candidate.fit not in going_on or self._leads(leader, standing, _CLEARLY)
                 if behind and candidate not in (self.baselines[0], self.baseline, best_start):
                     self.entries[candidate].stopped = f"dropped after fold {folds}"
 
