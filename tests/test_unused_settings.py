@@ -33,16 +33,20 @@ def test_cv_scores_a_given_k_on_the_training_rows():
         ("ties", lambda: mk.evaluate(ROWS, NUMBERS, task="regression", ties="lowest")),
         ("ties", lambda: mk.tune(ROWS, NUMBERS, task="regression", ties="lowest")),
         ("ties", lambda: mk.Pipeline.of(ties="lowest", k=1).fit(ROWS, ROWS > 0, task="multilabel")),
-        ("recipe", lambda: mk.learn(ROWS, LABELS, "lda", recipe="paper")),
         ("scheduler", lambda: mk.learn(ROWS, LABELS, "lda", scheduler=object())),
-        ("exact_ranks", lambda: mk.learn(ROWS, LABELS, "lda", exact_ranks=1)),
-        ("exact_ranks", lambda: mk.Pipeline(k=3).fit(ROWS, LABELS).predict(QUERIES, exact_ranks=1)),
-        ("exact_ranks", lambda: mk.Pipeline(k=3).fit(ROWS, LABELS).calibrate().assess(QUERIES, exact_ranks=1)),
     ],
 )
 def test_a_setting_without_a_use_is_refused(setting, call):
     with pytest.raises(ValueError, match=f"`{setting}`"):
         call()
+
+
+def test_settings_that_programs_pass_to_every_call_change_nothing():
+    model = mk.Pipeline(k=3).fit(ROWS, LABELS)
+    assert model.predict(QUERIES, exact_ranks=1).tolist() == model.predict(QUERIES).tolist()
+    with pytest.warns(UserWarning, match="`recipe`"):
+        projection = mk.learn(ROWS, LABELS, "lda", recipe="paper", exact_ranks=1)
+    assert projection.matrix.tolist() == mk.learn(ROWS, LABELS, "lda").matrix.tolist()
 
 
 @pytest.mark.slow

@@ -92,7 +92,6 @@ def command(
     DATA then needs no labels.
     """
     from metricknn.data.tasks import task_named
-    from metricknn.learning.fitting import UNUSED_IN_LEARNING
     from metricknn.learning.methods import describe
     from metricknn.learning.supervision.classes import score_for
     from metricknn.scoring import score_named
@@ -123,7 +122,7 @@ def command(
     if labelled and dataset.test and dataset.training.task.is_foreign(dataset.test.task):
         evaluation["validate"] = validate
     with scoring(dataset, data, engine, evaluation) as shared:
-        for_scoring = UNUSED_IN_LEARNING if labelled else ()
+        for_scoring = ["scheduler"] if labelled else ()
         settings |= {name: shared[name] for name in ("seed", "progress", *engine) if name not in for_scoring}
         projection = mk.learn(dataset.training, method=learner, **settings)
         if labelled:

@@ -18,7 +18,7 @@ from metricknn.data.validation import check_choice
 from metricknn.estimators.base import validate_input
 from metricknn.estimators.neighbors import NeighborsEstimator
 from metricknn.model import Model
-from metricknn.search import VOTES, Engine, Vote, WeightedNeighbors
+from metricknn.search import VOTES, Vote, WeightedNeighbors
 
 Weights = Callable[[np.ndarray], np.ndarray]
 
@@ -45,8 +45,7 @@ class _Predictor(MultiOutputMixin, NeighborsEstimator):
         queries = self._queries(X)
         if X is None and self._model.projection.lessons:
             raise ValueError("`norm` has read the training rows' labels, so they cannot judge it; give other rows")
-        engine = Engine(**self._engine).options_without("exact_ranks")
-        return self._voting_model(is_own=X is None).voters(queries, **engine)
+        return self._voting_model(is_own=X is None).voters(queries, **self._engine)
 
     @property
     def _vote(self) -> Vote:

@@ -40,7 +40,7 @@ class ConfidenceScores:
         floor = model.calibration.softmax.floor / len(columns)
         runs = []
         start = 0
-        engine = result.engine.options_without("exact_ranks")
+        engine = result.engine.options
         for _, seen in model.stream_assessed(result.scored, coverage=None, **engine):
             rows = np.arange(len(seen.labels))
             # The last column stands for every class that the model lacks.

@@ -1,5 +1,6 @@
 """`learn`: from rows and what is known about them to a projection, by any learner."""
 
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from numbers import Number
@@ -24,9 +25,6 @@ from metricknn.search import Engine, EngineOptions
 from metricknn.transforms import Fitter, Projection
 from metricknn.transforms.chain import Lesson, read_for
 from metricknn.transforms.names import parse_chain
-
-UNUSED_IN_LEARNING = ("scheduler", "exact_ranks")
-"""The settings of an `Engine` that `learn` refuses."""
 
 
 def learn(
@@ -108,7 +106,9 @@ def learn(
     """
     settings: dict[str, Any] = dict(options)
     engine = Engine(**{key: settings.pop(key) for key in options if key in EngineOptions.__annotations__})
-    engine.refuse(*UNUSED_IN_LEARNING, cause="learning runs on this machine, and its small searches are exact")
+    if engine.scheduler is not None:
+        raise ValueError("learning runs on this machine; leave out `scheduler`")
+    engine = replace(engine, exact_ranks=None)  # validation's searches are small, and no setting may tip a choice
     dim = None if dim is None else check_count("dim", dim)
     if isinstance(pairs, Number):
         settings["pairs"] = pairs
@@ -117,6 +117,9 @@ def learn(
     first_values = check_parameters(method, settings, dict(parameters or {}))
     layers = _check_hidden(hidden)
     paper = check_choice("recipe", recipe, ("default", "paper")) == "paper"
+    if paper and not learner.trained:
+        warnings.warn(f"{name} is solved, so the paper's `recipe` for a loss leaves it alone", stacklevel=2)
+        paper = False
     schedule = Schedule(paper, epochs, batch_size, learning_rate, optimizer, early_stopping, bool(layers))
     if not learner.trained:
         schedule.check_solver(name, iterative=learner.widest is not None)

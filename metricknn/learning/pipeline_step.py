@@ -9,7 +9,7 @@ import numpy as np
 from metricknn.data.data import Data
 from metricknn.data.schema import Categorical
 from metricknn.data.validation import check_choice
-from metricknn.learning.fitting import UNUSED_IN_LEARNING, learn
+from metricknn.learning.fitting import learn
 from metricknn.learning.methods import METHODS, LearnOptions, describe, name_of
 from metricknn.transforms import TrainingRows, Transform
 from metricknn.transforms.chain import read_for
@@ -83,7 +83,7 @@ class Learner(Transform):
 
     def fitted_to(self, training: TrainingRows) -> Transform:
         keywords: dict[str, Any] = {"groups": training.groups, "seed": training.seed, "progress": training.progress}
-        keywords |= training.engine.options_without(*UNUSED_IN_LEARNING)
+        keywords |= training.engine.options | {"scheduler": None}
         keywords.update(self.settings)
         # A learner of classes learns the strata of any other targets.
         on_numbers = keywords.get("task") or "classes" not in describe(self.loss, {})[1].takes

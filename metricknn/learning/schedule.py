@@ -41,8 +41,6 @@ class Schedule:
         """Refuse the choices that a solver would ignore."""
         if self.network:
             raise ValueError(f"{name} solves for a matrix; leave `hidden` out, or train on a loss such as cosine-nca")
-        if self.paper:
-            raise ValueError(f"{name} is solved, and the paper's recipe is for a loss; leave out `recipe`")
         unused = ["batch_size", "learning_rate", "optimizer", "early_stopping"]
         for option in unused if iterative else [*unused, "epochs"]:
             if getattr(self, option) is not None:

@@ -337,7 +337,6 @@ class Model:
 
         A run's table by class is one block.
         """
-        engine.refuse("exact_ranks", cause="all the neighbours of an answer are exact")
         searcher = self.segments.searcher(engine)
         vote = self.vote.among(searcher, self.data.task.of_numbers)
         most = len(self.data) - (queries is None)

@@ -25,7 +25,7 @@ def with_voters(result: Result, rows: np.ndarray, lines: list[dict[str, str]], n
     places = main_places(model)
     queries = result.scored.select(rows)
     with warnings.catch_warnings(action="ignore"):  # the worst rows may well be unfamiliar
-        run = next(model.stream(queries, **result.engine.options_without("exact_ranks")))
+        run = next(model.stream(queries, **result.engine.options))
     shown = []
     for at, (row, line) in enumerate(zip(rows, lines, strict=True)):
         query = Selected(queries.rows, np.array([at]))

@@ -57,16 +57,6 @@ class Engine:
         """`exact_ranks`, raised so that a prediction from k neighbours is exact."""
         return None if self.exact_ranks is None else max(self.exact_ranks, k)
 
-    def options_without(self, *names: str) -> EngineOptions:
-        """The `options` for work that has no use for the settings with these names."""
-        return cast(EngineOptions, {name: value for name, value in vars(self).items() if name not in names})
-
-    def refuse(self, *names: str, cause: str) -> None:
-        """Refuse any of these settings that is given, since ``cause`` leaves it unused."""
-        for name in names:
-            if getattr(self, name) is not None:
-                raise ValueError(f"{cause}; leave out `{name}`")
-
     @property
     def options(self) -> EngineOptions:
         """These settings as keywords, to pass on."""

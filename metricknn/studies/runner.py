@@ -7,7 +7,6 @@ from typing import Any
 from metricknn.data.data import Data
 from metricknn.evaluation import Result, evaluate
 from metricknn.learning import METHODS, learn
-from metricknn.learning.fitting import UNUSED_IN_LEARNING
 
 
 class NotApplicable(ValueError):
@@ -45,8 +44,7 @@ class StudyRunner:
         key = repr((method, norm, pca, settings))
         if key not in self._results:
             widths = [width for width in (pca, self.pca) if width and width < self.data.shape[1]]
-            settings |= {name: value for name, value in self.options.items() if name not in UNUSED_IN_LEARNING}
-            settings |= {"norm": norm, "pca": min(widths, default="auto")}
+            settings |= self.options | {"norm": norm, "pca": min(widths, default="auto"), "scheduler": None}
             if METHODS[method].trained:
                 settings |= self.training
             start = time.perf_counter()
