@@ -143,10 +143,6 @@ def test_an_index_asked_one_query_at_a_time_takes_the_lone_route_on_any_thread(r
     assert {found.indices.dtype for found in lists} == {np.dtype(np.int64)}
     one = queries[:1]
     for query, k, message in ((one * np.nan, 5, "NaN"), (one, 0, "at least 1"), (one, 7001, "only 7000")):
-        (queries[:1] * np.nan, 5, "NaN"),
-        (queries[:1], 0, "least 1"),
-        (queries[:1], 7001, "only"),
-    ):
         with pytest.raises(ValueError, match=message):
             index.nearest(query, k=k)
     radius = expected.distances[0, 2]
