@@ -137,7 +137,9 @@ def judged(arguments: argparse.Namespace) -> None:
     score = partial(mk.evaluate_retrieval, documents, queries)
     ours = score(relevant=pairs, metric="cosine").scores
     cosines = unit(queries.astype(float)) @ unit(documents.astype(float)).T
-    lists = {str(query): {str(row): value for row, value in enumerate(values)} for query, values in enumerate(cosines)}
+    # pytrec_eval holds its scores in float32, in which some cosines would tie. So it is given their order.
+    orders = enumerate(np.argsort(-cosines, axis=1, kind="stable"))
+    lists = {str(query): {str(row): -rank for rank, row in enumerate(order)} for query, order in orders}
     qrels = {str(query): {str(row): 1 for row in pairs[pairs[:, 0] == query, 1]} for query in set(pairs[:, 0])}
     names = {"map": "map", "mrr": "recip_rank", "ndcg_at_10": "ndcg_cut_10", "recall_at_100": "recall_100"}
     theirs = pytrec_eval.RelevanceEvaluator(qrels, set(names.values())).evaluate(lists).values()

@@ -39,8 +39,8 @@ def knn_table(
 ) -> KnnTable:
     """DINO's table (Caron et al., 2021): top-1 and top-5 accuracy ``at`` several K, from one search.
 
-    Each of the K nearest references votes with ``exp(cosine / temperature)``. As in DINO's code, classes with equal
-    votes, or with none, follow in the order of their labels, and below K=5 top-5 is top-K.
+    Each of the K nearest references votes with ``exp(cosine / temperature)``. As in DINO's code, classes without a
+    vote fill the top five, and below K=5 top-5 is top-K. Equal votes follow in the order of their labels.
 
     >>> knn_table([[1, 0], [1, 1], [0, 1]], ["a", "b", "b"], [[3, 1]], ["a"], at=[1, 3]).top1[3].value
     1.0

@@ -16,6 +16,7 @@ from metricknn.evaluation.inputs import check_depths, fair_rows, pipeline_under
 from metricknn.model import Model
 from metricknn.progress import Progress, silent
 from metricknn.scoring import Comparison, Estimate, Outcome, paired
+from metricknn.scoring.outcome import MUTUAL_OVERLAP
 from metricknn.scoring.ranks import Relevance
 from metricknn.scoring.retrieval import MAP, MRR, RANK_SCORES, USUAL_DEPTHS, RankScore, rank_scores
 from metricknn.search import Engine, EngineOptions, Index, Metric
@@ -31,7 +32,7 @@ class Retrieval(Findings):
     Attributes:
         reported: The scores, by their keys in `scores`. The verdict gives the ``goal``.
         by_query: Each query's value of each score, by key; NaN for a query that is not `scored`.
-        units: A code for each query, shared by those that are not independent; or None.
+        units: Each query's class, by which intervals and tests count; None for judgements, where they count queries.
         before: If a ``reranker`` made the rankings, the result without it.
     """
 
@@ -80,7 +81,9 @@ class Retrieval(Findings):
         return paired(self.reported[key], baseline._outcome(key, both), self._outcome(key, both))
 
     def _outcome(self, key: str, queries: np.ndarray) -> Outcome:
-        return self.reported[key].outcome_of(self.by_query[key], self.units).select(queries)
+        """Two classes that lie close spoil each other's ranks, so classes vary more than they show."""
+        outcome = self.reported[key].outcome_of(self.by_query[key], self.units).select(queries)
+        return outcome if self.units is None else replace(outcome, overlap=MUTUAL_OVERLAP)
 
 
 def evaluate_retrieval(

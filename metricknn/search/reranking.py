@@ -134,8 +134,11 @@ def _farthest(index: Index) -> np.ndarray:
     rows = read(index.references)
     centred = rows - rows.mean(axis=0, dtype=np.float64)
     centred /= np.abs(centred).max() or 1
-    lifted = np.c_[centred, np.vecdot(centred, centred)]
-    queries = Mapped(centred, lambda block: np.c_[-2 * block, np.ones(len(block))], lifted.shape[1])
+    squares = np.vecdot(centred, centred)
+    # The last features' product is all that counts. Giving both sides one size keeps the rounding fine.
+    balance = np.sqrt(squares.std()) or 1
+    lifted = np.c_[centred, (squares - squares.mean()) / balance]
+    queries = Mapped(centred, lambda block: np.c_[-2 * block, np.full(len(block), balance)], lifted.shape[1])
     return Index(lifted, "inner-product", index.engine).nearest(queries, k=1).indices[:, 0]
 
 

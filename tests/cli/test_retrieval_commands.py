@@ -52,7 +52,7 @@ def test_judgements_by_id_teach_a_model_of_the_documents_alone():
     given = "corpus.csv queries.csv --id-column id --relevant test.tsv"
     assert scores(given) == naive.scores(naive.squared(QUERIES[40:], ROWS), SAME[40:])
     learned = run("learn rca corpus.csv --queries queries.csv --id-column id --relevant train.tsv -o model.npz")
-    assert "10 held-out queries" in " ".join(learned.output.split())
+    assert "held-out queries" in " ".join(learned.output.split())
     model = mk.load("model.npz")
     assert len(model.data) == 90
     assert scores(f"{given} --model model.npz") == naive.scores(

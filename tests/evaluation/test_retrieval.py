@@ -134,6 +134,18 @@ def test_evaluate_tune_and_learn_choose_by_these_scores(score):
     assert winner.goal.title in winner.projection.notes[-1]
 
 
+@pytest.mark.slow
+def test_the_interval_covers_the_score_of_new_classes():
+    labels = np.arange(200) % 20
+    found = []
+    for rng in map(np.random.default_rng, range(300)):
+        rows = rng.normal(size=(20, 8))[labels] + 0.7 * rng.normal(size=(200, 8))
+        given = {"labels": labels[:140], "query_labels": labels[140:], "at": 1}
+        found.append(mk.evaluate_retrieval(rows[:140], rows[140:], **given).scores["map"])
+    value, low, high = np.transpose(found)
+    assert 0.91 < np.mean((low <= value.mean()) & (value.mean() <= high)) < 0.99
+
+
 def test_files_of_trec_and_beir(tmp_path):
     expected = values(mk.evaluate_retrieval(ROWS, QUERIES, relevant=JUDGED))
     forms = {"trec": ("", "{} 0 {} {}\n"), "beir.tsv": ("query-id\tcorpus-id\tscore\n", "{}\t{}\t{}\r\n")}

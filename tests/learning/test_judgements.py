@@ -24,7 +24,7 @@ def collection(noise, queries=240, seed=0):
 def test_learning_helps_new_queries(method):
     documents, queries, pairs = collection(4)
     projection = mk.learn(documents, method=method, queries=queries, relevant=pairs[:160], **SETTINGS.get(method, {}))
-    assert "nDCG@10 on 40 held-out queries" in projection.notes[-1]
+    assert "nDCG@10 on 160 held-out queries" in projection.notes[-1]
     assert len(projection.held_out) == 40 and projection.held_out.max() < 160
     with pytest.warns(UserWarning, match="learned from 160 of the 240 queries"):
         learned = mk.evaluate_retrieval(documents, queries, relevant=pairs, projection=projection)

@@ -20,6 +20,8 @@ from metricknn.search import Engine, Index
 from metricknn.search.rankings import Rankings
 
 _MOST_HELD_QUERIES = 1000
+_ENOUGH_QUERIES = 200
+_MOST_TURNS = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +30,7 @@ class Judgements(Supervision):
 
     Attributes:
         pairs: The row numbers of a query and of a document that is relevant to it, with ``grades`` above 0.
+        turn: Later turns hold out other queries.
     """
 
     pairs: np.ndarray
@@ -35,6 +38,7 @@ class Judgements(Supervision):
     queries: int
     units: Units
     score: RankScore = RANK_SCORES["ndcg-at-10"]
+    turn: int = 0
 
     kind = "pairs"
     scores = RANK_SCORES
@@ -82,7 +86,8 @@ class Judgements(Supervision):
         judged = self.rows_named
         codes = self.units.codes[judged]
         distinct = np.random.default_rng(seed).permutation(np.unique(codes))
-        is_held = np.isin(codes, distinct[: round(share * len(distinct))])
+        count = int(share * len(distinct) + 1e-9)
+        is_held = np.isin(codes, distinct[self.turn * count :][:count])
         return np.r_[judged[~is_held], self._documents], judged[is_held]
 
     def _can_learn(self, kept: np.ndarray, held: np.ndarray) -> bool:
@@ -112,12 +117,22 @@ class Judgements(Supervision):
         return Validation(rows, self.score, measure, units=self.units.codes[rows[is_query]])
 
     def verdict(self, trial: Trial, again: Callable[[Supervision], Trial | None]) -> Verdict:
-        """A matrix easily learns a few queries by heart, so what does not clearly help new ones is undone."""
-        found = super().verdict(trial, again)
-        subject = (
-            f"{self.score.title} on {len(trial.plain):,} held-out {'queries' if len(trial.plain) > 1 else 'query'}"
-        )
-        return found._replace(subject=subject, undone=not found.helped)
+        """A matrix easily learns a few queries by heart, so what does not clearly help new ones is undone.
+
+        The held-out queries chose the step that was kept, which flatters it. While they are few and seem to gain, the
+        learning is repeated with others held out.
+        """
+        trials = [trial]
+        turns = min(len(self.rows_named) // len(trial.plain), _MOST_TURNS)
+        for turn in range(1, turns + 1):
+            plain, learned = np.concatenate([one[1:] for one in trials], axis=1)
+            if len(plain) >= _ENOUGH_QUERIES or learned.mean() <= plain.mean() or turn == turns:
+                break
+            trials += filter(None, [again(replace(self, turn=turn))])
+        units = np.concatenate([np.asarray(one.validation.units) for one in trials])
+        helped = replace(trial.validation, units=units).compare(plain, learned).leads(3)
+        subject = f"{self.score.title} on {len(plain):,} held-out {'queries' if len(plain) > 1 else 'query'}"
+        return Verdict(helped, subject, plain.mean(), learned.mean(), undone=not helped)
 
     def batches(self, size: int, rng: np.random.Generator, *, paper: bool) -> Iterator[Batch]:
         """A query is unlike each document that is not relevant to it. Two queries, or two documents, are unrelated."""
