@@ -15,7 +15,6 @@ from metricknn.scoring.retrieval import RANK_SCORES, RankScore
 from metricknn.scoring.roc import AllPairs, Roc, Tile
 from metricknn.scoring.verification import PAIR_SCORES, PairScore
 from metricknn.search import Engine, Index, Metric, Neighbors, Vote
-from metricknn.search.cpu.pair_distances import PairDistances
 
 MOST_QUERIES = 4000
 MOST_PAIRED_ROWS = 1000
@@ -159,6 +158,8 @@ class ByPairs:
         score = self.score
 
         def roc(embeddings: np.ndarray) -> Roc:
+            from metricknn.search.cpu.pair_distances import PairDistances  # it loads the compiler
+
             return Roc(PairDistances(embeddings, Metric("euclidean").fit(embeddings), engine), pairs, units)
 
         def measure(embeddings: np.ndarray) -> np.ndarray:

@@ -20,7 +20,7 @@ from metricknn.search.distances.preparing import Preparation, unit_rows
 
 _NO_MEAN = np.zeros(1)
 _PREPARING_NANOSECONDS = 4  # for each value, without a kernel
-_PRODUCT_NANOSECONDS = 0.7
+_PRODUCT_NANOSECONDS = 0.35
 
 
 def prepare(

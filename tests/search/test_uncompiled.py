@@ -148,11 +148,14 @@ def test_unit_rows(p, without_kernels, rng):
     assert without_kernels(lambda: UnitNorm(p)(rows)).tobytes() == UnitNorm(p)(rows).tobytes()
 
 
-@pytest.mark.parametrize("shape", [(1, 1), (1, 300), (31, 128), (200, 257)])
-def test_a_matrix_product(shape, without_kernels, rng):
+@pytest.mark.parametrize("shape", [(1, 1), (1, 300), (16, 129), (31, 128), (200, 257)])
+@pytest.mark.parametrize("may_use_einsum", [True, False])
+def test_a_matrix_product(shape, may_use_einsum, without_kernels, monkeypatch, rng):
+    if not may_use_einsum:
+        monkeypatch.setattr(uncompiled, "_einsum_is_faithful", lambda: False)
     project = LinearMap(rng.normal(size=shape), rng.normal(size=shape[1]))
     rows = np.vstack([kind(rng, 8, shape[1]) for kind in hostile.KINDS])
-    for block in (rows, rows[:1]):
+    for block in (rows, rows[:1], np.asfortranarray(rows)):
         assert np.array_equal(without_kernels(lambda block=block: project(block)), project(block))
 
 

@@ -25,7 +25,7 @@ from metricknn.search.shards.shard import shifted
 from metricknn.search.slabs import Neighbors, Request
 
 _WIDEST = 1 << 20  # features, within which the bound holds
-_SCORED_VALUES = 1 << 16  # at a time
+_SCORED_VALUES = 1 << 15  # at a time; larger arrays would each be new pages of memory
 _FARTHEST = 2.0**80  # a squared length beyond this could overflow float32
 _LARGEST = np.finfo(np.float32).max
 
@@ -174,7 +174,8 @@ class BlasSearch:
         scores = np.empty(len(numbers))
         for part in spans(0, len(numbers), _SCORED_VALUES // queries.shape[1] + 1):
             workers.check()
-            scores[part] = uncompiled.scores(self._distance, queries[asking[part]], self.rows[numbers[part]])
+            pairs = queries.take(asking[part], axis=0), self.rows.take(numbers[part], axis=0)
+            scores[part] = uncompiled.scores(self._distance, *pairs)
         if np.isnan(scores).any():
             raise undefined_distance(self._distance)
         return scores

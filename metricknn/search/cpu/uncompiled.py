@@ -1,9 +1,10 @@
 """The float64 arithmetic of the commonest kernels, by NumPy. Sums are in the same order, so the bits are the same.
 
-NumPy adds in order along any axis but the one whose values are adjacent, and never fuses a product with a sum.
+NumPy adds in order along any axis but the one whose values are adjacent. Only `einsum` may fuse a product with a sum.
 """
 
 import math
+from functools import cache
 
 import numpy as np
 
@@ -20,8 +21,8 @@ def ordered_sums(terms: np.ndarray) -> np.ndarray:
     """Each row's sum, in the order of `PARTIAL_SUMS`."""
     groups = terms.shape[1] // PARTIAL_SUMS
     whole = groups * PARTIAL_SUMS
-    by_group = terms[:, :whole].reshape(len(terms), groups, PARTIAL_SUMS).swapaxes(0, 1)
-    sums = by_group.copy().sum(axis=0).T
+    by_group = np.ascontiguousarray(terms)[:, :whole].reshape(len(terms), groups, PARTIAL_SUMS)
+    sums = np.einsum("igs->is", by_group).T
     while half := len(sums) // 2:
         sums = sums[:half] + sums[half:]
     return sum(terms.T[whole:], sums[0])
@@ -82,14 +83,32 @@ PREPARATIONS: dict[Preparation, Function] = {
 @np.errstate(all="ignore")
 def product(rows: np.ndarray, matrix: np.ndarray) -> np.ndarray:
     """``rows @ matrix`` in the order of `PRODUCT_RUN`."""
+    run_product = _einsum_product if matrix.shape[1] >= 16 and _einsum_is_faithful() else _stepwise_product
+    rows = np.ascontiguousarray(rows)
     out = np.zeros((len(rows), matrix.shape[1]))
-    terms = np.empty_like(out)
     for run in spans(0, len(matrix), PRODUCT_RUN):
-        sums = np.zeros_like(out)
-        for values, weights in zip(rows[:, run].T, matrix[run], strict=True):
-            sums += np.einsum("i,j->ij", values, weights, out=terms)
-        out += sums
+        out += run_product(rows[:, run], matrix[run])
     return out
+
+
+def _stepwise_product(rows: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+    sums = np.zeros((len(rows), matrix.shape[1]))
+    terms = np.empty_like(sums)
+    for values, weights in zip(rows.T, matrix, strict=True):
+        sums += np.einsum("i,j->ij", values, weights, out=terms)
+    return sums
+
+
+def _einsum_product(rows: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+    return np.einsum("if,fj->ij", rows, matrix)
+
+
+@cache
+def _einsum_is_faithful() -> bool:
+    """Whether it gives the bits of `_stepwise_product`, in a third of the time. NumPy's builds for Arm fuse it."""
+    values = np.sin(np.arange(PRODUCT_RUN * 43.0)).reshape(PRODUCT_RUN, -1)
+    rows = values.T.copy()
+    return np.array_equal(_einsum_product(rows, values), _stepwise_product(rows, values))
 
 
 def elect(weights: np.ndarray, codes: np.ndarray, rule: ClassRule, totals: np.ndarray | None) -> np.ndarray:
