@@ -19,6 +19,7 @@ _NAMES_BY_MODULE = {
     "evaluation.ranking": "Ranking",
     "evaluation.retrieval": "Retrieval evaluate_retrieval",
     "evaluation.verification": "Verification evaluate_pairs",
+    "labelling": "select",
     "learning": "learn losses",
     "learning.pipeline_step": "Learner",
     "model": "Assessment Calibration Model NumberAssessment Pipeline Predictions load",
@@ -54,6 +55,7 @@ if TYPE_CHECKING:
     from metricknn.evaluation.ranking import Ranking as Ranking
     from metricknn.evaluation.retrieval import Retrieval as Retrieval, evaluate_retrieval as evaluate_retrieval
     from metricknn.evaluation.verification import Verification as Verification, evaluate_pairs as evaluate_pairs
+    from metricknn.labelling import select as select
     from metricknn.learning import learn as learn, losses as losses
     from metricknn.learning.pipeline_step import Learner as Learner
     from metricknn.model import (

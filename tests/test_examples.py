@@ -8,6 +8,7 @@ from importlib import import_module
 from operator import attrgetter
 from pathlib import Path
 
+import numpy as np
 import pytest
 from click.testing import CliRunner
 
@@ -68,6 +69,25 @@ def test_texts():
     names, (*_, predictions) = run_page("encoders.md")
     assert names["answers"].tolist() == ["card", "fees"]
     assert "7,fees" in predictions
+
+
+@pytest.mark.pretrained
+@pytest.mark.usefixtures("embedding_cache")
+def test_few_labels():
+    names, (_, audited, _, _, tuned, predictions) = run_page("few-labels.md")
+    assert "2 rows in 1 cluster" in audited
+    assert "12 training rows, 109 without labels" in tuned
+    assert "0,card_arrival" in predictions and "1,forgotten_password" in predictions
+    assert np.mean(mk.load("model.npz").predict(list(names["truth"])) == list(names["truth"].values())) > 0.95
+    assert set(names["next_picks"]).isdisjoint(names["picks"])
+
+
+@pytest.mark.pretrained
+@pytest.mark.usefixtures("embedding_cache")
+def test_images():
+    _, (*_, predictions) = run_page("images.md")
+    assert all(f"{shape}_0.png,{shape}" in predictions for shape in ("ellipse", "rectangle", "line"))
+    assert "Isolation of each row" in Path("audit.html").read_text("utf-8")
 
 
 def test_neighbours():

@@ -6,7 +6,7 @@ from typing import Any, Unpack
 import numpy as np
 
 from metricknn.auditing.labels import DEPTH, LabelChecker
-from metricknn.auditing.record import Audit
+from metricknn.auditing.record import Audit, UnlabelledAudit
 from metricknn.data.copies import copied_rows
 from metricknn.data.data import Data
 from metricknn.data.split import Fold
@@ -20,7 +20,7 @@ from metricknn.progress import Progress, named, silent
 from metricknn.scoring import Outcome, Search, Space, read_searches
 from metricknn.scoring.classes import ACCURACY
 from metricknn.scoring.score import Ballot
-from metricknn.search import Engine, EngineOptions, Metric, Neighbors, Vote
+from metricknn.search import Engine, EngineOptions, Index, Metric, Neighbors, Vote
 from metricknn.search.reducers.copies import SCALE_RANK, CopyFinder
 from metricknn.search.reducers.stream import Collector
 from metricknn.transforms import Fitter, Projection
@@ -53,7 +53,8 @@ def audit(
     """Find wrong labels, near copies, and test rows that leak from the training rows.
 
     Args:
-        references: Training rows, shaped (n, features), with their ``labels``, shaped (n,).
+        references: Training rows, shaped (n, features), with their ``labels``, shaped (n,). Without labels, it finds
+            `Audit.clusters` of copies, `Audit.outliers` and the rows to `Audit.keep`.
         queries: Test rows, with their ``query_labels``. Without them there are no leaks to find.
         k: The K of the test accuracy and of the Shapley values.
         metric: The distance. It and the keywords up to ``missing`` are those of `evaluate`.
@@ -73,14 +74,18 @@ def audit(
     k = check_count("k", k)
     settings = Engine(**engine)
     data = _classified(pipeline.read(references, categorical, missing), labels, groups)
+    if data.labels is None and queries is not None:
+        raise ValueError("test rows are checked only beside labelled rows; give `labels`, or no `queries`")
     test = read_test(data, queries, query_labels, query_groups)
-    known = data.task.require_classes("an audit")
-    if known.look_measured:
+    if data.labels and data.task.require_classes("an audit").look_measured:
         warnings.warn("the labels look like measurements, but only classes can be checked; bin them", stacklevel=2)
     units = Units(len(data), data.group_codes)
     if units.most_neighbors < 1:
         raise ValueError("an audit compares each row with others, so it needs two rows, or two of the `groups`")
     fitted = _fair_to(Fitter(data, engine=settings).fit(pipeline.transforms)[0], data, test)
+    if data.labels is None:
+        return _without_labels(data, fitted, pipeline.metric, settings, named(progress, "checking rows"))
+    known = data.task.as_classes()
     warn_of_targets(data, test)
     space = Space(data, fitted.view(data.rows), pipeline.metric, settings)
 
@@ -128,6 +133,36 @@ def audit(
         leak_distances=leak_distances,
         coincidences=coincidences,
         outcome=outcome,
+    )
+
+
+def _without_labels(data: Data, fitted: Projection, metric: Metric, engine: Engine, progress: Progress) -> Audit:
+    """Copies and outliers, from one search of the rows among themselves."""
+    units = Units(len(data), data.group_codes)
+    depth = min(SCALE_RANK, units.most_neighbors)
+    finder = CopyFinder(metric, len(data), len(data), depth)
+    nearest = Collector(len(data), depth)
+    index = Index(fitted.view(data.rows), metric, engine)
+    index.reduce([finder, nearest], k=depth, exact_ranks=depth, groups=data.group_codes, progress=progress)
+    # Many near copies fill each other's lists. Embeddings are dense alike everywhere, so the usual radius tells them.
+    pairs = _copies(finder, nearest.neighbors, at_least_usual=not data.schema.is_table)
+    duplicates, distances = _duplicates(*_with_equal_rows(*pairs, data, data, finder), np.zeros(len(data)))
+    return UnlabelledAudit(
+        training=data,
+        test=None,
+        projection=fitted,
+        metric=metric,
+        k=depth,
+        engine=engine,
+        suspicion=np.empty(0),
+        suggested_codes=np.empty(0, np.int32),
+        neighbors=nearest.neighbors,
+        duplicates=duplicates,
+        duplicate_distances=distances,
+        leaks=np.empty((0, 2), np.int64),
+        leak_distances=np.empty(0),
+        coincidences=0,
+        outcome=None,
     )
 
 
@@ -183,9 +218,11 @@ def _with_equal_rows(
     return np.concatenate([equal, pairs]), np.concatenate([np.zeros(len(equal)), distances])
 
 
-def _copies(finder: CopyFinder, neighbors: Neighbors) -> tuple[np.ndarray, np.ndarray]:
+def _copies(finder: CopyFinder, neighbors: Neighbors, at_least_usual: bool = False) -> tuple[np.ndarray, np.ndarray]:
     """Each query with each reference that it copies, shaped (m, 2), and their distances. The nearest come first."""
-    queries, ranks = np.nonzero(neighbors.distances <= finder.radii(_FALSE_COPIES)[:, None])
+    radii = finder.radii(_FALSE_COPIES)
+    radii = np.maximum(radii, np.median(radii)) if at_least_usual else radii
+    queries, ranks = np.nonzero(neighbors.distances <= radii[:, None])
     distances = neighbors.distances[queries, ranks]
     order = distances.argsort(kind="stable")
     return np.c_[queries, neighbors.indices[queries, ranks]][order], distances[order]

@@ -5,11 +5,11 @@ from functools import cached_property
 
 import numpy as np
 
+from metricknn.auditing.unlabelled import RowFindings
 from metricknn.auditing.values import ShapleyValues
 from metricknn.data.data import Data
 from metricknn.data.tasks import Classification
 from metricknn.data.units import Units
-from metricknn.evaluation.findings import Findings
 from metricknn.progress import Progress, named, silent
 from metricknn.scoring import Estimate, Outcome
 from metricknn.scoring.classes import ACCURACY
@@ -21,7 +21,7 @@ SUSPECT = 0.9
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Audit(Findings):
+class Audit(RowFindings):
     """What was found in n labelled rows, and in any test rows. Rows are numbered from 0.
 
     Attributes:
@@ -125,3 +125,9 @@ class Audit(Findings):
     def has_values(self) -> bool:
         """Whether `values` has been computed."""
         return "values" in vars(self)
+
+
+class UnlabelledAudit(Audit):
+    """An audit of rows without labels, whose findings on labels and leaks are empty."""
+
+    view_name = "unlabelled_audit"

@@ -13,6 +13,7 @@ from metricknn.cli.errors import plain_errors, plain_warnings
 # Each name is a module of this package that defines ``command``. Help lists them in this order.
 _COMMANDS = (
     "embed",
+    "select",
     "audit",
     "eval",
     "eval-retrieval",

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -60,8 +60,8 @@ class Outputs:
                 f"No training row can calibrate it. For confidence, run: {calibrating_command(self.model, fresh=True)}"
             )
 
-    def deliver(self, findings: "Findings", *datasets: "mk.Dataset") -> None:
-        """Print the findings, and write each file that was asked for."""
+    def deliver(self, findings: "Findings", *datasets: "mk.Dataset", ids: Any = None) -> None:
+        """Print the findings, and write each file that was asked for. ``ids`` name references beyond the dataset's."""
         from metricknn.cli.tables import FlaggedFindings, show
 
         context = click.get_current_context()
@@ -88,7 +88,7 @@ class Outputs:
                 title=f"metricknn {context.command.name}: {', '.join(dataset.name for dataset in datasets)}",
                 data=[summary, *dict.fromkeys(with_flags(note) for dataset in datasets for note in dataset.notes)],
                 warnings=warnings,
-                ids=datasets[0].ids,
+                ids=datasets[0].ids if ids is None else ids,
                 query_ids=datasets[0].query_ids,
                 settings={option.opts[-1]: context.params[str(option.name)] for option in context.command.params},
             )

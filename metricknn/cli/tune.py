@@ -14,6 +14,7 @@ from metricknn.cli.scoring import read_data, scoring
 
 
 @click.command("tune", cls=CheckedCommand)
+@flag("--unlabelled", metavar="FILE", help="Rows without labels, over which the labels may spread.")
 @flag("--time-limit", type=float, metavar="SECONDS", help="Stop searching in time to end by then.")
 @flag("--metric", "metrics", metavar="NAME", multiple=True, help="Try these distances only. Repeatable.")
 @flag("--norm", "norms", metavar="NAME", multiple=True, help="Try these normalisations only. Repeatable.")
@@ -41,15 +42,17 @@ def command(
     """Find the best normalisation, distance, learner, vote and K.
 
     Every choice is made on the training rows. The winner then meets Euclidean k-NN on the test rows.
+    Rows with an empty label count as --unlabelled; with any, none is held out unless --test-size asks for it.
     Ctrl-C gives the best so far. Without DATA it runs on scikit-learn's digits.
     """
-    dataset = _read_with_text(data | {"task": settings["task"], "missing": data["missing"] or "auto"}, engine)
+    reading = {"task": settings["task"], "missing": data["missing"] or "auto", "partly_labelled": True}
+    dataset = _read_with_text(data | reading | {"unlabelled": settings.pop("unlabelled")}, engine)
     if methods:
         settings["methods"] = [method for method in methods if method != "none"]
     with scoring(dataset, data, engine, settings) as shared:
-        tuning = mk.tune(**shared)
+        tuning = mk.tune(**shared, unlabelled=dataset.unlabelled)
     outputs.save_model(tuning.winner)
-    outputs.deliver(tuning, dataset)
+    outputs.deliver(tuning, dataset, ids=tuning.winner.training.ids)
 
 
 def _read_with_text(data: dict[str, Any], engine: dict[str, Any]) -> "mk.Dataset":

@@ -11,7 +11,7 @@ from metricknn.data.files import FilePath, atomic_output
 from metricknn.data.labels import as_text
 
 _FORMULA = re.compile(r"[\t\r]|\s*[=+\-@]")
-_SIGNED_NUMBER = re.compile(r"[+-](\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
+_SIGNED_NUMBER = re.compile(r"[+-](\d+[.,]?\d*|\.\d+)([eE][+-]?\d+)?")
 
 
 def write_csv(path: FilePath, header: Iterable[str], rows: Iterable[Iterable[Any]]) -> None:

@@ -16,7 +16,7 @@ import numpy as np
 from metricknn.data.data import Data
 from metricknn.data.files import FilePath
 from metricknn.data.names import LABEL_NAMES, fold, listing
-from metricknn.data.readers import read_file
+from metricknn.data.readers import EMBEDDED, file_format, open_npz, read_file
 from metricknn.data.readers.awa2 import SPLITS
 from metricknn.data.readers.contents import Dataset, dataset_of
 from metricknn.data.readers.options import FileOptions, ReadOptions
@@ -26,6 +26,7 @@ from metricknn.data.sparse import is_sparse, read_as_stored
 from metricknn.data.tasks import Classification
 from metricknn.data.time_order import TimeOrder
 from metricknn.data.units import Units
+from metricknn.data.unlabelled import by_label, without_labels
 
 __all__ = ["Dataset", "load_dataset", "read_data"]
 
@@ -42,6 +43,7 @@ def load_dataset(
     split: bool = True,
     need_labels: bool = True,
     groups: FilePath | None = None,
+    unlabelled: FilePath | None = None,
     seed: int = 0,
     **layout: Unpack[FileOptions],
 ) -> Dataset:
@@ -55,16 +57,20 @@ def load_dataset(
         split: With False, no rows are held out, and only test rows that the files give are kept.
         need_labels: With False, labels and identifiers are read only if the file names them as such.
         groups: A file, or a column or array of ``path``, whose groups the split keeps whole.
+        unlabelled: A file of more rows, whose labels are not read. They become `Dataset.unlabelled`, as do rows with
+            an empty label under ``partly_labelled=True``. Labels are then too few to hold any out unasked.
         seed: Seeds the split.
         layout: The fields of `ReadOptions`, such as ``label_column``, ``id_column``, ``time_column`` and ``memory``.
     """
     if test_size is not None and not 0 <= test_size < 1:
         raise ValueError(f"`test_size` must be at least 0 and below 1, but is {test_size}")
     options = ReadOptions(**layout, labelled=need_labels, by_name=not need_labels, group_column=_column(groups))
-    check_layout(options, [path, test], [labels, test_labels, None if options.group_column else groups])
+    check_layout(options, [path, test, unlabelled], [labels, test_labels, None if options.group_column else groups])
     if path and test and Path(test).name == SPLITS and Path(test).resolve().parent == Path(path).resolve().parent:
         path = test  # that file picks the training rows too
         test = None
+    if unlabelled:
+        options = replace(options, like=_embedded(Path(unlabelled), options), partly_labelled=True)
     found = _digits(labels, options) if path is None else _read(path, labels, options)
     if found.training.labels is None:
         if test:
@@ -74,11 +80,14 @@ def load_dataset(
     else:
         found = _with_test(found, test, test_labels, options)
     found = _with_groups(found, groups, options)
+    if unlabelled or (options.partly_labelled and need_labels):
+        found = _with_unlabelled(found, unlabelled, options)
     if (test_size and found.test) or (test_size is not None and test):
         raise ValueError("the files give the test rows; leave out `test_size`")
     if test_size and not split:
         raise ValueError("nothing is held out without labels, or under `split=False`; leave out `test_size`")
-    share = 0 if found.test or not split else _TEST_SIZE if test_size is None else test_size
+    usual_share = 0 if found.unlabelled else _TEST_SIZE
+    share = 0 if found.test or not split else usual_share if test_size is None else test_size
     if isinstance(classes := found.training.labels, Classification):
         _warn_of_near_twins(classes)
         if share:
@@ -110,7 +119,8 @@ def read_data(
     check_layout(options, [path], [labels, None if options.group_column else groups])
     if like is None:
         return _with_test_aligned(_with_groups(_read(path, labels, options), groups, options), options)
-    found = _with_groups(_read(path, labels, options.for_queries(like)), groups, options)
+    as_queries = replace(options.for_queries(like), partly_labelled=options.partly_labelled)
+    found = _with_groups(_read(path, labels, as_queries), groups, options)
     known, taken = (list(map(fold, data.columns.get("labels", ()))) for data in (like, found.training))
     if known and taken and known != taken and not options.label_column and not set(known) <= set(LABEL_NAMES):
         raise ValueError(
@@ -183,12 +193,39 @@ def _with_groups(found: Dataset, path: FilePath | None, options: ReadOptions) ->
     return replace(found, training=training.labelled(None, groups=vector.for_rows(count, training.ids)))
 
 
+def _embedded(path: Path, options: ReadOptions) -> Data | None:
+    """The rows of a file that ``embed`` wrote, so that other texts or images get their encoder; None for any other."""
+    if file_format(path) != "npz" or EMBEDDED not in open_npz(path):
+        return None
+    return read_file(path, ReadOptions(memory=options.memory)).training
+
+
+def _with_unlabelled(found: Dataset, path: FilePath | None, options: ReadOptions) -> Dataset:
+    """The dataset with the rows whose label is empty set apart, and with those of the file ``path`` after them."""
+    training = found.training
+    parts = []
+    if isinstance(training.labels, Classification):
+        training, blank = by_label(training, training.labels.values, Classification.name)
+        parts += [blank] if blank else []
+    if path:
+        like = replace(options.for_queries(training), labelled=False, label_column=None, partly_labelled=True)
+        more = _read(path, None, like)
+        found = found.noting(*more.notes)
+        training = training.ready_for(more.training) if options.missing == "auto" else training
+        parts.append(more.training)
+    if not parts:
+        return found
+    if found.times is not None:
+        raise ValueError("rows without labels would let later rows teach earlier ones; leave them or `time_column` out")
+    return replace(found, training=training, unlabelled=without_labels(training, parts))
+
+
 def _warn_of_near_twins(labels: Classification) -> None:
     """Labels stay as written, but a slip of the hand should not make a class unnoticed."""
     spellings: dict[str, list[str]] = {}
     for label in labels.classes.tolist():
         if isinstance(label, str):
-            spellings.setdefault(re.sub(r"\.+0*$", "", fold(label)), []).append(repr(label))
+            spellings.setdefault(re.sub(r"^'|\.+0*$", "", fold(label)), []).append(repr(label))
     if twins := [" and ".join(found) for found in spellings.values() if len(found) > 1]:
         warnings.warn(f"these labels look alike, but count as different classes: {listing(twins)}", stacklevel=3)
 

@@ -20,6 +20,10 @@ _CELL_REMEDY = 'give each row one number or text, or give `task="multilabel"`'
 _TRUTHS = {"False": "0", "True": "1"}
 
 
+class NoLabels(ValueError):
+    """Labels are needed, but none are found."""
+
+
 @dataclass(frozen=True, eq=False)
 class Labels:
     """``classes[codes]`` are the labels as given. Classes are numbered by first appearance."""
@@ -149,7 +153,7 @@ def _number_or_text(label: Any) -> Decimal | str:
 
 
 def _check_labels(labels: Any, name: str, rows: int | None) -> np.ndarray:
-    values = _as_vector(labels)
+    values = as_vector(labels)
     if values.ndim == 2 and values.shape[1] == 1:
         values = values[:, 0]
     if values.ndim != 1:
@@ -160,13 +164,19 @@ def _check_labels(labels: Any, name: str, rows: int | None) -> np.ndarray:
     for row, value in enumerate(values.tolist() if values.dtype.kind not in "biuSU" else ()):
         if not isinstance(value, Hashable):
             raise TypeError(f"{name} holds {value!r} at row {row} (counted from 0); {_CELL_REMEDY}")
-        # NaN and NaT differ from themselves, and pandas' NA answers a comparison with NA.
-        if value is None or not isinstance(same := value == value, bool | np.bool_) or not same:
+        if is_missing(value):
             raise ValueError(f"{name} has no value at row {row} (counted from 0); fill it in or drop the row")
     return values
 
 
-def _as_vector(labels: Any) -> np.ndarray:
+def is_missing(label: Any) -> bool:
+    """Whether it is None, NaN, NaT or pandas' NA."""
+    # NaN and NaT differ from themselves, and NA answers a comparison with NA.
+    return label is None or not isinstance(same := label == label, bool | np.bool_) or not same
+
+
+def as_vector(labels: Any) -> np.ndarray:
+    """A user's labels as an array, in which different labels stay different."""
     if isinstance(labels, list | tuple):
         labels = [to_numpy(label).tolist() if hasattr(label, "detach") else label for label in labels]
         # NumPy would turn 1 and "1" into one class, tuples into rows, and huge integers into floats.

@@ -43,10 +43,12 @@ class Candidate:
 
     Attributes:
         temperatures: Those to try for the pipeline's vote, in place of its own.
+        extension: What the references hold beside the labelled rows, such as ``spread labels``; usually nothing.
     """
 
     pipeline: Pipeline
     temperatures: tuple[float, ...] = ()
+    extension: str = ""
 
     @property
     def learner(self) -> Learner | None:
@@ -55,6 +57,8 @@ class Candidate:
 
     @property
     def name(self) -> str:
+        if self.extension:
+            return f"{self.pipeline.name}, with {self.extension}"
         ridge = self.learner and dict(self.learner.settings).get("ridge")
         method, comma, rest = self.pipeline.name.partition(",")
         return self.pipeline.name if ridge is None else f"{method} (ridge {ridge}){comma}{rest}"
@@ -84,6 +88,8 @@ class Candidate:
     @property
     def complexity(self) -> int:
         """From 0: plain Euclidean, another distance, a normalisation, a solved learner, a trained one, a network."""
+        if self.extension:
+            return 6
         if self.pipeline.has_network:
             return 5
         if self.learner:
@@ -93,7 +99,7 @@ class Candidate:
     @property
     def starts_learning(self) -> bool:
         """Whether it is Euclidean distance after some transforms, which is where a learner starts."""
-        return not self.learner and self.metric in ("euclidean", "cosine")
+        return not (self.learner or self.extension) and self.metric in ("euclidean", "cosine")
 
     @property
     def euclidean_transforms(self) -> tuple[Transform, ...]:

@@ -1,6 +1,7 @@
 """The training rows in their folds, and the fitting of transforms on them."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -24,11 +25,13 @@ class Folds:
 
     Attributes:
         shared: Transforms that were fitted once for every learner and fold, with a fitter that goes on from them.
+        extensions: For each `Candidate.extension`, these folds with its further references.
     """
 
     fitter: Fitter
     split: Split
     shared: tuple[tuple[Transform, ...], Fitter] | None = None
+    extensions: Mapping[str, "Folds"] = field(default_factory=dict)
 
     @classmethod
     def of(cls, data: Data, split: Split, seed: int, engine: Engine) -> "Folds":
@@ -54,6 +57,10 @@ class Folds:
     def most_neighbors(self) -> int:
         """The references that every judged row is sure to have."""
         return min(fold.most_neighbors for fold in self.split.folds)
+
+    def extended(self, extension: str) -> "Folds":
+        """The folds for a candidate with that extension, or with none."""
+        return self.extensions[extension] if extension else self
 
     def search(self, rows: Rows, metric: Metric, fold: int) -> Search:
         """The search for a fold's judges, given all rows under its projection."""

@@ -21,6 +21,7 @@ from metricknn.search import Index
 from metricknn.transforms import PCA, Projection, Transform, TruncatedSVD
 from metricknn.transforms.linear import needs_svd
 from metricknn.tuning.candidates import Candidate
+from metricknn.tuning.extensions import ExtendedFolds, Extensions
 from metricknn.tuning.fold_calibration import from_folds, unit_of
 from metricknn.tuning.importance import losses, sample_of
 from metricknn.tuning.learners import learned_candidates, starts
@@ -41,6 +42,7 @@ class Stages:
     race: Race
     evaluator: Evaluator
     retrieval: bool
+    extensions: Extensions
     start: tuple[Transform, ...] = ()
     interrupted: bool = False
     notes: list[str] = field(default_factory=list)
@@ -71,6 +73,7 @@ class Stages:
             self.race.run([candidate for candidate in candidates if not candidate.learner], "distances")
             for_matrix, for_network = starts(self.race)
             self.start = for_matrix.euclidean_transforms
+            self.extensions.enter(self.race, ridge=ridge)
             self.race.run(and_ridge(for_matrix)[1:], "ridge vote")
             learned = [candidate for candidate in candidates if candidate.learner]
             start = self._prepare_to_learn() if learners else ()
@@ -132,7 +135,7 @@ class Stages:
         data = race.folds.data
         if self.interrupted or race.folds.split.by_class or self.evaluator.own_split:
             return None
-        if not data.schema.is_table or is_sparse(data.rows):
+        if not data.schema.is_table or is_sparse(data.rows) or winner.candidate.extension:
             return None
         entry = race.entries[winner.candidate]
         test = self.evaluator.test
@@ -159,7 +162,7 @@ class Stages:
         race = self.race
         transforms = candidate.pipeline.transforms
         if candidate.learner is None:
-            return race.folds.fit(transforms, None, silent)[0]
+            return race.folds.extended(candidate.extension).fit(transforms, None, silent)[0]
         kept = "the winner keeps the metric learned on its last fold, with all training rows as references"
         if self.interrupted:
             self.notes.append(f"To save time, {kept}.")
@@ -172,10 +175,14 @@ class Stages:
         return projection
 
     def _result(self, standing: Standing, projection: Projection) -> Result:
-        folds = self.race.folds
+        candidate = standing.candidate
+        folds = self.race.folds.extended(candidate.extension)
         rules = self.race.rules
         evaluator = replace(self.evaluator, seconds={})
-        candidate = standing.candidate
+        if candidate.extension:
+            evaluator = replace(
+                evaluator, training=folds.data, test=evaluator.test and folds.data.aligned(evaluator.test)
+            )
         choice = standing.choice
         vote = rules.votes_of(candidate)[choice.vote]
         if vote.name == "softmax" and candidate.pipeline.vote is None:
@@ -199,7 +206,9 @@ class Stages:
     def _calibration(self, standing: Standing, projection: Projection) -> Calibration | None:
         """The folds' calibration of a metric that was learned from every row. Any other model calibrates itself."""
         answers = self.race.entries[standing.candidate].answers
-        folds = self.race.folds
+        folds = self.race.folds.extended(standing.candidate.extension)
+        if isinstance(folds, ExtendedFolds):
+            return folds.calibration([answer.record for answer in answers], standing)
         if answers[0].unit is None or projection.may_validate(folds.data).any():
             return None
         unit = unit_of(projection.view(folds.data.rows), standing.candidate.pipeline.metric, folds.fitter.engine)

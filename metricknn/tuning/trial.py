@@ -88,6 +88,7 @@ def run_trial(trial: Trial, folds: Folds, rules: Rules, progress: Progress = sil
     """Fit on the fold's kept rows, and predict its held rows under every vote and K. None if time runs out."""
     start = time.perf_counter()
     first = trial.candidates[0]
+    folds = folds.extended(first.extension)
     answers: list[Answer | str] = []
     projection = None
     try:

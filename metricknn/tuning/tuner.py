@@ -12,6 +12,7 @@ import numpy as np
 from metricknn.data.data import Data
 from metricknn.data.split import Split, holds_classes_out, is_splitter
 from metricknn.data.units import Units
+from metricknn.data.unlabelled import by_label
 from metricknn.data.validation import check_count, check_number
 from metricknn.evaluation.doubts import warn_telling_text
 from metricknn.evaluation.inputs import read_test, warn_of_copies, warn_of_targets, with_own_split
@@ -26,6 +27,7 @@ from metricknn.search import Engine, EngineOptions, Metric
 from metricknn.transforms import Fitter, Projection
 from metricknn.transforms.chain import read_for
 from metricknn.tuning.candidates import PLAIN, Candidate, baselines, fixed_candidates
+from metricknn.tuning.extensions import Extensions
 from metricknn.tuning.folds import Folds
 from metricknn.tuning.leaderboard import Tuning, leaderboard
 from metricknn.tuning.learners import DEFAULT_METHODS, learners_for
@@ -49,6 +51,7 @@ def tune(
     queries: Any = None,
     query_labels: Any = None,
     *,
+    unlabelled: Any = None,
     task: str | None = None,
     categorical: bool = False,
     missing: str | None = None,
@@ -76,6 +79,8 @@ def tune(
     Args:
         references: Training rows, shaped (n, features), with their ``labels``. Every choice is made on them alone.
         queries: Test rows, with their ``query_labels``, on which the winner then meets the baseline.
+        unlabelled: Rows without labels, as are references whose label is None, NaN or empty text. The labels are
+            spread over their neighbour graph (semi-supervised learning), as one more candidate.
         pipelines: Your own. Only they, and any ``metrics``, ``norms`` or ``methods`` that you name, are then tried.
         metrics: Names or `Metric` values, each tried under each of ``norms``. Plain Euclidean is always tried.
         methods: The learners to try, and ``network`` for one with hidden layers; ``()`` for none.
@@ -109,7 +114,9 @@ def tune(
     training = read_for(projections, references, "references", categorical or "auto", missing or fill)
     if missing is None and fill and queries is not None:
         training = training.ready_for(queries)
-    training = training.labelled(labels, task, groups)
+    if missing is None and fill and unlabelled is not None:
+        training = training.ready_for(unlabelled, "`unlabelled`")
+    training, blank = by_label(training.labelled(None, groups=groups), labels, task)
     given = [_own_candidate(pipeline, training) for pipeline in own]
     if given and methods is DEFAULT_METHODS:
         methods = ()
@@ -144,13 +151,14 @@ def tune(
     warn_of_targets(training, None if own_split else test)
     warn_of_copies(training, test)
 
-    stages = Stages(race, evaluator, retrieval)
+    extensions = Extensions.of(evaluator, split, [blank, unlabelled], any_space=not (metrics or norms or given))
+    stages = Stages(race, evaluator, retrieval, extensions, notes=extensions.notes)
     if named_methods is None and test and test.shares_groups_with(training):
         stages.notes.append("Test rows share groups with training rows, so they cannot judge a learner or a probe.")
         learners, probe = [], False
     given = [Candidate(with_usual_k(candidate.pipeline, k_max)) for candidate in given]
     ridge = bool(fixed or learners) and not goal.needs_calibration
-    stages.run_races([race.baselines[0], PLAIN, *fixed.values(), *given], learners, ridge=ridge)
+    stages.run_races([race.baselines[0], PLAIN, *fixed.values(), *extensions.usual, *given], learners, ridge=ridge)
     winner = race.winner()
     results = stages.finish(winner, start + _REFIT_SHARE * limit)
     warn_telling_text(training, results[0].projection)

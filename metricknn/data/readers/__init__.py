@@ -24,6 +24,7 @@ from metricknn.data.readers.vectors import read_ids, read_vector
 from metricknn.data.rows import read
 
 __all__ = [
+    "EMBEDDED",
     "ReadOptions",
     "constraint_members",
     "file_format",

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from metricknn.data.labels import NoLabels
 from metricknn.data.names import LABEL_NAMES, is_identifier, listing, place_of, places_of
 from metricknn.data.readers.contents import Dataset, base_name, dataset_of, part_name, read_parts
 from metricknn.data.readers.options import KEYWORDS, ReadOptions
@@ -55,7 +56,7 @@ class _Arrays:
         vectors = {role: self.joined(names, role) for role, names in sources.items() if options.reads(role)}
         if options.labelled and is_bare and not options.label_column:
             matrix.rows(options)  # an array that cannot be read at all is told of first
-            raise ValueError(
+            raise NoLabels(
                 f"{self.file} holds no labels; give a file of them with `labels`, or a number with `label_column`"
             )
         if options.labelled and not is_bare and "labels" not in vectors:
@@ -141,6 +142,8 @@ class _Arrays:
         fitting = [name for name in vectors if not matrix or max(self.arrays[name].shape) in matrix.shape]
         named = [name for name in self.called(*LABEL_NAMES, "targets") if self.arrays[name] is not matrix]
         unnamed = [name for name in fitting if not is_identifier(base_name(name))]
+        if matrix and not (named or unnamed):
+            raise NoLabels(f"no array of {self.file} holds the labels; give a file of them with `labels`")
         return self.only(
             [name for name in named if name in fitting] or named or unnamed,
             f"cannot tell which array of {self.file} holds the labels; give a file with `labels`, or `label_column`",

@@ -33,6 +33,7 @@ class Dataset:
         notes: How the files were understood, as sentences.
         times: Under ``time_column``, each training row's time. They rise.
         column_titles: What messages call each feature, for the narrow tables of which they may speak.
+        unlabelled: Rows without labels, if any were asked for; or None.
     """
 
     name: str
@@ -41,6 +42,7 @@ class Dataset:
     notes: tuple[str, ...] = ()
     times: np.ndarray | None = None
     column_titles: tuple[str, ...] = ()
+    unlabelled: Data | None = None
 
     @property
     def references(self) -> Any:
@@ -91,7 +93,8 @@ class Dataset:
             return f"{self.name}: {rows:,} rows, {features:,} features, no labels"
         test = "no" if self.test is None else f"{len(self.test):,}"
         labels = self.training.labels.summary
-        return f"{self.name}: {rows:,} training rows, {test} test rows, {features:,} features, {labels}"
+        others = f"{len(self.unlabelled):,} without labels, " if self.unlabelled else ""
+        return f"{self.name}: {rows:,} training rows, {others}{test} test rows, {features:,} features, {labels}"
 
     def noting(self, *notes: str) -> "Dataset":
         """This dataset with further notes, each given once."""
@@ -187,7 +190,8 @@ def read_parts(
 
     ``parts`` has two or three of the names that `part_name` gives, each with the arrays or files that it marks.
     """
-    main = "test" if "test" in parts and (options.like or "train" not in parts) else "train"
+    are_queries = options.like and not options.partly_labelled
+    main = "test" if "test" in parts and (are_queries or "train" not in parts) else "train"
     found = read_part(parts[main], options)
     if options.like or main == "test":
         return found.noting(f"{file}: took the {main} rows.")

@@ -14,6 +14,7 @@ from metricknn.data.encoders.encoder import NGRAMS, NGRAMS_NOTE, Encoder
 from metricknn.data.encoders.images import image_files
 from metricknn.data.files import FilePath, atomic_output
 from metricknn.data.items import as_items
+from metricknn.data.labels import NoLabels
 from metricknn.data.readers.containers import read_arrays
 from metricknn.data.readers.contents import Dataset, base_name, dataset_of, part_name, read_parts
 from metricknn.data.readers.faults import reading
@@ -75,7 +76,8 @@ def _read_images(path: Path, part: str, names: list[str], options: ReadOptions) 
     depth = next((depth for depth, level in enumerate(zip_longest(*folders)) if len(set(level)) > 1), -1)
     loose = [name for name, parts in zip(names, folders, strict=True) if not parts[depth:]]
     if loose and options.labelled:
-        raise ValueError(f"{loose[0]} in {path} has no label; put each image in its class's folder, or give `labels`")
+        fault = NoLabels if loose == names else ValueError
+        raise fault(f"{loose[0]} in {path} has no label; put each image in its class's folder, or give `labels`")
     is_labelled = not loose and (options.labelled or options.by_name)
     vectors = {"labels": np.array([parts[depth] for parts in folders])} if is_labelled else {}
     return embedded_dataset(path, np.array(names, object), ("path",), options, vectors, {})
@@ -109,7 +111,7 @@ def read_embedded(file: str, arrays: dict[str, Stored], options: ReadOptions) ->
     if options.asks_for_items and not options.like:
         raise ValueError(f"{file} was embedded already, by {encoder}; leave out `encoder` and `text_column`")
     if options.labelled and "labels" not in arrays:
-        raise ValueError(f"{file} holds no labels; give a file of them with `labels`, or embed with `label_column`")
+        raise NoLabels(f"{file} holds no labels; give a file of them with `labels`, or embed with `label_column`")
     keywords = {"ids": "id_column", "groups": "group_column", "times": "time_column"}
     roles: Any = {keyword: getattr(options, keyword) or role for role, keyword in keywords.items() if role in arrays}
     found = read_arrays(file, arrays, replace(options, **roles))

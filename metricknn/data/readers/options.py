@@ -39,6 +39,7 @@ class FileOptions(TypedDict, total=False):
     prompt: str | None
     progress: Progress
     other_files: Sequence[FilePath]
+    partly_labelled: bool
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,6 +65,7 @@ class ReadOptions:
         encoder: What makes rows of texts or images, with any ``prompt``, as for `embed`. It reports to ``progress``.
         text_column: The column of texts or of images' paths. The texts of several are joined.
         other_files: Files that are read apart under the same settings. One that no file takes is refused.
+        partly_labelled: Whether a row's class may be left empty. Such rows teach, so they are never a test part.
         labelled: Whether the file must hold labels. Either way, a column of labels is not a feature.
         by_name: Whether labels and identifiers that nobody asked for are read too, if their names are the usual ones.
         rows: How many rows are expected, from labels in another file.
@@ -92,6 +94,7 @@ class ReadOptions:
     prompt: str | None = None
     progress: Progress = silent
     other_files: Sequence[FilePath] = ()
+    partly_labelled: bool = False
     labelled: bool = False
     by_name: bool = False
     rows: int | None = None
@@ -175,7 +178,8 @@ class ReadOptions:
     def for_queries(self, like: Data) -> "ReadOptions":
         """The options for rows to compare with these references."""
         missing = like.schema.missing or ("auto" if self.missing == "auto" else None)
-        return replace(self, rows=None, like=like, missing=missing, task=like.task.name if like.labels else self.task)
+        task = like.task.name if like.labels else self.task
+        return replace(self, rows=None, like=like, missing=missing, task=task, partly_labelled=False)
 
     def read_labels(self, labels: Any, name: str, rows: int) -> Task:
         """A file's labels for the task, and numbered as the references' if those have any."""

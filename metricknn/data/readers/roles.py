@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from metricknn.data.items import is_prose, joined
+from metricknn.data.labels import NoLabels
 from metricknn.data.names import LABEL_NAMES, fold, is_identifier, listing, places_of
 from metricknn.data.readers.contents import Dataset, dataset_of
 from metricknn.data.readers.features import feature_columns, feature_names, note_left_out, settle_kinds, text_columns
@@ -122,9 +123,9 @@ def _label_columns(table: Table, columns: list[Column], named: list[Column], opt
     if usual:
         table.notes.append(f"{table.name}: took {listing(usual)} for the labels; `label_column` picks another.")
     elif options.labelled and all(column.kind == "list" or is_prose(column) for column in columns):
-        raise ValueError(f"{table.name} holds no labels; give a file of them with `labels`")
+        raise NoLabels(f"{table.name} holds no labels; give a file of them with `labels`")
     elif options.labelled:
-        raise ValueError(
+        raise (ValueError if named else NoLabels)(
             f"cannot tell which column of {table.name} holds the labels; candidates: {listing(candidates or columns)}. "
             "Give its name or number with `label_column`, or a file of labels with `labels`"
         )

@@ -79,7 +79,7 @@ class Table:
                 fault = f"holds {column.cell(row)}, a spreadsheet's error and no label; mend it or delete the row"
                 raise self.refusal(row, column, fault)
         if len(columns) == 1 and (not options.kind.of_numbers or columns[0].kind == "list"):
-            values = self.values(columns[0], may_be_blank=options.kind.may_be_blank)
+            values = self.values(columns[0], may_be_blank=options.kind.may_be_blank or options.partly_labelled)
             return np.array(values.tolist()) if options.kind.of_numbers else values
         numbers = self.numbers(columns, ReadOptions(decimal=options.decimal), fill_remedy=False)
         names = tuple(column.name for column in columns)

@@ -145,6 +145,10 @@ class Calibration(ABC):
         )
         return -np.inf
 
+    def with_novelty_of(self, evidence: Evidence) -> Self:
+        """This calibration with other rows as the measure of `familiarity`, for which no truth is needed."""
+        return replace(self, novelty=np.sort(self._novelty(evidence)))
+
     def familiarity(self, evidence: Evidence) -> np.ndarray:
         """The conformal p-value of each row's novelty."""
         count = len(self.novelty)

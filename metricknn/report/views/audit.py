@@ -21,7 +21,7 @@ from metricknn.report.table import FEW_ROWS
 from metricknn.report.text import RowCell, counted, neighbors_text, percent, row_name
 
 _SHOWN = 10
-_FOLDED = 200
+FOLDED = 200
 _EVIDENCE = 5
 _LEAST_AGREEMENT = 0.7
 
@@ -60,8 +60,8 @@ def record(audit: Audit) -> dict[str, Any]:
     return {
         "verdict": audit.verdict,
         "k": audit.k,
-        "ids": _id_list(audit.training.ids),
-        "query_ids": _id_list(audit.query_ids),
+        "ids": id_list(audit.training.ids),
+        "query_ids": id_list(audit.query_ids),
         "suspects": audit.suspects.tolist(),
         "suspicion": audit.suspicion.tolist(),
         "suggested": list(map(as_text, audit.suggested.tolist())),
@@ -124,15 +124,15 @@ def _wrong_labels(audit: Audit) -> Section:
                 (row_name(audit.training.ids, at), _label(audit, at)) for at in _evidence(audit, row)
             ),
         }
-        for row in audit.suspects[:_FOLDED]
+        for row in audit.suspects[:FOLDED]
     ]
     note = f"Suspicion ranks the rows, and is no probability. From {SUSPECT} up, a label is called likely wrong."
-    table = _listing("Likely wrong labels", rows, len(audit.suspects), note, _SHOWN)
+    table = first_rows("Likely wrong labels", rows, len(audit.suspects), note, _SHOWN)
     return Section("Wrong labels", sentences, [table], lambda: _label_charts(audit))
 
 
 def _label_charts(audit: Audit) -> list[Chart]:
-    line = _by_rank("suspicion", audit.suspicion[audit.ranking])
+    line = by_rank("suspicion", audit.suspicion[audit.ranking])
     limit = Line("likely wrong", line.x, np.full(len(line.x), SUSPECT))
     charts: list[Chart] = [
         LineChart("Suspicion of each label", "rows, the most suspect first", "", [line, limit], log_x=True)
@@ -155,19 +155,19 @@ def _pairs(audit: Audit, data: Data, pairs: np.ndarray, distances: np.ndarray, c
             "Its label": _label(audit, original),
             "Distance": plain_number(distance),
         }
-        for (row, original), distance in zip(pairs[:_FOLDED], distances, strict=False)
+        for (row, original), distance in zip(pairs[:FOLDED], distances, strict=False)
     ]
 
 
 def _copies(audit: Audit) -> Section:
     rows = _pairs(audit, audit.training, audit.duplicates[:, ::-1], audit.duplicate_distances, "Row")
-    line = _by_rank(audit.metric.label, np.sort(audit.neighbors.distances[:, 0]))
+    line = by_rank(audit.metric.label, np.sort(audit.neighbors.distances[:, 0]))
     chart = LineChart(
         "Distance from each row to its nearest other", "rows, the nearest first", "distance", [line], log_x=True
     )
     note = "Pairs with clashing labels come first. A distance of 0 is an exact copy."
     return Section(
-        "Copies", (), [_listing("Copies among the rows", rows, len(audit.duplicates), note)], lambda: [chart]
+        "Copies", (), [first_rows("Copies among the rows", rows, len(audit.duplicates), note)], lambda: [chart]
     )
 
 
@@ -185,7 +185,7 @@ def _leaks(audit: Audit) -> Section:
     return Section(
         "Leaks",
         [chance] if audit.coincidences else [],
-        [_listing("Test rows that copy a training row", rows, len(nearest)), accuracy],
+        [first_rows("Test rows that copy a training row", rows, len(nearest)), accuracy],
     )
 
 
@@ -204,21 +204,21 @@ def _values(audit: Audit) -> Section:
         ]
         return Table(title, rows, note, detail=True, first=first)
 
-    line = _by_rank("k-NN Shapley value", 100 * audit.values[order])
+    line = by_rank("k-NN Shapley value", 100 * audit.values[order])
     chart = LineChart("Value of each row", "rows, the most harmful first", "points", [line], log_x=True)
     sentence = f"Rows that do more harm than good: {np.count_nonzero(audit.values < 0):,}."
     tables = [table("Least valuable rows", order, FEW_ROWS), table("Most valuable rows", order[::-1], None)]
     return Section("Each row's value", [sentence], tables, lambda: [chart])
 
 
-def _listing(title: str, rows: list[dict[str, str]], total: int, note: str = "", first: int = FEW_ROWS) -> Table:
+def first_rows(title: str, rows: list[dict[str, str]], total: int, note: str = "", first: int = FEW_ROWS) -> Table:
     """The first rows, and the next ones folded away."""
     if total > len(rows):
         note += f" Only {len(rows)} of {total:,} are listed; the JSON has all."
     return Table(title, rows, note.strip(), detail=True, first=first)
 
 
-def _by_rank(name: str, values: np.ndarray) -> Line:
+def by_rank(name: str, values: np.ndarray) -> Line:
     """Sorted values, thinned for a logarithmic axis."""
     ranks = np.unique(np.geomspace(1, len(values), 400).round().astype(int))
     return Line(name, ranks, values[ranks - 1])
@@ -235,7 +235,7 @@ def _evidence(audit: Audit, row: int) -> list[int]:
     return audit.neighbors.indices[row, :_EVIDENCE].tolist()
 
 
-def _id_list(ids: np.ndarray | None) -> list[str] | None:
+def id_list(ids: np.ndarray | None) -> list[str] | None:
     return None if ids is None else list(map(as_text, ids))
 
 

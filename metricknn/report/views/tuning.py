@@ -20,6 +20,8 @@ _MOST_BARS = 15
 
 def verdict(tuning: Tuning) -> str:
     text = f"The winner is {tuning.winner.verdict}"
+    if extension := tuning.leaderboard[0].candidate.extension:
+        text += f" With {extension}, it has {len(tuning.winner.training):,} references."
     if tuning.winner is tuning.baseline:
         text += " Nothing validated clearly better than this baseline."
     elif tuning.winner.outcome:
@@ -30,7 +32,8 @@ def verdict(tuning: Tuning) -> str:
 
 def sections(tuning: Tuning) -> list[Section]:
     winner = tuning.winner
-    results = {winner.name: winner}
+    extension = tuning.leaderboard[0].candidate.extension
+    results = {f"{winner.name}, with {extension}" if extension else winner.name: winner}
     if winner is not tuning.baseline:
         results[f"baseline: {tuning.baseline.name}"] = tuning.baseline
     scores, *others = evidence(results, tuning.baseline, winner)
