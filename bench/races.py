@@ -30,7 +30,9 @@ def _real_races(files):
     for file in files:
         for metric in ("euclidean", "cosine"):
             yield Race(f"{file.stem}, {metric}, k=10", str(file), peers, metric, k=10)
-    yield Race("Token vectors, k=10", "token vectors", OURS | INDEXES, k=10)
+    yield Race("Token vectors, k=10", "token vectors", OURS | {"Faiss": 1, "rabitqlib": 1}, k=10)
+    built = {"metricknn": 1, "Faiss Panorama": 1 / 50, "rabitqlib": 1}
+    yield Race("Token vectors, on a built index", "token vectors", built, k=10, mode="fitted")
 
 
 def _awa2_races():
