@@ -81,6 +81,11 @@ class Candidate:
         return self.pipeline.transforms if self.learner else self
 
     @property
+    def search(self) -> Hashable:
+        """A key that is shared by the candidates which differ only in their vote or K."""
+        return self.pipeline.transforms, self.pipeline.metric
+
+    @property
     def trained(self) -> bool:
         """Whether it needs the mini-batch loop, which costs most."""
         return bool(self.learner and self.learner.trained)

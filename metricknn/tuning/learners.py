@@ -21,6 +21,9 @@ from metricknn.tuning.race import Race
 
 NETWORK = "network"
 DEFAULT_METHODS = ("whiten", "lda", "cosine-nca", "nca", NETWORK)
+WIDEST = 768
+COMPONENTS = 384
+"""Learners see rows wider than `WIDEST` through this many principal components."""
 _FOR_TARGETS = ("mlkr", NETWORK)
 _HIDDEN = (256, 256)
 _WIDEST_TABLE = 128
@@ -46,7 +49,11 @@ def learners_for(methods: Sequence[str] | None, data: Data, by_class: bool, scor
     few_in_a_class = bool(len(sizes) and np.median(sizes) <= _FEW_IN_A_CLASS)
     if methods is None:
         is_wide = width > _WIDEST_TABLE
-        needless = {NETWORK: is_wide or few_in_a_class or count < _FEWEST_FOR_A_NETWORK, "nca": is_wide}
+        needless = {
+            NETWORK: is_wide or few_in_a_class or count < _FEWEST_FOR_A_NETWORK,
+            "nca": is_wide,
+            "lda": is_wide and count >= _ROWS_A_FEATURE * min(width, COMPONENTS) and not few_in_a_class,
+        }
         methods = [method for method in (DEFAULT_METHODS if len(sizes) else _FOR_TARGETS) if not needless.get(method)]
     common: dict[str, Any] = {"norm": "none"}
     if by_class:

@@ -19,14 +19,12 @@ class _Cut(NamedTuple):
     """From this many predicted ``rows``, so many fits go on, if within so many standard ``errors`` of the leader."""
 
     rows: int
-    places: int | None
+    places: float
     errors: float
 
 
-_CLEARLY = 2
-"""The standard errors by which a candidate must trail to be dropped, if it costs no training of its own."""
 _CUTS_OF_TRAINED = (_Cut(4000, 1, 1), _Cut(2000, 2, 1), _Cut(1000, 3, 1), _Cut(0, 3, 2))
-_CUTS_OF_OTHERS = (_Cut(4000, 2, _CLEARLY), _Cut(2000, 4, _CLEARLY), _Cut(0, None, _CLEARLY))
+_CUTS_OF_OTHERS = (_Cut(4000, 2, 2), _Cut(2000, 4, 2), _Cut(0, inf, 2))
 
 
 class Standing(NamedTuple):
@@ -178,23 +176,22 @@ class Race:
     def _drop(self, new: Sequence[Entry], folds: int) -> None:
         """Drop what is clearly behind the leader, and what is too far down to be worth its cost.
 
-        The baseline stays, and so does the best start for a learner.
+        The baseline stays, and so do the best start for a learner and the leader under its other votes.
         """
         running = [self.standing(entry.candidate, folds) for entry in self.entries.values() if not entry.stopped]
         ranked = sorted(running, key=self._merit, reverse=True)
         leader = ranked[0]
         best_start = next(standing.candidate for standing in ranked if standing.candidate.starts_learning)
+        twins = [one.candidate for one in ranked if one.candidate.search == leader.candidate.search]
         contenders = [standing for standing in ranked if self.entries[standing.candidate] in new]
         for trained, cuts in ((True, _CUTS_OF_TRAINED), (False, _CUTS_OF_OTHERS)):
             cut = next(cut for cut in cuts if leader.rows >= cut.rows)
             alike = [standing for standing in contenders if standing.candidate.trained == trained]
             fits = list(dict.fromkeys(standing.candidate.fit for standing in alike))
-            level = {standing.candidate.fit for standing in alike if not self._leads(leader, standing, cut.errors)}
-            going_on = level.intersection(fits[: cut.places])
             for standing in alike:
                 candidate = standing.candidate
-                behind = candidate.fit not in going_on or self._leads(leader, standing, _CLEARLY)
-                if behind and candidate not in (self.baselines[0], self.baseline, best_start):
+                behind = fits.index(candidate.fit) >= cut.places or self._leads(leader, standing, cut.errors)
+                if behind and candidate not in (self.baselines[0], self.baseline, best_start, *twins):
                     self.entries[candidate].stopped = f"dropped after fold {folds}"
 
     def _merit(self, standing: Standing) -> float:

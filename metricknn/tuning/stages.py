@@ -24,15 +24,11 @@ from metricknn.tuning.candidates import Candidate
 from metricknn.tuning.extensions import ExtendedFolds, Extensions
 from metricknn.tuning.fold_calibration import from_folds, unit_of
 from metricknn.tuning.importance import losses, sample_of
-from metricknn.tuning.learners import learned_candidates, starts
+from metricknn.tuning.learners import COMPONENTS, WIDEST, learned_candidates, starts
 from metricknn.tuning.probe import ProbeScores, score_probe
 from metricknn.tuning.race import Race, Standing
 from metricknn.tuning.trial import OutOfTime, until
 from metricknn.tuning.votes import with_ridge
-
-WIDEST = 768
-COMPONENTS = 384
-"""Learners see rows wider than `WIDEST` through this many principal components."""
 
 
 @dataclass(eq=False)
