@@ -10,6 +10,7 @@ import numpy as np
 from metricknn.data.copies import copied_rows
 from metricknn.data.data import Data
 from metricknn.data.split import Split, holds_classes_out
+from metricknn.data.units import Units
 from metricknn.data.validation import check_count
 from metricknn.evaluation.chance import equal_by_chance
 from metricknn.model import Model, Pipeline
@@ -42,7 +43,8 @@ def with_own_split(training: Data, test: Data | None, validate: str) -> tuple[Da
             "test rows among themselves"
         )
     test = replace(test, labels=test.task.compacted())
-    return test, Split.of("loo", test)
+    # The question is how other new classes would fare, so the classes are the sample, as they are in validation.
+    return test, replace(Split.of("loo", test), units=Units(len(test), test.task.strata))
 
 
 def warn_of_targets(training: Data, scored: Data | None) -> None:

@@ -81,6 +81,14 @@ class ByClass(Score):
         classes, counts = outcome.counts_by_row
         return Terms.of(*self.of_counts(counts), classes)
 
+    def moves(self, outcome: Outcome) -> np.ndarray:
+        """Rows' moves cancel within a class. So where whole classes were sampled, each class's own move is added."""
+        moves = super().moves(outcome)
+        if outcome.units is None or not np.array_equal(outcome.units, outcome.truth):
+            return moves
+        parts, wholes = self.terms(outcome).totals[:, outcome.truth]
+        return moves + (parts / wholes - self.value(outcome)) * _class_weights(outcome)
+
     def biases(self, outcome: Outcome) -> tuple[float, ...]:
         return (float(self.moves(outcome).sum()),)
 

@@ -1,12 +1,13 @@
 """The scores of verification: how well one threshold on the distance parts alike pairs from unlike ones."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
 
+from metricknn.scoring.outcome import Outcome
 from metricknn.scoring.retrieval import OfDistances
 from metricknn.scoring.roc import AllPairs, Roc, auc, average_precision, equal_error_rate, log_auc, tar_at
 from metricknn.scoring.score import Ballot, Reader, Score
@@ -45,6 +46,10 @@ class PairScore(OfDistances):
     values: Callable[[Roc], np.ndarray] = field(compare=False)
 
     reader: ClassVar[Any] = PairReader
+
+    def counted(self, outcome: Outcome) -> Outcome:
+        """The values allow already for the pairs that rows share, so their variance is not enlarged again."""
+        return replace(super().counted(outcome), overlap=1.0)
 
 
 class PairError(PairScore):

@@ -189,3 +189,30 @@ def test_the_record_is_strict_json_and_the_charts_draw():
 def test_what_cannot_be_scored_is_refused(given, message):
     with pytest.raises(ValueError, match=message):
         mk.evaluate_pairs(ROWS, **given)
+
+
+def strangers(seed):
+    """Twenty new identities, of which some are much harder than others."""
+    rng = np.random.default_rng(seed)
+    labels = np.arange(240) // 12
+    spreads = 0.4 * np.exp(0.5 * rng.normal(size=(20, 1)))
+    return rng.normal(size=(20, 6))[labels] + spreads[labels] * rng.normal(size=(240, 6)), labels + 100
+
+
+def on_strangers(seed, **settings):
+    return mk.evaluate(ROWS, LABELS, *strangers(seed), validate="classes", k=1, k_max=1, copies=False, **settings)
+
+
+def test_on_unseen_classes_a_score_of_pairs_counts_identities():
+    plain, cosine = (on_strangers(0, score="eer", metric=metric) for metric in ("euclidean", "cosine"))
+    alone, challenger = (mk.evaluate_pairs(*strangers(0), metric=metric) for metric in ("euclidean", "cosine"))
+    assert "EER is {:.2f}% (95% interval {:.2f} to {:.2f})".format(*100 * np.array(alone.eer)) in plain.verdict
+    assert mk.compare(plain, cosine).gain == pytest.approx(challenger.against(alone).gain)
+
+
+def test_intervals_on_unseen_classes_hold_for_other_classes():
+    results = [on_strangers(seed, retrieval=True) for seed in range(30)]
+    for name in ("accuracy", "balanced-accuracy", "macro-f1", "map_at_r"):
+        values, low, high = np.transpose([(result.scores | result.retrieval)[name] for result in results])
+        assert np.mean((low <= values.mean()) & (values.mean() <= high)) >= 0.9, name
+        assert np.mean(high - low) < 7 * values.std(), name
