@@ -14,6 +14,7 @@ from metricknn.progress import silent
 from metricknn.scoring import Estimate, Outcome, Score, usual_scores
 from metricknn.scoring.classes import TOP_5
 from metricknn.scoring.retrieval import RANK_SCORES
+from metricknn.scoring.verification import PAIR_SCORES
 from metricknn.search import Engine, Metric, Vote
 from metricknn.transforms import Projection
 
@@ -120,8 +121,8 @@ class Result(Findings):
 
     @cached_property
     def scores(self) -> dict[str, Estimate]:
-        """Each score at ``k`` with its 95% interval, by name; empty without a headline."""
-        return {score.name: score.estimate(self.answers) for score in self.reported}
+        """Each score at ``k`` with its 95% interval, by name, if there is a headline; and any goal of pairs."""
+        return {score.name: score.estimate(self.answers) for score in self.reported} | self._estimates(PAIR_SCORES)
 
     @property
     def test_accuracy(self) -> float | None:

@@ -216,3 +216,11 @@ def test_intervals_on_unseen_classes_hold_for_other_classes():
         values, low, high = np.transpose([(result.scores | result.retrieval)[name] for result in results])
         assert np.mean((low <= values.mean()) & (values.mean() <= high)) >= 0.9, name
         assert np.mean(high - low) < 7 * values.std(), name
+
+
+@pytest.mark.parametrize("k", [1, None])
+def test_a_result_and_its_record_hold_the_score_of_pairs(k):
+    queries, truth = people(20, 6, seed=1)
+    result = mk.evaluate(ROWS, LABELS, queries, truth, k=k, score="eer")
+    assert result.scores["eer"].value == pytest.approx(mk.evaluate_pairs(queries, truth).eer.value)
+    assert result.record()["results"][0]["scores"]["eer"] == result.scores["eer"]._asdict()
