@@ -224,3 +224,10 @@ def test_a_result_and_its_record_hold_the_score_of_pairs(k):
     result = mk.evaluate(ROWS, LABELS, queries, truth, k=k, score="eer")
     assert result.scores["eer"].value == pytest.approx(mk.evaluate_pairs(queries, truth).eer.value)
     assert result.record()["results"][0]["scores"]["eer"] == result.scores["eer"]._asdict()
+
+
+def test_a_far_that_no_threshold_meets_is_reported():
+    found = mk.evaluate_pairs(ROWS[:, :2] > 0, LABELS, metric="hamming", far=0.01)
+    (point,) = json.loads(mk.report.to_json(found))["at_far"]
+    assert point["threshold"] is None and point["tar"]["value"] == 0
+    assert "as the nearest pairs are unlike" in found.verdict

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from metricknn.evaluation.verification import Verification
+from metricknn.evaluation.verification import OperatingPoint, Verification
 from metricknn.report import Chart, Section, Table
 from metricknn.report.charts import Line, LineChart
 from metricknn.report.comparisons import Scale
@@ -19,7 +19,8 @@ def verdict(found: Verification) -> str:
     text = f"{found.name}: the equal error rate is {_in_words(found.eer)}."
     for far in found.fars[:1]:
         tar, threshold, _ = found.at_far(far)
-        text += f" At a FAR of {far:g}, the TAR is {_in_words(tar)}, for distances up to {threshold:.6g}."
+        reach = f"for distances up to {threshold:.6g}" if threshold > -np.inf else "as the nearest pairs are unlike"
+        text += f" At a FAR of {far:g}, the TAR is {_in_words(tar)}, {reach}."
     return text
 
 
@@ -36,15 +37,20 @@ def sections(found: Verification) -> list[Section]:
 
 
 def record(found: Verification) -> dict[str, Any]:
-    points = {far: found.at_far(far) for far in found.fars}
     return {
         "verdict": found.verdict,
         "name": found.name,
         "pairs": dict(zip(("alike", "unlike"), found.roc.sizes, strict=True)),
         **{key: getattr(found, key)._asdict() for key in _SCORES},
-        "at_far": [{"asked": far, **point._asdict(), "tar": point.tar._asdict()} for far, point in points.items()],
+        "at_far": [_entry(far, found.at_far(far)) for far in found.fars],
         "curve": {name: values.tolist() for name, values in _thinned(found).items()},
     }
+
+
+def _entry(asked: float, point: OperatingPoint) -> dict[str, Any]:
+    """JSON has no infinity, so the threshold that accepts no pair is null."""
+    threshold = point.threshold if point.threshold > -np.inf else None
+    return {"asked": asked, "tar": point.tar._asdict(), "threshold": threshold, "far": point.far}
 
 
 def _in_words(estimate: Estimate) -> str:
