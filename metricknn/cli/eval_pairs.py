@@ -51,8 +51,9 @@ def command(
     if model_path:
         options.refuse_given(("categorical", "missing"), "a model has its own way to read a table")
         settings["projection"], like = read_mapping(model_path, memory)
-    layout |= {"categorical": categorical, "missing": missing}
-    dataset = read_rows(path, like, layout, memory, labels=labels, groups=groups, need_labels=not pairs_file)
+    layout |= {"categorical": categorical, "missing": missing, "by_name": bool(pairs_file)}  # as `learn` reads it
+    need_labels = not pairs_file or bool(layout["label_column"])
+    dataset = read_rows(path, like, layout, memory, labels=labels, groups=groups, need_labels=need_labels)
     data = dataset.test or dataset.training
     if dataset.test:
         tell(f"{path} is split, so its {len(data):,} test rows are scored.")

@@ -111,3 +111,19 @@ def test_parquet_holds_ids_and_embeddings_and_the_references_labels(source, more
 def test_bad_input_ends_with_one_message(line, message):
     result = run(line)
     assert result.exit_code != 0 and message in result.stderr and not result.stdout
+
+
+@pytest.mark.parametrize("flags", ["", "--model projection.npz"])
+def test_stated_pairs_find_identifiers_and_labels_as_learn_does(flags):
+    """The identifiers could pass for row numbers."""
+    ids = np.arange(80)[::-1] * 7 % 80
+    table = np.c_[ids, LABELS, QUERIES]
+    np.savetxt("new.csv", table, ["%d"] * 2 + ["%.17g"] * 4, ",", header="id,label,a,b,c,d", comments="")
+    pairs = np.r_[np.c_[0:40:2, 10:50:2], np.c_[0:70, 3:73]]
+    similar = LABELS[pairs[:, 0]] == LABELS[pairs[:, 1]]
+    np.savetxt("pairs.txt", np.c_[ids[pairs], similar], "%d")
+    found = json.loads(run(f"eval-pairs new.csv --pairs-file pairs.txt {flags} --json -").stdout)
+    expected = mk.evaluate_pairs(
+        QUERIES, LABELS, pairs=pairs, similar=similar, projection=PROJECTION if flags else None
+    )
+    assert found["auc"] == pytest.approx(expected.auc._asdict())

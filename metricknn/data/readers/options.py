@@ -164,7 +164,7 @@ class ReadOptions:
 
     def reads(self, role: str) -> bool:
         """Whether the values of a role are wanted. Queries need no times, and without labels no groups either."""
-        is_asked = role == "ids" or (role == "groups" and bool(self.group_column))
+        is_asked = {"ids": True, "labels": self.by_name, "groups": bool(self.group_column)}.get(role)
         return is_asked or not self.like or (self.labelled and role != "times")
 
     @property
