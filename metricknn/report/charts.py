@@ -99,21 +99,22 @@ class PointMap:
 
 @dataclass(frozen=True)
 class Bars:
-    """Horizontal bars from the top down, each named by a line of text or two."""
+    """Horizontal bars from the top down, each named by a line of text or two. ``texts`` stand for the values."""
 
     title: str
     x_label: str
     names: Sequence[Sequence[str]]
     values: Sequence[float]
+    texts: Sequence[str] | None = None
 
     def draw(self, axes: "Axes") -> None:
         places = range(len(self.values))
         bars = axes.barh(places, self.values, color=COLORS[0], height=0.6)
-        axes.bar_label(bars, padding=2, fontsize=8)
+        axes.bar_label(bars, self.texts, padding=2, fontsize=8)
         names = ["\n".join(_shorten(line, 42) for line in name) for name in self.names]
         axes.set_yticks(places, names, fontsize=8, parse_math=False)
         axes.set_ylim(max(len(places), 6) - 0.5, -0.5)  # one or two bars should not fill the chart
-        axes.margins(x=0.1)
+        axes.margins(x=0.2)
         axes.locator_params(axis="x", integer=True)
         axes.set_xlabel(self.x_label)
 

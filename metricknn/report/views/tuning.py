@@ -135,5 +135,6 @@ def _importance(tuning: Tuning) -> Iterator[Section]:
         f"loss in {score.title}, in {scale.gains}",
         [[name] for name in names],
         [scale.factor * loss for loss in losses],
+        [scale.figure(loss) for loss in losses],
     )
     yield Section("Columns", (), [Table(title, rows, note, detail=True, first=FEW_ROWS)], lambda: [chart])
