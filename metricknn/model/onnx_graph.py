@@ -3,6 +3,7 @@
 import json
 import math
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -121,6 +122,8 @@ WRITERS: dict[type, Callable[[Graph, str, Any], str]] = {
 
 def write_onnx(path: FilePath, chain: Chain, distance: str, dtype: str) -> None:
     """Write the graph atomically. Its metadata names the distance to use, and any feature names."""
+    if Path(path).suffix.lower() == ".faiss":
+        raise ValueError(f"export writes ONNX, so {path} would be no index; end it in .onnx, or use a model's to_faiss")
     graph = Graph(check_choice("`dtype`", dtype, ("float32", "float64")))
     helper = graph.onnx.helper
     result = "rows"

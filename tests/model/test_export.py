@@ -178,3 +178,10 @@ def test_a_missing_library_names_its_extra(monkeypatch, tmp_path):
         fit().export(tmp_path / "model.onnx")
     with pytest.raises(ValueError, match="pip install faiss-cpu"):
         fit().to_faiss()
+
+
+def test_an_onnx_graph_is_not_written_under_the_name_of_an_index(tmp_path):
+    for saved in (fit(), LEARNED):
+        with pytest.raises(ValueError, match="to_faiss"):
+            saved.export(tmp_path / "model.faiss")
+    assert not (tmp_path / "model.faiss").exists()
