@@ -1,3 +1,4 @@
+import warnings
 from dataclasses import dataclass, replace
 
 import naive
@@ -31,6 +32,7 @@ def reloaded(model, folder, **options):
 
 
 @pytest.mark.parametrize("seed", range(3))
+@pytest.mark.filterwarnings("ignore:the new class")
 def test_any_run_of_updates_answers_as_a_model_built_afresh(seed, tmp_path):
     """Whole numbers, so that many distances tie across segments."""
     rng = np.random.default_rng(seed)
@@ -76,6 +78,7 @@ def test_transforms_and_the_metrics_statistics_stay_frozen(tmp_path):
 
 
 @pytest.mark.parametrize(("label", "of_a_small_class"), [(1, 0), (7, sum(range(21)))])
+@pytest.mark.filterwarnings("ignore:the new class")
 def test_an_update_projects_only_the_new_rows_and_those_of_small_classes(label, of_a_small_class, monkeypatch):
     monkeypatch.setattr(account, "lost", np.inf)  # changing over to kernels would project every row once more
     projected = []
@@ -231,3 +234,12 @@ def test_one_row_may_be_a_vector():
     assert_array_equal(model.predict(pd.Series(list(Q))), model.predict(Q))
     with pytest.raises(ValueError, match="3 features, but the references have 4"):
         model.predict(Q[0, :3])
+
+
+def test_a_new_class_that_cannot_win_the_vote_gets_a_warning():
+    far = X[:3] + 100
+    with pytest.warns(UserWarning, match="new class '99' has only 3 of the 40 equal votes"):
+        assert 99 not in fit(k=40).add(far, [99] * 3).predict(far)
+    with warnings.catch_warnings(action="error"):
+        for model in (fit(k=5), fit(k=40, vote="distance"), fit(k=40, vote=mk.Vote(class_weight="balanced"))):
+            assert (model.add(far, [99] * 3).predict(far) == 99).all()
