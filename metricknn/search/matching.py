@@ -1,11 +1,13 @@
 """Matching two sets of rows one to one."""
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 
 from metricknn.data.rows import Selected
 from metricknn.data.schema import Schema
+from metricknn.search.distances.metric import FittedMetric, Metric
+from metricknn.search.engine import Engine, EngineOptions
 from metricknn.search.index import Index
 from metricknn.search.radius import check_radius
 
@@ -18,15 +20,26 @@ class Matches(NamedTuple):
     distances: np.ndarray
 
 
-def match(references: Any, queries: Any, *, radius: float | None = None, **settings: Any) -> Matches:
+def match(
+    references: Any,
+    queries: Any,
+    *,
+    radius: float | None = None,
+    metric: str | Metric | FittedMetric = "euclidean",
+    p: float | None = None,
+    matrix: Any = None,
+    smoothing: float | None = None,
+    engine: Engine | None = None,
+    **options: Unpack[EngineOptions],
+) -> Matches:
     """The mutual nearest neighbours: each query and reference that are each other's nearest, within ``radius``.
 
-    The ``settings`` are the metric's and the engine's, as in `nearest`.
+    The other keywords are the metric's and the engine's, as in `Index`.
 
     >>> match([[0.0], [9.0]], [[2.0], [1.0], [7.0]]).queries.tolist()
     [1, 2]
     """
-    index = Index(references, **settings)
+    index = Index(references, metric, engine, p=p, matrix=matrix, smoothing=smoothing, **options)
     radius = check_radius(np.inf if radius is None else radius, index.metric.is_signed)
     queries = Schema.of_checked(references, index.shape[1]).align(queries)
     distances, nearest = map(np.ravel, index.nearest(queries, k=1))
