@@ -63,6 +63,9 @@ def paired(score: Score, baseline: Outcome, challenger: Outcome) -> Comparison:
     losses = int(np.sum(margins < 0))
     exact_p = score.exact_test(wins, losses) if baseline.units is None and overlap == 1 else None
     size = sample_size(moves, baseline.units) if exact_p is None else np.inf
+    if error < 1e-9 * abs(gain):
+        # One unit, or a few that gain alike, show no spread. This is the error if each were as likely to lose as much.
+        error = abs(gain) / sample_size(moves, baseline.units) ** 0.5
     student_p = 2 * float(stdtr(max(size - 1, 1), -abs(gain) / max(error, 1e-300)))
     centres = score.paired_centres(gain, baseline, challenger)
     half = quantile(size) * error
