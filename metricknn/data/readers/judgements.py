@@ -2,7 +2,10 @@
 
 import csv
 import os
+import re
 import warnings
+from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -14,18 +17,20 @@ from metricknn.data.data import Data
 from metricknn.data.labels import as_text
 from metricknn.data.readers import ReadOptions, file_format, read_matrix
 from metricknn.data.readers.lines import text_lines
+from metricknn.data.readers.signatures import open_file
 
 _LAYOUT = "a query, a reference and perhaps a grade"
+_ROLES = ("quer|qid|topic|question", "doc|corpus|ref|passage|pid", "grade|score|rel|label")
+"""What the names of a query's, a reference's and a grade's column contain."""
 
 
 def read_judgements(given: Any, queries: Data, references: Data) -> tuple[np.ndarray, np.ndarray]:
     """Distinct pairs of a query's and a reference's number, shaped (m, 2) and rising, and the grade of each.
 
-    A text file names the rows of each side by their ids, or by their numbers from 0 if they have none.
+    A file names the rows of each side by their ids, or by their numbers from 0 if they have none.
     """
     if isinstance(given, str | os.PathLike):
-        path = Path(given)
-        given = _read_text(path, queries, references) if file_format(path) == "text" else read_matrix(path)
+        given = _read_file(Path(given), queries, references)
     table = to_numpy(given)
     if table.ndim != 2 or table.shape[1] not in (2, 3) or not len(table):
         raise ValueError(f"each line of `relevant` must hold {_LAYOUT}, but its shape is {table.shape}")
@@ -44,20 +49,20 @@ def read_judgements(given: Any, queries: Data, references: Data) -> tuple[np.nda
     return pairs, table[:, 2]
 
 
-def _read_text(path: Path, queries: Data, references: Data) -> list[tuple[int, int, float]]:
+def _read_file(path: Path, queries: Data, references: Data) -> list[tuple[int, int, float]]:
     query_places, reference_places = _places(queries, "queries"), _places(references, "references")
     judgements = []
     strangers = set()
-    lines = ((number, line) for number, line in enumerate(text_lines(path, ReadOptions()), 1) if line.strip())
-    for at, (number, line) in enumerate(lines):
-        cells = line.split("\t") if "\t" in line else next(csv.reader([line])) if "," in line else line.split()
-        if len(cells) == 4:  # TREC's second column is unused
-            del cells[1]
-        if len(cells) not in (2, 3):
+    lines = _lines(path)
+    start, first = next(lines, (1, [""]))
+    named = first[0] in query_places or not reference_places.keys().isdisjoint(first[1:])
+    is_header = not first[0] or not (named or is_number(first[-1]))
+    order = _order(first if is_header else ["?"] * len(first))
+    for number, cells in chain([] if is_header else [(start, first)], lines):
+        places = order if len(cells) == len(first) else _order(["?"] * len(cells))
+        if len(places) not in (2, 3):
             raise ValueError(f"line {number} of {path.name} has {len(cells)} columns, but must hold {_LAYOUT}")
-        query, reference, grade = [*map(str.strip, cells), "1"][:3]
-        if not at and query not in query_places and reference not in reference_places and not is_number(cells[-1]):
-            continue
+        query, reference, grade = [*(cells[place] for place in places), "1"][:3]
         if not is_number(grade):
             raise ValueError(f"line {number} of {path.name} has {grade!r} for a grade; write a number")
         if query not in query_places and queries.ids is not None:
@@ -74,6 +79,37 @@ def _read_text(path: Path, queries: Data, references: Data) -> list[tuple[int, i
         message = f"{len(strangers):,} queries of {path.name}, such as {min(strangers)!r}, were not given"
         warnings.warn(f"{message}, and are left out", stacklevel=4)
     return judgements
+
+
+def _lines(path: Path) -> Iterator[tuple[int, list[str]]]:
+    """The number of each line that is not blank, and its cells as text. A table's first line is its names."""
+    if file_format(path) == "text":
+        for number, line in enumerate(text_lines(path, ReadOptions()), 1):
+            separator = next((mark for mark in "\t;," if mark in line), None)
+            cells = next(csv.reader([line], delimiter=separator)) if separator else line.split()
+            if "".join(cells).strip():
+                yield number, list(map(str.strip, cells))
+        return
+    from metricknn.data.readers.table import Table
+
+    table = open_file(path, ReadOptions())
+    if isinstance(table, Table):
+        names = [table.names] if any(table.names) else []
+        rows = [*names, *zip(*(table.values(column).tolist() for column in table.columns), strict=True)]
+    else:
+        rows = read_matrix(path).tolist()
+    for number, row in enumerate(rows, 1):
+        yield number, [as_text(int(cell) if isinstance(cell, float) and cell.is_integer() else cell) for cell in row]
+
+
+def _order(names: list[str]) -> list[int]:
+    """The places of the query, the reference and any grade, by their columns' names or else by their order."""
+    places = [place for place, name in enumerate(names) if name]  # pandas' index has none
+    found = [[place for place in places if re.search(words, names[place].lower())] for words in _ROLES]
+    if len(found[0]) == len(found[1]) == 1 and found[0] != found[1]:
+        others = [place for place in places if place not in found[0] + found[1]]
+        return found[0] + found[1] + ([place for place in others if place in found[2]] or others)
+    return [places[0], *places[2:]] if len(places) == 4 else places  # TREC's second column is unused
 
 
 def _places(rows: Data, side: str) -> dict[str, int]:
