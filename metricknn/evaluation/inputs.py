@@ -51,16 +51,29 @@ def warn_of_targets(training: Data, scored: Data | None) -> None:
     """Warn of targets that would make a score mislead, such as classes that no training row has."""
     for doubt in training.task.doubts((scored or training).task):
         warnings.warn(doubt, stacklevel=3)
+    warn_of_minus_one(scored or training)
 
 
-def warn_of_copies(training: Data, test: Data | None) -> None:
-    """Warn of test rows that equal a training row, if chance does not explain them."""
+def warn_of_minus_one(data: Data) -> None:
+    """Warn if -1 stands among classes that are numbered from 0 or 1, since it seldom is one of them."""
+    names = {name.removesuffix(".0") for name in data.task.class_names} if data.task.name == "classification" else set()
+    others = names - {"-1"}
+    if "-1" in names and len(others) > 2 and all(map(str.isdecimal, others)):
+        warnings.warn(
+            "all rows with the label -1 count as one class, but that often marks junk or rows without a label; "
+            "drop those rows, or give the class another name",
+            stacklevel=3,
+        )
+
+
+def warn_of_copies(training: Data, test: Data | None, known: str = "training", new: str = "test") -> None:
+    """Warn of test rows that equal a training row, if chance does not explain them. The words name the two sides."""
     if test is None:
         return
     copies = copied_rows(training.rows, test.rows)
     if len(copies) and not equal_by_chance(training, len(copies), len(test)):
         warnings.warn(
-            f"{len(copies):,} of {len(test):,} test rows are exact copies of training rows (the first is test "
+            f"{len(copies):,} of {len(test):,} {new} rows are exact copies of {known} rows (the first is {new} "
             f"row {copies[0]}, counted from 0), which can flatter the score; drop them, or split with `groups`",
             stacklevel=3,
         )

@@ -9,7 +9,7 @@ import numpy as np
 from metricknn.data.data import Data
 from metricknn.data.rows import block_rows, spans
 from metricknn.evaluation.findings import Findings
-from metricknn.evaluation.inputs import check_depths, read_test, warn_of_targets
+from metricknn.evaluation.inputs import check_depths, read_test, warn_of_copies, warn_of_targets
 from metricknn.progress import Progress, silent
 from metricknn.scoring import Estimate
 from metricknn.scoring.classes import TOP_5
@@ -53,6 +53,7 @@ def knn_table(
     if depths[-1] > len(training):
         raise ValueError(f"K is {depths[-1]}, but there are only {len(training)} references; lower `at`")
     warn_of_targets(training, test)
+    warn_of_copies(training, test)
     known = training.task.require_classes("the k-NN table")
     truth = test.task.targets
     vote = Vote("softmax", temperature)

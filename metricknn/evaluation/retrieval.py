@@ -12,7 +12,7 @@ from metricknn.data.data import Data
 from metricknn.data.readers.judgements import read_judgements
 from metricknn.data.validation import check_choice
 from metricknn.evaluation.findings import Findings
-from metricknn.evaluation.inputs import check_depths, fair_rows, pipeline_under
+from metricknn.evaluation.inputs import check_depths, fair_rows, pipeline_under, warn_of_copies, warn_of_minus_one
 from metricknn.model import Model
 from metricknn.progress import Progress, silent
 from metricknn.scoring import Comparison, Estimate, Outcome, paired
@@ -144,6 +144,9 @@ def evaluate_retrieval(
         codes, units = (side.task.require_classes("retrieval").codes for side in (gallery, asking))
         relevance = Relevance.of_classes(codes, units)
         judged = np.ones(len(asking), bool)
+        warn_of_minus_one(asking)
+        if queries is not None and not gallery.groups:
+            warn_of_copies(gallery, asking, "reference", "query")
         if gallery.groups:
             both = np.c_[np.concatenate(apart), np.concatenate([codes, units])]
             apart = np.split(np.unique(both, axis=0, return_inverse=True)[1].ravel(), [len(gallery)])

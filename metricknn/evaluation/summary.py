@@ -20,6 +20,8 @@ def compare(baseline: Result, challenger: Result) -> Comparison:
 
     Both must have been scored on the same rows, in any order, though perhaps as different embeddings of them.
     """
+    if not (isinstance(baseline, Result) and isinstance(challenger, Result)):
+        raise TypeError("compare takes two results of evaluate; for retrieval or pairs, call one.against(the other)")
     score = challenger.goal
     if baseline.task != challenger.task:
         raise ValueError("the two results are of different tasks; evaluate both with the same `task`")

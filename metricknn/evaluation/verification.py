@@ -10,7 +10,7 @@ import numpy as np
 from metricknn.data.data import Data
 from metricknn.data.validation import check_choice, check_number
 from metricknn.evaluation.findings import Findings
-from metricknn.evaluation.inputs import fair_rows, pipeline_under
+from metricknn.evaluation.inputs import fair_rows, pipeline_under, warn_of_minus_one
 from metricknn.learning.supervision.constraints import check_members
 from metricknn.learning.supervision.pairs import chains_of, check_similar
 from metricknn.model import Model
@@ -155,6 +155,7 @@ def _pairs_of(
     if pairs is None:
         if identities is None or similar is not None:
             raise ValueError("give `labels` to score every pair of rows, or `pairs` with any `similar`")
+        warn_of_minus_one(data)
         codes = identities
     else:
         members = check_members("pairs", pairs, 2, len(data))

@@ -1,8 +1,11 @@
+import csv
 import json
+import warnings
 
 import naive_evaluation
 import naive_retrieval as naive
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.sparse import csr_array
 
@@ -60,7 +63,7 @@ def test_graded_judgements(route):
 
 def test_a_query_with_nothing_to_find_is_left_out_unless_it_was_judged():
     with pytest.warns(UserWarning, match="1 of the 2 queries may meet no reference of their class"):
-        found = mk.evaluate_retrieval([[0], [1]], [[0], [1]], labels=["a", "b"], query_labels=["a", "new"])
+        found = mk.evaluate_retrieval([[0], [1]], [[0.1], [1.1]], labels=["a", "b"], query_labels=["a", "new"])
     assert found.scores["map"].value == 1
     judged = mk.evaluate_retrieval([[0], [1]], [[0], [1], [2]], relevant=[[0, 0, 1], [1, 1, 0]])
     assert judged.scores["map"].value == judged.cmc[-1] == 0.5
@@ -152,6 +155,29 @@ def test_files_of_trec_and_beir(tmp_path):
     for name, (header, line) in forms.items():
         (tmp_path / name).write_text(header + "".join(line.format(*one) for one in JUDGED))
         assert values(mk.evaluate_retrieval(ROWS, QUERIES, relevant=tmp_path / name)) == expected
+
+
+WRITERS = {
+    "spreadsheet.csv": lambda frame, path: frame.to_csv(path, sep=";", index=False, encoding="utf-8-sig"),
+    "quoted.tsv": lambda frame, path: frame.astype(str).to_csv(path, sep="\t", index=False, quoting=csv.QUOTE_ALL),
+    "with_index.csv": lambda frame, path: frame.to_csv(path),
+    "documents_first.csv": lambda frame, path: frame.iloc[:, [1, 2, 0]].to_csv(path, index=False),
+    "ir_datasets.tsv": lambda frame, path: frame.assign(iteration=0).to_csv(path, sep="\t", index=False),
+    "table.parquet": lambda frame, path: frame.to_parquet(path),
+    "records.jsonl": lambda frame, path: frame.to_json(path, orient="records", lines=True),
+    "array.npy": lambda frame, path: np.save(path, frame.to_numpy(float)),
+}
+
+
+@pytest.mark.parametrize("name", WRITERS)
+def test_every_file_of_judgements_names_rows_by_their_ids(tmp_path, name):
+    ids = np.random.default_rng(0).permutation(len(ROWS))
+    np.savez(tmp_path / "rows.npz", X=ROWS, id=ids)
+    documents = mk.load_dataset(tmp_path / "rows.npz", id_column="id", need_labels=False, split=False).training
+    frame = pd.DataFrame({"query-id": JUDGED[:, 0], "corpus-id": ids[JUDGED[:, 1]], "score": JUDGED[:, 2]})
+    WRITERS[name](frame, tmp_path / name)
+    found = mk.evaluate_retrieval(documents, QUERIES, relevant=tmp_path / name)
+    assert values(found) == values(mk.evaluate_retrieval(ROWS, QUERIES, relevant=JUDGED))
 
 
 @pytest.mark.parametrize(
@@ -246,3 +272,42 @@ def test_equal_to_trec_eval():
     ours = values(mk.evaluate_retrieval(ROWS[:140], QUERIES, relevant=judged))
     for name, key in names.items():
         assert ours[key] == pytest.approx(np.mean([one[name] for one in by_query]), abs=1e-9, rel=0)
+
+
+@pytest.mark.parametrize("count", [1, 3])
+def test_a_few_queries_that_gain_alike_prove_nothing(count):
+    queries, relevant = [[1.0, 0.0]] * count, [[query, 1] for query in range(count)]
+    plain, better = (
+        mk.evaluate_retrieval([[1.0, 1.0], [9.0, 0.0]], queries, relevant=relevant, metric=metric)
+        for metric in ("euclidean", "cosine")
+    )
+    comparison = better.against(plain, "mrr")
+    assert comparison.gain.low < 0 < comparison.gain.value == 0.5
+    assert comparison.p_value > 0.2
+    with pytest.raises(TypeError, match="against"):
+        mk.compare(plain, better)
+
+
+def test_queries_that_are_references_get_a_warning_unless_groups_keep_them_apart():
+    copied = {"labels": LABELS, "query_labels": LABELS[20:50]}
+    with pytest.warns(UserWarning, match="30 of 30 query rows are exact copies of reference rows"):
+        mk.evaluate_retrieval(ROWS, ROWS[20:50], **copied)
+    with pytest.warns(UserWarning, match="30 of 30 test rows are exact copies"):
+        mk.knn_table(ROWS, LABELS, ROWS[20:50], LABELS[20:50], at=5)
+    with warnings.catch_warnings(action="error"):
+        mk.evaluate_retrieval(ROWS, ROWS[20:50], **copied, groups=np.arange(len(ROWS)), query_groups=np.arange(20, 50))
+
+
+@pytest.mark.parametrize(
+    "score",
+    [
+        lambda y: mk.evaluate_retrieval(ROWS, labels=y),
+        lambda y: mk.evaluate_pairs(ROWS, y),
+        lambda y: mk.evaluate(ROWS, y),
+    ],
+)
+def test_minus_one_among_numbered_identities_gets_a_warning(score):
+    with pytest.warns(UserWarning, match="label -1 count as one class"):
+        score(np.arange(len(ROWS)) % 8 - 1)
+    with warnings.catch_warnings(action="error"):
+        score(np.arange(len(ROWS)) % 3 - 1)  # as for sentiments
