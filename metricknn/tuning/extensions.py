@@ -106,15 +106,19 @@ class Extensions:
     notes: list[str] = field(default_factory=list)
 
     @classmethod
-    def of(cls, evaluator: Evaluator, split: Split, given: list[Any], *, any_space: bool) -> "Extensions":
+    def of(
+        cls, evaluator: Evaluator, split: Split, given: list[Any], *, any_space: bool, retrieval: bool
+    ) -> "Extensions":
         """From each of the ``given`` sets of rows without labels. ``any_space`` says that the user has named none."""
         training = evaluator.training
         test = evaluator.test
+        goal = evaluator.goal
         obstacles = {
             "only classes can spread": training.task.name != "classification",
             "later rows would teach earlier ones": training.moments is not None,
             'they cannot serve `validate="classes"`': split.by_class,
             "test rows share groups with training rows": test and test.shares_groups_with(training),
+            "scores of retrieval or pairs would take guessed labels for true ones": retrieval or goal.by_k is not goal,
         }
         obstacle = next((text for text, applies in obstacles.items() if applies), None)
         parts = [part for part in given if part is not None]

@@ -151,7 +151,8 @@ def tune(
     warn_of_targets(training, None if own_split else test)
     warn_of_copies(training, test)
 
-    extensions = Extensions.of(evaluator, split, [blank, unlabelled], any_space=not (metrics or norms or given))
+    any_space = not (metrics or norms or given)
+    extensions = Extensions.of(evaluator, split, [blank, unlabelled], any_space=any_space, retrieval=retrieval)
     stages = Stages(race, evaluator, retrieval, extensions, notes=extensions.notes)
     if named_methods is None and test and test.shares_groups_with(training):
         stages.notes.append("Test rows share groups with training rows, so they cannot judge a learner or a probe.")
