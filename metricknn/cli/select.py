@@ -42,6 +42,7 @@ def command(
     """
     from metricknn.data.dataset import read_data as read_like
     from metricknn.data.readers import ReadOptions
+    from metricknn.data.unlabelled import known_labels
     from metricknn.labelling.sheet import Sheet, check_output
 
     check_output(output)
@@ -52,6 +53,7 @@ def command(
     }
     data = read_data(reading | {"path": path, "split": False, "need_labels": False}, engine).training
     if data.labels is not None and "" not in data.task.class_names:
+        known_labels(data.task.as_given(), len(data))  # it refuses -1 on most rows
         tell("Every row has a label, so those are ignored.")
         data = replace(data, labels=None)
     sheet = Sheet.of(path, data)

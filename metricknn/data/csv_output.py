@@ -13,6 +13,9 @@ from metricknn.data.labels import as_text
 _FORMULA = re.compile(r"[\t\r]|\s*[=+\-@]")
 _SIGNED_NUMBER = re.compile(r"[+-](\d+[.,]?\d*|\.\d+)([eE][+-]?\d+)?")
 
+GUARDED = f"^'({_FORMULA.pattern})"
+"""The start of a cell that `write_csv` kept from running. The pattern's group is the cell's own start."""
+
 
 def write_csv(path: FilePath, header: Iterable[str], rows: Iterable[Iterable[Any]]) -> None:
     """Write the rows as they come, atomically, in UTF-8. Text that would run as a formula gets a leading ``'``."""

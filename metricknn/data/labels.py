@@ -175,6 +175,14 @@ def is_missing(label: Any) -> bool:
     return label is None or not isinstance(same := label == label, bool | np.bool_) or not same
 
 
+def blank_for_nan(labels: Any) -> Any:
+    """Floats with empty text in the place of NaN, and with whole numbers as such. Other labels stay as they are."""
+    if not (isinstance(labels, np.ndarray) and labels.dtype.kind == "f" and np.isnan(labels).any()):
+        return labels
+    cells = ["" if is_missing(label) else int(label) if label.is_integer() else label for label in labels.flat]
+    return np.array(cells, object).reshape(labels.shape)
+
+
 def as_vector(labels: Any) -> np.ndarray:
     """A user's labels as an array, in which different labels stay different."""
     if isinstance(labels, list | tuple):

@@ -129,3 +129,42 @@ def test_an_audit_without_labels_writes_the_rows_to_keep():
     assert [line["text"] for line in lines_of("keep.csv")] == [*TEXTS[:20], "'=1+1 is my card"]
     assert json.loads(Path("audit.json").read_text())["clusters"] == [[3, 21, 22]]
     assert "leave out --values" in run("audit", "tickets.csv", "--values", fails=True).output
+
+
+def test_a_second_round_keeps_the_labels_and_numbers_that_a_spreadsheet_saved():
+    signs = np.where(RINGS[0] == RINGS, "+ve", "-ve")
+    write_table("rows.csv", {"-a": ROWS[:, 0], "b": ROWS[:, 1]})
+    run("select", "rows.csv", "--budget", 8, "-o", "first.csv")
+    first = pd.read_csv("first.csv")
+    first.assign(label=signs[first.row]).to_csv("first.csv", sep=";", decimal=",", index=False, encoding="utf-8-sig")
+    run("select", "rows.csv", "--labelled", "first.csv", "--budget", 8, "-o", "second.csv")
+    numbers = [int(line["row"]) for line in fill("second.csv", lambda line: signs[int(line["row"])])]
+    found = mk.load_dataset("second.csv", unlabelled="rows.csv")
+    assert found.labels.tolist() == signs[numbers].tolist()
+    assert found.feature_names == ("-a", "b") and np.allclose(found.references, ROWS[numbers], 0, 1e-12)
+
+
+def test_nan_in_an_array_is_no_label_and_minus_one_is_refused():
+    is_known = np.arange(400) % 25 == 0
+    codes = np.arange(400) % 3
+    np.savez("nan.npz", X=ROWS, y=np.where(is_known, codes, np.nan))
+    found = mk.load_dataset("nan.npz", partly_labelled=True)
+    assert found.labels.tolist() == codes[is_known].tolist() and len(found.unlabelled) == 384
+    run("select", "nan.npz", "--budget", 2, "-o", "sheet.csv")
+    assert [line["label"] for line in lines_of("sheet.csv")] == [*map(str, codes[is_known]), "", ""]
+    np.savez("marked.npz", X=ROWS, y=np.where(is_known, codes, -1))
+    assert (
+        "384 of the 400 labels are -1" in run("select", "marked.npz", "--budget", 2, "-o", "no.csv", fails=True).output
+    )
+
+
+def test_texts_of_equally_many_words_are_one_column():
+    write_table("names.csv", {"text": [f"order {number} late" for number in range(30)]})
+    run("select", "names.csv", "--budget", 30, "-o", "sheet.csv")
+    assert all(line["text"] == f"order {line['row']} late" for line in lines_of("sheet.csv"))
+
+
+@pytest.mark.parametrize("settings", [{"score": "map"}, {"score": "eer"}, {"retrieval": True}])
+def test_spread_labels_never_say_what_is_relevant(settings):
+    with pytest.raises(ValueError, match="guessed labels for true ones"):
+        mk.tune(ROWS[:20], RINGS[:20], unlabelled=ROWS[20:], methods=(), **settings)

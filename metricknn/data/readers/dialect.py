@@ -33,7 +33,8 @@ def find_separator(text: str, separators: Sequence[str], options: ReadOptions) -
         return _merit(rows, separator, options.column_names, options.expects_items and is_punctuation)
 
     best = max(splits, key=merit)
-    if not options.is_table and len(separators) > 1 and splits[best] and not any(merit(best)):
+    is_one_column = fold(text.partition("\n")[0].strip()) == "text"  # its texts may happen to have equally many words
+    if not options.is_table and len(separators) > 1 and splits[best] and (is_one_column or not any(merit(best))):
         return _WHOLE_LINES, records(sample, _WHOLE_LINES)  # a text on each line
     return best, splits[best]
 

@@ -7,6 +7,7 @@ from typing import Any, TypedDict
 
 from metricknn.data.data import Data
 from metricknn.data.files import FilePath
+from metricknn.data.labels import blank_for_nan
 from metricknn.data.memory import require_memory
 from metricknn.data.schema import Categorical, Schema
 from metricknn.data.tasks import Task, read_targets, task_named
@@ -184,6 +185,8 @@ class ReadOptions:
     def read_labels(self, labels: Any, name: str, rows: int) -> Task:
         """A file's labels for the task, and numbered as the references' if those have any."""
         known = self.like and self.like.labels
+        if self.partly_labelled and self.kind.name == "classification":
+            labels = blank_for_nan(labels)
         return known.aligned(labels, name, rows) if known else read_targets(labels, self.task, name, rows=rows)
 
     def require_room(self, size: float, what: str) -> None:

@@ -1,6 +1,7 @@
 """Some rows of a user's file, as the columns of a CSV that people can read and that every command takes."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +28,7 @@ def source_columns(
     A table's rows are copied. Others get their texts, their images' paths, or else their features.
     """
     table = None if path is None else _table(Path(path), options)
-    columns = {} if table is None else _copied(table, numbers, options)
+    columns = {} if table is None else _copied(table, numbers, data.schema.names, options)
     names = data.schema.item_columns or ("text",)
     if data.items is not None and data.texts is None:
         paths = [os.path.relpath(item, Path(output).parent) for item in data.items[numbers]]
@@ -51,15 +52,23 @@ def _table(path: Path, options: ReadOptions) -> Table | None:
     return opened if isinstance(opened, Table) else None
 
 
-def _copied(table: Table, numbers: np.ndarray, options: ReadOptions) -> Columns:
-    """Columns without names are numbered from 0, which counts as no names. Of repeated names, the later get numbers."""
+def _copied(table: Table, numbers: np.ndarray, features: Sequence[str] | None, options: ReadOptions) -> Columns:
+    """Columns without names are numbered from 0, which counts as no names. Of repeated names, the later get numbers.
+
+    Decimal commas that were inferred become points, since the rows may join those of another file.
+    """
     columns: Columns = {}
+    measured = [one for one in table.columns if one.holds_numbers and one.name in (features or [""])]
+    has_commas = not options.decimal and table.decimal_mark(measured) == ","
     labels = [table.column(name, "`label_column`") for name in options.named.get("labels", ())]
     for column in table.columns:
         name = column.name or (
             "label" if column in labels else "index" if column.kind == "index" else str(column.place)
         )
-        columns[f"{name}.{column.place}" if name in columns else name] = column.cells.take(numbers).to_pylist()
+        cells = column.cells.take(numbers).to_pylist()
+        if has_commas and column.is_string and column in measured:
+            cells = [cell and cell.replace(".", "").replace(",", ".") for cell in cells]
+        columns[f"{name}.{column.place}" if name in columns else name] = cells
     return columns
 
 

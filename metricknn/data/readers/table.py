@@ -103,12 +103,13 @@ class Table:
             refusal,
             text,
             gaps=bool(options.missing),
-            decimal=options.decimal or self._decimal_mark([c for at, c in enumerate(columns) if at not in text]),
+            decimal=options.decimal or self.decimal_mark([c for at, c in enumerate(columns) if at not in text]),
             mark_is_certain=bool(options.decimal),
             zeros_count=options.schema.zeros_count,
         )
 
-    def _decimal_mark(self, columns: list[Column]) -> str:
+    def decimal_mark(self, columns: list[Column]) -> str:
+        """The mark that these columns of numbers show."""
         with_comma = next((column for column in columns if column.holds(",")), None)
         if not with_comma:
             return "."

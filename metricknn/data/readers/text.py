@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from metricknn.data.csv_output import GUARDED
 from metricknn.data.names import LABEL_NAMES, places_of
 from metricknn.data.readers.cells import Parsed, Record, parse
 from metricknn.data.readers.dialect import SEPARATORS, find_separator
@@ -44,7 +45,7 @@ def text_table(file: str, blocks: Iterator[str], options: ReadOptions, separator
     batches = _batches(file, blocks, separator, _types(names, body, options), skipped + 1, lines)
     table = Table(file, joined_columns(file, batches, options), lambda row: f"line {np.concatenate(lines)[row]}")
     for column, name in zip(table.columns, names, strict=True):
-        column.name = name
+        column.name = re.sub(GUARDED, r"\1", name)
     if header and not names[0] and table.columns[0].kind != "blank":
         table.columns[0].kind = "index"
     if (top := (header or body[0]).line) > rows[0].line:
@@ -81,6 +82,7 @@ def _batches(
                 f"table has {len(types)} columns; mend or delete the line, and quote any text that holds the separator"
             )
         lines.append(line + starts[:-1][filled])
+        table = _unguarded(table) if "'" in text else table
         yield table if filled.all() else table.filter(filled)
         line += starts[-1]
         unclosed = text.split("\n", starts[-1])[-1] if '"' in text else ""
@@ -100,6 +102,15 @@ def _parsed(text: str, separator: str, types: list[pa.DataType]) -> Parsed:
         with suppress(pa.ArrowInvalid):
             columns[place] = columns[place].cast(kind)
     return parsed._replace(table=pa.table(columns, parsed.table.column_names))
+
+
+def _unguarded(table: pa.Table) -> pa.Table:
+    """Without the ``'`` that keeps a spreadsheet from running a cell, so that our own files read as they were meant."""
+    columns = [
+        pc.replace_substring_regex(cells, GUARDED, r"\1") if cells.type == pa.string() else cells
+        for cells in table.columns
+    ]
+    return pa.table(columns, table.column_names)
 
 
 def _are_blank(table: pa.Table) -> np.ndarray:

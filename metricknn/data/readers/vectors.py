@@ -139,8 +139,9 @@ def read_ids(path: FilePath, known: np.ndarray, **layout: Any) -> list[Any]:
     if len(columns) > 1 and len(columns[0].cells) > 1:
         raise ValueError(f"cannot tell which column of {table.name} holds the ids; name it with `id_column`")
     found = [value for column in columns for value in table.values(column).tolist()]
-    # Our own CSV has a ' before an id such as @ann, lest a spreadsheet run it.
-    return [one.removeprefix("'") if isinstance(one, str) and one not in names else one for one in found]
+    # A ' before an id such as @ann may be ours, lest a spreadsheet run it, or the id's own.
+    spellings = ((one, one.removeprefix("'"), f"'{one}") if isinstance(one, str) else (one,) for one in found)
+    return [next(filter(names.__contains__, ways), ways[0]) for ways in spellings]
 
 
 def _id_places(headings: Sequence[str], ids: Any, asked: str | None) -> list[int]:
