@@ -332,7 +332,7 @@ def test_the_tile_kernel_keeps_its_sums_in_registers(metric, k, monkeypatch, car
     assert {bytes_spilled(library, card.capability) for library in libraries} == {0}
 
 
-@pytest.mark.parametrize("metric", ["manhattan"])
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan"])
 def test_the_8_bit_tiles_of_sm_120_are_right_and_do_not_spill(metric, monkeypatch, card, rng):
     if card.capability < (8, 0) or probe.compiler_version() < (12, 8):
         pytest.skip("the card cannot run those kernels, or the compiler cannot make them")

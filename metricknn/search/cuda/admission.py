@@ -180,9 +180,9 @@ def admitter(cell_totals: Function, strips: int, are_products: bool) -> Function
         totals, own_marks, all_marks, taken = reserved
         lists = lane.lists
         taken = natural(from_member(taken, member() & ~3))
-        # A comparison of 64 bits would spill a register on sm_120.
+        # A slab's lists have fewer than 2 ** 31 places. Counting them in 64 bits would spill registers on sm_120.
         if own_marks and int32(taken + count_bits(all_marks)) <= int32(lists.capacity):
-            start = natural(lane.tile.first_query + lane.top + offset) * natural(lists.capacity) + taken
+            start = natural((lane.tile.first_query + lane.top + offset) * lists.capacity + taken)
             shifted_marks = natural(all_marks) << (3 - lane.quarter)
             _write_candidates(
                 totals, (from_on(lists.entries, 2 * start), lane.tile, lane.first, own_marks, shifted_marks)
