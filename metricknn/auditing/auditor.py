@@ -77,11 +77,11 @@ def audit(
     if data.labels is None and queries is not None:
         raise ValueError("test rows are checked only beside labelled rows; give `labels`, or no `queries`")
     test = read_test(data, queries, query_labels, query_groups)
-    if data.labels and data.task.require_classes("an audit").look_measured:
-        warnings.warn("the labels look like measurements, but only classes can be checked; bin them", stacklevel=2)
     units = Units(len(data), data.group_codes)
     if units.most_neighbors < 1:
         raise ValueError("an audit compares each row with others, so it needs two rows, or two of the `groups`")
+    if data.labels:
+        _warn_of_unchecked(data.task.require_classes("an audit"))
     fitted = _fair_to(Fitter(data, engine=settings).fit(pipeline.transforms)[0], data, test)
     if data.labels is None:
         return _without_labels(data, fitted, pipeline.metric, settings, named(progress, "checking rows"))
@@ -233,3 +233,16 @@ def _duplicates(pairs: np.ndarray, distances: np.ndarray, codes: np.ndarray) -> 
     pairs, firsts = np.unique(np.sort(pairs), axis=0, return_index=True)
     order = np.lexsort((distances[firsts], codes[pairs[:, 0]] == codes[pairs[:, 1]]))
     return pairs[order], distances[firsts][order]
+
+
+def _warn_of_unchecked(labels: Classification) -> None:
+    """Warn where few suspects would mean only that the neighbours have no class to agree on."""
+    alone = np.count_nonzero(labels.sizes == 1)
+    if labels.look_measured:
+        warnings.warn("the labels look like measurements, but only classes can be checked; bin them", stacklevel=3)
+    elif 2 * alone > len(labels.codes):
+        warnings.warn(
+            f"{alone:,} of the {len(labels.codes):,} rows have a label of their own, which no neighbour can confirm; "
+            "check that the labels are classes, and bin any measurements",
+            stacklevel=3,
+        )
