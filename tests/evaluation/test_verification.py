@@ -151,6 +151,8 @@ def test_the_paired_test_tells_a_gain_from_noise():
     assert noisy.against(clean, "tar-at-0.01").finding == "worse" and other.against(noisy).finding == "within noise"
     with pytest.raises(ValueError, match="different pairs"):
         clean.against(mk.evaluate_pairs(ROWS, LABELS[::-1]))
+    with pytest.raises(TypeError, match="against"):
+        mk.compare(noisy, clean)
 
 
 def test_evaluate_and_tune_choose_by_a_score_of_pairs():
