@@ -130,9 +130,10 @@ def _comparable(known: list[Any], given: list[Any]) -> tuple[list[Any], list[Any
     """Two lists of classes in one type: as numbers if either holds only numbers, and otherwise as text."""
     kinds = [{Number if isinstance(value, Number) else type(value) for value in side} for side in (known, given)]
     conversions = [_number_or_text, as_text] if {Number} in kinds else [as_text]
+    types_differ = not kinds[0] & kinds[1] or len(kinds[0]) > len(kinds[1]) == 1
     for convert in conversions:
         # "007" and "7" must stay two classes.
-        if not kinds[0] & kinds[1] and len(set(map(convert, known))) == len(known):
+        if types_differ and len(set(map(convert, known))) == len(known):
             return list(map(convert, known)), list(map(convert, given))
     plain_known = list(map(_without_point, known))
     plain_given = list(map(_without_point, given))

@@ -120,9 +120,10 @@ class Calibrator:
     def _own_evidence(self, most: int) -> Evidence:
         chosen = np.sort(np.random.default_rng(0).permutation(self._judges)[:most])
         if not len(chosen):
+            method = self.model.projection.method
+            cause = f"the metric was learned by {method}" if method else "a transform or spreading has read the labels"
             raise NeedsFreshRows(
-                f"the metric was learned by {self.model.projection.method or 'a transform'}, and no reference is known "
-                "to have been held out of that, so they would all flatter it"
+                f"{cause}, and no reference is known to have been held out of that, so they would all flatter it"
             )
         fold = Fold.among_all(self.model.data.units().codes)._replace(judge=chosen)
         if (moments := self.model.data.moments) is not None:

@@ -168,3 +168,12 @@ def test_texts_of_equally_many_words_are_one_column():
 def test_spread_labels_never_say_what_is_relevant(settings):
     with pytest.raises(ValueError, match="guessed labels for true ones"):
         mk.tune(ROWS[:20], RINGS[:20], unlabelled=ROWS[20:], methods=(), **settings)
+
+
+def test_references_of_a_model_with_spread_labels_are_removed_by_their_ids():
+    picks = mk.select(ROWS, 12)
+    settings = {"metrics": "euclidean", "norms": "none", "methods": (), "probe": False, "cv": 3}
+    mk.tune(ROWS[picks], RINGS[picks], unlabelled=ROWS, **settings).model.save("model.npz")
+    Path("gone.txt").write_text("0\nunlabelled 1\n")
+    run("update", "model.npz", "--remove", "gone.txt", "-o", "new.npz")
+    assert set(mk.load("model.npz").reference_ids) - set(mk.load("new.npz").reference_ids) == {0, "unlabelled 1"}
