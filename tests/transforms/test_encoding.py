@@ -153,7 +153,9 @@ def test_columns_that_would_mislead():
 def test_tune_tries_the_text_by_itself():
     tuning = mk.tune(TRAIN, LABELS, TEST, TRUTH, missing="median", methods=["lda"], probe=False)
     assert "categorical" in tuning.winner.name
-    assert tuning.winner.test_accuracy > 0.85 > tuning.baseline.test_accuracy
+    train, test = (rows.select_dtypes("number") for rows in (TRAIN, TEST))
+    numbers_alone = mk.evaluate(train, LABELS, test, TRUTH, missing="median", cv="loo")
+    assert tuning.winner.test_accuracy > 0.85 > numbers_alone.test_accuracy
 
 
 def test_a_winner_without_text_needs_none_at_prediction():
