@@ -205,7 +205,9 @@ def _with_unlabelled(found: Dataset, path: FilePath | None, options: ReadOptions
     training = found.training
     parts = []
     if isinstance(training.labels, Classification):
-        training, blank = by_label(training, training.labels.values, Classification.name)
+        # Blanks hid whether the labels look measured, so only then is that asked again.
+        task = options.task if "" in training.labels.class_names else Classification.name
+        training, blank = by_label(training, training.labels.values, task)
         parts += [blank] if blank else []
     if path:
         like = replace(options.for_queries(training), labelled=False, label_column=None, partly_labelled=True)

@@ -177,3 +177,12 @@ def test_references_of_a_model_with_spread_labels_are_removed_by_their_ids():
     Path("gone.txt").write_text("0\nunlabelled 1\n")
     run("update", "model.npz", "--remove", "gone.txt", "-o", "new.npz")
     assert set(mk.load("model.npz").reference_ids) - set(mk.load("new.npz").reference_ids) == {0, "unlabelled 1"}
+
+
+def test_measurements_among_blanks_get_a_warning_and_sentences_a_note():
+    labels = [f"{value:.4f}" for value in ROWS[:40, 1]] + [""] * 360
+    texts = [f"this is ticket {row}" for row in range(400)]
+    write_table("rows.csv", {"a": ROWS[:, 0], "body": texts, "label": labels})
+    with pytest.warns(UserWarning, match="to predict numbers"):
+        found = mk.load_dataset("rows.csv", partly_labelled=True)
+    assert "left out 'body' (sentences); `text_column` embeds" in " ".join(found.notes)

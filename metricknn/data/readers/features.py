@@ -18,6 +18,7 @@ _FEWEST_SURE_FEATURES = 16
 _REMEDIES = {
     **dict.fromkeys(("identifiers", "row numbers", "labels"), "; `keep` makes one a feature"),
     "text": "; `categorical=True` encodes such columns",
+    "sentences": "; `text_column` embeds such a column",
 }
 
 
@@ -135,7 +136,10 @@ def _numbers_and_categories(table: Table, columns: list[Column], options: ReadOp
     offered = [column for column in unread if column.kind == "text" and column.recurs and not options.like]
     note_left_out(table, identifiers, "identifiers")
     note_left_out(table, offered, "text")
-    note_left_out(table, [column for column in unread if column not in offered], "not numbers")
+    others = [column for column in unread if column not in offered]
+    prose = [column for column in others if column.cell(0).count(" ") > 2 and not options.like]
+    note_left_out(table, prose, "sentences")
+    note_left_out(table, [column for column in others if column not in prose], "not numbers")
     if not taken:
         remedy = "encode its text with `categorical=True`" if offered else "check its separators and its columns"
         remedy += ", or embed a column of text with `encoder` and `text_column`"
