@@ -66,7 +66,9 @@ def main() -> None:
     parser.add_argument("count", type=int)
     parser.add_argument("--rounds", type=int, default=1)
     parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--no-learners", action="store_true", help="race no learned metrics, which take most time")
     given = parser.parse_args()
+    settings = {"probe": False} | ({"methods": ()} if given.no_learners else {})
     with np.load(given.file) as file:
         data = [file[key] for key in KEYS]
     rows, labels, queries, truth = data
@@ -81,7 +83,7 @@ def main() -> None:
         else:
             picks = chosen(rows, labels, given.count, given.rounds, seed)
             at_random = np.random.default_rng(seed).choice(len(rows), given.count, replace=False)
-        tuning = mk.tune(rows[picks], labels[picks], queries, truth, unlabelled=rows, seed=seed, probe=False)
+        tuning = mk.tune(rows[picks], labels[picks], queries, truth, unlabelled=rows, seed=seed, **settings)
         figures.append([probe(data, at_random), 100 * tuning.winner.test_accuracy])
         winner = tuning.leaderboard[0]
         print(

@@ -75,7 +75,8 @@ class Data:
 
     def ready_for(self, others: Any, name: str = "queries") -> "Data":
         """These rows with a way to fill gaps, if the ``others`` have any. It completes ``missing="auto"``."""
-        return Data.of(self, missing="median") if self.schema.finds_gaps_in(others, name) else self
+        has_gaps = self.schema.encoder is None and self.schema.finds_gaps_in(others, name)
+        return Data.of(self, missing="median") if has_gaps else self
 
     @classmethod
     def under(cls, schema: Schema, rows: Any, name: str) -> "Data":

@@ -23,7 +23,8 @@ def known_labels(labels: Any, rows: int) -> tuple[np.ndarray, Any]:
         return np.arange(rows), labels
     if len(values) != rows:
         raise ValueError(f"labels has {len(values)} values, but the features have {rows} rows; give one for each row")
-    cells = values.tolist()
+    # As an array, pandas' whole numbers with gaps would be floats.
+    cells = labels.tolist() if hasattr(labels, "iat") and labels.ndim == 1 else values.tolist()
     known = np.flatnonzero([not (is_missing(cell) or (isinstance(cell, str) and not cell)) for cell in cells])
     found = [cells[row] for row in known]
     _refuse_minus_one(found)

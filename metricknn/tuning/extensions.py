@@ -30,6 +30,7 @@ from metricknn.tuning.trial import until
 from metricknn.tuning.votes import with_ridge
 
 _MOST_UNLABELLED = 50_000
+_NAMES = "class names"
 _TYPICAL_ROWS = 2000
 _CHOSEN_ROWS = (
     "If select chose the labelled rows, they are no random sample, and are easier than average. Their validation "
@@ -94,7 +95,7 @@ class Extensions:
     """What `tune` may add to the labelled rows.
 
     Attributes:
-        unlabelled: Distinct rows that are neither training rows nor test rows.
+        unlabelled: Distinct rows that are neither training rows nor test rows, nor of a test row's group.
         usual: The space to try them in, unless the user has said which spaces to try.
         with_names: Whether the classes' names may be tried.
         notes: Sentences for the user, to which it adds.
@@ -128,6 +129,9 @@ class Extensions:
             raise ValueError(f"the rows without labels cannot be used: {obstacle}; leave them out")
         unlabelled = without_labels(training, parts)
         numbers = new_rows(unlabelled, training, test)
+        if test and test.groups and unlabelled.groups:
+            codes = test.groups.compacted().codes_of(unlabelled.groups)
+            numbers = numbers[codes[numbers] >= len(np.unique(test.groups.codes))]
         notes = [f"Of {len(unlabelled):,} rows without labels, {len(numbers):,} are distinct and new.", _CHOSEN_ROWS]
         if len(numbers) > _MOST_UNLABELLED:
             numbers = np.sort(np.random.default_rng(evaluator.seed).permutation(numbers)[:_MOST_UNLABELLED])
@@ -144,7 +148,6 @@ class Extensions:
         running = [entry.candidate for entry in race.entries.values() if not entry.stopped]
         fixed = [one for one in running if not any(step.method or step.lessons for step in one.pipeline.transforms)]
         pipeline = race.best([one for one in self.usual if one in fixed] or fixed).pipeline
-        pipeline = replace(pipeline, vote=None, k=None)
         extra = ExtraRows.of(folds.data, names, self.unlabelled)
         progress = until(race.deadline, race.progress, "linking rows")
         fitter = replace(folds.fitter, data=replace(extra.data, labels=None))
@@ -161,16 +164,17 @@ class Extensions:
 
         kinds = {}
         if names:
-            kinds["class names"] = extended(extra, None)
+            kinds[_NAMES] = extended(extra, None)
         if self.unlabelled:
             kinds["spread labels"] = extended(replace(extra, names=np.arange(0)), links)
         if names and self.unlabelled:
             kinds["spread labels and class names"] = extended(extra, links)
         race.folds = replace(folds, extensions=kinds)
-        candidates = [Candidate(pipeline, extension=kind) for kind in kinds]
-        if names and ridge:
-            ridges = with_ridge(candidates[0], race.rules.votes, race.rules.k_max)
-            candidates += [replace(one, extension="class names") for one in ridges]
+        rules = race.rules
+        named = [Candidate(pipeline), *(with_ridge(Candidate(pipeline), rules.votes, rules.k_max) if ridge else ())]
+        # A held-out label leaves a hole, so validation would choose more neighbours than new rows need.
+        spread = [Candidate(replace(pipeline, k=pipeline.k or min(LINKS, rules.k_max)))]
+        candidates = [replace(one, extension=kind) for kind in kinds for one in (named if kind == _NAMES else spread)]
         race.run(candidates, "extra rows")
 
     def _names(self, training: Data) -> Data | None:

@@ -1,8 +1,9 @@
 """Rows without labels, and the classes' names, as candidates of `tune`."""
 
 import numpy as np
+import pandas as pd
 import pytest
-from items import stand_in, write_settings
+from items import TEXTS, stand_in, write_settings
 from naive_labelling import rings
 from sklearn.model_selection import PredefinedSplit
 
@@ -51,6 +52,15 @@ def test_missing_labels_are_unlabelled_rows(tuning):
     assert (model.predict(QUERIES) == tuning.model.predict(QUERIES)).all()
 
 
+@pytest.mark.filterwarnings("ignore:the texts")
+def test_raw_texts_and_whole_numbers_with_gaps():
+    labels = pd.Series([0] * 3 + [1] * 3 + [None] * 3, dtype="Int64")
+    own = mk.Pipeline(metric="cosine", vote="uniform", k=2)
+    found = mk.tune(TEXTS[:9], labels, TEXTS[9:15], labels[:6], unlabelled=TEXTS, pipelines=own, probe=False, cv=3)
+    assert found.notes[0] == "Of 48 rows without labels, 33 are distinct and new."
+    assert found.model.classes.dtype.kind == "i"
+
+
 def test_spreading_is_not_kept_where_it_adds_nothing():
     rng = np.random.default_rng(0)
     rows = np.r_[rng.normal(size=(12, 2)), rng.normal([8, 0], size=(12, 2))]
@@ -86,8 +96,11 @@ def test_a_held_out_label_changes_nothing_and_its_group_takes_no_part():
 def test_groups_and_a_splitter_are_followed():
     folds = PredefinedSplit(np.arange(FEW) // 6)
     labels = [*LABELS[:FEW], *[None] * (500 - FEW)]
-    groups = {"groups": np.r_[np.arange(FEW), 100 + np.arange(500 - FEW) // 5], "query_groups": 1000 + np.arange(200)}
-    assert mk.tune(ROWS, labels, QUERIES, TRUTH, **groups, **QUICK | {"cv": folds}).winner.test_accuracy > 0.98
+    groups = np.r_[np.arange(FEW), 100 + np.arange(500 - FEW) // 5]
+    settings = QUICK | {"cv": folds, "groups": groups, "query_groups": np.r_[100, 101, 1000:1198]}
+    winner = mk.tune(ROWS, labels, QUERIES, TRUTH, **settings).winner
+    assert winner.test_accuracy > 0.98
+    assert len(winner.training) == 490  # two groups of five have test rows
 
 
 def test_the_names_of_classes_serve_as_rows():
