@@ -18,13 +18,13 @@ _MOST_OF_A_CLASS = 2000
 def whiten(data: TrainingSet, *, ridge: Ridge = None) -> Solution:
     """``L = (W + ridge w I) ** -1/2``, where W is the within-class covariance and w its mean eigenvalue."""
     classes = _Scatter(data)
-    return classes.best(_whitener(classes.within), ridge)
+    return classes.best(_whitener(*classes.within_axes()), ridge)
 
 
 def lda(data: TrainingSet, *, ridge: Ridge = None) -> Solution:
     """Linear discriminant analysis: whiten as `whiten` does, then keep the class means' ``dim`` leading axes."""
     classes = _Scatter(data)
-    whitener = _whitener(classes.within)
+    whitener = _whitener(*classes.within_axes())
 
     def solve(ridge: float) -> np.ndarray:
         matrix = whitener(ridge)
@@ -58,7 +58,7 @@ def lfda(data: TrainingSet, *, neighbors: int = 7, ridge: Ridge = None) -> Solut
         # The total scatter counts a class's pairs in full. Here they count by their affinity, and against parting.
         between += local / count - local / len(rows) - len(rows) * (rows.T @ rows) / count**2
     data.progress("solving: local scatter", count, count)
-    whitener = _whitener(within)
+    whitener = _whitener(*np.linalg.eigh(within))
 
     def solve(ridge: float) -> np.ndarray:
         matrix = whitener(ridge)
@@ -110,6 +110,15 @@ class _Scatter:
         self.spread = np.sqrt(counts)[:, None] * (self.means - counts @ self.means / len(codes))
         data.progress("solving: class covariance", 1, 1)
 
+    def within_axes(self) -> tuple[np.ndarray, np.ndarray]:
+        """The eigenvalues and eigenvectors of ``within``. For a few wide rows, only their span is decomposed."""
+        others = len(self.within) - len(self.codes)
+        if others < len(self.codes):
+            return np.linalg.eigh(self.within)
+        span, rest = np.hsplit(np.linalg.qr(read(self.rows).T.astype(np.float64), "complete").Q, [len(self.codes)])
+        variances, axes = np.linalg.eigh(span.T @ self.within @ span)
+        return np.r_[np.zeros(others), variances], np.c_[rest, span @ axes]
+
     def best(self, solve: Callable[[float], np.ndarray], ridge: Ridge) -> Solution:
         """The solution at this ridge. None is chosen on held-out rows.
 
@@ -124,9 +133,8 @@ class _Scatter:
         return choose_setting(self._data, "ridge", _RIDGES, lambda candidate: Solution(solve(candidate)))
 
 
-def _whitener(covariance: np.ndarray) -> Callable[[float], np.ndarray]:
-    """The whitening matrix as a function of the ridge."""
-    variances, axes = np.linalg.eigh(covariance)
+def _whitener(variances: np.ndarray, axes: np.ndarray) -> Callable[[float], np.ndarray]:
+    """The matrix that whitens a covariance with these eigenvalues and eigenvectors, as a function of the ridge."""
     # Rows are about 1 apart, so this floor acts only where classes have no spread at all.
     unit = max(variances.mean(), 1e-12)
     return lambda ridge: axes.T / np.sqrt(variances.clip(0) + ridge * unit)[:, None]

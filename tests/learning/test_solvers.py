@@ -85,10 +85,13 @@ def test_mmc_meets_its_constraint_at_the_optimum_that_slsqp_finds(method):
     assert (np.count_nonzero(matrix) == 3) == (method == "mmc-diagonal")
 
 
-def test_whiten_inverts_the_ridged_within_class_covariance():
-    within = within_covariance(ROWS, LABELS)
-    matrix = learn(ROWS, LABELS, "whiten", ridge=0.5, **PLAIN).matrix
-    np.testing.assert_allclose(matrix.T @ matrix, np.linalg.inv(within + 0.5 * np.trace(within) / 3 * np.eye(3)))
+@pytest.mark.parametrize("width", [3, 60])
+def test_whiten_inverts_the_ridged_within_class_covariance(width):
+    rows, labels = naive.blobs(24, d=width)
+    within = within_covariance(rows, labels)
+    matrix = learn(rows, labels, "whiten", ridge=0.5, **PLAIN).matrix
+    ridged = within + 0.5 * np.trace(within) / width * np.eye(width)
+    np.testing.assert_allclose(matrix.T @ matrix, np.linalg.inv(ridged))
 
 
 def test_lda_solves_the_generalised_eigenproblem():
