@@ -42,7 +42,7 @@ def command(
     """Find the best normalisation, distance, learner, vote and K.
 
     Every choice is made on the training rows. The winner then meets Euclidean k-NN on the test rows.
-    Rows with an empty label count as --unlabelled; with any, none is held out unless --test-size asks for it.
+    Rows with an empty class count as --unlabelled; with any, none is held out unless --test-size asks for it.
     Ctrl-C gives the best so far. Without DATA it runs on scikit-learn's digits.
     """
     reading = {"task": settings["task"], "missing": data["missing"] or "auto", "partly_labelled": True}
