@@ -33,8 +33,9 @@ _MOST_UNLABELLED = 50_000
 _NAMES = "class names"
 _TYPICAL_ROWS = 2000
 _CHOSEN_ROWS = (
-    "If select chose the labelled rows, they are no random sample, and are easier than average. Their validation "
-    "score is then no test score, and the model's confidence may be off; label some random rows to test on."
+    "If select chose the labelled rows, they are no random sample: those of the first round are easier than average, "
+    "and later ones harder. Their validation score is then no test score, and the model's confidence may be off; "
+    "label some random rows to test on."
 )
 
 
