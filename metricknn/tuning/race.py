@@ -23,6 +23,8 @@ class _Cut(NamedTuple):
     errors: float
 
 
+_MUCH_LOWER_LOSS = 0.05
+"""In nats a row."""
 _CUTS_OF_TRAINED = (_Cut(4000, 1, 1), _Cut(2000, 2, 1), _Cut(1000, 3, 1), _Cut(0, 3, 2))
 _CUTS_OF_OTHERS = (_Cut(4000, 2, 2), _Cut(2000, 4, 2), _Cut(0, inf, 2))
 
@@ -110,18 +112,24 @@ class Race:
     def winner(self) -> Standing:
         """The best pipeline still in; or the baseline, unless that is over one standard error behind it.
 
-        Where there is a finer loss, that picks among those within one standard error of the best.
+        Where there is a finer loss, that picks among those which are not clearly behind the best. A standard error is
+        then several points, so the baseline also gives way to a pick that scores no worse at a much lower loss.
         """
         running = [entry.candidate for entry in self.entries.values() if entry.folds and not entry.stopped]
         best = self.best(running)
-        if not self.leads(best, self.baseline, first_vote=True):
-            return self.standing(self.baseline, first_vote=True)
-        folds = self.entries[best].folds
-        if self.standing(best).choice.loss == inf:
-            return self.standing(best)
-        level = [one for one in running if not any(self.leads(other, one) for other in running)]
-        level = [one for one in level if self.entries[one].folds == folds]
-        return min(map(self.standing, [best, *level]), key=lambda standing: standing.choice.loss)
+        pick = best if self.standing(best).choice.loss == inf else self._surest(best, running)
+        baseline = self.baseline
+        saved = self.standing(baseline).choice.loss - self.standing(pick).choice.loss
+        is_surer = _MUCH_LOWER_LOSS < saved < inf and self.gap(pick, baseline, first_vote=True) >= 0
+        if is_surer or self.leads(best, baseline, first_vote=True):
+            return self.standing(pick)
+        return self.standing(baseline, first_vote=True)
+
+    def _surest(self, best: Candidate, running: Sequence[Candidate]) -> Candidate:
+        """The one with the least finer loss, of those that ran as many folds as the best and are not clearly behind."""
+        finished = [self.standing(one) for one in running if self.entries[one].folds == self.entries[best].folds]
+        level = [one for one in finished if not self._leads(self.standing(best), one, errors=2)]
+        return min([self.standing(best), *level], key=lambda standing: standing.choice.loss).candidate
 
     def best(self, candidates: Sequence[Candidate]) -> Candidate:
         """The one that no other beats on the folds that both ran; of equals, the simplest.
