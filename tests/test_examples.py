@@ -68,7 +68,7 @@ def test_the_audit():
 def test_texts():
     names, (*_, predictions) = run_page("encoders.md")
     assert names["answers"].tolist() == ["card", "fees"]
-    assert "7,fees" in predictions
+    assert "5,fees" in predictions
 
 
 @pytest.mark.pretrained

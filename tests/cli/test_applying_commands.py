@@ -93,6 +93,7 @@ def test_transform_writes_rows_and_names_the_distance(model):
     assert_array_equal(np.load("out.npy"), zscore(X).astype(np.float32), strict=True)
 
 
+@pytest.mark.slow
 def test_both_commands_stream_under_a_bound(folder):
     features, labels = sample(rows=9000, width=64)
     np.savez("large.npz", X_train=features, y_train=labels, X_test=features[:9] + 1, y_test=labels[:9])

@@ -123,6 +123,7 @@ def test_a_command_replaces_the_model_that_it_has_mapped(line, as_on_windows):
     assert Path("m.npz").read_bytes() != before
 
 
+@pytest.mark.slow
 def test_a_mapped_model_keeps_its_rows_when_its_file_is_replaced(model, as_on_windows):
     mapped = mk.load("m.npz", memory="4MB")
     answers = mapped.predict(ROWS[:50])

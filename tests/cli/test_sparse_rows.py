@@ -42,6 +42,7 @@ def run(line):
     return result
 
 
+@pytest.mark.slow
 def test_a_model_is_scored_saved_updated_and_used():
     run("eval train.svm --test test.svm --metric cosine --k 3 -o model.npz")
     run("update model.npz --add test.svm --remove 0 -o model.npz")

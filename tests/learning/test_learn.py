@@ -194,6 +194,7 @@ def test_progress_shows_the_loss_at_every_step():
 
 @pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 5))])
 @pytest.mark.parametrize(("method", "most"), [("nca", 0.15), ("lmnn", 0.25)])
+@pytest.mark.slow
 def test_iris_is_parted_as_well_as_metric_learns_own_tests_ask(method, most, seed):
     rows, labels = load_iris(return_X_y=True)
     lengths = squareform(pdist(learn(rows, labels, method, seed=seed).transform(rows)))

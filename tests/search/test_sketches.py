@@ -93,6 +93,7 @@ def test_sketches_rule_out_no_pair_at_its_own_distance_unless_their_error_is_lef
 
 
 @pytest.mark.parametrize("kind", [few_directions, *hostile.KINDS])
+@pytest.mark.slow
 def test_a_sweep_of_sketches_gives_the_bits_of_a_plain_one(kind, rng):
     rows = kind(rng, 1100, 600 if kind is hostile.extreme_signs else 70)
     groups = rng.integers(9, size=1100)

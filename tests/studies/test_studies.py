@@ -32,6 +32,7 @@ def everything():
         return mk.study("all", *DATA, k_max=20, recipe="paper"), requests
 
 
+@pytest.mark.slow
 def test_all_runs_every_study_and_counts_its_claims(everything):
     study, _ = everything
     assert list(study.chapters) == list(STUDIES)
@@ -41,6 +42,7 @@ def test_all_runs_every_study_and_counts_its_claims(everything):
     assert {entry["study"] for entry in study.record()["results"]} == set(STUDIES)
 
 
+@pytest.mark.slow
 def test_the_learners_get_the_papers_settings(everything):
     _, requests = everything
     assert {method for method, _ in requests} == set(METHODS) - {"mlkr"}  # it would take class codes for numbers
@@ -53,6 +55,7 @@ def test_the_learners_get_the_papers_settings(everything):
     assert any(method == "semihard" and options.get("margin") == 0 for method, options in requests)
 
 
+@pytest.mark.slow
 def test_the_figures_are_those_of_evaluate(everything):
     chapters = everything[0].chapters
     direct = mk.evaluate(*DATA, metric="manhattan", norm="zscore", cv=5, k_max=20)
@@ -63,6 +66,7 @@ def test_the_figures_are_those_of_evaluate(everything):
     assert ("Cosine equals Euclidean on unit rows", "0 predictions differ", "holds") in chapters["normalization"].claims
 
 
+@pytest.mark.slow
 def test_every_study_has_a_figure(everything, quick_maps):
     assert all(section.charts for section in everything[0].sections)
     titles = [chart.title for chart in everything[0].charts]

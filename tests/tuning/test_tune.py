@@ -184,6 +184,7 @@ def test_the_probe_is_scikit_learns_logistic_regression():
     np.testing.assert_array_equal(probe.test.predictions, expected.predict((queries - mean) / length))
 
 
+@pytest.mark.slow
 def test_a_metric_keeps_its_setting_and_a_users_distance_runs():
     rows, labels = naive.blobs(200, gap=3)
     rows[:, 2:] *= 30
@@ -193,6 +194,7 @@ def test_a_metric_keeps_its_setting_and_a_users_distance_runs():
         assert tuning.model.metric == metric
 
 
+@pytest.mark.slow
 def test_a_trained_learner_wins_where_only_learning_helps():
     tuning = mk.tune(*DATA, pipelines=[mk.Pipeline(mk.Learner("nca", norm="zscore"))], cv=2, probe=False)
     assert tuning.model.projection.method == "nca"
@@ -249,6 +251,7 @@ def test_bad_options(options, message):
         mk.tune(*DATA, **options)
 
 
+@pytest.mark.slow
 def test_a_dask_cluster_makes_the_same_choices(tuning, monkeypatch):
     distributed = pytest.importorskip("distributed")
     options = {"n_workers": 2, "threads_per_worker": 1, "processes": False, "dashboard_address": None}

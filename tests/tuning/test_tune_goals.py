@@ -51,6 +51,7 @@ def test_numbers():
     assert tuning.baseline.validation.curve[tuning.baseline.k - 1] == pytest.approx(metrics.r2_score(values, predicted))
 
 
+@pytest.mark.slow
 def test_numbers_are_learned_by_mlkr():
     tuning = mk.tune(*cut(LOUD, NUMBERS), task="regression", metrics=["euclidean"], norms=["zscore"], cv=2)
     assert tuning.model.projection.method == "mlkr"
@@ -139,6 +140,7 @@ def test_map_at_r_on_held_out_classes():
     assert shown(tuning)["probe"] is None
 
 
+@pytest.mark.slow
 def test_few_rows_a_class_are_all_learned_from_and_the_folds_calibrate():
     labels = np.arange(600) % 30
     covered, strangers = [], []

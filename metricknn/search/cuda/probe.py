@@ -34,7 +34,7 @@ def obstacle() -> Obstacle | None:
 
         installed = version("numba-cuda")
         if [int(part) for part in installed.split(".")[:2]] < _OLDEST_NUMBA_CUDA:
-            return Obstacle(f"numba-cuda {installed} is too old (pip install --upgrade numba-cuda)", has_card=True)
+            return Obstacle(f"numba-cuda {installed} is too old (pip install -U numba-cuda)", has_card=True)
         from numba import cuda
 
         if not cuda.is_available():
