@@ -31,7 +31,9 @@ def suspicion(rows, labels, has_kernel=True):
     for distances, label in zip(table, labels, strict=True):
         nearest = np.argsort(distances)[1:65]
         if has_kernel:
-            weights = naive_ridge.weights(distances[nearest], table[np.ix_(nearest, nearest)], 64, temperature=1)
+            weights = naive_ridge.weights(
+                distances[nearest], table[np.ix_(nearest, nearest)], len(nearest), temperature=1
+            )
         else:
             weights = np.exp(-5 * (distances[nearest] - distances[nearest[0]]) / np.ptp(distances[nearest]))
         totals = np.bincount(labels[nearest], weights, labels.max() + 1).clip(0)

@@ -116,7 +116,9 @@ def tune(pipeline, rows, targets, options):
 def calibrate(pipeline, rows, targets, options):
     model = pipeline.fit(rows[TRAIN], targets[TRAIN], **options).calibrate()
     seen = model.assess(reverse(rows[~TRAIN]), coverage=0.8)
-    np.testing.assert_array_equal(seen.probabilities, model.assess(rows[~TRAIN], coverage=0.8).probabilities)
+    np.testing.assert_equal(tuple(seen), tuple(model.assess(rows[~TRAIN], coverage=0.8)))
+    if options["task"] == "regression":  # a leak would make the intervals too narrow
+        return 0.8 - np.mean((seen.low <= targets[~TRAIN]) & (targets[~TRAIN] <= seen.high))
     return seen.confidence.mean()
 
 
