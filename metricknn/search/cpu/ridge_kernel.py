@@ -8,6 +8,7 @@ from numpy import float64
 
 from metricknn.search.compiling.jit import Function, cpu_kernel, kernel_helper
 from metricknn.search.cpu.lanes import halves, load, splat
+from metricknn.search.cpu.panels import aligned_zeros
 from metricknn.search.cpu.registers import registers, unrolled
 from metricknn.search.cpu.scoring import simd_fold
 from metricknn.search.distances.definitions import Distance
@@ -25,7 +26,7 @@ def weigh(
     """Write each query's weights at every K to ``out``. Its neighbours are at ``places`` among the prepared rows."""
     kernel = _weights_kernel(measurer(distance, _products, simd_fold))
     padded = [-(-size // step) * step for size, step in ((places.shape[1], _TILE_ROWS), (rows.shape[1], GRAM_SUMS))]
-    scratch = np.zeros(padded), np.empty((padded[0],) * 2), np.empty(padded[0])
+    scratch = aligned_zeros(tuple(padded), float64), np.empty((padded[0],) * 2), np.empty(padded[0])
     kernel(rows, np.array(places, np.int64), lengths, rule, scratch, out)
 
 
