@@ -13,7 +13,7 @@ class Race(NamedTuple):
     name: str
     data: str
     entrants: dict[str, float]
-    """Each contender, and the share of the queries on which it is timed. Its time is then scaled up."""
+    """Each contender, and the share of the queries on which it is timed: all, unless that takes over a minute."""
     metric: str = "euclidean"
     k: int = 16
     mode: str = "search"
@@ -37,10 +37,10 @@ def _real_races(files):
 
 def _awa2_races():
     unit = {"P": 1 / 4}
-    products = OURS | unit | {"NumPy": 1 / 4, "Faiss": 1 / 4, "scikit-learn": 1 / 8}
+    products = OURS | unit | {"NumPy": 1, "Faiss": 1, "scikit-learn": 1}
     gaps = OURS | unit | {"Faiss": 1 / 256, "scikit-learn": 1 / 256}
     yield Race("AwA2: Euclidean", AWA2, products)
-    yield Race("AwA2: cosine", AWA2, OURS | unit | {"NumPy": 1 / 4, "Faiss": 1 / 4}, "cosine")
+    yield Race("AwA2: cosine", AWA2, OURS | unit | {"NumPy": 1, "Faiss": 1}, "cosine")
     yield Race("AwA2: every K to 5,000", AWA2, products, k=5000, mode="votes")
     yield Race("AwA2: Manhattan", AWA2, gaps, "manhattan")
     yield Race("AwA2: Chebyshev", AWA2, gaps, "chebyshev")
@@ -49,10 +49,10 @@ def _awa2_races():
 
 
 def _shape_races():
-    peers = OURS | {"NumPy": 1 / 4, "Faiss": 1, "scikit-learn": 1}
+    peers = OURS | {"NumPy": 1, "Faiss": 1, "scikit-learn": 1}
     for name in ("60,000 x 784 uint8", "100,000 x 128", "100,000 x 16"):
         yield Race(name, name, peers)
-    yield Race("1,000,000 x 128", "1,000,000 x 128", OURS | {"Faiss": 1 / 2})
+    yield Race("1,000,000 x 128", "1,000,000 x 128", OURS | {"Faiss": 1})
     yield Race("10,000 classes, every K to 100", "50,000 x 128, 10,000 classes", peers, k=100, mode="votes")
     for features in (2, 3, 8):
         name = f"400,000 x {features}"
@@ -60,14 +60,14 @@ def _shape_races():
 
 
 def _hard_races():
-    peer = {"Faiss": 1 / 4}
+    peer = {"Faiss": 1}
     for name in ("heavy tails", "near ties"):
         yield Race(f"Hard: {name}", name, OURS | peer)
     for name in CLIFFS:
         if name != "ratings from 1 to 5":
             yield Race(f"Hard: {name}", name, {"metricknn": 1, "baseline": 1 if "Gaussian" in name else 1 / 4} | peer)
     for name in ("Gaussian rows", "ratings from 1 to 5"):
-        yield Race(f"Hard: Chebyshev, {name}", name, OURS | {"Faiss": 1 / 50}, "chebyshev")
+        yield Race(f"Hard: Chebyshev, {name}", name, OURS | {"Faiss": 1}, "chebyshev")
 
 
 def _short_races(files):
