@@ -11,6 +11,8 @@ from click.testing import CliRunner
 import metricknn as mk
 from metricknn.cli import main
 
+pytestmark = pytest.mark.slow
+
 NAMES = np.array(["<script>", "=1+1", "\x1b[2J"])
 ROWS, CODES = naive.blobs(150, features=10, gap=6)
 ROWS[149] = ROWS[2] + 1e-5

@@ -13,7 +13,7 @@ from scipy import sparse
 
 import metricknn as mk
 
-pytestmark = pytest.mark.usefixtures("folder", "embedding_cache")
+pytestmark = [pytest.mark.usefixtures("folder", "embedding_cache"), pytest.mark.slow]
 QUICK = ["--metric", "euclidean", "--norm", "none", "--method", "none", "--no-probe", "--cv", "3"]
 ROWS, RINGS = rings(400)
 
@@ -76,7 +76,6 @@ def test_two_rounds_and_a_model():
     assert np.mean([line["label"] for line in predicted("model.npz", "rows.npy")] == RINGS) > 0.98
 
 
-@pytest.mark.slow
 @pytest.mark.usefixtures("quick_maps")
 def test_empty_cells_are_rows_without_labels():
     labels = np.where(np.arange(400) < 20, RINGS, "")

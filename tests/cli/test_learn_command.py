@@ -9,6 +9,8 @@ import metricknn as mk
 from metricknn.cli import main
 from metricknn.learning import METHODS
 
+pytestmark = pytest.mark.slow
+
 ROWS, LABELS = naive.noisy_blobs()
 QUERIES, TRUTH = naive.noisy_blobs(seed=1)
 LOSS = """

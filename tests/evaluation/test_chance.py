@@ -7,6 +7,8 @@ import pytest
 
 import metricknn as mk
 
+pytestmark = pytest.mark.slow
+
 
 def passengers(count, random):
     """Class, sex, age, relatives and a fare that follows from class and relatives."""

@@ -10,6 +10,8 @@ from metricknn.data.units import Units
 from metricknn.learning.supervision.pairs import RowPairs
 from metricknn.learning.supervision.triplets import RowTriplets
 
+pytestmark = pytest.mark.slow
+
 ROWS, LABELS = naive.noisy_blobs()
 QUERIES, TRUTH = naive.noisy_blobs(seed=1)
 RNG = np.random.default_rng(0)
@@ -43,7 +45,6 @@ def test_each_kind_finds_classes_that_plain_knn_misses(method, kind):
     assert (projection.threshold is None) == (kind == "triplets")
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["pairs", "triplets"])
 @pytest.mark.parametrize("method", ["nca", "semihard", "lmnn", "contrastive", "supcon"])
 def test_other_losses_take_them_too(method, kind):
@@ -60,7 +61,6 @@ def test_a_users_loss_reads_them_through_pair_masks():
         mk.learn(ROWS, method=lambda embeddings, labels: (labels[:, None] == labels).mean(), pairs=PAIRS)
 
 
-@pytest.mark.slow
 def test_graded_triplets_recover_the_metric_that_ordered_them():
     rows = np.random.default_rng(1).normal(size=(150, 10))
     hidden = rows * np.r_[3, 2, 1, np.zeros(7)]

@@ -12,6 +12,8 @@ import pytest
 from metricknn import Learner, Pipeline, learn, load, losses
 from metricknn.learning.step import Stepper
 
+pytestmark = pytest.mark.slow
+
 ROWS, LABELS = naive.noisy_blobs()
 
 
@@ -19,7 +21,6 @@ def pull(embeddings, labels, weight=1.0):
     return weight * losses.masked_mean(losses.squared_distances(embeddings), losses.pair_masks(labels)[0])
 
 
-@pytest.mark.slow
 def test_the_documented_example_runs_and_helps():
     page = (Path(__file__).parents[2] / "docs" / "custom-losses.md").read_text()
     names = {}

@@ -8,6 +8,8 @@ import pytest
 
 import metricknn as mk
 
+pytestmark = pytest.mark.slow
+
 
 def shells(seed):
     """A ball within a shell, which no matrix parts better than it finds them."""
@@ -54,7 +56,6 @@ def test_a_saved_model_gives_the_same_rows(projection, tmp_path):
     assert np.array_equal(mk.load(tmp_path / "model.npz").transform(QUERIES), projection.transform(QUERIES))
 
 
-@pytest.mark.slow
 def test_a_saved_model_predicts_without_jax(projection, tmp_path):
     mk.Pipeline(projection, k=5).fit(ROWS, LABELS).save(tmp_path / "model.npz")
     code = (
@@ -63,7 +64,6 @@ def test_a_saved_model_predicts_without_jax(projection, tmp_path):
     assert subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True) == "[0]\n"
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("method", ["nca", "semihard", "proxy-nca", "mlkr"])
 def test_it_trains_under_other_losses(method):
     assert accuracy(mk.learn(ROWS, LABELS, method, hidden=(64, 32), batch_size=100)) > 0.85

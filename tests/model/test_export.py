@@ -16,6 +16,8 @@ from scipy.sparse import eye_array
 import metricknn as mk
 from metricknn.transforms.network import Network
 
+pytestmark = pytest.mark.slow
+
 X, y = sample(rows=80, width=6)
 Q = sample(rows=30, width=6, seed=1)[0]
 X = X.astype(np.float32)

@@ -19,6 +19,8 @@ from metricknn.search.precision import bounds
 from metricknn.search.precision.sketch import Sketcher
 from metricknn.search.slabs import Request
 
+pytestmark = pytest.mark.slow
+
 EUCLIDEAN = DISTANCES["euclidean"]
 SCREENED = ("cosine", "inner-product")
 
@@ -93,7 +95,6 @@ def test_sketches_rule_out_no_pair_at_its_own_distance_unless_their_error_is_lef
 
 
 @pytest.mark.parametrize("kind", [few_directions, *hostile.KINDS])
-@pytest.mark.slow
 def test_a_sweep_of_sketches_gives_the_bits_of_a_plain_one(kind, rng):
     rows = kind(rng, 1100, 600 if kind is hostile.extreme_signs else 70)
     groups = rng.integers(9, size=1100)
@@ -103,7 +104,7 @@ def test_a_sweep_of_sketches_gives_the_bits_of_a_plain_one(kind, rng):
     assert all(map(np.array_equal, found, expected))
 
 
-@pytest.mark.parametrize("metric", ["euclidean", pytest.param("cosine", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
 def test_the_planner_takes_sketches_for_embeddings_and_not_for_noise(metric, monkeypatch, rng):
     monkeypatch.setattr(sketch_choice, "_TRIAL_SHARE", np.inf)
     monkeypatch.setattr(sketch_choice.Job, "sketching", lambda job, width: 0)
@@ -116,7 +117,6 @@ def test_the_planner_takes_sketches_for_embeddings_and_not_for_noise(metric, mon
         assert all(map(np.array_equal, found, mk.nearest(rows[:6000], rows[6000:], metric=metric, precision="float32")))
 
 
-@pytest.mark.slow
 def test_lone_queries_get_the_bits_of_a_plain_sweep(rng):
     for kind in (few_directions, *hostile.KINDS):
         rows = kind(rng, 1100, 70).astype(np.float64)
@@ -129,7 +129,6 @@ def test_lone_queries_get_the_bits_of_a_plain_sweep(rng):
         assert found is None or all(map(np.array_equal, found, expected)), kind
 
 
-@pytest.mark.slow
 def test_an_index_asked_one_query_at_a_time_takes_the_lone_route_on_any_thread(rng):
     rows = few_directions(rng, 7400, 300)
     rows[1000:6000] = rows[1000]  # too many ties for that route, which then gives way
@@ -150,7 +149,6 @@ def test_an_index_asked_one_query_at_a_time_takes_the_lone_route_on_any_thread(r
     assert np.array_equal(index.within(queries[:1], radius=radius).indices, expected.indices[0, :3])
 
 
-@pytest.mark.slow
 def test_a_model_asked_one_row_at_a_time_answers_as_for_all_at_once(rng):
     rows = few_directions(rng, 4200, 300)
     model = mk.Pipeline(["l2", mk.PCA(256)], vote="softmax", k=7).fit(rows[:4000], rng.integers(5, size=4000))
@@ -159,7 +157,7 @@ def test_a_model_asked_one_row_at_a_time_answers_as_for_all_at_once(rng):
     assert np.array_equal(singly, model.predict_proba(rows[4000:]))
 
 
-@pytest.mark.parametrize("metric", ["euclidean", *(pytest.param(name, marks=pytest.mark.slow) for name in SCREENED)])
+@pytest.mark.parametrize("metric", ["euclidean", *(name for name in SCREENED)])
 def test_a_sweep_that_lists_its_candidates_gives_the_bits_of_one_that_writes_tiles(metric, monkeypatch, rng):
     screened, screen_chunk = [], sweep_module.screen_chunk
     monkeypatch.setattr(sweep_module, "screen_chunk", lambda *job: screened.append(job) or screen_chunk(*job))

@@ -18,6 +18,8 @@ from metricknn.scoring.classes import ACCURACY
 from metricknn.tuning.learners import learners_for
 from metricknn.tuning.votes import open_votes, peak
 
+pytestmark = pytest.mark.slow
+
 FIXED = {"metrics": ["euclidean"], "norms": ["none", "zscore"], "methods": (), "k_max": 20}
 POINTS = np.random.default_rng(0).normal(size=(400, 6))
 LOUD = POINTS * [1, 1, 30, 30, 30, 30]
@@ -51,7 +53,6 @@ def test_numbers():
     assert tuning.baseline.validation.curve[tuning.baseline.k - 1] == pytest.approx(metrics.r2_score(values, predicted))
 
 
-@pytest.mark.slow
 def test_numbers_are_learned_by_mlkr():
     tuning = mk.tune(*cut(LOUD, NUMBERS), task="regression", metrics=["euclidean"], norms=["zscore"], cv=2)
     assert tuning.model.projection.method == "mlkr"
@@ -140,7 +141,6 @@ def test_map_at_r_on_held_out_classes():
     assert shown(tuning)["probe"] is None
 
 
-@pytest.mark.slow
 def test_few_rows_a_class_are_all_learned_from_and_the_folds_calibrate():
     labels = np.arange(600) % 30
     covered, strangers = [], []
@@ -164,7 +164,6 @@ def test_roots_tame_skewed_columns():
     assert "sqrt" in tuning.winner.name or "hellinger" in tuning.winner.name
 
 
-@pytest.mark.slow
 def test_a_network_finds_what_no_matrix_can():
     labels = np.arange(1600) % 2
     rows = np.random.default_rng(0).normal(size=(1600, 20)) * np.where(labels, 2, 1)[:, None]
