@@ -82,7 +82,7 @@ class Candidate:
 
     @property
     def search(self) -> Hashable:
-        """A key that is shared by the candidates which differ only in their vote or K."""
+        """A key that is shared by the candidates which differ only in their vote, K or extension."""
         return self.pipeline.transforms, self.pipeline.metric
 
     @property
@@ -163,7 +163,10 @@ def fixed_candidates(data: Data, metrics: Sequence[str | Metric], norms: Sequenc
         prefix = "categorical+" if data.schema.optional else ""
         encoded = [("categorical-zscore" if norm == "zscore" else prefix + norm, metric) for norm, metric in pairs]
         encoded = [pair for pair in encoded if pair[0].count("categorical") < 2]
-        pairs = pairs + encoded if data.schema.optional else pairs if norms else encoded
+        if data.schema.optional:
+            pairs += encoded
+        elif not norms:
+            pairs = encoded
     unit_rows = _all_unit_rows(references)
     candidates = [Candidate(Pipeline(norm, metric)) for norm, metric in pairs]
     return {candidate: candidate.canonical(unit_rows) for candidate in candidates}
