@@ -1,15 +1,15 @@
 """`audit`: one search of the rows among themselves, and one of the test rows."""
 
 import warnings
-from typing import Any, Unpack
+from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 
+from metricknn.auditing.copies import Copies
 from metricknn.auditing.labels import DEPTH, LabelChecker
 from metricknn.auditing.record import Audit, UnlabelledAudit
 from metricknn.data.copies import copied_rows
 from metricknn.data.data import Data
-from metricknn.data.split import Fold
 from metricknn.data.tasks import Classification
 from metricknn.data.units import Units
 from metricknn.data.validation import check_count
@@ -17,16 +17,11 @@ from metricknn.evaluation.chance import equal_by_chance
 from metricknn.evaluation.inputs import read_test, warn_of_targets
 from metricknn.model import Pipeline
 from metricknn.progress import Progress, named, silent
-from metricknn.scoring import Outcome, Search, Space, read_searches
+from metricknn.scoring import Outcome, Space, read_searches
 from metricknn.scoring.classes import ACCURACY
 from metricknn.scoring.score import Ballot
-from metricknn.search import Engine, EngineOptions, Index, Metric, Neighbors, Vote
-from metricknn.search.reducers.copies import SCALE_RANK, CopyFinder
-from metricknn.search.reducers.stream import Collector
+from metricknn.search import Engine, EngineOptions, Metric, Vote
 from metricknn.transforms import Fitter, Projection
-
-_FALSE_COPIES = 0.05
-"""How many pairs of unrelated rows chance may bring near enough to be listed."""
 
 
 def audit(
@@ -83,87 +78,75 @@ def audit(
     if data.labels:
         _warn_of_unchecked(data.task.require_classes("an audit"))
     fitted = _fair_to(Fitter(data, engine=settings).fit(pipeline.transforms)[0], data, test)
-    if data.labels is None:
-        return _without_labels(data, fitted, pipeline.metric, settings, named(progress, "checking rows"))
-    known = data.task.as_classes()
-    warn_of_targets(data, test)
     space = Space(data, fitted.view(data.rows), pipeline.metric, settings)
-
-    search = space.of_fold(Fold.among_all(units.codes))
-    depth = min(DEPTH, search.most_neighbors)
-    finder = CopyFinder(pipeline.metric, len(data), len(data), depth)
-    checker = LabelChecker(known, finder, search.searcher)
-    nearest = Collector(len(data), min(depth, SCALE_RANK))
-    search.reduce([finder, checker, nearest], depth, named(progress, "checking rows"))
-    if finder.nearest.min() < 0:
-        message = f"no copies or leaks can be found under {pipeline.metric.label}; choose another `metric`"
-        warnings.warn(message, stacklevel=2)
-    if data.copies is not None and np.bincount(data.copies).max() > finder.rank:
-        # So many copies fill a row's list, and would vouch for each other.
-        apart = space.of_fold(Fold.among_all(data.units().codes))
-        apart.reduce([checker], min(depth, apart.most_neighbors), named(progress, "checking labels"))
-    pairs = _with_equal_rows(*_copies(finder, nearest.neighbors), data, data, finder)
-    duplicates, duplicate_distances = _duplicates(*pairs, known.codes)
-
-    leaks = np.empty((0, 2), np.int64)
-    leak_distances = np.empty(0)
-    coincidences = 0
-    outcome = None
-    if test is not None:
-        testing = space.of_test(test, fitted.view(test.rows))
-        outcome, finder, found = _test(testing, pipeline.metric, k, named(progress, "checking test rows"))
-        leaks, leak_distances = _with_equal_rows(*_copies(finder, found), test, data, finder)
-        equal = copied_rows(data.rows, test.rows)
-        if equal_by_chance(data, len(equal), len(test)):
-            real = np.isin(leaks[:, 0], equal, invert=True) & (not data.is_discrete)  # there, near rows are chance too
-            leaks, leak_distances, coincidences = leaks[real], leak_distances[real], len(equal)
-    return Audit(
+    copies = Copies(pipeline.metric, data, data, units.most_neighbors)
+    checking = named(progress, "checking rows")
+    if data.labels is None:
+        space.searcher.reduce([copies], k=copies.depth, groups=units.codes, progress=checking)
+        suspicion = suggested = np.empty(0, int)
+        # Many near copies fill each other's lists. Embeddings are dense alike everywhere, so the usual radius tells.
+        pairs = copies.pairs(at_least_usual=not data.schema.is_table)
+        duplicates, distances = _duplicates(*pairs, np.zeros(len(data)))
+    else:
+        warn_of_targets(data, test)
+        suspicion, suggested = _check_labels(space, units, copies, checking)
+        duplicates, distances = _duplicates(*copies.pairs(), data.task.targets)
+    leaks = _Leaks() if test is None else _leaks(space, test, fitted, k, named(progress, "checking test rows"))
+    kind = UnlabelledAudit if data.labels is None else Audit
+    return kind(
         training=data,
         test=test,
         projection=fitted,
         metric=pipeline.metric,
         k=k,
         engine=settings,
-        suspicion=checker.suspicion,
-        suggested_codes=checker.suggested,
-        neighbors=nearest.neighbors,
-        duplicates=duplicates,
-        duplicate_distances=duplicate_distances,
-        leaks=leaks,
-        leak_distances=leak_distances,
-        coincidences=coincidences,
-        outcome=outcome,
-    )
-
-
-def _without_labels(data: Data, fitted: Projection, metric: Metric, engine: Engine, progress: Progress) -> Audit:
-    """Copies and outliers, from one search of the rows among themselves."""
-    units = Units(len(data), data.group_codes)
-    depth = min(SCALE_RANK, units.most_neighbors)
-    finder = CopyFinder(metric, len(data), len(data), depth)
-    nearest = Collector(len(data), depth)
-    index = Index(fitted.view(data.rows), metric, engine)
-    index.reduce([finder, nearest], k=depth, exact_ranks=depth, groups=data.group_codes, progress=progress)
-    # Many near copies fill each other's lists. Embeddings are dense alike everywhere, so the usual radius tells them.
-    pairs = _copies(finder, nearest.neighbors, at_least_usual=not data.schema.is_table)
-    duplicates, distances = _duplicates(*_with_equal_rows(*pairs, data, data, finder), np.zeros(len(data)))
-    return UnlabelledAudit(
-        training=data,
-        test=None,
-        projection=fitted,
-        metric=metric,
-        k=depth,
-        engine=engine,
-        suspicion=np.empty(0),
-        suggested_codes=np.empty(0, np.int32),
-        neighbors=nearest.neighbors,
+        suspicion=suspicion,
+        suggested_codes=suggested,
+        neighbors=copies.neighbors,
         duplicates=duplicates,
         duplicate_distances=distances,
-        leaks=np.empty((0, 2), np.int64),
-        leak_distances=np.empty(0),
-        coincidences=0,
-        outcome=None,
+        **leaks._asdict(),
     )
+
+
+class _Leaks(NamedTuple):
+    """What an `Audit` says of its test rows. The defaults are for one that has none."""
+
+    leaks: np.ndarray = np.empty((0, 2), np.int64)
+    leak_distances: np.ndarray = np.empty(0)
+    coincidences: int = 0
+    outcome: Outcome | None = None
+
+
+def _check_labels(space: Space, units: Units, copies: Copies, progress: Progress) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's suspicion and suggested class. The same search fills in ``copies``."""
+    data = space.data
+    checker = LabelChecker(data.task.as_classes(), copies.finder, space.searcher)
+    depth = min(DEPTH, units.most_neighbors)
+    space.searcher.reduce([copies, checker], k=depth, groups=units.codes, progress=progress)
+    if copies.finder.nearest.min() < 0:
+        message = f"no copies or leaks can be found under {space.metric.label}; choose another `metric`"
+        warnings.warn(message, stacklevel=3)
+    if data.copies is not None and np.bincount(data.copies).max() > copies.finder.rank:
+        # So many copies fill a row's list, and would vouch for each other.
+        units = data.units()
+        space.searcher.reduce([checker], k=min(depth, units.most_neighbors), groups=units.codes, progress=progress)
+    return checker.suspicion, checker.suggested
+
+
+def _leaks(space: Space, test: Data, fitted: Projection, k: int, progress: Progress) -> _Leaks:
+    """The test rows that copy a training row more often than chance explains, and all their answers at K."""
+    data = space.data
+    search = space.of_test(test, fitted.view(test.rows))
+    copies = Copies(space.metric, test, data, search.most_neighbors)
+    k = min(k, search.most_neighbors)
+    outcome = read_searches([search], [ACCURACY], Ballot(Vote(), max(k, copies.depth), k), progress, [copies]).outcome
+    pairs, distances = copies.pairs()
+    equal = copied_rows(data.rows, test.rows)
+    if not equal_by_chance(data, len(equal), len(test)):
+        return _Leaks(pairs, distances, 0, outcome)
+    real = np.isin(pairs[:, 0], equal, invert=True) & (not data.is_discrete)  # there, near rows are chance too
+    return _Leaks(pairs[real], distances[real], len(equal), outcome)
 
 
 def _classified(data: Data, labels: Any, groups: Any) -> Data:
@@ -186,46 +169,6 @@ def _fair_to(projection: Projection, data: Data, test: Data | None) -> Projectio
     if test is not None:
         projection.check_test_rows(test, data)
     return projection
-
-
-def _test(search: Search, metric: Metric, k: int, progress: Progress) -> tuple[Outcome, CopyFinder, Neighbors]:
-    """The test rows' answers at K, what tells their copies, and their nearest references."""
-    count = len(search.truth.targets)
-    k = min(k, search.most_neighbors)
-    depth = min(SCALE_RANK, search.most_neighbors)
-    finder = CopyFinder(metric, count, len(search.known.targets), depth)
-    nearest = Collector(count, depth)
-    reading = read_searches([search], [ACCURACY], Ballot(Vote(), max(k, depth), k), progress, [finder, nearest])
-    return reading.outcome, finder, nearest.neighbors
-
-
-def _with_equal_rows(
-    pairs: np.ndarray, distances: np.ndarray, queries: Data, references: Data, finder: CopyFinder
-) -> tuple[np.ndarray, np.ndarray]:
-    """The pairs, and first those of equal rows that the distance does not put at 0, as cosine does not zero rows."""
-    if finder.nearest.min() < 0 or (queries is references and references.copies is None):
-        return pairs, distances
-    order = np.argsort(references.fingerprints, kind="stable")
-    places = np.searchsorted(references.fingerprints[order], queries.fingerprints)
-    originals = order[places.clip(max=len(order) - 1)]
-    missed = (references.fingerprints[originals] == queries.fingerprints) & (finder.nearest > 0)
-    if queries is references:
-        missed &= originals != np.arange(len(queries))
-    if queries.groups and references.groups:
-        missed &= queries.groups.codes != references.groups.codes[originals]
-    missed[pairs[:, 0]] = False
-    equal = np.c_[np.flatnonzero(missed), originals[missed]]
-    return np.concatenate([equal, pairs]), np.concatenate([np.zeros(len(equal)), distances])
-
-
-def _copies(finder: CopyFinder, neighbors: Neighbors, at_least_usual: bool = False) -> tuple[np.ndarray, np.ndarray]:
-    """Each query with each reference that it copies, shaped (m, 2), and their distances. The nearest come first."""
-    radii = finder.radii(_FALSE_COPIES)
-    radii = np.maximum(radii, np.median(radii)) if at_least_usual else radii
-    queries, ranks = np.nonzero(neighbors.distances <= radii[:, None])
-    distances = neighbors.distances[queries, ranks]
-    order = distances.argsort(kind="stable")
-    return np.c_[queries, neighbors.indices[queries, ranks]][order], distances[order]
 
 
 def _duplicates(pairs: np.ndarray, distances: np.ndarray, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

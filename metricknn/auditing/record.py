@@ -4,12 +4,15 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 
-from metricknn.auditing.unlabelled import RowFindings
 from metricknn.auditing.values import ShapleyValues
 from metricknn.data.data import Data
 from metricknn.data.tasks import Classification
 from metricknn.data.units import Units
+from metricknn.evaluation.chance import count_repeated, equal_by_chance
+from metricknn.evaluation.findings import Findings
 from metricknn.progress import Progress, named, silent
 from metricknn.scoring import Estimate, Outcome
 from metricknn.scoring.classes import ACCURACY
@@ -18,10 +21,12 @@ from metricknn.transforms import Projection
 
 SUSPECT = 0.9
 """From this suspicion up, a label is called likely wrong: another class has over three times its votes."""
+_FENCE = 2.5
+"""An outlier's isolation is over this many interquartile ranges above the upper quartile."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Audit(RowFindings):
+class Audit(Findings):
     """What was found in n labelled rows, and in any test rows. Rows are numbered from 0.
 
     Attributes:
@@ -88,6 +93,52 @@ class Audit(RowFindings):
         """For each of ``duplicates``, whether its two labels differ."""
         first, second = self.labels.codes[self.duplicates.T]
         return first != second
+
+    @cached_property
+    def originals(self) -> np.ndarray:
+        """For each row, the first row of its cluster of copies, shaped (n,). A row without copies is its own."""
+        count = len(self.training)
+        links = coo_array((np.ones(len(self.duplicates)), tuple(self.duplicates.T)), shape=(count, count))
+        _, clusters = connected_components(links, directed=False)
+        return np.unique(clusters, return_index=True)[1][clusters]
+
+    @cached_property
+    def clusters(self) -> list[np.ndarray]:
+        """The rows of each cluster of near or exact copies, the largest cluster first."""
+        copied = np.flatnonzero(np.bincount(self.originals)[self.originals] > 1)
+        copied = copied[self.originals[copied].argsort(kind="stable")]
+        starts = np.unique(self.originals[copied], return_index=True)[1]
+        return sorted(np.split(copied, starts)[1:], key=len, reverse=True)
+
+    @cached_property
+    def copies_are_chance(self) -> bool:
+        """Whether the rows are a table of so few values that different things give equal rows."""
+        return equal_by_chance(self.training, count_repeated(self.training), len(self.training))
+
+    @property
+    def keep(self) -> np.ndarray:
+        """The rows that remain once each cluster is cut to its first; all, if chance explains the copies.
+
+        Outliers stay, since a rare row need not be a bad one.
+        """
+        return np.arange(len(self.training)) if self.copies_are_chance else np.unique(self.originals)
+
+    @property
+    def isolation(self) -> np.ndarray:
+        """Each row's distance to the last of its ``neighbors``, shaped (n,)."""
+        return self.neighbors.distances[:, -1]
+
+    @cached_property
+    def outliers(self) -> np.ndarray:
+        """The rows that lie unusually far from all others, the most isolated first."""
+        apart = np.flatnonzero(self.isolation > 0)
+        if not len(apart):
+            return apart
+        # In a table's few dimensions, ordinary rows differ in isolation many times over.
+        scores = np.log(self.isolation[apart]) if self.training.schema.is_table else self.isolation[apart]
+        lower, upper = np.quantile(scores, [0.25, 0.75])
+        found = apart[(scores > upper + _FENCE * (upper - lower)) & ~np.isclose(scores, upper, rtol=0.05, atol=0)]
+        return found[np.argsort(-self.isolation[found], kind="stable")]
 
     @property
     def accuracy(self) -> Estimate | None:

@@ -1,4 +1,4 @@
-"""What scikit-learn asks of every estimator: stored parameters, tags, and checks that record the features' names."""
+"""What scikit-learn asks of every estimator: tags, and checks that record the features' names."""
 
 from typing import Any
 
@@ -12,14 +12,9 @@ from metricknn.data.sparse import is_sparse, read_sparse
 
 
 class Estimator(BaseEstimator):
-    """An estimator that takes sparse rows."""
+    """An estimator that takes sparse rows. Its parameters are the fields of a dataclass."""
 
     _columns: tuple[str, ...] | None = None
-
-    def _keep_parameters(self, given: dict[str, Any]) -> None:
-        """Store a constructor's arguments under their own names, as scikit-learn requires."""
-        for name in self._get_param_names():
-            setattr(self, name, given[name])
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

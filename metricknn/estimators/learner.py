@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Sequence
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -16,6 +17,7 @@ from metricknn.learning import learn
 from metricknn.transforms.names import chain_name
 
 
+@dataclass(eq=False, repr=False)
 class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     """A learned metric as a transformer: Euclidean distance between its rows is that metric.
 
@@ -26,46 +28,42 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator
         projection_: The fitted `Projection`.
     """
 
-    def __init__(
-        self,
-        method: str | Callable[..., Any] = "cosine-nca",
-        *,
-        parameters: dict[str, Any] | None = None,
-        task: str | None = None,
-        norm: str = "auto",
-        dim: int | None = None,
-        hidden: int | Sequence[int] | None = None,
-        pca: int | str | None = "auto",
-        cosine: bool | None = None,
-        recipe: str = "default",
-        holdout: float | None = None,
-        validate: str = "rows",
-        scoring: str | None = None,
-        epochs: int | None = None,
-        batch_size: int | None = None,
-        learning_rate: float | None = None,
-        optimizer: Any = None,
-        early_stopping: bool | None = None,
-        seed: int = 0,
-        margin: float | str | None = None,
-        positive_margin: float | None = None,
-        target_neighbors: int | None = None,
-        mu: float | None = None,
-        scale: float | None = None,
-        band: bool | None = None,
-        alpha: float | None = None,
-        negative_cost: float | None = None,
-        loss_temperature: float | None = None,
-        pairs: int | None = None,
-        gamma: float | None = None,
-        beta: float | None = None,
-        neighbors: int | None = None,
-        ridge: float | str | None = None,
-        backend: str = "auto",
-        threads: int | None = None,
-        memory: int | str | None = None,
-    ) -> None:
-        self._keep_parameters(locals())
+    method: str | Callable[..., Any] = "cosine-nca"
+    _: KW_ONLY
+    parameters: dict[str, Any] | None = None
+    task: str | None = None
+    norm: str = "auto"
+    dim: int | None = None
+    hidden: int | Sequence[int] | None = None
+    pca: int | str | None = "auto"
+    cosine: bool | None = None
+    recipe: str = "default"
+    holdout: float | None = None
+    validate: str = "rows"
+    scoring: str | None = None
+    epochs: int | None = None
+    batch_size: int | None = None
+    learning_rate: float | None = None
+    optimizer: Any = None
+    early_stopping: bool | None = None
+    seed: int = 0
+    margin: float | str | None = None
+    positive_margin: float | None = None
+    target_neighbors: int | None = None
+    mu: float | None = None
+    scale: float | None = None
+    band: bool | None = None
+    alpha: float | None = None
+    negative_cost: float | None = None
+    loss_temperature: float | None = None
+    pairs: int | None = None
+    gamma: float | None = None
+    beta: float | None = None
+    neighbors: int | None = None
+    ridge: float | str | None = None
+    backend: str = "auto"
+    threads: int | None = None
+    memory: int | str | None = None
 
     def fit(
         self,

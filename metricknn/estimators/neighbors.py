@@ -1,6 +1,6 @@
 """What the estimators that hold references share: fitting them, and scikit-learn's queries by count and by radius."""
 
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, replace
 from itertools import pairwise
 from typing import Any
 
@@ -27,6 +27,7 @@ MODES = ("connectivity", "distance")
 _ALGORITHMS = ("auto", "brute", "kd_tree", "ball_tree")
 
 
+@dataclass(eq=False, repr=False)
 class NeighborsEstimator(Estimator):
     """Holds a `Model`. Where distances are given, or come from scikit-learn, they are that model's rows.
 
@@ -34,6 +35,24 @@ class NeighborsEstimator(Estimator):
         n_samples_fit_: The number of references.
         effective_metric_, effective_metric_params_: The distance's name, or what was given for it, and its settings.
     """
+
+    n_neighbors: int | None = 5
+    _: KW_ONLY
+    metric: Any = "euclidean"
+    p: float | None = None
+    metric_params: dict[str, Any] | None = None
+    matrix: Any = None
+    smoothing: float | None = None
+    norm: str = "none"
+    pca: int | None = None
+    backend: str = "auto"
+    exact_ranks: int | None = None
+    threads: int | None = None
+    precision: str = "auto"
+    memory: int | str | None = None
+    n_jobs: int | None = None
+    algorithm: str = "auto"
+    leaf_size: int = 30
 
     def _fit_references(
         self, X: Any, vote: Vote | None = None, labels: Any = None, task: str = "classification"
@@ -76,7 +95,6 @@ class NeighborsEstimator(Estimator):
 
     def kneighbors_graph(self, X: Any = None, n_neighbors: int | None = None, mode: str = "connectivity") -> Any:
         """`kneighbors` as a CSR matrix shaped (n, references), of ones or, with ``mode="distance"``, of distances."""
-        _check_mode(mode)
         found = self._nearest(X, n_neighbors)
         count, k = found.indices.shape
         return _in_mode(as_graph(found, k * np.arange(count + 1), self.n_samples_fit_), mode)
@@ -96,7 +114,6 @@ class NeighborsEstimator(Estimator):
         self, X: Any = None, radius: Any = None, mode: str = "connectivity", sort_results: bool = False
     ) -> Any:
         """`radius_neighbors` as a CSR matrix, like that of `kneighbors_graph`."""
-        _check_mode(mode)
         return _in_mode(self._within(X, radius, sort_results), mode)
 
     def __sklearn_tags__(self) -> Tags:
@@ -159,13 +176,10 @@ class NeighborsEstimator(Estimator):
         )
 
 
-def _check_mode(mode: str) -> None:
-    if mode not in MODES:
-        raise ValueError(f'Unsupported mode, must be one of "connectivity", or "distance" but got "{mode}" instead')
-
-
 def _in_mode(graph: SparseMatrix, mode: str) -> Any:
     """In the class of sparse matrix that scikit-learn is set to give."""
+    if mode not in MODES:
+        raise ValueError(f'Unsupported mode, must be one of "connectivity", or "distance" but got "{mode}" instead')
     if mode == "connectivity":
         graph.data[:] = 1
     return graph if get_config().get("sparse_interface") == "sparray" else csr_matrix(graph)

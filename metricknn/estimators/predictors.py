@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -23,7 +23,14 @@ from metricknn.search import VOTES, Vote, WeightedNeighbors
 Weights = Callable[[np.ndarray], np.ndarray]
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class _Predictor(MultiOutputMixin, NeighborsEstimator):
+    """Neighbours that vote."""
+
+    vote: str | None = None
+    weights: str | Weights | None = "uniform"
+    temperature: float | None = None
+
     @property
     def model_(self) -> Model:
         """The fitted `Model` at the present ``n_neighbors`` and vote. It can be saved."""
@@ -61,6 +68,7 @@ class _Predictor(MultiOutputMixin, NeighborsEstimator):
         return self.weights if callable(self.weights) else check_choice("`weights`", self.weights, VOTES)
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class KNNClassifier(ClassifierMixin, _Predictor):
     """Exact k-NN. It takes the parameters of `evaluate` and those of scikit-learn's ``KNeighborsClassifier``.
 
@@ -74,32 +82,8 @@ class KNNClassifier(ClassifierMixin, _Predictor):
     ['low']
     """
 
-    def __init__(
-        self,
-        n_neighbors: int = 5,
-        *,
-        metric: Any = "euclidean",
-        p: float | None = None,
-        metric_params: dict[str, Any] | None = None,
-        matrix: Any = None,
-        smoothing: float | None = None,
-        norm: str = "none",
-        pca: int | None = None,
-        vote: str | None = None,
-        weights: str | Weights | None = "uniform",
-        temperature: float | None = None,
-        ties: str = "first",
-        class_weight: str | dict[Any, float] | None = None,
-        backend: str = "auto",
-        exact_ranks: int | None = None,
-        threads: int | None = None,
-        precision: str = "auto",
-        memory: int | str | None = None,
-        n_jobs: int | None = None,
-        algorithm: str = "auto",
-        leaf_size: int = 30,
-    ) -> None:
-        self._keep_parameters(locals())
+    ties: str = "first"
+    class_weight: str | dict[Any, float] | None = None
 
     def fit(self, X: Any, y: Any) -> Self:
         """Keep X, shaped (rows, features), as the references. y holds a label, or several, for each."""
@@ -147,31 +131,6 @@ class KNNRegressor(RegressorMixin, _Predictor):
     >>> KNNRegressor(n_neighbors=2).fit([[0.0], [1.0], [9.0]], [10.0, 20.0, 90.0]).predict([[0.2]]).tolist()
     [15.0]
     """
-
-    def __init__(
-        self,
-        n_neighbors: int = 5,
-        *,
-        metric: Any = "euclidean",
-        p: float | None = None,
-        metric_params: dict[str, Any] | None = None,
-        matrix: Any = None,
-        smoothing: float | None = None,
-        norm: str = "none",
-        pca: int | None = None,
-        vote: str | None = None,
-        weights: str | Weights | None = "uniform",
-        temperature: float | None = None,
-        backend: str = "auto",
-        exact_ranks: int | None = None,
-        threads: int | None = None,
-        precision: str = "auto",
-        memory: int | str | None = None,
-        n_jobs: int | None = None,
-        algorithm: str = "auto",
-        leaf_size: int = 30,
-    ) -> None:
-        self._keep_parameters(locals())
 
     def fit(self, X: Any, y: Any) -> Self:
         """Keep X, shaped (rows, features), as the references. y holds a number, or several, for each."""

@@ -1,5 +1,6 @@
 """Neighbours as a sparse graph, for the estimators that take ``metric="precomputed"``."""
 
+from dataclasses import dataclass
 from typing import Any, Self
 
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
@@ -9,6 +10,7 @@ from metricknn.estimators.base import validate_input
 from metricknn.estimators.neighbors import MODES, NeighborsEstimator
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class NeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, NeighborsEstimator):
     """Turns rows into the graph of their neighbours, as scikit-learn's ``KNeighborsTransformer`` does.
 
@@ -23,29 +25,8 @@ class NeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Ne
     [[0.0, 1.0, 0.0], [1.0, 0.0, 0.0], [0.0, 2.0, 0.0]]
     """
 
-    def __init__(
-        self,
-        n_neighbors: int | None = 5,
-        *,
-        mode: str = "distance",
-        radius: float | None = None,
-        metric: Any = "euclidean",
-        p: float | None = None,
-        metric_params: dict[str, Any] | None = None,
-        matrix: Any = None,
-        smoothing: float | None = None,
-        norm: str = "none",
-        pca: int | None = None,
-        backend: str = "auto",
-        exact_ranks: int | None = None,
-        threads: int | None = None,
-        precision: str = "auto",
-        memory: int | str | None = None,
-        n_jobs: int | None = None,
-        algorithm: str = "auto",
-        leaf_size: int = 30,
-    ) -> None:
-        self._keep_parameters(locals())
+    mode: str = "distance"
+    radius: float | None = None
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Keep X, shaped (rows, features), as the references. y is ignored."""

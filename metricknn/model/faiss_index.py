@@ -2,22 +2,19 @@
 
 import math
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from metricknn.data.extras import import_extra
 from metricknn.data.files import FilePath, atomic_output
 from metricknn.data.memory import require_memory
-from metricknn.data.rows import block_rows, blocks, read
+from metricknn.data.rows import Rows, block_rows, blocks, read
 from metricknn.data.sparse import announce_dense
-from metricknn.search import Metric
+from metricknn.model.model import Model
 from metricknn.transforms.linear import Linear
 from metricknn.transforms.scaling import Center, UnitRows, ZScore
 from metricknn.transforms.transform import Transform
-
-if TYPE_CHECKING:
-    from metricknn.model.model import Model
 
 _METRICS = {
     "euclidean": "METRIC_L2",
@@ -34,7 +31,7 @@ _METRICS = {
 _NAMED_POWERS = {1: "manhattan", 2: "euclidean", math.inf: "chebyshev"}
 
 
-def build_index(model: "Model") -> Any:
+def build_index(model: Model) -> Any:
     """An ``IndexPreTransform`` that holds the references; for packed bits, an ``IndexBinaryFlat``."""
     faiss = import_extra("faiss", "faiss-cpu", "making a Faiss index")
     metric = model.index_metric
@@ -46,14 +43,17 @@ def build_index(model: "Model") -> Any:
             f"Faiss has no {metric.label} distance that ranks as the model's does; search with the model itself, "
             f"or make one under {', '.join(_METRICS)} or mahalanobis"
         )
-    _check_size(model, name)
-    _check_zeros(model, name)
+    mapped = model.view(model.data)
+    _check_size(model, mapped, name)
+    _check_zeros(mapped, name)
     width = model.data.schema.width
     chain: list[Any] = []
-    for step in _steps(model, name):
+    for step in _steps(model, mapped, name):
         chain += _faiss_steps(faiss, step, width)
         width = step.width(width)
-    index = faiss.IndexPreTransform(_flat(faiss, width, name, metric))
+    flat = faiss.IndexFlat(width, getattr(faiss, _METRICS[name]))
+    flat.metric_arg = metric.p or 0
+    index = faiss.IndexPreTransform(flat)
     for faiss_step in reversed(chain):
         index.prepend_transform(faiss_step)
     return _filled(index, model, np.float32)
@@ -67,10 +67,9 @@ def write_index(path: FilePath, index: Any) -> None:
         draft.write_bytes(serialize(index))
 
 
-def _steps(model: "Model", name: str) -> list[Transform]:
+def _steps(model: Model, mapped: Rows, name: str) -> list[Transform]:
     """The model's steps, and then those that bring its metric to one that Faiss has."""
     steps = list(model.index_chain.steps)
-    mapped = model.view(model.data)
     dim = mapped.shape[1]
     if _METRICS[name] == "METRIC_L2":
         # Faiss expands the square, which in float32 loses rows that lie close together and far from the origin.
@@ -117,34 +116,27 @@ def _trained(faiss: Any, step: Any, field: str, values: np.ndarray) -> Any:
     return step
 
 
-def _flat(faiss: Any, width: int, name: str, metric: Metric) -> Any:
-    index = faiss.IndexFlat(width, getattr(faiss, _METRICS[name]))
-    if name == "minkowski":
-        index.metric_arg = metric.p
-    return index
-
-
-def _check_size(model: "Model", name: str) -> None:
+def _check_size(model: Model, mapped: Rows, name: str) -> None:
     """Faiss holds every row dense, and scales or centres a row only by a square matrix."""
-    count, dim = model.view(model.data).shape
+    count, dim = mapped.shape
     size = 4 * count * dim
     if name == "correlation" or any(isinstance(step, ZScore) for step in model.index_chain.steps):
         size += 24 * model.data.schema.width**2
     what = f"a Faiss index of {count:,} rows by {dim:,} features"
     require_memory(size, what, "make a model of fewer features, or search with the model itself")
-    announce_dense(model.view(model.data), "a Faiss index")
+    announce_dense(mapped, "a Faiss index")
 
 
-def _check_zeros(model: "Model", name: str) -> None:
+def _check_zeros(mapped: Rows, name: str) -> None:
     """Where both rows are zero, Faiss takes these two distances to be NaN."""
     if name not in ("canberra", "bray-curtis"):
         return
-    for _, block in blocks(model.view(model.data)):
+    for _, block in blocks(mapped):
         if not (block.all() if name == "canberra" else block.any(axis=1).all()):
             raise ValueError(f"Faiss's {name} distance divides by the references' zeros; search with the model itself")
 
 
-def _filled(index: Any, model: "Model", dtype: type) -> Any:
+def _filled(index: Any, model: Model, dtype: type) -> Any:
     for _, block in blocks(model.references):
         index.add(_rounded(block, dtype))
     return index

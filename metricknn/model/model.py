@@ -237,7 +237,7 @@ class Model:
         calibration.warn_if_stale(len(self.data))
         settings = Engine(**engine)
         assess = calibration.assessor(self, coverage, settings)
-        rows = self._projected(Data.under(self.data.schema, vector_as_row(queries), "queries"))
+        rows = self._projected(self._checked(queries))
 
         def assessed(span: slice, found: Neighbors, voters: WeightedNeighbors) -> tuple[Predictions, Any]:
             task = self.data.task
@@ -270,7 +270,7 @@ class Model:
 
     def view(self, rows: Any) -> Rows:
         """The rows of `transform`, computed as they are read."""
-        return self.index_chain.view(self.data.schema.align(vector_as_row(rows)))
+        return self.index_chain.view(self._checked(rows).rows)
 
     @cached_property
     def index_chain(self) -> Chain:
@@ -312,10 +312,14 @@ class Model:
 
         save(self if keep_items is None else replace(self, keeps_items=keep_items), path)
 
+    def _checked(self, queries: Any) -> Data:
+        """Raw rows, or one as a vector, with the model's columns."""
+        return Data.under(self.data.schema, vector_as_row(queries), "queries")
+
     def _projected(self, queries: Any) -> Any:
         if queries is None:
             return None
-        data = Data.under(self.data.schema, vector_as_row(queries), "queries")
+        data = self._checked(queries)
         self._strangers.warn_of(data)
         return self.projection.view(data.rows)
 
@@ -348,7 +352,7 @@ class Model:
 
     def _with_room(self, queries: Any, cell_bytes: int, remedy: str, memory: int | str | None) -> Data:
         """The checked queries, if there is memory for a table of them by the classes."""
-        rows = Data.under(self.data.schema, vector_as_row(queries), "queries")
+        rows = self._checked(queries)
         what = f"a table of {len(rows):,} queries by {len(self.classes):,} classes"
         require_memory(cell_bytes * len(rows) * len(self.classes), what, remedy, memory)
         return rows
