@@ -9,7 +9,7 @@ from types import ModuleType
 from metricknn.report.charts import Chart
 from metricknn.report.page import notebook_html, write_report
 from metricknn.report.plots import check_plot_path, figure, write_plot
-from metricknn.report.records import to_json, write_curves, write_json
+from metricknn.report.records import plain, to_json, write_curves, write_json
 from metricknn.report.section import Section
 from metricknn.report.table import Table
 
@@ -20,6 +20,7 @@ __all__ = [
     "check_plot_path",
     "figure",
     "notebook_html",
+    "plain",
     "to_json",
     "view",
     "write_curves",

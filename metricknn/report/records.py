@@ -3,6 +3,8 @@
 import json
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from metricknn.data.csv_output import write_csv
 from metricknn.data.files import FilePath, atomic_output
 
@@ -10,6 +12,17 @@ if TYPE_CHECKING:
     from metricknn.evaluation.findings import Findings
 
 _CSV_COLUMNS = ("name", "metric", "norm", "method", "vote")
+
+
+def plain(value: Any) -> Any:
+    """The value as JSON holds it: named tuples become dictionaries, and arrays and other tuples become lists."""
+    if hasattr(value, "_asdict"):
+        value = value._asdict()
+    if isinstance(value, dict):
+        return {key: plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(plain, value))
+    return value.tolist() if isinstance(value, np.ndarray | np.generic) else value
 
 
 def to_json(findings: "Findings", **facts: Any) -> str:
