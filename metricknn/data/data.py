@@ -10,10 +10,12 @@ import numpy as np
 
 from metricknn.data.copies import are_discrete, copy_groups, fingerprints
 from metricknn.data.encoders.encoder import NGRAMS, NGRAMS_NOTE, Encoder
+from metricknn.data.encoders.images import thumbnail
 from metricknn.data.items import Shown, anonymous, items_in
 from metricknn.data.labels import Labels
 from metricknn.data.rows import Rows, Selected, read
 from metricknn.data.schema import Categorical, Schema
+from metricknn.data.sparse import is_sparse
 from metricknn.data.tasks import Task, read_targets
 from metricknn.data.units import Units
 from metricknn.data.validation import check_numbers
@@ -140,6 +142,10 @@ class Data:
             ids = np.fromiter(map(anonymous, ids.tolist(), self.items), object)
         return replace(self, items=None, ids=ids)
 
+    def thumbnail(self, row: int) -> str:
+        """A row's image as a small ``data:`` address, or nothing if there is none to be read."""
+        return thumbnail(self.items[row]) if self.items is not None and self.texts is None else ""
+
     def shown(self, row: int) -> Shown:
         """What a person sees of a row, beside its name."""
         item = "" if self.items is None else self.items[row]
@@ -149,6 +155,11 @@ class Data:
     def texts(self) -> np.ndarray | None:
         """The ``items``, unless they are images."""
         return None if self.schema.encoder and self.schema.encoder.takes_images else self.items
+
+    @property
+    def is_table(self) -> bool:
+        """Whether each column has a meaning of its own, and may be scaled or shuffled by itself."""
+        return self.schema.is_table and not is_sparse(self.rows)
 
     @property
     def task(self) -> Task:

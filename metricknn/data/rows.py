@@ -41,6 +41,14 @@ class View:
     def __getitem__(self, index: slice | np.ndarray) -> np.ndarray:
         return read(self.source, index)
 
+    def sparse(self, index: slice | np.ndarray) -> Any:
+        """Some rows as a SciPy matrix that must not be changed. Dense rows are converted block by block."""
+        from scipy.sparse import csr_array, vstack
+
+        numbers = row_numbers(self, index)
+        parts = spans(0, max(len(numbers), 1), block_rows(self.shape[1]))
+        return vstack([csr_array(self[numbers[part]], dtype=np.float64) for part in parts], format="csr")
+
     def __len__(self) -> int:
         return self.shape[0]
 
@@ -61,19 +69,8 @@ class Selected(View):
     def __getitem__(self, index: slice | np.ndarray) -> np.ndarray:
         return read(self.source, self.indices[index])
 
-
-@dataclass(frozen=True, eq=False)
-class Narrowed(View):
-    """Some columns of the source, in the order of ``places``."""
-
-    places: list[int]
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return self.source.shape[0], len(self.places)
-
-    def __getitem__(self, index: slice | np.ndarray) -> np.ndarray:
-        return read(self.source, index).take(self.places, axis=1)
+    def sparse(self, index: slice | np.ndarray) -> Any:
+        return as_view(self.source).sparse(self.indices[index])
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,11 +92,27 @@ class Mapped(View):
         numbers = range(len(self))[index] if isinstance(index, slice) else index
         mapped = np.empty((len(numbers), self.width))
         size = block_rows(self.source.shape[1]) * max(read_ahead(self), _BLOCKS_IN_STRETCH)
-        for start in range(0, len(numbers), size):
-            part = numbers[start : start + size]
+        for span in spans(0, len(numbers), size):
+            part = numbers[span]
             where = slice(part.start, part.stop, part.step) if isinstance(part, range) else part
-            mapped[start : start + size] = self.function(read(self.source, where))
+            mapped[span] = self.function(read(self.source, where))
         return mapped
+
+
+def as_view(rows: Rows) -> View:
+    return rows if isinstance(rows, View) else View(rows)
+
+
+def innermost(rows: Any, through: Any = View) -> Any:
+    """What lies under all views, or under those of the classes ``through``."""
+    while isinstance(rows, through):
+        rows = rows.source
+    return rows
+
+
+def row_numbers(rows: Rows, index: slice | np.ndarray) -> np.ndarray:
+    """The numbers of the rows that an index picks."""
+    return np.arange(*index.indices(rows.shape[0])) if isinstance(index, slice) else index
 
 
 def read(rows: Rows, index: slice | np.ndarray = slice(None)) -> np.ndarray:
@@ -107,7 +120,7 @@ def read(rows: Rows, index: slice | np.ndarray = slice(None)) -> np.ndarray:
     if hasattr(rows, "dask") and not rows[index].size:  # Dask would compute a chunk to give none of it
         return to_numpy(np.empty((0, rows.shape[1]), rows.dtype))
     if hasattr(rows, "copy_to_host"):  # Numba's arrays take no row numbers, and no empty slice
-        return read_in_runs(rows, np.arange(*index.indices(rows.shape[0])) if isinstance(index, slice) else index)
+        return read_in_runs(rows, row_numbers(rows, index))
     if isinstance(index, slice) or isinstance(rows, np.ndarray | View):
         return to_numpy(rows[index])
     # HDF5 takes row numbers only in rising order, without repeats.
@@ -147,9 +160,7 @@ def block_rows(width: int) -> int:
 
 def read_ahead(rows: Rows) -> int:
     """How many times more rows to take in one read than are needed. Any read of a Dask array computes a whole chunk."""
-    while isinstance(rows, View):
-        rows = rows.source
-    return 64 if hasattr(rows, "dask") else 1
+    return 64 if hasattr(innermost(rows), "dask") else 1
 
 
 def blocks(rows: Rows) -> Iterator[tuple[int, np.ndarray]]:

@@ -102,6 +102,18 @@ class Schema:
         )
 
     @classmethod
+    def read_plain(cls, given: Any, name: str) -> tuple["Schema", Rows]:
+        """Check rows of any kind, `Data` too, that must be finite numbers. Nothing large is copied."""
+        schema, rows = (given.schema, given.rows) if schema_of(given) else cls.read(given, name)
+        if schema.is_coded:
+            raise ValueError(
+                f"{name} is a table whose text or gaps are not encoded yet; "
+                "fit a Pipeline to it, and search with the model"
+            )
+        check_shape(rows.shape, name)
+        return schema, rows
+
+    @classmethod
     def of_checked(cls, given: Any, width: int) -> "Schema":
         """The schema of input that has proved to be rows of this many plain numbers."""
         names = column_names(given) or ()

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from metricknn.data.memory import format_size, require_memory
-from metricknn.data.rows import Mapped, Narrowed, Rows, Selected, View, block_rows, read, spans
+from metricknn.data.rows import Mapped, Rows, Selected, View, as_view, innermost, read
 
 SparseMatrix = Any
 """A SciPy ``csr_array`` whose columns rise along each row. SciPy's module is imported only where one is made."""
@@ -41,10 +41,11 @@ class SparseRows(View):
             rows = rows.copy()
             rows.sum_duplicates()
         if not np.isfinite(rows.data).all():
-            value, row, column = first_marked(rows, ~np.isfinite(rows.data))
+            cells = rows.tocoo()
+            at = np.isfinite(cells.data).argmin()
             raise ValueError(
-                f"{name} holds {'NaN' if np.isnan(value) else 'infinity'} at row {row}, column {column} "
-                "(counted from 0); fill in the value or drop the row"
+                f"{name} holds {'NaN' if np.isnan(cells.data[at]) else 'infinity'} at row {cells.row[at]}, "
+                f"column {cells.col[at]} (counted from 0); fill in the value or drop the row"
             )
         return cls(rows)
 
@@ -56,51 +57,71 @@ class SparseRows(View):
     def T(self) -> "SparseRows":
         return SparseRows.of(self.source.T)
 
+    @property
+    def values_per_row(self) -> float:
+        return self.source.nnz / max(len(self), 1)
 
-def first_marked(matrix: SparseMatrix, marks: np.ndarray) -> tuple[float, int, int]:
-    """The first of the stored values that is marked, with its row and its column."""
-    at = marks.argmax()
-    row = np.searchsorted(matrix.indptr, at, side="right") - 1
-    return matrix.data[at], int(row), int(matrix.indices[at])
+    def min(self, axis: int) -> np.ndarray:
+        """The least value of each row or column, as of an array."""
+        return self.source.min(axis).toarray().ravel()
+
+    def sparse(self, index: slice | np.ndarray) -> SparseMatrix:
+        is_whole = isinstance(index, slice) and index.indices(len(self)) == (0, len(self), 1)
+        return self.source if is_whole else self.source[index]
+
+
+class ZerosKept(Mapped):
+    """Rows through a function that leaves every 0 a 0, and whose method ``sparse`` maps a sparse matrix."""
+
+    function: Any
+
+    def sparse(self, index: slice | np.ndarray) -> SparseMatrix:
+        return self.function.sparse(read_sparse(self.source, index))
+
+
+@dataclass(frozen=True, eq=False)
+class Narrowed(View):
+    """Some columns of the source, in the order of ``places``."""
+
+    places: list[int]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.source.shape[0], len(self.places)
+
+    def __getitem__(self, index: slice | np.ndarray) -> np.ndarray:
+        return read(self.source, index).take(self.places, axis=1)
+
+    def sparse(self, index: slice | np.ndarray) -> SparseMatrix:
+        return read_sparse(self.source, index)[:, self.places].sorted_indices()
+
+
+_KEEPING_ZEROS = Selected, Narrowed, ZerosKept
 
 
 def is_sparse(rows: Rows) -> bool:
     """Whether the rows can be read without being made dense."""
-    return _stored(rows) is not None
+    return isinstance(innermost(rows, _KEEPING_ZEROS), SparseRows)
 
 
 def stays_sparse(rows: Rows) -> bool:
     """Whether the rows are sparse, and so empty that work on them should follow the stored values."""
-    return is_sparse(rows) and values_per_row(rows) < _DENSEST * rows.shape[1]
+    return values_per_row(rows) < _DENSEST * rows.shape[1]
 
 
 def values_per_row(rows: Rows) -> float:
     """How many values a row stores, on average."""
-    stored = _stored(rows)
-    return rows.shape[1] if stored is None else stored.nnz / max(stored.shape[0], 1)
+    return getattr(innermost(rows, _KEEPING_ZEROS), "values_per_row", rows.shape[1])
 
 
-def _stored(rows: Rows) -> SparseMatrix | None:
-    """The matrix under views that keep zeros. A row function says that it does by having a method ``sparse``."""
-    while isinstance(rows, Selected) or (isinstance(rows, Mapped) and hasattr(rows.function, "sparse")):
-        rows = rows.source
-    return rows.source if isinstance(rows, SparseRows) else None
+def is_in_memory(rows: Rows) -> bool:
+    """Whether they are rows of an array or a sparse matrix, and neither computed nor on a disk or a GPU."""
+    return isinstance(innermost(rows, Selected), np.ndarray | SparseRows)
 
 
-def read_sparse(rows: Any, index: slice | np.ndarray = slice(None)) -> SparseMatrix:
-    """Some rows, or all, as a sparse matrix that must not be changed. Dense rows are converted block by block."""
-    from scipy.sparse import csr_array, vstack
-
-    if isinstance(rows, SparseRows):
-        is_whole = isinstance(index, slice) and index.indices(len(rows)) == (0, len(rows), 1)
-        return rows.source if is_whole else rows.source[index]
-    if isinstance(rows, Selected):
-        return read_sparse(rows.source, rows.indices[index])
-    if is_sparse(rows):
-        return rows.function.sparse(read_sparse(rows.source, index))
-    numbers = np.arange(*index.indices(rows.shape[0])) if isinstance(index, slice) else index
-    parts = spans(0, max(len(numbers), 1), block_rows(rows.shape[1]))
-    return vstack([csr_array(read(rows, numbers[part]), dtype=np.float64) for part in parts], format="csr")
+def read_sparse(rows: Rows, index: slice | np.ndarray = slice(None)) -> SparseMatrix:
+    """Some rows, or all, as a sparse matrix that must not be changed."""
+    return as_view(rows).sparse(index)
 
 
 def read_as_stored(rows: Rows, index: slice | np.ndarray = slice(None)) -> Rows:
@@ -110,9 +131,8 @@ def read_as_stored(rows: Rows, index: slice | np.ndarray = slice(None)) -> Rows:
 
 def some_columns(rows: Rows, places: list[int]) -> Rows:
     """These columns of the rows. Sparse rows stay sparse, and rows that are outside memory stay there."""
-    if is_sparse(rows):
-        return SparseRows.of(read_sparse(rows)[:, places])
-    return read(Narrowed(rows, places)) if type(rows) is np.ndarray else Narrowed(rows, places)
+    narrowed = Narrowed(rows, places)
+    return read_as_stored(narrowed) if is_in_memory(rows) else narrowed
 
 
 def announce_dense(rows: Rows, cause: str, instead: str = "search with the model itself") -> None:

@@ -39,6 +39,10 @@ class Fold(NamedTuple):
         rows = np.arange(len(apart))
         return cls(rows, rows, rows, apart)
 
+    def codes(self, rows: np.ndarray) -> np.ndarray | None:
+        """The groups that a search must keep apart, for the rows ``meet`` or ``judge``; None if it needs none."""
+        return None if self.apart is None else self.apart[rows]
+
     @property
     def most_neighbors(self) -> int:
         """The references that every judged row is sure to meet."""
@@ -67,11 +71,15 @@ class Split:
     by_class: bool = False
 
     @classmethod
-    def of(cls, cv: Any, data: Data, seed: int = 0, *, validate: str = "rows", neighbors: int = 1) -> "Split":
+    def of(
+        cls, cv: Any, data: Data, seed: int = 0, *, validate: str = "rows", by_class: bool = False, neighbors: int = 1
+    ) -> "Split":
         """The split that ``cv`` names: ``"loo"``, a number of folds, or a splitter of scikit-learn's.
 
-        ``neighbors`` is how many each row will need under leave-one-out. Rows in time order are folded in that order.
+        ``by_class`` holds whole classes out, and ``neighbors`` is how many each row will need under leave-one-out.
+        Rows in time order are folded in that order.
         """
+        by_class |= holds_classes_out(validate, data)
         if data.moments is not None and not is_splitter(cv):
             cv = TimeOrder(data.moments) if isinstance(cv, str) else TimeOrder(data.moments, cv)
         count = count_folds(cv)
@@ -87,10 +95,10 @@ class Split:
             cause = "there is only one row" if data.groups is None else "all rows are in one group"
             raise ValueError(f"the references cannot be scored against each other: {cause}; give test rows and `k`")
         if is_splitter(cv):
-            if holds_classes_out(validate, data):
+            if by_class:
                 raise ValueError('`validate="classes"` makes its own folds; leave it out, or give `cv` a number')
             return _by_splitter(cv, data, units)
-        if holds_classes_out(validate, data):
+        if by_class:
             return _by_classes(count, data, units, seed)
         together = "" if units.copies is None else " with copies kept together"
         if isinstance(cv, str):
@@ -144,10 +152,10 @@ def count_folds(cv: Any) -> int:
     return 2
 
 
-def holds_classes_out(validate: str, data: Data) -> bool:
-    """Whether ``validate`` asks to judge by whole classes that took no part in training."""
+def holds_classes_out(validate: str, data: Data | None = None) -> bool:
+    """Whether ``validate`` asks to judge by whole classes that take no part in training, as any ``data`` must allow."""
     by_class = check_choice("`validate`", validate, ("rows", "classes")) == "classes"
-    if by_class:
+    if by_class and data:
         data.task.require_classes('`validate="classes"`')
     return by_class
 

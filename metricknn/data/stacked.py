@@ -1,13 +1,14 @@
 """Several tables of rows as one."""
 
 from collections.abc import Sequence
+from copy import deepcopy
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from metricknn.data.rows import Rows, Selected, View, read
-from metricknn.data.sparse import SparseRows, is_sparse, read_sparse
+from metricknn.data.rows import Rows, View, read, row_numbers
+from metricknn.data.sparse import SparseRows, is_in_memory, is_sparse, read_as_stored, read_sparse
 
 _MOST_COPIED = 1 << 23
 """Rows of up to this many values are joined into one array. More stay where they are, behind a view."""
@@ -28,7 +29,7 @@ class Stacked(View):
         return np.result_type(*(read(part, slice(0, 0)) for part in (self.source, *self.others)))
 
     def __getitem__(self, index: slice | np.ndarray) -> np.ndarray:
-        numbers = np.arange(*index.indices(len(self))) if isinstance(index, slice) else np.asarray(index)
+        numbers = row_numbers(self, index)
         taken = np.empty((len(numbers), self.shape[1]), self.dtype)
         for part in (self.source, *self.others):
             inside = (numbers >= 0) & (numbers < part.shape[0])
@@ -38,24 +39,21 @@ class Stacked(View):
         return taken
 
 
-def stack(parts: Sequence[Rows]) -> Rows:
-    """The rows of all the parts, in order. They are sparse if those of the first are."""
+def stack(parts: Sequence[Rows], like: Rows | None = None) -> Rows:
+    """The rows of all the parts, in order. They are sparse if the rows ``like`` are, by default the first part."""
     first, *others = parts
-    if is_sparse(first):
+    if is_sparse(first if like is None else like):
         from scipy.sparse import vstack
 
-        matrices = [read_sparse(part) for part in parts]
-        return SparseRows(vstack(matrices, format="csr") if others else matrices[0])
+        return SparseRows(vstack(list(map(read_sparse, parts)), format="csr") if others else read_sparse(first))
     if isinstance(first, Stacked):
         others = [*first.others, *others]
         first = first.source
     rows = Stacked(first, tuple(others)) if others else first
-    in_memory = all(isinstance(part.source if isinstance(part, Selected) else part, np.ndarray) for part in parts)
-    return read(rows) if in_memory and rows.shape[0] * rows.shape[1] <= _MOST_COPIED else rows
+    is_small = rows.shape[0] * rows.shape[1] <= _MOST_COPIED
+    return read(rows) if is_small and all(map(is_in_memory, parts)) else rows
 
 
 def copy_like(rows: Rows, like: Rows) -> Rows:
     """A copy of rows that are in memory, which is sparse if ``like`` is."""
-    if is_sparse(like):
-        return SparseRows(read_sparse(rows).copy())
-    return rows.copy() if isinstance(rows, np.ndarray) else rows
+    return stack([deepcopy(read_as_stored(rows)) if is_in_memory(rows) else rows], like)

@@ -9,7 +9,7 @@ import numpy as np
 
 from metricknn.data.memory import require_memory
 from metricknn.data.rows import Mapped, Rows, read, spans
-from metricknn.data.sparse import SparseMatrix, announce_dense
+from metricknn.data.sparse import SparseMatrix, ZerosKept, announce_dense
 from metricknn.data.stacked import Stacked
 from metricknn.data.validation import check_count, check_number
 from metricknn.search.direct.table import first_in_order
@@ -38,7 +38,7 @@ class Reranker(ABC):
         references, queries = index.references, rankings.query_rows
         announce_dense(references, "re-ranking", "leave out `rerank`")
         if index.metric.name == "cosine":
-            references, queries = (Mapped(rows, UnitNorm(2.0), index.shape[1]) for rows in (references, queries))
+            references, queries = (ZerosKept(rows, UnitNorm(2.0), index.shape[1]) for rows in (references, queries))
         return self._reranked(rankings, references, queries)
 
     @abstractmethod

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from metricknn.data.rows import Mapped, Rows
-from metricknn.data.sparse import SparseMatrix
+from metricknn.data.rows import Rows
+from metricknn.data.sparse import SparseMatrix, ZerosKept
 from metricknn.transforms.transform import Transform
 
 
@@ -17,7 +17,7 @@ class Sqrt(Transform):
         return np.copysign(np.sqrt(np.abs(block)), block)
 
     def view(self, rows: Rows) -> Rows:
-        return Mapped(rows, self, rows.shape[1])
+        return ZerosKept(rows, self, rows.shape[1])
 
     def __call__(self, block: np.ndarray) -> np.ndarray:
         return self.apply(block.astype(np.float64))

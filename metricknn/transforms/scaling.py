@@ -6,6 +6,7 @@ import numpy as np
 
 from metricknn.data.constant_columns import is_constant
 from metricknn.data.rows import Mapped, Rows
+from metricknn.data.sparse import ZerosKept
 from metricknn.data.statistics import column_deviation, column_mean
 from metricknn.search.row_maps import Standardization, UnitNorm
 from metricknn.transforms.transform import TrainingRows, Transform, check_array
@@ -26,7 +27,7 @@ class UnitRows(Transform):
         return "max" if self.p == np.inf else "l" + np.format_float_positional(self.p, trim="-")
 
     def view(self, rows: Rows) -> Rows:
-        return Mapped(rows, UnitNorm(self.p), rows.shape[1])
+        return ZerosKept(rows, UnitNorm(self.p), rows.shape[1])
 
 
 @dataclass(frozen=True)

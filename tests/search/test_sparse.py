@@ -9,8 +9,8 @@ import pytest
 from scipy import sparse
 
 import metricknn as mk
-from metricknn.data.rows import Mapped, Selected, read
-from metricknn.data.sparse import SparseRows, is_sparse, read_sparse
+from metricknn.data.rows import Selected, read
+from metricknn.data.sparse import SparseRows, ZerosKept, is_sparse, read_sparse
 from metricknn.search.direct import SPARSE_METRICS
 from metricknn.search.row_maps import UnitNorm
 
@@ -70,7 +70,7 @@ def test_unit_rows_that_mostly_share_no_feature(metric, rng):
 def test_unit_rows_stay_sparse_with_the_dense_bits(rng):
     rows = thinned(rng.normal(size=(50, 203)), rng).astype(np.float32)
     picked = rng.integers(50, size=30)
-    view = Selected(Mapped(SparseRows.of(sparse.csr_array(rows)), UnitNorm(2.0), 203), picked)
+    view = Selected(ZerosKept(SparseRows.of(sparse.csr_array(rows)), UnitNorm(2.0), 203), picked)
     assert is_sparse(view)
     assert np.array_equal(read_sparse(view, slice(5, 25)).toarray(), UnitNorm(2.0)(rows)[picked[5:25]])
 

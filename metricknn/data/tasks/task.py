@@ -132,6 +132,10 @@ class Task(ABC):
     def cells(self, value: Any, shares: np.ndarray) -> list[Any]:
         """One query's prediction, under the `headings`."""
 
+    def columns(self, value: Any, shares: np.ndarray) -> dict[str, Any]:
+        """One query's prediction as the cells of a CSV file, by heading."""
+        return dict(zip(self.headings, self.cells(value, shares), strict=True))
+
     def cell(self, value: Any) -> Any:
         """One of the `values`, as a list or a scalar, in a single cell."""
         return ";".join(map(as_text, value)) if isinstance(value, list) else value
