@@ -1,46 +1,48 @@
-"""The ``metricknn`` command. Each command lives in a file of its own, which loads only when it is needed."""
+"""The ``metricknn`` command. Its modules import the library late, so that help and a cold start are quick."""
 
 import io
 import os
 import sys
-from importlib import import_module
 
 import click
 
 from metricknn import __version__
-from metricknn.cli.errors import plain_errors, plain_warnings
+from metricknn.cli import info, learn, models, neighbors, predict, preparing, retrieval, scoring
+from metricknn.cli.terminal import plain_errors, plain_warnings
 
-# Each name is a module of this package that defines ``command``. Help lists them in this order.
 _COMMANDS = (
-    "embed",
-    "select",
-    "audit",
-    "eval",
-    "eval-retrieval",
-    "eval-pairs",
-    "learn",
-    "tune",
-    "compare",
-    "study",
-    "predict",
-    "update",
-    "calibrate",
-    "neighbors",
-    "transform",
-    "export",
-    "info",
+    preparing.embed,
+    preparing.select,
+    preparing.audit,
+    scoring.eval_command,
+    retrieval.eval_retrieval,
+    retrieval.eval_pairs,
+    learn.learn,
+    scoring.tune,
+    scoring.compare,
+    scoring.study,
+    predict.predict,
+    models.update,
+    models.calibrate,
+    neighbors.neighbors,
+    models.transform,
+    models.export,
+    info.info,
 )
 
 
-class _Commands(click.Group):
+class _InOrder(click.Group):
+    """Help lists the commands in the order of the work, and not of the alphabet."""
+
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(_COMMANDS)
-
-    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        return import_module(f"metricknn.cli.{cmd_name.replace('-', '_')}").command if cmd_name in _COMMANDS else None
+        return list(self.commands)
 
 
-@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.group(
+    cls=_InOrder,
+    commands=_COMMANDS,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110, "show_default": True},
+)
 @click.version_option(__version__, prog_name="metricknn")
 @click.option("--traceback", is_flag=True, help="Show where in the code an error arose.")
 @click.pass_context

@@ -4,29 +4,27 @@ import platform
 
 import click
 
-from metricknn import __version__
-from metricknn.cli.options import refuse_given
-from metricknn.cli.paths import CheckedCommand
-from metricknn.cli.progress import show_progress
-from metricknn.cli.terminal import say
+from metricknn.cli.flags import flag
+from metricknn.cli.run import Run, command
+from metricknn.cli.terminal import say, show_progress
 
-_LIBRARIES = ("numpy", "scipy", "numba", "jax", "optax", "scikit-learn", "pyarrow", "narwhals")
-_EXTRAS = ("numba-cuda", "distributed", "h5py", "openpyxl", "safetensors")
+_OTHER_LIBRARIES = ("pyarrow", "narwhals", "numba-cuda", "distributed", "h5py", "openpyxl", "safetensors")
 
 
-@click.command("info", cls=CheckedCommand)
-@click.option("--check", is_flag=True, help="Also test this machine's kernels against float64, and time them.")
-@click.option("--backend", metavar="auto|cpu|cuda", default="auto", help="The device to test.  [default: each]")
-def command(check: bool, backend: str) -> None:
+@command(
+    flag("--check", bool, "Also test this machine's kernels against float64, and time them."),
+    flag("--backend", "auto|cpu|cuda", "The device to test.  [default: each]", default="auto", show_default=False),
+)
+def info(run: Run, check: bool, backend: str) -> None:
     """Show versions, devices, and the code path in use and why."""
+    from metricknn.report.page import versions
     from metricknn.search.devices import check_devices, describe_devices
 
     if not check:
-        refuse_given(["backend"], "no device is tested without --check")
-    versions = {"metricknn": __version__, "Python": f"{platform.python_version()} on {platform.platform()}"}
-    versions |= {library: _version(library) for library in (*_LIBRARIES, *_EXTRAS)}
-    sections = {"Versions": versions, "Devices": describe_devices()}
-    _show(sections)
+        run.refuse(["backend"], "no device is tested without --check")
+    software = versions(*_OTHER_LIBRARIES)
+    software["Python"] += f" on {platform.platform()}"
+    _show({"Versions": software, "Devices": describe_devices()})
     if check:
         with show_progress() as progress:
             checks = check_devices(backend, progress=progress)
@@ -38,15 +36,6 @@ def command(check: bool, backend: str) -> None:
 def _show(sections: dict[str, dict[str, str]]) -> None:
     width = max(len(name) for facts in sections.values() for name in facts)
     for title, facts in sections.items():
-        say(title, style="bold")
+        say(title, "bold")
         for name, fact in facts.items():
             say(f"  {name:{width}}  {fact}")
-
-
-def _version(library: str) -> str:
-    from importlib.metadata import PackageNotFoundError, version
-
-    try:
-        return version(library)
-    except PackageNotFoundError:
-        return f"not installed (pip install {library})"

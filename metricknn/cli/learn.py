@@ -11,71 +11,67 @@ from typing import Any
 import click
 
 import metricknn as mk
-from metricknn.cli import options
-from metricknn.cli.constraints import ConstraintFlags, constraint_options, deliver_unlabelled
-from metricknn.cli.options import flag
-from metricknn.cli.outputs import Outputs, output_options
-from metricknn.cli.paths import CheckedCommand
-from metricknn.cli.scoring import read_data, scoring
-
-_RIDGE_HELP = "lda, lfda, rca, whiten: in mean eigenvalues; auto needs no hold-out.  [default: validated]"
+from metricknn.cli import flags
+from metricknn.cli.flags import argument, flag
+from metricknn.cli.retrieval import read_tuples, tell_naming
+from metricknn.cli.run import Run, command
+from metricknn.cli.terminal import tell
 
 
-def _number_or(word: str) -> Callable[..., Any]:
-    def parse(context: click.Context, parameter: click.Parameter, value: Any) -> float | str | None:
-        return value if value in (None, word) else click.FLOAT.convert(value, parameter, context)
-
-    return parse
+def _number_or_word(context: click.Context, option: click.Parameter, value: str | None) -> float | str | None:
+    """A number, or the word that the option's placeholder offers, as in ``X|auto``."""
+    return value if value is None or f"X|{value}" == option.metavar else click.FLOAT(value, option, context)
 
 
-def _parse_widths(context: click.Context, parameter: click.Parameter, value: Any) -> tuple[int, ...] | None:
-    return value and tuple(click.INT.convert(width, parameter, context) for width in value.split(","))
+def _widths(context: click.Context, option: click.Parameter, value: Any) -> tuple[int, ...] | None:
+    return value and tuple(click.INT(width, option, context) for width in value.split(","))
 
 
-@click.command("learn", cls=CheckedCommand)
-@click.argument("method")
-@flag("--norm", metavar="NAME", help=f"auto (unit rows if they validate better), {options.NORM_HELP}")
-@flag("--dim", type=int, metavar="N", help="Learn an embedding this wide, starting from PCA.")
-@flag("--hidden", metavar="N,N", callback=_parse_widths, help="Train a network with these layers, as in 256,256.")
-@flag("--pca", type=int, metavar="N", help="Learn on N principal components.  [itml, mmc: at most 256]")
-@flag("--cosine", is_flag=True, default=None, help="Make the embeddings unit rows, as cosine-nca does.")
-@flag("--recipe", metavar="default|paper", help="paper: identity start, rate 1e-4, 10 epochs, no stopping.")
-@flag("--epochs", type=int, help="The most passes over the rows.  [default: 10, more on a small set]")
-@flag("--batch-size", type=int, help="Rows in a batch.  [default: 500]")
-@flag("--learning-rate", type=float, help="RMSProp's rate.  [default: 0.25 / (features + 8)]")
-@flag("--holdout", type=float, help="The share of training rows that judge, not teach.  [default: 0.1 to 0.2]")
-@flag("--early-stopping/--no-early-stopping", default=None, help="Keep the step that held-out rows like best.")
-@flag("--margin", metavar="X|adaptive", callback=_number_or("adaptive"), help="The margin of a loss that has one.")
-@flag("--scale", type=float, help="arcface: what the cosines are multiplied by.")
-@flag("--band", is_flag=True, default=None, help="semihard: only negatives farther than the positive.")
-@flag("--target-neighbors", type=int, help="lmnn: its k.")
-@flag("--mu", type=float, help="lmnn: the weight of the push term.")
-@flag("--positive-margin", type=float, help="contrastive: same-class pairs this near cost nothing.")
-@flag("--alpha", type=float, help="binomial: the steepness.  multi-similarity: that of the pull.")
-@flag("--beta", type=float, help="multi-similarity: the steepness of the push.")
-@flag("--negative-cost", type=float, help="binomial: how much steeper for pairs of two classes.")
-@flag("--loss-temperature", type=float, help="nca, cosine-nca, mcml, supcon, proxy-nca, mlkr: the temperature.")
-@flag("--pairs", type=int, help="itml, mmc: how many pairs are constrained.")
-@flag("--gamma", type=float, help="itml: the cost of slack.  [default: chosen on held-out rows]")
-@flag("--ridge", metavar="X|auto", callback=_number_or("auto"), help=_RIDGE_HELP)
-@flag("--neighbors", type=int, help="lfda: the rank of the neighbour that sets a row's reach.")
-@constraint_options
-@options.task_option
-@options.validate_option
-@options.evaluation_options
-@output_options
-@options.data_options
-@options.engine_options
-def command(
-    method: str,
-    constraints: ConstraintFlags,
-    task: str | None,
-    validate: str,
-    evaluation: dict[str, Any],
-    outputs: Outputs,
-    data: dict[str, Any],
-    engine: dict[str, Any],
-    **flags: Any,
+@command(
+    argument("method", "METHOD"),
+    flag("--norm", "NAME", f"auto (unit rows if they validate better), {flags.NORM_HELP}"),
+    flag("--dim", int, "Learn an embedding this wide, starting from PCA.", metavar="N"),
+    flag("--hidden", "N,N", "Train a network with these layers, as in 256,256.", callback=_widths),
+    flag("--pca", int, "Learn on N principal components.  [itml, mmc: at most 256]", metavar="N"),
+    flag("--cosine", bool, "Make the embeddings unit rows, as cosine-nca does.", default=None),
+    flag("--recipe", "default|paper", "paper: identity start, rate 1e-4, 10 epochs, no stopping."),
+    flag("--epochs", int, "The most passes over the rows.  [default: 10, more on a small set]"),
+    flag("--batch-size", int, "Rows in a batch.  [default: 500]"),
+    flag("--learning-rate", float, "RMSProp's rate.  [default: 0.25 / (features + 8)]"),
+    flag("--holdout", float, "The share of training rows that judge, not teach.  [default: 0.1 to 0.2]"),
+    flag("--early-stopping/--no-early-stopping", bool, "Keep the step that held-out rows like best.", default=None),
+    flag("--margin", "X|adaptive", "The margin of a loss that has one.", callback=_number_or_word),
+    flag("--scale", float, "arcface: what the cosines are multiplied by."),
+    flag("--band", bool, "semihard: only negatives farther than the positive.", default=None),
+    flag("--target-neighbors", int, "lmnn: its k."),
+    flag("--mu", float, "lmnn: the weight of the push term."),
+    flag("--positive-margin", float, "contrastive: same-class pairs this near cost nothing."),
+    flag("--alpha", float, "binomial: the steepness.  multi-similarity: that of the pull."),
+    flag("--beta", float, "multi-similarity: the steepness of the push."),
+    flag("--negative-cost", float, "binomial: how much steeper for pairs of two classes."),
+    flag("--loss-temperature", float, "nca, cosine-nca, mcml, supcon, proxy-nca, mlkr: the temperature."),
+    flag("--pairs", int, "itml, mmc: how many pairs are constrained."),
+    flag("--gamma", float, "itml: the cost of slack.  [default: chosen on held-out rows]"),
+    flag(
+        "--ridge",
+        "X|auto",
+        "lda, lfda, rca, whiten: in mean eigenvalues; auto needs no hold-out.  [default: validated]",
+        callback=_number_or_word,
+    ),
+    flag("--neighbors", int, "lfda: the rank of the neighbour that sets a row's reach."),
+    flag("--pairs-file", "FILE", "Learn from pairs: two rows a line, and perhaps 1 (alike) or 0."),
+    flag("--triplets-file", "FILE", "Learn from triplets: an anchor, a nearer and a farther row a line."),
+    flags.RELEVANT,
+    flag("--queries queries_path", "FILE", "What --relevant judges. DATA then holds the documents."),
+    flags.TASK,
+    flags.VALIDATE,
+    *flags.EVALUATION,
+    *flags.OUTPUTS,
+    *flags.DATASET,
+    *flags.ENGINE,
+)
+def learn(
+    run: Run, method: str, pairs_file: str | None, triplets_file: str | None, queries_path: str | None, **own: Any
 ) -> None:
     """Learn a metric, and test it against plain k-NN under the same normalisation.
 
@@ -97,50 +93,67 @@ def command(
     from metricknn.scoring import score_named
     from metricknn.scoring.verification import PAIR_SCORES
 
-    settings = {name: value for name, value in flags.items() if value is not None}
+    given = run.params
+    settings = {name: value for name, value in own.items() if value is not None}
     learner = _load_loss(method) if ":" in method or method.endswith(".py") else method
     # A misspelt name should not have to wait for the data to load or for the learning to end.
     _, row, _ = describe(learner, {})
-    if task is None and "classes" not in row.takes:
-        task = "regression"
-    mk.Vote(evaluation["vote"], evaluation["temperature"], evaluation["ties"], evaluation["class_weight"])
-    goal = score_named(evaluation["score"], task_named(task))
-    outputs.check_k(evaluation["k"], evaluation["cv"])
-    if constraints and data["test_size"]:
+    task = given["task"] or (None if "classes" in row.takes else "regression")
+    mk.Vote(given["vote"], given["temperature"], given["ties"], given["class_weight"])
+    goal = score_named(given["score"], task_named(task))
+    files = list(filter(None, [pairs_file, triplets_file, given["relevant"]]))
+    if len(files) > 1:
+        raise ValueError("learning takes one kind of supervision; give --pairs-file, --triplets-file or --relevant")
+    if bool(given["relevant"]) != bool(queries_path):
+        raise ValueError("--relevant holds the judgements of --queries; give both")
+    if files and given["test_size"]:
         raise ValueError("that file names the rows of DATA, so it is not split; give test rows with --test")
-    dataset = read_data(data | {"task": task, "split": not constraints, "need_labels": not constraints}, engine)
-    labelled = dataset.training.labels is not None
-    if constraints:
-        settings |= constraints.read(dataset.training, data, engine["memory"])
-    settings["validate"] = validate
-    if goal.name in PAIR_SCORES or not (constraints and labelled):  # any other is for the labels to score the metric by
+    dataset = run.load(task=task, split=not files, need_labels=not files)
+    data = dataset.training
+    if queries_path:
+        settings["queries"] = run.read(queries_path, data).training
+        tell_naming(files[0], data, settings["queries"])
+    elif files:
+        settings |= read_tuples(run, files[0], 2 if pairs_file else 3, data)
+    if goal.name in PAIR_SCORES or not (files and data.labels):  # any other is for the labels to score the metric by
         settings["score"] = score_for(goal)
-    if outputs.csv and not labelled:
-        raise ValueError("--csv holds accuracies, but the rows have no labels; give --labels, or use --json")
-    if not labelled and task:
-        raise ValueError("--task is about labels, but the rows have none; leave it out")
-    if labelled and dataset.test and dataset.training.task.is_foreign(dataset.test.task):
-        evaluation["validate"] = validate
-    with scoring(dataset, data, engine, evaluation) as shared:
-        for_scoring = ["scheduler"] if labelled else ()
-        settings |= {name: shared[name] for name in ("seed", "progress", *engine) if name not in for_scoring}
-        projection = mk.learn(dataset.training, method=learner, **settings)
-        if labelled:
-            baseline = mk.evaluate(projection=_without_learning(projection), **shared)
-            learned = mk.evaluate(projection=projection, copies=False, **shared)
-    if labelled:
-        outputs.save_model(learned)
-        outputs.deliver(mk.Summary([baseline, learned]), dataset)
+    settings.update(method=learner, seed=given["seed"])
+    if data.labels:
+        _learn_and_score(run, dataset, settings)
     else:
-        deliver_unlabelled(projection, dataset, outputs)
+        _learn_unscored(run, dataset, settings)
 
 
-def _without_learning(projection: "mk.Projection") -> "mk.Projection":
-    """The projection's normalisation alone. Plain k-NN needs no SVD of sparse rows, and does better without one."""
+def _learn_and_score(run: Run, dataset: "mk.Dataset", settings: dict[str, Any]) -> None:
+    """Learn a metric, and report it beside plain k-NN under the same normalisation."""
     from metricknn.transforms.linear import Linear
 
-    steps = tuple(takewhile(lambda step: not isinstance(step, Linear), projection.unsupervised_steps))
-    return mk.Projection(projection.schema, steps)
+    with run.scoring(dataset) as shared:
+        settings.update(run.values(*flags.ENGINE), scheduler=None)  # the cluster is for scoring
+        projection = mk.learn(dataset.training, **settings, progress=shared["progress"])
+        if dataset.test and dataset.training.task.is_foreign(dataset.test.task):
+            shared["validate"] = settings["validate"]
+        # Plain k-NN needs no SVD of sparse rows, and does better without one.
+        steps = tuple(takewhile(lambda step: not isinstance(step, Linear), projection.unsupervised_steps))
+        baseline = mk.evaluate(projection=mk.Projection(projection.schema, steps), **shared)
+        learned = mk.evaluate(projection=projection, copies=False, **shared)
+    run.save_model(learned)
+    run.deliver(mk.Summary([baseline, learned]), dataset)
+
+
+def _learn_unscored(run: Run, dataset: "mk.Dataset", settings: dict[str, Any]) -> None:
+    """Learn a metric that no labels can score. Its model predicts the name of the nearest row."""
+    from metricknn.evaluation.unlabelled import LearnedMetric
+
+    unused = {"task", "csv", "per_class", *run.values(*flags.EVALUATION)} - {"score"}
+    run.refuse(unused, "scoring k-NN takes labels, but the rows have none")
+    data = dataset.training
+    with run.searching() as engine:
+        projection = mk.learn(data, **settings, **engine)
+    if path := run.params["model"]:
+        mk.Pipeline(projection, k=1).fit(data, data.row_names, task="classification").save(path)
+        tell(f"Wrote {path}, for the commands transform and neighbors. Each row's label is its own name.")
+    run.deliver(LearnedMetric(projection), dataset)
 
 
 def _load_loss(reference: str) -> Callable[..., Any]:

@@ -29,23 +29,29 @@ class Columns:
     neighbors: bool
     rejected: int = 0
 
-    def lines(self, queries: Data, run: Predictions, seen: Any) -> Iterator[dict[str, Any]]:
-        """Each row of a run, by heading. ``seen`` is its assessment, if the model is calibrated."""
-        task = self.model.data.task
-        for row, value in enumerate(run.labels.tolist()):
-            answer = dict(zip(task.headings, task.cells(value, run.shares[row]), strict=True))
+    @property
+    def asks_confidence(self) -> bool:
+        """Whether a flag needs a calibrated model."""
+        return self.coverage is not None or self.reject is not None
+
+    def lines(self, queries: Data, engine: dict[str, Any]) -> Iterator[dict[str, Any]]:
+        """Each query's cells, by heading. The model searches as the lines are taken."""
+        runs: Iterable[tuple[Predictions, Any]]
+        if self.model.calibration:
+            runs = self.model.stream_assessed(queries, coverage=self.coverage, **engine)
+        else:
+            runs = ((run, None) for run in self.model.stream(queries, **engine))
+        answers = ((run, seen, *answer) for run, seen in runs for answer in enumerate(run.labels.tolist()))
+        for number, (run, seen, row, value) in enumerate(answers):
+            answer = self.model.data.task.columns(value, run.shares[row])
             shares = self._by_class("share", run.shares[row]) if self.all_shares else {}
-            neighbors, reasons = self._neighbors(run, row, queries) if self.neighbors else ({}, {})
-            if seen is None:
-                yield answer | shares | neighbors | reasons
-                continue
-            assessed = self._with_confidence(answer, run, seen, row)
-            chances = self._by_class("probability", seen.probabilities[row]) if self.all_shares else {}
-            if self.coverage is None and self.reject is None:
-                # What no flag asked for comes last, so that calibrating a model moves no column.
-                yield answer | shares | neighbors | reasons | assessed | chances
-            else:
-                yield assessed | shares | chances | neighbors | reasons
+            neighbors = self._neighbors(run, row, Selected(queries.rows, np.array([number]))) if self.neighbors else {}
+            assessed = self._with_confidence(answer, run, seen, row) if seen else {}
+            chances = self._by_class("probability", seen.probabilities[row]) if seen and self.all_shares else {}
+            if self.asks_confidence:
+                yield assessed | shares | chances | neighbors
+            else:  # What no flag asked for comes last, so that calibrating a model moves no column.
+                yield answer | shares | neighbors | assessed | chances
 
     def _with_confidence(self, line: dict[str, Any], run: Predictions, seen: Any, row: int) -> dict[str, Any]:
         familiarity = seen.familiarity[row].item()
@@ -80,21 +86,19 @@ class Columns:
     def _by_class(self, name: str, values: np.ndarray) -> dict[str, Any]:
         return {f"{name}_{label}": value for label, value in zip(self._classes, values.tolist(), strict=True)}
 
-    def _neighbors(self, run: Predictions, row: int, queries: Data) -> tuple[dict[str, Any], dict[str, Any]]:
+    def _neighbors(self, run: Predictions, row: int, query: Selected) -> dict[str, Any]:
         """Each neighbour's name, label and distance; and then each one's weight, main columns and any text."""
         data = self.model.data
         distances, indices = (side[row] for side in run.neighbors)
         names = indices if data.ids is None else data.ids[indices]
         labels = map(data.task.cell, data.task.select(indices).values.tolist())
-        found = _by_rank(["", "_label", "_distance"], zip(names.tolist(), labels, distances.tolist(), strict=True))
-        query = Selected(queries.rows, np.array([row]))
         main = main_cells(self.model, self._main_places, query, Selected(data.rows, indices))
-        parts = ["_weight", *(f"[{data.schema.label(at)}]" for at in self._main_places)]
+        reasons = {"_weight": run.weights[row].tolist()}
+        for place, *cells in zip(self._main_places, *main, strict=True):
+            reasons[f"[{data.schema.label(place)}]"] = cells
         if data.texts is not None:
-            parts.append("_text")
-            main = [[*cells, text] for cells, text in zip(main, data.texts[indices], strict=True)]
-        reasons = ([weight, *cells] for weight, cells in zip(run.weights[row].tolist(), main, strict=True))
-        return found, _by_rank(parts, reasons)
+            reasons["_text"] = data.texts[indices]
+        return _by_rank({"": names.tolist(), "_label": labels, "_distance": distances.tolist()}) | _by_rank(reasons)
 
     @cached_property
     def _classes(self) -> list[str]:
@@ -105,10 +109,10 @@ class Columns:
         return main_places(self.model)
 
 
-def _by_rank(parts: list[str], neighbors: Iterable[Iterable[Any]]) -> dict[str, Any]:
-    """The cells of each neighbour, under headings such as ``neighbor_2_label``."""
+def _by_rank(parts: dict[str, Any]) -> dict[str, Any]:
+    """Each neighbour's cell of every part, under headings such as ``neighbor_2_label``."""
     return {
         f"neighbor_{rank}{part}": cell
-        for rank, cells in enumerate(neighbors, 1)
+        for rank, cells in enumerate(zip(*parts.values(), strict=True), 1)
         for part, cell in zip(parts, cells, strict=True)
     }

@@ -35,22 +35,22 @@ class FlaggedFindings(Findings):
         return record
 
 
-def show(findings: Findings, verbose: bool, whole: str | None = None) -> None:
+def show(findings: Findings, verbose: bool, per_class: bool) -> None:
     """Print the evidence and then the verdict, which is what stays on the screen.
 
-    Tables for look-up need ``verbose``, but for those of the section with the title ``whole``.
+    Tables for look-up need ``verbose``, or for the scores of each class ``per_class``.
     """
     for section in findings.sections:
         for table in section.tables:
-            shown = table if verbose or section.title == whole else table.brief
+            shown = table if verbose or (per_class and section.title == "Classes") else table.brief
             if shown.rows:
                 _show_table(shown, len(table.rows) - len(shown.rows))
         if section.sentences:
-            say("")
+            say()
         for sentence in section.sentences:
             say(sentence)
-    say("")
-    say(findings.verdict, style="bold")
+    say()
+    say(findings.verdict, "bold")
 
 
 def _show_table(table: Table, left_out: int) -> None:
@@ -59,13 +59,13 @@ def _show_table(table: Table, left_out: int) -> None:
         grid.add_column(name, justify="right" if table.is_numeric(name) else "left", overflow="fold")
     for cells in table.cells:
         grid.add_row(*cells)
-    say("")
-    say(table.title, style="bold")
+    say()
+    say(table.title, "bold")
     stdout = console(False)
     if not stdout.is_terminal:  # a pipe has no width, so keep each row on one line
         grid.width = stdout.measure(grid, options=stdout.options.update_width(_UNBOUNDED)).maximum
     stdout.print(grid, crop=False)
     if left_out:
-        say(f"and {left_out:,} more, under --verbose", style="dim")
+        say(f"and {left_out:,} more, under --verbose", "dim")
     if table.note:
-        say(table.note, style="dim")
+        say(table.note, "dim")

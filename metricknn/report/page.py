@@ -39,7 +39,7 @@ def write_report(
         settings: Each option's value, the seed among them.
         ids: What to call each training row, and ``query_ids`` each test row; by default their numbers from 0.
     """
-    origin = Section("How this was made", data, [_facts("Settings", settings or {}), _facts("Versions", _versions())])
+    origin = Section("How this was made", data, [_facts("Settings", settings or {}), _facts("Versions", versions())])
     page = Template(_resource("page.html")).substitute(
         style=_resource("page.css"),
         title=escape(title),
@@ -60,12 +60,17 @@ def _resource(name: str) -> str:
     return (files(__package__) / name).read_text(encoding="utf-8")
 
 
-def _versions() -> dict[str, str]:
-    """Of the software that decides a result."""
-    from importlib.metadata import version
+def versions(*other_libraries: str) -> dict[str, str]:
+    """The versions of the software that decides a result, and of any other libraries."""
+    from importlib.metadata import PackageNotFoundError, version
 
-    libraries = {name: version(name) for name in _LIBRARIES}
-    return {"metricknn": __version__, "Python": platform.python_version(), **libraries}
+    found = {"metricknn": __version__, "Python": platform.python_version()}
+    for library in (*_LIBRARIES, *other_libraries):
+        try:
+            found[library] = version(library)
+        except PackageNotFoundError:
+            found[library] = f"not installed (pip install {library})"
+    return found
 
 
 def _section(section: Section, names: RowNames) -> str:

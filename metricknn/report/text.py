@@ -7,7 +7,6 @@ from collections.abc import Iterable
 from typing import Any
 
 from metricknn.data.data import Data
-from metricknn.data.items import Shown
 from metricknn.data.labels import as_text
 
 # Control characters, the marks that reorder a line, bytes of a file name that are not text, and what XML forbids.
@@ -23,7 +22,7 @@ def printable(text: object) -> str:
 def element(tag: str, text: str, kind: str = "") -> str:
     """An HTML element of that class, which shows the text as written."""
     attribute = f' class="{kind}"' if kind else ""
-    thumbnail = isinstance(text, RowCell) and text.shown.thumbnail
+    thumbnail = isinstance(text, RowCell) and text.data.thumbnail(text.row)
     image = f'<img alt="" src="{escape(thumbnail)}">' if thumbnail else ""
     return f"<{tag}{attribute}>{image}{escape(text)}</{tag}>"
 
@@ -51,17 +50,17 @@ def row_name(ids: Any, row: int) -> str:
 class RowCell(str):
     """A row's name and the start of any text of it. A page adds the thumbnail of any image."""
 
-    shown: Shown
+    data: Data
+    row: int
 
     @classmethod
     def of(cls, data: Data, row: int, ids: Any = None, facts: Iterable[str] = ()) -> "RowCell":
         """The cell for a row of the data, which goes by its own ids unless others are given. Any facts come first."""
-        shown = data.shown(row)
-        text = " ".join(shown.text.split())
+        text = "" if data.texts is None else " ".join(data.texts[row].split())
         start = text[:_LONGEST_TEXT] + "..." * (len(text) > _LONGEST_TEXT)
         parts = [row_name(data.ids if ids is None else ids, row), ", ".join(facts), start]
         cell = cls(": ".join(filter(None, parts)))
-        cell.shown = shown
+        cell.data, cell.row = data, row
         return cell
 
 
