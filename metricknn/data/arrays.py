@@ -13,8 +13,6 @@ from metricknn.data.memory import require_memory
 
 def on_gpu(array: Any) -> bool:
     """Whether a CUDA kernel can read the array where it lies."""
-    if type(array) is np.ndarray:
-        return False
     try:
         return np.dtype(array.__cuda_array_interface__["typestr"]).kind in "biuf"
     except (AttributeError, KeyError, RuntimeError, TypeError):  # each library's way to refuse a type or a device
@@ -29,7 +27,7 @@ def readable(array: Any) -> Any:
     if _is_torch(array):
         array = array.detach()
         if array.is_sparse or array.is_sparse_csr:
-            _require_dense(array.shape, array.element_size())
+            _require_dense(array)
             array = array.to_dense()
         if _is_narrow_float(array.dtype):
             array = array.float()
@@ -50,11 +48,13 @@ def to_numpy(array: Any) -> np.ndarray:
         return array
     if is_frame(array):  # it would answer below for any column's name
         return np.asarray(array)
+    if hasattr(array, "getpixel"):
+        raise TypeError("images are given by the paths of their files, and not as PIL images; save them first")
     array = readable(array)
     if _is_torch(array):
         return array.numpy(force=True)
     if hasattr(array, "toarray"):
-        _require_dense(array.shape, array.dtype.itemsize)
+        _require_dense(array)
         array = array.toarray()
     if hasattr(array, "copy_to_host"):
         return array.copy_to_host()
@@ -74,35 +74,49 @@ def vector_as_row(rows: Any) -> Any:
 
 
 def as_row(rows: Any) -> Any:
-    """A vector as a table of one row. Anything else is returned as it is."""
-    if isinstance(rows, list | tuple):
-        return [rows] if len(rows) and np.ndim(rows[0]) == 0 else rows
-    if len(getattr(rows, "shape", ())) != 1 or not rows.shape[0]:
+    """A vector as a table of one row. Anything else, a column whose cells are whole rows too, is returned as it is."""
+    cells = _cells(rows)
+    if not len(cells) or np.ndim(cells[0]):
         return rows
-    vector = to_numpy(rows)
-    if np.ndim(vector[0]):  # a column whose cells are whole rows
-        return rows
-    return rows.to_frame().T.infer_objects() if hasattr(rows, "iloc") else vector[None]
+    return rows.to_frame().T.infer_objects() if hasattr(rows, "iloc") else [cells]
 
 
 def is_texts(given: Any) -> bool:
     """Whether it is a text or a path, or a list or vector of them. Some may be missing, but none is a number."""
     if isinstance(given, str | os.PathLike):
         return True
-    if not (isinstance(given, list | tuple) or (len(getattr(given, "shape", ())) == 1 and not on_gpu(given))):
-        return False
-    cells = given if isinstance(given, list | tuple) else to_numpy(given)
-    kinds = {isinstance(cell, str | os.PathLike) for cell in cells[:100] if not _is_missing(cell)}
-    return kinds == {True}
+    cells = _cells(given)[:100]
+    others = [cell for cell in cells if not isinstance(cell, str | os.PathLike)]
+    return len(others) < len(cells) and all(map(is_missing, others))
 
 
-def _is_missing(cell: Any) -> bool:
-    return cell is None or type(cell).__name__ == "NAType" or (isinstance(cell, float) and cell != cell)
+def _cells(given: Any) -> Any:
+    """The cells of a list or of any library's vector. Anything else has none."""
+    if isinstance(given, list | tuple):
+        return given
+    return to_numpy(given) if len(getattr(given, "shape", ())) == 1 else ()
+
+
+def is_missing(cell: Any) -> bool:
+    """Whether it is None, NaN, NaT or pandas' NA."""
+    # NaN and NaT differ from themselves, and NA answers a comparison with NA.
+    return cell is None or not isinstance(same := cell == cell, bool | np.bool_) or not same
 
 
 def is_frame(rows: Any) -> bool:
     """Whether it is a frame of pandas, Polars, Arrow or a like library."""
     return hasattr(type(rows), "columns")
+
+
+def is_pandas(rows: Any) -> bool:
+    return hasattr(rows, "iloc") and hasattr(rows, "to_numpy")
+
+
+def needs_arrow(rows: Any) -> bool:
+    """Whether it is a frame that must be read as typed columns, as all are but pandas' frames of plain numbers."""
+    return is_frame(rows) and not (
+        is_pandas(rows) and all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in rows.dtypes)
+    )
 
 
 def is_anndata(rows: Any) -> bool:
@@ -116,12 +130,10 @@ def schema_of(rows: Any) -> Any:
 
 def column_names(rows: Any) -> tuple[str, ...] | None:
     """The names of the columns of `Data`, a frame or an AnnData object; None if they are only numbered in turn."""
-    if type(rows) is np.ndarray:
-        return None
     if schema := schema_of(rows):
         return schema.names
-    key = next((key for key in ("var_names", "column_names", "columns") if hasattr(type(rows), key)), None)
-    names = list(getattr(rows, key)) if key else []
+    found = (getattr(rows, key) for key in ("var_names", "column_names", "columns") if hasattr(type(rows), key))
+    names = list(next(found, ()))
     are_places = all(isinstance(name, Integral) and name == names[0] + place for place, name in enumerate(names))
     return None if are_places else tuple(map(str, names))
 
@@ -134,6 +146,9 @@ def _is_narrow_float(dtype: Any) -> bool:
     return str(dtype).removeprefix("torch.").startswith(("bfloat16", "float8_"))
 
 
-def _require_dense(shape: tuple[int, ...], itemsize: int) -> None:
-    what = f"the sparse matrix of shape {tuple(shape)}, made dense,"
-    require_memory(prod(shape) * itemsize, what, "reduce its features first, for example by a truncated SVD")
+def _require_dense(matrix: Any) -> None:
+    require_memory(
+        prod(matrix.shape) * matrix.dtype.itemsize,
+        f"the sparse matrix of shape {tuple(matrix.shape)}, made dense,",
+        "reduce its features first, for example by a truncated SVD",
+    )

@@ -11,7 +11,7 @@ import numpy as np
 from metricknn.data.copies import are_discrete, copy_groups, fingerprints
 from metricknn.data.encoders.encoder import NGRAMS, NGRAMS_NOTE, Encoder
 from metricknn.data.encoders.images import thumbnail
-from metricknn.data.items import Shown, anonymous, items_in
+from metricknn.data.items import Shown, anonymous, as_items, items_in
 from metricknn.data.labels import Labels
 from metricknn.data.rows import Rows, Selected, read
 from metricknn.data.schema import Categorical, Schema
@@ -57,15 +57,16 @@ class Data:
         cls, rows: Any, name: str = "references", categorical: Categorical = False, missing: str | None = None
     ) -> "Data":
         """Check training rows of any kind. Messages call them ``name``. Plain text becomes hashed n-grams."""
+        if isinstance(rows, Data):
+            is_ready = rows.schema.missing or missing in (None, "auto")
+            return rows if is_ready else cls.under(replace(rows.schema, missing=missing), rows, name)
         if categorical is not True and (found := items_in(rows, name, None)):
             data = cls.embedded(*found, NGRAMS, name)
             source = "".join(f" in {column!r}" for column in data.schema.item_columns)
             warnings.warn(f"the texts{source} are embedded by {NGRAMS_NOTE}: see metricknn.embed", stacklevel=5)
             return data
         schema, checked = Schema.read(rows, name, categorical, missing)
-        if not isinstance(rows, Data):
-            return cls(checked, schema)
-        return rows if schema is rows.schema else replace(rows, rows=checked, schema=schema)
+        return cls(checked, schema)
 
     @classmethod
     def embedded(
@@ -135,8 +136,7 @@ class Data:
                 raise ValueError("there are no texts or images to keep; leave out `keep_items`")
             return self
         if keep_items:
-            shown = map(self.shown, range(len(self)))
-            return replace(self, items=np.array([one.thumbnail or one.text for one in shown], object))
+            return self if self.texts is not None else replace(self, items=as_items(map(thumbnail, self.items)))
         ids = self.ids
         if ids is not None and ids.dtype.kind in "OU":
             ids = np.fromiter(map(anonymous, ids.tolist(), self.items), object)

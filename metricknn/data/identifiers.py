@@ -48,9 +48,11 @@ def _serial_numbers(sample: np.ndarray) -> list[int]:
 
 
 def _distinct_whole(sample: np.ndarray) -> list[int]:
-    head = sample[:ROWS_FOR_COUNTER].astype(float)
-    # Every large float is whole, which says nothing about its meaning.
-    whole = np.flatnonzero(((head == head.round()) & (np.abs(head) < 2.0**63)).all(axis=0))
-    whole = whole[np.diff(np.sort(head[:, whole], axis=0), axis=0).all(axis=0)]
-    values = np.sort(sample[:, whole].astype(float), axis=0)
-    return whole[(values == values.round()).all(axis=0) & np.diff(values, axis=0).all(axis=0)].tolist()
+    """The columns of whole numbers that never repeat."""
+    columns = np.arange(sample.shape[1])
+    for rows in (sample[:ROWS_FOR_COUNTER], sample):  # the first few rule out most
+        values = np.sort(rows[:, columns].astype(float), axis=0)
+        # Every large float is whole, which says nothing about its meaning.
+        is_whole = (values == values.round()) & (np.abs(values) < 2.0**63)
+        columns = columns[is_whole.all(axis=0) & np.diff(values, axis=0).all(axis=0)]
+    return columns.tolist()

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from metricknn.data.arrays import column_names, is_frame, is_texts
+from metricknn.data.arrays import is_texts, needs_arrow
 from metricknn.data.encoders.images import names_images, thumbnail
 from metricknn.data.names import LABEL_NAMES, fold, is_identifier, listing
 
@@ -48,11 +48,11 @@ def items_in(given: Any, name: str, wanted: Sequence[str] | None) -> tuple[np.nd
     if is_texts(given):
         items = as_items(given)
         return (items, ()) if wanted is not None or _are_words(items) else None
-    if not is_frame(given) or all(getattr(kind, "kind", "O") in "biuf" for kind in getattr(given, "dtypes", [None])):
+    if not needs_arrow(given):
         return None
     from metricknn.data.tables import columns_of
 
-    columns = [c for c in columns_of(given, column_names(given), None) if fold(c.name) not in LABEL_NAMES]
+    columns = [c for c in columns_of(given) if fold(c.name) not in LABEL_NAMES]
     if wanted is None and any(c.holds_numbers and not is_identifier(c.name) for c in columns):
         return None
     chosen = item_columns(columns, wanted, name)

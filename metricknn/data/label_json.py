@@ -11,21 +11,15 @@ from uuid import UUID
 
 import numpy as np
 
-# Name in the file: the type, its text, and the way back. A subclass comes before its base.
-_TYPES: dict[str, tuple[type, Callable[[Any], Any], Callable[[Any], Any]]] = {
-    "str": (str, str, str),
-    "bool": (bool, bool, bool),
-    "int": (int, str, int),
-    "float": (float, repr, float),
-    "bytes": (bytes, bytes.hex, bytes.fromhex),
-    "decimal": (Decimal, str, Decimal),
-    "fraction": (Fraction, str, Fraction),
-    "uuid": (UUID, str, UUID),
-    "datetime": (datetime, datetime.isoformat, datetime.fromisoformat),
-    "date": (date, date.isoformat, date.fromisoformat),
-    "time": (time, time.isoformat, time.fromisoformat),
-    "tuple": (tuple, lambda items: list(map(_tagged, items)), lambda pairs: tuple(map(_untagged, pairs))),
+# Each type, which a file names in lower case: its text, and the way back. A subclass comes before its base.
+_TYPES: dict[Any, tuple[Callable, Callable]] = {
+    bool: (bool, bool),
+    bytes: (bytes.hex, bytes.fromhex),
+    tuple: (lambda items: list(map(_tagged, items)), lambda pairs: tuple(map(_untagged, pairs))),
+    **{kind: (str, kind) for kind in (str, int, float, Decimal, Fraction, UUID)},
+    **{kind: (kind.isoformat, kind.fromisoformat) for kind in (datetime, date, time)},
 }
+_READERS = {kind.__name__.lower(): read for kind, (_, read) in _TYPES.items()}
 
 
 def labels_to_json(labels: np.ndarray) -> str:
@@ -43,12 +37,12 @@ def _tagged(label: Any) -> list[Any]:
         label = label.item()
     elif isinstance(label, Enum) and label == label.value:
         label = label.value
-    for name, (kind, spell, _) in _TYPES.items():
+    for kind, (spell, _) in _TYPES.items():
         if isinstance(label, kind):
-            return [name, spell(label)]
+            return [kind.__name__.lower(), spell(label)]
     raise TypeError(f"the label {label!r} is a {type(label).__name__}, which cannot be saved; use text or numbers")
 
 
 def _untagged(pair: list[Any]) -> Any:
     name, value = pair
-    return _TYPES[name][2](value)
+    return _READERS[name](value)

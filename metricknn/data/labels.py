@@ -11,12 +11,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from metricknn.data.arrays import to_numpy
+from metricknn.data.arrays import is_missing, to_numpy
 
-_MATRIX_REMEDY = (
-    'turn one-hot rows into labels with .argmax(axis=1), or evaluate with `task="multilabel"` or "regression"'
-)
-_CELL_REMEDY = 'give each row one number or text, or give `task="multilabel"`'
 _TRUTHS = {"False": "0", "True": "1"}
 
 
@@ -34,7 +30,21 @@ class Labels:
     @classmethod
     def encode(cls, labels: Any, name: str = "labels", *, rows: int | None = None) -> Self:
         """Number the labels, of which there must be ``rows`` if that is given."""
-        values = _check_labels(labels, name, rows)
+        values = as_vector(labels)
+        if values.ndim != 1:
+            raise ValueError(
+                f"{name} must hold one value for each row, but has shape {values.shape}; pass a list or a vector, "
+                'turn one-hot rows into labels with .argmax(axis=1), or give `task="multilabel"` or "regression"'
+            )
+        check_length(values, name, rows)
+        for row, value in enumerate(values.tolist() if values.dtype.kind not in "biuSU" else ()):
+            if not isinstance(value, Hashable):
+                raise TypeError(
+                    f"{name} holds {value!r} at row {row} (counted from 0); "
+                    'give each row one number or text, or give `task="multilabel"`'
+                )
+            if is_missing(value):
+                raise ValueError(f"{name} has no value at row {row} (counted from 0); fill it in or drop the row")
         keys = values
         if values.dtype.kind not in "biuf":  # objects need not be sortable, and text sorts slowly
             numbers: dict[Any, int] = {}
@@ -153,27 +163,10 @@ def _number_or_text(label: Any) -> Decimal | str:
     return text if number is None else number
 
 
-def _check_labels(labels: Any, name: str, rows: int | None) -> np.ndarray:
-    values = as_vector(labels)
-    if values.ndim == 2 and values.shape[1] == 1:
-        values = values[:, 0]
-    if values.ndim != 1:
-        remedy = _MATRIX_REMEDY if values.ndim == 2 else "pass a list or a vector"
-        raise ValueError(f"{name} must hold one value for each row, but has shape {values.shape}; {remedy}")
+def check_length(values: np.ndarray, name: str, rows: int | None) -> None:
+    """Refuse labels that are not one for each of that many ``rows``."""
     if rows is not None and len(values) != rows:
         raise ValueError(f"{name} has {len(values)} values, but the features have {rows} rows; give one for each row")
-    for row, value in enumerate(values.tolist() if values.dtype.kind not in "biuSU" else ()):
-        if not isinstance(value, Hashable):
-            raise TypeError(f"{name} holds {value!r} at row {row} (counted from 0); {_CELL_REMEDY}")
-        if is_missing(value):
-            raise ValueError(f"{name} has no value at row {row} (counted from 0); fill it in or drop the row")
-    return values
-
-
-def is_missing(label: Any) -> bool:
-    """Whether it is None, NaN, NaT or pandas' NA."""
-    # NaN and NaT differ from themselves, and NA answers a comparison with NA.
-    return label is None or not isinstance(same := label == label, bool | np.bool_) or not same
 
 
 def blank_for_nan(labels: Any) -> Any:
@@ -185,7 +178,7 @@ def blank_for_nan(labels: Any) -> Any:
 
 
 def as_vector(labels: Any) -> np.ndarray:
-    """A user's labels as an array, in which different labels stay different."""
+    """A user's labels as an array, in which different labels stay different. A single column becomes a vector."""
     if isinstance(labels, list | tuple):
         labels = [to_numpy(label).tolist() if hasattr(label, "detach") else label for label in labels]
         # NumPy would turn 1 and "1" into one class, tuples into rows, and huge integers into floats.
@@ -193,4 +186,5 @@ def as_vector(labels: Any) -> np.ndarray:
         ragged = kinds == {list} and len(set(map(len, labels))) > 1
         if len(kinds) > 1 or tuple in kinds or ragged or (kinds == {int} and max(labels) >= 2**63):
             return np.fromiter(labels, object, len(labels))
-    return to_numpy(labels)
+    values = to_numpy(labels)
+    return values[:, 0] if values.shape[1:] == (1,) else values

@@ -1,18 +1,32 @@
 """What the columns of some rows are, and the one door by which rows of any kind come in."""
 
-from dataclasses import dataclass, replace
+import warnings
+from dataclasses import dataclass
+from numbers import Number
 from typing import Any, Literal
 
 import numpy as np
 
-from metricknn.data.arrays import as_row, column_names, is_frame, is_texts, schema_of
+from metricknn.data.arrays import (
+    as_row,
+    column_names,
+    is_anndata,
+    is_frame,
+    is_texts,
+    needs_arrow,
+    on_gpu,
+    readable,
+    schema_of,
+    to_numpy,
+)
 from metricknn.data.cell_values import FILL_REMEDY, GAP, is_padded_code
 from metricknn.data.encoders.encoder import Encoder
+from metricknn.data.identifiers import suspects
 from metricknn.data.items import items_in
-from metricknn.data.names import match_columns
-from metricknn.data.rows import Rows, read
-from metricknn.data.sparse import is_sparse
-from metricknn.data.validation import as_numbers, check_numbers, check_shape, unpacked, warn_of_identifiers
+from metricknn.data.names import is_identifier, match_columns
+from metricknn.data.rows import Rows, View, read
+from metricknn.data.sparse import SparseRows, is_sparse, some_columns
+from metricknn.data.validation import Checked, check_numbers, check_shape, is_outside_memory
 
 WIDEST_TABLE = 200
 """Rows with more numbers than this are an embedding, whose text columns are encoded only on request."""
@@ -57,27 +71,29 @@ class Schema:
     def read(
         cls, given: Any, name: str, categorical: Categorical = False, missing: str | None = None
     ) -> tuple["Schema", Rows]:
-        """Check training rows of any kind. Returns their schema, and the rows as arrays, views or codes.
+        """Check training rows of any kind but `Data`. Returns their schema, and the rows as arrays, views or codes.
 
         With ``missing="auto"``, gaps are filled if rows that are in memory have any.
         """
-        if schema := schema_of(given):
-            is_ready = schema.missing or missing in (None, "auto")
-            return (schema, given.rows) if is_ready else schema.holding(given.rows, name, missing)
         names = column_names(given)
         text: tuple[int, ...] = ()
-        cells = unpacked(given, name, as_cells=categorical is True or missing == "median")
+        cells = _unpacked(given, name, None, as_cells=categorical is True or missing == "median")
         if categorical and isinstance(cells, list):
             from metricknn.data.tables import with_categories
 
             cells, text = with_categories(cells)
             names = names and tuple(column.name for column in cells)
-        rows = as_numbers(cells, name, text, gaps=bool(missing) or (is_frame(given) and not text))
+        rows = _as_numbers(cells, name, None, text, gaps=bool(missing) or (is_frame(given) and not text))
         if names and len(names) != rows.shape[1]:  # one column that holds whole rows
             names = None
         schema, rows = cls.of(rows, name, names, text, categorical, missing)
         if is_frame(given):
-            warn_of_identifiers(rows, names, text)
+            named = [place for place, title in enumerate(names or ()) if is_identifier(title)]
+            for place in sorted({*named, *suspects(read(rows))} - set(text)):
+                warnings.warn(
+                    f"{schema.title(place)} looks like an identifier, but is used as a feature; drop it if it is one",
+                    stacklevel=3,
+                )
         return schema, rows
 
     @classmethod
@@ -97,9 +113,8 @@ class Schema:
             missing = "median" if _has_gaps(rows) else None
         if missing == "median" and is_sparse(rows):  # they have no gaps, and would be made dense for nothing
             missing = None
-        return cls(width, names, text, optional=categorical == "auto" and 0 < len(text) < width).holding(
-            rows, name, missing
-        )
+        schema = cls(width, names, text, missing, optional=categorical == "auto" and 0 < len(text) < width)
+        return schema, schema._checked(rows, name)
 
     @classmethod
     def read_plain(cls, given: Any, name: str) -> tuple["Schema", Rows]:
@@ -119,14 +134,12 @@ class Schema:
         names = column_names(given) or ()
         return schema_of(given) or cls(width, names if len(names) == width else None)
 
-    def holding(self, rows: Any, name: str, missing: str | None) -> tuple["Schema", Rows]:
-        """This schema with that way to fill gaps, and these numbers checked and coded for it."""
-        schema = self if missing == self.missing else replace(self, missing=missing)
-        if not schema.is_coded:
-            return schema, check_numbers(rows, name, self.width)
-        check_shape(rows.shape, name, self.width)
-        codes = read(rows).astype(np.float64, casting="same_kind", copy=False)
-        return schema, check_numbers(np.where(np.isnan(codes), GAP, codes) if missing else codes, name)
+    def _checked(self, rows: Rows, name: str) -> Rows:
+        """The rows, if they are finite but for gaps that this schema fills. Those become `GAP`."""
+        if self.is_coded:
+            codes = read(rows).astype(np.float64, casting="same_kind", copy=False)
+            rows = np.where(np.isnan(codes), GAP, codes) if self.missing else codes
+        return check_numbers(rows, name)
 
     @property
     def is_coded(self) -> bool:
@@ -156,12 +169,15 @@ class Schema:
             given = self.encoder.rows(items, name)
         elif self.is_coded and is_texts(given):
             given = as_row(given)
-        cells = unpacked(given, name, self.names, self.width, as_cells=self.is_coded)
-        gaps = bool(self.missing) or (is_frame(given) and not self.text)
-        rows = as_numbers(cells, name, self.text, gaps=gaps, zeros_count=self.zeros_count)
+        rows = self._numbers(given, name, gaps=bool(self.missing) or (is_frame(given) and not self.text))
         if other and other.is_coded:
             self._check_codes(other, read(rows), name)
-        return rows if other and not self.is_coded else self.holding(rows, name, self.missing)[1]
+        return rows if other and not self.is_coded else self._checked(rows, name)
+
+    def _numbers(self, given: Any, name: str, *, gaps: bool) -> Rows:
+        """Rows of any kind as these columns, with NaN for any ``gaps``. Their values are not checked."""
+        cells = _unpacked(given, name, self.names, as_cells=self.is_coded)
+        return _as_numbers(cells, name, self.width, self.text, gaps=gaps, zeros_count=self.zeros_count)
 
     def items_in(self, given: Any, name: str) -> np.ndarray | None:
         """The texts or paths that `align` would embed, if that is what is given."""
@@ -178,12 +194,10 @@ class Schema:
 
     def _check_codes(self, other: "Schema", codes: np.ndarray, name: str) -> None:
         """Refuse codes, already in this order of columns, that were read under a schema which this one contradicts."""
-        text = set(other.text)
-        if self.names and other.names:
-            places = match_columns(other.names, self.names, name)
-            text = {place for place, source in enumerate(places) if source in text}
-        for place in sorted(text - set(self.text)):
-            raise ValueError(f"{self.title(place)} holds text in {name}, but numbers in the references; correct it")
+        sources = match_columns(other.names, self.names, name) if self.names and other.names else range(self.width)
+        for place, source in enumerate(sources):
+            if source in other.text and place not in self.text:
+                raise ValueError(f"{self.title(place)} holds text in {name}, but numbers in the references; correct it")
         for row, place in np.argwhere(codes == GAP) if not self.missing else ():
             if place not in self.text:
                 raise ValueError(
@@ -200,8 +214,7 @@ class Schema:
         """Whether other rows have gaps in these columns of numbers."""
         if other := schema_of(given):
             return other.missing is not None
-        cells = unpacked(given, name, self.names, self.width, as_cells=self.is_coded)
-        return _has_gaps(as_numbers(cells, name, self.text, gaps=True))
+        return _has_gaps(self._numbers(given, name, gaps=True))
 
     def title(self, place: int) -> str:
         """What messages call a column."""
@@ -211,3 +224,82 @@ class Schema:
 def _has_gaps(rows: Rows) -> bool:
     """Rows that are sparse, on disk or on a GPU are not searched for gaps, since filling would copy them whole."""
     return type(rows) is np.ndarray and rows.dtype.kind == "f" and bool(np.isnan(rows.min()))
+
+
+def _unpacked(given: Any, name: str, names: tuple[str, ...] | None, *, as_cells: bool) -> Any:
+    """Rows of any kind with their columns in the order of ``names``, unchecked.
+
+    A frame or an array of objects that holds more than plain numbers becomes a list of typed columns.
+    With ``as_cells``, so does an array of text, and a sparse matrix that has NaN for gaps is made dense.
+    """
+    if type(given) is np.ndarray and given.dtype.char in "fd":
+        return given
+    if is_texts(given):
+        raise TypeError(f"{name} must hold real numbers, but is text; make all rows with one encoder, by embed()")
+    own = column_names(given)
+    places = match_columns(own, names, name) if own and names and own != names else None
+    if not needs_arrow(given):
+        given = _as_rows(given, name, as_cells)
+        if places:
+            given = some_columns(Checked(given, name) if is_outside_memory(given) else given, places)
+        if not (type(given) is np.ndarray and given.ndim == 2 and given.dtype.kind in ("OSU" if as_cells else "O")):
+            return given
+        places = None
+    from metricknn.data.tables import columns_of
+
+    columns = columns_of(given, places)
+    are_whole_rows = len(columns) == 1 and columns[0].kind == "other"
+    return _unpacked(columns[0].cells.to_numpy(), name, None, as_cells=as_cells) if are_whole_rows else columns
+
+
+def _as_rows(given: Any, name: str, with_gaps: bool) -> Rows:
+    """Anything but a frame of typed columns as an array or a view. Rows on a disk or a GPU stay there."""
+    if schema_of(given):
+        return given.rows
+    if is_frame(given):
+        return given.to_numpy(np.result_type(np.bool_, *set(given.dtypes)))
+    if is_anndata(given):
+        given = given.X.to_memory() if hasattr(given.X, "to_memory") else given.X
+    if hasattr(given, "tocsr") and not (with_gaps and np.isnan(given.sum())):
+        check_shape(given.shape, name)
+        return SparseRows.of(given, name)
+    if isinstance(given, View) or is_outside_memory(given):
+        return given
+    given = readable(given)
+    return given if on_gpu(given) else _as_array(given, name)
+
+
+def _as_array(rows: Any, name: str) -> np.ndarray:
+    """An array from any library's, from a list of rows, or from a column whose cells are whole rows."""
+    if isinstance(rows, list | tuple):
+        if not all(isinstance(row, list | tuple | Number) for row in rows):
+            rows = list(map(to_numpy, rows))
+        lengths = [len(row) if isinstance(row, list | tuple) else np.size(row) for row in rows]
+        for row, length in enumerate(lengths):
+            if length != lengths[0]:
+                raise ValueError(
+                    f"row {row} of {name} has {length} values, but row 0 has {lengths[0]}; "
+                    "all rows must be equally long"
+                )
+    array = to_numpy(rows)
+    is_column = array.dtype == object and array.ndim and array.size == len(array) > 0
+    return _as_array(list(array.flat), name) if is_column and np.ndim(array.flat[0]) else array
+
+
+def _as_numbers(
+    cells: Any, name: str, width: int | None, text: tuple[int, ...], *, gaps: bool, zeros_count: bool = True
+) -> Rows:
+    """What `_unpacked` gave, as numbers: with codes in the columns ``text``, and NaN for any ``gaps``."""
+    if not isinstance(cells, list):
+        check_shape(cells.shape, name, width)
+        return cells
+    from metricknn.data.tables import Column, matrix_of
+
+    def refusal(row: int, column: Column, remedy: str) -> TypeError:
+        return TypeError(
+            f"{name} must hold real numbers, but has {column.cell(row)[:40] or None!r} at row {row} (counted from 0), "
+            f"column {column.name or column.place!r}; correct it, drop the column, or {remedy}"
+        )
+
+    check_shape((len(cells and cells[0].cells), len(cells)), name, width)
+    return matrix_of(cells, refusal, text, gaps=gaps, zeros_count=zeros_count)

@@ -8,6 +8,7 @@ import numpy as np
 
 from metricknn.data.memory import format_size, require_memory
 from metricknn.data.rows import Mapped, Rows, Selected, View, as_view, innermost, read
+from metricknn.data.validation import check_real
 
 SparseMatrix = Any
 """A SciPy ``csr_array`` whose columns rise along each row. SciPy's module is imported only where one is made."""
@@ -27,10 +28,7 @@ class SparseRows(View):
         """From a SciPy matrix of any layout, which is left unchanged. Entries given twice are summed."""
         from scipy.sparse import csr_array
 
-        if matrix.dtype.kind not in "biuf":
-            raise TypeError(
-                f"{name} must hold real numbers, but has dtype {matrix.dtype}; convert it with .astype(float)"
-            )
+        check_real(matrix.dtype, name)
         try:
             if hasattr(matrix, "check_format"):  # kernels, SciPy's too, trust the indices
                 matrix.check_format()

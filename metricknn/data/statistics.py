@@ -1,10 +1,15 @@
 """Column statistics in float64, gathered block by block and safe in any units."""
 
+from typing import Any
+
 import numpy as np
 
 from metricknn.data.memory import require_memory
-from metricknn.data.rows import Rows, blocks, read
+from metricknn.data.rows import Rows, View, blocks, read
 from metricknn.data.sparse import announce_dense
+
+_ROUNDING = {"float16": 5e-4, "float32": 5e-7}
+_FLOAT64_ROUNDING = 1e-13
 
 
 def column_mean(rows: Rows) -> np.ndarray:
@@ -19,6 +24,22 @@ def column_deviation(rows: Rows, mean: np.ndarray) -> np.ndarray:
     reach = _reach(rows, mean)
     squares = sum(np.square((block - mean) / reach).sum(axis=0) for _, block in blocks(rows))
     return reach * np.sqrt(squares / rows.shape[0])
+
+
+def is_constant(rows: Rows, mean: np.ndarray, deviation: np.ndarray) -> np.ndarray:
+    """For each column, whether it varies only by the rounding of the type that its values were given in.
+
+    A total of shares does. Scaling such a column up would let rounding pick neighbours.
+    """
+    size = np.abs(mean)
+    while isinstance(rows, View) and rows.source.shape[1] == len(mean):
+        # A column that has been centred keeps the rounding of the size that it had.
+        function: Any = getattr(rows, "function", None)
+        if hasattr(function, "shift"):
+            size = size + np.abs(function.shift / function.scale)
+        rows = rows.source
+    given_type = read(rows, slice(0, 0)).dtype.name
+    return deviation <= size * _ROUNDING.get(given_type, _FLOAT64_ROUNDING)
 
 
 def correlation_matrix(rows: Rows, mean: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

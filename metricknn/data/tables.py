@@ -16,6 +16,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from metricknn.data import cell_values
+from metricknn.data.arrays import column_names, is_pandas
 from metricknn.data.cell_values import as_written, is_gap, is_number, parse_number
 from metricknn.data.labels import as_text
 from metricknn.data.names import listing
@@ -196,10 +197,10 @@ def text_cells(values: Any) -> Any:
     return pa.array([None if value is None else as_text(value) for value in values], pa.string())
 
 
-def columns_of(cells: Any, names: Sequence[str] | None, places: Sequence[int] | None) -> list[Column]:
+def columns_of(cells: Any, places: Sequence[int] | None = None) -> list[Column]:
     """The columns at these ``places``, or all, of an array or of a frame from any library."""
-    if hasattr(cells, "iloc") and hasattr(cells, "to_numpy"):  # pandas allows columns of mixed types, and twin names
-        arrays = [cells.iloc[:, place] for place in range(cells.shape[1])]
+    if is_pandas(cells):  # it allows columns of mixed types, and twin names
+        arrays = [series for _, series in cells.items()]
     elif isinstance(cells, np.ndarray):
         arrays = list(cells.T)
     else:
@@ -207,14 +208,12 @@ def columns_of(cells: Any, names: Sequence[str] | None, places: Sequence[int] | 
 
         frame = narwhals.from_native(cells, pass_through=True)
         arrays = (pa.table(cells) if frame is cells else frame.lazy().collect().to_arrow()).columns
-    return [
-        Column(place, names[place] if names else "", _chunked(arrays[place])) for place in places or range(len(arrays))
-    ]
+    names = column_names(cells) or [""] * len(arrays)
+    return [Column(place, names[place], _chunked(arrays[place])) for place in places or range(len(arrays))]
 
 
 def _chunked(values: Any) -> Any:
-    cells = values if isinstance(values, pa.ChunkedArray) else arrow_cells(values)
-    return cells if isinstance(cells, pa.ChunkedArray) else pa.chunked_array([cells])
+    return values if isinstance(values, pa.ChunkedArray) else pa.chunked_array(arrow_cells(values))
 
 
 def with_categories(columns: list[Column]) -> tuple[list[Column], tuple[int, ...]]:

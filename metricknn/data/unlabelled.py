@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from metricknn.data.arrays import is_missing
 from metricknn.data.data import Data
 from metricknn.data.joining import joined
-from metricknn.data.labels import NoLabels, as_text, as_vector, is_missing
+from metricknn.data.labels import NoLabels, as_text, as_vector, check_length
 from metricknn.data.tasks import Classification, Task, task_named
 
 
@@ -17,12 +18,9 @@ def known_labels(labels: Any, rows: int) -> tuple[np.ndarray, Any]:
     A table of labels comes back whole, for the task to read or refuse.
     """
     values = as_vector(labels)
-    if values.shape[1:] == (1,):
-        values = values[:, 0]
     if values.ndim != 1:
         return np.arange(rows), labels
-    if len(values) != rows:
-        raise ValueError(f"labels has {len(values)} values, but the features have {rows} rows; give one for each row")
+    check_length(values, "labels", rows)
     # As an array, pandas' whole numbers with gaps would be floats.
     cells = labels.tolist() if hasattr(labels, "iat") and labels.ndim == 1 else values.tolist()
     known = np.flatnonzero([not (is_missing(cell) or (isinstance(cell, str) and not cell)) for cell in cells])

@@ -16,8 +16,7 @@ from metricknn.transforms.chain import Chain
 from metricknn.transforms.encoding import ScaledTableEncoding, TableEncoding
 from metricknn.transforms.linear import Linear
 from metricknn.transforms.network import Network
-from metricknn.transforms.roots import Sqrt
-from metricknn.transforms.scaling import Center, UnitRows, ZScore
+from metricknn.transforms.scaling import Center, Sqrt, UnitRows, ZScore
 
 # Old enough for any runtime in use.
 _OPSET = 17

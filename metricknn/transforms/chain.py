@@ -58,12 +58,11 @@ class Chain(Transform):
         steps = list(self.steps)
         lessons = list(self.lessons)
         for place, step in enumerate(self.steps):
-            own = tuple(lesson.moved(-place) for lesson in self.lessons if lesson.step == place)
-            if not own:
-                lessons += [lesson.moved(place) for lesson in step.lessons]
-            elif [id(lesson.taught) for lesson in own] != [id(lesson.taught) for lesson in step.lessons]:
+            if own := tuple(lesson.moved(-place) for lesson in self.lessons if lesson.step == place):
                 steps[place] = copy(step)
                 vars(steps[place])["lessons"] = own
+            else:
+                lessons += [lesson.moved(place) for lesson in step.lessons]
         vars(self).update(steps=tuple(steps), lessons=tuple(lessons))
 
     @cached_property
@@ -73,10 +72,6 @@ class Chain(Transform):
         for step in self.steps:
             width = step.width(width)
         return width
-
-    @property
-    def parts(self) -> tuple[Transform, ...]:
-        return self.steps
 
     @property
     def has_network(self) -> bool:

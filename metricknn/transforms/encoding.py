@@ -1,16 +1,16 @@
 """The first step for a table with text or gaps: categories become columns of 0 and 1, and gaps become medians."""
 
-from dataclasses import dataclass, field, replace
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 
 from metricknn.data.cell_values import GAP
-from metricknn.data.constant_columns import is_constant
 from metricknn.data.data import Data
 from metricknn.data.rows import read
 from metricknn.data.schema import Categorical
-from metricknn.transforms.transform import TrainingRows, Transform, check_array
+from metricknn.data.statistics import is_constant
+from metricknn.transforms.transform import TrainingRows, Transform, check_array, fitted
 
 MOST_CATEGORIES = 500
 """Of one column. Its rarer categories are treated as unseen ones."""
@@ -30,18 +30,17 @@ class TableEncoding(Transform):
 
     categorical: bool = True
     missing: str | None = None
-    text: tuple[int, ...] = field(default=(), compare=False)
-    medians: np.ndarray = field(default_factory=lambda: np.empty(0), compare=False)
-    categories: np.ndarray = field(default_factory=lambda: np.empty(0), compare=False)
-    sources: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64), compare=False)
+    text: tuple[int, ...] = fitted(())
+    medians: np.ndarray = fitted()
+    categories: np.ndarray = fitted()
+    sources: np.ndarray = fitted()
+
+    encodes = True
+    _name_without_text = "none"
 
     @property
     def name(self) -> str:
-        return "categorical" if self.categorical else "none"
-
-    @property
-    def encodes(self) -> bool:
-        return True
+        return super().name if self.categorical else self._name_without_text
 
     def read(self, rows: Any, name: str, categorical: Categorical, missing: str | None) -> Data:
         return Data.of(rows, name, self.categorical or categorical, missing or self.missing)
@@ -51,31 +50,27 @@ class TableEncoding(Transform):
         """The places of the columns of numbers."""
         return np.delete(np.arange(len(self.medians) + len(self.text)), self.text)
 
-    def fitted_to(self, training: TrainingRows) -> "TableEncoding":
-        from sklearn.impute import SimpleImputer
-        from sklearn.preprocessing import OneHotEncoder
-
+    def fitted_to(self, training: TrainingRows) -> Self:
         schema = training.schema
         cells = read(training.rows).astype(np.float64, copy=False)
         numbers = np.delete(cells, schema.text, axis=1)
         medians = np.zeros(numbers.shape[1])
         if schema.missing and numbers.size:
-            imputer = SimpleImputer(strategy=schema.missing, keep_empty_features=True)
-            medians = imputer.fit(np.where(numbers == GAP, np.nan, numbers)).statistics_
+            medians = np.ma.median(np.ma.masked_equal(numbers, GAP), axis=0).filled(0)
         categories: list[float] = []
         sources: list[int] = []
         for place in schema.text if self.categorical else ():
-            encoder = OneHotEncoder(max_categories=MOST_CATEGORIES + 1).fit(cells[:, [place]])
-            found = np.setdiff1d(encoder.categories_[0], encoder.infrequent_categories_[0])
-            categories.extend(found)
-            sources.extend([place] * len(found))
+            codes, counts = np.unique(cells[:, place], return_counts=True)
+            commonest = codes[counts.argsort(kind="stable")[-MOST_CATEGORIES:]]
+            categories += sorted(commonest)
+            sources += [place] * len(commonest)
         return replace(
             self,
             categorical=bool(categories),
             missing=schema.missing,
             text=schema.text,
             medians=medians,
-            categories=np.array(categories, np.float64),
+            categories=np.array(categories),
             sources=np.array(sources, np.int64),
         )
 
@@ -98,19 +93,17 @@ class TableEncoding(Transform):
 class ScaledTableEncoding(TableEncoding):
     """Encodes a table with its numbers as z-scores. Categories stay 0 and 1, as ``zscore`` blows rare ones up."""
 
-    mean: np.ndarray | None = field(default=None, compare=False)
-    deviation: np.ndarray | None = field(default=None, compare=False)
+    mean: np.ndarray = fitted()
+    deviation: np.ndarray = fitted()
 
-    @property
-    def name(self) -> str:
-        return "categorical-zscore" if self.categorical else "zscore"
+    _name_without_text = "zscore"
 
-    def fitted_to(self, training: TrainingRows) -> TableEncoding:
-        fitted: Any = super().fitted_to(training)
-        numbers = TableEncoding._filled(fitted, read(training.rows))
+    def fitted_to(self, training: TrainingRows) -> Self:
+        plain = super().fitted_to(training)
+        numbers = TableEncoding._filled(plain, read(training.rows))
         mean = numbers.mean(axis=0)
         deviation = numbers.std(axis=0)
-        return replace(fitted, mean=mean, deviation=np.where(is_constant(numbers, mean, deviation), 1, deviation))
+        return replace(plain, mean=mean, deviation=np.where(is_constant(numbers, mean, deviation), 1, deviation))
 
     def _filled(self, block: np.ndarray) -> np.ndarray:
         return (super()._filled(block) - self.mean) / self.deviation

@@ -1,15 +1,27 @@
-"""Chains of transforms as a user writes them, such as ``l2+center``."""
+"""The table of transforms, and chains of them as a user writes them, such as ``l2+center``."""
 
-import inspect
 import re
 from collections.abc import Iterable
 
 import numpy as np
 
-from metricknn.transforms.linear import PCA, TruncatedSVD
-from metricknn.transforms.scaling import UnitRows
-from metricknn.transforms.table import TRANSFORMS
+from metricknn.transforms.encoding import ScaledTableEncoding, TableEncoding
+from metricknn.transforms.linear import PCA, Linear, TruncatedSVD
+from metricknn.transforms.network import Network
+from metricknn.transforms.scaling import Center, Sqrt, UnitRows, ZScore
 from metricknn.transforms.transform import Transform
+
+TRANSFORMS: dict[str, type[Transform]] = {
+    "unit-rows": UnitRows,
+    "center": Center,
+    "zscore": ZScore,
+    "categorical": TableEncoding,
+    "categorical-zscore": ScaledTableEncoding,
+    "sqrt": Sqrt,
+    "linear": Linear,
+    "network": Network,
+}
+"""Each by its name in a model file. One that needs no settings can also be named so in a ``norm`` chain."""
 
 
 def chain_name(transforms: Iterable[Transform]) -> str:
@@ -33,14 +45,10 @@ def _named(name: str) -> Transform:
         return UnitRows(float(name[1:]))
     if re.fullmatch(r"svd\d+", name):
         return TruncatedSVD(int(name[3:]))
-    choices = [choice for choice, kind in TRANSFORMS.items() if kind is not UnitRows and _needs_no_settings(kind)]
+    choices = [choice for choice, kind in TRANSFORMS.items() if kind not in (UnitRows, Linear, Network)]
     if name not in choices:
         raise ValueError(
             f"unknown norm {name!r}; choose from none, l1, l2, lP for any P above 0 (as in l3 or l0.5), "
             f"max, svdN (as in svd256), {', '.join(choices)}, or a chain such as l2+center"
         )
     return TRANSFORMS[name]()
-
-
-def _needs_no_settings(kind: type) -> bool:
-    return all(setting.default is not setting.empty for setting in inspect.signature(kind).parameters.values())

@@ -34,22 +34,15 @@ class Network(Transform):
     layers: tuple[np.ndarray, ...]
     biases: tuple[np.ndarray, ...]
 
-    @property
-    def has_network(self) -> bool:
-        return True
+    has_network = True
 
     def width(self, features: int) -> int:
         dim = max(len(self.matrix), 1)
         check_array("the network's mean", self.mean, (features,))
         check_array("the network's matrix", self.matrix, (dim, features))
-        if len(self.layers) != len(self.biases) + 1:
-            raise ValueError(f"a network with {len(self.biases)} biases cannot have {len(self.layers)} layers")
-        inputs = features
-        for layer, bias in zip(self.layers, self.biases, strict=False):
-            check_array("a hidden layer", layer, (np.size(bias), inputs))
-            check_array("a bias", bias, (len(layer),))
-            inputs = len(layer)
-        check_array("the output layer", self.layers[-1], (dim, inputs))
+        sizes = [len(check_array("a bias", bias, (np.size(bias),))) for bias in self.biases]
+        for layer, inputs, outputs in zip(self.layers, [features, *sizes], [*sizes, dim], strict=True):
+            check_array("a layer", layer, (outputs, inputs))
         return dim
 
     def apply(self, block: np.ndarray) -> np.ndarray:

@@ -79,8 +79,7 @@ class Projection(Chain):
         """Whether each of ``rows`` is within the ``threshold`` of the row of ``others`` in the same place."""
         if self.threshold is None:
             raise ValueError("only a metric that was learned from pairs has a threshold; learn it with `pairs`")
-        first = self.transform(rows)
-        second = self.transform(others)
+        first, second = map(self.transform, (rows, others))
         if len(first) != len(second):
             raise ValueError(f"there are {len(first)} rows and {len(second)} others; give one of each for every pair")
         return np.linalg.norm(first - second, axis=1) <= self.threshold
@@ -167,28 +166,23 @@ class Fitter:
         transforms = list(transforms)
         if data.schema.is_coded and not any(step.encodes for step in (chain, *transforms[:1])):
             transforms.insert(0, TableEncoding(categorical=not data.schema.optional))
-        taught = data if teach is None else data.select(teach)
+        numbers = np.arange(len(data)) if teach is None else teach
+        taught = data.select(numbers)
         for transform in transforms:
+            before = chain
             schema = Schema(chain.dim) if chain.steps else data.schema
             shown = rows if teach is None else Selected(rows, teach)
             training = TrainingRows(
-                shown, taught.labels, taught.group_codes, self.seed, self.engine, self.progress, schema
+                shown, schema, taught.labels, taught.group_codes, self.seed, self.engine, self.progress
             )
             step = transform.fitted_to(training)
-            longer = chain.then(step)
-            if training.labels_read:
-                longer = self._remembering(longer, chain, training.held_out, teach)
-            chain = longer
+            chain = chain.then(step)
             rows = step.view(rows)
+            if training.labels_read:  # whoever wrote the step
+                is_learner = chain.learned != before.learned
+                place = chain.learned.start if is_learner else len(before.steps)
+                lesson = Lesson.of(place, data.signatures[numbers], training.held_out)
+                chain = replace(chain, lessons=(*before.lessons, lesson))
+                if is_learner:
+                    chain = replace(chain, held_out=numbers[training.held_out])._with_pca_folded()
         return chain, rows
-
-    def _remembering(
-        self, chain: Projection, before: Projection, held_out: np.ndarray, teach: np.ndarray | None
-    ) -> Projection:
-        """The chain with a lesson for the steps that it has beyond ``before``, whoever wrote them."""
-        numbers = np.arange(len(self.data)) if teach is None else teach
-        is_learner = chain.learned != before.learned
-        step = chain.learned.start if is_learner else len(before.steps)
-        lesson = Lesson.of(step, self.data.signatures[numbers], held_out)
-        chain = replace(chain, lessons=(*before.lessons, lesson))
-        return replace(chain, held_out=numbers[held_out])._with_pca_folded() if is_learner else chain

@@ -1,15 +1,14 @@
-"""Transforms that scale rows or columns."""
+"""Transforms that scale rows, columns or single values."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
-from metricknn.data.constant_columns import is_constant
 from metricknn.data.rows import Mapped, Rows
-from metricknn.data.sparse import ZerosKept
-from metricknn.data.statistics import column_deviation, column_mean
+from metricknn.data.sparse import SparseMatrix, ZerosKept
+from metricknn.data.statistics import column_deviation, column_mean, is_constant
 from metricknn.search.row_maps import Standardization, UnitNorm
-from metricknn.transforms.transform import TrainingRows, Transform, check_array
+from metricknn.transforms.transform import TrainingRows, Transform, check_array, fitted
 
 
 @dataclass(frozen=True)
@@ -31,27 +30,42 @@ class UnitRows(Transform):
 
 
 @dataclass(frozen=True)
+class Sqrt(Transform):
+    """``sign(x) sqrt(|x|)``, which tames counts and other skewed columns."""
+
+    def view(self, rows: Rows) -> Rows:
+        return ZerosKept(rows, self, rows.shape[1])
+
+    def __call__(self, block: np.ndarray) -> np.ndarray:
+        values = block.astype(np.float64)
+        return np.copysign(np.sqrt(np.abs(values)), values)
+
+    def sparse(self, rows: SparseMatrix) -> SparseMatrix:
+        """The roots of sparse rows, which stay sparse."""
+        roots = rows.copy()
+        roots.data = self(rows.data)
+        return roots
+
+
+@dataclass(frozen=True)
 class Center(Transform):
     """``(x - shift) / scale``, with each column's mean as the shift and 1 as the scale."""
 
-    shift: np.ndarray | None = field(default=None, compare=False)
-    scale: np.ndarray | None = field(default=None, compare=False)
+    shift: np.ndarray | None = fitted()
+    scale: np.ndarray | None = fitted()
 
     def fitted_to(self, training: TrainingRows) -> Transform:
         mean = column_mean(training.rows)
         return Center(mean, np.ones_like(mean))
 
     def width(self, features: int) -> int:
-        self._row_map(features)
+        check_array(f"the shift of {self.name}", self.shift, (features,))
+        check_array(f"the scale of {self.name}", self.scale, (features,))
         return features
 
     def view(self, rows: Rows) -> Rows:
-        return Mapped(rows, self._row_map(rows.shape[1]), rows.shape[1])
-
-    def _row_map(self, features: int) -> Standardization:
-        shift = check_array(f"the shift of {self.name}", self.shift, (features,))
-        scale = check_array(f"the scale of {self.name}", self.scale, (features,))
-        return Standardization(shift, scale)
+        row_map = Standardization(np.asarray(self.shift, np.float64), np.asarray(self.scale, np.float64))
+        return Mapped(rows, row_map, self.width(rows.shape[1]))
 
 
 class ZScore(Center):

@@ -1,5 +1,6 @@
 """What every transform is, and what it is fitted on."""
 
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -8,13 +9,19 @@ from metricknn.data.data import Data
 from metricknn.data.rows import Mapped, Rows
 from metricknn.data.schema import Categorical, Schema
 from metricknn.data.tasks import Task
-from metricknn.progress import Progress, silent
+from metricknn.progress import Progress
 from metricknn.search.engine import Engine
 
 if TYPE_CHECKING:
     from metricknn.transforms.chain import Lesson
 
 
+def fitted(default: Any = None) -> Any:
+    """A field that fitting fills in. Transforms with the same settings are equal, whatever they have fitted."""
+    return field(default_factory=lambda: default, compare=False)
+
+
+@dataclass(eq=False)
 class TrainingRows:
     """What a transform is shown when it is fitted. ``np.asarray(rows)`` reads the rows whole; ``groups`` are codes.
 
@@ -25,25 +32,15 @@ class TrainingRows:
         held_out: The numbers of the rows whose labels only told a learner when to stop.
     """
 
-    def __init__(
-        self,
-        rows: Rows,
-        labels: Task | None = None,
-        groups: np.ndarray | None = None,
-        seed: int = 0,
-        engine: Engine | None = None,
-        progress: Progress = silent,
-        schema: Schema | None = None,
-    ) -> None:
-        self.rows = rows
-        self.schema = schema or Schema(rows.shape[1])
-        self.groups = groups
-        self.seed = seed
-        self.engine = engine or Engine()
-        self.progress = progress
-        self.labels_read = False
-        self.held_out = np.arange(0)
-        self._labels = labels
+    rows: Rows
+    schema: Schema
+    _labels: Task | None
+    groups: np.ndarray | None
+    seed: int
+    engine: Engine
+    progress: Progress
+    labels_read: bool = False
+    held_out: np.ndarray = fitted(np.arange(0))
 
     @property
     def labels(self) -> Task:
@@ -80,7 +77,7 @@ class Transform:
     @property
     def name(self) -> str:
         """One word for it, as in the chain ``l2+center``: its key in `TRANSFORMS`, or else its class's name."""
-        from metricknn.transforms.table import TRANSFORMS
+        from metricknn.transforms.names import TRANSFORMS
 
         return next((key for key, kind in TRANSFORMS.items() if kind is type(self)), type(self).__name__.lower())
 
@@ -111,19 +108,14 @@ class Transform:
 
     def _apply_checked(self, block: np.ndarray) -> np.ndarray:
         mapped = self.apply(block.astype(np.float64))
-        width = self.width(block.shape[1])
-        if np.shape(mapped)[1:] != (width,):
-            raise ValueError(
-                f"{self.name} gave shape {np.shape(mapped)}, not {width} columns; define its width(features)"
-            )
-        check_array(f"the result of {self.name}", mapped, (len(block), width))
-        return mapped
+        shape = len(block), self.width(block.shape[1])
+        return check_array(f"the result of {self.name}", mapped, shape, "; define its width(features)")
 
 
-def check_array(name: str, array: np.ndarray | None, shape: tuple[int, ...]) -> np.ndarray:
-    """The array in float64, if it is finite and has this shape."""
+def check_array(name: str, array: np.ndarray | None, shape: tuple[int, ...], remedy: str = "") -> np.ndarray:
+    """The array in float64, if it is finite and has this shape. The ``remedy`` is for another shape."""
     if array is None or np.shape(array) != shape:
-        raise ValueError(f"{name} must have shape {shape}, but has {getattr(array, 'shape', ())}")
+        raise ValueError(f"{name} must have shape {shape}, but has {getattr(array, 'shape', ())}{remedy}")
     if not np.isfinite(array).all():
         raise ValueError(f"{name} holds NaN or infinity")
     return np.asarray(array, np.float64)

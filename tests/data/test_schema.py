@@ -20,7 +20,6 @@ from metricknn.data.data import Data
 from metricknn.data.rows import read
 from metricknn.data.schema import Schema
 from metricknn.data.sparse import is_sparse
-from metricknn.data.validation import check_rows
 
 X = np.random.default_rng(0).normal(size=(12, 3))
 NUMBERS = pd.DataFrame(X, columns=list("abc"))
@@ -110,7 +109,7 @@ def test_data_is_recoded_or_refused_where_two_schemas_differ():
 def test_a_search_takes_plain_data_and_refuses_codes():
     assert_array_equal(Schema(3, tuple("abc")).align(Data.of(NUMBERS.iloc[:, ::-1])), X)
     with pytest.raises(ValueError, match="not encoded yet"):
-        check_rows(Data.of(TABLE, categorical=True, missing="median"), "rows")
+        Schema.read_plain(Data.of(TABLE, categorical=True, missing="median"), "rows")
 
 
 def test_leading_zeros_part_categories_except_for_older_models():

@@ -11,7 +11,12 @@ from metricknn.data.arrays import column_names, on_gpu, to_numpy
 from metricknn.data.labels import Labels
 from metricknn.data.rows import read
 from metricknn.data.schema import Schema
-from metricknn.data.validation import check_choice, check_count, check_rows
+from metricknn.data.validation import check_choice, check_count
+
+
+def check_rows(rows, name):
+    return Schema.read_plain(rows, name)[1]
+
 
 X = np.array([[0.5, 1, 0], [-2, 3, 1], [4, 96, 1]])  # exact in bfloat16
 FRAME = pd.DataFrame(X, columns=["a", "b", "c"])

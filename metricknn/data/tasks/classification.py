@@ -97,9 +97,6 @@ class Classification(Labels, Task):
     def can_predict(self, truth: Self) -> np.ndarray:
         return truth.codes < len(self.classes)
 
-    def is_foreign(self, truth: Self) -> bool:
-        return bool(truth.codes.min() >= len(self.classes))
-
     def doubts(self, truth: Self) -> Iterator[str]:
         known = len(self.classes)
         return absent_classes(truth.class_names[known:], truth.codes >= known)

@@ -7,10 +7,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from metricknn.data.arrays import column_names, to_numpy
-from metricknn.data.labels import Labels, as_text
+from metricknn.data.arrays import column_names, is_missing, to_numpy
+from metricknn.data.labels import Labels, as_text, check_length
 from metricknn.data.memory import require_memory
-from metricknn.data.tasks.task import Task, Voters, absent_classes, check_length
+from metricknn.data.tasks.task import Task, Voters, absent_classes
 
 _SMALLEST_STRATUM = 5
 _PRESENT = {1, "1", "1.", "1.0", "True"}
@@ -160,7 +160,7 @@ def _labels_in(cell: Any, separator: str) -> list[Any]:
         return cell.tolist()
     if isinstance(cell, list | tuple | set | frozenset):
         return list(cell)
-    return [] if cell is None or (cell == cell) is not True else [cell]
+    return [] if is_missing(cell) else [cell]
 
 
 def _labels_in_text(text: str, separator: str) -> list[str]:

@@ -7,9 +7,9 @@ from typing import Any, Self
 import numpy as np
 
 from metricknn.data.arrays import column_names, to_numpy
-from metricknn.data.labels import Labels
+from metricknn.data.labels import Labels, check_length
 from metricknn.data.names import match_columns, plain_number
-from metricknn.data.tasks.task import Task, Voters, check_length
+from metricknn.data.tasks.task import Task, Voters
 
 _MOST_BANDS = 10
 _SMALLEST_BAND = 5

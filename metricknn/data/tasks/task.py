@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self
 import numpy as np
 
 from metricknn.data.labels import Labels, as_text
+from metricknn.data.names import listing
 
 if TYPE_CHECKING:
     from metricknn.data.tasks.classification import Classification
@@ -142,7 +143,7 @@ class Task(ABC):
 
     def is_foreign(self, truth: Self) -> bool:
         """Whether none of the `aligned` targets ``truth`` could be predicted from these."""
-        return False
+        return not self.can_predict(truth).any()
 
     def doubts(self, truth: Self) -> Iterator[str]:
         """Why a score of predictions from these targets may mislead, if ``truth`` holds the scored rows' own."""
@@ -153,16 +154,8 @@ class Task(ABC):
         return iter(())
 
 
-def check_length(values: Any, name: str, rows: int | None) -> None:
-    """Refuse targets that are not one for each row."""
-    if rows is not None and len(values) != rows:
-        raise ValueError(f"{name} has {len(values)} values, but the features have {rows} rows; give one for each row")
-
-
 def absent_classes(names: list[str], affected: np.ndarray) -> Iterator[str]:
     """The doubt about classes that only test rows have, if there are any. ``affected`` marks those rows."""
-    from metricknn.data.names import listing
-
     if names:
         yield (
             f"{affected.sum():,} of {len(affected):,} test rows are in classes absent from the training rows "

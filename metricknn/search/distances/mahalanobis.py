@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from metricknn.data.constant_columns import is_constant
 from metricknn.data.rows import Rows
-from metricknn.data.statistics import correlation_matrix
+from metricknn.data.statistics import correlation_matrix, is_constant
 
 _NEGLIGIBLE = 1e-12
 """Eigenvalues under this share of the largest are rounding. Columns are first brought to one scale."""

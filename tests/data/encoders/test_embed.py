@@ -209,6 +209,15 @@ def test_bad_requests_name_their_causes(batches, monkeypatch):
         mk.embed(TEXTS, prompt="q: ")
 
 
+@pytest.mark.parametrize("kind", [list, pd.Series, lambda images: images[0]])
+@pytest.mark.parametrize("mode", ["L", "RGB"])
+def test_an_opened_image_is_refused_with_a_remedy(batches, kind, mode):
+    paths = write_images("images", 1)
+    model = fit(mk.embed(paths, "pixels"), range(len(paths)))
+    with pytest.raises(TypeError, match="paths of their files, and not as PIL images"):
+        model.predict(kind([Image.new(mode, (3, 3)), Image.new(mode, (4, 4))]))
+
+
 def test_images_of_any_depth_look_alike(batches):
     Image.fromarray(np.full((4, 4), 128 * 257, np.uint16)).save("deep.png")
     Image.new("L", (4, 4), 128).save("grey.bmp")

@@ -198,7 +198,7 @@ def test_compare_races_encoders_on_one_file():
         ("eval --encoder words", "built-in digits"),
         ("embed a.csv --prompt q -o b.npz", "takes no prompt"),
         ("eval a.csv --encoder words --categorical", "made from 'text' alone"),
-        ("eval a.csv --keep-items", "give -o too"),
+        ("eval a.csv --keep-items", "no model is saved without -o"),
     ],
 )
 def test_refusals(command, message):
