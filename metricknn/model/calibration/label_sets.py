@@ -34,7 +34,7 @@ class LabelCalibration(Calibration):
         cls, found: Neighbors, voters: WeightedNeighbors | None, known: Multilabel, truth: np.ndarray
     ) -> Evidence:
         assert voters is not None
-        return Evidence(found.distances, found.indices, truth[:, : len(known.labels)], voters.means(known.marks))
+        return Evidence(found.distances, found.indices, truth[:, : len(known.labels)], voters.means(known.targets))
 
     @classmethod
     def _fitted(cls, evidence: Evidence, columns: int, importance: np.ndarray) -> Self:

@@ -55,7 +55,7 @@ class NumberCalibration(Calibration):
         cls, found: Neighbors, voters: WeightedNeighbors | None, known: Regression, truth: np.ndarray
     ) -> Evidence:
         assert voters is not None
-        table = as_columns(known.numbers)
+        table = as_columns(known.targets)
         return Evidence(found.distances, table[found.indices[:, : cls.deepest]], as_columns(truth), voters.means(table))
 
     @classmethod

@@ -18,8 +18,8 @@ from metricknn.data.readers import ReadOptions
 from metricknn.data.readers.numpy_files import open_npz
 from metricknn.data.readers.signatures import file_format
 from metricknn.data.rows import Rows
+from metricknn.data.schema import Schema
 from metricknn.data.sparse import is_sparse, read_sparse
-from metricknn.data.validation import check_rows
 from metricknn.model.model import Model
 from metricknn.model.storage import format_1, format_2, layout, tree
 from metricknn.model.storage.tree import UnknownPart
@@ -112,8 +112,8 @@ def _stored_references(rows: Rows) -> dict[str, Any]:
 
 def _references(arrays: dict[str, Any]) -> Rows:
     if "references.data" not in arrays:
-        return check_rows(arrays["references"], "references")
+        return Schema.read_plain(arrays["references"], "references")[1]
     from scipy.sparse import csr_array
 
     *entries, shape = (arrays[f"references.{part}"] for part in _SPARSE_PARTS)
-    return check_rows(csr_array(tuple(entries), shape=tuple(shape)), "references")
+    return Schema.read_plain(csr_array(tuple(entries), shape=tuple(shape)), "references")[1]
