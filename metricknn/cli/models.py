@@ -110,7 +110,7 @@ def calibrate(run: Run, model_path: str, path: str | None, output: str, labels: 
 
 def _read_to_change(run: Run, path: str, output: str) -> "mk.Model":
     """Load a model. Commands that change one file take turns, so that each starts from what the one before has left."""
-    from metricknn.data.locks import locked
+    from metricknn.data.files import locked
 
     file = Path(path)
     if file.is_file() and file.resolve() == Path(output).resolve():
@@ -136,8 +136,7 @@ def transform(run: Run, model_path: str, path: str | None, output: str, float32:
     takes the test rows; --features X_train takes the others. Parquet has ids, and the references' labels too.
     """
     from metricknn.data.files import atomic_output
-    from metricknn.data.npy_output import write_npy
-    from metricknn.data.parquet_output import write_parquet
+    from metricknn.data.row_output import write_npy, write_parquet
     from metricknn.data.rows import blocks
     from metricknn.data.sparse import announce_dense
 

@@ -5,7 +5,7 @@ from math import ceil
 import numpy as np
 
 from metricknn.data.rows import Rows, Selected, block_rows, blocks, read
-from metricknn.data.sparse import SparseMatrix, read_sparse, stays_sparse
+from metricknn.data.sparse import read_sparse, stays_sparse
 
 _SAMPLED_COLUMNS = 32
 _FEW_VALUES = 10
@@ -19,22 +19,17 @@ def fingerprints(rows: Rows, column_step: int = 1, dtype: type = np.float64) -> 
     The hash is the same on every machine, and model files store it, so it must never change.
     With a ``column_step``, only every such column counts.
     """
-    if stays_sparse(rows):
-        return _sparse_fingerprints(read_sparse(rows), column_step, dtype)
-    keys = _column_keys(rows.shape[1])[::column_step]
+    keys = _column_keys(rows.shape[1])
+    if stays_sparse(rows):  # a zero adds nothing to a hash
+        matrix = read_sparse(rows)
+        keys = keys[matrix.indices]
+        terms = np.where(matrix.indices % column_step, 0, _mixed(matrix.data, keys, dtype) * keys)
+        return np.diff(np.insert(terms.cumsum(), 0, 0)[matrix.indptr])
+    keys = keys[::column_step]
     hashes = np.empty(rows.shape[0], np.uint64)
     for start, block in blocks(rows):
-        bits = _mixed(block[:, ::column_step], keys, dtype)
-        hashes[start : start + len(block)] = np.einsum("ij,j->i", bits, keys)
+        hashes[start : start + len(block)] = np.einsum("ij,j->i", _mixed(block[:, ::column_step], keys, dtype), keys)
     return hashes
-
-
-def _sparse_fingerprints(rows: SparseMatrix, column_step: int, dtype: type) -> np.ndarray:
-    """The `fingerprints` of sparse rows from their stored values alone, since a zero adds nothing to one."""
-    keys = _column_keys(rows.shape[1])[rows.indices]
-    terms = np.where(rows.indices % column_step, 0, _mixed(rows.data, keys, dtype) * keys)
-    running = np.insert(terms.cumsum(), 0, 0)
-    return np.diff(running[rows.indptr])
 
 
 @np.errstate(over="ignore")
@@ -90,11 +85,11 @@ def are_discrete(rows: Rows, copies: np.ndarray) -> bool:
     the columns. ``copies`` is from `copy_groups`.
     """
     originals, sizes = np.unique(copies, return_counts=True)
-    originals = originals[: block_rows(rows.shape[1])]
-    shares = sizes[: len(originals)] / sizes[: len(originals)].sum()
-    columns = read(rows, originals).T
+    some = slice(block_rows(rows.shape[1]))
+    shares = sizes[some] / sizes[some].sum()
+    columns = read(rows, originals[some]).T
     columns = columns[(columns != columns[:, :1]).any(axis=1)]
-    if len(columns) == 1 and len(originals) > _FEW_VALUES and (columns % 1).any():
+    if len(columns) == 1 and len(shares) > _FEW_VALUES and (columns % 1).any():
         return False
     if _repeat_by_chance(columns, shares):
         return True

@@ -11,7 +11,7 @@ import numpy as np
 from metricknn.data.copies import are_discrete, copy_groups, fingerprints
 from metricknn.data.encoders.encoder import NGRAMS, NGRAMS_NOTE, Encoder
 from metricknn.data.encoders.images import thumbnail
-from metricknn.data.items import Shown, anonymous, as_items, items_in
+from metricknn.data.items import anonymous, as_items, items_in
 from metricknn.data.labels import Labels
 from metricknn.data.rows import Rows, Selected, read
 from metricknn.data.schema import Categorical, Schema
@@ -145,11 +145,6 @@ class Data:
     def thumbnail(self, row: int) -> str:
         """A row's image as a small ``data:`` address, or nothing if there is none to be read."""
         return thumbnail(self.items[row]) if self.items is not None and self.texts is None else ""
-
-    def shown(self, row: int) -> Shown:
-        """What a person sees of a row, beside its name."""
-        item = "" if self.items is None else self.items[row]
-        return Shown(image=item) if self.texts is None else Shown(item)
 
     @property
     def texts(self) -> np.ndarray | None:

@@ -4,28 +4,16 @@ import os
 from collections.abc import Sequence
 from hashlib import sha256
 from statistics import mean
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from metricknn.data.arrays import is_texts, needs_arrow
-from metricknn.data.encoders.images import names_images, thumbnail
+from metricknn.data.encoders.images import names_images
 from metricknn.data.names import LABEL_NAMES, fold, is_identifier, listing
 
 if TYPE_CHECKING:
     from metricknn.data.tables import Column
-
-
-class Shown(NamedTuple):
-    """What a person sees of a row: its text, or its image. Both are empty for a row that came as numbers."""
-
-    text: str = ""
-    image: str = ""
-
-    @property
-    def thumbnail(self) -> str:
-        """The image as a small ``data:`` address, or nothing if there is none to be read."""
-        return self.image and thumbnail(self.image)
 
 
 def anonymous(name: Any, item: str) -> Any:

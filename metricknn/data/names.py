@@ -2,7 +2,9 @@
 
 import re
 import unicodedata
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from itertools import chain
 
 LABEL_NAMES = ("label", "labels", "class", "target", "y")
 
@@ -46,21 +48,23 @@ def match_columns(names: Sequence[str], wanted: Sequence[str], owner: str) -> li
     """The place among ``names`` of each wanted column, or an error that says which ones ``owner`` lacks."""
     if list(names) == list(wanted):
         return list(range(len(names)))
-    exact: dict[str, list[int]] = {}
-    folded: dict[str, list[int]] = {}
-    for place, name in enumerate(names):
-        exact.setdefault(name, []).append(place)
-        folded.setdefault(fold(name), []).append(place)
     taken = set(wanted)
-    found = [exact.get(name) or [p for p in folded.get(fold(name), ()) if names[p] not in taken] for name in wanted]
+    exact = defaultdict(list)
+    folded = defaultdict(list)
+    for place, name in enumerate(names):
+        exact[name].append(place)
+        if name not in taken:
+            folded[fold(name)].append(place)
+    found = [exact[name] or folded[fold(name)] for name in wanted]
     if missing := [name for name, places in zip(wanted, found, strict=True) if not places]:
         raise ValueError(
             f"{owner} lacks {len(missing):,} of the references' {len(wanted):,} features: {listing(map(repr, missing))}"
             f"; its {len(names):,} columns are {listing(map(repr, names))}. Columns are matched by name"
         )
-    if len({places[0] for places in found}) < len(wanted) or any(len(places) > 1 for places in found):
+    places = list(chain(*found))
+    if not len(places) == len(set(places)) == len(wanted):
         raise ValueError(f"the columns of {owner} cannot be matched by name, since a name is used twice; rename them")
-    return [places[0] for places in found]
+    return places
 
 
 def listing(items: Iterable[object]) -> str:

@@ -105,7 +105,7 @@ class Split:
             whole = Fold.among_all(units.codes)
             return cls(f"leave-one{'' if data.groups is None else '-group'}-out{together}", units, [whole], whole)
         numbers = units.fold_numbers(data.task.strata, count, seed)
-        folds = [_without(np.flatnonzero(numbers == number), len(data)) for number in range(count)]
+        folds = [_judging(numbers == number) for number in range(count)]
         return cls(f"{count}-fold validation{together}", units, folds, Fold.among_all(numbers))
 
     @property
@@ -120,7 +120,7 @@ class Split:
         folds = [fold._replace(judge=fold.judge[fair[fold.judge]]) for fold in self.searches]
         if self.whole is not None and fair.any():
             # New rows will meet only rows that the chain has learned from, so where they can, the judges do too.
-            held = _without(np.flatnonzero(fair), len(fair))
+            held = _judging(fair)
             whole_classes = not np.isin(strata[held.judge], strata[held.meet]).all()
             if whole_classes or len(held.judge) > 9 * len(held.meet):
                 held = held._replace(meet=np.arange(len(fair)), apart=self.units.codes)
@@ -160,10 +160,10 @@ def holds_classes_out(validate: str, data: Data | None = None) -> bool:
     return by_class
 
 
-def _without(held: np.ndarray, count: int) -> Fold:
-    """These rows are judged, and all the others teach."""
-    kept = np.delete(np.arange(count), held)
-    return Fold(kept, held, kept)
+def _judging(marks: np.ndarray) -> Fold:
+    """The marked rows are judged, and all the others teach."""
+    others = np.flatnonzero(~marks)
+    return Fold(others, np.flatnonzero(marks), others)
 
 
 def _by_classes(count: int, data: Data, units: Units, seed: int) -> Split:
@@ -174,7 +174,7 @@ def _by_classes(count: int, data: Data, units: Units, seed: int) -> Split:
         raise ValueError(f"{classes} classes are too few to hold some out; give at least 4, or leave out `validate`")
     count = min(count, classes // 2)
     numbers = (np.random.default_rng(seed).permutation(classes) % count)[codes]
-    folds = [_without(np.flatnonzero(numbers == number), len(data)) for number in range(count)]
+    folds = [_judging(numbers == number) for number in range(count)]
     folds = [fold._replace(meet=fold.judge, apart=units.codes) for fold in folds]
     return Split("validation on held-out classes", Units(len(data), codes), folds, by_class=True)
 
@@ -183,9 +183,8 @@ def _by_splitter(splitter: Any, data: Data, units: Units) -> Split:
     """A splitter's folds. A row that shares a unit with a judged row neither teaches nor is met in that fold."""
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The groups parameter is ignored")
-        given = splitter.split(np.empty((len(data), 1)), data.task.strata, data.group_codes)
         folds: list[Fold] = []
-        for teach, judge in given:
+        for teach, judge in splitter.split(np.empty((len(data), 1)), data.task.strata, data.group_codes):
             size = 8 * len(data) * (len(folds) + 1)
             require_memory(size, "the folds of `cv`", 'take fewer, or `cv="loo"`, which is one search')
             teach = np.sort(teach[~np.isin(units.codes[teach], units.codes[judge])])

@@ -80,7 +80,7 @@ class Units:
         return np.flatnonzero(~held), np.flatnonzero(held)
 
     def fold_numbers(self, strata: np.ndarray, folds: int, seed: int = 0) -> np.ndarray:
-        """Each row's fold, as int32. The ``strata`` are spread evenly, and no fold is empty."""
+        """Each row's fold. The ``strata`` are spread evenly, and no fold is empty."""
         folds = check_count("the number of folds", folds, 2)
         random = _generator(seed)
         codes = self._enough_for(folds)
@@ -89,9 +89,7 @@ class Units:
         if folds > self.count:
             raise ValueError(f"{self.count} rows cannot fill {folds} folds; lower `cv`")
         _, originals, original_of = np.unique(codes, return_index=True, return_inverse=True)
-        numbers = np.empty(len(originals), np.int32)
-        numbers[_shuffled_by_class(strata[originals], random)] = np.arange(len(originals)) % folds
-        return numbers[original_of]
+        return _places_by_class(strata[originals], random)[original_of] % folds
 
     def hold_out_linked(
         self, links: np.ndarray, share: float, random: np.random.Generator
@@ -144,31 +142,24 @@ def _generator(seed: int) -> np.random.Generator:
     return np.random.default_rng(check_count("seed", seed, 0))
 
 
-def _shuffled_by_class(codes: np.ndarray, random: np.random.Generator) -> np.ndarray:
+def _places_by_class(codes: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """Each row's place once the rows are sorted by class, and shuffled within each."""
     shuffled = random.permutation(len(codes))
-    return shuffled[np.argsort(codes[shuffled], kind="stable")]
+    return shuffled[codes[shuffled].argsort(kind="stable")].argsort()
 
 
 def _hold_out_rows(codes: np.ndarray, share: float, random: np.random.Generator) -> np.ndarray:
-    """Whether each row is held out."""
-    order = _shuffled_by_class(codes, random)
+    """Whether each row is held out. A class gives its share rounded down, and one more for the largest remainders."""
+    places = _places_by_class(codes, random)
     sizes = np.bincount(codes)
-    place_in_class = np.arange(len(codes)) - np.repeat(sizes.cumsum() - sizes, sizes)
-    held = np.empty(len(codes), bool)
-    held[order] = place_in_class < np.repeat(_quotas(sizes, share, random), sizes)
-    return held
-
-
-def _quotas(sizes: np.ndarray, share: float, random: np.random.Generator) -> np.ndarray:
-    """Rows to hold out of each class: its share rounded down, then one more for the largest remainders."""
     exact = sizes * share
-    most = np.maximum(sizes - 1, 0)
-    quotas = np.minimum(exact.astype(np.int64), most)
+    quotas = exact.astype(int)
     claims = np.lexsort((random.random(len(sizes)), quotas - exact))
-    claims = claims[quotas[claims] < most[claims]]
+    claims = claims[quotas[claims] < sizes[claims] - 1]  # every class keeps a row
     missing = max(1, round(exact.sum())) - quotas.sum()
     quotas[claims[:missing]] += 1
-    return quotas
+    starts = sizes.cumsum() - sizes
+    return places < (starts + quotas)[codes]
 
 
 def _deal_groups(codes: np.ndarray, groups: np.ndarray, shares: np.ndarray, random: np.random.Generator) -> np.ndarray:
@@ -183,12 +174,12 @@ def _deal_groups(codes: np.ndarray, groups: np.ndarray, shares: np.ndarray, rand
             f"group{'s' * (len(group_sizes) > 1)}; use finer `groups` or fewer folds"
         )
     class_sizes = np.bincount(codes)
-    pairs, pair_sizes = np.unique(groups.astype(np.int64) * len(class_sizes) + codes, return_counts=True)
+    pairs, pair_sizes = np.unique(groups * len(class_sizes) + codes, return_counts=True)
     pair_groups, pair_classes = np.divmod(pairs, len(class_sizes))
     starts = np.searchsorted(pair_groups, np.arange(len(group_sizes) + 1))
     counts = np.zeros((len(shares), len(class_sizes)))
     totals = np.zeros(len(shares))
-    parts = np.empty(len(group_sizes), np.int32)
+    parts = np.empty_like(group_sizes)
     # The noise lets the seed matter where no two groups have one size.
     order = np.argsort(-group_sizes * random.uniform(0.5, 1.5, len(group_sizes)))
     for dealt, group in enumerate(order):

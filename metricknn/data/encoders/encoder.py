@@ -12,9 +12,10 @@ from metricknn.data.sparse import SparseRows
 from metricknn.data.validation import check_choice
 from metricknn.progress import Progress, silent
 
-TEXT_MODEL = '`encoder="sentence-transformers/all-MiniLM-L6-v2"`'
-IMAGE_MODEL = '`encoder="timm/resnet50.a1_in1k"`'
-NGRAMS_NOTE = f"hashed character n-grams; a pretrained model such as {TEXT_MODEL} usually classifies better"
+NGRAMS_NOTE = (
+    "hashed character n-grams; a pretrained model such as "
+    '`encoder="sentence-transformers/all-MiniLM-L6-v2"` usually classifies better'
+)
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,10 @@ class Encoder:
             raise ValueError(f"row {row} (counted from 0) of {name} is empty; fill it in or drop the row")
         # The words of a path often name its class, so paths taken for texts would score well and mean nothing.
         if not self.takes_images and names_images(items):
-            raise ValueError(f"the items of {name} are paths of images; give a model of images, such as {IMAGE_MODEL}")
+            raise ValueError(
+                f"the items of {name} are paths of images; give a model of images, "
+                'such as `encoder="timm/resnet50.a1_in1k"`'
+            )
         if self == NGRAMS:
             return _hashed_ngrams(items)
         from metricknn.data.encoders.cache import cached_rows

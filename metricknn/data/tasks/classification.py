@@ -87,12 +87,8 @@ class Classification(Labels, Task):
         shares = voters.shares(self)[:, self.sorted_codes]
         return self.share_columns[shares.argmax(axis=1)], shares
 
-    @property
-    def headings(self) -> list[str]:
-        return ["label", "share"]
-
-    def cells(self, value: Any, shares: np.ndarray) -> list[Any]:
-        return [value, shares.max().item()]
+    def columns(self, value: Any, shares: np.ndarray) -> dict[str, Any]:
+        return {"label": value, "share": shares.max().item()}
 
     def can_predict(self, truth: Self) -> np.ndarray:
         return truth.codes < len(self.classes)

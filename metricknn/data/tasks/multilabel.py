@@ -130,12 +130,8 @@ class Multilabel(Task):
     def decide(self, means: np.ndarray) -> np.ndarray:
         return means > 0.5
 
-    @property
-    def headings(self) -> list[str]:
-        return ["labels"]
-
-    def cells(self, value: Any, shares: np.ndarray) -> list[Any]:
-        return [self.cell(value)]
+    def columns(self, value: Any, shares: np.ndarray) -> dict[str, Any]:
+        return {"labels": self.cell(value)}
 
     def cell(self, value: Any) -> str:
         return super().cell(self.labels[value].tolist())

@@ -96,13 +96,11 @@ class Regression(Task):
         means = voters.means(self.numbers)
         return means, np.empty((len(means), 0))
 
-    @property
-    def headings(self) -> list[str]:
-        outputs = self.numbers[0].size
-        return ["prediction"] if outputs == 1 else [f"prediction_{output + 1}" for output in range(outputs)]
-
-    def cells(self, value: Any, shares: np.ndarray) -> list[Any]:
-        return np.atleast_1d(value).tolist()
+    def columns(self, value: Any, shares: np.ndarray) -> dict[str, Any]:
+        numbers = np.ravel(value).tolist()
+        if len(numbers) == 1:
+            return {"prediction": numbers[0]}
+        return {f"prediction_{output}": number for output, number in enumerate(numbers, 1)}
 
     def doubts(self, truth: Self) -> Iterator[str]:
         if (truth.numbers == truth.numbers[0]).all():

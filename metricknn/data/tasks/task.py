@@ -124,18 +124,9 @@ class Task(ABC):
         """The targets that are predicted by these weighted means of neighbours' targets."""
         return means
 
-    @property
     @abstractmethod
-    def headings(self) -> list[str]:
-        """The columns that a prediction takes in a CSV file."""
-
-    @abstractmethod
-    def cells(self, value: Any, shares: np.ndarray) -> list[Any]:
-        """One query's prediction, under the `headings`."""
-
     def columns(self, value: Any, shares: np.ndarray) -> dict[str, Any]:
         """One query's prediction as the cells of a CSV file, by heading."""
-        return dict(zip(self.headings, self.cells(value, shares), strict=True))
 
     def cell(self, value: Any) -> Any:
         """One of the `values`, as a list or a scalar, in a single cell."""

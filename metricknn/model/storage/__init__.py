@@ -13,10 +13,10 @@ import numpy as np
 
 from metricknn import __version__
 from metricknn.data.files import FilePath, atomic_output
-from metricknn.data.npy_output import write_npy
 from metricknn.data.readers import ReadOptions
 from metricknn.data.readers.numpy_files import open_npz
 from metricknn.data.readers.signatures import file_format
+from metricknn.data.row_output import write_npy
 from metricknn.data.rows import Rows
 from metricknn.data.schema import Schema
 from metricknn.data.sparse import is_sparse, read_sparse

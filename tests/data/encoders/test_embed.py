@@ -150,8 +150,8 @@ def test_kept_images_are_thumbnails_that_outlive_their_files(batches):
     assert model.predict(paths[-1]).tolist() == ["red"]
     model.save("model.npz", keep_items=True)
     shutil.rmtree("images")
-    assert model.data.shown(0).thumbnail == ""
-    assert mk.load("model.npz").data.shown(0).thumbnail.startswith("data:image/jpeg;base64,/9j/")
+    assert model.data.thumbnail(0) == ""
+    assert mk.load("model.npz").data.thumbnail(0).startswith("data:image/jpeg;base64,/9j/")
 
 
 def test_a_folder_may_move_but_not_change(batches):
