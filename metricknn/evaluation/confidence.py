@@ -1,11 +1,15 @@
 """How a calibrated model's confidence fares on the test rows."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import cast
 
 import numpy as np
 
 from metricknn.evaluation.result import Result
+from metricknn.model import Model
 from metricknn.model.calibration import ClassCalibration
+from metricknn.scoring.shares import measures_of
 
 NO_CLASS = -1
 """The runner-up of a row whose neighbours all have one class."""
@@ -35,24 +39,17 @@ class ConfidenceScores:
         model = result.calibrated_model
         if model is None or not isinstance(model.calibration, ClassCalibration):
             return None
-        truth = result.scored.task.targets
-        columns = model.data.task.require_classes("confidence").order
-        floor = model.calibration.softmax.floor / len(columns)
         runs = []
-        start = 0
-        engine = result.engine.options
-        for _, seen in model.stream_assessed(result.scored, coverage=None, **engine):
-            rows = np.arange(len(seen.labels))
-            # The last column stands for every class that the model lacks.
-            chances = np.c_[seen.probabilities[:, columns], np.full(len(rows), floor)]
-            true_chances = chances[rows, np.minimum(truth[start + rows], len(columns))]
+        for chances, truth, floor in _chances(result, model):
+            rows = np.arange(len(truth))
+            true_chances = chances[rows, truth]
             answers = chances.argmax(axis=1)
-            chances[rows, answers] = 0
+            confidence = chances[rows, answers]
+            chances[rows, answers] = floor
             second_chances = chances.max(axis=1)
             runners_up = np.where(second_chances > floor, chances.argmax(axis=1), NO_CLASS)
-            runs.append((answers, runners_up, seen.confidence, second_chances, true_chances))
-            start += len(rows)
-        return cls(model.calibration.source, truth, *map(np.concatenate, zip(*runs, strict=True)))
+            runs.append((truth, answers, runners_up, confidence, second_chances, true_chances))
+        return cls(model.calibration.source, *map(np.concatenate, zip(*runs, strict=True)))
 
     @property
     def hits(self) -> np.ndarray:
@@ -84,3 +81,33 @@ class ConfidenceScores:
         """The rows that are answered wrongly, the most confident first."""
         wrong = np.flatnonzero(~self.hits)
         return wrong[np.argsort(-self.confidence[wrong], kind="stable")]
+
+
+def with_models_shares(result: Result) -> Result:
+    """The result with its calibrated model, whose own probabilities give any log loss or ROC AUC on the test rows.
+
+    A model cannot keep test rows from references of their own group, or score classes among themselves.
+    """
+    goal = result.goal
+    if not goal.reads_shares or result.rows_name != "test" or result.scored.shares_groups_with(result.training):
+        return result
+    model = result.calibrated_model
+    if model is None or not isinstance(model.calibration, ClassCalibration):
+        return result  # calibration leaves the order of a label's shares as it is
+    values = np.concatenate([measures_of(chances, truth)[goal.name] for chances, truth, _ in _chances(result, model)])
+    measured = replace(result.answers, measures={**result.answers.measures, goal.name: values})
+    return replace(result, measured=measured, calibration=model.calibration)
+
+
+def _chances(result: Result, model: Model) -> Iterator[tuple[np.ndarray, np.ndarray, float]]:
+    """For one run of test rows after another: their probabilities by class code, their classes, and the floor.
+
+    A class that the model lacks has the floor, which is the least probability of any.
+    """
+    columns = model.data.task.as_classes().order
+    floor = cast(ClassCalibration, model.calibration).softmax.floor / len(columns)
+    truth = result.scored.task.targets
+    lacking = ((0, 0), (0, len(result.scored.task.class_names) - len(columns)))
+    for _, seen in model.stream_assessed(result.scored, coverage=None, **result.engine.options):
+        own, truth = np.split(truth, [len(seen.labels)])
+        yield np.pad(seen.probabilities[:, columns], lacking, constant_values=floor), own, floor

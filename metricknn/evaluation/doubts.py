@@ -5,9 +5,7 @@ import warnings
 import numpy as np
 
 from metricknn.data.data import Data
-from metricknn.data.rows import Selected, read
-from metricknn.data.sparse import is_sparse
-from metricknn.data.tasks import Classification
+from metricknn.data.rows import read
 from metricknn.evaluation.result import Result
 from metricknn.search import Metric
 from metricknn.search.reducers.copies import CopyFinder
@@ -19,22 +17,24 @@ _NEARLY_ALL = 0.9
 _LEAST_ROWS = 30
 _WIDEST = 4000
 _FALSE_ALARMS = 0.001
-_POWERS = {"euclidean": 2.0, "sqeuclidean": 2.0, "manhattan": 1.0, "chebyshev": 2.0, "minkowski": 2.0}
+_BY_COLUMN = ("euclidean", "sqeuclidean", "manhattan", "chebyshev", "minkowski", "cosine", "correlation")
+"""The distances that one column can decide."""
 
 
 def warn_dominant_column(data: Data, projection: Projection, metric: Metric) -> None:
     """Warn if one column makes up nearly all of the distance between most pairs of references."""
     count, width = data.shape
     keeps_columns = all(step.encodes or type(step) is Center for step in projection.steps)
-    if not keeps_columns or metric.name not in (*_POWERS, "cosine", "correlation") or metric.custom:
+    if not keeps_columns or metric.name not in _BY_COLUMN:
         return
-    if count < _LEAST_ROWS or not 1 < projection.dim <= _WIDEST or is_sparse(data.rows):
+    if count < _LEAST_ROWS or not 1 < projection.dim <= _WIDEST:
         return
     numbers = np.random.default_rng(0).integers(count, size=2 * _PAIRS)
-    rows = read(projection.view(Selected(data.rows, numbers))).astype(np.float64)
+    rows = read(projection.view(data.rows), numbers).astype(np.float64)
+    power = metric.p or (1 if metric.name == "manhattan" else 2)
     with np.errstate(all="ignore"):
         gaps = np.abs(rows[:_PAIRS] - rows[_PAIRS:])
-        parts = (gaps / gaps.max(axis=1, keepdims=True)) ** (metric.p or _POWERS.get(metric.name, 2))
+        parts = (gaps / gaps.max(axis=1, keepdims=True)) ** power
         shares = np.median(np.nan_to_num(parts / parts.sum(axis=1, keepdims=True)), axis=0)
     place = int(shares.argmax())
     # Of two or three columns, one often leads by chance.
@@ -61,18 +61,18 @@ def warn_telling_text(data: Data, projection: Projection) -> None:
             )
 
 
-def warn_near_copies(finder: CopyFinder, among_themselves: bool, result: Result) -> None:
+def warn_near_copies(finder: CopyFinder, result: Result) -> None:
     """Warn of scored rows that nearly equal a reference which they meet, with any accuracy without them."""
     copied = finder.nearest <= finder.radii(_FALSE_ALARMS)
     near = np.flatnonzero(copied & (finder.nearest > 0))
     if not len(near):
         return
-    rows, originals = ("rows", "other rows") if among_themselves else ("test rows", "training rows")
+    rows, originals = ("test rows", "training rows") if result.rows_name == "test" else ("rows", "other rows")
     effect = "which can flatter the score"
     if result.test_accuracy is not None and not copied.all():
         hits = result.answers.hits
         effect += f" (accuracy is {hits.mean():.2%} with all copies and {hits[~copied].mean():.2%} without)"
-    has_audit = isinstance(result.training.task, Classification)
+    has_audit = result.task == "classification"
     where = "audit lists them" if has_audit else f"the first is row {near[0]}, counted from 0"
     warnings.warn(
         f"{len(near):,} of {len(copied):,} {rows} are near copies of {originals}, {effect}; "

@@ -3,11 +3,11 @@
 from dataclasses import replace
 from typing import Any, Unpack
 
-from metricknn.data.split import Split, count_folds, is_splitter
+from metricknn.data.split import Split, count_folds, holds_classes_out, is_splitter
 from metricknn.evaluation.doubts import warn_dominant_column, warn_telling_text
-from metricknn.evaluation.inputs import read_test, warn_of_copies, warn_of_targets, with_own_split
+from metricknn.evaluation.inputs import checked_pipeline, read_test, warn_of_copies, warn_of_targets, with_own_split
 from metricknn.evaluation.result import Result
-from metricknn.evaluation.stages import Evaluator
+from metricknn.evaluation.stages import Evaluator, checked_k_max
 from metricknn.model import Pipeline
 from metricknn.progress import Progress, silent
 from metricknn.scoring import score_named
@@ -102,19 +102,27 @@ def evaluate(
         ties=ties,
         class_weight=class_weight,
     )
-    pipeline = _one_pipeline(pipeline, described, k)
+    if pipeline is not None and described != Pipeline.of():
+        raise ValueError("a pipeline holds its own transforms, metric and vote; give them there, not as keywords too")
+    pipeline = described if pipeline is None else checked_pipeline(pipeline)
+    if k is not None:
+        pipeline = replace(pipeline, k=k)
     count_folds(cv)
     training = pipeline.read(references, categorical, missing).labelled(labels, task, groups)
     test = read_test(training, queries, query_labels, query_groups)
-    test, own_split = with_own_split(training, test, validate)
-    if validate == "classes" and own_split is None:
+    by_class = holds_classes_out(validate, training)
+    test, own_split = with_own_split(training, test, by_class)
+    if by_class and own_split is None:
         raise ValueError("there are no test rows whose classes are all new; give such rows, or leave out `validate`")
     if test is None:
         folds = cv if is_splitter(cv) or (pipeline.k and cv is not None) else "loo"
         own_split = Split.of(folds, training, seed, neighbors=k_max or pipeline.k or 1)
     settings = Engine(**engine)
-    evaluator = Evaluator(training, test, score_named(score, training.task), settings, progress, seed, own_split)
-    k_max = evaluator.checked_k_max(pipeline.k, k_max)
+    goal = score_named(score, training.task)
+    evaluator = Evaluator(training, test, goal, settings, progress, seed, own_split, retrieval)
+    most = evaluator.most_neighbors
+    what = "references" if most == len(training) else "other references for a row to meet"
+    k_max = checked_k_max(pipeline.k, k_max, most, what)
     split = None if cv is None or (pipeline.k and test is None) else Split.of(cv, training, seed)
     fitted = evaluator.fit(pipeline)
 
@@ -127,14 +135,4 @@ def evaluate(
         copies = bool(pipeline.k or split) and settings.scheduler is None
     if copies:
         warn_of_copies(training, test)
-    return evaluator.result(pipeline, fitted, k_max, split=split, retrieval=retrieval, copies=copies)
-
-
-def _one_pipeline(given: Pipeline | None, described: Pipeline, k: int | None) -> Pipeline:
-    if given is None:
-        return replace(described, k=k)
-    if not isinstance(given, Pipeline):
-        raise TypeError(f"pipeline must be a metricknn.Pipeline, but is a {type(given).__name__}")
-    if described != Pipeline.of():
-        raise ValueError("a pipeline holds its own transforms, metric and vote; give them there, not as keywords too")
-    return given if k is None else replace(given, k=k)
+    return evaluator.scored(evaluator.unscored(pipeline, fitted), k_max, split, copies=copies)

@@ -27,7 +27,7 @@ class Findings:
 
     def record(self) -> dict[str, Any]:
         """The figures as plain values, ready for JSON."""
-        return report.view(self.view_name).record(self)
+        return {"verdict": self.verdict} | report.plain(report.view(self.view_name).record(self))
 
     @property
     def charts(self) -> list[report.Chart]:

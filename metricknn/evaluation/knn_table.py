@@ -13,7 +13,7 @@ from metricknn.evaluation.inputs import check_depths, read_test, warn_of_copies,
 from metricknn.progress import Progress, silent
 from metricknn.scoring import Estimate
 from metricknn.scoring.classes import TOP_5
-from metricknn.search import EngineOptions, Index, Vote, first_neighbors
+from metricknn.search import EngineOptions, Index, Vote
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -57,21 +57,23 @@ def knn_table(
     known = training.task.require_classes("the k-NN table")
     truth = test.task.targets
     vote = Vote("softmax", temperature)
-    places = np.full((len(depths), len(test)), np.inf)
-    index = Index(training.rows, "cosine", **engine)
-    for start, found in index.stream(test.rows, k=depths[-1], progress=progress):
-        for part in spans(0, len(found.indices), block_rows(len(known.classes))):
-            numbers = start + np.r_[part]
-            is_known = truth[numbers] < len(known.classes)
-            own = truth[numbers, None] * is_known[:, None]
-            for k, out in zip(depths, places, strict=True):
-                shares = vote.weigh(first_neighbors(found.of(part), k)).shares(known)
-                leads = shares - np.take_along_axis(shares, own, axis=1)
-                is_ahead = (leads > 0) | ((leads == 0) & (known.order < known.order[own]))
-                out[numbers[is_known]] = is_ahead.sum(axis=1)[is_known]
+    parts = []
+    for start, found in Index(training.rows, "cosine", **engine).stream(test.rows, k=depths[-1], progress=progress):
+        for span in spans(0, len(found.indices), block_rows(len(known.classes))):
+            shares = (vote.weigh(found.of(span), k).shares(known) for k in depths)
+            parts.append([_places(one, known.order, truth[start:][span]) for one in shares])
+    places = np.hstack(parts)
 
     def among_first(most: int) -> dict[int, Estimate]:
         hits = {k: place < min(most, k) for k, place in zip(depths, places, strict=True)}
         return {k: TOP_5.estimate(TOP_5.outcome_of(marks, test.group_codes)) for k, marks in hits.items()}
 
     return KnnTable(among_first(1), among_first(5))
+
+
+def _places(shares: np.ndarray, order: np.ndarray, truth: np.ndarray) -> np.ndarray:
+    """How many classes are ahead of each row's own: by their shares, and then their ``order``. A new one is last."""
+    own = truth.clip(max=len(order) - 1)[:, None]
+    leads = shares - np.take_along_axis(shares, own, axis=1)
+    is_ahead = (leads > 0) | ((leads == 0) & (order < order[own]))
+    return np.where(truth < len(order), is_ahead.sum(axis=1), np.inf)

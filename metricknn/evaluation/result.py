@@ -11,9 +11,10 @@ from metricknn.evaluation.findings import Findings
 from metricknn.model import Calibration, Model, Pipeline
 from metricknn.model.calibrating import Calibrator, NeedsFreshRows
 from metricknn.progress import silent
-from metricknn.scoring import Estimate, Outcome, Score, usual_scores
+from metricknn.scoring import SCORES, Estimate, Outcome, Score
 from metricknn.scoring.classes import TOP_5
 from metricknn.scoring.retrieval import RANK_SCORES
+from metricknn.scoring.terms import shares_of
 from metricknn.scoring.verification import PAIR_SCORES
 from metricknn.search import Engine, Metric, Vote
 from metricknn.transforms import Projection
@@ -35,7 +36,8 @@ class Result(Findings):
         goal: What pipelines are compared by.
         scored: The rows that the curves and the outcome describe, and ``rows_name`` what a sentence calls them.
         accuracy: ``accuracy[K - 1]`` is the share classified rightly at K. Empty for regression.
-        curve: `score` at each K. Both curves are empty if no row could judge the pipeline.
+        curve: `score` at each K. Both curves are empty if no row could judge the pipeline. After `tune`, a headline
+            of log loss or ROC AUC is that of `model`'s own probabilities, and so may lie off the curve.
         measured: What was measured for each scored row. It lacks predictions where there is no `outcome`.
         validation_score: The goal on the training rows, at ``k``; NaN without a ``validation``.
         k_was_given: Whether the ``validation`` only scored ``k``, and did not choose it.
@@ -54,6 +56,7 @@ class Result(Findings):
     goal: Score
     engine: Engine
     scored: Data
+    seconds: dict[str, float]
     rows_name: str = "test"
     accuracy: np.ndarray = field(default_factory=lambda: np.empty(0))
     curve: np.ndarray = field(default_factory=lambda: np.empty(0))
@@ -66,7 +69,6 @@ class Result(Findings):
     main_columns: tuple[str, ...] = ()
     device: str = ""
     path: str = ""
-    seconds: dict[str, float] = field(default_factory=dict)
     search_seconds: dict[str, float] = field(default_factory=dict)
 
     @property
@@ -105,7 +107,7 @@ class Result(Findings):
     @cached_property
     def outcome(self) -> Outcome | None:
         """The predictions at ``k``. None without a K, or if the scored rows had a part in choosing it."""
-        return self.measured if self.measured is not None and self.measured.predictions.size else None
+        return self.measured if self.measured and self.measured.predictions.size else None
 
     @property
     def answers(self) -> Outcome:
@@ -116,8 +118,9 @@ class Result(Findings):
 
     @property
     def reported(self) -> list[Score]:
-        """The scores that `scores` holds."""
-        return list(dict.fromkeys([*usual_scores(self.training.task), self.goal.by_k])) if self.outcome else []
+        """The scores that `scores` holds: those that need only the predictions, and that of the curve."""
+        scores = SCORES[self.task] if self.outcome else ()
+        return [score for score in scores if score.reader is scores[0].reader or score is self.goal.by_k]
 
     @cached_property
     def scores(self) -> dict[str, Estimate]:
@@ -150,11 +153,16 @@ class Result(Findings):
         names = self.scored.task.class_names
         if self.outcome is None or not names:
             return []
-        counts = self.outcome.counts
-        columns = {"rows": counts.support, "recall": counts.recall, "precision": counts.precision, "f1": counts.f1}
+        support, right, predicted = self.outcome.counts
+        columns = {
+            "rows": support,
+            "recall": shares_of(right, support),
+            "precision": shares_of(right, predicted),
+            "f1": shares_of(2 * right, support + predicted),
+        }
         return [
             {"label": names[code]} | {name: values[code].item() for name, values in columns.items()}
-            for code in np.flatnonzero(counts.support + counts.predicted)
+            for code in np.flatnonzero(support + predicted)
         ]
 
     @property

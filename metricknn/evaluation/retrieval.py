@@ -12,7 +12,14 @@ from metricknn.data.data import Data
 from metricknn.data.readers.judgements import read_judgements
 from metricknn.data.validation import check_choice
 from metricknn.evaluation.findings import Findings
-from metricknn.evaluation.inputs import check_depths, fair_rows, pipeline_under, warn_of_copies, warn_of_minus_one
+from metricknn.evaluation.inputs import (
+    check_depths,
+    check_same_rows,
+    fair_rows,
+    pipeline_under,
+    warn_of_copies,
+    warn_of_minus_one,
+)
 from metricknn.model import Model
 from metricknn.progress import Progress, silent
 from metricknn.scoring import Comparison, Estimate, Outcome, paired
@@ -45,6 +52,8 @@ class Retrieval(Findings):
     units: np.ndarray | None
     relevance: Relevance
     rankings: Rankings
+    references: Data
+    queries: Data
     reranker: Reranker | None = None
     before: "Retrieval | None" = None
 
@@ -73,6 +82,8 @@ class Retrieval(Findings):
         """The gain over a baseline, on the queries that both scored, with a paired 95% interval and test."""
         if not self.relevance.equals(baseline.relevance) or not self.rankings.has_groups_of(baseline.rankings):
             raise ValueError("the two were scored on different rows; give both the same ones, in the same order")
+        check_same_rows(self.references, baseline.references)
+        check_same_rows(self.queries, baseline.queries)
         shared = [key for key in self.reported if key in baseline.reported]
         key = check_choice("score", (score or self.goal.key).replace("-", "_"), shared)
         both = np.intersect1d(self.scored, baseline.scored)
@@ -169,11 +180,15 @@ def evaluate_retrieval(
         # A query whose judges found nothing relevant counts as 0, as it does for trec_eval.
         for values in by_query.values() if relevant is not None else ():
             values[judged] = np.nan_to_num(values[judged])
-        return Retrieval(name, reported, goal, by_query, units, relevance, rankings)
+        return Retrieval(name, reported, goal, by_query, units, relevance, rankings, gallery, asking)
 
     reranked = reranker and reranker(plain)
     found = result(pipeline.name, plain)
-    _check_scored(len(found.scored), int(judged.sum()))
+    if not len(found.scored):
+        raise ValueError("no query may meet a reference of its own class; check that both write their labels alike")
+    if lost := judged.sum() - len(found.scored):
+        message = f"{lost:,} of the {judged.sum():,} queries may meet no reference of their class, and are left out"
+        warnings.warn(message, stacklevel=2)
     if not (reranker and reranked):
         return found
     return replace(result(f"{pipeline.name}, {reranker.name}", reranked), reranker=reranker, before=found)
@@ -194,13 +209,3 @@ def _both_sides(gallery: Data, queries: Any, labels: Any, groups: Any, *, by_cla
     if (gallery.groups is None) != (asking.groups is None):
         raise ValueError("only one side has groups; give both `groups` and `query_groups`")
     return gallery, asking
-
-
-def _check_scored(scored: int, judged: int) -> None:
-    if not scored:
-        raise ValueError("no query may meet a reference of its own class; check that both write their labels alike")
-    if scored < judged:
-        message = (
-            f"{judged - scored:,} of the {judged:,} queries may meet no reference of their class, and are left out"
-        )
-        warnings.warn(message, stacklevel=3)

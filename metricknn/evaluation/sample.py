@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from metricknn.data.rows import read
 from metricknn.data.sparse import read_as_stored
 from metricknn.evaluation.result import Result
-from metricknn.search import Engine, Index, Metric
+from metricknn.search import Index
 
 _MOST_ROWS = 1000
 _MOST_CLASSES = 100
@@ -24,13 +23,8 @@ class DistanceSample:
         codes = result.scored.task.targets
         numbers = _sample_by_class(codes)
         rows = read_as_stored(result.projection.view(result.scored.rows), numbers)
-        metric = result.metric
-        if metric.name == "mahalanobis":  # its covariance is the references', not the sample's
-            fitted = metric.fit(result.projection.view(result.training.rows))
-            assert fitted.factor is not None
-            rows = (read(rows) - fitted.mean) @ fitted.factor.T
-            metric = Metric.of("euclidean")
-        found = Index(rows, metric, engine=Engine(exact_ranks=1)).nearest(rows, k=len(numbers))
+        metric = result.metric.fit(result.projection.view(result.training.rows))  # with the references' statistics
+        found = Index(rows, metric, exact_ranks=1).nearest(rows, k=len(numbers))
         self.codes = codes[numbers]
         self.distances = np.take_along_axis(found.distances, found.indices.argsort(), axis=1)
         first, second = np.triu_indices(len(numbers), 1)

@@ -19,16 +19,26 @@ from metricknn.model import Calibration, Model, Pipeline
 from metricknn.model.calibrating import Calibrator, NeedsFreshRows
 from metricknn.model.calibration import ClassCalibration
 from metricknn.progress import Progress, named
-from metricknn.scoring import Score, Space, read_searches, score_named
+from metricknn.scoring import Score, read_searches, score_named
 from metricknn.scoring.outcome import MUTUAL_OVERLAP
 from metricknn.scoring.probabilities import Softmax
-from metricknn.scoring.retrieval import MAP_AT_R
+from metricknn.scoring.retrieval import FIRST_RANKS
 from metricknn.scoring.score import Ballot, check_vote
 from metricknn.search import Engine, Vote, most_neighbors
 from metricknn.search.reducers.copies import CopyFinder
 from metricknn.transforms import Fitter, Projection
 
-DEFAULT_K_MAX = 100
+_USUAL_K_MAX = 100
+
+
+def checked_k_max(k: int | None, k_max: int | None, most: int, what: str) -> int:
+    """The largest K to score, by default 100, where a row meets at ``most`` so many of ``what``."""
+    for name, value in (("k", k), ("k_max", k_max)):
+        if value is not None and check_count(name, value) > most:
+            raise ValueError(f"{name} is {value}, but there are only {most} {what}; lower `{name}`")
+    if k and k_max and k > k_max:
+        raise ValueError(f"k is {k}, but k_max is only {k_max}; raise `k_max` or lower `k`")
+    return k_max or max(min(_USUAL_K_MAX, most), k or 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +49,7 @@ class Evaluator:
         goal: The score that was asked for.
         own_split: If the scored rows are predicted from each other, their split. They are the training rows where
             there are no test rows, and test rows of classes that the training rows lack.
+        retrieval: Whether precision@1, R-precision and MAP@R are measured too.
     """
 
     training: Data
@@ -46,8 +57,9 @@ class Evaluator:
     goal: Score
     engine: Engine
     progress: Progress
-    seed: int = 0
-    own_split: Split | None = None
+    seed: int
+    own_split: Split | None
+    retrieval: bool
     seconds: dict[str, float] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -63,117 +75,86 @@ class Evaluator:
             return most_neighbors(self.training.groups.codes, self.test.groups.codes)
         return len(self.training)
 
-    def checked_k_max(self, k: int | None, k_max: int | None) -> int:
-        """The largest K to score: ``k_max`` if the rows allow it, and by default 100 or as many as they do."""
-        most = self.most_neighbors
-        what = "references" if most == len(self.training) else "other references for a row to meet"
-        for name, value in (("k", k), ("k_max", k_max)):
-            if value is not None and check_count(name, value) > most:
-                raise ValueError(f"{name} is {value}, but there are only {most} {what}; lower `{name}`")
-        if k is not None and k_max is not None and k > k_max:
-            raise ValueError(f"k is {k}, but k_max is only {k_max}; raise `k_max` or lower `k`")
-        return k_max or max(min(DEFAULT_K_MAX, most), k or 1)
-
     def fit(self, pipeline: Pipeline) -> Projection:
         """The pipeline's transforms, fitted on all training rows."""
         with self._stage("fitting"):
             return self._fitter.fit(pipeline.transforms)[0]
 
-    def unscored(self, pipeline: Pipeline, projection: Projection, calibration: Calibration | None) -> Result:
-        """A result that has its model's parts, but no scores yet."""
-        vote = pipeline.vote or Vote()
+    def unscored(self, pipeline: Pipeline, projection: Projection, calibration: Calibration | None = None) -> Result:
+        """A result that has its model's parts, but no scores yet.
+
+        A ``calibration`` stands in for that on the references, where they cannot give one.
+        """
+        result = Result(self.training, pipeline, projection, self.goal, self.engine, self.training, self.seconds)
+        vote = result.vote
         check_vote(vote, self.training.task)
         if self.goal.needs_calibration:
-            calibration = calibration or self._calibrate(pipeline, projection)
-            # A uniform vote classifies badly at the large K that gives the best probabilities.
-            pipeline = replace(pipeline, vote=_softmax(calibration).vote(vote) if vote.name == "uniform" else vote)
-        result = Result(self.training, pipeline, projection, self.goal, self.engine, self.training)
-        return replace(result, calibration=calibration, seconds=self.seconds)
+            calibration = calibration or self._calibrate(result)
+            if vote.name == "uniform":  # it classifies badly at the large K that gives the best probabilities
+                vote = replace(vote, name="softmax", temperature=_softmax(calibration).temperature)
+            pipeline = replace(pipeline, vote=vote)
+        return replace(result, pipeline=pipeline, calibration=calibration)
 
-    def result(
-        self,
-        pipeline: Pipeline,
-        projection: Projection,
-        k_max: int,
-        *,
-        split: Split | None = None,
-        retrieval: bool = False,
-        copies: bool = False,
-        calibration: Calibration | None = None,
-    ) -> Result:
+    def scored(self, result: Result, k_max: int, split: Split | None = None, *, copies: bool) -> Result:
         """Choose K on the split, if there is one, and then score the test rows.
 
-        A ``calibration`` stands in for that on the references, where they cannot give one. With ``copies``, it
-        warns of near copies that the search of the test rows meets.
+        With ``copies``, it warns of near copies that the search of the test rows meets.
         """
-        (pipeline.vote or Vote()).weighting.check_use(pipeline.metric, k_max)
-        if self.test is not None:
+        projection = result.projection
+        result.vote.weighting.check_use(result.metric, k_max)
+        if self.test:
             projection.check_test_rows(self.test, self.training)
-        result = self.unscored(pipeline, projection, calibration)
-        space = Space(self.training, projection.view(self.training.rows), pipeline.metric, self.engine)
-        validator = Validator(pipeline, projection, self._fitter, space)
-        choosing = None if split is None else validator.for_choosing(split)
-        if split is not None:
+        validator = Validator(result.pipeline, projection, self._fitter)
+        choosing = split and validator.for_choosing(split)
+        if split:
             result = self._with_k(result, choosing or validator.before_learning(split), k_max)
-        if self.test is not None:
-            judging = self._of_test_rows(self.test, projection, space)
-            return self._tested(result, judging, Ballot(result.vote, k_max, result.k), retrieval, copies)
+        if self.test:
+            return self._tested(result, validator.of_test(self.test, self.own_split), k_max, result.k, copies)
 
         # Rows that chose K cannot also give the headline, and nor can rows that told a learner when to stop.
-        assert self.own_split is not None
-        testing = validator.for_testing(self.own_split) if split is None or not projection.lessons else None
-        if split is None and testing is None:
+        assert self.own_split
+        testing = None if split else validator.for_testing(self.own_split)
+        if not (split or testing):
             message = "rows that a metric was learned from cannot judge it, so there is no test score; give test rows"
             warnings.warn(message, stacklevel=3)
-        own = testing or choosing or validator.for_choosing(self.own_split)
+        own = testing or (choosing if projection.lessons else None) or validator.for_choosing(self.own_split)
         if own is None:
             return result
-        k = result.k if testing and split is None else None
-        return self._tested(
-            result, own, Ballot(result.vote, max(min(k_max, own.most_neighbors), k or 1), k), retrieval, copies
-        )
-
-    def _of_test_rows(self, test: Data, projection: Projection, space: Space) -> Judging:
-        """The search of the test rows: among the training rows or, if their classes are unseen, among themselves."""
-        rows = projection.view(test.rows)
-        if self.own_split is None:
-            return Judging("test", [space.of_test(test, rows)], test)
-        return Judging.of(self.own_split, replace(space, data=test, rows=rows))._replace(name="unseen-class")
+        k = result.k if testing else None
+        return self._tested(result, own, max(min(k_max, own.most_neighbors), k or 1), k, copies)
 
     def _with_k(self, result: Result, judging: Judging, k_max: int) -> Result:
         """The result with the K that does best in these searches, or with the score of its own K in them.
 
         The smallest K wins a tie.
         """
-        if (result.k or 0) > judging.most_neighbors:
-            raise ValueError(
-                f"k is {result.k}, but a fold has only {judging.most_neighbors} references; leave out `cv`"
-            )
-        score = self.goal.by_k
-        ballot = _calibrated(Ballot(result.vote, min(k_max, judging.most_neighbors)), result)
+        most = judging.most_neighbors
+        if (result.k or 0) > most:
+            raise ValueError(f"k is {result.k}, but a fold has only {most} references; leave out `cv`")
+        goal = self.goal
         with self._stage("choosing K") as progress:
-            reading = read_searches(judging.searches, [score, self.goal], ballot, progress)
-        curve = reading.curve(score)
-        best = result.k - 1 if result.k else int((score.sign * curve).argmax())
-        reached = reading.curve(self.goal)
+            reading = read_searches(judging.searches, [goal.by_k, goal], _ballot(result, min(k_max, most)), progress)
+        curve = reading.curve(goal.by_k)
+        k = result.k or int((goal.by_k.sign * curve).argmax()) + 1
         return replace(
             result,
-            pipeline=replace(result.pipeline, k=best + 1),
-            k_was_given=result.k is not None,
+            pipeline=replace(result.pipeline, k=k),
+            k_was_given=bool(result.k),
             validation=Validation(judging.name, curve),
-            validation_score=float(reached[min(best, len(reached) - 1)]),
+            validation_score=float(curve[k - 1]) if goal.by_k is goal else goal.value(reading.outcome),
         )
 
-    def _tested(self, result: Result, judging: Judging, ballot: Ballot, retrieval: bool, copies: bool) -> Result:
-        """The result with its curves, and its outcome at the ballot's K."""
+    def _tested(self, result: Result, judging: Judging, k_max: int, k: int | None, copies: bool) -> Result:
+        """The result with its curves, and its outcome at ``k``."""
         usual = score_named("accuracy", self.training.task)
-        scores = [usual, self.goal.by_k, self.goal, *([MAP_AT_R] if retrieval else [])]
-        searches = judging.searches
-        first = searches[0]
-        finder = CopyFinder(result.metric, len(first.truth.targets), len(first.known.targets), ballot.k_max)
-        riders = [finder] if copies and len(searches) == 1 else []
+        scores = [usual, self.goal.by_k, self.goal]
+        if self.retrieval or self.goal in FIRST_RANKS:
+            scores += FIRST_RANKS
+        first, *others = judging.searches
+        finder = CopyFinder(result.metric, len(first.truth.targets), len(first.known.targets), k_max)
+        riders = [finder] if copies and not others else []
         with self._stage("testing") as progress:
-            reading = read_searches(searches, scores, _calibrated(ballot, result), progress, riders)
+            reading = read_searches(judging.searches, scores, _ballot(result, k_max, k), progress, riders)
         rows_name = judging.name if self.test else _own_rows_name(judging, self.training)
         result = replace(
             result,
@@ -187,16 +168,16 @@ class Evaluator:
             search_seconds=dict(first.searcher.seconds),
         )
         if riders and not self.training.is_discrete:
-            warn_near_copies(finder, self.test is None or first.queries is None, result)
+            warn_near_copies(finder, result)
         return result
 
-    def _calibrate(self, pipeline: Pipeline, projection: Projection) -> Calibration:
-        model = Model.of(self.training, projection, pipeline.metric, 1, Vote())
+    def _calibrate(self, result: Result) -> Calibration:
+        model = Model.of(self.training, result.projection, result.metric, 1, Vote())
         try:
             with self._stage("calibrating") as progress:
                 return Calibrator(model, self.engine, progress).on_own_rows()
         except NeedsFreshRows as error:
-            remedy = "choose another `score`" + (", or learn with a `holdout`" if projection.lessons else "")
+            remedy = "choose another `score`" + (", or learn with a `holdout`" if result.projection.lessons else "")
             raise ValueError(f"{self.goal.title} needs a calibration, but {error.cause}; {remedy}") from None
 
     @property
@@ -217,8 +198,8 @@ def _own_rows_name(judging: Judging, training: Data) -> str:
     return "leave-one-out" if judging.name.startswith("leave-one") and len(judging.searches) == 1 else "cross-validated"
 
 
-def _calibrated(ballot: Ballot, result: Result) -> Ballot:
-    return ballot._replace(softmax=_softmax(result.calibration) if result.goal.needs_calibration else None)
+def _ballot(result: Result, k_max: int, k: int | None = None) -> Ballot:
+    return Ballot(result.vote, k_max, k, _softmax(result.calibration) if result.goal.needs_calibration else None)
 
 
 def _softmax(calibration: Calibration | None) -> Softmax:

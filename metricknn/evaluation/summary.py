@@ -22,8 +22,6 @@ def compare(baseline: Result, challenger: Result) -> Comparison:
     """
     if not (isinstance(baseline, Result) and isinstance(challenger, Result)):
         raise TypeError("compare takes two results of evaluate; for retrieval or pairs, call one.against(the other)")
-    if not (isinstance(baseline, Result) and isinstance(challenger, Result)):
-        raise TypeError("compare takes results of evaluate; for pairs or retrieval, use challenger.against(baseline)")
     score = challenger.goal
     if baseline.task != challenger.task:
         raise ValueError("the two results are of different tasks; evaluate both with the same `task`")

@@ -1,13 +1,15 @@
-"""Where a split meets a chain: the searches among the training rows that can judge a pipeline fairly."""
+"""Where a split meets a chain: the searches that can judge a pipeline fairly."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import cycle
 from typing import NamedTuple
 
 import numpy as np
 
 from metricknn.data.data import Data
-from metricknn.data.split import Fold, Split
+from metricknn.data.split import Split
 from metricknn.model import Pipeline
 from metricknn.scoring import Search, Space
 from metricknn.transforms import Fitter, Projection
@@ -24,10 +26,12 @@ class Judging(NamedTuple):
     judges: Data
 
     @classmethod
-    def of(cls, split: Split, space: Space) -> "Judging":
-        """The fewest searches that score the split's judges in that space."""
-        searches = [space.of_fold(fold, split.units.sampled) for fold in split.searches]
-        return cls(split.name, searches, _judges(split.searches, space.data))
+    def of(cls, name: str, split: Split, spaces: Sequence[Space]) -> "Judging":
+        """The split's searches, each in its own of the ``spaces``, or all in the only one."""
+        searches = [space.of_fold(fold, split.units.sampled) for fold, space in zip(split.searches, cycle(spaces))]
+        data = spaces[0].data
+        rows = np.concatenate([fold.judge for fold in split.searches])
+        return cls(name, searches, data if np.array_equal(rows, np.arange(len(data))) else data.select(rows))
 
     @property
     def most_neighbors(self) -> int:
@@ -36,55 +40,55 @@ class Judging(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Validator:
-    """A pipeline, its ``projection`` as the ``fitter`` fitted it on all training rows, and those rows under it."""
+    """A pipeline, and its ``projection`` as the ``fitter`` fitted it on all training rows."""
 
     pipeline: Pipeline
     projection: Projection
     fitter: Fitter
-    space: Space
+
+    def of_test(self, test: Data, own_split: Split | None) -> Judging:
+        """The search of test rows: among the training rows or, if they have their ``own_split``, among themselves."""
+        rows = self.projection.view(test.rows)
+        if own_split:
+            return Judging.of("unseen-class", own_split, [replace(self._space, data=test, rows=rows)])
+        return Judging("test", [self._space.of_test(test, rows)], test)
 
     def for_choosing(self, split: Split) -> Judging | None:
         """Searches that may choose K; None if every row has been learned from, and nothing can be learned anew."""
-        fair = self.projection.may_validate(self.space.data)
-        held_out = fair & ~self.projection.may_test(self.space.data)
+        fair = self.projection.may_validate(self.fitter.data)
+        held_out = fair & ~self.projection.may_test(self.fitter.data)
         # The rows that a learner held out spare a fit for each fold. A splitter's own folds are followed, though.
         if held_out.any() and not fair.all() and split.whole is not None:
             return self._judged_by(held_out, split)
-        return self._judged_by(fair, split) if fair.all() or not self._can_refit else self._refitted(split)
+        return self._refitted(fair, split) or self._judged_by(fair, split)
 
     def for_testing(self, split: Split) -> Judging | None:
         """Searches that may give a test score; None if no row can."""
-        fair = self.projection.may_test(self.space.data)
-        return self._judged_by(fair, split) if fair.all() or not self._can_refit else self._refitted(split)
+        fair = self.projection.may_test(self.fitter.data)
+        return self._refitted(fair, split) or self._judged_by(fair, split)
 
     def before_learning(self, split: Split) -> Judging:
         """Searches under only those steps of the projection that depend on no target."""
-        data = self.space.data
-        space = self._under(Projection(data.schema, self.projection.unsupervised_steps))
-        return Judging.of(split, space)._replace(name=f"{split.name} before learning, as no rows were held out")
-
-    @property
-    def _can_refit(self) -> bool:
-        return not any(transform.lessons for transform in self.pipeline.transforms)
+        space = self._under(Projection(self.fitter.data.schema, self.projection.unsupervised_steps))
+        return Judging.of(f"{split.name} before learning, as no rows were held out", split, [space])
 
     def _judged_by(self, fair: np.ndarray, split: Split) -> Judging | None:
-        narrowed = split.judged_by(fair, self.space.data.task.strata)
-        return None if narrowed is None else Judging.of(narrowed, self.space)
+        narrowed = split.judged_by(fair, self.fitter.data.task.strata)
+        return Judging.of(narrowed.name, narrowed, [self._space]) if narrowed else None
 
-    def _refitted(self, split: Split) -> Judging:
+    def _refitted(self, fair: np.ndarray, split: Split) -> Judging | None:
+        """Searches under a fit for each fold; None if all rows are ``fair``, or if a step came already learned."""
+        if fair.all() or any(transform.lessons for transform in self.pipeline.transforms):
+            return None
         if split.whole is split.folds[0]:
-            split = Split.of(min(_REFITS, split.units.number), self.space.data, self.fitter.seed)
-        searches = []
-        for fold in split.folds:
-            projection, _ = self.fitter.fit(self.pipeline.transforms, fold.teach)
-            searches.append(self._under(projection).of_fold(fold, split.units.sampled))
-        return Judging(f"{split.name}, fitted anew for each fold", searches, _judges(split.folds, self.space.data))
+            split = Split.of(min(_REFITS, split.units.number), self.fitter.data, self.fitter.seed)
+        spaces = [self._under(self.fitter.fit(self.pipeline.transforms, fold.teach)[0]) for fold in split.folds]
+        return Judging.of(f"{split.name}, fitted anew for each fold", replace(split, whole=None), spaces)
+
+    @cached_property
+    def _space(self) -> Space:
+        return self._under(self.projection)
 
     def _under(self, projection: Projection) -> Space:
-        data = self.space.data
-        return Space(data, projection.view(data.rows), self.space.metric, self.space.engine)
-
-
-def _judges(folds: Sequence[Fold], data: Data) -> Data:
-    rows = np.concatenate([fold.judge for fold in folds])
-    return data if np.array_equal(rows, np.arange(len(data))) else data.select(rows)
+        data = self.fitter.data
+        return Space(data, projection.view(data.rows), self.pipeline.metric, self.fitter.engine)

@@ -10,7 +10,7 @@ import numpy as np
 from metricknn.data.data import Data
 from metricknn.data.validation import check_choice, check_number
 from metricknn.evaluation.findings import Findings
-from metricknn.evaluation.inputs import fair_rows, pipeline_under, warn_of_minus_one
+from metricknn.evaluation.inputs import check_same_rows, fair_rows, pipeline_under, warn_of_minus_one
 from metricknn.learning.supervision.constraints import check_members
 from metricknn.learning.supervision.pairs import chains_of, check_similar
 from metricknn.model import Model
@@ -40,6 +40,7 @@ class Verification(Findings):
     Attributes:
         fars: The false-accept rates that are reported. The verdict is at the first.
         scored: The numbers of the rows that were scored, without any that the metric was learned from.
+        data: Those rows.
     """
 
     view_name = "verification"
@@ -48,6 +49,7 @@ class Verification(Findings):
     roc: Roc
     fars: tuple[float, ...]
     scored: np.ndarray
+    data: Data
 
     @cached_property
     def auc(self) -> Estimate:
@@ -84,6 +86,7 @@ class Verification(Findings):
                 "the two were scored on different pairs; give both the same rows in the same order, "
                 "and if one left rows out, only those in its .scored"
             )
+        check_same_rows(self.data, baseline.data)
         chosen = PAIR_SCORES[check_choice("score", score, PAIR_SCORES)]
         return paired(chosen, baseline._outcome(chosen), self._outcome(chosen))
 
@@ -137,10 +140,11 @@ def evaluate_pairs(
     chain, mapped = Fitter(data).fit(pipeline.transforms)
     fitted = fitted or pipeline.metric.fit(mapped)
     scored, tiles, units = _pairs_of(data, pairs, similar, fair_rows(chain, data, "rows"), memory)
-    between = PairDistances(chain.view(data.select(scored).rows), fitted, Engine(threads=threads, memory=memory))
+    data = data.select(scored)
+    between = PairDistances(chain.view(data.rows), fitted, Engine(threads=threads, memory=memory))
     roc = Roc(between, tiles, units, progress)
     usual = [far for far in (1e-3, 1e-2, 0.1, 1e-4, 1e-5, 1e-6) if far * roc.sizes[1] >= FEWEST_FALSE_ACCEPTS]
-    found = Verification(pipeline.name, roc, tuple(np.ravel(far).tolist() or usual), scored)  # type: ignore[arg-type]
+    found = Verification(pipeline.name, roc, tuple(np.ravel(far).tolist() or usual), scored, data)  # type: ignore[arg-type]
     for one in found.fars:
         found.at_far(one)
     return found
@@ -163,7 +167,7 @@ def _pairs_of(
         codes = chains_of(members[alike], len(data))
         fair &= np.isin(np.arange(len(data)), members)
     scored = np.flatnonzero(fair)
-    tiles: Iterable[Tile] = AllPairs(codes[scored], None if groups is None else groups[scored], memory)
+    tiles: Iterable[Tile] = AllPairs(codes[scored], scored if groups is None else groups[scored], memory)
     if pairs is not None and not alike.all():
         kept = fair[members].all(axis=1) & (groups is None or np.ptp(groups[members], axis=1) > 0)
         if alike[kept].all():

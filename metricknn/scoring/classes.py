@@ -1,70 +1,55 @@
 """The scores of one class a row, which are all made of counts by class."""
 
-from collections.abc import Sequence
-from typing import Any
-
 import numpy as np
 
 from metricknn.scoring.outcome import Counts, Outcome
-from metricknn.scoring.score import Ballot, Mean, Reader, Score
-from metricknn.scoring.search import Search
-from metricknn.scoring.terms import Terms
+from metricknn.scoring.score import Mean, Reader, Reading, Score
+from metricknn.scoring.terms import Terms, totals_by_k
 from metricknn.search.reducers.tally import VoteCounter
 
 
 class VoteReader(Reader):
     """Counts the winners of a vote at every K, on the device where the neighbours lie."""
 
-    def __init__(self, search: Search, ballot: Ballot, scores: Sequence[Any]) -> None:
-        super().__init__(search, ballot, scores)
-        known = search.known.require_classes(scores[0].title)
-        per_class = any(score.weighs_classes_alike for score in scores)
-        truth = search.truth.targets
-        self.reducer = self._counter = VoteCounter(
-            known, truth, self.ballot.vote, ballot.k_max, ballot.k, per_class, search.engine
-        )
+    reducer: VoteCounter
 
-    def finish(self) -> list[np.ndarray]:
-        tally = self._counter.tally()
-        truth = self.search.truth
-        if tally.predictions is not None and tally.truth_rank is not None:
-            self.measures = {"predictions": tally.predictions, TOP_5.name: (tally.truth_rank < 5).astype(float)}
-        overall = np.stack(np.broadcast_arrays(tally.right, len(truth.targets)), axis=1)[..., None]
-        if tally.right_by_class is None or tally.predicted_by_class is None:
-            return [overall for _ in self.scores]
-        support = np.bincount(truth.targets, minlength=len(tally.right_by_class))
-        absent = ((0, 0), (0, len(support) - len(tally.right_by_class)))
-        counts = Counts(support, np.pad(tally.right_by_class.T, absent), np.pad(tally.predicted_by_class.T, absent))
-        return [
-            np.stack(np.broadcast_arrays(*score.of_counts(counts)), axis=1) if isinstance(score, ByClass) else overall
-            for score in self.scores
-        ]
+    def start(self) -> None:
+        known = self.search.known.as_classes()
+        _, k_max, k, _ = self.ballot
+        per_class = any(score.weighs_classes_alike for score in self.scores)
+        self.reducer = VoteCounter(known, self.truth, self.vote, k_max, k, per_class, self.search.engine)
+
+    def finish(self) -> Reading:
+        tally = self.reducer.tally()
+        totals: dict[Score, np.ndarray] = {ACCURACY: totals_by_k(tally.right, len(self.truth))}
+        if tally.right_by_class is not None and tally.predicted_by_class is not None:
+            support = np.bincount(self.truth, minlength=len(tally.right_by_class))
+            absent = ((0, 0), (0, len(support) - len(tally.right_by_class)))
+            counts = Counts(support, np.pad(tally.right_by_class.T, absent), np.pad(tally.predicted_by_class.T, absent))
+            totals |= {score: totals_by_k(*score.of_counts(counts)) for score in self.scores if score is not ACCURACY}
+        if tally.predictions is None or tally.truth_rank is None:
+            return Reading(totals, Outcome.measuring(self.truth, {}))
+        return Reading(totals, Outcome(self.truth, tally.predictions, None, {TOP_5.name: 1.0 * (tally.truth_rank < 5)}))
 
 
 class Accuracy(Mean):
-    """The share of rows that are classified rightly. Its paired interval is Bonett and Price's."""
+    """The share of rows that are classified rightly."""
 
     reader = VoteReader
+    counts_wins = True
 
     def by_row(self, outcome: Outcome) -> np.ndarray:
         return outcome.hits.astype(float)
 
-    def paired_variance(self, variance: float, baseline: Outcome, challenger: Outcome) -> float:
+    def paired_doubt(
+        self, gain: float, variance: float, baseline: Outcome, challenger: Outcome
+    ) -> tuple[list[float], float]:
         """Bonett and Price add two rows, and let each side win one."""
         size = len(baseline.truth) + 2
         wins = (np.sum(challenger.hits > baseline.hits) + 1) / size
         losses = (np.sum(challenger.hits < baseline.hits) + 1) / size
         independent = float(wins + losses - (wins - losses) ** 2) / size
-        return independent if baseline.units is None else max(independent, variance)
-
-    def paired_centres(self, gain: float, baseline: Outcome, challenger: Outcome) -> list[float]:
-        return [gain * len(baseline.truth) / (len(baseline.truth) + 2)]
-
-    def exact_test(self, wins: int, losses: int) -> float:
-        """McNemar's binomial test."""
-        from scipy.special import bdtr
-
-        return min(1.0, 2 * float(bdtr(min(wins, losses), wins + losses, 0.5)))
+        return [gain * (size - 2) / size], independent if baseline.units is None else max(independent, variance)
 
 
 class ByClass(Score):
@@ -89,40 +74,31 @@ class ByClass(Score):
         parts, wholes = self.terms(outcome).totals[:, outcome.truth]
         return moves + (parts / wholes - self.value(outcome)) * _class_weights(outcome)
 
-    def biases(self, outcome: Outcome) -> tuple[float, ...]:
-        return (float(self.moves(outcome).sum()),)
-
     def sure_size(self, outcome: Outcome) -> float:
         """Kish's effective size, so that a rare class with no mistake in it still leaves doubt."""
-        weights = _class_weights(outcome)
-        return float(1 / (weights @ weights))
+        return 1 / np.sum(_class_weights(outcome) ** 2)
 
-    def paired_variance(self, variance: float, baseline: Outcome, challenger: Outcome) -> float:
+    def paired_doubt(
+        self, gain: float, variance: float, baseline: Outcome, challenger: Outcome
+    ) -> tuple[list[float], float]:
         """As for accuracy, a row is added on which the two differ: here in the class where it weighs most."""
+        (centre,), least = ACCURACY.paired_doubt(gain, 0, baseline, challenger)
+        biases = np.subtract(self.biases(challenger), self.biases(baseline))
         widened = variance + float(_class_weights(baseline).max()) ** 2
-        return max(widened, ACCURACY.paired_variance(0, baseline, challenger))
-
-    def paired_centres(self, gain: float, baseline: Outcome, challenger: Outcome) -> list[float]:
-        (centre,) = ACCURACY.paired_centres(gain, baseline, challenger)
-        return [centre, *(centre + np.subtract(self.biases(challenger), self.biases(baseline))).tolist()]
+        return [centre, *(centre + biases).tolist()], max(widened, least)
 
 
 class MacroF1(ByClass):
     """The mean F1 of the classes that are present or predicted."""
 
     def of_counts(self, counts: Counts) -> tuple[np.ndarray, np.ndarray]:
-        return f1_terms(counts)
+        return 2 * counts.right, 1 * counts.support + counts.predicted
 
-    def biases(self, outcome: Outcome) -> tuple[float, ...]:
+    def biases(self, outcome: Outcome) -> list[float]:
         """Beside the jackknife's, F1's own: ``F (1 - F) / (rows + predictions)`` in each class, to second order."""
-        _, sizes = f1_terms(outcome.counts)
+        _, sizes = self.terms(outcome).totals
         value = self.value(outcome)
-        return (*super().biases(outcome), value * (1 - value) * float(np.mean(1 / sizes[sizes > 0])))
-
-
-def f1_terms(counts: Counts) -> tuple[np.ndarray, np.ndarray]:
-    """The numerator and the denominator of F1."""
-    return 2 * counts.right, 1 * counts.support + counts.predicted
+        return [*super().biases(outcome), value * (1 - value) * np.mean(1 / sizes[sizes > 0])]
 
 
 def _class_weights(outcome: Outcome) -> np.ndarray:

@@ -40,15 +40,16 @@ def quantile(size: float) -> float:
     return float(stdtrit(max(size - 1, 1), 0.975))
 
 
-def normal(value: float, moves: np.ndarray, units: np.ndarray | None) -> Estimate:
-    """Student's symmetric interval."""
-    half = quantile(sample_size(moves, units)) * variance(moves, units) ** 0.5
-    return Estimate(value, value - half, value + half)
+def _half_width(moves: np.ndarray, units: np.ndarray | None) -> float:
+    """That of Student's symmetric interval."""
+    return quantile(sample_size(moves, units)) * variance(moves, units) ** 0.5
 
 
 def mean_interval(values: np.ndarray, units: np.ndarray | None = None) -> Estimate:
     """The mean of any values, one for each row, with Student's interval."""
-    return normal(float(values.mean()), values / len(values), np.arange(len(values)) if units is None else units)
+    mean = float(values.mean())
+    half = _half_width(values / len(values), np.arange(len(values)) if units is None else units)
+    return Estimate(mean, mean - half, mean + half)
 
 
 def log_normal(value: float, moves: np.ndarray, units: np.ndarray | None) -> Estimate:
@@ -59,12 +60,12 @@ def log_normal(value: float, moves: np.ndarray, units: np.ndarray | None) -> Est
     spread = variance(moves, None)
     if not (value > 0 and spread > 0):
         return Estimate(value, value, value)
-    reach = normal(value, moves, units).high / value - 1
-    skew = abs(float((((moves - moves.mean()) / spread**0.5) ** 3).sum()))
+    reach = _half_width(moves, units) / value
+    skew = abs(np.sum(((moves - moves.mean()) / spread**0.5) ** 3))
     return Estimate(value, value * math.exp(-reach), value * math.exp(min(reach * (1 + _BY_SKEW * skew), 20)))
 
 
-def wilson(value: float, moves: np.ndarray, units: np.ndarray | None, most: float, biases: tuple = ()) -> Estimate:
+def wilson(value: float, moves: np.ndarray, units: np.ndarray | None, most: float, biases: list[float]) -> Estimate:
     """Wilson's interval for a share, at the effective sample size ``s (1 - s) / variance``, which is at most ``most``.
 
     It also spans the intervals of the share after each of the ``biases`` has been added to it.

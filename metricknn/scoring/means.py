@@ -1,54 +1,34 @@
 """The scores of targets that are predicted by a weighted mean: numbers, and several labels."""
 
-from abc import abstractmethod
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from metricknn.data.rows import block_rows, spans
+from metricknn.scoring import classes
+from metricknn.scoring.intervals import Estimate, log_normal
 from metricknn.scoring.outcome import Outcome, as_columns
-from metricknn.scoring.score import Ballot, Reader, Score
-from metricknn.scoring.search import Search
-from metricknn.scoring.terms import Terms
-from metricknn.search import Neighbors, Slab
+from metricknn.scoring.score import BlockReader, Reading, Score
+from metricknn.scoring.terms import Terms, ratio
+from metricknn.search import Neighbors
 
-TermsOf = Callable[[np.ndarray, np.ndarray], Terms]
-"""From some rows' truth and predictions, both shaped (rows, columns), their terms."""
+TermsOf = Callable[[Outcome], Terms]
 
 
-class MeanReader(Reader):
+class MeanReader(BlockReader):
     """Scores the running mean of the neighbours' targets at every K."""
 
-    def __init__(self, search: Search, ballot: Ballot, scores: Sequence[Any]) -> None:
-        super().__init__(search, ballot, scores)
-        self.reducer = self
-        self._truth = as_columns(search.truth.targets)
-        self._values = search.padded(as_columns(search.known.targets))
-        self._terms = [score.terms_among(as_columns(search.population)) for score in scores]
-        self._totals: list[Any] = [0 for _ in scores]
-        self._predictions = np.empty_like(self._truth)
+    def start(self) -> None:
+        super().start()
+        self._values = self.search.padded(as_columns(self.search.known.targets))
+        self._terms = [score.terms_among(self.search.population) for score in self.scores]
+        self.width = self._values.shape[1] * min(self.depth, 16) // 4 + 1
 
-    def add(self, slab: Slab) -> None:
-        size = block_rows(self._truth.shape[1] * min(self.depth, 16) // 4 + 1)
-        for span in spans(0, len(slab.on_host.indices), size):
-            self._add(slab.on_host.of(span), slice(slab.span.start + span.start, slab.span.start + span.stop))
-
-    def _add(self, found: Neighbors, span: slice) -> None:
-        truth = self._truth[span]
-        voters = self.ballot.vote.weigh(found, self.ballot.k_max)
-        by_k = []
-        for k, means in enumerate(voters.running_means(self._values), 1):
-            predictions = self.search.known.decide(means)
-            by_k.append([terms(truth, predictions).totals for terms in self._terms])
-            if k == self.ballot.k:
-                self._predictions[span] = predictions
-        self._totals = [so_far + np.array(added) for so_far, *added in zip(self._totals, *by_k, strict=True)]
-
-    def finish(self) -> list[np.ndarray]:
-        if self.ballot.k:
-            self.measures = {"predictions": self._predictions.reshape(self.search.truth.targets.shape)}
-        return self._totals
+    def read(self, found: Neighbors, numbers: np.ndarray) -> Reading:
+        truth = self.truth[numbers]
+        by_k = self.vote.weigh(found, self.ballot.k_max).running_means(self._values)
+        outcomes = (Outcome(truth, self.search.known.decide(means).reshape(truth.shape)) for means in by_k)
+        return self._by_k(outcomes, self._terms)
 
 
 class OfMeans(Score):
@@ -56,13 +36,92 @@ class OfMeans(Score):
 
     reader = MeanReader
 
-    @abstractmethod
     def terms_among(self, population: np.ndarray) -> TermsOf:
         """How to get the terms of some of the rows whose targets are ``population``."""
-
-    def terms(self, outcome: Outcome) -> Terms:
-        truth = as_columns(outcome.truth)
-        return self.terms_among(truth)(truth, as_columns(outcome.predictions))
+        return self.terms
 
     def merits(self, outcome: Outcome) -> np.ndarray:
-        return -np.abs(as_columns(outcome.truth) - as_columns(outcome.predictions).astype(float)).mean(axis=1)
+        return -_errors(outcome).mean(axis=1)
+
+
+def _errors(outcome: Outcome) -> np.ndarray:
+    """The absolute errors, shaped (rows, outputs)."""
+    return as_columns(np.abs(np.subtract(outcome.truth, outcome.predictions, dtype=float)))
+
+
+class RSquared(OfMeans):
+    """1 - squared error / squared deviation from the mean; averaged over the outputs that vary."""
+
+    def terms_among(self, population: np.ndarray) -> TermsOf:
+        mean = population[0] + (population - population[0]).mean(axis=0)
+        reach = np.abs(population - mean).max(axis=0)
+        unit = np.where(reach > 0, reach, np.inf)  # a constant column has no R squared, and is left out
+
+        def explained(outcome: Outcome) -> Terms:
+            spread = ((outcome.truth - mean) / unit) ** 2
+            return Terms.of(spread - ((outcome.truth - outcome.predictions) / unit) ** 2, spread)
+
+        return explained
+
+    def terms(self, outcome: Outcome) -> Terms:
+        return self.terms_among(outcome.truth)(outcome)
+
+    def estimate(self, outcome: Outcome) -> Estimate:
+        """What is not explained is a loss, and has such an interval."""
+        value = self.value(outcome)
+        _, least, most = log_normal(1 - value, self.moves(outcome) * outcome.overlap**0.5, outcome.units)
+        return Estimate(value, 1 - most, 1 - least)
+
+
+@dataclass(frozen=True)
+class Error(OfMeans):
+    """The mean of the errors raised to ``power``, brought back to the targets' units."""
+
+    power: int
+
+    sign = -1
+    unit = ""
+
+    def terms(self, outcome: Outcome) -> Terms:
+        return Terms.of((_errors(outcome) ** self.power).mean(axis=1))
+
+    def curve(self, totals: np.ndarray) -> np.ndarray:
+        return ratio(totals) ** (1 / self.power)
+
+    def moves(self, outcome: Outcome) -> np.ndarray:
+        slope = self.power * self.value(outcome) ** (self.power - 1)
+        return super().moves(outcome) / (slope or 1)
+
+
+@dataclass(frozen=True)
+class LabelScore(OfMeans):
+    """A share of several labels a row, whose terms the function ``terms_of`` gives."""
+
+    terms_of: TermsOf = field(compare=False)
+
+    def terms(self, outcome: Outcome) -> Terms:
+        return self.terms_of(outcome)
+
+    def paired_doubt(
+        self, gain: float, variance: float, baseline: Outcome, challenger: Outcome
+    ) -> tuple[list[float], float]:
+        """As Bonett and Price do, add a row that each side wins."""
+        return [gain], variance + 2 / len(baseline.truth) ** 2
+
+
+def _share_right(outcome: Outcome) -> Terms:
+    return Terms.of((outcome.truth == outcome.predictions).mean(axis=1))
+
+
+def _f1_of_all_labels(outcome: Outcome) -> Terms:
+    _, (support, right, predicted) = outcome.counts_by_row
+    return Terms.of(2 * right.sum(axis=1), support.sum(axis=1) + predicted.sum(axis=1))
+
+
+R2 = RSquared("r2", "R²")
+RMSE = Error("rmse", "RMSE", 2)
+MAE = Error("mae", "MAE", 1)
+ACCURACY = LabelScore("accuracy", "accuracy", classes.ACCURACY.terms)
+MICRO_F1 = LabelScore("micro-f1", "micro-F1", _f1_of_all_labels)
+MACRO_F1 = LabelScore("macro-f1", "macro-F1", classes.MACRO_F1.terms)
+LABEL_ACCURACY = LabelScore("label-accuracy", "accuracy by label", _share_right)

@@ -18,21 +18,6 @@ class Counts(NamedTuple):
     right: np.ndarray
     predicted: np.ndarray
 
-    @property
-    def recall(self) -> np.ndarray:
-        """right / support, or 0 for a class without rows."""
-        return self.right / np.maximum(self.support, 1)
-
-    @property
-    def precision(self) -> np.ndarray:
-        """right / predicted, or 0 for a class that is never predicted."""
-        return self.right / np.maximum(self.predicted, 1)
-
-    @property
-    def f1(self) -> np.ndarray:
-        """2 right / (support + predicted), or 0 for a class that is neither present nor predicted."""
-        return 2 * self.right / np.maximum(self.support + self.predicted, 1)
-
 
 @dataclass(frozen=True, eq=False)
 class Outcome:
@@ -49,6 +34,13 @@ class Outcome:
     units: np.ndarray | None = None
     measures: Mapping[str, np.ndarray] = field(default_factory=dict)
     overlap: float = 1.0
+
+    @classmethod
+    def measuring(
+        cls, truth: np.ndarray, measures: Mapping[str, np.ndarray], units: np.ndarray | None = None
+    ) -> "Outcome":
+        """An outcome of measures alone. Its predictions have no columns."""
+        return cls(truth, np.empty((len(truth), 0)), units, measures)
 
     @classmethod
     def joined(cls, parts: Sequence["Outcome"]) -> "Outcome":
@@ -76,7 +68,7 @@ class Outcome:
     @property
     def hits(self) -> np.ndarray:
         """Whether each row is predicted wholly rightly."""
-        return np.asarray(as_columns(self.truth == self.predictions).all(axis=1))
+        return np.all(as_columns(self.truth == self.predictions), axis=1)
 
     @property
     def counts_by_row(self) -> tuple[np.ndarray, Counts]:
@@ -94,10 +86,10 @@ class Outcome:
         classes, counts = self.counts_by_row
         return Counts(*(np.bincount(classes.ravel(), added.ravel()).astype(np.int64) for added in counts))
 
-    def confusions(self) -> list[tuple[int, int, int]]:
-        """Each kind of mistake among classes as (true class, predicted class, rows), the commonest first."""
+    def confusions(self) -> list[list[int]]:
+        """Each kind of mistake among classes as [true class, predicted class, rows], the commonest first."""
         pairs, rows = np.unique(np.c_[self.truth, self.predictions][~self.hits], axis=0, return_counts=True)
-        return [(int(pairs[at, 0]), int(pairs[at, 1]), int(rows[at])) for at in np.argsort(-rows, kind="stable")]
+        return np.c_[pairs, rows][np.argsort(-rows, kind="stable")].tolist()
 
 
 def as_columns(targets: np.ndarray) -> np.ndarray:

@@ -50,25 +50,26 @@ class Comparison:
 
 def paired(score: Score, baseline: Outcome, challenger: Outcome) -> Comparison:
     """Compare two outcomes row by row. Where rows have units, a unit is what was sampled."""
-    from scipy.special import stdtr
+    from scipy.special import bdtr, stdtr
 
     challenger = score.counted(replace(challenger, units=baseline.units))
     baseline = score.counted(baseline)
     gain = score.sign * (score.value(challenger) - score.value(baseline))
     moves = score.moves(challenger) - score.moves(baseline)
     overlap = max(baseline.overlap, challenger.overlap)
-    error = (overlap * score.paired_variance(variance(moves, baseline.units), baseline, challenger)) ** 0.5
+    centres, spread = score.paired_doubt(gain, variance(moves, baseline.units), baseline, challenger)
+    error = (overlap * spread) ** 0.5
     margins = score.merits(challenger) - score.merits(baseline)
     wins = int(np.sum(margins > 0))
     losses = int(np.sum(margins < 0))
-    exact_p = score.exact_test(wins, losses) if baseline.units is None and overlap == 1 else None
-    size = sample_size(moves, baseline.units) if exact_p is None else np.inf
+    sampled = sample_size(moves, baseline.units)
     if error < 1e-9 * abs(gain):
         # One unit, or a few that gain alike, show no spread. This is the error if each were as likely to lose as much.
-        error = abs(gain) / sample_size(moves, baseline.units) ** 0.5
-    student_p = 2 * float(stdtr(max(size - 1, 1), -abs(gain) / max(error, 1e-300)))
-    centres = score.paired_centres(gain, baseline, challenger)
+        error = abs(gain) / sampled**0.5
+    if score.counts_wins and baseline.units is None and overlap == 1:
+        test, size, tail = "McNemar", np.inf, bdtr(min(wins, losses), wins + losses, 0.5)
+    else:
+        test, size, tail = "paired", sampled, stdtr(max(sampled - 1, 1), -abs(gain) / max(error, 1e-300))
     half = quantile(size) * error
     interval = Estimate(gain, min(min(centres) - half, gain), max(max(centres) + half, gain))
-    p_value, test = (student_p, "paired") if exact_p is None else (exact_p, "McNemar")
-    return Comparison(score.name, interval, wins, losses, p_value, test, error, size)
+    return Comparison(score.name, interval, wins, losses, min(2 * float(tail), 1.0), test, error, size)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from metricknn.search import Neighbors, Vote
+from metricknn.search import Neighbors
 
 SPREAD_RANK = 64
 """A query's spread is how much farther this neighbour lies than its nearest."""
@@ -136,10 +136,6 @@ class Softmax:
         hits = evidence.targets == evidence.truth[:, None]
         shares = (gains * hits).cumsum(axis=1) / gains.cumsum(axis=1)
         return -np.log(self.probabilities(shares, classes))
-
-    def vote(self, like: Vote) -> Vote:
-        """The softmax vote at a typical query's temperature, with the tie rule and class weights of ``like``."""
-        return Vote("softmax", self.temperature, like.ties, like.class_weight)
 
     def _weights(self, evidence: Evidence) -> np.ndarray:
         distances = evidence.distances

@@ -1,6 +1,6 @@
 """Which references are relevant to each query, and what the scores of retrieval make of their ranks."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -25,11 +25,6 @@ class Ranks:
     grades: np.ndarray
     relevant: np.ndarray
 
-    @classmethod
-    def of_hits(cls, hits: np.ndarray, relevant: np.ndarray) -> "Ranks":
-        """From whether each of a query's first neighbours is relevant. That serves the scores that look no deeper."""
-        return cls(np.arange(1, hits.shape[1] + 1)[None], hits, relevant)
-
     @cached_property
     def _hits(self) -> np.ndarray:
         return self.grades > 0
@@ -42,7 +37,7 @@ class Ranks:
 
     def hit(self, depth: int) -> np.ndarray:
         """Whether any of the first references is relevant."""
-        return np.asarray(self._within(depth).any(axis=1))
+        return np.any(self._within(depth), axis=1)
 
     def recall(self, depth: Any) -> np.ndarray:
         """The share of the relevant references that is among the first."""
@@ -59,12 +54,15 @@ class Ranks:
         best = np.sort(self.grades, axis=1)[:, ::-1][:, :depth]
         return gain / np.vecdot(best, 1 / np.log2(2 + np.arange(best.shape[1]))).clip(1e-300)
 
-    def measured(self, measure: "Measure") -> np.ndarray:
-        """The measure's values, with NaN for a query that has nothing to find."""
-        return np.where(self.relevant > 0, measure(self), np.nan)
+    def r_precision(self) -> np.ndarray:
+        return self.recall(self.relevant)
 
+    def average_precision_at_r(self) -> np.ndarray:
+        return self.average_precision(self.relevant)
 
-Measure = Callable[[Ranks], np.ndarray]
+    def measures(self, scores: Iterable[Any]) -> dict[str, np.ndarray]:
+        """The values of each `RankScore` by its name, with NaN for a query that has nothing to find."""
+        return {score.name: np.where(self.relevant > 0, score.measure(self), np.nan) for score in scores}
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,38 +75,33 @@ class Relevance:
     @classmethod
     def of_classes(cls, codes: np.ndarray, truth: np.ndarray) -> "Relevance":
         """The references of a query's class are relevant. Both sides' classes are codes."""
-        shape = (max(codes.max(), truth.max()) + 1, len(codes))
-        return cls(_table(np.c_[codes, np.arange(len(codes))], np.ones(len(codes)), shape), truth)
+        members = np.c_[codes, np.arange(len(codes))]
+        by_class = cls.of_judgements(members, np.ones(len(codes)), max(codes.max(), truth.max()) + 1, len(codes))
+        return cls(by_class.table, truth)
 
     @classmethod
     def of_judgements(cls, pairs: np.ndarray, grades: np.ndarray, queries: int, references: int) -> "Relevance":
         """From distinct pairs of a query's and a reference's number, among so many of each."""
-        return cls(_table(pairs[grades > 0], grades[grades > 0], (queries, references)), np.arange(queries))
+        from scipy.sparse import csr_array
+
+        return cls(csr_array((grades[grades > 0], pairs[grades > 0].T), (queries, references)), np.arange(queries))
 
     def equals(self, other: "Relevance") -> bool:
         is_alike = self.table.shape == other.table.shape and np.array_equal(self.lines, other.lines)
         return is_alike and not (self.table != other.table).nnz
 
     def measure(
-        self, rankings: Rankings, scores: Iterable[Any], asked: Any = True, progress: Progress = silent
+        self, rankings: Rankings, scores: Collection[Any], asked: Any = True, progress: Progress = silent
     ) -> dict[str, np.ndarray]:
         """Each `RankScore` of every query, by name; NaN for a query with nothing to find, or not marked ``asked``."""
-        measures = {score.name: score.measure for score in scores}
         counts = np.diff(self.table.indptr)[self.lines] * asked
         wanted = np.flatnonzero(counts)
-        found = {name: np.full(len(counts), np.nan) for name in measures}
+        found = {score.name: np.full(len(counts), np.nan) for score in scores}
         slabs = rankings.ranks(wanted, lambda numbers: self.table[self.lines[numbers]], counts.max())
         for numbers, ranks, grades in slabs if len(wanted) else ():
             order = ranks.argsort(axis=1)
             ranks, grades = (np.take_along_axis(part, order, axis=1) for part in (ranks, grades))
-            standing = Ranks(ranks, grades, np.count_nonzero(grades, axis=1))
-            for name, measure in measures.items():
-                found[name][numbers] = standing.measured(measure)
+            for name, values in Ranks(ranks, grades, np.count_nonzero(grades, axis=1)).measures(scores).items():
+                found[name][numbers] = values
             progress("ranking", int(wanted.searchsorted(numbers[-1])) + 1, len(wanted))
         return found
-
-
-def _table(pairs: np.ndarray, values: np.ndarray, shape: tuple[int, int]) -> SparseMatrix:
-    from scipy.sparse import csr_array
-
-    return csr_array((values, tuple(pairs.T)), shape=shape)

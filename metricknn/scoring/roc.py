@@ -28,7 +28,7 @@ class AllPairs:
     """Every pair of rows, a tile at a time. Equal ``codes`` make a pair alike, and equal ``apart`` leaves it out."""
 
     codes: np.ndarray
-    apart: np.ndarray | None = None
+    apart: np.ndarray
     memory: int | str | None = None
 
     def __iter__(self) -> Iterator[Tile]:
@@ -38,9 +38,7 @@ class AllPairs:
             raise ValueError("all the scored rows have one label, so no pair is unlike; add rows of another")
         numbers = np.arange(len(self.codes))
         for left, right in combinations_with_replacement(spans(0, len(numbers), _TILE_ROWS), 2):
-            meet = numbers[left, None] < numbers[right]
-            if self.apart is not None:
-                meet &= self.apart[left, None] != self.apart[right]
+            meet = (numbers[left, None] < numbers[right]) & (self.apart[left, None] != self.apart[right])
             first, second = (side[meet] for side in np.broadcast_arrays(numbers[left, None], numbers[right]))
             yield first, second, (self.codes[left, None] == self.codes[right])[meet]
 

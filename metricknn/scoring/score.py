@@ -1,19 +1,20 @@
 """What every score is, and what it is read by."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from metricknn.data.rows import block_rows, spans
 from metricknn.data.tasks import Task
-from metricknn.scoring.intervals import Estimate, wilson
+from metricknn.scoring.intervals import Estimate, log_normal, wilson
 from metricknn.scoring.outcome import Outcome
 from metricknn.scoring.probabilities import Softmax
 from metricknn.scoring.search import Search
 from metricknn.scoring.terms import Terms, ratio
-from metricknn.search import Reducer, Vote
+from metricknn.search import Neighbors, Reducer, Slab, Vote
 
 
 class Ballot(NamedTuple):
@@ -38,26 +39,84 @@ def check_vote(vote: Vote, task: Task) -> None:
         task.require_classes("`ties`")
 
 
+class Reading(NamedTuple):
+    """What some rows' neighbours say under one ballot.
+
+    Attributes:
+        totals: Those of each score that depends on K, shaped (K, 2, columns).
+        outcome: Each row's answers at the ballot's ``k``. Without one, the predictions have no columns.
+    """
+
+    totals: dict["Score", np.ndarray]
+    outcome: Outcome
+
+    @classmethod
+    def pooled(cls, parts: Sequence["Reading"]) -> "Reading":
+        """The reading of all the parts' rows."""
+        totals = {score: np.sum([part.totals[score] for part in parts], axis=0) for score in parts[0].totals}
+        return cls(totals, Outcome.joined([part.outcome for part in parts]))
+
+    def curve(self, score: "Score") -> np.ndarray:
+        """The score at K = 1, 2, ..."""
+        return score.curve(self.totals[score])
+
+
 class Reader(ABC):
     """Turns the neighbours of one search into what some scores need.
 
     Attributes:
-        reducer: What is fed the search, which must give it at least ``depth`` neighbours.
-        measures: Once it has been fed, what it has for each row at the ballot's ``k``, by name.
+        reducer: What is fed the search, if it needs neighbours. It must get at least ``depth`` for each query.
     """
 
-    reducer: Reducer
+    reducer: Reducer | None = None
 
-    def __init__(self, search: Search, ballot: Ballot, scores: Sequence["Score"]) -> None:
+    def __init__(self, search: Search, ballot: Ballot, scores: Sequence[Any]) -> None:
         self.search = search
-        self.ballot = ballot._replace(vote=search.voting(ballot.vote))
+        self.ballot = ballot
         self.scores = scores
+        self.truth = search.truth.targets
+        self.vote = search.voting(ballot.vote)
         self.depth = ballot.vote.depth(ballot.k_max, search.most_neighbors)
-        self.measures: dict[str, np.ndarray] = {}
+        self.start()
+
+    def start(self) -> None:  # noqa: B027 (a reader may have nothing to prepare)
+        """Make the ``reducer``, and whatever else is needed before the search."""
 
     @abstractmethod
-    def finish(self) -> list[np.ndarray]:
-        """Complete the ``measures``, and give each score's totals at every K, shaped (K, 2, columns)."""
+    def finish(self) -> Reading:
+        """The reading, once the reducer has been fed."""
+
+    def _by_k(self, outcomes: Iterable[Outcome], terms: Sequence[Callable[[Outcome], Terms]]) -> Reading:
+        """The reading of some rows' outcomes at K = 1, 2, ..., given how each score gets its ``terms``."""
+        totals = []
+        for k, outcome in enumerate(outcomes, 1):
+            totals.append([terms_of(outcome).totals for terms_of in terms])
+            if k == 1:
+                kept = Outcome.measuring(outcome.truth, {})
+            if k == self.ballot.k:
+                kept = outcome
+        return Reading(dict(zip(self.scores, map(np.array, zip(*totals, strict=True)), strict=True)), kept)
+
+
+class BlockReader(Reader):
+    """Reads a block of queries at a time on the host. ``width`` is how many values it works with for each query."""
+
+    def start(self) -> None:
+        self.reducer = self
+        self.width = self.depth
+        self._parts: list[Reading] = []
+
+    @abstractmethod
+    def read(self, found: Neighbors, numbers: np.ndarray) -> Reading:
+        """The reading of the queries with these numbers and neighbours."""
+
+    def add(self, slab: Slab) -> None:
+        numbers = np.r_[slab.span]
+        for span in spans(0, len(numbers), block_rows(self.width)):
+            self._parts.append(self.read(slab.on_host.of(span), numbers[span]))
+
+    def finish(self) -> Reading:
+        return Reading.pooled(self._parts)
 
 
 @dataclass(frozen=True)
@@ -72,12 +131,16 @@ class Score(ABC):
     title: str
 
     reader: ClassVar[type[Reader]]
-    sign: ClassVar[int] = 1
+    sign = 1
     """1 if higher is better, and -1 if lower is."""
-    unit: ClassVar[str] = "%"
-    """``%`` for a share, and otherwise its unit; empty for the targets' own."""
-    needs_calibration: ClassVar[bool] = False
-    weighs_classes_alike: ClassVar[bool] = False
+    unit = "%"
+    """``%`` for a share. Any other score is a loss, and this is its unit; empty for the targets' own."""
+    needs_calibration = False
+    weighs_classes_alike = False
+    reads_shares = False
+    """Whether it is a score of each class's share or probability, and not only of the winner."""
+    counts_wins = False
+    """Whether a gain is only the rows won less the rows lost, so that McNemar's exact test applies."""
 
     @property
     def by_vote(self) -> "Score":
@@ -108,49 +171,42 @@ class Score(ABC):
         """How much each row moves the score. The squares sum to its variance."""
         return self.terms(outcome).moves
 
-    def doubts(self, outcome: Outcome) -> np.ndarray:
-        """The `moves`, enlarged for rows that are not independent."""
-        return self.moves(outcome) * outcome.overlap**0.5
-
     def merits(self, outcome: Outcome) -> np.ndarray:
         """A figure for each row, higher where better, by which one outcome wins that row from another."""
         return outcome.hits.astype(float)
 
-    def biases(self, outcome: Outcome) -> tuple[float, ...]:
-        """Estimates of what the score on these rows lacks of that on endless rows."""
-        return ()
+    def biases(self, outcome: Outcome) -> list[float]:
+        """Estimates of what the score on these rows lacks of that on endless rows. This is the jackknife's."""
+        return [self.moves(outcome).sum()]
 
     def sure_size(self, outcome: Outcome) -> float:
         """The most rows that the outcome can be worth, however little they seem to vary."""
-        return len(outcome.truth)
+        return self.terms(outcome).wholes.sum()
 
     def estimate(self, outcome: Outcome) -> Estimate:
-        """The score with its 95% interval."""
+        """The score with its 95% interval: Wilson's for a share, and for a loss one in the logarithm."""
         outcome = self.counted(outcome)
-        most = self.sure_size(outcome) / outcome.overlap
-        return wilson(self.value(outcome), self.doubts(outcome), outcome.units, most, self.biases(outcome))
+        value = self.value(outcome)
+        moves = self.moves(outcome) * outcome.overlap**0.5
+        if self.unit != "%":
+            return log_normal(value, moves, outcome.units)
+        return wilson(value, moves, outcome.units, self.sure_size(outcome) / outcome.overlap, self.biases(outcome))
 
-    def paired_variance(self, variance: float, baseline: Outcome, challenger: Outcome) -> float:
-        """The variance of a gain, from the one that the rows show. Few rows may show too little."""
-        return variance
-
-    def paired_centres(self, gain: float, baseline: Outcome, challenger: Outcome) -> list[float]:
-        """The gains whose intervals the interval of this gain must span."""
-        return [gain]
-
-    def exact_test(self, wins: int, losses: int) -> float | None:
-        """An exact p-value from independent rows that were won and lost, if the score has one."""
-        return None
+    def paired_doubt(
+        self, gain: float, variance: float, baseline: Outcome, challenger: Outcome
+    ) -> tuple[list[float], float]:
+        """The gains whose intervals that of a gain must span, and their variance. Few rows may show too little."""
+        return [gain], variance
 
 
 class Mean(Score):
     """The mean of one of an outcome's measures, which has the score's name. Rows where it is NaN take no part."""
 
-    def merits(self, outcome: Outcome) -> np.ndarray:
-        return self.sign * self.by_row(outcome)
-
     def by_row(self, outcome: Outcome) -> np.ndarray:
         return outcome.measure(self.name)
+
+    def merits(self, outcome: Outcome) -> np.ndarray:
+        return self.sign * self.by_row(outcome)
 
     def counted(self, outcome: Outcome) -> Outcome:
         return outcome.select(~np.isnan(self.by_row(outcome)))
@@ -169,4 +225,4 @@ class Mean(Score):
 
     def outcome_of(self, values: np.ndarray, units: np.ndarray | None = None) -> Outcome:
         """An outcome that holds only these values of the measure."""
-        return Outcome(values, values, units, {self.name: np.asarray(values, np.float64)})
+        return Outcome.measuring(values, {self.name: values.astype(float)}, units)

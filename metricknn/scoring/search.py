@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, cast
+from typing import cast
 
 import numpy as np
 
@@ -64,8 +64,15 @@ class Search:
         self, reducers: Sequence[Reducer], k: int, progress: Progress = silent, exact_ranks: int | None = None
     ) -> None:
         """Feed the k nearest references of each query to the reducers."""
-        groups: dict[str, Any] = {"groups": self.groups, "query_groups": self.query_groups}
-        self.searcher.reduce(reducers, self.queries, k=k, exact_ranks=exact_ranks, progress=progress, **groups)
+        self.searcher.reduce(
+            reducers,
+            self.queries,
+            k=k,
+            groups=self.groups,
+            query_groups=self.query_groups,
+            exact_ranks=exact_ranks,
+            progress=progress,
+        )
 
     def nearest(self, k: int, progress: Progress = silent) -> Neighbors:
         """The k nearest references of each query. Every rank is exact, so that no setting can tip a choice."""
@@ -99,13 +106,17 @@ class Space:
         meets_all = len(fold.meet) == len(self.data)
         searcher = self.searcher if meets_all else Index(Selected(self.rows, fold.meet), self.metric, self.engine)
         queries = None if np.array_equal(fold.judge, fold.meet) else Selected(self.rows, fold.judge)
-        units = None if units is None else units[fold.judge]
-        search = Search(
-            searcher, task.select(fold.meet), queries, task.select(fold.judge), task.targets, self.engine, units
+        return Search(
+            searcher,
+            task.select(fold.meet),
+            queries,
+            task.select(fold.judge),
+            task.targets,
+            self.engine,
+            None if units is None else units[fold.judge],
+            fold.codes(fold.meet),
+            fold.codes(fold.judge) if queries else None,
         )
-        if fold.apart is None:
-            return search
-        return replace(search, groups=fold.apart[fold.meet], query_groups=fold.apart[fold.judge] if queries else None)
 
     def of_test(self, test: Data, queries: Rows) -> Search:
         """The search for rows that are `Data.aligned` to these, and are ``queries`` after the same transforms."""

@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from metricknn.scoring.outcome import as_columns
+
 
 class Terms(NamedTuple):
     """What each row adds to the numerators and the denominators of some ``columns``. All are shaped (rows, m)."""
@@ -18,8 +20,7 @@ class Terms(NamedTuple):
     @classmethod
     def of(cls, parts: np.ndarray, wholes: Any = 1.0, columns: np.ndarray | None = None) -> "Terms":
         """From a vector, for a single ratio; or from a table, by default with a ratio for each of its columns."""
-        shape = (len(parts), -1)
-        parts, wholes = (np.asarray(values, np.float64).reshape(shape) for values in np.broadcast_arrays(parts, wholes))
+        parts, wholes = (as_columns(values).astype(float, copy=False) for values in np.broadcast_arrays(parts, wholes))
         return cls(
             parts, wholes, np.broadcast_to(np.arange(parts.shape[1]) if columns is None else columns, parts.shape)
         )
@@ -38,17 +39,23 @@ class Terms(NamedTuple):
         """
         totals = self.totals
         parts, wholes = totals[:, self.columns]
-        without = _shares(parts - self.parts, wholes - self.wholes)
-        sums = _shares(*totals).sum() + (without - _shares(parts, wholes)).sum(axis=1)
+        without = shares_of(parts - self.parts, wholes - self.wholes)
+        sums = shares_of(*totals).sum() + (without - shares_of(parts, wholes)).sum(axis=1)
         counted = np.count_nonzero(totals[1]) - ((self.wholes > 0) & (self.wholes >= wholes)).sum(axis=1)
         return ratio(totals) - sums / np.maximum(counted, 1)
+
+
+def totals_by_k(parts: np.ndarray, wholes: Any) -> np.ndarray:
+    """Totals shaped (K, 2, columns), from numerators shaped (K,) or (K, columns) and their denominators."""
+    return np.stack(np.broadcast_arrays(as_columns(parts), wholes), axis=1)
 
 
 def ratio(totals: np.ndarray) -> np.ndarray:
     """The mean ratio of totals shaped (..., 2, columns). A column whose denominator is 0 is left out."""
     wholes = totals[..., 1, :]
-    return _shares(totals[..., 0, :], wholes).sum(axis=-1) / np.maximum((wholes > 0).sum(axis=-1), 1)
+    return shares_of(totals[..., 0, :], wholes).sum(axis=-1) / np.maximum((wholes > 0).sum(axis=-1), 1)
 
 
-def _shares(parts: np.ndarray, wholes: np.ndarray) -> np.ndarray:
+def shares_of(parts: np.ndarray, wholes: np.ndarray) -> np.ndarray:
+    """Each part over its whole, or 0 where the whole is 0."""
     return np.divide(parts, wholes, out=np.zeros(parts.shape), where=wholes > 0)

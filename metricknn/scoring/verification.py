@@ -1,42 +1,29 @@
 """The scores of verification: how well one threshold on the distance parts alike pairs from unlike ones."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, ClassVar
 
 import numpy as np
 
 from metricknn.scoring.outcome import Outcome
 from metricknn.scoring.retrieval import OfDistances
 from metricknn.scoring.roc import AllPairs, Roc, auc, average_precision, equal_error_rate, log_auc, tar_at
-from metricknn.scoring.score import Ballot, Reader, Score
-from metricknn.scoring.search import Search
-from metricknn.scoring.terms import Terms
-from metricknn.search import Slab
+from metricknn.scoring.score import Reader, Reading
 
 
 class PairReader(Reader):
     """Scores every pair of the rows that are judged, but for pairs within a group. It needs no neighbours."""
 
-    def __init__(self, search: Search, ballot: Ballot, scores: Sequence[Score]) -> None:
-        super().__init__(search, ballot, scores)
-        self.reducer = self
-
-    def add(self, slab: Slab) -> None:
-        pass
-
-    def finish(self) -> list[np.ndarray]:
+    def finish(self) -> Reading:
         from metricknn.search.cpu.pair_distances import PairDistances  # it loads the compiler
 
         search = self.search
-        codes = search.truth.targets
         rows = search.searcher.references if search.queries is None else search.queries
-        pairs = AllPairs(codes, search.units if search.groups is None else search.own_groups, search.engine.memory)
-        units = np.arange(len(codes)) if search.units is None else search.units
+        units = np.arange(len(self.truth)) if search.units is None else search.units
+        pairs = AllPairs(self.truth, units if search.groups is None else search.own_groups, search.engine.memory)
         roc = Roc(PairDistances(rows, search.searcher.fitted, search.engine), pairs, units)
-        self.measures = {score.name: PAIR_SCORES[score.name].values(roc) for score in self.scores}
-        return [Terms.of(values).totals[None] for values in self.measures.values()]
+        return Reading({}, Outcome.measuring(self.truth, {score.name: score.values(roc) for score in self.scores}))
 
 
 @dataclass(frozen=True)
@@ -45,7 +32,7 @@ class PairScore(OfDistances):
 
     values: Callable[[Roc], np.ndarray] = field(compare=False)
 
-    reader: ClassVar[Any] = PairReader
+    reader = PairReader
 
     def counted(self, outcome: Outcome) -> Outcome:
         """The values allow already for the pairs that rows share, so their variance is not enlarged again."""

@@ -1,7 +1,7 @@
 """`tune`: the best pipeline, chosen on the training rows alone.
 
 `candidates`, `learners` and `votes` list what is worth trying. A `trial` runs candidates on one of the `folds`, and the
-`race` drops those that the `scoring` finds weak. `tuner` checks the input, takes it through the `stages`, of which only
+`race` drops those that are weak. `tuner` checks the input, takes it through the `stages`, of which only
 the last see test rows, and returns the `leaderboard`.
 """
 

@@ -1,8 +1,9 @@
 """The pipelines that `tune` tries, and which of them rank neighbours alike."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,22 +13,11 @@ from metricknn.data.sparse import is_sparse, read_sparse
 from metricknn.learning.pipeline_step import Learner
 from metricknn.model import Pipeline
 from metricknn.search import Metric
-from metricknn.transforms import Transform
+from metricknn.transforms import Transform, TruncatedSVD
 from metricknn.transforms.linear import needs_svd
 from metricknn.transforms.scaling import Center, UnitRows
 
 _METRICS = ("euclidean", "cosine", "manhattan")
-_NORMS = ("none", "l2", "center", "zscore")
-_OTHERS = (("l1", "manhattan"), ("none", "correlation"), ("none", "chebyshev"))
-_NON_NEGATIVE = (
-    ("none", "hellinger"),
-    ("sqrt+center", "cosine"),
-    ("sqrt+zscore", "euclidean"),
-    ("sqrt+zscore", "manhattan"),
-)
-_SPARSE_NORMS = ("none", "l2")
-_SPARSE_OTHERS = (("l1", "manhattan"), ("sqrt", "cosine"))
-"""Wide sparse rows get only what keeps them sparse."""
 _UNCHANGED_BY: dict[type, tuple[str, ...]] = {
     Center: ("euclidean", "manhattan", "chebyshev", "minkowski", "mahalanobis"),
     UnitRows: ("cosine", "correlation"),
@@ -35,6 +25,40 @@ _UNCHANGED_BY: dict[type, tuple[str, ...]] = {
 """The distances to which a transform makes no difference."""
 _EUCLIDEAN = Metric("euclidean")
 _COSINE = Metric("cosine")
+
+
+class Menu(NamedTuple):
+    """What suits one kind of rows.
+
+    Attributes:
+        norms: Each is tried with each of the usual distances.
+        others: Further pairs of a normalisation and a distance; ``non_negative`` ones need rows that are so.
+        narrowing: What the rows go through before a learner or the probe, and ``probe_notes`` what is said of that.
+    """
+
+    norms: tuple[str, ...]
+    others: tuple[tuple[str, str], ...]
+    non_negative: tuple[tuple[str, str], ...] = ()
+    narrowing: tuple[Transform, ...] = ()
+    probe_notes: tuple[str, ...] = ()
+
+
+_DENSE = Menu(
+    ("none", "l2", "center", "zscore"),
+    (("l1", "manhattan"), ("none", "correlation"), ("none", "chebyshev")),
+    (("none", "hellinger"), ("sqrt+center", "cosine"), ("sqrt+zscore", "euclidean"), ("sqrt+zscore", "manhattan")),
+)
+_WIDE_SPARSE = Menu(
+    ("none", "l2"),
+    (("l1", "manhattan"), ("sqrt", "cosine")),
+    narrowing=(TruncatedSVD(),),
+    probe_notes=("The linear probe saw the sparse rows through a truncated SVD, as learners do.",),
+)
+
+
+def menu_for(data: Data) -> Menu:
+    """Wide sparse rows get only what keeps them sparse."""
+    return _WIDE_SPARSE if needs_svd(data.rows) else _DENSE
 
 
 @dataclass(frozen=True)
@@ -127,15 +151,20 @@ class Candidate:
             steps.pop(0)
         if unit_rows and not steps and metric == _COSINE:
             metric = _EUCLIDEAN
-        return Candidate(replace(self.pipeline, transforms=tuple(steps), metric=metric))
+        return Candidate(Pipeline(steps, metric))
 
 
 PLAIN = Candidate(Pipeline())
 
 
-def standard(data: Data) -> Candidate:
-    """Euclidean distance on columns of one spread, with any text encoded."""
-    return Candidate(Pipeline("categorical-zscore" if data.schema.text else "zscore"))
+def with_categories(norm: str) -> str:
+    """The normalisation, with a table's text encoded first.
+
+    Standard scores would make a rare category count for more than any number, so the categories keep their 1.
+    """
+    if any(step.encodes for step in Pipeline(norm).transforms):
+        return norm
+    return "categorical-zscore" if norm == "zscore" else "categorical+" + norm
 
 
 def baselines(data: Data) -> tuple[Candidate, Candidate]:
@@ -143,39 +172,30 @@ def baselines(data: Data) -> tuple[Candidate, Candidate]:
 
     Anyone would scale and encode a table, so there that is no gain.
     """
-    is_table = data.schema.is_table and (data.schema.names or data.schema.is_coded)
-    return (standard(data), PLAIN) if is_table and not is_sparse(data.rows) else (PLAIN, standard(data))
+    schema = data.schema
+    standard = Candidate(Pipeline(with_categories("zscore") if schema.text else "zscore"))
+    return (standard, PLAIN) if data.is_table and (schema.names or schema.is_coded) else (PLAIN, standard)
 
 
 def fixed_candidates(data: Data, metrics: Sequence[str | Metric], norms: Sequence[str]) -> dict[Candidate, Candidate]:
     """Each pair of normalisation and distance, with the one that is run in its place."""
-    references = data.rows
-    pairs = list(product(norms or _NORMS, metrics or _METRICS))
-    if needs_svd(references):
-        pairs = list(product(norms or _SPARSE_NORMS, metrics or _METRICS))
-        pairs += () if metrics or norms else _SPARSE_OTHERS
-    elif not (metrics or norms):
-        pairs += _OTHERS
-        if all(block.min() >= 0 for _, block in blocks(references)):
-            pairs += _NON_NEGATIVE
-    if data.schema.text:
-        # Standard scores would make a rare category count for more than any number, so the categories keep their 1.
-        prefix = "categorical+" if data.schema.optional else ""
-        encoded = [("categorical-zscore" if norm == "zscore" else prefix + norm, metric) for norm, metric in pairs]
-        encoded = [pair for pair in encoded if pair[0].count("categorical") < 2]
-        if data.schema.optional:
-            pairs += encoded
-        elif not norms:
-            pairs = encoded
-    unit_rows = _all_unit_rows(references)
-    candidates = [Candidate(Pipeline(norm, metric)) for norm, metric in pairs]
+    menu = menu_for(data)
+    pairs = list(product(norms or menu.norms, metrics or _METRICS))
+    if not (metrics or norms):
+        pairs += menu.others
+        if menu.non_negative and all(block.min() >= 0 for _, block in blocks(data.rows)):
+            pairs += menu.non_negative
+    if data.schema.text and data.schema.optional:
+        pairs += [(with_categories(norm), metric) for norm, metric in pairs]
+    elif data.schema.text and not norms:  # every pipeline encodes the text, but its z-scores must spare the categories
+        pairs = [(with_categories(norm) if norm == "zscore" else norm, metric) for norm, metric in pairs]
+    unit_rows = _all_unit_rows(data.rows)
+    candidates = [Candidate(Pipeline(*pair)) for pair in pairs]
     return {candidate: candidate.canonical(unit_rows) for candidate in candidates}
 
 
+@np.errstate(over="ignore")
 def _all_unit_rows(rows: Rows) -> bool:
-    with np.errstate(over="ignore"):
-        if is_sparse(rows):
-            squares = read_sparse(rows).astype(np.float64).power(2).sum(axis=1)
-            return bool(np.abs(np.sqrt(squares) - 1).max() < 1e-6)
-        lengths = (np.linalg.norm(block.astype(np.float64), axis=1) for _, block in blocks(rows))
-        return all(np.abs(block - 1).max() < 1e-6 for block in lengths)
+    parts = [read_sparse(rows)] if is_sparse(rows) else (block for _, block in blocks(rows))
+    lengths = ((part.astype(float) ** 2).sum(axis=1) ** 0.5 for part in parts)
+    return all(np.abs(part - 1).max() < 1e-6 for part in lengths)

@@ -1,6 +1,6 @@
 """Candidates with more references than the labelled rows: rows that labels spread to, and the classes' names."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -22,12 +22,9 @@ from metricknn.search import Index, Metric
 from metricknn.transforms import Projection, Transform
 from metricknn.transforms.chain import Lesson
 from metricknn.tuning.candidates import Candidate
-from metricknn.tuning.choice import Record
-from metricknn.tuning.fold_calibration import from_folds
 from metricknn.tuning.folds import Folds
-from metricknn.tuning.race import Race, Standing
+from metricknn.tuning.race import Entry, Race, best_of
 from metricknn.tuning.trial import until
-from metricknn.tuning.votes import with_ridge
 
 _MOST_UNLABELLED = 50_000
 _NAMES = "class names"
@@ -71,18 +68,16 @@ class ExtendedFolds(Folds):
         space = Space(data, rows, metric, self.fitter.engine)
         return space.of_fold(Fold(teach, judge, meet), self.split.units.sampled)
 
-    def calibration(self, records: list[Record], standing: Standing) -> Calibration:
+    def calibration(self, entry: Entry) -> Calibration:
         """That of the folds. Familiarity is measured on unlabelled rows, as chosen rows lie where rows are densest."""
         data = self.data
-        metric = standing.candidate.pipeline.metric
-        calibration = from_folds(records, [1.0] * len(records), standing.choice, data.task)
-        source = f"{standing.rows:,} labelled references, each without the labels of its fold"
-        calibration = replace(calibration, source=source)
+        source = "labelled references, each without the labels of its fold"
+        calibration = entry.calibration(data.task, entry.records[0].unit, source)
         first = len(self.fitter.data) + len(self.extra.names)
         if len(data) - first < len(calibration.novelty):
             return calibration
         judge = np.sort(np.random.default_rng(0).permutation(np.arange(first, len(data)))[:_TYPICAL_ROWS])
-        space = Space(data, self.projection.view(data.rows), metric, self.fitter.engine)
+        space = Space(data, self.projection.view(data.rows), entry.candidate.pipeline.metric, self.fitter.engine)
         search = space.of_fold(Fold.among_all(data.units().codes)._replace(judge=judge))
         found = search.nearest(min(calibration.depth, search.most_neighbors))
         return calibration.with_novelty_of(Evidence.of(found, data.task.targets, search.truth.targets))
@@ -91,27 +86,21 @@ class ExtendedFolds(Folds):
         return self.extra.taught(teach, judge, self.links, self.fitter.engine.memory)
 
 
-@dataclass(frozen=True, eq=False)
 class Extensions:
     """What `tune` may add to the labelled rows.
 
-    Attributes:
-        unlabelled: Distinct rows that are neither training rows nor test rows, nor of a test row's group.
-        usual: The space to try them in, unless the user has said which spaces to try.
-        with_names: Whether the classes' names may be tried.
+    Args:
+        given: Sets of rows without labels; None stands for none.
         notes: Sentences for the user, to which it adds.
+        any_space: Whether the user has left it open which normalisations and distances to try.
+
+    Attributes:
+        usual: The space to try the rows without labels in, if it was left open.
     """
 
-    unlabelled: Data | None = None
-    usual: tuple[Candidate, ...] = ()
-    with_names: bool = False
-    notes: list[str] = field(default_factory=list)
-
-    @classmethod
-    def of(
-        cls, evaluator: Evaluator, split: Split, given: list[Any], *, any_space: bool, retrieval: bool
-    ) -> "Extensions":
-        """From each of the ``given`` sets of rows without labels. ``any_space`` says that the user has named none."""
+    def __init__(
+        self, evaluator: Evaluator, split: Split, given: list[Any], notes: list[str], *, any_space: bool
+    ) -> None:
         training = evaluator.training
         test = evaluator.test
         goal = evaluator.goal
@@ -120,72 +109,74 @@ class Extensions:
             "later rows would teach earlier ones": training.moments is not None,
             'they cannot serve `validate="classes"`': split.by_class,
             "test rows share groups with training rows": test and test.shares_groups_with(training),
-            "scores of retrieval or pairs would take guessed labels for true ones": retrieval or goal.by_k is not goal,
+            "scores of retrieval or pairs would take guessed labels for true ones": evaluator.retrieval
+            or goal.by_k is not goal,
         }
         obstacle = next((text for text, applies in obstacles.items() if applies), None)
         parts = [part for part in given if part is not None]
-        if not parts:
-            return cls(with_names=any_space and not obstacle)
-        if obstacle:
+        if parts and obstacle:
             raise ValueError(f"the rows without labels cannot be used: {obstacle}; leave them out")
-        unlabelled = without_labels(training, parts)
-        numbers = new_rows(unlabelled, training, test)
-        if test and test.groups and unlabelled.groups:
-            codes = test.groups.compacted().codes_of(unlabelled.groups)
+        self.notes = notes
+        self.usual = [Candidate(usual_space(training))] if parts and any_space else []
+        self._with_names = any_space and not obstacle
+        self._unlabelled = self._new_rows(without_labels(training, parts), evaluator) if parts else None
+
+    def _new_rows(self, rows: Data, evaluator: Evaluator) -> Data | None:
+        """Those of the rows that are distinct, and neither training rows nor test rows, nor of a test row's group."""
+        test = evaluator.test
+        numbers = new_rows(rows, evaluator.training, test)
+        if test and test.groups and rows.groups:
+            codes = test.groups.compacted().aligned(rows.groups).codes
             numbers = numbers[codes[numbers] >= len(np.unique(test.groups.codes))]
-        notes = [f"Of {len(unlabelled):,} rows without labels, {len(numbers):,} are distinct and new.", _CHOSEN_ROWS]
+        self.notes += [f"Of {len(rows):,} rows without labels, {len(numbers):,} are distinct and new.", _CHOSEN_ROWS]
         if len(numbers) > _MOST_UNLABELLED:
             numbers = np.sort(np.random.default_rng(evaluator.seed).permutation(numbers)[:_MOST_UNLABELLED])
-            notes.append(f"Labels were spread over a sample of {_MOST_UNLABELLED:,} of them.")
-        usual = (Candidate(usual_space(training)),) if any_space else ()
-        return cls(unlabelled.select(numbers) if len(numbers) else None, usual, any_space, notes)
+            self.notes.append(f"Labels were spread over a sample of {_MOST_UNLABELLED:,} of them.")
+        return rows.select(numbers) if len(numbers) else None
 
-    def enter(self, race: Race, *, ridge: bool) -> None:
+    def enter(self, race: Race) -> None:
         """Race each extension in the usual space or, if that has fallen behind, in the best of the fixed ones."""
         folds = race.folds
-        names = self._names(folds.data) if self.with_names else None
-        if not (names or self.unlabelled):
+        names = None
+        try:
+            names = class_names(folds.data) if self._with_names else None
+        except (ImportError, ValueError) as error:  # rows that were embedded elsewhere need no encoder here
+            self.notes.append(f"The classes' names were not tried as rows: {error}.")
+        if not (names or self._unlabelled):
             return
-        running = [entry.candidate for entry in race.entries.values() if not entry.stopped]
-        fixed = [one for one in running if not any(step.method or step.lessons for step in one.pipeline.transforms)]
-        pipeline = race.best([one for one in self.usual if one in fixed] or fixed).pipeline
-        extra = ExtraRows.of(folds.data, names, self.unlabelled)
+        fixed = [
+            entry
+            for entry in race.running
+            if not any(step.method or step.lessons for step in entry.candidate.pipeline.transforms)
+        ]
+        best = best_of([entry for entry in fixed if entry.candidate in self.usual] or fixed).candidate
+        pipeline = best.pipeline
+        extra = ExtraRows.of(folds.data, names, self._unlabelled)
         progress = until(race.deadline, race.progress, "linking rows")
         fitter = replace(folds.fitter, data=replace(extra.data, labels=None))
+        links = None
         try:
             projection, rows = fitter.fit(pipeline.transforms)
             rows = folds.loaded(rows)
-            links = _links(Index(rows, pipeline.metric, fitter.engine), progress) if self.unlabelled else None
+            if self._unlabelled:
+                k = min(LINKS, len(extra.data) - 1)
+                found = Index(rows, pipeline.metric, fitter.engine).nearest(k=k, exact_ranks=k, progress=progress)
+                links = links_of(found.indices)
         except ValueError as error:
             self.notes.append(f"Only the labelled rows were tried, since under {pipeline.name}, {error}.")
             return
 
-        def extended(extra: ExtraRows, links: csr_array | None) -> Folds:
-            return ExtendedFolds(folds.fitter, folds.split, extra=extra, projection=projection, rows=rows, links=links)
-
+        whole = ExtendedFolds(folds.fitter, folds.split, extra=extra, projection=projection, rows=rows, links=links)
         kinds = {}
         if names:
-            kinds[_NAMES] = extended(extra, None)
-        if self.unlabelled:
-            kinds["spread labels"] = extended(replace(extra, names=np.arange(0)), links)
-        if names and self.unlabelled:
-            kinds["spread labels and class names"] = extended(extra, links)
+            kinds[_NAMES] = replace(whole, links=None)
+        if self._unlabelled:
+            kinds["spread labels"] = replace(whole, extra=replace(extra, names=np.arange(0)))
+        if names and self._unlabelled:
+            kinds["spread labels and class names"] = whole
         race.folds = replace(folds, extensions=kinds)
-        rules = race.rules
-        named = [Candidate(pipeline), *(with_ridge(Candidate(pipeline), rules.votes, rules.k_max) if ridge else ())]
+        named = [best, *race.rules.under_ridge(best)]
         # A held-out label leaves a hole, so validation would choose more neighbours than new rows need.
-        spread = [Candidate(replace(pipeline, k=pipeline.k or min(LINKS, rules.k_max)))]
+        spread = [Candidate(replace(pipeline, k=pipeline.k or min(LINKS, race.rules.k_max)))]
         candidates = [replace(one, extension=kind) for kind in kinds for one in (named if kind == _NAMES else spread)]
         race.run(candidates, "extra rows")
-
-    def _names(self, training: Data) -> Data | None:
-        try:
-            return class_names(training)
-        except (ImportError, ValueError) as error:  # rows that were embedded elsewhere need no encoder here
-            self.notes.append(f"The classes' names were not tried as rows: {error}.")
-            return None
-
-
-def _links(index: Index, progress: Progress) -> csr_array:
-    k = min(LINKS, index.references.shape[0] - 1)
-    return links_of(index.nearest(k=k, exact_ranks=k, progress=progress).indices)

@@ -60,7 +60,7 @@ class Folds:
 
     def extended(self, extension: str) -> "Folds":
         """The folds for a candidate with that extension, or with none."""
-        return self.extensions[extension] if extension else self
+        return self.extensions.get(extension, self)
 
     def search(self, rows: Rows, metric: Metric, fold: int) -> Search:
         """The search for a fold's judges, given all rows under its projection."""
@@ -80,9 +80,8 @@ class Folds:
         if self.shared and transforms[:-1] == self.shared[0]:
             fitter = self.shared[1]
             transforms = transforms[-1:]
-        return replace(fitter, progress=progress).fit(
-            transforms, None if fold is None else self.split.folds[fold].teach
-        )
+        teach = None if fold is None else self.split.folds[fold].teach
+        return replace(fitter, progress=progress).fit(transforms, teach)
 
     def loaded(self, rows: Rows) -> Rows:
         """The rows computed once, unless memory is bounded."""

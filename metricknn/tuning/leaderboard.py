@@ -1,8 +1,7 @@
 """The record that `tune` returns."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from math import inf
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from metricknn.evaluation.findings import Findings
@@ -10,7 +9,7 @@ from metricknn.evaluation.result import Result
 from metricknn.model import Model
 from metricknn.tuning.candidates import Candidate
 from metricknn.tuning.probe import ProbeScores
-from metricknn.tuning.race import Entry, Race, Standing
+from metricknn.tuning.race import Entry, Race
 
 
 class LeaderboardRow(NamedTuple):
@@ -32,31 +31,25 @@ class LeaderboardRow(NamedTuple):
     seconds: float = 0.0
 
 
-def leaderboard(race: Race, winner: Standing, fixed: Mapping[Candidate, Candidate]) -> list[LeaderboardRow]:
+def leaderboard(race: Race, winner: Entry, fixed: Mapping[Candidate, Candidate]) -> list[LeaderboardRow]:
     """The winner, the others by their gap to it, and then the candidates without a score."""
-    rows = [_row(entry, race, winner) for entry in race.entries.values()]
-    rows.sort(key=lambda row: (row.status != "winner", -row.rows, inf if row.gap is None else -row.gap))
-    twins = [twin for twin in fixed if twin not in race.entries]
-    return rows + [LeaderboardRow(twin, f"same as {fixed[twin].name}") for twin in twins]
+    others = [_row(entry, race, winner) for entry in race.entries.values() if entry.candidate != winner.candidate]
+    others.sort(key=lambda row: (row.rows, row.gap or 0), reverse=True)
+    twins = [LeaderboardRow(twin, f"same as {run.name}") for twin, run in fixed.items() if twin not in race.entries]
+    return [_row(winner, race, winner)._replace(status="winner", gap=0.0), *others, *twins]
 
 
-def _row(entry: Entry, race: Race, winner: Standing) -> LeaderboardRow:
-    candidate = entry.candidate
+def _row(entry: Entry, race: Race, winner: Entry) -> LeaderboardRow:
     if not entry.folds:
-        return LeaderboardRow(candidate, entry.stopped or "not reached", seconds=entry.seconds)
-    if candidate == winner.candidate:
-        own = winner
-        status = "winner"
-        gap = 0.0
-    else:
-        own = race.standing(candidate)
-        status = entry.stopped or ("finished" if entry.folds == len(race.folds.split.folds) else "cut short")
-        gap = race.gap(candidate, winner.candidate, first_vote=winner.choice.vote == 0)
-    vote = race.rules.votes_of(candidate)[own.choice.vote]
-    if race.rules.score.needs_calibration and vote.name == "uniform":
-        vote = replace(vote, name="softmax")  # as the `Evaluator` will
-    vote_name = f"{vote.name}" if vote.class_weight is None else f"{vote.name}, {vote.class_weight}"
-    return LeaderboardRow(candidate, status, vote_name, own.choice.k, own.choice.value, gap, own.rows, entry.seconds)
+        return LeaderboardRow(entry.candidate, entry.stopped or "not reached", seconds=entry.seconds)
+    status = entry.stopped or ("finished" if entry.folds == len(race.folds.split.folds) else "cut short")
+    gap = entry.gap(winner if winner.choice.place else winner.plain)
+    choice = entry.choice
+    vote = entry.votes[choice.place]
+    # For the sake of log loss, the `Evaluator` will put a softmax in the place of a uniform vote.
+    name = "softmax" if race.rules.score.needs_calibration and vote.name == "uniform" else vote.name
+    name = f"{name}, {vote.class_weight}" if vote.class_weight else str(name)
+    return LeaderboardRow(entry.candidate, status, name, choice.k, choice.value, gap, choice.rows, entry.seconds)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -16,8 +16,8 @@ from metricknn.learning.supervision.classes import score_for
 from metricknn.model import Pipeline
 from metricknn.scoring import Score
 from metricknn.transforms import Transform
-from metricknn.tuning.candidates import Candidate
-from metricknn.tuning.race import Race
+from metricknn.tuning.candidates import Candidate, with_categories
+from metricknn.tuning.race import Race, best_of
 
 NETWORK = "network"
 DEFAULT_METHODS = ("whiten", "lda", "cosine-nca", "nca", NETWORK)
@@ -63,7 +63,7 @@ def learners_for(methods: Sequence[str] | None, data: Data, by_class: bool, scor
     # The folds validate a learner. It holds out rows of its own only where it needs them to stop in time.
     long_table = len(sizes) and not by_class and width <= min(_WIDEST_TABLE, count / _ROWS_A_FEATURE)
     trained = common | {"holdout": 0} if long_table else common
-    ridges = _ridges(count, width, len(sizes)) if few_in_a_class and not by_class else []
+    ridges = [float(f"{ridge * width / max(count - len(sizes), 1):.2g}") for ridge in _RIDGES]
     learners = []
     for method in methods:
         if check_choice("method", method, [*METHODS, NETWORK]) == NETWORK:
@@ -73,17 +73,12 @@ def learners_for(methods: Sequence[str] | None, data: Data, by_class: bool, scor
             learners.append(Learner(method, **trained, **_large_batches(count, len(sizes))))
         elif METHODS[method].trained:
             learners.append(Learner(method, **trained))
-        elif ridges and "ridge" in METHODS[method].settings:
+        elif few_in_a_class and not by_class and "ridge" in METHODS[method].settings:
+            # The learner can spare no rows to choose its own ridge, so the folds choose.
             learners += [Learner(method, **common, holdout=0, ridge=ridge) for ridge in ridges]
         else:
             learners.append(Learner(method, **common))
     return learners
-
-
-def _ridges(count: int, width: int, classes: int) -> list[float]:
-    """Ridges for the folds to choose from, where a learner can spare no rows to choose its own."""
-    unit = width / max(count - classes, 1)
-    return [float(f"{unit * ridge:.2g}") for ridge in _RIDGES]
 
 
 def _large_batches(count: int, classes: int) -> dict[str, Any]:
@@ -111,18 +106,18 @@ def starts(race: Race) -> tuple[Candidate, Candidate]:
     they suit that distance. So a matrix takes them unless they are clearly worse, and a network always does: unit rows
     would lose the lengths for good.
     """
-    entries = race.entries.values()
-    best = race.best([entry.candidate for entry in entries if entry.candidate.starts_learning and not entry.stopped])
-    encoded = any(step.encodes for step in best.pipeline.transforms)
-    standard = Candidate(Pipeline("categorical-zscore" if encoded else "zscore"))
-    roots = Candidate(Pipeline("categorical+sqrt+zscore" if encoded else "sqrt+zscore"))
-    tried = [entry.candidate for entry in entries if entry.folds]
-    if race.folds.data.shape[1] > _WIDEST_TABLE or standard not in tried:
-        return best, best
-    if roots in tried and race.leads(roots, standard):
+    best = best_of([entry for entry in race.running if entry.candidate.starts_learning])
+    norms = ["zscore", "sqrt+zscore"]
+    if any(step.encodes for step in best.candidate.pipeline.transforms):
+        norms = [with_categories(norm) for norm in norms]
+    tried = {candidate: entry for candidate, entry in race.entries.items() if entry.folds}
+    standard, roots = (tried.get(Candidate(Pipeline(norm))) for norm in norms)
+    if race.folds.data.shape[1] > _WIDEST_TABLE or not standard:
+        return best.candidate, best.candidate
+    if roots and roots.leads(standard):
         standard = roots
-    for_matrix = best if race.leads(best, standard) else standard
-    return for_matrix, standard
+    for_matrix = best if best.leads(standard) else standard
+    return for_matrix.candidate, standard.candidate
 
 
 def learned_candidates(learner: Learner, start: Sequence[Transform]) -> list[Candidate]:

@@ -15,17 +15,15 @@ from metricknn.data.statistics import column_deviation
 from metricknn.data.tasks import Classification, Task
 from metricknn.progress import Progress
 from metricknn.scoring import Outcome, Score
-from metricknn.scoring.log_loss import LOG_LOSS
 from metricknn.scoring.outcome import as_columns
-from metricknn.scoring.roc_auc import ROC_AUC
-from metricknn.transforms import Transform, TruncatedSVD
+from metricknn.scoring.shares import ROC_AUC, measures_of
+from metricknn.transforms import Transform
 from metricknn.transforms.scaling import Center
 from metricknn.tuning.folds import Folds
 
 _STRENGTHS = (1.0, 10.0, 100.0, 1000.0)
 _ROUNDS = 2
 _STEPS_A_ROUND = 100
-_LEAST_PROBABILITY = 1e-15
 
 
 class ProbeScores(NamedTuple):
@@ -61,8 +59,7 @@ class _Logistic:
         codes = truth.targets
         probabilities = np.zeros((len(codes), len(truth.share_columns)))
         probabilities[:, self._regression.classes_] = np.concatenate(list(map(self._regression.predict_proba, parts)))
-        losses = -np.log(probabilities[np.arange(len(codes)), codes].clip(_LEAST_PROBABILITY))
-        return Outcome(codes, probabilities.argmax(axis=1), units, {LOG_LOSS.name: losses, ROC_AUC.name: probabilities})
+        return Outcome(codes, probabilities.argmax(axis=1), units, measures_of(probabilities, codes))
 
 
 class _Ridge:
@@ -72,7 +69,7 @@ class _Ridge:
         from sklearn.linear_model import Ridge
 
         progress("", 0, 1)
-        self._regression = Ridge(alpha=10 / strength).fit(rows.astype(np.float64), as_columns(truth).astype(np.float64))
+        self._regression = Ridge(alpha=10 / strength).fit(rows.astype(float), truth.astype(float))
 
     def outcome(self, parts: Iterable[np.ndarray], truth: Task, units: np.ndarray | None) -> Outcome:
         fitted = as_columns(np.concatenate([self._regression.predict(rows) for rows in parts]))
@@ -85,17 +82,16 @@ def score_probe(
     folds: Folds, test: Data | None, start: Sequence[Transform], score: Score, progress: Progress
 ) -> ProbeScores:
     """After the transforms ``start``, raise C while the first fold scores better; then refit for any test rows."""
-    count, width = folds.data.shape
-    width = min([width, *(step.components for step in start if isinstance(step, TruncatedSVD))])
+    projection, centred = folds.fit((*start, Center()), None, progress)
+    if not projection.may_validate(folds.data).all():
+        projection, centred = folds.fit((*projection.unsupervised_steps, Center()), None, progress)
+    count, width = centred.shape
     labels = folds.data.task
     truth = labels.targets
     outputs = max(len(labels.share_columns), as_columns(truth).shape[1])
     size = 8 * count * (width + 2 * outputs) + 200 * width * outputs
     require_memory(size, "the linear probe", "it is only a reference", folds.fitter.engine.memory)
-    projection, centred = folds.fit((*start, Center()), None, progress)
-    if not projection.may_validate(folds.data).all():
-        projection, centred = folds.fit((*projection.unsupervised_steps, Center()), None, progress)
-    length = np.hypot.reduce(column_deviation(centred, np.zeros(projection.dim))) or 1.0
+    length = np.hypot.reduce(column_deviation(centred, np.zeros(width))) or 1.0
     rows = np.concatenate(list(_scaled(centred, length)))
 
     fold = folds.split.folds[0]

@@ -1,57 +1,101 @@
 """Candidates run fold by fold on the same rows, and those that fall behind are dropped."""
 
 from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from math import inf
-from typing import NamedTuple
 
+from metricknn.data.tasks import Task
+from metricknn.model.calibration import CALIBRATIONS, Calibration
 from metricknn.progress import Progress
-from metricknn.scoring import paired
+from metricknn.scoring import Score, paired
+from metricknn.scoring.probabilities import Evidence
+from metricknn.search import Vote
 from metricknn.search.shards.cluster import spread
 from metricknn.transforms import Projection
 from metricknn.tuning.candidates import Candidate
-from metricknn.tuning.choice import Choice, choose
+from metricknn.tuning.choice import Choice, Record, choose
 from metricknn.tuning.folds import Folds
-from metricknn.tuning.trial import Answer, OutOfTime, Rules, Trial, TrialResult, run_trial
-
-
-class _Cut(NamedTuple):
-    """From this many predicted ``rows``, so many fits go on, if within so many standard ``errors`` of the leader."""
-
-    rows: int
-    places: float
-    errors: float
-
+from metricknn.tuning.trial import OutOfTime, Trial, TrialResult, run_trial
+from metricknn.tuning.votes import Rules
 
 _MUCH_LOWER_LOSS = 0.05
 """In nats a row."""
-_CUTS_OF_TRAINED = (_Cut(4000, 1, 1), _Cut(2000, 2, 1), _Cut(1000, 3, 1), _Cut(0, 3, 2))
-_CUTS_OF_OTHERS = (_Cut(4000, 2, 2), _Cut(2000, 4, 2), _Cut(0, inf, 2))
-
-
-class Standing(NamedTuple):
-    """A candidate at its best vote and K on the first ``folds``, which hold this many ``rows``."""
-
-    candidate: Candidate
-    folds: int
-    rows: int
-    choice: Choice
+_CUTS_OF_TRAINED = {4000: (1, 1), 2000: (2, 1), 1000: (3, 1), 0: (3, 2)}
+_CUTS_OF_OTHERS = {4000: (2, 2), 2000: (4, 2), 0: (inf, 2)}
+"""From so many predicted rows: how many fits go on, and within how many standard errors of the leader."""
 
 
 @dataclass(eq=False)
 class Entry:
-    """A candidate's run so far: an answer for each fold, its latest projection, and why it stopped, if it did."""
+    """A candidate's run so far: a record for each fold, its latest projection, and why it stopped, if it did.
+
+    Two entries are always compared on the folds that both ran, each at its best vote and K there.
+    """
 
     candidate: Candidate
-    answers: list[Answer] = field(default_factory=list)
+    score: Score
+    votes: Sequence[Vote]
+    records: list[Record] = field(default_factory=list)
     projection: Projection | None = None
     seconds: float = 0.0
     stopped: str = ""
-    standings: dict[tuple[int, bool], Standing] = field(default_factory=dict)
+    _choices: dict[tuple[int, int], Choice] = field(default_factory=dict)
 
     @property
     def folds(self) -> int:
-        return len(self.answers)
+        return len(self.records)
+
+    @property
+    def plain(self) -> "Entry":
+        """The entry as it would be with only its simplest vote."""
+        return replace(self, votes=self.votes[:1])
+
+    @property
+    def choice(self) -> Choice:
+        """Its best vote and K on all the folds that it ran."""
+        return self.on(self.folds)
+
+    def on(self, folds: int) -> Choice:
+        """Its best vote and K on the first so many folds."""
+        key = folds, len(self.votes)
+        if key not in self._choices:
+            self._choices[key] = choose(self.records[:folds], self.votes, self.candidate.pipeline.k)
+        return self._choices[key]
+
+    def gap(self, other: "Entry") -> float:
+        """How much better it is than the other."""
+        folds = min(self.folds, other.folds)
+        return self.score.sign * (self.on(folds).value - other.on(folds).value)
+
+    def leads(self, other: "Entry", errors: float = 1) -> bool:
+        """Whether it is ahead by more than so many standard errors of the paired difference."""
+        folds = min(self.folds, other.folds)
+        return self.gap(other) > 0 and paired(self.score, other.on(folds).outcome, self.on(folds).outcome).leads(errors)
+
+    def calibration(self, task: Task, unit: float, source: str) -> Calibration:
+        """That of its `choice` on the folds, for a metric whose distances have this ``unit``.
+
+        It serves a metric that is learned from every row, and so leaves none to calibrate it.
+        """
+        kind = CALIBRATIONS[task.name]
+        parts = []
+        for record in self.records:
+            voters = record.voters(self.choice.place, self.choice.k)
+            part = kind.evidence(record.found, voters, record.search.known, record.search.truth.targets)
+            parts.append(part._replace(distances=part.distances * (unit / (record.unit or unit))))
+        return kind.fit(Evidence.joined(*parts).first(kind.deepest), task, f"{self.choice.rows:,} {source}")
+
+
+def best_of(entries: Sequence[Entry]) -> Entry:
+    """The one that no other beats; of equals, the simplest.
+
+    If a race that was stopped leaves no such one, those with the fewest folds give way.
+    """
+    unbeaten = [one for one in entries if all(other.gap(one) <= 0 for other in entries)]
+    if unbeaten:
+        return min(unbeaten, key=lambda one: (one.candidate.complexity, -one.folds))
+    fewest = min(one.folds for one in entries)
+    return best_of([one for one in entries if one.folds > fewest])
 
 
 @dataclass(eq=False)
@@ -70,12 +114,25 @@ class Race:
     progress: Progress
     entries: dict[Candidate, Entry] = field(default_factory=dict)
 
+    @property
+    def running(self) -> list[Entry]:
+        """The entries that have a score, and have neither failed nor been dropped."""
+        return [entry for entry in self.entries.values() if entry.folds and not entry.stopped]
+
+    @property
+    def baseline(self) -> Entry:
+        """What the winner is measured against, under the simplest vote."""
+        usual = self.entries[self.baselines[0]].plain
+        other = self.entries.get(self.baselines[1])
+        return other.plain if other and other in self.running and other.plain.leads(usual) else usual
+
     def run(self, candidates: Sequence[Candidate], stage: str) -> None:
         """Take new candidates through the folds, against each other and against those that have finished."""
-        new = [self.entries.setdefault(candidate, Entry(candidate)) for candidate in dict.fromkeys(candidates)]
+        new = {one: Entry(one, self.rules.score, self.rules.votes_of(one)) for one in candidates}
+        self.entries |= new
         count = len(self.folds.split.folds) if new else 0
         for fold in range(count):
-            trials = self._trials([entry.candidate for entry in new if not entry.stopped], fold)
+            trials = self._trials([one for one, entry in new.items() if not entry.stopped], fold)
             late = False
             for done, (trial, result) in enumerate(self._results(trials), 1):
                 if result is None:
@@ -86,75 +143,22 @@ class Race:
             if late:
                 raise OutOfTime
             if fold + 1 < count:
-                self._drop(new, fold + 1)
+                self._drop(candidates, fold + 1)
 
-    def standing(self, candidate: Candidate, folds: int | None = None, *, first_vote: bool = False) -> Standing:
-        """The candidate on the first ``folds`` folds, or on all that it ran; ``first_vote`` allows no other."""
-        entry = self.entries[candidate]
-        records = [answer.record for answer in entry.answers[:folds]]
-        key = (len(records), first_vote)
-        if key not in entry.standings:
-            votes = self.rules.votes_of(candidate)[: 1 if first_vote else None]
-            choice = choose(records, votes, candidate.pipeline.k)
-            entry.standings[key] = Standing(candidate, len(records), len(choice.outcome.truth), choice)
-        return entry.standings[key]
-
-    @property
-    def baseline(self) -> Candidate:
-        """What the winner is measured against, under the plainest vote."""
-        usual, other = self.baselines
-        if other not in self.entries or self.entries[other].stopped or not self.entries[other].folds:
-            return usual
-        shared = min(self.entries[one].folds for one in self.baselines)
-        first, second = (self.standing(one, shared, first_vote=True) for one in self.baselines)
-        return other if self._leads(second, first, errors=1) else usual
-
-    def winner(self) -> Standing:
+    def winner(self) -> Entry:
         """The best pipeline still in; or the baseline, unless that is over one standard error behind it.
 
         Where there is a finer loss, that picks among those which are not clearly behind the best. A standard error is
         then several points, so the baseline also gives way to a pick that scores no worse at a much lower loss.
         """
-        running = [entry.candidate for entry in self.entries.values() if entry.folds and not entry.stopped]
-        best = self.best(running)
-        pick = best if self.standing(best).choice.loss == inf else self._surest(best, running)
+        best = pick = best_of(self.running)
+        if best.choice.loss < inf:
+            level = [one for one in self.running if one.folds == best.folds and not best.leads(one, errors=2)]
+            pick = min([best, *level], key=lambda one: one.choice.loss)
         baseline = self.baseline
-        saved = self.standing(baseline).choice.loss - self.standing(pick).choice.loss
-        is_surer = _MUCH_LOWER_LOSS < saved < inf and self.gap(pick, baseline, first_vote=True) >= 0
-        if is_surer or self.leads(best, baseline, first_vote=True):
-            return self.standing(pick)
-        return self.standing(baseline, first_vote=True)
-
-    def _surest(self, best: Candidate, running: Sequence[Candidate]) -> Candidate:
-        """The one with the least finer loss, of those that ran as many folds as the best and are not clearly behind."""
-        finished = [self.standing(one) for one in running if self.entries[one].folds == self.entries[best].folds]
-        level = [one for one in finished if not self._leads(self.standing(best), one, errors=2)]
-        return min([self.standing(best), *level], key=lambda standing: standing.choice.loss).candidate
-
-    def best(self, candidates: Sequence[Candidate]) -> Candidate:
-        """The one that no other beats on the folds that both ran; of equals, the simplest.
-
-        If a race that was stopped leaves no such one, those with the fewest folds give way.
-        """
-        while True:
-            unbeaten = [one for one in candidates if all(self.gap(other, one) <= 0 for other in candidates)]
-            if unbeaten:
-                return min(unbeaten, key=lambda one: (one.complexity, -self.entries[one].folds))
-            fewest = min(self.entries[one].folds for one in candidates)
-            candidates = [one for one in candidates if self.entries[one].folds > fewest]
-
-    def gap(self, one: Candidate, other: Candidate, *, first_vote: bool = False) -> float:
-        """How much better the one is on the folds that both ran. ``first_vote`` is as in `standing`, for the other."""
-        own, rival = self._side_by_side(one, other, first_vote)
-        return self._merit(own) - self._merit(rival)
-
-    def leads(self, one: Candidate, other: Candidate, *, first_vote: bool = False) -> bool:
-        """Whether the one is ahead of the other by more than a standard error, on the folds that both ran."""
-        return self._leads(*self._side_by_side(one, other, first_vote), errors=1)
-
-    def _side_by_side(self, one: Candidate, other: Candidate, first_vote: bool) -> tuple[Standing, Standing]:
-        shared = min(self.entries[one].folds, self.entries[other].folds)
-        return self.standing(one, shared), self.standing(other, shared, first_vote=first_vote)
+        saved = self.entries[baseline.candidate].choice.loss - pick.choice.loss
+        is_surer = _MUCH_LOWER_LOSS < saved < inf and pick.gap(baseline) >= 0
+        return pick if is_surer or best.leads(baseline) else baseline
 
     def _trials(self, candidates: Sequence[Candidate], fold: int) -> list[Trial]:
         """A learner's candidates share a trial. The baseline's first fold has no deadline: something must win."""
@@ -175,38 +179,25 @@ class Race:
             entry.seconds += result.seconds
             if not isinstance(answer, str):
                 entry.projection = result.projection
-                entry.answers.append(answer)
+                entry.records.append(answer)
             elif candidate == self.baselines[0]:
                 raise ValueError(answer)
             else:
                 entry.stopped = f"failed: in fold {entry.folds + 1}, {answer}"
 
-    def _drop(self, new: Sequence[Entry], folds: int) -> None:
-        """Drop what is clearly behind the leader, and what is too far down to be worth its cost.
+    def _drop(self, new: Sequence[Candidate], folds: int) -> None:
+        """Of the new candidates, drop what is clearly behind the leader, or too far down to be worth its cost.
 
         The baseline stays, and so do the best start for a learner and the leader under its other votes.
         """
-        running = [self.standing(entry.candidate, folds) for entry in self.entries.values() if not entry.stopped]
-        ranked = sorted(running, key=self._merit, reverse=True)
-        leader = ranked[0]
-        best_start = next(standing.candidate for standing in ranked if standing.candidate.starts_learning)
-        twins = [one.candidate for one in ranked if one.candidate.search == leader.candidate.search]
-        contenders = [standing for standing in ranked if self.entries[standing.candidate] in new]
+        leader, *others = sorted(self.running, key=lambda entry: -entry.score.sign * entry.on(folds).value)
+        ranked = [entry.candidate for entry in (leader, *others)]
+        safe = [self.baselines[0], self.baseline.candidate, next(one for one in ranked if one.starts_learning)]
+        safe += [one for one in ranked if one.search == leader.candidate.search]
         for trained, cuts in ((True, _CUTS_OF_TRAINED), (False, _CUTS_OF_OTHERS)):
-            cut = next(cut for cut in cuts if leader.rows >= cut.rows)
-            alike = [standing for standing in contenders if standing.candidate.trained == trained]
-            fits = list(dict.fromkeys(standing.candidate.fit for standing in alike))
-            for standing in alike:
-                candidate = standing.candidate
-                behind = fits.index(candidate.fit) >= cut.places or self._leads(leader, standing, cut.errors)
-                if behind and candidate not in (self.baselines[0], self.baseline, best_start, *twins):
-                    self.entries[candidate].stopped = f"dropped after fold {folds}"
-
-    def _merit(self, standing: Standing) -> float:
-        return self.rules.score.sign * standing.choice.value
-
-    def _leads(self, one: Standing, other: Standing, errors: float) -> bool:
-        """Whether it is ahead by more than so many standard errors of the paired difference."""
-        return self._merit(one) > self._merit(other) and paired(
-            self.rules.score, other.choice.outcome, one.choice.outcome
-        ).leads(errors)
+            places, errors = next(cuts[rows] for rows in cuts if leader.on(folds).rows >= rows)
+            alike = [one for one in ranked if one in new and one.trained == trained]
+            fits = list(dict.fromkeys(one.fit for one in alike))
+            for one in alike:
+                if one not in safe and (fits.index(one.fit) >= places or leader.leads(self.entries[one], errors)):
+                    self.entries[one].stopped = f"dropped after fold {folds}"

@@ -15,8 +15,8 @@ from metricknn.data.units import Units
 from metricknn.data.unlabelled import by_label
 from metricknn.data.validation import check_count, check_number
 from metricknn.evaluation.doubts import warn_telling_text
-from metricknn.evaluation.inputs import read_test, warn_of_copies, warn_of_targets, with_own_split
-from metricknn.evaluation.stages import DEFAULT_K_MAX, Evaluator
+from metricknn.evaluation.inputs import checked_pipeline, read_test, warn_of_copies, warn_of_targets, with_own_split
+from metricknn.evaluation.stages import Evaluator, checked_k_max
 from metricknn.model import Pipeline
 from metricknn.model.tables import MAIN_COLUMNS
 from metricknn.progress import Progress, silent
@@ -33,8 +33,7 @@ from metricknn.tuning.leaderboard import Tuning, leaderboard
 from metricknn.tuning.learners import DEFAULT_METHODS, learners_for
 from metricknn.tuning.race import Race
 from metricknn.tuning.stages import Stages
-from metricknn.tuning.trial import Rules
-from metricknn.tuning.votes import open_votes, with_usual_k
+from metricknn.tuning.votes import Rules, open_votes
 
 _RACE_SHARE = 0.7
 _REFIT_SHARE = 0.9
@@ -108,58 +107,57 @@ def tune(
         raise ValueError(
             f"tune refits its learners for each fold, so cv must be a number of folds or a splitter, but is {cv!r}"
         )
-    own = [_checked(pipeline) for pipeline in _listed(pipelines)]
+    own = [checked_pipeline(pipeline) for pipeline in _listed(pipelines)]
     projections = [step for pipeline in own for step in pipeline.transforms[:1] if isinstance(step, Projection)]
     fill = None if projections else "auto"
     training = read_for(projections, references, "references", categorical or "auto", missing or fill)
-    if missing is None and fill and queries is not None:
-        training = training.ready_for(queries)
-    if missing is None and fill and unlabelled is not None:
-        training = training.ready_for(unlabelled, "`unlabelled`")
+    for name, others in {"queries": queries, "`unlabelled`": unlabelled}.items():
+        if missing is None and fill and others is not None:
+            training = training.ready_for(others, name)
     training, blank = by_label(training.labelled(None, groups=groups), labels, task)
-    given = [_own_candidate(pipeline, training) for pipeline in own]
-    if given and methods is DEFAULT_METHODS:
+    if own and methods is DEFAULT_METHODS:
         methods = ()
     named_methods = None if methods is DEFAULT_METHODS else _listed(methods)
     test = read_test(training, queries, query_labels, query_groups)
     goal = score_named(score, training.task)
     settings = Engine(**engine)
-    test, own_split = with_own_split(training, test, validate)
-    evaluator = Evaluator(training, test, goal, settings, progress, seed, own_split)
     by_class = holds_classes_out(validate, training)
+    test, own_split = with_own_split(training, test, by_class)
+    evaluator = Evaluator(training, test, goal, settings, progress, seed, own_split, retrieval)
     if by_class and goal.needs_calibration:
         raise ValueError(
             f'{goal.title} needs classes that were learned, so not `validate="classes"`; choose another `score`'
         )
     learners = learners_for(named_methods, training, by_class, goal)
-    fixed = {}
-    if metrics or norms or not given:
-        fixed = fixed_candidates(training, _listed(metrics), _listed(norms))
-    for candidate in fixed:  # a norm may be a projection
-        _own_candidate(candidate.pipeline, training)
+    fixed = fixed_candidates(training, _listed(metrics), _listed(norms)) if metrics or norms or not own else {}
+    for pipeline in [*own, *(candidate.pipeline for candidate in fixed)]:  # a norm may be a projection
+        _check_unlearned(pipeline, training)
 
     if not is_splitter(cv):  # as many folds as the rows or their groups can fill
         cv = max(min(check_count("cv", cv, 2), Units(len(training), training.group_codes).number), 2)
-    split = Split.of(cv, training, seed, validate=validate)
+    split = Split.of(cv, training, seed, by_class=by_class)
     folds = Folds.of(training, split, seed, settings)
     votes = open_votes(ties, _class_weights(class_weight, training, goal))
     check_vote(votes[0], training.task)
-    k_max = _check_k_max(k_max, given, min(folds.most_neighbors, evaluator.most_neighbors))
-    rules = Rules(goal, votes, k_max, finer=goal is ACCURACY and len(training) < _FEW_ROWS)
+    most = min(folds.most_neighbors, evaluator.most_neighbors)
+    if most < 1:
+        raise ValueError("a fold's rows are all one row or one group, so they have no neighbours; lower `cv`")
+    k_max = checked_k_max(max((pipeline.k or 1 for pipeline in own), default=1), k_max, most, "references in a fold")
+    notes = []
+    if named_methods is None and test and test.shares_groups_with(training):
+        notes.append("Test rows share groups with training rows, so they cannot judge a learner or a probe.")
+        learners, probe = [], False
+    finer = goal is ACCURACY and len(training) < _FEW_ROWS
+    rules = Rules(goal, votes, k_max, finer, ridge=bool(fixed or learners) and not goal.needs_calibration)
     race = Race(folds, rules, baselines(training), start + _RACE_SHARE * limit, settings.scheduler, progress)
     split.warn_of_small_classes(training)
     warn_of_targets(training, None if own_split else test)
     warn_of_copies(training, test)
 
-    any_space = not (metrics or norms or given)
-    extensions = Extensions.of(evaluator, split, [blank, unlabelled], any_space=any_space, retrieval=retrieval)
-    stages = Stages(race, evaluator, retrieval, extensions, notes=extensions.notes)
-    if named_methods is None and test and test.shares_groups_with(training):
-        stages.notes.append("Test rows share groups with training rows, so they cannot judge a learner or a probe.")
-        learners, probe = [], False
-    given = [Candidate(with_usual_k(candidate.pipeline, k_max)) for candidate in given]
-    ridge = bool(fixed or learners) and not goal.needs_calibration
-    stages.run_races([race.baselines[0], PLAIN, *fixed.values(), *extensions.usual, *given], learners, ridge=ridge)
+    extensions = Extensions(evaluator, split, [blank, unlabelled], notes, any_space=not (metrics or norms or own))
+    stages = Stages(race, evaluator, notes)
+    given = [Candidate(rules.with_usual_k(pipeline)) for pipeline in own]
+    stages.run_races([race.baselines[0], PLAIN, *fixed.values(), *extensions.usual, *given], extensions, learners)
     winner = race.winner()
     results = stages.finish(winner, start + _REFIT_SHARE * limit)
     warn_telling_text(training, results[0].projection)
@@ -167,7 +165,7 @@ def tune(
     importance = stages.importance(winner, results[0], start + limit)
     results[0] = replace(results[0], main_columns=tuple(importance or ())[:MAIN_COLUMNS])
     rows = leaderboard(race, winner, fixed)
-    return Tuning(results[0], results[-1], rows, probe_scores, importance, tuple(stages.notes), time.time() - start)
+    return Tuning(results[0], results[-1], rows, probe_scores, importance, tuple(notes), time.time() - start)
 
 
 def _class_weights(class_weight: str | None, data: Data, score: Score) -> list[str | None]:
@@ -177,33 +175,14 @@ def _class_weights(class_weight: str | None, data: Data, score: Score) -> list[s
     return [class_weight]
 
 
-def _checked(pipeline: Pipeline) -> Pipeline:
-    if not isinstance(pipeline, Pipeline):
-        raise TypeError(f"pipelines must hold metricknn.Pipeline values, but holds a {type(pipeline).__name__}")
-    return pipeline
-
-
-def _own_candidate(pipeline: Pipeline, data: Data) -> Candidate:
-    # Steps that are not fitted yet will be fitted anew for each fold.
+def _check_unlearned(pipeline: Pipeline, data: Data) -> None:
+    """Refuse steps that have learned from these rows. Those that are not fitted yet are fitted anew for each fold."""
     fitted = max((place + 1 for place, step in enumerate(pipeline.transforms) if step.lessons), default=0)
     if fitted and not Fitter(data).fit(pipeline.transforms[:fitted])[0].may_validate(data).all():
         raise ValueError(
             f"{pipeline.name} has been learned already, from rows of the folds; "
             "give a metricknn.Learner in its place, to be learned anew for each fold"
         )
-    return Candidate(pipeline)
-
-
-def _check_k_max(k_max: int | None, given: Sequence[Candidate], most: int) -> int:
-    if most < 1:
-        raise ValueError("a fold's rows are all one row or one group, so they have no neighbours; lower `cv`")
-    largest_k = max((candidate.pipeline.k or 1 for candidate in given), default=1)
-    k_max = max(min(DEFAULT_K_MAX, most), largest_k) if k_max is None else check_count("k_max", k_max)
-    if largest_k > min(k_max, most):
-        raise ValueError(f"a pipeline's k is {largest_k}, but `k_max` and the folds allow only {min(k_max, most)}")
-    if k_max > most:
-        raise ValueError(f"k_max is {k_max}, but a fold has only {most} references; lower `k_max`")
-    return k_max
 
 
 def _listed(items: Sequence[Item] | None) -> list[Item]:

@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from metricknn.data.rows import Selected
 from metricknn.model import Pipeline
+from metricknn.scoring import Score
 from metricknn.search import Index, Vote
 from metricknn.tuning.candidates import Candidate
 
@@ -18,36 +20,55 @@ _MOST_KS = 60
 
 
 def open_votes(ties: str, class_weights: Sequence[str | None]) -> tuple[Vote, ...]:
-    """The votes for a pipeline that names none, the simplest first. Temperatures are shares of `neighbor_spread`."""
+    """The votes for a pipeline that names none, the simplest first. See `in_units_of` for the temperatures."""
     kinds = [Vote("uniform"), Vote("distance"), *(Vote("softmax", share) for share in _TEMPERATURES)]
     return tuple(replace(vote, ties=ties, class_weight=weight) for weight in class_weights for vote in kinds)
 
 
-def with_ridge(candidate: Candidate, votes: Sequence[Vote], k_max: int) -> list[Candidate]:
-    """The candidate under the ridge vote, once for each class weight of the open ``votes``."""
-    ridges = dict.fromkeys(replace(vote, name="ridge", temperature=None) for vote in votes)
-    pipelines = (with_usual_k(replace(candidate.pipeline, vote=vote), k_max) for vote in ridges)
-    return [Candidate(pipeline, _RIDGE_TEMPERATURES) for pipeline in pipelines]
+class Rules(NamedTuple):
+    """What is the same for every trial.
+
+    Attributes:
+        votes: Those that are tried for a candidate that names none.
+        finer: Whether the rows are so few that a finer loss picks among what the score cannot tell apart.
+        ridge: Whether the ridge vote is tried. It costs more than a search, so only the best candidates get it.
+    """
+
+    score: Score
+    votes: tuple[Vote, ...]
+    k_max: int
+    finer: bool
+    ridge: bool
+
+    def votes_of(self, candidate: Candidate) -> Sequence[Vote]:
+        """The votes to try."""
+        if vote := candidate.pipeline.vote:
+            return [replace(vote, temperature=value) for value in candidate.temperatures] or [vote]
+        return self.votes
+
+    def under_ridge(self, candidate: Candidate) -> list[Candidate]:
+        """The candidate under the ridge vote, if that is tried: once for each class weight."""
+        ridges = dict.fromkeys(replace(vote, name="ridge", temperature=None) for vote in self.votes if self.ridge)
+        pipelines = (self.with_usual_k(replace(candidate.pipeline, vote=vote)) for vote in ridges)
+        return [Candidate(pipeline, _RIDGE_TEMPERATURES) for pipeline in pipelines]
+
+    def with_usual_k(self, pipeline: Pipeline) -> Pipeline:
+        """The pipeline with a K, if it has a vote whose K needs no tuning."""
+        usual = pipeline.vote and pipeline.vote.weighting.usual_k
+        return replace(pipeline, k=pipeline.k or min(usual, self.k_max)) if usual else pipeline
 
 
-def with_usual_k(pipeline: Pipeline, k_max: int) -> Pipeline:
-    """The pipeline with a K, if it has a vote whose K needs no tuning."""
-    usual = pipeline.vote and pipeline.vote.weighting.usual_k
-    return replace(pipeline, k=min(usual, k_max)) if usual and pipeline.k is None else pipeline
+def in_units_of(index: Index, votes: Sequence[Vote]) -> list[Vote]:
+    """Some of the `open_votes`, with their temperatures in the metric's units, to two digits.
 
-
-def at_spread(vote: Vote, spread: float) -> Vote:
-    """One of the `open_votes` with its temperature in the metric's units, to two digits."""
-    return replace(vote, temperature=float(f"{vote.heat * spread:.2g}")) if vote.name == "softmax" else vote
-
-
-def neighbor_spread(index: Index) -> float:
-    """How much farther the tenth neighbour typically is than the first: a temperature's unit under any metric."""
-    count = index.references.shape[0]
+    Under any metric, the unit is how much farther the tenth neighbour typically is than the first.
+    """
+    count = index.shape[0]
     sample = Selected(index.references, np.arange(0, count, -(-count // 200)))
     distances = index.nearest(sample, k=min(11, count)).distances
     gaps = distances[:, -1] - distances[:, min(1, count - 1)]  # the first is the row itself
-    return float(np.median(gaps[gaps > 0])) if gaps.any() else 1.0
+    unit = np.median(gaps[gaps > 0]) if gaps.any() else 1
+    return [replace(vote, temperature=vote.temperature and float(f"{vote.heat * unit:.2g}")) for vote in votes]
 
 
 def peak(curves: np.ndarray, votes: Sequence[Vote], k: int | None) -> tuple[int, int]:
@@ -57,13 +78,11 @@ def peak(curves: np.ndarray, votes: Sequence[Vote], k: int | None) -> tuple[int,
     """
     kinds = np.array([f"{vote.name} {vote.class_weight}" for vote in votes])
     temperatures = np.array([vote.heat for vote in votes])
-    weights = _closeness(temperatures, temperatures, _SMOOTHING_OF_TEMPERATURE) * (kinds[:, None] == kinds)
-    smooth = (weights / weights.sum(axis=0)).T @ curves
+    smooth = _smoothing(temperatures, temperatures, _SMOOTHING_OF_TEMPERATURE, kinds[:, None] == kinds).T @ curves
     ks = np.arange(1, curves.shape[1] + 1)
     if k is None:
         choices = np.unique(np.geomspace(1, ks[-1], _MOST_KS).round().astype(int))
-        weights = _closeness(ks, choices, _SMOOTHING_OF_K) / ks[:, None]
-        smooth = smooth @ (weights / weights.sum(axis=0))
+        smooth = smooth @ _smoothing(ks, choices, _SMOOTHING_OF_K, 1 / ks[:, None])
     else:
         choices = np.array([k])
         smooth = smooth[:, choices - 1]
@@ -72,5 +91,7 @@ def peak(curves: np.ndarray, votes: Sequence[Vote], k: int | None) -> tuple[int,
     return vote, int(choices[choice])
 
 
-def _closeness(values: np.ndarray, centres: np.ndarray, width: float) -> np.ndarray:
-    return np.exp(-0.5 * (np.log(values[:, None] / centres) / width) ** 2)
+def _smoothing(values: np.ndarray, centres: np.ndarray, width: float, weights: np.ndarray) -> np.ndarray:
+    """For each centre a column that sums to 1: the weights, times a bell in the logarithm of the values."""
+    weights = weights * np.exp(-0.5 * (np.log(values[:, None] / centres) / width) ** 2)
+    return weights / weights.sum(axis=0)

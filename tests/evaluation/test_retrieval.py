@@ -311,3 +311,11 @@ def test_minus_one_among_numbered_identities_gets_a_warning(score):
         score(np.arange(len(ROWS)) % 8 - 1)
     with warnings.catch_warnings(action="error"):
         score(np.arange(len(ROWS)) % 3 - 1)  # as for sentiments
+
+
+def test_rows_of_a_large_group_are_ranked_although_they_meet_few_references():
+    groups = np.maximum(np.arange(140), 130)
+    labels = np.arange(140) % 2
+    found = mk.evaluate(ROWS[:140], labels, groups=groups, retrieval=True).retrieval
+    expected = naive.scores(naive.squared(ROWS[:140], ROWS[:140]), labels[:, None] == labels, groups[:, None] == groups)
+    assert found["map_at_r"].value == close(expected["map_at_r"])

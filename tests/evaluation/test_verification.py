@@ -1,4 +1,5 @@
 import json
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -143,6 +144,7 @@ def test_intervals_cover_the_scores_of_endless_identities():
     assert (np.mean(covered, axis=0) > 0.91).all() and (np.mean(covered, axis=0) < 0.995).all()
 
 
+@pytest.mark.filterwarnings("ignore:the two were scored on rows with different values")
 def test_the_paired_test_tells_a_gain_from_noise():
     rng = np.random.default_rng(0)
     clean, noisy, other = (mk.evaluate_pairs(ROWS + size * rng.normal(size=ROWS.shape), LABELS) for size in (0, 1, 1))
@@ -233,3 +235,15 @@ def test_a_far_that_no_threshold_meets_is_reported():
     (point,) = json.loads(mk.report.to_json(found))["at_far"]
     assert point["threshold"] is None and point["tar"]["value"] == 0
     assert "as the nearest pairs are unlike" in found.verdict
+
+
+@pytest.mark.parametrize("score", [mk.evaluate_pairs, mk.evaluate_retrieval])
+def test_another_test_set_of_the_same_layout_is_not_compared_in_silence(score):
+    first = score(ROWS, labels=LABELS)
+    others, _ = people(20, 6, seed=1)
+    with pytest.raises(ValueError, match="different rows"):
+        score(others, labels=LABELS + 20).against(first)
+    with pytest.warns(UserWarning, match="only if those are two embeddings of the same items"):
+        score(others, labels=LABELS).against(first)
+    with warnings.catch_warnings(action="error"):
+        score(ROWS.copy(), labels=LABELS, metric="cosine").against(first)

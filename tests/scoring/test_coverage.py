@@ -4,7 +4,7 @@ import numpy as np
 
 import metricknn as mk
 from metricknn.scoring import Outcome
-from metricknn.scoring.errors import RMSE
+from metricknn.scoring.means import RMSE
 
 
 def test_leave_one_out_covers_although_neighbours_err_together():

@@ -1,13 +1,15 @@
+from functools import partial
+
 import naive_evaluation as naive
 import numpy as np
 import pytest
-from sklearn.metrics import roc_auc_score
+from sklearn.metrics import log_loss, roc_auc_score
 from sklearn.model_selection import LeaveOneOut
 from sklearn.neighbors import KNeighborsClassifier
 
 import metricknn as mk
 from metricknn.scoring import paired
-from metricknn.scoring.roc_auc import ROC_AUC
+from metricknn.scoring.shares import ROC_AUC
 
 ROWS, LABELS, QUERIES, TRUTH = naive.split()
 
@@ -69,3 +71,12 @@ def test_rows_of_one_class_have_no_auc():
         mk.evaluate(ROWS, LABELS, QUERIES[one], TRUTH[one], score="roc-auc", k=5)
     with pytest.raises(ValueError, match="needs two classes"):
         mk.evaluate(ROWS[:30], LABELS[:30], score="roc-auc", cv=LeaveOneOut())
+
+
+@pytest.mark.parametrize("score", ["log-loss", "roc-auc"])
+def test_after_tune_the_test_figure_is_that_of_the_models_own_probabilities(score):
+    names = np.array(["owl", "elk", "fox"])
+    settings = {"metrics": "euclidean", "norms": "none", "methods": (), "probe": False, "cv": 2, "k_max": 9}
+    tuning = mk.tune(ROWS, names[LABELS], QUERIES, names[TRUTH], score=score, **settings)
+    oracle = log_loss if score == "log-loss" else partial(roc_auc_score, multi_class="ovr")
+    assert tuning.winner.test_score == pytest.approx(oracle(names[TRUTH], tuning.model.predict_proba(QUERIES)))

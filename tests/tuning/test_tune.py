@@ -256,8 +256,8 @@ def test_a_dask_cluster_makes_the_same_choices(tuning, monkeypatch):
     distributed = pytest.importorskip("distributed")
     options = {"n_workers": 2, "threads_per_worker": 1, "processes": False, "dashboard_address": None}
     with distributed.LocalCluster(host="127.0.0.1", protocol="tcp://", **options) as cluster:
-        places, predict = set(), trial._record
-        monkeypatch.setattr(trial, "_record", lambda *args: places.add(distributed.get_worker().name) or predict(*args))
+        places, predict = set(), trial.Record
+        monkeypatch.setattr(trial, "Record", lambda *args: places.add(distributed.get_worker().name) or predict(*args))
         spread = mk.tune(*DATA, **QUICK, scheduler=cluster.scheduler_address)
     assert places == {0, 1}
     assert choices(spread) == choices(tuning)
