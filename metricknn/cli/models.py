@@ -110,7 +110,7 @@ def calibrate(run: Run, model_path: str, path: str | None, output: str, labels: 
 
 def _read_to_change(run: Run, path: str, output: str) -> "mk.Model":
     """Load a model. Commands that change one file take turns, so that each starts from what the one before has left."""
-    from metricknn.data.files import locked
+    from metricknn.data.locks import locked
 
     file = Path(path)
     if file.is_file() and file.resolve() == Path(output).resolve():

@@ -1,24 +1,23 @@
-"""Output files: checked before long work starts, and written whole or not at all, by one program at a time."""
+"""Output files: checked before long work starts, and written whole or not at all."""
 
 import os
 import secrets
 import shutil
 import signal
-import sys
 import threading
-import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 from weakref import WeakSet
+
+from metricknn.data.locks import lock_path, locked
 
 FilePath = str | os.PathLike[str]
 
 OPEN_MAPS: WeakSet[Any] = WeakSet()
 """Rows that map a file. Each has a method ``release(path)``, which lets go of the file if it is that one."""
 
-_HOLDING_THREADS: dict[Path, int] = {}
 _DRAFTS: set[Path] = set()
 _ENDINGS = [number for number in signal.Signals if number.name in ("SIGTERM", "SIGHUP")]
 
@@ -53,7 +52,7 @@ def atomic_output(path: FilePath) -> Iterator[Path]:
             os.fsync(written.fileno())
         if target.exists():
             _copy_access(target, draft)
-        with locked(target) if _lock_path(target).exists() else nullcontext():
+        with locked(target) if lock_path(target).exists() else nullcontext():
             try:
                 draft.replace(target)
             except PermissionError:  # Windows replaces no file that is mapped
@@ -120,49 +119,3 @@ def _writable_target(path: FilePath) -> Path:
     if target.exists() and not os.access(target, os.W_OK):
         raise ValueError(f"cannot write {path}: it is read-only; choose another name")
     return target
-
-
-def _lock_path(path: Path) -> Path:
-    """A file's lock: an empty file beside it, which is the same under any link to ``path``."""
-    target = path.resolve()
-    return target.with_name(f".{target.name[:60]}.lock")
-
-
-@contextmanager
-def locked(path: Path, on_waiting: Callable[[], None] = lambda: None) -> Iterator[None]:
-    """Hold the file's lock, as from reading it until replacing it.
-
-    A thread that has the lock may take it again, and no lock outlives its process.
-    """
-    lock = _lock_path(path)
-    if _HOLDING_THREADS.get(lock) == threading.get_ident():
-        yield
-        return
-    while (handle := _taken(lock)) is None:
-        on_waiting()
-        time.sleep(0.05)
-    _HOLDING_THREADS[lock] = threading.get_ident()
-    try:
-        yield
-    finally:
-        del _HOLDING_THREADS[lock]
-        with suppress(OSError):
-            lock.unlink()
-        os.close(handle)
-
-
-def _taken(lock: Path) -> int | None:
-    """A handle that holds the lock until it is closed; None if another has it."""
-    if sys.platform == "win32":
-        with suppress(FileExistsError):
-            return os.open(lock, os.O_CREAT | os.O_EXCL | os.O_TEMPORARY)
-        return None
-    import fcntl
-
-    handle = os.open(lock, os.O_CREAT | os.O_RDWR, 0o666)
-    with suppress(BlockingIOError):
-        fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        if os.fstat(handle).st_nlink:  # or else its last holder has just removed it
-            return handle
-    os.close(handle)
-    return None

@@ -15,7 +15,7 @@ from click.testing import CliRunner
 
 import metricknn as mk
 from metricknn.cli import main
-from metricknn.data.files import locked
+from metricknn.data.locks import locked
 
 pytestmark = pytest.mark.usefixtures("model")
 ROWS = np.random.default_rng(0).normal(size=(3000, 64))

@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 from metricknn.data.labels import Labels
+from metricknn.data.tasks import Multilabel
 
 
 @pytest.mark.parametrize(
@@ -85,3 +86,8 @@ def test_test_labels_meet_their_classes_in_any_type(known, given, codes):
 )
 def test_order_is_numeric_only_if_all_look_like_numbers(ranked):
     assert Labels.encode(ranked[::-1]).order.tolist() == list(range(len(ranked)))[::-1]
+
+
+def test_a_numpy_scalar_among_lists_of_labels_is_a_label():
+    read = Multilabel.read([np.int64(5), [5, 7], None, np.nan])
+    assert read.as_given().tolist() == [[5], [5, 7], [], []]
