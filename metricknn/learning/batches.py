@@ -1,4 +1,4 @@
-"""Which rows make up each batch. All batches have one size and hold no row twice."""
+"""Random draws of batches and of pairs. All batches have one size and hold no row twice."""
 
 import numpy as np
 
@@ -34,6 +34,21 @@ def shuffle_classes(codes: np.ndarray, rng: np.random.Generator) -> tuple[np.nda
     order = rng.permutation(len(codes))
     order = order[np.argsort(codes[order], kind="stable")]
     return order, np.arange(len(codes)) - np.searchsorted(codes[order], codes[order])
+
+
+def draw_pairs(codes: np.ndarray, count: int, rng: np.random.Generator, *, same: bool) -> np.ndarray:
+    """At most ``count`` distinct pairs of row numbers, shaped (pairs, 2), within classes or across them.
+
+    The pairs are numbered without being listed: in class order, a row's partners are one run of later rows.
+    """
+    order = np.argsort(codes, kind="stable")
+    class_ends = np.bincount(codes).cumsum()[codes[order]]
+    firsts = np.arange(len(codes)) + 1 if same else class_ends
+    stops = class_ends if same else len(codes)
+    ends = (stops - firsts).cumsum()
+    numbers = rng.choice(ends[-1], min(count, ends[-1]), replace=False)
+    rows = np.searchsorted(ends, numbers, side="right")
+    return order[np.column_stack([rows, (stops - ends)[rows] + numbers])]
 
 
 def _cut(order: np.ndarray, size: int) -> np.ndarray:

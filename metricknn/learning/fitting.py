@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from numbers import Number
 from typing import Any, Unpack
 
@@ -10,21 +11,20 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from metricknn.data.memory import require_room_for_jax
-from metricknn.data.rows import Selected
+from metricknn.data.split import holds_classes_out
 from metricknn.data.validation import check_choice, check_count, check_number
-from metricknn.learning.methods import LearnOptions, check_parameters, check_supervision, describe, is_built_in
+from metricknn.learning.methods import LearnOptions, Method, method_of
 from metricknn.learning.run import Run
 from metricknn.learning.schedule import Schedule
-from metricknn.learning.shape import plan_shape
-from metricknn.learning.start import WIDE, choose_start, dense_numbers, even_start, reduced, unscaled
+from metricknn.learning.shape import plan_widths
+from metricknn.learning.start import choose_start, normalise, read_float32, stated_norm
 from metricknn.learning.supervision import supervision_of
 from metricknn.learning.training_set import Solution, TrainingSet
-from metricknn.learning.validation import sample_size
+from metricknn.learning.validation import NO_VALIDATION, sample_size
 from metricknn.progress import Progress, silent
 from metricknn.search import Engine, EngineOptions
 from metricknn.transforms import Fitter, Projection
 from metricknn.transforms.chain import Lesson, read_for
-from metricknn.transforms.names import parse_chain
 
 
 def learn(
@@ -109,81 +109,71 @@ def learn(
     if engine.scheduler is not None:
         raise ValueError("learning runs on this machine; leave out `scheduler`")
     engine = replace(engine, exact_ranks=None)  # validation's searches are small, and no setting may tip a choice
-    dim = None if dim is None else check_count("dim", dim)
     if isinstance(pairs, Number):
         settings["pairs"] = pairs
         pairs = None
-    name, learner, settings = describe(method, settings)
-    first_values = check_parameters(method, settings, dict(parameters or {}))
-    layers = _check_hidden(hidden)
+    learner = method_of(method).with_settings(settings, parameters)
+    dim = None if dim is None else check_count("dim", dim)
     paper = check_choice("recipe", recipe, ("default", "paper")) == "paper"
-    if paper and not learner.trained:
-        warnings.warn(f"{name} is solved, so the paper's `recipe` for a loss leaves it alone", stacklevel=2)
+    if paper and learner.solver:
+        warnings.warn(f"{learner.name} is solved, so the paper's `recipe` for a loss leaves it alone", stacklevel=2)
         paper = False
-    schedule = Schedule(paper, epochs, batch_size, learning_rate, optimizer, early_stopping, bool(layers))
-    if not learner.trained:
-        schedule.check_solver(name, iterative=learner.widest is not None)
-    data = read_for(parse_chain("none" if norm == "auto" else norm), features, "features", categorical, missing)
-    data = data.labelled(None, groups=groups)
-    data, supervision = supervision_of(
-        data,
-        labels,
-        pairs=pairs,
-        similar=similar,
-        triplets=triplets,
-        queries=queries,
-        relevant=relevant,
-        task=task,
-        validate=validate,
-        score=score,
-        takes_classes="classes" in learner.takes,
+    layers = () if hidden is None else tuple(np.ravel(hidden).tolist())
+    schedule = Schedule(paper, layers, epochs, batch_size, learning_rate, optimizer, early_stopping)
+    if learner.solver:
+        schedule.check_solver(learner.name, iterative=learner.widest is not None)
+
+    data = read_for(stated_norm(norm), features, "features", categorical, missing).labelled(None, groups=groups)
+    by_class = holds_classes_out(validate)
+    data, teacher, judge = supervision_of(
+        data, labels, pairs, similar, triplets, queries, relevant, task, score, by_class, "classes" in learner.takes
     )
-    check_supervision(name, learner, supervision.kind)
-    front, features, norm, pca = dense_numbers(Fitter(data, check_count("seed", seed, 0), engine), norm, pca, dim)
-    shape = plan_shape(name, learner, features.shape[1], supervision, pca=pca, dim=dim, hidden=layers)
-    shape.require_memory(learner, features.shape, schedule.batch_rows(supervision.size), engine.memory)
+    learner.check_takes(teacher.kind)
     if holdout is None:
-        holdout = 0 if paper and not early_stopping else supervision.usual_share
+        holdout = 0 if paper and not early_stopping else judge.usual_share()
     share = check_number("holdout", holdout, zero=True, most=0.9)
-    if any(stated is not None for stated in (pairs, triplets, relevant)):
-        settings = learner.unlabelled | settings
-    if paper:
-        settings = learner.paper | settings
-        if norm == "auto":
-            norm = "l2" if learner.softmax else "none"
-
-    def solve(rows: TrainingSet) -> Solution:
-        if learner.solver:
-            return learner.solver(rows, **settings)
-        require_room_for_jax()
-        from metricknn.learning.training import train  # the first import of JAX
-
-        return train(rows, name if is_built_in(method) else method, settings, learner.smoother)
+    front, features, pca = normalise(Fitter(data, check_count("seed", seed, 0), engine), norm, pca, dim)
+    width = features.shape[1]
+    keeps_dim = dim is not None or pca not in ("auto", None)
+    components, dim = plan_widths(learner, teacher, schedule, width, pca, dim, engine.memory)
 
     rng = np.random.default_rng(seed)
+    nothing = np.arange(0)
     with threadpool_limits(engine.threads, "blas"):
         progress("preparing", 0, 1)
-        survey = supervision.validation(np.arange(0), sample_size(features.shape[1]), engine, rng)
-        if layers and features.shape[1] < WIDE:
-            start = even_start(features, norm, survey)
-        else:
-            start = choose_start(features, norm, survey, rescale=not paper)
-        notes = [*front.notes, *start.notes]
-        if shape.components is not None:
-            start = reduced(start, Selected(features, survey.rows), shape.components)
-            notes.append(f"PCA first brought the {features.shape[1]:,} features down to {shape.components:,}.")
+        survey = judge.validation(nothing, sample_size(width), engine, rng)
+        unit_rows = norm == "auto" and (learner.softmax if paper else None)
+        start, notes = choose_start(features, unit_rows, survey, schedule)
+        if components:
+            start = start.reduced(survey.rows, components)
+            notes.append(f"PCA first brought the {width:,} features down to {components:,}.")
         if paper and not learner.softmax:
-            start = unscaled(start)
-        cosine = learner.cosine if cosine is None else cosine
-        run = Run(features, start, survey, solve, shape, cosine, first_values, schedule, engine, rng, progress)
-        projection = front.then(run.projection(supervision, share, seed))
-    read = supervision.rows_named
-    lesson = Lesson.of(projection.learned.start, data.signatures[read], np.isin(read, np.asarray(projection.held_out)))
-    return replace(projection, method=name, lessons=(lesson,), notes=(*notes, *projection.notes))
+            start = start.unscaled
+        whole = TrainingSet(
+            start.rows(np.arange(len(data))),
+            teacher,
+            NO_VALIDATION,
+            read_float32(start.rows(nothing)),
+            start.rows(survey.rows),
+            dim,
+            learner.cosine if cosine is None else cosine,
+            schedule,
+            engine,
+            rng,
+            progress,
+        )
+        run = Run(whole, start, survey, partial(_solve, learner), judge, share, seed, keeps_dim)
+        projection = front.then(run.projection())
+    named = np.union1d(teacher.rows_named, judge.rows_named)
+    is_held = np.isin(named, np.asarray(projection.held_out))
+    lesson = Lesson.of(projection.learned.start, data.signatures[named], is_held)
+    return replace(projection, method=learner.name, lessons=(lesson,), notes=(*front.notes, *notes, *projection.notes))
 
 
-def _check_hidden(hidden: int | Sequence[int] | None) -> tuple[int, ...]:
-    if hidden is None:
-        return ()
-    widths = hidden if isinstance(hidden, Sequence | np.ndarray) and not isinstance(hidden, str) else [hidden]
-    return tuple(check_count("each width in `hidden`", width) for width in widths)
+def _solve(method: Method, data: TrainingSet) -> Solution:
+    if method.solver:
+        return method.solver(data, **method.given)
+    require_room_for_jax()
+    from metricknn.learning.training import train
+
+    return train(data, method)

@@ -1,24 +1,23 @@
 """The table of learners, and the checks on their settings."""
 
 import inspect
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from functools import partial
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from math import inf, pi
 from typing import Any
 
 import numpy as np
 
+from metricknn.data.memory import require_room_for_jax
 from metricknn.data.validation import check_choice, check_count, check_number
 from metricknn.learning.itml import itml
-from metricknn.learning.mmc import mmc
+from metricknn.learning.mmc import mmc, mmc_diagonal
 from metricknn.learning.scatter import lda, lfda, rca, whiten
 from metricknn.learning.training_set import Solution
 from metricknn.search import EngineOptions
 
-_RELATIONS = frozenset({"classes", "pairs", "triplets"})
-_CLASSES = frozenset({"classes"})
-_NUMBERS = frozenset({"numbers"})
+_RELATIONS = ("classes", "pairs", "triplets")
+_CLASSES = ("classes",)
 _SOFTER = {"loss_temperature": 0.15}
 """Without labels, a row's nearest negatives are often alike in truth, so they must not outweigh the rest."""
 
@@ -46,8 +45,8 @@ class Method:
     """What `learn` must know about a learner before it runs.
 
     Attributes:
-        settings: The keywords of its loss or solver that a caller may set.
-        solver: None for a loss, which is trained on batches. A built-in one has its method's name in `losses`.
+        solver: None for a loss, which is trained on batches.
+        own_loss: A user's loss. A built-in one has its method's name in `losses`.
         cosine: Whether its output is unit rows.
         widest: For an iterative solver, the width to which PCA first brings wider rows.
         paper: The settings that differ under ``recipe="paper"``.
@@ -56,116 +55,145 @@ class Method:
         softmax: Whether the paper runs it on unit rows, with a temperature that needs a scale from the data.
         takes: The kinds of supervision that it can learn from.
         reduces: Whether a solver finds the ``dim`` best axes itself. The others get that many principal components.
+        given: The caller's settings, and ``parameters`` the first values of those that are trained.
     """
 
-    settings: tuple[str, ...]
+    name: str
     solver: Callable[..., Solution] | None = None
+    own_loss: Callable[..., Any] | None = None
     cosine: bool = False
     widest: int | None = None
     paper: dict[str, Any] = field(default_factory=dict)
     unlabelled: dict[str, Any] = field(default_factory=dict)
     smoother: dict[str, Any] = field(default_factory=dict)
     softmax: bool = False
-    takes: frozenset[str] = _RELATIONS
+    takes: tuple[str, ...] = _RELATIONS
     reduces: bool = False
+    given: dict[str, Any] = field(default_factory=dict)
+    parameters: dict[str, np.ndarray] = field(default_factory=dict)
 
     @property
     def trained(self) -> bool:
         """Whether it is a loss on the mini-batch loop."""
         return self.solver is None
 
+    @property
+    def loss(self) -> Callable[..., Any]:
+        """The loss of a method that is trained. Asking for it imports JAX."""
+        require_room_for_jax()
+        from metricknn.learning import losses
+
+        return self.own_loss or getattr(losses, self.name.replace("-", "_"))
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The keywords that a caller may give a built-in learner, with their defaults."""
+        return (self.solver or self.loss).__kwdefaults__ or {}
+
+    def with_settings(self, settings: dict[str, Any], parameters: Any) -> "Method":
+        """The method with a caller's settings and `learn`'s ``parameters``, once they are checked."""
+        first_values = check_parameters(parameters)
+        settings = self.given | settings
+        if first_values and self.solver:
+            raise ValueError(f"{self.name} is solved, and trains no `parameters`; leave them out, or choose a loss")
+        for key in first_values.keys() & settings:
+            raise ValueError(f"{key} is given both as a setting and among the `parameters`; keep one")
+        if self.own_loss:
+            try:
+                inspect.signature(self.own_loss).bind_partial("embeddings", "labels", **settings, **first_values)
+            except TypeError as error:
+                cause = f"the loss {self.name} cannot be called as loss(embeddings, labels, ...)"
+                raise TypeError(f"{cause}: {error}") from None
+        else:
+            for key, value in (parameters or {}).items():
+                self._checked(key, value)
+            settings = {key: self._checked(key, value) for key, value in settings.items()}
+            if settings.get("band") and settings.get("margin") == 0:
+                raise ValueError("at margin 0 the band holds no triplets; raise `margin` or leave out `band`")
+        return replace(self, given=settings, parameters=first_values)
+
+    def check_takes(self, kind: str) -> None:
+        """Refuse a kind of supervision that it cannot use, and name the methods that can."""
+        if kind not in self.takes:
+            able = ", ".join(name for name, method in METHODS.items() if kind in method.takes)
+            given = "numbers or several labels a row" if kind == "numbers" else kind
+            raise ValueError(f"{self.name} cannot learn from {given}; choose from {able}")
+
+    def _checked(self, key: str, value: Any) -> Any:
+        """The value of a built-in learner's setting."""
+        if key not in self.settings:
+            choices = ", ".join(f"`{choice}`" for choice in self.settings)
+            raise TypeError(f"{self.name} has no setting `{key}`; its settings are {choices}")
+        if key == "band":
+            return bool(value)
+        if key in ("target_neighbors", "neighbors", "pairs"):
+            return check_count(key, value, 2 if key == "pairs" else 1)
+        if key == "ridge" and value == "auto":
+            return value
+        if key == "margin" and isinstance(value, str):
+            if value == self.paper.get(key):
+                return value
+            raise ValueError(f"`margin` must be a number, or 'adaptive' for contrastive and binomial, but is {value!r}")
+        may_be_zero = key in ("margin", "positive_margin", "mu")
+        value = check_number(key, value, zero=may_be_zero, most=1 if key == "mu" else inf)
+        if (self.name, key) == ("arcface", "margin") and value > pi / 2:
+            raise ValueError(f"arcface's `margin` is in radians, up to pi / 2, but is {value:g}; try 0.5")
+        return value
+
 
 METHODS = {
-    "cosine-nca": Method(("loss_temperature",), cosine=True, unlabelled=_SOFTER),
-    "nca": Method(("loss_temperature",), softmax=True, smoother={"loss_temperature": 1.0}),
-    "mcml": Method(("loss_temperature",), softmax=True),
-    "semihard": Method(("margin", "band")),
-    "semihard-lite": Method(("margin",)),
-    "lmnn": Method(("target_neighbors", "mu", "margin"), paper={"margin": 1.0}, smoother={"mu": 0.2}),
-    "contrastive": Method(("margin", "positive_margin"), paper={"margin": "adaptive"}),
-    "binomial": Method(
-        ("margin", "alpha", "negative_cost"), paper={"margin": "adaptive", "alpha": 2.0, "negative_cost": 1.0}
-    ),
-    "supcon": Method(("loss_temperature",), cosine=True, unlabelled=_SOFTER),
-    "multi-similarity": Method(("alpha", "beta", "margin"), cosine=True),
-    "proxy-nca": Method(("loss_temperature",), cosine=True, takes=_CLASSES),
-    "arcface": Method(("margin", "scale"), cosine=True, takes=_CLASSES),
-    "mlkr": Method(("loss_temperature",), takes=_NUMBERS, smoother={"loss_temperature": 1.0}),
-    "itml": Method(("pairs", "gamma"), itml, widest=256),
-    "mmc": Method(("pairs",), mmc, widest=256),
-    "mmc-diagonal": Method(("pairs",), partial(mmc, diagonal=True), widest=256),
-    "lda": Method(("ridge",), lda, takes=_CLASSES, reduces=True),
-    "lfda": Method(("neighbors", "ridge"), lfda, takes=_CLASSES, reduces=True),
-    "rca": Method(("ridge",), rca, reduces=True),
-    "whiten": Method(("ridge",), whiten),
+    method.name: method
+    for method in [
+        Method("cosine-nca", cosine=True, unlabelled=_SOFTER),
+        Method("nca", softmax=True, smoother={"loss_temperature": 1.0}),
+        Method("mcml", softmax=True),
+        Method("semihard"),
+        Method("semihard-lite"),
+        Method("lmnn", paper={"margin": 1.0}, smoother={"mu": 0.2}),
+        Method("contrastive", paper={"margin": "adaptive"}),
+        Method("binomial", paper={"margin": "adaptive", "alpha": 2.0, "negative_cost": 1.0}),
+        Method("supcon", cosine=True, unlabelled=_SOFTER),
+        Method("multi-similarity", cosine=True),
+        Method("proxy-nca", cosine=True, takes=_CLASSES),
+        Method("arcface", cosine=True, takes=_CLASSES),
+        Method("mlkr", takes=("numbers",), smoother={"loss_temperature": 1.0}),
+        Method("itml", itml, widest=256),
+        Method("mmc", mmc, widest=256),
+        Method("mmc-diagonal", mmc_diagonal, widest=256),
+        Method("lda", lda, takes=_CLASSES, reduces=True),
+        Method("lfda", lfda, takes=_CLASSES, reduces=True),
+        Method("rca", rca, reduces=True),
+        Method("whiten", whiten),
+    ]
 }
 
 
-def describe(method: str | Callable[..., Any], settings: dict[str, Any]) -> tuple[str, Method, dict[str, Any]]:
-    """A learner's name, its row of the table, and its checked settings. A user's loss takes what its signature does."""
-    if is_built_in(method):
-        settings = getattr(method, "keywords", {}) | settings
-        method = name_of(method).replace("_", "-")
-    if callable(method):
-        name = name_of(method)
-        try:
-            inspect.signature(method).bind_partial("embeddings", "labels", **settings)
-        except TypeError as error:
-            raise TypeError(f"the loss {name} cannot be called as loss(embeddings, labels, ...): {error}") from None
-        return name, Method(tuple(settings), takes=_RELATIONS | _NUMBERS), settings
-    row = METHODS[check_choice("method", method, METHODS)]
-    for key in settings:
-        if key not in row.settings:
-            choices = ", ".join(f"`{choice}`" for choice in row.settings)
-            raise TypeError(f"{method} has no setting `{key}`; its settings are {choices}")
-    if settings.get("band") and settings.get("margin") == 0:
-        raise ValueError("at margin 0 the band holds no triplets; raise `margin` or leave out `band`")
-    settings = {key: _check_setting(row, key, value) for key, value in settings.items()}
-    if method == "arcface" and settings.get("margin", 0) > pi / 2:
-        raise ValueError(f"arcface's `margin` is in radians, up to pi / 2, but is {settings['margin']:g}; try 0.5")
-    return method, row, settings
+def method_of(method: str | Callable[..., Any]) -> Method:
+    """The method of a name or a loss. A function of `losses`, or a partial of one, means the same as its name."""
+    if not callable(method):
+        return METHODS[check_choice("method", method, METHODS)]
+    function = getattr(method, "func", method)
+    name = getattr(function, "__name__", type(method).__name__)
+    if getattr(function, "__module__", None) == f"{__package__}.losses":
+        return replace(method_of(name.replace("_", "-")), given=getattr(method, "keywords", {}))
+    return Method(name, own_loss=method, takes=(*_RELATIONS, "numbers"))
 
 
-def check_parameters(method: Any, settings: dict[str, Any], parameters: dict[str, Any]) -> dict[str, np.ndarray]:
+def describe(method: str | Callable[..., Any], settings: dict[str, Any]) -> tuple[None, Method, None]:
+    """The `method_of` a learner, as the command line still asks for it."""
+    return None, method_of(method), None
+
+
+def check_parameters(parameters: Any) -> dict[str, np.ndarray]:
     """The first values of a loss's trained parameters, in float32."""
-    name, learner, _ = describe(method, parameters)
-    if parameters and not learner.trained:
-        raise ValueError(f"{name} is solved, and trains no `parameters`; leave them out, or choose a loss")
+    if parameters is None:
+        return {}
+    if not isinstance(parameters, Mapping):
+        raise TypeError(
+            "`parameters` must give each first value under the loss's keyword for it, as in {'scale': 10.0}, "
+            f"but is {parameters!r:.60}"
+        )
     for key, value in parameters.items():
-        if key in settings:
-            raise ValueError(f"{key} is given both as a setting and among the `parameters`; keep one")
         if np.asarray(value).dtype.kind not in "iuf" or not np.isfinite(value).all():
             raise ValueError(f"`parameters` must hold finite numbers or arrays, but {key} is {value!r}")
     return {key: np.asarray(value, np.float32) for key, value in parameters.items()}
-
-
-def check_supervision(name: str, learner: Method, kind: str) -> None:
-    """Refuse a kind of supervision that the learner cannot use, and name the learners that can."""
-    if kind not in learner.takes:
-        able = ", ".join(other for other, row in METHODS.items() if kind in row.takes)
-        given = "numbers or several labels a row" if kind == "numbers" else kind
-        raise ValueError(f"{name} cannot learn from {given}; choose from {able}")
-
-
-def is_built_in(loss: Any) -> bool:
-    """Whether it is a function of `losses` or a partial of one. Either means the same as its name."""
-    return getattr(getattr(loss, "func", loss), "__module__", None) == f"{__package__}.losses"
-
-
-def name_of(loss: Any) -> str:
-    """A function's name, looking through ``functools.partial``."""
-    return getattr(getattr(loss, "func", loss), "__name__", type(loss).__name__)
-
-
-def _check_setting(row: Method, key: str, value: Any) -> Any:
-    if key == "band":
-        return bool(value)
-    if key in ("target_neighbors", "neighbors", "pairs"):
-        return check_count(key, value, 2 if key == "pairs" else 1)
-    if key == "ridge" and value == "auto":
-        return value
-    if key == "margin" and isinstance(value, str):
-        if value == row.paper.get("margin"):
-            return value
-        raise ValueError(f"`margin` must be a number, or 'adaptive' for contrastive and binomial, but is {value!r}")
-    return check_number(key, value, zero=key in ("margin", "positive_margin", "mu"), most=1 if key == "mu" else inf)

@@ -8,12 +8,12 @@ import numpy as np
 
 from metricknn.data.data import Data
 from metricknn.data.schema import Categorical
-from metricknn.data.validation import check_choice
 from metricknn.learning.fitting import learn
-from metricknn.learning.methods import METHODS, LearnOptions, describe, name_of
+from metricknn.learning.methods import LearnOptions, check_parameters, method_of
+from metricknn.learning.start import stated_norm
 from metricknn.transforms import TrainingRows, Transform
 from metricknn.transforms.chain import read_for
-from metricknn.transforms.names import chain_name, parse_chain
+from metricknn.transforms.names import chain_name
 
 
 class LearnerSettings(LearnOptions, total=False):
@@ -50,8 +50,8 @@ class Learner(Transform):
     settings: tuple[tuple[str, Any], ...]
 
     def __init__(self, method: str | Callable[..., Any] = "cosine-nca", **settings: Unpack[LearnerSettings]) -> None:
-        name = name_of(method) if callable(method) else check_choice("method", method, METHODS)
-        object.__setattr__(self, "method", name)
+        check_parameters(settings.get("parameters"))
+        object.__setattr__(self, "method", method_of(method).name)
         object.__setattr__(self, "loss", method)
         for key in settings.keys() & {"hidden", "parameters"}:
             settings[key] = _as_tuples(settings[key])  # type: ignore[literal-required]
@@ -76,7 +76,7 @@ class Learner(Transform):
     @property
     def trained(self) -> bool:
         """Whether it is a loss on the mini-batch loop, which costs far more than a solver."""
-        return self.method not in METHODS or METHODS[self.method].trained
+        return method_of(self.loss).trained
 
     def read(self, rows: Any, name: str, categorical: Categorical, missing: str | None) -> Data:
         return read_for(self._normalisation, rows, name, categorical, missing)
@@ -85,8 +85,9 @@ class Learner(Transform):
         keywords: dict[str, Any] = {"groups": training.groups, "seed": training.seed, "progress": training.progress}
         keywords |= training.engine.options | {"scheduler": None}
         keywords.update(self.settings)
+        keywords["parameters"] = dict(keywords.get("parameters") or ())
         # A learner of classes learns the strata of any other targets.
-        on_numbers = keywords.get("task") or "classes" not in describe(self.loss, {})[1].takes
+        on_numbers = keywords.get("task") or "classes" not in method_of(self.loss).takes
         labels = training.labels if on_numbers else training.labels.as_classes()
         projection = learn(Data(training.rows, training.schema), labels, self.loss, **keywords)
         training.held_out = np.asarray(projection.held_out)
@@ -94,8 +95,7 @@ class Learner(Transform):
 
     @property
     def _normalisation(self) -> tuple[Transform, ...]:
-        norm = dict(self.settings).get("norm", "auto")
-        return parse_chain("none" if norm == "auto" else norm)
+        return stated_norm(dict(self.settings).get("norm", "auto"))
 
 
 def _as_tuples(value: Any) -> Any:

@@ -6,7 +6,7 @@ import numpy as np
 
 from metricknn.data.rows import Rows, Selected, read, spans
 from metricknn.learning.batches import shuffle_classes
-from metricknn.learning.training_set import Solution, TrainingSet, choose_setting
+from metricknn.learning.training_set import Solution, TrainingSet
 
 Ridge = float | str | None
 
@@ -18,25 +18,23 @@ _MOST_OF_A_CLASS = 2000
 def whiten(data: TrainingSet, *, ridge: Ridge = None) -> Solution:
     """``L = (W + ridge w I) ** -1/2``, where W is the within-class covariance and w its mean eigenvalue."""
     classes = _Scatter(data)
-    return classes.best(_whitener(*classes.within_axes()), ridge)
+    return classes.solve(classes.within_axes(), ridge, lambda whitener: whitener)
 
 
 def lda(data: TrainingSet, *, ridge: Ridge = None) -> Solution:
     """Linear discriminant analysis: whiten as `whiten` does, then keep the class means' ``dim`` leading axes."""
     classes = _Scatter(data)
-    whitener = _whitener(*classes.within_axes())
+    few_chunks = len(classes.spread) < data.dim
 
-    def solve(ridge: float) -> np.ndarray:
-        matrix = whitener(ridge)
-        few_chunks = len(classes.spread) < data.dim
-        return np.linalg.svd(classes.spread @ matrix.T, full_matrices=few_chunks).Vh[: data.dim] @ matrix
+    def reduce(whitener: np.ndarray) -> np.ndarray:
+        return np.linalg.svd(classes.spread @ whitener.T, full_matrices=few_chunks).Vh[: data.dim] @ whitener
 
-    return classes.best(solve, ridge)
+    return classes.solve(classes.within_axes(), ridge, reduce)
 
 
 def rca(data: TrainingSet, *, ridge: Ridge = None) -> Solution:
     """Relevant components analysis (Bar-Hillel et al.): `whiten` on chunks of alike rows, or `lda` for a lower dim."""
-    solver = lda if data.dim < data.rows.shape[1] else whiten
+    solver = lda if data.dim < data.width else whiten
     return solver(data, ridge=ridge)
 
 
@@ -58,14 +56,12 @@ def lfda(data: TrainingSet, *, neighbors: int = 7, ridge: Ridge = None) -> Solut
         # The total scatter counts a class's pairs in full. Here they count by their affinity, and against parting.
         between += local / count - local / len(rows) - len(rows) * (rows.T @ rows) / count**2
     data.progress("solving: local scatter", count, count)
-    whitener = _whitener(*np.linalg.eigh(within))
 
-    def solve(ridge: float) -> np.ndarray:
-        matrix = whitener(ridge)
-        ratios, axes = np.linalg.eigh(matrix @ between @ matrix.T)
-        return (axes * np.sqrt(ratios.clip(0))).T[::-1][: data.dim] @ matrix
+    def reduce(whitener: np.ndarray) -> np.ndarray:
+        ratios, axes = np.linalg.eigh(whitener @ between @ whitener.T)
+        return (axes * np.sqrt(ratios.clip(0))).T[::-1][: data.dim] @ whitener
 
-    return classes.best(solve, ridge)
+    return classes.solve(np.linalg.eigh(within), ridge, reduce)
 
 
 def class_means(rows: Rows, codes: np.ndarray) -> np.ndarray:
@@ -119,25 +115,28 @@ class _Scatter:
         variances, axes = np.linalg.eigh(span.T @ self.within @ span)
         return np.r_[np.zeros(others), variances], np.c_[rest, span @ axes]
 
-    def best(self, solve: Callable[[float], np.ndarray], ridge: Ridge) -> Solution:
-        """The solution at this ridge. None is chosen on held-out rows.
+    def solve(
+        self, spectrum: tuple[np.ndarray, np.ndarray], ridge: Ridge, reduce: Callable[[np.ndarray], np.ndarray]
+    ) -> Solution:
+        """Whiten the covariance with these eigenvalues and eigenvectors, and ``reduce`` the matrix that does so.
 
-        ``"auto"`` shrinks the covariance towards the identity as one more row of round noise for each feature would.
+        A ``ridge`` of None is chosen on held-out rows. ``"auto"`` shrinks the covariance towards the identity as one
+        more row of round noise for each feature would.
         """
+        variances, axes = spectrum
+        # Rows are about 1 apart, so this floor acts only where classes have no spread at all.
+        unit = max(variances.mean(), 1e-12)
+
+        def at(ridge: float, *notes: str) -> Solution:
+            return Solution(reduce(axes.T / np.sqrt(variances.clip(0) + ridge * unit)[:, None]), notes)
+
         if isinstance(ridge, str):
             freedom = max(len(self.codes) - len(np.unique(self.codes)), 1)  # each class's mean takes one row's worth
-            ridge = len(self.within) / freedom
-            return Solution(solve(ridge), notes=(f"The numbers of rows and features gave ridge {ridge:.3g}.",))
-        if ridge is not None or self._data.validation is None:
-            return Solution(solve(ridge or _UNVALIDATED_RIDGE))
-        return choose_setting(self._data, "ridge", _RIDGES, lambda candidate: Solution(solve(candidate)))
-
-
-def _whitener(variances: np.ndarray, axes: np.ndarray) -> Callable[[float], np.ndarray]:
-    """The matrix that whitens a covariance with these eigenvalues and eigenvectors, as a function of the ridge."""
-    # Rows are about 1 apart, so this floor acts only where classes have no spread at all.
-    unit = max(variances.mean(), 1e-12)
-    return lambda ridge: axes.T / np.sqrt(variances.clip(0) + ridge * unit)[:, None]
+            ridge = len(variances) / freedom
+            return at(ridge, f"The numbers of rows and features gave ridge {ridge:.3g}.")
+        if ridge or not self._data.validates:
+            return at(ridge or _UNVALIDATED_RIDGE)
+        return self._data.choose("ridge", _RIDGES, at)
 
 
 def _local_scatter(rows: np.ndarray, neighbors: int) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""How long and how fast the mini-batch loop runs."""
+"""How a loss is trained: on which layers, how long and how fast."""
 
 from dataclasses import dataclass
 from math import ceil
@@ -6,28 +6,25 @@ from typing import Any
 
 from metricknn.data.validation import check_count, check_number
 
-_FEWEST_STEPS_BETWEEN_CHECKS = 10
-_MOST_STEPS_BETWEEN_CHECKS = 200
-_NETWORK_STEPS = 1500
-_NETWORK_STEPS_BETWEEN_CHECKS = 50
 _NETWORK_RATE = 1e-3
 _WARM_UP_STEPS = 50
-_PARAMETER_RATE = 0.003
 
 
 @dataclass(frozen=True)
 class Schedule:
-    """The caller's choices; None leaves one to the recipe. ``network`` is whether there are hidden layers."""
+    """The caller's choices, as in `learn`. None leaves one to the recipe, which is the paper's or the default."""
 
     paper: bool = False
+    hidden: tuple[int, ...] = ()
     epochs: int | None = None
     batch_size: int | None = None
     learning_rate: float | None = None
     optimizer: Any = None
     early_stopping: bool | None = None
-    network: bool = False
 
     def __post_init__(self) -> None:
+        for width in self.hidden:
+            check_count("each width in `hidden`", width)
         if self.epochs is not None:
             check_count("epochs", self.epochs)
         if self.batch_size is not None:
@@ -37,9 +34,9 @@ class Schedule:
             if self.optimizer is not None:
                 raise ValueError("`learning_rate` is for the default optimiser; give the rate to your optimizer")
 
-    def check_solver(self, name: str, *, iterative: bool) -> None:
+    def check_solver(self, name: str, iterative: bool) -> None:
         """Refuse the choices that a solver would ignore."""
-        if self.network:
+        if self.hidden:
             raise ValueError(f"{name} solves for a matrix; leave `hidden` out, or train on a loss such as cosine-nca")
         unused = ["batch_size", "learning_rate", "optimizer", "early_stopping"]
         for option in unused if iterative else [*unused, "epochs"]:
@@ -59,27 +56,16 @@ class Schedule:
         """The batches in one pass over the rows."""
         return ceil(rows / self.batch_rows(rows))
 
-    def epoch_count(self, rows: int, width: int) -> int:
-        """Ten epochs, or more on a small set: a narrow matrix has further to go, and its steps are cheap."""
-        if self.epochs or self.paper:
-            return self.epochs or 10
-        steps = 300 if width <= 256 else 150
-        if self.network:
-            steps = _NETWORK_STEPS
-        return max(10, ceil(steps / self.steps_per_epoch(rows)))
+    def steps(self, per_epoch: int, width: int) -> tuple[int, int]:
+        """The most steps in all, and the steps from one check on the held-out rows to the next.
 
-    def check_interval(self, rows: int) -> int:
-        """The steps from one check on the held-out rows to the next: whole epochs, or parts of a very long one."""
-        steps = self.steps_per_epoch(rows)
-        if self.stops_early:
-            fewest = _NETWORK_STEPS_BETWEEN_CHECKS if self.network else _FEWEST_STEPS_BETWEEN_CHECKS
-            steps *= ceil(fewest / steps)
-        return min(steps, _MOST_STEPS_BETWEEN_CHECKS)
-
-    def rates_of(self, parameters: dict[str, Any]) -> dict[str, float]:
-        """The rates of a loss's own parameters, under RMSProp. They follow each one's size, whatever the matrix's."""
-        own = parameters if self.optimizer is None else {}
-        return {name: _PARAMETER_RATE * (float(abs(value).mean()) or 1) for name, value in own.items()}
+        A small set gets more than ten epochs: a narrow matrix has further to go, and its steps are cheap. Checks come
+        after whole epochs, or after parts of a very long one.
+        """
+        fewest, fewest_between_checks = (1500, 50) if self.hidden else (300 if width <= 256 else 150, 10)
+        usual_epochs = 10 if self.paper else max(10, ceil(fewest / per_epoch))
+        epochs_between_checks = ceil(fewest_between_checks / per_epoch) if self.stops_early else 1
+        return (self.epochs or usual_epochs) * per_epoch, min(epochs_between_checks * per_epoch, 200)
 
     def rate(self, width: int, done: int) -> float:
         """What the optimiser's update is multiplied by, after ``done`` steps.
@@ -90,6 +76,6 @@ class Schedule:
         if self.optimizer is not None:
             return 1.0
         usual = 1e-4 if self.paper else 0.25 / (width + 8)
-        if not self.network:
+        if not self.hidden:
             return self.learning_rate or usual
         return (self.learning_rate or min(usual, _NETWORK_RATE)) * min(1, (done + 1) / _WARM_UP_STEPS)

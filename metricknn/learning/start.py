@@ -1,153 +1,140 @@
-"""The chain that learning starts from: rows encoded, normalised, centred, scaled and, on request, reduced by PCA.
+"""Where learning starts: rows encoded, normalised, centred, scaled and, on request, reduced by PCA."""
 
-Such a *start* is a projection whose ``learned`` steps are a `Center` and perhaps a `Linear` of principal axes. What is
-learned on its rows is folded into those steps, so that one matrix on normalised rows remains.
-"""
-
-import math
-from dataclasses import replace
-from typing import cast
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
-from metricknn.data.data import Data
-from metricknn.data.rows import Rows, blocks, read
-from metricknn.data.schema import Schema
+from metricknn.data.rows import Rows, Selected, blocks, read
 from metricknn.data.statistics import column_deviation, column_mean, principal_axes
+from metricknn.learning.schedule import Schedule
 from metricknn.learning.validation import Validation
-from metricknn.transforms import Fitter, Projection, TruncatedSVD
+from metricknn.transforms import Fitter, Projection, Transform, TruncatedSVD
 from metricknn.transforms.linear import Linear, needs_svd
-from metricknn.transforms.names import chain_name, parse_chain
+from metricknn.transforms.names import parse_chain
 from metricknn.transforms.scaling import Center, UnitRows
 
-WIDE = 128
-HELD_VALUES = 4_000_000
-"""A table of up to this many values is computed once and kept, where it would be computed at each reading."""
+_WIDE = 128
 
 Components = int | str | None
 
 
-def dense_numbers(
-    fitter: Fitter, norm: str, pca: Components, dim: int | None
-) -> tuple[Projection, Rows, str, Components]:
-    """Encode a table, or narrow wide sparse rows by a truncated SVD, unless ``norm`` or ``pca=None`` forbids it.
+def stated_norm(norm: str) -> tuple[Transform, ...]:
+    """The transforms that `learn`'s ``norm`` names. ``auto`` names none, as the start then chooses."""
+    return () if norm == "auto" else parse_chain(norm)
 
-    Returns those steps, the rows after them, and what is left to do of ``norm`` and ``pca``.
+
+def normalise(fitter: Fitter, norm: str, pca: Components, dim: int | None) -> tuple[Projection, Rows, Components]:
+    """Fit the stated norm. Wide sparse rows then get a truncated SVD in the place of a PCA, unless ``pca`` is None.
+
+    Returns those steps, the rows after them, and what is left to do of ``pca``.
     """
-    chain = parse_chain("l2" if norm == "auto" else norm)
-    if chain and chain[0].encodes:
-        return *fitter.fit(chain[:1]), chain_name(chain[1:]), pca
-    keeps_zeros = all(isinstance(step, UnitRows | TruncatedSVD) for step in chain)
+    steps = stated_norm(norm)
+    keeps_zeros = all(isinstance(step, UnitRows) for step in steps)
     if not (needs_svd(fitter.data.rows) and keeps_zeros and pca is not None):
-        return *fitter.fit(()), norm, pca
-    if not any(isinstance(step, TruncatedSVD) for step in chain):
-        chain += (TruncatedSVD(max(TruncatedSVD.components, dim or 0) if isinstance(pca, str) else pca),)
-        pca = None
-    steps, rows = fitter.fit(chain)
-    note = f"A truncated SVD first brought the {steps.schema.width:,} sparse features down to {steps.dim:,}."
-    return replace(steps, notes=(note,)), read(rows), "auto" if norm == "auto" else "none", pca
+        return *fitter.fit(steps), pca
+    svd = TruncatedSVD(max(TruncatedSVD.components, dim or 0) if isinstance(pca, str) else pca)
+    front, rows = fitter.fit([UnitRows(), svd] if norm == "auto" else [*steps, svd])
+    note = f"A truncated SVD first brought the {front.schema.width:,} sparse features down to {front.dim:,}."
+    return replace(front, notes=(note,)), read(rows), None
 
 
-def choose_start(features: Rows, norm: str, survey: Validation, *, rescale: bool) -> Projection:
-    """The start under which plain k-NN does best, with notes on the choice.
+@dataclass(frozen=True, eq=False)
+class Start:
+    """The map from the ``features`` to the rows on which a learner works: ``axes (before(x) - mean) / scale``.
 
-    ``norm="auto"`` tries unit rows, and ``rescale`` tries one spread for all columns where theirs differ. Either must
-    win clearly, except that wide rows lose little with their length, so that there any gain decides for unit rows.
+    What is learned on those rows is `folded` into it, so that one matrix remains.
+    """
+
+    features: Rows
+    before: tuple[Transform, ...]
+    mean: np.ndarray
+    scale: np.ndarray
+    axes: np.ndarray | None = None
+
+    def rows(self, numbers: np.ndarray) -> Rows:
+        """The rows of these numbers under it, computed as they are read."""
+        rows = Center(self.mean, self.scale).view(through(self.before, Selected(self.features, numbers)))
+        return rows if self.axes is None else Linear(self.axes).view(rows)
+
+    @property
+    def plain(self) -> Self:
+        """The start in the features' own geometry: one scale for all columns, and no PCA."""
+        return replace(self, scale=np.full_like(self.scale, self.scale.max()), axes=None)
+
+    @property
+    def unscaled(self) -> Self:
+        """The start in the features' own units."""
+        return replace(self, scale=np.ones_like(self.scale))
+
+    def with_unit_distances(self, sample: np.ndarray) -> Self:
+        """The start, scaled so that the rows of these numbers have a median distance of 1."""
+        return replace(self, scale=self.scale * median_distance(self.rows(sample)))
+
+    def reduced(self, sample: np.ndarray, count: int) -> Self:
+        """The start, followed by the ``count`` leading principal axes of the rows of these numbers."""
+        return replace(self, axes=leading_axes(self.rows(sample), count)).with_unit_distances(sample)
+
+    def folded(self, matrix: np.ndarray) -> np.ndarray:
+        """The matrix that does to centred features what this one does to the start's rows."""
+        return (matrix if self.axes is None else matrix @ self.axes) / self.scale
+
+
+def choose_start(features: Rows, unit: bool | None, survey: Validation, schedule: Schedule) -> tuple[Start, list[str]]:
+    """The start under which plain k-NN does best, and notes on the choice. ``unit`` asks for unit rows.
+
+    If that is None, unit rows are tried. So is one spread for all columns, where theirs differ. Either must win
+    clearly, except that wide rows lose little with their length, so that there any gain decides for unit rows.
     """
     sample = read(features, survey.rows)
-    plain, even = _centred(features, norm, sample)
-    rivals = {}
-    if norm == "auto":
-        rivals["unit"], _ = _centred(features, "l2", sample)
-    if rescale:
-        low, median, largest = np.quantile(_scale(even), [0.1, 0.5, 1])
-        if largest > 2 * median or median > 2 * low:
-            rivals["columns"] = even
-    if not rivals:
-        return plain
+    everything = np.arange(len(sample))
+    is_wide = features.shape[1] >= _WIDE
+    plain, even = _centred(sample, bool(unit))
+    if schedule.hidden and not is_wide:  # unit rows would hide a length that a network may need
+        return replace(even, features=features), []
+    rivals = [_centred(sample, True)[0]] if unit is None else []
+    low, median, largest = np.quantile(even.scale, [0.1, 0.5, 1])
+    if not schedule.paper and (largest > 2 * median or median > 2 * low):
+        rivals.append(even)
 
-    to_beat = survey.measure(read_float32(plain.view(sample)))
-    winner = "plain"
-    best = to_beat.mean()
-    for name, start in rivals.items():
-        scores = survey.measure(read_float32(start.view(sample)))
-        any_gain_counts = name == "unit" and features.shape[1] >= WIDE
-        if scores.mean() > best and (any_gain_counts or survey.clearly_better(scores, to_beat)):
-            winner = name
-            best = scores.mean()
+    best = plain
+    if rivals:
+        to_beat = best_scores = survey.measure(read_float32(plain.rows(everything)))
+    for rival in rivals:
+        scores = survey.measure(read_float32(rival.rows(everything)))
+        is_enough = (is_wide and rival is not even) or survey.clearly_better(scores, to_beat)
+        if is_enough and scores.mean() > best_scores.mean():
+            best = rival
+            best_scores = scores
 
     notes = []
-    if winner == "unit":
-        notes.append("Normalisation: l2, because unit rows validated better on the training rows.")
-    elif norm == "auto":
-        notes.append("Normalisation: none, because unit rows did not validate clearly better on the training rows.")
-    if winner == "columns":
+    if unit is None:
+        notes.append(
+            "Normalisation: l2, because unit rows validated better on the training rows."
+            if best.before
+            else "Normalisation: none, because unit rows did not validate clearly better on the training rows."
+        )
+    if best is even:
         notes.append("Learning started from columns scaled to one spread, which validated better than their own units.")
-    return replace(rivals.get(winner, plain), notes=tuple(notes))
+    return replace(best, features=features), notes
 
 
-def even_start(features: Rows, norm: str, survey: Validation) -> Projection:
-    """A network's start on narrow rows: columns of one spread. Unit rows would hide a length that it may need."""
-    return _centred(features, norm, read(features, survey.rows))[1]
-
-
-def plain_start(start: Projection) -> Projection:
-    """The start in the normalised rows' own geometry: one scale for all columns, and no PCA."""
-    at = start.learned.start + 1
-    alone = replace(start, steps=start.steps[:at], learned=range(at - 1, at))
-    return _rescaled(alone, np.full_like(_scale(start), _scale(start).max()))
-
-
-def unscaled(start: Projection) -> Projection:
-    """The start in the normalised rows' own units."""
-    return _rescaled(start, np.ones_like(_scale(start)))
-
-
-def reduced(start: Projection, sample: Rows, count: int) -> Projection:
-    """The start, followed by the sample's ``count`` leading principal axes."""
-    longer = start.then(Linear(leading_axes(start.view(sample), count)))
-    return _with_unit_distances(replace(longer, learned=range(start.learned.start, len(longer.steps))), sample)
-
-
-def folded(start: Projection, matrix: np.ndarray) -> Linear:
-    """The map that does to normalised rows what ``matrix`` does to the rows of the start."""
-    axes = start.matrix
-    return Linear((matrix if axes is None else matrix @ axes) / _scale(start), _center(start).shift)
-
-
-def _centred(features: Rows, norm: str, sample: Rows) -> tuple[Projection, Projection]:
-    """Normalise and centre the rows, with a median distance of 1: as they are, and with one spread for all columns."""
-    normalised, _ = Fitter(Data(features, Schema(features.shape[1]))).fit(
-        parse_chain("none" if norm == "auto" else norm)
-    )
-    rows = normalised.view(sample)
-    if math.prod(rows.shape) <= HELD_VALUES:
-        rows = read(rows)
+def _centred(sample: np.ndarray, unit: bool) -> list[Start]:
+    """Two starts of the sample with a median distance of 1: as its columns are, and with one spread for all."""
+    before = (UnitRows(),) if unit else ()
+    rows = through(before, sample)
     mean = column_mean(rows)
     deviation = column_deviation(rows, mean)
     largest = deviation.max() or 1.0
-    at = len(normalised.steps)
-    start = replace(normalised.then(Center(mean, np.full_like(mean, largest))), learned=range(at, at + 1))
-    even = _rescaled(start, np.where(deviation > 0, deviation, largest))
-    return _with_unit_distances(start, sample), _with_unit_distances(even, sample)
+    scales = np.full_like(mean, largest), np.where(deviation > 0, deviation, largest)
+    return [Start(sample, before, mean, scale).with_unit_distances(np.arange(len(sample))) for scale in scales]
 
 
-def _with_unit_distances(start: Projection, sample: Rows) -> Projection:
-    return _rescaled(start, _scale(start) * median_distance(start.view(sample)))
-
-
-def _center(start: Projection) -> Center:
-    return cast(Center, start.steps[start.learned.start])
-
-
-def _scale(start: Projection) -> np.ndarray:
-    return cast(np.ndarray, _center(start).scale)
-
-
-def _rescaled(start: Projection, scale: np.ndarray) -> Projection:
-    steps = list(start.steps)
-    steps[start.learned.start] = Center(_center(start).shift, scale)
-    return replace(start, steps=tuple(steps))
+def through(steps: tuple[Transform, ...], rows: Rows) -> Rows:
+    """The rows after these fitted steps, computed as they are read."""
+    for step in steps:
+        rows = step.view(rows)
+    return rows
 
 
 def median_distance(rows: Rows) -> float:

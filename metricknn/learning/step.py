@@ -2,7 +2,8 @@
 
 import inspect
 from collections.abc import Callable
-from functools import lru_cache, partial
+from functools import partial
+from traceback import walk_tb
 from typing import Any
 
 import jax
@@ -10,62 +11,57 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
-from metricknn.learning import losses
-from metricknn.learning.methods import name_of
+from metricknn.learning.losses import unit_rows
+from metricknn.learning.methods import method_of
 from metricknn.learning.supervision import Relations
-from metricknn.learning.weights import embed
+from metricknn.learning.weights import Weights
 
 # With these arguments it takes the same steps as PyTorch's RMSprop. The step multiplies in the learning rate.
 _RMSPROP = optax.rmsprop(1.0, decay=0.99, eps=1e-8, eps_in_sqrt=False)
 
 
 class Stepper:
-    """A loss, bound to its settings and an optimiser, as functions of what is trained.
+    """A loss, bound to its settings and an optimiser, as functions of the `Weights`.
 
-    That is the pair of the `Weights` and a dictionary of the loss's own parameters.
-    All that the loop knows of a loss, built in or not, is read from its signature here.
+    All that the loop knows of a loss, built in or not, is read from its signature, which is ``declared``.
     """
 
-    def __init__(self, loss: Callable[..., Array], cosine: bool, optimizer: Any, settings: dict[str, Any]) -> None:
+    def __init__(self, loss: Callable[..., Array], cosine: bool, optimizer: Any, /, **settings: Any) -> None:
         if optimizer is None:
             optimizer = _RMSPROP
         if not isinstance(optimizer, optax.GradientTransformation):
             raise TypeError(f"`optimizer` must be an optax optimiser such as optax.adam(1e-3), but is {optimizer!r}")
-        self.name = name_of(loss)
+        self.name = method_of(loss).name
         self.loss = partial(loss, **settings)
-        declared = inspect.signature(self.loss).parameters
-        self.wants_proxies = "proxies" in declared
-        self._wants_inputs = "inputs" in declared
-        wants_targets = self._wants_inputs and "target_neighbors" in declared
-        self.target_neighbors: int = declared["target_neighbors"].default if wants_targets else 0
+        self.declared = inspect.signature(self.loss).parameters
         self._cosine = cosine
         self._optimizer = optax.with_extra_args_support(optimizer)
         self.start = jax.jit(self._optimizer.init)
         self.step = jax.jit(self._step)
 
-    def _step(self, trained: Any, state: Any, inputs: Array, labels: Any, rates: Any) -> tuple[Any, Any, Array]:
-        """What is trained after one step, the optimiser's state, and the loss beside a sum that is finite if all is.
+    def _step(self, weights: Weights, state: Any, inputs: Array, labels: Any, rates: Weights) -> tuple[Any, Any, Array]:
+        """The weights after one step, the optimiser's state, and the loss beside a sum that is finite if all is.
 
-        ``rates`` is the pair of a number for the weights, and a dictionary of one for each parameter.
+        ``rates`` has a number for each field of the weights, and for each parameter.
         """
-        objective = partial(self._objective, inputs=inputs, labels=labels)
-        value, gradient = jax.value_and_grad(objective)(trained)
-        extras = {"value": value, "grad": gradient, "value_fn": objective}
-        updates, state = self._optimizer.update(gradient, state, trained, **extras)
-        trained = optax.apply_updates(trained, jax.tree.map(optax.tree_utils.tree_scale, rates, updates))
-        return trained, state, jnp.stack([value, sum(array.sum() for array in jax.tree.leaves(trained))])
+        objective = partial(self._objective, inputs, labels)
+        value, gradient = jax.value_and_grad(objective)(weights)
+        updates, state = self._optimizer.update(
+            gradient, state, weights, value=value, grad=gradient, value_fn=objective
+        )
+        weights = optax.apply_updates(weights, jax.tree.map(optax.tree_utils.tree_scale, rates, updates))
+        return weights, state, jnp.stack([value, optax.tree_utils.tree_sum(weights)])
 
-    def _objective(self, trained: Any, inputs: Array, labels: Any) -> Array:
-        weights, parameters = trained
-        extras = {"inputs": inputs} if self._wants_inputs else {}
-        embeddings = embed(weights, inputs)
+    def _objective(self, inputs: Array, labels: Any, weights: Weights) -> Array:
+        extras = {"inputs": inputs} if "inputs" in self.declared else {}
+        embeddings = weights.embed(inputs)
         if self._cosine:
-            embeddings = losses.unit_rows(embeddings)
+            embeddings = unit_rows(embeddings)
         try:
-            value = self.loss(embeddings, labels, **extras, **parameters)
+            value = self.loss(embeddings, labels, **extras, **weights.parameters)
         except Exception as error:
-            raise TypeError(self._explain(error, embeddings.shape, labels)) from error
-        if not isinstance(value, Array) or value.shape != () or not jnp.issubdtype(value.dtype, jnp.floating):
+            raise TypeError(f"the loss {self.name} failed{_explain(error, embeddings.shape, labels)}") from error
+        if not isinstance(value, Array) or value.shape or not jnp.issubdtype(value.dtype, jnp.floating):
             got = f"{value.dtype} of shape {value.shape}" if isinstance(value, Array) else type(value).__name__
             raise TypeError(
                 f"the loss {self.name} must return one floating-point JAX scalar, but returned {got} for embeddings "
@@ -73,24 +69,16 @@ class Stepper:
             )
         return value
 
-    def _explain(self, error: Exception, shape: tuple[int, ...], labels: Any) -> str:
-        """The error's first line, and the line of the user's own code that it came from."""
-        frames = inspect.getinnerframes(error.__traceback__) if error.__traceback__ else []
-        libraries = ("jax.", "numpy.", "metricknn.")
-        own = [frame for frame in frames if not str(frame.frame.f_globals.get("__name__")).startswith(libraries)]
-        place = f" at {own[-1].filename}, line {own[-1].lineno}" if own else ""
-        advice = ""
-        if isinstance(error, jax.errors.JAXTypeError | jax.errors.JAXIndexError):
-            advice = " A loss runs under jax.jit: use jax.numpy, and jnp.where in place of `if` and boolean indexing."
-        elif isinstance(labels, Relations):
-            advice = (
-                " From pairs or triplets, a loss's labels are two masks: read them with metricknn.losses.pair_masks."
-            )
-        cause = f"{type(error).__name__}: " + str(error).partition("\n")[0].rstrip(".")
-        return f"the loss {self.name} failed{place}, on embeddings of shape {shape}. {cause}.{advice}"
 
-
-@lru_cache(maxsize=32)
-def built_in_stepper(loss: Callable[..., Array], cosine: bool, **settings: Any) -> Stepper:
-    """Built-in losses keep their compiled steps. A user's may read a global that has changed, so it does not."""
-    return Stepper(loss, cosine, None, settings)
+def _explain(error: Exception, shape: tuple[int, ...], labels: Any) -> str:
+    """The last line of the user's own code that an error passed, the error's first line, and any advice."""
+    place = advice = ""
+    for frame, line in walk_tb(error.__traceback__):
+        if not frame.f_globals.get("__name__", "").startswith(("jax.", "numpy.", "metricknn.")):
+            place = f" at {frame.f_code.co_filename}, line {line}"
+    if isinstance(error, jax.errors.JAXTypeError | jax.errors.JAXIndexError):
+        advice = " A loss runs under jax.jit: use jax.numpy, and jnp.where in place of `if` and boolean indexing."
+    elif isinstance(labels, Relations):
+        advice = " From pairs or triplets, a loss's labels are two masks: read them with metricknn.losses.pair_masks."
+    cause = str(error).partition("\n")[0].rstrip(".")
+    return f"{place}, on embeddings of shape {shape}. {type(error).__name__}: {cause}.{advice}"

@@ -1,8 +1,10 @@
 """What the loop trains: a matrix, or a residual network around one."""
 
+from functools import partial
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -15,63 +17,57 @@ _OUTPUT_GAIN = 0.2
 """The hidden layers work on values of variance 1, and embeddings are far smaller. So one learning rate suits all."""
 
 
-class NetworkWeights(NamedTuple):
-    """The fields of a `Network`, without the gains on its first and last layers."""
+class Weights(NamedTuple):
+    """All that is trained: a matrix, the layers of any residual network around it, and the loss's own parameters.
 
-    matrix: Array
-    layers: tuple[Array, ...]
-    biases: tuple[Array, ...]
+    The layers are a `Network`'s, without the gains on the first and the last.
+    """
+
+    matrix: Any
+    layers: Any
+    biases: Any
+    parameters: dict[str, Any]
+
+    def embed(self, inputs: Any) -> Array:
+        """The embeddings of a batch."""
+        embeddings = _product(inputs, self.matrix)
+        if not self.layers:
+            return embeddings
+        units = inputs / feature_spread(inputs.shape[1])
+        for layer, bias in zip(self.layers, self.biases, strict=False):
+            units = activation(_product(units, layer) + bias)
+        return embeddings + _OUTPUT_GAIN * _product(units, self.layers[-1])
+
+    def solution(self, names: dict[str, Any]) -> Solution:
+        """Their map in float64 on the host, with the parameters of these names."""
+        matrix, layers, biases = jax.tree.map(partial(np.array, dtype=np.float64), self[:3])
+        if layers:
+            layers[0] /= feature_spread(matrix.shape[1])
+            layers[-1] *= _OUTPUT_GAIN
+        parameters = {name: np.array(self.parameters[name]) for name in names}
+        return Solution(matrix, layers=tuple(layers), biases=tuple(biases), parameters=parameters)
 
 
-Weights = Array | NetworkWeights
-
-
-def first_weights(data: TrainingSet) -> Weights:
+def first_weights(data: TrainingSet, parameters: dict[str, np.ndarray]) -> Weights:
     """The identity, or for a smaller embedding the leading principal axes. A network adds next to nothing."""
-    matrix = _first_matrix(data)
-    if not data.hidden:
-        return matrix  # type: ignore[return-value]
-    widths = pairwise((data.rows.shape[1], *data.hidden))
-    layers = [data.rng.normal(0, inputs**-0.5, (outputs, inputs)) for inputs, outputs in widths]
-    output = np.zeros((data.dim, data.hidden[-1]))
-    # The matrix leaves the outputs beyond its width at 0, where no distance has a gradient and they would stay.
-    spare = output[data.rows.shape[1] :]
-    spare += data.rng.normal(0, 0.1 * data.hidden[-1] ** -0.5, spare.shape)
-    layers.append(output)
-    biases = [np.zeros(width, np.float32) for width in data.hidden]
-    return NetworkWeights(matrix, tuple(layer.astype(np.float32) for layer in layers), tuple(biases))  # type: ignore
-
-
-def embed(weights: Weights, inputs: Array) -> Array:
-    """The embeddings of a batch."""
-    if not isinstance(weights, NetworkWeights):
-        return _product(inputs, weights)
-    units = inputs / feature_spread(inputs.shape[1])
-    for layer, bias in zip(weights.layers, weights.biases, strict=False):
-        units = activation(_product(units, layer) + bias)
-    return _product(inputs, weights.matrix) + _OUTPUT_GAIN * _product(units, weights.layers[-1])
-
-
-def as_solution(weights: Weights) -> Solution:
-    """The weights' map in float64, on the host."""
-    if not isinstance(weights, NetworkWeights):
-        return Solution(np.array(weights, np.float64))
-    layers = [np.array(layer, np.float64) for layer in weights.layers]
-    layers[0] /= feature_spread(layers[0].shape[1])
-    layers[-1] *= _OUTPUT_GAIN
-    biases = tuple(np.array(bias, np.float64) for bias in weights.biases)
-    return Solution(np.array(weights.matrix, np.float64), layers=tuple(layers), biases=biases)
-
-
-def _first_matrix(data: TrainingSet) -> np.ndarray:
-    width = data.rows.shape[1]
-    if data.dim >= width:
-        return np.eye(data.dim, width, dtype=np.float32)
-    sample = read_float32(data.overview)
-    axes = leading_axes(sample, data.dim)
-    if not data.schedule.paper:
-        axes /= median_distance(sample[:1000] @ axes.T)
-    return axes.astype(np.float32)
+    matrix = np.eye(data.dim, data.width, dtype=np.float32)
+    if data.dim < data.width:
+        sample = read_float32(data.overview)
+        matrix = leading_axes(sample, data.dim)
+        if not data.schedule.paper:
+            matrix /= median_distance(sample[:1000] @ matrix.T)
+    hidden = data.schedule.hidden
+    layers = [
+        data.rng.normal(0, inputs**-0.5, (outputs, inputs)) for inputs, outputs in pairwise((data.width, *hidden))
+    ]
+    if hidden:
+        output = np.zeros((data.dim, hidden[-1]))
+        # The matrix leaves the outputs beyond its width at 0, where no distance has a gradient and they would stay.
+        spare = output[data.width :]
+        spare += data.rng.normal(0, 0.1 * hidden[-1] ** -0.5, spare.shape)
+        layers.append(output)
+    weights = Weights(matrix, layers, [np.zeros(width) for width in hidden], parameters)
+    return jax.tree.map(partial(np.asarray, dtype=np.float32), weights)
 
 
 def feature_spread(width: int) -> float:

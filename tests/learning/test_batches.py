@@ -7,9 +7,9 @@ import pytest
 from metricknn.data.tasks import Classification
 from metricknn.data.units import Units
 from metricknn.learning.batches import paired_batches, random_batches
-from metricknn.learning.supervision import Classes
+from metricknn.learning.supervision.labels import Classes
 from metricknn.learning.targets import target_batches
-from metricknn.learning.validation import SOFT_ACCURACY, Validation
+from metricknn.learning.validation import Validation
 from metricknn.progress import silent
 from metricknn.search import Engine
 
@@ -22,7 +22,7 @@ SIZES = {
 
 
 def classes(codes, groups=None):
-    return Classes(Classification(codes, np.arange(codes.max() + 1)), Units(len(codes), groups))
+    return Classes(Units(len(codes), groups), Classification(codes, np.arange(codes.max() + 1)))
 
 
 def codes_of(sizes):
@@ -80,11 +80,11 @@ def test_a_sample_of_a_large_set_gives_queries_a_row_of_their_class(held):
 
 def test_a_gain_within_noise_is_not_clearly_better():
     noise = np.resize([0.5, -0.5], 100)
-    clearly_better = Validation(np.arange(100), SOFT_ACCURACY, None).clearly_better
+    clearly_better = Validation(np.arange(100), "score", None).clearly_better
     assert clearly_better(noise + 0.11, np.zeros(100))
     assert not clearly_better(noise + 0.09, np.zeros(100))
     assert not clearly_better(noise, noise)
-    in_groups = Validation(np.arange(100), SOFT_ACCURACY, None, units=np.arange(100) % 10)
+    in_groups = Validation(np.arange(100), "score", None, units=np.arange(100) % 10)
     assert not in_groups.clearly_better(noise + 0.11, np.zeros(100))
 
 

@@ -7,8 +7,7 @@ from sklearn.metrics import matthews_corrcoef, roc_auc_score
 
 import metricknn as mk
 from metricknn.data.units import Units
-from metricknn.learning.supervision.pairs import RowPairs
-from metricknn.learning.supervision.triplets import RowTriplets
+from metricknn.learning.supervision.constraints import RowPairs, RowTriplets
 
 pytestmark = pytest.mark.slow
 
@@ -86,7 +85,7 @@ def test_random_pairs_teach_nothing_and_the_notes_say_so(seed):
 
 def test_no_pair_is_lost_to_the_split_where_none_need_be():
     pairs = np.random.default_rng(0).permutation(150).reshape(-1, 2)
-    supervision = RowPairs.of(pairs, None, Units(150))
+    supervision = RowPairs.of(Units(150), pairs)
     kept, held = supervision.hold_out(0.2, 0)
     assert (len(supervision.select(kept).members), len(supervision.select(held).members)) == (60, 15)
 
@@ -95,12 +94,12 @@ def test_no_pair_is_lost_to_the_split_where_none_need_be():
 def test_crossing_pairs_are_dropped_and_groups_and_copies_stay_whole(seed):
     groups = np.arange(150) // 2
     copies = np.r_[np.arange(140), np.arange(0, 50, 5)]
-    supervision = RowPairs.of(PAIRS, SIMILAR, Units(150, groups, copies))
+    supervision = RowPairs.of(Units(150, groups, copies), PAIRS, SIMILAR)
     kept, held = supervision.hold_out(0.2, seed)
     assert len(held) >= 30 and not set(groups[kept]) & set(groups[held]) and not set(copies[kept]) & set(copies[held])
     inside = [(a, b, alike) for (a, b), alike in zip(PAIRS, SIMILAR, strict=True) if a in kept and b in kept]
     taught = supervision.select(kept)
-    assert np.column_stack([kept[taught.members], taught.similar]).tolist() == np.array(inside).tolist()
+    assert np.column_stack([kept[taught.members], taught.grades]).tolist() == np.array(inside).tolist()
     scored = supervision.validation(held, 10_000, mk.Engine(), np.random.default_rng(0))
     assert set(scored.rows) <= set(held)
     assert scored.measure(np.eye(3)[LABELS[scored.rows]]).mean() == 1
@@ -121,7 +120,7 @@ def test_the_threshold_and_auc_are_those_of_the_held_out_pairs(tmp_path):
 
 def test_a_chain_of_alike_pairs_is_believed_unless_it_holds_an_unlike_pair():
     pairs = [[0, 1], [1, 2], [3, 4], [4, 5], [3, 5], [6, 7]]
-    supervision = RowPairs.of(pairs, [1, 1, 1, 1, 0, 1], Units(8))
+    supervision = RowPairs.of(Units(8), pairs, [1, 1, 1, 1, 0, 1])
     rows, (positives, negatives) = next(supervision.batches(12, RNG, paper=False))
     found = {(a, b) for a, b in rows[np.argwhere(positives)].tolist() if a < b}
     assert found == {(0, 1), (1, 2), (0, 2), (3, 4), (4, 5), (6, 7)}
@@ -130,7 +129,7 @@ def test_a_chain_of_alike_pairs_is_believed_unless_it_holds_an_unlike_pair():
 
 def test_a_batch_of_triplets_holds_exactly_those_triplets():
     triplets = [[0, 1, 2], [0, 2, 3], [1, 0, 3]]
-    rows, (positives, negatives) = next(RowTriplets.of(triplets, Units(4)).batches(10, RNG, paper=False))
+    rows, (positives, negatives) = next(RowTriplets.of(Units(4), triplets).batches(10, RNG, paper=False))
     assert sorted(rows[np.argwhere(positives[:, :, None] & negatives[:, None])].tolist()) == triplets
 
 

@@ -11,6 +11,7 @@ import pytest
 
 from metricknn import Learner, Pipeline, learn, load, losses
 from metricknn.learning.step import Stepper
+from metricknn.learning.weights import Weights
 
 pytestmark = pytest.mark.slow
 
@@ -90,9 +91,9 @@ def test_an_optimiser_takes_its_own_steps_on_parameters_too():
 
 
 def test_no_product_of_a_step_is_left_to_a_gpus_lower_precision():
-    stepper = Stepper(losses.cosine_nca, True, None, {})
-    trained = jnp.eye(10), {}
-    program = str(jax.make_jaxpr(stepper.step)(trained, stepper.start(trained), ROWS, LABELS, (0.1, {})))
+    stepper = Stepper(losses.cosine_nca, True, None)
+    weights, rates = Weights(jnp.eye(10), [], [], {}), Weights(0.1, 0.1, 0.1, {})
+    program = str(jax.make_jaxpr(stepper.step)(weights, stepper.start(weights), ROWS, LABELS, rates))
     assert program.count("dot_general") == program.count("precision=(Precision.HIGHEST, Precision.HIGHEST)") >= 4
 
 

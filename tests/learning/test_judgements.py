@@ -47,9 +47,9 @@ def test_a_query_and_its_copies_stay_on_one_side_and_documents_teach():
     assert len(held) == 10 and set(held % 20).isdisjoint(kept[:30] % 20)
     assert kept[30:].tolist() == list(range(40, 340))
     taught = judgements.select(kept)
-    assert kept[taught.pairs].tolist() == [pair for pair in judgements.pairs.tolist() if pair[0] not in held]
+    assert kept[taught.members].tolist() == [pair for pair in judgements.members.tolist() if pair[0] not in held]
     rows, (positives, negatives) = next(taught.batches(60, np.random.default_rng(0), paper=False))
-    stated = {(one, other) for pair in taught.pairs.tolist() for one, other in (pair, pair[::-1])}
+    stated = {(one, other) for pair in taught.members.tolist() for one, other in (pair, pair[::-1])}
     assert positives.tolist() == [[(one, other) in stated for other in rows] for one in rows]
     assert ((positives | negatives) == ((rows < 30)[:, None] != (rows < 30))).all()
 

@@ -274,6 +274,7 @@ def test_three_rows_are_enough():
         ("arcface", {"parameters": {"scale": 1.0}, "scale": 2}, "both as a setting and among the `parameters`"),
         (lambda rows, labels, t: t, {"parameters": {"t": "a"}}, "`parameters` must hold finite numbers"),
         (lambda rows, labels: 0, {"parameters": {"t": 1}}, "cannot be called as .* unexpected keyword argument 't'"),
+        ("arcface", {"parameters": [10.0]}, r"`parameters` must give each .* as in {'scale': 10.0}, but is \[10.0\]"),
         ("arcface", {"margin": 28.6}, "`margin` is in radians"),
         ("lda", {"dim": 3}, "lda finds at most 2"),
         ("lda", {"epochs": 3}, "lda is not trained on batches, so it has no `epochs`"),
@@ -283,6 +284,17 @@ def test_three_rows_are_enough():
 def test_bad_options_are_named(method, options, message):
     with pytest.raises((ValueError, TypeError), match=message):
         learn(ROWS, LABELS, method, **options)
+
+
+def test_a_learner_refuses_a_list_of_parameters_when_it_is_made():
+    with pytest.raises(TypeError, match="`parameters` must give each first value under the loss's keyword"):
+        mk.Learner("arcface", parameters=["scale"])
+
+
+def test_a_norm_that_narrows_the_rows_bounds_the_width():
+    assert learn(ROWS, LABELS, "whiten", norm="svd4").dim == 4
+    with pytest.raises(ValueError, match="dim is 6, but nca finds at most 4"):
+        learn(ROWS, LABELS, "nca", norm="svd4", dim=6)
 
 
 def test_labels_that_nothing_can_be_learned_from_are_named():

@@ -71,7 +71,7 @@ def test_it_trains_under_other_losses(method):
 
 def test_layers_that_do_not_fit_each_other_are_refused(projection):
     network = projection.steps[projection.learned.start]
-    with pytest.raises(ValueError, match="a hidden layer must have shape"):
+    with pytest.raises(ValueError, match="a layer must have shape"):
         replace(network, layers=network.layers[::-1]).width(16)
 
 

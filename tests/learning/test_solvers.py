@@ -9,8 +9,8 @@ from scipy import linalg, optimize
 from sklearn.datasets import load_iris
 
 from metricknn import learn
+from metricknn.learning.batches import draw_pairs
 from metricknn.learning.itml import solve_itml
-from metricknn.learning.supervision.classes import draw_pairs
 
 ROWS, LABELS = naive.blobs(24, d=3)
 PAIRS = np.array(list(combinations(range(24), 2)))

@@ -5,8 +5,8 @@ import pytest
 import metricknn as mk
 from metricknn.data.tasks import Classification
 from metricknn.data.units import Units
-from metricknn.learning.supervision.classes import UnseenClasses
-from metricknn.learning.validation import MAP_AT_R
+from metricknn.learning.supervision.labels import Classes
+from metricknn.learning.validation import CLASS_SCORES
 from metricknn.search import Engine
 
 
@@ -25,7 +25,7 @@ TURN = np.linalg.qr(np.random.default_rng(0).normal(size=(12, 12)))[0]
 
 def test_map_at_r_agrees_with_a_loop():
     rows, labels = classes(5, range(2), 0)
-    criterion = MAP_AT_R.validation(np.arange(50), 0, Classification.read(labels), Units(50), Engine())
+    criterion = CLASS_SCORES["map-at-r"].validation(np.arange(50), 0, Classification.read(labels), Units(50), Engine())
     assert criterion.measure(rows).mean() == pytest.approx(naive.map_at_r(rows, labels))
 
 
@@ -69,7 +69,7 @@ def test_groups_that_are_the_classes_hold_classes_out():
 def test_a_copy_in_another_class_is_not_learned_from():
     labels = np.arange(80) % 8
     copies = np.r_[np.arange(72), np.roll(np.arange(8), 1)]
-    kept, held = UnseenClasses(Classification.read(labels), Units(80, None, copies)).hold_out(0.25, 0)
+    kept, held = Classes(Units(80, None, copies), Classification.read(labels)).for_new_classes(None).hold_out(0.25, 0)
     assert len(held) == 20 and not set(copies[kept]) & set(copies[held])
 
 

@@ -1,46 +1,122 @@
-"""What pairs and triplets share: their checks, their split and their batches."""
+"""Statements about two or three rows each as supervision: pairs and triplets."""
 
 from abc import abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import csgraph, csr_array
 
+from metricknn.data.arrays import to_numpy
 from metricknn.data.readers import constraint_members
 from metricknn.data.tasks import read_targets
 from metricknn.data.units import Units
-from metricknn.learning.batches import random_batches
+from metricknn.learning.batches import draw_pairs, random_batches
 from metricknn.learning.supervision.base import Batch, Relations, Supervision
-from metricknn.learning.supervision.classes import UnseenClasses
-from metricknn.learning.validation import BY_PAIRS, Validation
+from metricknn.learning.supervision.labels import Classes, UnseenClasses
+from metricknn.learning.validation import MOST_PAIRED_ROWS, Validation, groups_of, of_pairs
+from metricknn.scoring.verification import PAIR_SCORES
 from metricknn.search import Engine
 
-USUAL_SCORE = BY_PAIRS["pair-log-auc"]
+_USUAL_SCORE = "pair-log-auc"
 """Among all pairs of some rows nearly every unlike pair is easy, and the plain AUC is near 1 under any metric."""
+_FEWEST_CLASSES_AS_PAIRS = 200
+_SMALL_CHAIN = 4
+"""A chain of up to this many rows is one observation. In a longer one, which is more like a class, each row is."""
 
 
 @dataclass(frozen=True, eq=False)
-class Constraints(Supervision):
+class Links(Supervision):
     """Statements about two or three rows each.
 
     Attributes:
-        members: The row numbers of each, shaped (constraints, 2 or 3).
-        strangers_unlike: Whether rows of a batch about which nothing was said count as unlike.
+        members: The row numbers of each, shaped (statements, 2 or 3).
+        grades: For each, a value that is above 0 if its first two rows are alike.
     """
 
     members: np.ndarray
-    units: Units
+    grades: np.ndarray
+
+    @cached_property
+    def alike(self) -> np.ndarray:
+        """The pairs that are stated to be alike."""
+        return self.members[self.grades > 0, :2]
+
+    @property
+    def usable(self) -> bool:
+        return len(self.alike) > 0 and self.units.count > 2
+
+    def select(self, rows: np.ndarray) -> Self:
+        places = np.full(self.units.count, -1)
+        places[rows] = np.arange(len(rows))
+        members = places[self.members]
+        return replace(self, members=members, units=Units(len(rows)))._subset((members >= 0).all(axis=1))
+
+    def pairs(self, count: int, rng: np.random.Generator, *, alike: bool) -> np.ndarray:
+        return self.alike if alike else self._unlike_pairs(count, rng)
+
+    def chunks(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.alike.ravel(), np.arange(self.alike.size) // 2
+
+    @abstractmethod
+    def _unlike_pairs(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        """The pairs that are stated to be unlike, or else a draw of ``count``."""
+
+    @cached_property
+    def _alike_graph(self) -> csr_array:
+        return _graph(self.alike, self.units.count)
+
+    def _without_alike(self, drawn: np.ndarray) -> np.ndarray:
+        """Those of these pairs that are not stated to be alike, or all if that would leave none."""
+        unrelated = ~self._alike_graph[drawn[:, 0], drawn[:, 1]]
+        return drawn[unrelated] if unrelated.any() else drawn
+
+    def _subset(self, chosen: np.ndarray) -> Self:
+        return replace(self, members=self.members[chosen], grades=self.grades[chosen])
+
+
+@dataclass(frozen=True, eq=False)
+class Constraints(Links):
+    """What pairs and triplets share: their chains, their split and their batches.
+
+    Attributes:
+        strangers_unlike: Whether rows of a batch about which nothing was said count as unlike.
+    """
+
     strangers_unlike: bool
+
+    @cached_property
+    def codes(self) -> np.ndarray:
+        """A code for each row, shared by those that a chain of alike pairs joins.
+
+        A few wrong or loose pairs chain everything together. So a chain is not believed if it holds an unlike pair
+        or most of the rows, and its rows then keep codes of their own.
+        """
+        count = self.units.count
+        chains = chains_of(self.alike, count)
+        ends = chains[self.members[self.grades == 0]]
+        doubted = np.bincount(chains) > 0.6 * len(np.unique(self.members[:, :2]))
+        doubted[ends[ends[:, 0] == ends[:, 1], 0]] = True
+        codes = np.where(doubted[chains], count + np.arange(count), chains)
+        return np.unique(codes, return_inverse=True)[1]
 
     @property
     def size(self) -> int:
         return self.members.size
 
     @property
-    def usual_share(self) -> float:
-        return min(0.2, max(0.1, 300 / len(self.members)))
+    def rows_named(self) -> np.ndarray:
+        return np.unique(self.members)
+
+    def batches(self, size: int, rng: np.random.Generator, paper: bool) -> Iterator[Batch]:
+        for chosen in random_batches(len(self.members), size // self.members.shape[1], rng):
+            rows = self.members[chosen].ravel()
+            yield rows, self._relations(rows)
+
+    def readings(self) -> list[Self]:
+        return [self, replace(self, strangers_unlike=not self.strangers_unlike)]
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -48,121 +124,204 @@ class Constraints(Supervision):
             return ("Rows that nothing relates counted as unlike.",)
         return (f"Only the stated {self.kind} counted.",)
 
-    @property
-    def rows_named(self) -> np.ndarray:
-        return np.unique(self.members)
-
-    @property
-    @abstractmethod
-    def clusters(self) -> np.ndarray:
-        """A code for each row, shared by those that are believed to be alike."""
-
-    def for_new_classes(self, labels: Any) -> "NewIdentities":
-        remedy = "give labels that say which rows are of one identity, or " if labels is None else ""
-        task = read_targets(self.clusters if labels is None else labels, None, rows=self.units.count)
-        classes = task.require_classes('`validate="classes"`')
-        return NewIdentities.of(classes, self.units, USUAL_SCORE, stated=self, kind=self.kind).checked(remedy)
-
-    def _deal(self, share: float, seed: int) -> tuple[np.ndarray, np.ndarray]:
-        """The constraints that cross the split are lost, so linked rows go together."""
-        rng = np.random.default_rng(seed)
-        return self.units.hold_out_linked(self.members[self._by_priority(rng)], share, rng)
-
-    def _can_learn(self, kept: np.ndarray, held: np.ndarray) -> bool:
-        return self.select(kept).usable and self.select(held).usable
-
     def split_notes(self, kept: np.ndarray, held: np.ndarray) -> tuple[str, ...]:
-        crossing = np.sum(~self._within(kept) & ~self._within(held))
+        total = len(self.members)
+        crossing = total - sum(len(self.select(side).members) for side in (kept, held))
         if not crossing:
             return ()
-        lost = f"Dropped {crossing:,} of the {len(self.members):,} {self.kind} for crossing into the held-out rows"
-        return (f"{lost}; `holdout=0` learns from all, but cannot validate.",)
+        return (
+            f"Dropped {crossing:,} of the {total:,} {self.kind} for crossing into the held-out rows; "
+            "`holdout=0` learns from all, but cannot validate.",
+        )
 
-    @property
-    def usable(self) -> bool:
-        """Whether there is anything to learn from, or to score."""
-        return len(self.members) > 0
+    def for_new_classes(self, labels: Any) -> Supervision:
+        remedy = "give labels that say which rows are of one identity, or " if labels is None else ""
+        task = read_targets(self.codes if labels is None else labels, None, rows=self.units.count)
+        identities = UnseenClasses.of(Classes(self.units, task.require_classes('`validate="classes"`')))
+        return replace(identities, stated=self, score=_USUAL_SCORE).checked(remedy)
 
-    def select(self, kept: np.ndarray) -> Self:
-        some = self._subset(self._within(kept))
-        return replace(some, members=np.searchsorted(kept, some.members), units=Units(len(kept)))
+    def usual_share(self) -> float:
+        return min(0.2, max(0.1, 300 / len(self.members)))
 
-    def batches(self, size: int, rng: np.random.Generator, *, paper: bool) -> Iterator[Batch]:
-        for chosen in random_batches(len(self.members), size // self.members.shape[1], rng):
-            rows = self.members[chosen].ravel()
-            yield rows, self._relations(rows)
+    def hold_out(self, share: float, seed: int) -> tuple[np.ndarray, np.ndarray]:
+        """The constraints that cross the split are lost, so linked rows go together."""
+        rng = np.random.default_rng(seed)
+        kept, held = self.units.hold_out_linked(self.members[self._by_priority(rng)], share, rng)
+        return kept, held if self.select(held).usable else held[:0]
 
-    def _scored(self, held: np.ndarray, size: int, rng: np.random.Generator) -> tuple[np.ndarray, Self]:
+    def _sample(self, held: np.ndarray, size: int, rng: np.random.Generator) -> tuple[np.ndarray, Self]:
         """At most ``size`` rows in random order, and a sample of the held-out constraints, which is on those rows."""
-        inside = self._within(held if len(held) else self.members)
         order = self._by_priority(rng)
-        order = order[inside[order]]
+        if len(held):
+            order = order[np.isin(self.members[order], held).all(axis=1)]
         # Evenly along that order, so that each sort of constraint keeps its share.
         count = min(len(order), size // self.members.shape[1])
         sample = self._subset(order[np.arange(count) * len(order) // count])
-        named, places = np.unique(sample.members, return_inverse=True)
-        shuffled = rng.permutation(len(named))
-        rows = named[shuffled]
-        members = np.argsort(shuffled)[places].reshape(sample.members.shape)
-        groups = None if self.units.groups is None else self.units.codes[rows]
-        return rows, replace(sample, members=members, units=Units(len(rows), groups))
-
-    def _within(self, rows: np.ndarray) -> np.ndarray:
-        """Whether each constraint names only these rows."""
-        return np.asarray(np.isin(self.members, rows).all(axis=1))
+        rows = rng.permutation(sample.rows_named)
+        return rows, sample.select(rows)
 
     def _by_priority(self, rng: np.random.Generator) -> np.ndarray:
         """The constraints' numbers, with those that should stay whole first."""
         return rng.permutation(len(self.members))
-
-    def _subset(self, chosen: np.ndarray) -> Self:
-        return replace(self, members=self.members[chosen])
-
-    def _graph(self, pairs: np.ndarray) -> csr_array:
-        """Which rows these pairs join, both ways round."""
-        ends = np.concatenate([pairs, pairs[:, ::-1]]).T
-        return csr_array((np.ones(ends.shape[1], bool), tuple(ends)), shape=(self.units.count,) * 2)
 
     @abstractmethod
     def _relations(self, rows: np.ndarray) -> Relations:
         """The masks of a batch that holds each constraint's rows in turn."""
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class NewIdentities(UnseenClasses):
-    """The ``stated`` pairs or triplets teach, and every pair of rows among the held-out identities judges."""
+class RowPairs(Constraints):
+    """Pairs of rows that are alike or unlike."""
 
-    stated: Constraints
-    kind: str = field()
+    kind = "pairs"
+    scores = PAIR_SCORES
 
-    @property
-    def rows_named(self) -> np.ndarray:
-        return np.union1d(self.stated.rows_named, np.flatnonzero(np.isin(self.codes, self.testable)))
+    @classmethod
+    def of(cls, units: Units, pairs: Any, similar: Any = None) -> Self:
+        members = check_members("pairs", pairs, 2, units.count)
+        alike = check_similar(similar, len(members))
+        given = cls(units, members, alike, True, score=_USUAL_SCORE if alike.all() else "pair-auc")
+        given = given._subset(members[:, 0] != members[:, 1])
+        if not given.usable:
+            raise ValueError("learning needs a pair of two rows that are alike, and a third row; add some to `pairs`")
+        return given
 
-    def select(self, kept: np.ndarray) -> Any:
-        return self.stated.select(kept)
+    def readings(self) -> list[Self]:
+        return [self] if self.grades.all() else super().readings()
 
-    def split_notes(self, kept: np.ndarray, held: np.ndarray) -> tuple[str, ...]:
-        return self.stated.split_notes(kept, held)
+    def chunks(self) -> tuple[np.ndarray, np.ndarray]:
+        """The believed chains, and each other alike pair as a chunk of its own."""
+        chained = np.flatnonzero(np.bincount(self.codes)[self.codes] > 1)
+        loose = self.alike[~np.isin(self.alike[:, 0], chained)].ravel()
+        codes = np.r_[self.codes[chained], self.units.count + np.arange(len(loose)) // 2]
+        return np.r_[chained, loose], np.unique(codes, return_inverse=True)[1]
 
     def validation(self, held: np.ndarray, size: int, engine: Engine, rng: np.random.Generator) -> Validation:
-        validation = super().validation if len(held) else self.stated.validation
-        return validation(held, size, engine, rng)
+        """Where no unlike pairs are stated, every pair of the sample's rows that is not alike stands in for them."""
+        all_alike = bool((self.select(held) if len(held) else self).grades.all())
+        rows, sample = self._sample(held, min(size, MOST_PAIRED_ROWS) if all_alike else size, rng)
+        places = np.arange(len(rows))
+        first, second = np.triu_indices(len(rows), 1) if all_alike else sample.members.T
+        alike = sample._relations(places).positives[first, second] if all_alike else sample.grades
+        units = groups_of(rows, self.units)
+        if units is None:
+            units = np.where(np.bincount(sample.codes)[sample.codes] <= _SMALL_CHAIN, sample.codes, -1 - places)
+        return of_pairs(PAIR_SCORES[self.score], rows, [(first, second, alike)], units, engine, all_alike)
 
-    def _can_learn(self, kept: np.ndarray, held: np.ndarray) -> bool:
-        return self.stated.select(kept).usable
+    def _unlike_pairs(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        if self.grades.all():
+            return self._without_alike(draw_pairs(self.codes, count, rng, same=False))
+        return self.members[~self.grades]
+
+    @cached_property
+    def _unlike_graph(self) -> csr_array:
+        return _graph(self.members[~self.grades], self.units.count)
+
+    def _relations(self, rows: np.ndarray) -> Relations:
+        distinct = rows[:, None] != rows
+        codes = self.codes[rows]
+        positives = among(self._alike_graph, rows) | distinct & (codes[:, None] == codes)
+        return Relations(positives, distinct & ~positives if self.strangers_unlike else among(self._unlike_graph, rows))
+
+    def _by_priority(self, rng: np.random.Generator) -> np.ndarray:
+        return np.argsort(rng.random(len(self.members)) - self.grades)
+
+
+class PairedClasses(RowPairs):
+    """A judge of many classes of at most two rows, which are pairs in all but name.
+
+    Holding one row of such a class out would leave its partner nothing to learn from, and only it to find.
+    """
+
+    usual_share = Supervision.usual_share
+
+    @classmethod
+    def of_classes(cls, classes: Classes) -> Self | None:
+        """None unless the classes are such."""
+        sizes = np.bincount(classes.codes)
+        if sizes.max() != 2 or np.sum(sizes == 2) < _FEWEST_CLASSES_AS_PAIRS:
+            return None
+        order = np.argsort(classes.codes, kind="stable")
+        return cls.of(classes.units, order[sizes[classes.codes[order]] == 2].reshape(-1, 2))
+
+
+class RowTriplets(Constraints):
+    """An anchor, a nearer row and a farther one.
+
+    A row may be the nearer one in one triplet and the farther in another, so each has its own rows in a batch.
+    """
+
+    kind = "triplets"
+    judged = "triplet"
+
+    @classmethod
+    def of(cls, units: Units, triplets: Any) -> Self:
+        members = check_members("triplets", triplets, 3, units.count)
+        # A triplet that names a row twice is true or false under every metric.
+        members = members[(members != np.roll(members, 1, axis=1)).all(axis=1)]
+        if not len(members):
+            raise ValueError("each of the `triplets` names a row twice, but learning needs three different rows")
+        return cls(units, members, np.ones(len(members)), False)
+
+    def validation(self, held: np.ndarray, size: int, engine: Engine, rng: np.random.Generator) -> Validation:
+        rows, sample = self._sample(held, size, rng)
+        return Validation(rows, "soft accuracy", sample._in_order, groups_of(rows[sample.members[:, 0]], self.units))
+
+    def _in_order(self, embeddings: np.ndarray) -> np.ndarray:
+        """``n**16 / (n**16 + p**16)`` of the distances to the nearer and the farther row: close calls count in part."""
+        anchors, *others = embeddings[self.members.T]
+        near, far = (np.linalg.norm(anchors - rows, axis=1).clip(1e-30) for rows in others)
+        return 1 / (1 + (near / far).clip(max=10) ** 16)
+
+    def _unlike_pairs(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        return self.members[:, [0, 2]]
+
+    def _relations(self, rows: np.ndarray) -> Relations:
+        anchors = np.arange(0, len(rows), 3)
+        positives, negatives = np.zeros((2, len(rows), len(rows)), bool)
+        if self.strangers_unlike:
+            negatives[anchors] = ~among(self._alike_graph, rows)[anchors] & (rows[anchors, None] != rows)
+        positives[anchors, anchors + 1] = True
+        negatives[anchors, anchors + 2] = True
+        return Relations(positives, negatives)
 
 
 def check_members(name: str, given: Any, arity: int, count: int) -> np.ndarray:
     """Row numbers shaped (constraints, arity)."""
     members = constraint_members(given, arity)
-    if members.ndim != 2 or members.shape[1] != arity or not len(members):
+    if members.shape[1:] != (arity,) or not len(members):
         raise ValueError(f"`{name}` must be row numbers shaped (m, {arity}), but has shape {members.shape}")
     if members.dtype.kind not in "iuf" or (members != np.round(members)).any():
         raise TypeError(f"`{name}` must hold whole row numbers, counted from 0, but has dtype {members.dtype}")
-    outside = (members < 0) | (members >= count)
-    if outside.any():
+    outside = members[(members < 0) | (members >= count)]
+    if len(outside):
         raise ValueError(
-            f"`{name}` names row {members[outside][0]:.0f}, but the rows are numbered 0 to {count - 1}; count from 0"
+            f"`{name}` names row {outside[0]:.0f}, but the rows are numbered 0 to {count - 1}; count from 0"
         )
     return members.astype(np.int64)
+
+
+def check_similar(similar: Any, count: int) -> np.ndarray:
+    """Whether each of ``count`` pairs is alike. By default all are."""
+    values = np.ones(count) if similar is None else to_numpy(similar)
+    if values.shape != (count,):
+        raise ValueError(f"`similar` must hold one value for each of the {count} pairs, but has shape {values.shape}")
+    known = np.isin(values, (1, 0, -1))
+    if not known.all():
+        raise ValueError(f"`similar` must hold True or 1, and False, 0 or -1, but holds {values[~known].tolist()[0]!r}")
+    return values == 1
+
+
+def chains_of(pairs: np.ndarray, count: int) -> np.ndarray:
+    """A code for each of ``count`` rows, shared by those that a chain of the pairs joins."""
+    return csgraph.connected_components(_graph(pairs, count))[1]
+
+
+def among(graph: csr_array, rows: np.ndarray) -> np.ndarray:
+    """Whether the graph joins each two of these rows, shaped (rows, rows)."""
+    return graph[rows][:, rows].toarray()
+
+
+def _graph(pairs: np.ndarray, count: int) -> csr_array:
+    """Which of ``count`` rows these pairs join, both ways round."""
+    one_way = csr_array((np.ones(len(pairs), bool), pairs.T), shape=(count, count))
+    return one_way + one_way.T
