@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-# Before Numba loads. Set it to 0 to run the CUDA tests on a GPU.
+# Before Numba loads. It hides any GPU, so the CUDA tests use `simulator`. Set it to 0 to run them on a GPU.
 os.environ.setdefault("NUMBA_ENABLE_CUDASIM", "1")
 # Tests compile many small programs, and run each only a few times.
 os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")

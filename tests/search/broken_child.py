@@ -3,10 +3,10 @@
 import os
 
 from metricknn.search.precision.formats import Format
-from metricknn.search.selftest import cases, child
+from metricknn.search.selftest import child
 
 fault, _, name = os.environ["BROKEN"].partition(" ")
-check_format = cases.Cases.check_format
+check_format = child.Cases.check_format
 
 
 def with_fault(self, format, k):
@@ -15,7 +15,7 @@ def with_fault(self, format, k):
     check_format(self, format, k)
 
 
-cases.Cases.check_format = with_fault
+child.Cases.check_format = with_fault
 if name == "ridge":
     from metricknn.search.cuda import ridge
 

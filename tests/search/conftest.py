@@ -1,8 +1,6 @@
-import time
-from threading import Thread
-
 import numpy as np
 import pytest
+import simulator
 
 from metricknn.search.compiling import account
 from metricknn.search.cuda import probe
@@ -25,23 +23,23 @@ def rng():
 @pytest.fixture
 def gpu(monkeypatch):
     """The simulator or a card, whose kernels these tests check in place of its self-test."""
-    if probe.obstacle():
+    if simulator.IS_USED:
+        simulator.plug_in(monkeypatch)
+        monkeypatch.setattr(choice.DeviceChoice, "_gains", lambda *arguments: False)
+    elif probe.obstacle():
         pytest.skip(probe.obstacle().reason)
+    else:
+        monkeypatch.setattr(choice, "_FIRST_SECONDS", 0)
     from metricknn.search.cuda.card import current_card
 
     monkeypatch.setattr(current_card(), "is_trusted", True)
-    monkeypatch.setattr(choice, "_FIRST_SECONDS", 0)
-    if probe.SIMULATED:
-        from numba.cuda.simulator.kernel import BlockThread
-
-        # The simulator polls its threads in a loop that hogs the interpreter. Let them have it.
-        monkeypatch.setattr(BlockThread, "is_alive", lambda thread: time.sleep(1e-6) or Thread.is_alive(thread))
+    return current_card()
 
 
 @pytest.fixture
 def card():
     """A card, real or emulated, that runs compiled kernels."""
-    if probe.SIMULATED or probe.obstacle():
+    if probe.obstacle():
         pytest.skip("it needs a card, and NUMBA_ENABLE_CUDASIM=0")
     from metricknn.search.cuda.card import current_card
 
@@ -58,4 +56,4 @@ def backend(request):
 @pytest.fixture
 def size(backend):
     """``size(full, small)``: the second where the simulator has to bear it."""
-    return lambda full, small: small if backend == "cuda" and probe.SIMULATED else full
+    return lambda full, small: small if backend == "cuda" and simulator.IS_USED else full

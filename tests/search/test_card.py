@@ -16,7 +16,7 @@ from metricknn.search import Vote
 from metricknn.search.cuda import probe
 from metricknn.search.precision.formats import Format
 
-if probe.SIMULATED or probe.obstacle():
+if probe.obstacle():
     pytest.skip("these need a card, and NUMBA_ENABLE_CUDASIM=0", allow_module_level=True)
 
 from cuda.core import Linker, LinkerOptions, ObjectCode

@@ -3,6 +3,7 @@
 import naive
 import numpy as np
 import pytest
+import simulator
 
 import metricknn as mk
 from metricknn.data.labels import Labels
@@ -11,11 +12,10 @@ from metricknn.search import Vote
 from metricknn.search.cuda import probe
 from metricknn.search.row_maps import LinearMap, Standardization, UnitNorm
 
-if probe.obstacle():
+if probe.obstacle() and not simulator.IS_USED:
     pytest.skip(probe.obstacle().reason, allow_module_level=True)
 
 from metricknn.search.cuda import buffers, ordering, packing, shard, slab, tiles, voting
-from metricknn.search.cuda.card import current_card
 
 pytestmark = pytest.mark.usefixtures("gpu")
 
@@ -57,7 +57,7 @@ def test_a_query_with_more_candidates_than_its_list_holds_is_searched_again(monk
 
 
 def test_long_lists_are_sorted_in_batches_and_long_ties_in_place(rng):
-    batch = ordering._ENTRIES_PER_THREAD * current_card().block_threads(256)
+    batch = ordering._ENTRIES_PER_THREAD * slab._block_threads(5000)
     references = rng.normal(size=(3 * batch + 150, 2))
     references[20 : batch + 60] = references[0]
     check(references, references[:1] + 0.5, len(references) - 5)
@@ -96,16 +96,16 @@ def test_a_value_that_a_transform_makes_unfit_is_named(side):
         mk.nearest(rows["references"], rows["queries"], k=1, metric="hellinger", backend="cuda")
 
 
-def test_references_larger_than_free_memory_stream_through_it(monkeypatch, rng):
-    monkeypatch.setattr(current_card(), "free_memory", lambda: 45_000.0)
+def test_references_larger_than_free_memory_stream_through_it(gpu, monkeypatch, rng):
+    monkeypatch.setattr(gpu, "free_memory", lambda: 45_000.0)
     references, queries = rng.integers(0, 3, (150, 2)).astype(float), rng.integers(0, 3, (2, 2)).astype(float)
     index = mk.Index(references, backend="cuda")
     assert np.array_equal(index.nearest(queries, k=30).indices, naive.ranking(naive.distances(references, queries), 30))
     assert "shards" in index.path
 
 
-def test_a_full_card_is_named_as_the_cause(monkeypatch):
-    monkeypatch.setattr(current_card(), "free_memory", lambda: 100.0)
+def test_a_full_card_is_named_as_the_cause(gpu, monkeypatch):
+    monkeypatch.setattr(gpu, "free_memory", lambda: 100.0)
     with pytest.raises(ValueError, match="too little memory is free on the GPU"):
         mk.nearest(np.eye(3), k=1, backend="cuda")
 

@@ -4,6 +4,7 @@ import naive
 import naive_ridge
 import numpy as np
 import pytest
+import simulator
 from numpy.testing import assert_allclose, assert_array_equal
 
 import metricknn as mk
@@ -12,14 +13,13 @@ from metricknn.search.compiling import account
 from metricknn.search.cpu import ridge as on_cpu
 from metricknn.search.cuda import faults, probe
 
-if probe.obstacle():
+if probe.obstacle() and not simulator.IS_USED:
     pytest.skip(probe.obstacle().reason, allow_module_level=True)
 
 from metricknn.search.cuda import ridge, shard
-from metricknn.search.cuda.card import current_card
 
 pytestmark = pytest.mark.usefixtures("gpu")
-DEEP = 7 if probe.SIMULATED else 70
+DEEP = 7 if simulator.IS_USED else 70
 
 
 @pytest.fixture(autouse=True)
@@ -43,7 +43,7 @@ def means(references, queries, values, k, metric="euclidean", *, backend):
         ("cosine", 0.5, "f8", DEEP),
         ("manhattan", 0.5, "f4", DEEP),
         pytest.param("canberra", 0.5, "f4", DEEP, marks=pytest.mark.slow),
-        pytest.param("euclidean", 1, "f4", 9 if probe.SIMULATED else 256, marks=pytest.mark.slow),
+        pytest.param("euclidean", 1, "f4", 9 if simulator.IS_USED else 256, marks=pytest.mark.slow),
     ],
 )
 def test_every_k_is_a_float64_solve_with_the_cpus_bits(metric, power, dtype, k, monkeypatch, rng):
@@ -80,10 +80,10 @@ def test_ridge_votes_over_several_slabs_and_launches_equal_the_cpus(leaves_one_o
         assert_array_equal(getattr(found, name), value, name)
 
 
-def test_the_cpu_weighs_references_that_pass_through_the_card_in_shards(monkeypatch, rng):
+def test_the_cpu_weighs_references_that_pass_through_the_card_in_shards(gpu, monkeypatch, rng):
     references, values = rng.standard_normal((150, 2), np.float32), rng.random(150)
     expected = means(references, references[-2:], values, 5, backend="cpu")
-    monkeypatch.setattr(current_card(), "free_memory", lambda: 45_000.0)
+    monkeypatch.setattr(gpu, "free_memory", lambda: 45_000.0)
     monkeypatch.setattr(ridge, "weigh", None)
     assert_array_equal(means(references, references[-2:], values, 5, backend="cuda"), expected)
 

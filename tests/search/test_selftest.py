@@ -21,7 +21,7 @@ from metricknn.search import Neighbors, devices
 from metricknn.search.cuda import faults, probe
 from metricknn.search.engine import Engine
 from metricknn.search.row_maps import UnitNorm
-from metricknn.search.selftest import cases, memory, verdict
+from metricknn.search.selftest import child, verdict
 from metricknn.search.selftest.verdict import FAILED, UNTESTED, Check
 from metricknn.search.shards import choice
 from metricknn.search.shards.shard import Log, ReferenceSet
@@ -49,9 +49,9 @@ for name, *_ in json.loads(sys.argv[1])[1]:
 @pytest.fixture
 def no_verdicts(monkeypatch):
     notes = {}
-    monkeypatch.setattr(memory, "read_note", notes.get)
-    monkeypatch.setattr(memory, "write_note", notes.__setitem__)
-    monkeypatch.setattr(memory, "version", lambda library: "1")
+    monkeypatch.setattr(verdict, "read_note", notes.get)
+    monkeypatch.setattr(verdict, "write_note", notes.__setitem__)
+    monkeypatch.setattr(verdict, "version", lambda library: "1")
 
 
 @pytest.mark.parametrize(
@@ -69,9 +69,9 @@ def test_checks_go_on_after_a_failure_and_only_a_real_one_is_kept(action, failur
     found = verdict.run_checks([GAPS, LEVELS, VOTES], None)
     assert found[GAPS] == found[VOTES] == ""
     assert failure in found[LEVELS]
-    memory.remember("card", {LEVELS: ""})
-    memory.remember("card", found)
-    assert memory.remembered() == {("card", check): text for check, text in found.items() if is_real or not text}
+    verdict.remember("card", {LEVELS: ""})
+    verdict.remember("card", found)
+    assert verdict.remembered() == {("card", check): text for check, text in found.items() if is_real or not text}
 
 
 def test_a_child_that_cannot_start_gives_no_verdict(monkeypatch):
@@ -82,20 +82,20 @@ def test_a_child_that_cannot_start_gives_no_verdict(monkeypatch):
 
 @pytest.mark.parametrize("upgraded", ["numpy", "numba-cuda"])
 def test_a_verdict_does_not_outlast_an_upgrade(upgraded, no_verdicts, monkeypatch):
-    memory.remember("card", {GAPS: FAILED})
-    assert memory.remembered()
-    monkeypatch.setattr(memory, "version", lambda library: "2" if library == upgraded else "1")
-    assert not memory.remembered()
+    verdict.remember("card", {GAPS: FAILED})
+    assert verdict.remembered()
+    monkeypatch.setattr(verdict, "version", lambda library: "2" if library == upgraded else "1")
+    assert not verdict.remembered()
 
 
 def test_the_comparison_catches_a_wrong_neighbour_and_a_wrong_distance():
     expected = Neighbors(np.arange(1.0, 101)[None], np.arange(100)[None])
-    cases.compare(expected, expected)
-    with pytest.raises(cases.WrongAnswer, match="wrong neighbours for 1 of 1"):
-        cases.compare(expected._replace(indices=np.where(expected.indices == 63, 0, expected.indices)), expected)
+    child.compare(expected, expected)
+    with pytest.raises(child.WrongAnswer, match="wrong neighbours for 1 of 1"):
+        child.compare(expected._replace(indices=np.where(expected.indices == 63, 0, expected.indices)), expected)
     for rank, error in ((0, 1e-8), (99, 2e-3)):
-        with pytest.raises(cases.WrongAnswer, match="wrong distances"):
-            cases.compare(expected._replace(distances=expected.distances * (1 + error * np.eye(100)[rank])), expected)
+        with pytest.raises(child.WrongAnswer, match="wrong distances"):
+            child.compare(expected._replace(distances=expected.distances * (1 + error * np.eye(100)[rank])), expected)
 
 
 def test_info_check_ends_in_an_error_that_asks_for_its_text(monkeypatch):
@@ -141,7 +141,7 @@ def search(rng, backend, **options):
 
 
 def checked():
-    return {check: text for (_, check), text in memory.remembered().items()}
+    return {check: text for (_, check), text in verdict.remembered().items()}
 
 
 def test_a_sound_card_is_tested_once_and_only_on_what_it_runs(break_kernel, monkeypatch, rng, recwarn):
@@ -163,12 +163,12 @@ def test_a_sound_card_passes_every_check(break_kernel):
 
 def test_info_check_renews_every_verdict_of_the_card(break_kernel, card, monkeypatch):
     unusual = Check("float32 gaps", "minkowski", 3.0, is_deep=True)
-    memory.remember(card.description, {unusual: FAILED, LEVELS: ""})
-    memory.remember("another card", {unusual: FAILED})
+    verdict.remember(card.description, {unusual: FAILED, LEVELS: ""})
+    verdict.remember("another card", {unusual: FAILED})
     scripted_child(monkeypatch, {LEVELS.name: WRONG})
     [check] = mk.check_devices("cuda")
     assert check.findings["minkowski p=3, float32 gaps, large k"] == "right"
-    known = memory.remembered()
+    known = verdict.remembered()
     assert (known[card.description, unusual], known["another card", unusual]) == ("", FAILED)
     assert known[card.description, LEVELS].startswith(FAILED)
 
@@ -311,7 +311,6 @@ def test_a_card_that_nothing_compiles_for_is_passed_over(capability, driver, old
 @pytest.fixture
 def searches_before_the_card(no_verdicts, monkeypatch):
     """How many equal searches `auto` leaves to one CPU thread, up to 99. None of them is run."""
-    monkeypatch.setattr(probe, "SIMULATED", False)
     monkeypatch.setattr(probe, "obstacle", lambda: probe.Obstacle("not to be asked"))
     monkeypatch.setattr(probe, "is_installed", lambda: True)
 
@@ -329,7 +328,7 @@ def test_auto_counts_the_cost_of_the_first_search_on_a_card(searches_before_the_
     awa2 = (14_932, 22_390, 2048)  # about 7 s
     assert searches_before_the_card(*awa2) == 3
     assert searches_before_the_card(*awa2, "canberra") == 0
-    memory.remember("card", {Check("8-bit products"): "", LEVELS: FAILED})
+    verdict.remember("card", {Check("8-bit products"): "", LEVELS: FAILED})
     assert searches_before_the_card(*awa2) == 0
     assert searches_before_the_card(*awa2, "manhattan") == 3
     assert searches_before_the_card(3080, 10_003, 384) == 21

@@ -3,7 +3,7 @@
 import math
 import os
 import weakref
-from contextlib import AbstractContextManager, ExitStack, nullcontext
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -16,7 +16,7 @@ from metricknn.search.compiling.jit import Function
 from metricknn.search.cuda.block import MOST_TEAMS, MOST_THREADS
 from metricknn.search.cuda.buffers import BufferPool
 from metricknn.search.cuda.faults import CardFault, CardFull, first_line
-from metricknn.search.cuda.probe import SIMULATED, compiler_version
+from metricknn.search.cuda.probe import compiler_version
 from metricknn.search.cuda.staging import Staging
 from metricknn.search.shards.shard import Device
 
@@ -43,7 +43,8 @@ class Card:
         self.number = number
         with self.active():
             device = cuda.get_current_device()
-            self.name: str = device.name.decode() if isinstance(device.name, bytes) else device.name
+            self.name: str = device.name
+            self.label = f"GPU ({self.name})"
             self.capability: tuple[int, int] = tuple(device.compute_capability)
             versions = "compute capability {}.{}, driver for CUDA {}.{}, compiler of CUDA {}.{}"
             versions = versions.format(*self.capability, *cuda.driver.get_version(), *compiler_version())
@@ -63,10 +64,6 @@ class Card:
         self._is_inherited = True
         _HELD.enter_context(self._context.defer_cleanup())
 
-    @property
-    def label(self) -> str:
-        return f"GPU ({self.name})"
-
     def active(self) -> AbstractContextManager:
         """Make this the calling thread's card for a while."""
         if self._is_inherited:
@@ -78,10 +75,6 @@ class Card:
             # Numba frees late. A plug-in's manager of memory may have no such queue.
             getattr(self._context.memory_manager, "deallocations", []).clear()
             return float(self._context.get_memory_info().free + self._pool.idle_bytes)
-
-    def block_threads(self, wanted: int) -> int:
-        """The size of a block for a kernel that works with any whole number of warps."""
-        return wanted
 
     def launch(self, kernel: Function, blocks: Any, threads: int, *arguments: Any) -> None:
         try:
@@ -95,17 +88,17 @@ class Card:
     def launch_teams(self, kernel: Function, count: int, *arguments: Any) -> None:
         """Launch a kernel whose teams take their `team_share` of ``count`` rows."""
         blocks = min(math.ceil(count / MOST_TEAMS), self.most_blocks)
-        self.launch(kernel, blocks, self.block_threads(MOST_THREADS), *arguments)
+        self.launch(kernel, blocks, MOST_THREADS, *arguments)
 
     def empty(self, shape: int | tuple[int, ...], dtype: Any) -> Any:
         """An array whose memory returns to the pool when nothing refers to it."""
-        shape = (shape,) if isinstance(shape, int) else tuple(shape)
+        shape = (shape,) if isinstance(shape, int) else shape
         block = self._pool.take(math.prod(shape) * np.dtype(dtype).itemsize)
         lease = _Lease()
         weakref.finalize(lease, self._pool.give_back, block).atexit = False
         return _array_over(block, shape, dtype, lease)
 
-    def zeros(self, shape: tuple[int, ...], dtype: Any) -> Any:
+    def zeros(self, shape: int | tuple[int, ...], dtype: Any) -> Any:
         array = self.empty(shape, dtype)
         cuda.cudadrv.driver.device_memset(array, 0, array.nbytes, self._kernels)
         return array
@@ -136,16 +129,10 @@ class Card:
             self._kernels.synchronize()
         return copies
 
-    def holds(self, array: Any) -> bool:
-        """Whether kernels can read another library's array where it lies."""
-        if not on_gpu(array):
-            return False
-        if hasattr(array, "gpu_data"):
-            return array.gpu_data.context.device.id == self.number
-        return not hasattr(array, "__dlpack_device__") or array.__dlpack_device__()[1] == self.number
-
     def borrow(self, array: Any) -> Any:
-        """An array that the card `holds`, without a copy, once all that was being written on any stream is done."""
+        """Another library's array without a copy, once all streams have finished; or None unless it is on this card."""
+        if not on_gpu(array) or _card_of(array) not in (self.number, None):
+            return None
         cuda.synchronize()
         return cuda.as_cuda_array(array, sync=False)
 
@@ -161,6 +148,13 @@ class Card:
         return self._allocate(size)
 
 
+def _card_of(array: Any) -> int | None:
+    """The number of the card on which an array lies, if it tells."""
+    if hasattr(array, "gpu_data"):
+        return array.gpu_data.context.device.id
+    return array.__dlpack_device__()[1] if hasattr(array, "__dlpack_device__") else None
+
+
 def _array_over(memory: Any, shape: tuple[int, ...], dtype: Any, owner: Any) -> Any:
     address = memory.gpu_data.device_pointer_value
     interface = {"version": 3, "shape": shape, "typestr": np.dtype(dtype).str, "data": (address, False)}
@@ -172,58 +166,6 @@ def _order(earlier: Any, later: Any) -> None:
     event = cuda.event(timing=False)
     event.record(earlier)
     event.wait(later)
-
-
-class SimulatedCard(Card):
-    """Numba's simulator. Its arrays are NumPy's, and its threads are Python's, so a block gets as few as will do."""
-
-    is_trusted = True
-
-    def __init__(self) -> None:
-        self.number = 0
-        self.name = "CUDA simulator"
-        self.description = self.label
-        self.capability = (0, 0)
-        self.most_blocks = 1
-
-    def active(self) -> AbstractContextManager:
-        return nullcontext()
-
-    def free_memory(self) -> float:
-        return math.inf
-
-    def block_threads(self, wanted: int) -> int:
-        return 1
-
-    def launch(self, kernel: Function, blocks: Any, threads: int, *arguments: Any) -> None:
-        # The simulator would copy a bare NumPy array to and fro, and so undo what is written through another view.
-        in_place = cuda.devicearray.FakeCUDAArray
-        arguments = tuple(in_place(part) if isinstance(part, np.ndarray) else part for part in arguments)
-        kernel[blocks, threads](*arguments)  # type: ignore[index]
-
-    def empty(self, shape: int | tuple[int, ...], dtype: Any) -> Any:
-        return np.empty(shape, dtype)
-
-    def zeros(self, shape: tuple[int, ...], dtype: Any) -> Any:
-        return np.zeros(shape, dtype)
-
-    def as_flat(self, array: Any, dtype: Any) -> Any:
-        return array.reshape(-1).view(dtype)
-
-    def upload(self, values: np.ndarray) -> Any:
-        return values.copy()
-
-    def hold_uploads(self) -> None:
-        """Nothing is ever queued."""
-
-    def upload_into(self, target: Any, values: np.ndarray) -> None:
-        target[...] = values
-
-    def download(self, *arrays: Any) -> list[np.ndarray]:
-        return [array.copy() for array in arrays]
-
-    def holds(self, array: Any) -> bool:
-        return False
 
 
 @dataclass(frozen=True)
@@ -241,9 +183,8 @@ class Gpu(Device):
 
 def current_card() -> Card:
     """The calling thread's card."""
-    return card_numbered(0 if SIMULATED else cuda.get_current_device().id)
+    return card_numbered(cuda.get_current_device().id)
 
 
-@cache
-def card_numbered(number: int) -> Card:
-    return SimulatedCard() if SIMULATED else Card(number)
+card_numbered = cache(Card)
+"""The one `Card` that has a number."""

@@ -25,11 +25,6 @@ class CardFull(CardFault):
         super().__init__(f"too little memory is free on the GPU ({name})", remedy)
 
 
-class FailedSelfTest(CardFault):
-    def __init__(self, name: str, failures: str) -> None:
-        super().__init__(f"the GPU ({name}) did not pass its test ({failures})", f"use `backend='cpu'`, and {PLEA}")
-
-
 class OutsideBounds(CardFault):
     """A deciding score lay outside the interval that proposed it, so the kernel that proposed it is wrong."""
 

@@ -1,95 +1,158 @@
-"""Instructions that `numba.cuda` lacks. Those that the plain kernels use have a Python body, for the simulator."""
+"""What kernels need and `numba.cuda` lacks: some PTX instructions, wide loads and stores, and two kinds of loop."""
 
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
+from numba.cuda.core.imputils import RefType, iternext_impl
+from numba.cuda.extending import lower_builtin
 from numba.extending import intrinsic
 
-from metricknn.search.compiling.jit import compile_as, kernel_helper
-from metricknn.search.cuda.probe import SIMULATED
+from metricknn.search.compiling.jit import kernel_helper
 
+# Kernels call these as conversions, whose results stand wherever a Python number does.
+float32: Any = np.float32
+float64: Any = np.float64
+int32: Any = np.int32
+int64: Any = np.int64
+uint32: Any = np.uint32
+uint64: Any = np.uint64
+
+_WORD = types.int32
 _I32 = ir.IntType(32)
 _I64 = ir.IntType(64)
+_REGISTERS = {"i32": "r", "i64": "l", "float": "f", "double": "d"}
+_STRIDES = types.RangeType(types.uint32)  # Numba's own `range` never has this type, so its loop is ours to define
 
 
-def load2(array: Any, index: int) -> tuple:
-    """``array[index : index + 2]`` of a flat array, in one load. The index is even."""
-    return array[index], array[index + 1]
+def instruction(text: str, results: list, operands: list, *, has_effect: bool = False) -> Any:
+    """PTX as a function for kernels. ``text`` numbers its results and then its operands, which have these types."""
+    result = types.Tuple(results) if len(results) > 1 else results[0]
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        inputs = [context.get_value_type(kind) for kind in operands]
+        outputs = [context.get_value_type(kind) for kind in results]
+        constraints = [f"={_REGISTERS[str(kind)]}" for kind in outputs] + [_REGISTERS[str(kind)] for kind in inputs]
+        if has_effect:
+            constraints.append("~{memory}")
+        kind = ir.FunctionType(ir.LiteralStructType(outputs) if len(results) > 1 else outputs[0], inputs)
+        made = builder.asm(kind, text, ",".join(constraints), cgutils.unpack_tuple(builder, *arguments), has_effect)
+        return cgutils.pack_array(builder, cgutils.unpack_tuple(builder, made)) if len(results) > 1 else made
+
+    def typed(typing: Any, *given: Any) -> Any:
+        return result(types.Tuple(operands)), emit
+
+    typed.__qualname__ = text  # a helper that closes over it is cached under this name
+    return intrinsic(typed)
 
 
-def load4(array: Any, index: int) -> tuple:
-    """``array[index : index + 4]`` of a flat array, in loads of 16 bytes. The first is aligned to them all."""
-    return array[index], array[index + 1], array[index + 2], array[index + 3]
+count_bits = instruction("popc.b32 $0, $1;", [_WORD], [_WORD])
+"""The set bits among the lowest 32."""
+highest_bit = instruction("bfind.u32 $0, $1;", [_WORD], [_WORD])
+"""The place of the highest set bit among the lowest 32, or -1."""
+gap_above = instruction("sub.u32 $0, $1, $2;", [types.uint32], [_WORD] * 2)
+"""``word - low`` as an unsigned word, so that a word below ``low`` gives a large one."""
+shifted_down = instruction("shr.u32 $0, $1, $2;", [types.uint32], [_WORD] * 2)
+"""``word >> bits`` of an unsigned word, which Numba would widen to 64 bits first."""
+byte_products_step = instruction("dp4a.s32.s32 $0, $2, $3, $1;", [_WORD], [_WORD] * 3)
+"""A total plus the products of two words' signed bytes (sm_61)."""
+byte_gaps_step = instruction("vabsdiff4.u32.u32.u32.add $0, $2, $3, $1;", [_WORD], [_WORD] * 3)
+"""A total plus the gaps between two words' unsigned bytes."""
+byte_gaps_step_sm120 = instruction(
+    "{ .reg .b32 gaps; vabsdiff4.u32.u32.u32 gaps, $2, $3, $2; dp4a.u32.u32 $0, gaps, 0x01010101, $1; }",
+    [_WORD],
+    [_WORD] * 3,
+)
+"""`byte_gaps_step` where no one instruction does it. The compiler's own expansion takes five, and this four."""
+load_matrices = instruction(
+    "ldmatrix.sync.aligned.m8n8.x4.shared.b16 {$0,$1,$2,$3}, [$4];", [_WORD] * 4, [_WORD], has_effect=True
+)
+"""A warp's load of four blocks of 8 rows by 16 bytes (sm_75).
+
+Lane ``8 * b + r`` gives the `shared_address` of row r of block b. Lane ``4 * g + t`` gets word t of each block's row g.
+"""
+start_copy = instruction("cp.async.cg.shared.global [$1], [$2], 16;", [_WORD], [_WORD, types.int64], has_effect=True)
+"""Start to copy 16 bytes to a `shared_address` from a global one, past the registers (sm_80)."""
+finish_copies = instruction("cp.async.wait_all;", [_WORD], [], has_effect=True)
+"""Wait for the copies that this thread has started."""
+
+_mma_16_rows = instruction(
+    "mma.sync.aligned.m16n8k32.row.col.s32.s8.s8.s32 {$0,$1,$2,$3}, {$4,$5,$6,$7}, {$8,$9}, {$10,$11,$12,$13};",
+    [_WORD] * 4,
+    [_WORD] * 10,
+    has_effect=True,
+)
+_mma_8_rows = instruction(
+    "mma.sync.aligned.m8n8k16.row.col.s32.s8.s8.s32 {$0,$1}, {$2}, {$3}, {$4,$5};",
+    [_WORD] * 2,
+    [_WORD] * 4,
+    has_effect=True,
+)
 
 
-def store(array: Any, index: int, values: tuple) -> None:
-    """Write 2 or 4 values to a flat array in one store. The index is a multiple of their number."""
-    for offset, value in enumerate(values):
-        array[index + offset] = value
+@kernel_helper
+def mma_sm80(sums: tuple, a: tuple, b: tuple) -> tuple:
+    """A warp's product of 16 by 32 and 32 by 8 signed bytes on the tensor cores, added exactly to int32 sums.
+
+    Lane ``4 * g + t`` holds, as words of four bytes: in ``a``, rows g, g + 8, g, g + 8 at features 4t, 4t, 16 + 4t,
+    16 + 4t; in ``b``, column g at features 4t and 16 + 4t; and in ``sums``, columns 2t and 2t + 1 of rows g and g + 8.
+    """
+    return _mma_16_rows(*a, *b, *sums)
 
 
-def count_bits(word: int) -> int:
-    """The set bits among the lowest 32."""
-    return (int(word) & 0xFFFFFFFF).bit_count()
+@kernel_helper
+def mma_sm75(sums: tuple, a: tuple, b: tuple) -> tuple:
+    """`mma_sm80`'s product for sm_75, from four products of 8 by 16 and 16 by 8 bytes."""
+    upper = _mma_8_rows(a[0], b[0], *sums[:2])
+    lower = _mma_8_rows(a[1], b[0], *sums[2:])
+    return _mma_8_rows(a[2], b[1], *upper) + _mma_8_rows(a[3], b[1], *lower)
 
 
-def highest_bit(word: int) -> int:
-    """The place of the highest set bit among the lowest 32, or -1."""
-    return (int(word) & 0xFFFFFFFF).bit_length() - 1
+def _vector_at(context: Any, builder: Any, signature: Any, operands: Any, count: int) -> tuple[Any, int]:
+    """A pointer to ``count`` elements at an intrinsic's first two operands, an array and index; and its alignment."""
+    array = signature.args[0]
+    data = context.make_array(array)(context, builder, operands[0]).data
+    together = min(count, 128 // array.dtype.bitwidth)
+    # Counted in aligned pieces, an index such as ``2 * i`` takes one multiplication and not two.
+    pieces = builder.bitcast(data, ir.VectorType(data.type.pointee, together).as_pointer())
+    first = builder.gep(pieces, [builder.sdiv(operands[1], _I64(together), flags=["exact"])])
+    vector = builder.bitcast(first, ir.VectorType(data.type.pointee, count).as_pointer())
+    return vector, together * array.dtype.bitwidth // 8
 
 
-def gap_above(word: int, low: int) -> int:
-    """``word - low`` as an unsigned word, so that a word below ``low`` gives a large one."""
-    return (int(word) - int(low)) & 0xFFFFFFFF
+@intrinsic(prefer_literal=True)
+def load(typing: Any, array: Any, index: Any, count: Any) -> Any:
+    """``array[index : index + count]`` as a tuple, in the fewest loads. It must be aligned to its size, or 16 bytes."""
+    length = count.literal_value
 
+    def emit(context: Any, builder: Any, signature: Any, operands: Any) -> Any:
+        pointer, alignment = _vector_at(context, builder, signature, operands, length)
+        vector = builder.load(pointer, align=alignment)
+        return cgutils.pack_array(builder, [builder.extract_element(vector, _I32(at)) for at in range(length)])
 
-def shifted_down(word: int, bits: int) -> int:
-    """``word >> bits`` of an unsigned word, which Numba would widen to 64 bits first."""
-    return word >> int(bits)
-
-
-def _element(context: Any, builder: Any, array_type: Any, array: Any, index: Any) -> Any:
-    return builder.gep(context.make_array(array_type)(context, builder, array).data, [index])
-
-
-def _vector_at(context: Any, builder: Any, array_type: Any, array: Any, index: Any, count: int) -> tuple[Any, int]:
-    """A pointer to ``count`` adjacent elements, and their alignment."""
-    data = context.make_array(array_type)(context, builder, array).data
-    vectors = builder.bitcast(data, ir.VectorType(data.type.pointee, count).as_pointer())
-    place = builder.ashr(index, _I64(count.bit_length() - 1), flags=["exact"])
-    return builder.gep(vectors, [place]), min(count * array_type.dtype.bitwidth // 8, 16)
-
-
-def _vector_load(count: int) -> Any:
-    def load(typing: Any, array: Any, index: Any) -> Any:
-        result = types.UniTuple(array.dtype, count)
-
-        def emit(context: Any, builder: Any, signature: Any, operands: Any) -> Any:
-            pointer, alignment = _vector_at(context, builder, array, operands[0], operands[1], count)
-            vector = builder.load(pointer, align=alignment)
-            values = [builder.extract_element(vector, _I32(at)) for at in range(count)]
-            return context.make_tuple(builder, result, values)
-
-        return result(array, types.int64), emit
-
-    return intrinsic(load)
+    return types.UniTuple(array.dtype, length)(array, types.int64, count), emit
 
 
 @intrinsic
-def _store(typing: Any, array: Any, index: Any, values: Any) -> Any:
+def store(typing: Any, array: Any, index: Any, values: Any) -> Any:
+    """Write a tuple to ``array`` from ``index`` on, in the fewest stores. It must be aligned as for `load`."""
+
     def emit(context: Any, builder: Any, signature: Any, operands: Any) -> None:
-        pointer, alignment = _vector_at(context, builder, array, operands[0], operands[1], len(values))
+        pointer, alignment = _vector_at(context, builder, signature, operands, len(values))
         vector = pointer.type.pointee(ir.Undefined)
-        for at in range(len(values)):
-            vector = builder.insert_element(vector, builder.extract_value(operands[2], at), _I32(at))
+        for at, value in enumerate(cgutils.unpack_tuple(builder, operands[2])):
+            vector = builder.insert_element(vector, value, _I32(at))
         builder.store(vector, pointer, align=alignment)
 
     return types.void(array, types.int64, types.UniTuple(array.dtype, len(values))), emit
 
 
 @intrinsic
-def _from_on(typing: Any, array: Any, index: Any) -> Any:
+def from_on(typing: Any, array: Any, index: Any) -> Any:
+    """``array[index:]`` of a flat array in global memory, as a bare address. Its length is not to be used."""
+
     def emit(context: Any, builder: Any, signature: Any, operands: Any) -> Any:
         moved = context.make_array(array)(context, builder, operands[0])
         # Through an integer, or the compiler would add the index again at each use.
@@ -102,152 +165,61 @@ def _from_on(typing: Any, array: Any, index: Any) -> Any:
     return array(array, types.int64), emit
 
 
-from_on: Any = (lambda array, index: array[index:]) if SIMULATED else _from_on
-"""``array[index:]`` of a flat array in global memory, as a bare address. Its length is not to be used."""
-
-
-def _on_words(text: str, results: int, operands: int, *, is_collective: bool = False) -> Any:
-    """A PTX instruction from a tuple of 32-bit words to a tuple of them. ``text`` numbers the results first."""
-    given = types.UniTuple(types.int32, operands)
-    result = types.UniTuple(types.int32, results)
-
-    def instruction(typing: Any, words: Any) -> Any:
-        def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            inputs = [builder.extract_value(arguments[0], at) for at in range(operands)]
-            return context.make_tuple(builder, result, _assemble(builder, text, results, inputs, is_collective))
-
-        return result(given), emit
-
-    return intrinsic(instruction)
-
-
-def _on_scalars(text: str, operands: int, result: Any) -> Any:
-    """A PTX instruction from one or two 32-bit words to one."""
-
-    def emit(context: Any, builder: Any, signature: Any, words: Any) -> Any:
-        return _assemble(builder, text, 1, list(words), has_effect=False)[0]
-
-    if operands == 1:
-        return intrinsic(lambda typing, a: (result(types.int32), emit))
-    return intrinsic(lambda typing, a, b: (result(types.int32, types.int32), emit))
-
-
-def _assemble(builder: Any, text: str, results: int, inputs: list, has_effect: bool = True) -> list:
-    """Emit PTX, and give its 32-bit results."""
-    returned = {0: ir.VoidType(), 1: _I32}.get(results, ir.LiteralStructType([_I32] * results))
-    constraints = ["=r"] * results + ["l" if value.type == _I64 else "r" for value in inputs]
-    if has_effect:
-        constraints.append("~{memory}")
-    kind = ir.FunctionType(returned, [value.type for value in inputs])
-    made = builder.asm(kind, text, ",".join(constraints), inputs, side_effect=has_effect)
-    return [made] if results == 1 else [builder.extract_value(made, at) for at in range(results)]
-
-
-def _shared_address(context: Any, builder: Any, array_type: Any, array: Any, index: Any) -> Any:
-    data = context.make_array(array_type)(context, builder, array).data
-    start = builder.ptrtoint(builder.addrspacecast(data, data.type.pointee.as_pointer(addrspace=3)), _I32)
-    return builder.add(start, builder.mul(builder.trunc(index, _I32), _I32(array_type.dtype.bitwidth // 8)))
-
-
 @intrinsic
-def load_matrices(typing: Any, shared: Any, index: Any) -> Any:
-    """A warp's load of four blocks of 8 rows by 16 bytes (sm_75). Lane ``8 * b + r`` gives row r of block b.
-
-    Lane ``4 * g + t`` receives word t of row g of each block.
-    """
-    result = types.UniTuple(types.int32, 4)
-    text = "ldmatrix.sync.aligned.m8n8.x4.shared.b16 {$0,$1,$2,$3}, [$4];"
+def shared_address(typing: Any, array: Any) -> Any:
+    """Where a shared array begins, in bytes from the start of the block's shared memory."""
 
     def emit(context: Any, builder: Any, signature: Any, operands: Any) -> Any:
-        address = _shared_address(context, builder, shared, *operands)
-        return context.make_tuple(builder, result, _assemble(builder, text, 4, [address]))
+        data = context.make_array(array)(context, builder, operands[0]).data
+        return builder.ptrtoint(builder.addrspacecast(data, data.type.pointee.as_pointer(addrspace=3)), _I32)
 
-    return result(shared, types.int64), emit
-
-
-@intrinsic
-def start_copy(typing: Any, shared: Any, to: Any, source: Any, at: Any) -> Any:
-    """Start to copy the 16 bytes at ``source[at]`` to ``shared[to]``, past the registers (sm_80)."""
-
-    def emit(context: Any, builder: Any, signature: Any, operands: Any) -> None:
-        target = _shared_address(context, builder, shared, *operands[:2])
-        origin = builder.ptrtoint(_element(context, builder, source, *operands[2:]), _I64)
-        _assemble(builder, "cp.async.cg.shared.global [$0], [$1], 16;", 0, [target, origin])
-
-    return types.void(shared, types.int64, source, types.int64), emit
+    return _WORD(array), emit
 
 
 @intrinsic
-def finish_copies(typing: Any) -> Any:
-    """Wait for the copies that this thread has started."""
+def each(typing: Any, function: Any, tuples: Any, *common: Any) -> Any:
+    """``tuple(function(*items, *common) for items in zip(*tuples))``, written out without a loop.
 
-    def emit(context: Any, builder: Any, signature: Any, operands: Any) -> None:
-        _assemble(builder, "cp.async.wait_all;", 0, [])
-
-    return types.void(), emit
-
-
-_mma_16_rows = _on_words(
-    "mma.sync.aligned.m16n8k32.row.col.s32.s8.s8.s32 {$0,$1,$2,$3}, {$4,$5,$6,$7}, {$8,$9}, {$10,$11,$12,$13};",
-    results=4,
-    operands=10,
-    is_collective=True,
-)
-_mma_8_rows = _on_words(
-    "mma.sync.aligned.m8n8k16.row.col.s32.s8.s8.s32 {$0,$1}, {$2}, {$3}, {$4,$5};",
-    results=2,
-    operands=4,
-    is_collective=True,
-)
-_byte_products = _on_words("dp4a.s32.s32 $0, $1, $2, $3;", results=1, operands=3)
-_byte_gaps = _on_words("vabsdiff4.u32.u32.u32.add $0, $1, $2, $3;", results=1, operands=3)
-_gaps_and_sum = _on_words(
-    "{ .reg .b32 gaps; vabsdiff4.u32.u32.u32 gaps, $1, $2, $1; dp4a.u32.u32 $0, gaps, 0x01010101, $3; }", 1, 3
-)
-
-
-@kernel_helper
-def mma_sm80(sums: tuple, a: tuple, b: tuple) -> tuple:
-    """A warp's product of 16 by 32 and 32 by 8 signed bytes on the tensor cores, added exactly to int32 sums.
-
-    Lane ``4 * g + t`` holds, as words of four bytes: in ``a``, rows g, g + 8, g, g + 8 at features 4t, 4t, 16 + 4t,
-    16 + 4t; in ``b``, column g at features 4t and 16 + 4t; and in ``sums``, columns 2t and 2t + 1 of rows g and g + 8.
+    A tuple stays in registers, where an array that a loop fills may be put in memory.
     """
-    return _mma_16_rows(a + b + sums)
+    given = [*(items.dtype for items in tuples), *common]
+    one = typing.resolve_function_type(function, given, {})
+
+    def emit(context: Any, builder: Any, signature: Any, operands: Any) -> Any:
+        call = context.get_function(function, one)
+        columns = [cgutils.unpack_tuple(builder, items) for items in cgutils.unpack_tuple(builder, operands[1])]
+        shared = cgutils.unpack_tuple(builder, operands[2])
+        return cgutils.pack_array(builder, [call(builder, [*items, *shared]) for items in zip(*columns, strict=False)])
+
+    return types.UniTuple(one.return_type, min(map(len, tuples)))(function, tuples, types.Tuple(common)), emit
 
 
-@kernel_helper
-def mma_sm75(sums: tuple, a: tuple, b: tuple) -> tuple:
-    """`mma_sm80`'s product for sm_75, from four products of 8 by 16 and 16 by 8 bytes."""
-    upper = _mma_8_rows((a[0], b[0], sums[0], sums[1]))
-    lower = _mma_8_rows((a[1], b[0], sums[2], sums[3]))
-    upper = _mma_8_rows((a[2], b[1], upper[0], upper[1]))
-    lower = _mma_8_rows((a[3], b[1], lower[0], lower[1]))
-    return upper + lower
+@intrinsic
+def strides(typing: Any, start: Any, stop: Any, step: Any) -> Any:
+    """A `range` of uint32, from a start that is not negative to a stop below 2 ** 31.
+
+    Numba's own divides to find its length, and counts in 64 bits with a test for negative indices at each use. That
+    would be half of the instructions of every loop over a row or a list.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, operands: Any) -> Any:
+        return cgutils.make_anonymous_struct(builder, operands)
+
+    return _STRIDES(_WORD, _WORD, _WORD), emit
 
 
-@kernel_helper
-def byte_products_step(total: int, a: int, b: int) -> int:
-    """The total plus the products of two words' signed bytes (sm_61)."""
-    return _byte_products((a, b, total))[0]
+@lower_builtin("getiter", _STRIDES)
+def _start_loop(context: Any, builder: Any, signature: Any, operands: Any) -> Any:
+    start, stop, step = cgutils.unpack_tuple(builder, *operands)
+    position = cgutils.alloca_once_value(builder, start)
+    return cgutils.make_anonymous_struct(builder, [position, stop, step, position])  # the last is Numba's count
 
 
-@kernel_helper
-def byte_gaps_step(total: int, a: int, b: int) -> int:
-    """The total plus the gaps between two words' unsigned bytes."""
-    return _byte_gaps((a, b, total))[0]
-
-
-@kernel_helper
-def byte_gaps_step_sm120(total: int, a: int, b: int) -> int:
-    """`byte_gaps_step` where no one instruction does it. The compiler's own expansion takes five, and this four."""
-    return _gaps_and_sum((a, b, total))[0]
-
-
-compile_as(load2, _vector_load(2))
-compile_as(load4, _vector_load(4))
-compile_as(store, _store)
-compile_as(count_bits, _on_scalars("popc.b32 $0, $1;", 1, types.int32))
-compile_as(highest_bit, _on_scalars("bfind.u32 $0, $1;", 1, types.int32))
-compile_as(gap_above, _on_scalars("sub.u32 $0, $1, $2;", 2, types.uint32))
-compile_as(shifted_down, _on_scalars("shr.u32 $0, $1, $2;", 2, types.uint32))
+@lower_builtin("iternext", _STRIDES.iterator_type)
+@iternext_impl(RefType.UNTRACKED)
+def _advance(context: Any, builder: Any, signature: Any, operands: Any, result: Any) -> None:
+    position, stop, step, _ = cgutils.unpack_tuple(builder, *operands)
+    value = builder.load(position)
+    builder.store(builder.add(value, step, flags=["nsw"]), position)
+    result.set_valid(builder.icmp_signed("<", value, stop))
+    result.yield_(value)

@@ -1,4 +1,4 @@
-"""From candidates to neighbours: a block deals a query's into ordered buckets, and a thread heap-sorts each."""
+"""From candidates to neighbours: a block deals a query's into ordered buckets, and sorts each."""
 
 import math
 from functools import cache
@@ -7,29 +7,28 @@ from typing import Any, NamedTuple
 from numba import cuda
 
 from metricknn.search.compiling.jit import Function, kernel_helper
-from metricknn.search.cuda.admission import Lists
 from metricknn.search.cuda.block import (
     BUCKETS_PER_THREAD,
     MOST_TEAMS,
     add_atomically,
     block_max,
-    bucket_count,
     clear_buckets,
     count_buckets,
     natural,
     thread,
     thread_share,
     threads,
-    wait_for_block,
 )
-from metricknn.search.cuda.casts import float64, int32
-from metricknn.search.cuda.deciding import Candidates, OwnList, own_list, row_of
+from metricknn.search.cuda.candidates import Candidates, OwnList, own_list, row_of
+from metricknn.search.cuda.instructions import (
+    float64,
+    int32,
+    strides,
+)
 from metricknn.search.cuda.kernels import kernel
-from metricknn.search.cuda.strides import strides
 from metricknn.search.precision.bounds import estimate
 from metricknn.search.reducers.heap import bucket_of, bucket_scale, partial_sort, precedes
 
-_MOST_FOR_HEAPS = 128
 _MOST_COUNTED = 32
 _ENTRIES_PER_THREAD = 12  # in shared memory: with the buckets, that is 45 KB for 256 threads
 
@@ -48,18 +47,25 @@ class Results(NamedTuple):
 
 
 class _Buckets(NamedTuple):
+    """How many candidates come before each bucket, and what gives a value's bucket. The first and last stay empty."""
+
+    starts: Any
     low: float
     scale: float
-    starts: Any
-    """How many candidates come before each bucket, and after the last bucket how many there are."""
 
 
 @kernel_helper
-def _estimate_all(own: OwnList, ceiling: float, scratch: Any) -> tuple[float, float, float]:
+def _bucket(buckets: _Buckets, value: float) -> int:
+    return natural(bucket_of(value, buckets.low, buckets.scale, len(buckets.starts) - 2) + 1)
+
+
+@kernel_helper
+def _estimate_all(own: OwnList, ceiling: float) -> tuple[float, float, float]:
     """Replace each lower end by the distance to report.
 
     Gives the least, the largest finite one that may count, and the widest interval relative to its lower end.
     """
+    scratch = cuda.shared.array(MOST_TEAMS, float64)
     low = math.inf
     high = -math.inf
     width = 0.0
@@ -77,28 +83,26 @@ def _estimate_all(own: OwnList, ceiling: float, scratch: Any) -> tuple[float, fl
 
 
 @kernel_helper
-def _find_starts(own: OwnList, buckets: _Buckets, scratch: Any) -> None:
+def _find_starts(own: OwnList, buckets: _Buckets) -> None:
     starts = buckets.starts
     clear_buckets(starts)
     for at in thread_share(own.length):
-        value = own.lower[at]
-        if value < math.inf:
-            add_atomically(starts, natural(bucket_of(value, buckets.low, buckets.scale, bucket_count())), 1)
-    start, _ = count_buckets(starts, scratch)
+        if own.lower[at] < math.inf:
+            add_atomically(starts, _bucket(buckets, own.lower[at]), 1)
+    start, _ = count_buckets(starts)
     for offset in range(BUCKETS_PER_THREAD):
-        count = starts[BUCKETS_PER_THREAD * thread() + offset]
-        starts[BUCKETS_PER_THREAD * thread() + offset] = start
+        bucket = BUCKETS_PER_THREAD * thread() + offset
+        count = starts[bucket]
+        starts[bucket] = start
         start = int32(start + count)
-    if thread() == threads() - 1:
-        starts[bucket_count()] = start
-    wait_for_block()
+    cuda.syncthreads()
 
 
 @kernel_helper
 def _end_of_batch(starts: Any, first: int, most: int) -> int:
     """The bucket after the longest run from ``first`` that ends at or before the place ``most``; one at least."""
     low = first + 1
-    high = bucket_count()
+    high = len(starts) - 1
     if starts[high] <= most:
         return high
     while low < high:
@@ -111,11 +115,9 @@ def _end_of_batch(starts: Any, first: int, most: int) -> int:
 
 
 @kernel_helper
-def _span_of(ends: Any, bucket: int, batch: tuple) -> tuple[int, int]:
+def _span_of(ends: Any, bucket: int, done: int) -> tuple[int, int]:
     """Where a bucket lies within its batch, once that has been dealt."""
-    first, _, done = batch
-    begin = ends[natural(bucket - 1)] - done if bucket > first else 0
-    return natural(begin), natural(ends[bucket] - done)
+    return natural(ends[natural(bucket - 1)] - done), natural(ends[bucket] - done)
 
 
 @kernel_helper
@@ -129,33 +131,32 @@ def _sort_batch(own: OwnList, buckets: _Buckets, batch: tuple, values: Any, rows
     starts = buckets.starts
     for at in thread_share(own.length):
         value = own.lower[at]
-        bucket = natural(bucket_of(value, buckets.low, buckets.scale, bucket_count()))
+        bucket = _bucket(buckets, value)
         if value < math.inf and first <= bucket < after:
             place = natural(add_atomically(starts, bucket, 1) - done)
             values[place] = value
             rows[place] = row_of(own, at)
-    wait_for_block()
+    cuda.syncthreads()
     wanted = min(starts[after - 1], len(distances)) - done
-    # A long list has many small buckets. Counting ranks keeps all lanes busy there, and a heap for each would not.
-    most_counted = _MOST_COUNTED if len(distances) > _MOST_FOR_HEAPS else 1
+    # A long list has many small buckets. Counting ranks keeps all lanes busy there, so only large ones get a heap.
     for bucket in strides(first + thread(), after, threads()):
-        begin, end = _span_of(starts, bucket, batch)
-        if begin < wanted and end - begin > most_counted:
+        begin, end = _span_of(starts, bucket, done)
+        if begin < wanted and end - begin > _MOST_COUNTED:
             partial_sort(values, rows, begin, end, min(end, wanted) - begin)
-    wait_for_block()
-    for place in thread_share(min(starts[after - 1] - done, wanted + most_counted)):
+    cuda.syncthreads()
+    for place in thread_share(min(starts[after - 1] - done, wanted + _MOST_COUNTED)):
         value = values[place]
         row = rows[place]
-        begin, end = _span_of(starts, natural(bucket_of(value, buckets.low, buckets.scale, bucket_count())), batch)
+        begin, end = _span_of(starts, _bucket(buckets, value), done)
         rank = int32(place)
-        if end - begin <= most_counted:
+        if end - begin <= _MOST_COUNTED:
             rank = int32(begin)
             for other in strides(begin, end, 1):
                 rank = int32(rank + precedes(values[other], rows[other], value, row))
         if rank < wanted:
             distances[natural(done + rank)] = value
             indices[natural(done + rank)] = row
-    wait_for_block()
+    cuda.syncthreads()
 
 
 @cache
@@ -164,45 +165,43 @@ def order_kernel(block_threads: int) -> Function:
 
     A query whose target is negative is passed over.
     """
-    bucket_entries = BUCKETS_PER_THREAD * block_threads + 1
+    bucket_count = BUCKETS_PER_THREAD * block_threads
     batch_size = _ENTRIES_PER_THREAD * block_threads
 
     @kernel
-    def order(lists: Lists, candidates: Candidates, ceilings: Any, targets: Any, results: Results) -> None:
-        starts = cuda.shared.array(bucket_entries, int32)
-        float_scratch = cuda.shared.array(MOST_TEAMS, float64)
-        count_scratch = cuda.shared.array(MOST_TEAMS, int32)
+    def order(candidates: Candidates, ceilings: Any, targets: Any, results: Results) -> None:
+        starts = cuda.shared.array(bucket_count, int32)
         near_values = cuda.shared.array(batch_size, float64)
         near_rows = cuda.shared.array(batch_size, int32)
         i = natural(cuda.blockIdx.x)
         target = targets[i] if len(targets) else i
         if target < 0:
             return
-        own = own_list(lists, candidates, i)
-        low, high, width = _estimate_all(own, ceilings[i], float_scratch)
-        buckets = _Buckets(low, bucket_scale(low, high, bucket_count()), starts)
-        _find_starts(own, buckets, count_scratch)
+        own = own_list(candidates, i)
+        low, high, width = _estimate_all(own, ceilings[i])
+        buckets = _Buckets(starts, low, bucket_scale(low, high, bucket_count - 2))
+        _find_starts(own, buckets)
 
-        distances = results.distances[target]
-        indices = results.indices[target]
-        listed = min(starts[bucket_count()], len(distances))
-        first = 0
+        out = distances, indices = results.distances[target], results.indices[target]
+        listed = min(starts[bucket_count - 1], len(distances))
+        first = 1
         done = 0
         while done < listed:
             after = _end_of_batch(starts, first, done + batch_size)
             through = natural(starts[after])
-            wait_for_block()
+            batch = first, after, done
+            cuda.syncthreads()
             if through - done <= batch_size:
-                _sort_batch(own, buckets, (first, after, done), near_values, near_rows, (distances, indices))
+                _sort_batch(own, buckets, batch, near_values, near_rows, out)
             else:  # one bucket holds more than shared memory does, as when many candidates tie
-                _sort_batch(own, buckets, (first, after, done), own.upper, own.places, (distances, indices))
+                _sort_batch(own, buckets, batch, own.upper, own.places, out)
             first = after
             done = through
 
         for rank in strides(listed + thread(), len(distances), threads()):
             distances[rank] = math.inf
             indices[rank] = 0
-        wait_for_block()
+        cuda.syncthreads()
         if thread() == 0:
             results.widths[target] = width
             results.ends[target, 0] = distances[0]

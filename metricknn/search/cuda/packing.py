@@ -9,13 +9,23 @@ from numba import cuda
 
 from metricknn.search.compiling.jit import Function, kernel_helper
 from metricknn.search.compiling.team import WARP, member, own_share, wait_for_team
-from metricknn.search.cuda import doubles  # noqa: F401 (the packers call it)
-from metricknn.search.cuda.block import MOST_TEAMS, natural, team_share, thread, thread_share, wait_for_block
+from metricknn.search.cuda.block import (
+    natural,
+    team_share,
+    thread_share,
+)
 from metricknn.search.cuda.card import Card
-from metricknn.search.cuda.casts import float32, float64, int32, uint8, uint64
-from metricknn.search.cuda.instructions import from_on, load4, store
-from metricknn.search.cuda.kernels import ALIGNMENT, kernel, unrolled
-from metricknn.search.cuda.strides import strides
+from metricknn.search.cuda.instructions import (
+    float32,
+    float64,
+    from_on,
+    int32,
+    load,
+    store,
+    strides,
+    uint64,
+)
+from metricknn.search.cuda.kernels import kernel
 from metricknn.search.precision.bounds import BLANK, LENGTH, NOISE, RADIUS
 from metricknn.search.precision.plan import Packed, RoundingPlan, SideRounding
 from metricknn.search.precision.rounding import BIAS, GAIN
@@ -46,7 +56,7 @@ def worst_errors(sample_errors: np.ndarray) -> np.ndarray:
 
 
 def pack(card: Card, rows: Any, plan: RoundingPlan, side: SideRounding, worst: Any, *, spread: bool = False) -> Packed:
-    """Pack prepared rows. ``side.scaling`` and ``worst`` lie on the card.
+    """Pack prepared rows. ``worst`` lies on the card. The values are flat, in the words that the tile kernel reads.
 
     With ``spread``, the values and terms are in an order in which any run is an even sample of all rows.
     The errors are always in the rows' own order.
@@ -57,11 +67,12 @@ def pack(card: Card, rows: Any, plan: RoundingPlan, side: SideRounding, worst: A
     values = card.empty((count, math.ceil(plan.features / per_stage) * per_stage), dtype)
     errors = card.empty(4 * count, np.float64)
     terms = card.empty(4 * count, np.int32)
-    pack_rows = _pack_kernel(side.pack, dtype)
+    packed = Packed(card.as_flat(values, int32 if dtype.itemsize < 4 else dtype), errors, terms, worst)
     stride = _golden_stride(count) if spread else 1
-    as_bytes = card.as_flat(values, np.uint8)
-    packed = Packed(values, errors, terms, worst)
-    card.launch_teams(pack_rows, count, rows, stride, plan.features, side.scaling, packed, as_bytes)
+    scaling = card.upload(side.scaling)
+    card.launch_teams(
+        _pack_kernel(side.pack, dtype == np.int16), count, rows, stride, plan.features, scaling, values, packed
+    )
     return packed
 
 
@@ -84,63 +95,54 @@ def _level_of(errors: Any, worst: Any) -> int:
     return UNBOUNDED
 
 
-_low_bytes = unrolled(kernel_helper(lambda word, i, _: uint8(word & 255)), 4)
-_high_bytes = unrolled(kernel_helper(lambda word, i, _: uint8((word + 128) >> 8 & 255)), 4)
-
-
 @kernel_helper
-def _split_words(words: Any, as_bytes: Any) -> None:
-    """Write each stage's 32 words, ``256 * high + low``, as the 32 signed low bytes and then the 32 high ones.
+def _split_bytes(values: Any, words: Any) -> None:
+    """Write each stage's 32 values, ``256 * high + low``, as the 32 signed low bytes and then the 32 high ones.
 
-    The bytes may lie where the words do.
+    The ``words`` of four bytes lie where the values do.
     """
-    for start in strides(0, len(words), 4 * WARP):
+    for start in strides(0, len(values), 4 * WARP):
         f = start + 4 * member()
         wait_for_team()
-        own = load4(words, min(f, len(words) - 4))
+        own = load(values, min(f, len(values) - 4), 4)
         wait_for_team()
-        if f < len(words):
-            at = 2 * f - f % _PLANE
-            store(as_bytes, at, _low_bytes(own, 0))
-            store(as_bytes, at + _PLANE, _high_bytes(own, 0))
+        if f < len(values):
+            low = high = 0
+            for i in range(4):
+                low |= (own[i] & 255) << 8 * i
+                high |= ((own[i] + 128) >> 8 & 255) << 8 * i
+            at = natural(2 * f - f % _PLANE)
+            words[at // 4] = low
+            words[(at + _PLANE) // 4] = high
 
 
 @cache
-def _pack_kernel(pack_row: Function, dtype: np.dtype) -> Function:
-    value_type = dtype.type
-    is_words = dtype == np.int16
-    shared_words = _SHARED_FEATURES if is_words else 1
-
+def _pack_kernel(pack_row: Function, has_two_bytes: bool) -> Function:
     @kernel
-    def pack_rows(rows: Any, stride: int, features: int, scaling: Any, packed: Packed, as_bytes: Any) -> None:
-        values, errors, terms, worst = packed
+    def pack_rows(rows: Any, stride: int, features: int, scaling: Any, values: Any, packed: Packed) -> None:
+        words, errors, terms, worst = packed
         nearby = cuda.shared.array((4, _SHARED_FEATURES), float64)
         if scaling.shape[1] <= _SHARED_FEATURES:
             for f in thread_share(scaling.shape[1]):
                 for part in range(4):
                     nearby[part, f] = scaling[part, f]
-            wait_for_block()
+            cuda.syncthreads()
             scaling = nearby
-        unsplit = cuda.shared.array((MOST_TEAMS, shared_words), value_type, alignment=ALIGNMENT)
-        own_errors = cuda.local.array(4, float64)
+        own_errors = cuda.local.array(4, float64, alignment=16)
         own_terms = cuda.local.array(2, float32)
-        for position in team_share(len(rows), cuda.blockIdx.x, cuda.gridDim.x):
+        for position in team_share(len(rows)):
             row = natural(uint64(position * stride) % uint64(len(rows)))
             out = values[position]
-            if is_words and len(out) <= _SHARED_FEATURES:
-                out = unsplit[thread() // WARP, : len(out)]
-            own_terms[BIAS] = 0
-            own_terms[GAIN] = 0
             pack_row(rows[row], scaling, out, own_errors, own_terms)
             for f in own_share(features, len(out)):
                 out[f] = 0
-            if is_words:
-                _split_words(out, from_on(as_bytes, 2 * len(out) * position))
+            if has_two_bytes:
+                _split_bytes(out, from_on(words, len(out) // 2 * position))
             if member() == 0:
                 tag = int32(row << LEVEL_BITS | _level_of(own_errors, worst))
                 bias = float32(own_terms[BIAS]).view(int32)
                 gain = float32(own_terms[GAIN]).view(int32)
                 store(terms, 4 * position, (bias, gain, tag, int32(0)))
-                store(errors, 4 * row, (own_errors[0], own_errors[1], own_errors[2], own_errors[3]))
+                store(errors, 4 * row, load(own_errors, 0, 4))
 
     return pack_rows

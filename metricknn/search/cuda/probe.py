@@ -24,11 +24,11 @@ def is_installed() -> bool:
 
 @cache
 def obstacle() -> Obstacle | None:
-    """Why no GPU can be used, or None if one can, or the simulator."""
+    """Why no GPU can be used, or None if one can."""
     if not is_installed():
         return Obstacle('numba-cuda is not installed (pip install "numba-cuda[cu13]" "numpy<2.5"; cu12 before the T4)')
     if SIMULATED:
-        return None
+        return Obstacle("Numba simulates CUDA (unset NUMBA_ENABLE_CUDASIM)")
     try:
         from importlib.metadata import version
 

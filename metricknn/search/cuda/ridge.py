@@ -5,17 +5,20 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-from numba import cuda
 
 from metricknn.data.rows import spans
 from metricknn.search.compiling.jit import Function, kernel_helper
 from metricknn.search.compiling.team import own_share, wait_for_team
-from metricknn.search.cuda.block import team_share
+from metricknn.search.cuda.block import (
+    team_share,
+)
 from metricknn.search.cuda.card import Card
-from metricknn.search.cuda.fold import LANES, fold
-from metricknn.search.cuda.instructions import load4
-from metricknn.search.cuda.kernels import kernel, unrolled
-from metricknn.search.cuda.strides import strides
+from metricknn.search.cuda.instructions import (
+    each,
+    load,
+    strides,
+)
+from metricknn.search.cuda.kernels import LANES, fold, kernel
 from metricknn.search.distances.definitions import Distance
 from metricknn.search.distances.steps import product_step
 from metricknn.search.reducers.ridge_rule import GRAM_SUMS, RidgeRule, measurer, solve, unit_of
@@ -55,7 +58,7 @@ def _weights_kernel(measure: Function) -> Function:
     def weights(
         rows: Any, indices: Any, lengths: Any, rule: Any, offsets: Any, grams: Any, squares: Any, tables: Any, out: Any
     ) -> None:
-        for query in team_share(len(out), cuda.blockIdx.x, cuda.gridDim.x):
+        for query in team_share(len(out)):
             # The lanes take neighbouring rows of these arrays, so they lie by columns.
             table = tables[query].T
             scratch = offsets[query].T, grams[query].T, squares[query]
@@ -70,25 +73,12 @@ def _weights_kernel(measure: Function) -> Function:
 
 
 @kernel_helper
-def _add_product(total: float, column: int, common: tuple) -> float:
-    others, own = common
-    return product_step(total, own, others[column])
-
-
-_add_products = unrolled(_add_product, 4)
-
-
-@kernel_helper
-def _partial_sums(first: int, place: int, common: tuple) -> tuple:
+def _partial_sums(first: int, features: Any, i: int, j: int) -> tuple:
     """One of the partial sums in each of the products of row i with the four rows from j on."""
-    features, i, j = common
     totals = (0.0, 0.0, 0.0, 0.0)
     for f in strides(first, len(features), GRAM_SUMS):
-        totals = _add_products(totals, (load4(features[f], j), features[f, i]))
+        totals = each(product_step, (totals, load(features[f], j, 4)), features[f, i])
     return totals
-
-
-_all_partial_sums = unrolled(_partial_sums, GRAM_SUMS)
 
 
 @kernel_helper
@@ -96,6 +86,6 @@ def _products(rows: Any, out: Any) -> None:
     """The lower triangle of ``rows @ rows.T``, summed in the CPU's order."""
     for j in strides(0, len(rows), 4):
         for i in own_share(j, len(rows)):
-            a, b, c, d = _all_partial_sums((0, 1, 2, 3), (rows.T, i, j))
+            a, b, c, d = each(_partial_sums, ((0, 1, 2, 3),), rows.T, i, j)
             for column in range(4):
                 out[i, j + column] = (a[column] + c[column]) + (b[column] + d[column])

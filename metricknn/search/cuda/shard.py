@@ -4,21 +4,20 @@ import math
 import warnings
 from collections.abc import Callable, Iterator
 from functools import cached_property, partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from metricknn.data.rows import Rows, spans
-from metricknn.search.cuda import multipliers, packing, ridge, rows as by_row
+from metricknn.search.cuda import multipliers, packing, ridge
+from metricknn.search.cuda.candidates import OUTSIDE, SCORED, UNDEFINED
 from metricknn.search.cuda.card import Card, Gpu
-from metricknn.search.cuda.curves import TOO_SHORT
-from metricknn.search.cuda.deciding import OUTSIDE, SCORED, UNDEFINED
 from metricknn.search.cuda.faults import PLEA, CardFault, OutsideBounds, say_once
-from metricknn.search.cuda.loading import Source, Transfer, gather, metric_steps, stored_rows
+from metricknn.search.cuda.loading import Source, gather, metric_step, stored_rows
 from metricknn.search.cuda.ordering import Results
 from metricknn.search.cuda.slab import BYTES_PER_CANDIDATE, SlabSearch, usual_capacity
 from metricknn.search.cuda.trust import passes
-from metricknn.search.cuda.voting import CardCount, uploaded
+from metricknn.search.cuda.voting import TOO_SHORT, CardCount, uploaded
 from metricknn.search.distances.definitions import undefined_distance
 from metricknn.search.engine import Engine
 from metricknn.search.precision.formats import Format
@@ -39,14 +38,6 @@ def gpu(card: Card, engine: Engine) -> Gpu:
     """The card as a device, with the formats that it and the engine's precision allow."""
     formats = frozenset() if engine.precision == "float32" else multipliers.fast_formats(card.capability)
     return Gpu(card.label, formats, card)
-
-
-class _Context(NamedTuple):
-    """What an attempt needs beside the slab's own queries."""
-
-    groups: Any
-    source: Source | None
-    upcoming: Transfer | None
 
 
 class CardSlab(Slab):
@@ -71,15 +62,11 @@ class CardSlab(Slab):
         return self._ends
 
     def first(self, k: int) -> Neighbors:
-        card = self._card
-        count, depth = self.neighbors.indices.shape
         parts = self.neighbors
-        if k < depth:
-            with card.active():
-                parts = [card.empty((count, k), part.dtype) for part in parts]
-                for whole, part in zip(self.neighbors, parts, strict=True):
-                    card.launch_teams(by_row.gather, count, whole, card.upload(np.arange(count)), part)
-        return Neighbors(*card.download(*parts))
+        if k < parts.indices.shape[1]:
+            with self._card.active():
+                parts = [gather(self._card, part[:, :k], np.arange(len(part)), part.dtype) for part in parts]
+        return Neighbors(*self._card.download(*parts))
 
 
 class CudaShard(LadderShard):
@@ -95,33 +82,32 @@ class CudaShard(LadderShard):
         return self.device.card
 
     def search(self, queries: Rows | None, span: slice, request: Request, advance: Advance) -> Iterator[Slab]:
-        if request.curve and not passes(self.card, _VOTES):
-            request = request._replace(curve=None)
-        count = len(request.query_groups)
-        slabs = growing_slabs(
-            count, _FIRST_SLAB if count > 2 * _FIRST_SLAB else count, self._slab_rows(self._for_curve(request).k)
-        )
-        with self.card.active(), self.log.timing("prepare"):
-            groups = self.card.upload(np.array(request.reference_groups if request.has_groups else [], np.int32))
-            if request.curve:
-                request = request._replace(curve=request.curve._replace(rule=uploaded(self.card, request.curve.rule)))
-            source = None if queries is None else Source(self.card, queries, "queries", self.metric, self._steps)
-            upcoming = source and Transfer(source, shifted(slabs[0], span.start))
-        for slab, after in zip(slabs, [*slabs[1:], None], strict=True):
+        card = self.card
+        with card.active(), self.log.timing("prepare"):
+            if curve := request.curve:
+                curve = curve._replace(rule=uploaded(card, curve.rule)) if passes(card, _VOTES) else None
+                request = request._replace(curve=curve)
+            count = len(request.query_groups)
+            first = _FIRST_SLAB if count > 2 * _FIRST_SLAB else count
+            slabs = growing_slabs(count, first, self._slab_rows(self._for_curve(request).k))
+            groups = card.upload(np.array(request.reference_groups if request.has_groups else [], np.int32))
+            search = SlabSearch(card, self.distance, self.rows, groups)
+            source = None
+            if queries is not None:
+                source = Source(card, queries, "queries", self.metric, self._preparation)
+                source.expect([shifted(slab, span.start) for slab in slabs])
+        for slab in slabs:
             # The card is not left active across a yield, since the caller may use another in between.
-            with self.card.active():
+            with card.active():
                 with self.log.timing("prepare"):
-                    rows = upcoming.ready() if upcoming else self.rows[slab]
-                    upcoming = source and after and Transfer(source, shifted(after, span.start))
-                found = self._within_bounds(
-                    _Context(groups, source, upcoming or None), rows, self._for_curve(request.of(slab))
-                )
-            yield CardSlab(slab.start, *found, self.card)
+                    rows = source.take() if source else self.rows[slab]
+                attempt = partial(self._attempt, search, (source or card).download, rows)
+                found = self._within_bounds(attempt, self._for_curve(request.of(slab)))
+            yield CardSlab(slab.start, *found, card)
             advance(slab.stop - slab.start)
 
-    def _within_bounds(self, context: _Context, rows: Any, request: Request) -> tuple[Results, np.ndarray]:
+    def _within_bounds(self, attempt: Callable, request: Request) -> tuple[Results, np.ndarray]:
         """Search a slab. If an integer kernel breaks its bound, do so again, and from then on, without them."""
-        attempt = partial(self._attempt, context, rows)
         try:
             return self._descend(attempt, request)
         except OutsideBounds as fault:
@@ -149,8 +135,8 @@ class CudaShard(LadderShard):
     def load(self, rows: Rows, span: slice, name: str) -> Any:
         with self.card.active():
             self._given_width = stored_rows(rows)[0].shape[1]
-            self._steps = metric_steps(self.card, self.metric, rows.shape[1])
-            return Source(self.card, rows, name, self.metric, self._steps).all_of(span)
+            self._preparation = metric_step(self.card, self.metric, rows.shape[1])
+            return Source(self.card, rows, name, self.metric, self._preparation).all_of(span)
 
     def sample(self, stride: int) -> np.ndarray:
         return self.card.download(gather(self.card, self.rows, np.arange(0, self.count, stride)))[0]
@@ -161,11 +147,11 @@ class CudaShard(LadderShard):
     def _pack_references(self, plan: RoundingPlan) -> Packed:
         """Pack the references. The sizes of their error levels come from packing a sample first."""
         card = self.card
-        side = plan.references._replace(scaling=card.upload(plan.references.scaling))
         sample = gather(card, self.rows, np.arange(0, self.count, math.ceil(self.count / SAMPLE_ROWS)))
         no_levels = card.zeros((packing.UNBOUNDED, 4), np.float64)
-        sample_errors = card.download(packing.pack(card, sample, plan, side, no_levels).errors)[0]
-        return packing.pack(card, self.rows, plan, side, card.upload(packing.worst_errors(sample_errors)), spread=True)
+        [errors] = card.download(packing.pack(card, sample, plan, plan.references, no_levels).errors)
+        worst = card.upload(packing.worst_errors(errors))
+        return packing.pack(card, self.rows, plan, plan.references, worst, spread=True)
 
     def _slab_rows(self, k: int) -> int:
         formats = self.formats(k)
@@ -177,26 +163,18 @@ class CudaShard(LadderShard):
         row_bytes = 40 * max(self.rows.shape[1], self._given_width)  # as uploaded twice, mapped, prepared and packed
         return max(min(self.slab_bytes, _SLAB_BYTES) // (BYTES_PER_CANDIDATE * capacity + 24 * k + row_bytes), 1)
 
-    def _attempt(self, context: _Context, rows: Any, attempt: Attempt) -> tuple[Results, np.ndarray]:
+    def _attempt(self, search: SlabSearch, download: Callable, rows: Any, attempt: Attempt) -> tuple:
         """The slab's results, and on the host the two ends of each list."""
-        plan, references, request, allowance = attempt
+        plan, _, request, allowance = attempt
         card = self.card
         count = len(rows)
         k = request.k
-        plan = plan._replace(queries=plan.queries._replace(scaling=card.upload(plan.queries.scaling)))
-        search = SlabSearch(card, self.distance, plan, self.rows, references, context.groups)
-        shape = (count, k)
         asked = request.curve.k if request.curve else k
-        lists = card.empty(shape, np.float64), card.empty(shape, np.int32)
+        lists = card.empty((count, k), np.float64), card.empty((count, k), np.int32)
         results = Results(*lists, card.empty((count, 2), np.float64), card.empty(count, np.float64), asked)
         capacity = usual_capacity(self.count, k, plan.format.is_coarse)
-        report = search.launch(rows, request, capacity, _OWN_ROWS, results)
-        if context.upcoming:
-            context.upcoming.send()
-        faults = [context.source.fault] if context.source else []
-        counts, tallies, outcomes, ends, *faults = card.download(*report, results.ends, *faults)
-        if context.source:
-            context.source.refuse_fault(*faults)
+        report = search.launch(rows, attempt, capacity, _OWN_ROWS, results)
+        counts, tallies, outcomes, ends = download(*report, results.ends)
         self._check(tallies, plan.format)
 
         # These queries had more candidates than their lists hold, as when many references tie. They get longer lists.
@@ -210,9 +188,8 @@ class CudaShard(LadderShard):
             request = request._replace(k=asked, exact_ranks=asked, curve=None)
         for part in spans(0, len(crowded), self._queries_that_fit(k, self.count)):
             targets = crowded[part]
-            _, on_card, _ = search.launch(
-                gather(card, rows, targets), request.of(targets), self.count, targets, results
-            )
+            again = attempt._replace(request=request.of(targets))
+            _, on_card, _ = search.launch(gather(card, rows, targets), again, self.count, targets, results)
             tallies, ends = card.download(on_card, results.ends)
             self._check(tallies, plan.format)
         return results, ends

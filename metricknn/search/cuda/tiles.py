@@ -1,157 +1,272 @@
 """The GPU's one tiled loop. A block takes up to 128 queries by 128 references, and adds candidates to their lists.
 
 Its eight warps stand in two rows of four. Rows pass through shared memory a stage at a time, and the totals never
-leave the registers.
+leave the registers, where they are tested against the bars. A *bar* is the total above which a reference of one error
+level is no neighbour of one query. The four lanes that share a query mark their candidates in one word, reserve places
+for all with one atomic addition, and write them side by side.
 """
 
 import math
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import cuda
 
 from metricknn.search.compiling.jit import Function, kernel_helper
-from metricknn.search.cuda.admission import BAR_PITCH, TILE, Lists, Tile, admitter, stage_query, stage_reference
-from metricknn.search.cuda.block import natural
+from metricknn.search.compiling.team import from_member, member
+from metricknn.search.cuda.block import add_atomically, natural, thread
+from metricknn.search.cuda.candidates import Lists
 from metricknn.search.cuda.card import Card
-from metricknn.search.cuda.casts import float32, int32
-from metricknn.search.cuda.instructions import finish_copies, load2, load4, start_copy, store
-from metricknn.search.cuda.kernels import ALIGNMENT, kernel, unrolled
+from metricknn.search.cuda.instructions import (
+    count_bits,
+    each,
+    finish_copies,
+    float32,
+    from_on,
+    int32,
+    load,
+    shared_address,
+    start_copy,
+    store,
+    strides,
+    uint32,
+)
+from metricknn.search.cuda.kernels import kernel
 from metricknn.search.cuda.multipliers import PITCH_BYTES, Multiplier, multiplier_for
-from metricknn.search.cuda.packing import LEVELS, STAGE_BYTES
-from metricknn.search.cuda.strides import strides
+from metricknn.search.cuda.packing import LEVEL_BITS, LEVELS, STAGE_BYTES, TAG
 from metricknn.search.distances.definitions import Distance
-from metricknn.search.precision.plan import Packed, RoundingPlan
+from metricknn.search.precision.plan import RoundingPlan
+from metricknn.search.precision.rounding import BIAS, GAIN, product_total
 
+TILE = 128
+"""The references of a block, and the most queries."""
+
+_BOTH_SIDES = 2 * TILE
+_BAR_PITCH = TILE + 8  # from one level's bars to the next: the padding spreads the levels over the banks
+_BARS = LEVELS * _BAR_PITCH
+_COLUMNS = (0, 1, 8, 9, 16, 17, 24, 25)  # a lane's references, from its first
 MOST_REFERENCES = 65535 * TILE
 """In one launch: the height of a grid."""
 
 _THREADS = 256
 _ROWS_IN_A_COPY = _THREADS // 4  # four threads copy a row's stage
-_BOTH_SIDES = 2 * TILE
-_BARS = LEVELS * BAR_PITCH
-_FOUR = (0, 0, 0, 0)
 
 
-class Proposer:
-    """Launches the tile kernel for one slab of queries."""
+class _Tile(NamedTuple):
+    """A block's rows: the first query and reference, and how many there are of each."""
 
-    def __init__(
-        self, card: Card, plan: RoundingPlan, distance: Distance, queries: Packed, references: Packed, groups: tuple
-    ) -> None:
-        """``groups`` holds the queries' and the references', on the card."""
-        multiplier = multiplier_for(plan.format, distance, card.capability)
-        copies_ahead = card.capability >= (8, 0) and multiplier.word is int32
-        self._card = card
-        self._kernel = _tile_kernel(multiplier, plan.format.is_product, copies_ahead)
-        self._query_tiles = math.ceil(len(queries.values) / (32 * multiplier.strips))
-        words = math.ceil(plan.features * plan.format.dtype.itemsize / np.dtype(multiplier.word).itemsize)
-        values = tuple(card.as_flat(side.values, multiplier.word) for side in (queries, references))
-        self._arguments = (values, words, (queries.terms, references.terms), groups)
+    first_query: int
+    first_reference: int
+    queries: int
+    references: int
 
-    def add_candidates(self, span: slice, bars: Any, lists: Lists) -> None:
-        """Add those of the packed references ``span`` whose totals are not above their bars."""
-        # Blocks that start together then share their references in the cache.
-        blocks = (self._query_tiles, math.ceil((span.stop - span.start) / TILE))
-        self._card.launch(self._kernel, blocks, _THREADS, *self._arguments, span.start, span.stop, bars, lists)
+
+class _Staged(NamedTuple):
+    """What a block knows of its rows. The first three arrays hold `TILE` references and then as many queries."""
+
+    biases: Any
+    gains: Any
+    groups: Any
+    tags: Any
+    bars: Any
+    has_groups: bool
 
 
 @kernel_helper
-def _copy_four(shared: Any, to: int, source: Any, at: int) -> None:
-    store(shared, to, load4(source, at))
+def _stage_terms(tile: _Tile, terms: tuple, groups: tuple, bars: Any) -> _Staged:
+    """Copy to shared memory what is needed of each row, a thread to a row. The last stands in for those beyond it.
+
+    ``terms`` and ``groups`` hold the queries' and the references'. The latter's groups are empty if none matters.
+    """
+    staged = _Staged(
+        biases=cuda.shared.array(_BOTH_SIDES, float32),
+        gains=cuda.shared.array(_BOTH_SIDES, float32),
+        groups=cuda.shared.array(_BOTH_SIDES, int32),
+        tags=cuda.shared.array(TILE, int32),
+        bars=cuda.shared.array(_BARS, float32),
+        has_groups=len(groups[1]) > 0,
+    )
+    place = thread()
+    if place < TILE:
+        own = load(terms[1], 4 * (tile.first_reference + min(place, tile.references - 1)), 4)
+        staged.tags[place] = own[TAG]
+        if staged.has_groups:
+            staged.groups[place] = groups[1][natural(own[TAG] >> LEVEL_BITS)]
+    else:
+        query = natural(tile.first_query + min(place - TILE, tile.queries - 1))
+        own = load(terms[0], 4 * query, 4)
+        staged.groups[place] = groups[0][query]
+        for level in range(LEVELS):
+            staged.bars[level * _BAR_PITCH + natural(place - TILE)] = bars[level, query]
+    staged.biases[place] = int32(own[BIAS]).view(float32)
+    staged.gains[place] = int32(own[GAIN]).view(float32)
+    return staged
+
+
+class _Reference(NamedTuple):
+    """One of a lane's references: its place among the staged rows, its terms, and where its level's bars begin."""
+
+    place: int
+    bias: float
+    gain: float
+    bars_at: int
 
 
 @kernel_helper
-def _copy_two(shared: Any, to: int, source: Any, at: int) -> None:
-    store(shared, to, load2(source, at))
+def _load_reference(column: int, staged: _Staged, first: int, top: int) -> _Reference:
+    place = first + column
+    level = staged.tags[place] & (LEVELS - 1)
+    return _Reference(place, staged.biases[place], staged.gains[place], natural(level * _BAR_PITCH + top))
 
 
 @kernel_helper
-def _start_copy(shared: Any, to: int, source: Any, at: int) -> None:
-    start_copy(shared, to, source, at)
+def _finish_product(product: float, reference: _Reference, bias: float, gain: float) -> float:
+    return product_total(product, bias, gain, reference.bias, reference.gain)
+
+
+@kernel_helper
+def _mark_if(condition: bool, i: int) -> int:
+    """The mark of the i-th of a lane's eight references, or none."""
+    return uint32(1 << 4 * i) if condition else uint32(0)
+
+
+def _admitter(total_of: Function, are_products: bool) -> Function:
+    """``admit(sums, tile, staged, lists, top, left)`` for a warp whose sums start at that query and reference."""
+
+    @kernel_helper
+    def admit_query(totals: tuple, offset: int, common: tuple) -> None:
+        """Admit a lane's eight totals of one query."""
+        tile, staged, lists, top, references, present = common
+        place = TILE + top + offset
+        query = natural(tile.first_query + top + offset)
+        quarter = thread() & 3
+        if are_products:
+            totals = each(_finish_product, (totals, references), staged.biases[place], staged.gains[place])
+        marks = uint32(0)
+        for i in range(8):
+            marks = uint32(marks | _mark_if(not totals[i] > staged.bars[references[i].bars_at + offset], i))
+        marks = uint32(marks & present if top + offset < tile.queries else 0)
+        if staged.has_groups and marks:
+            for i in range(8):
+                marks = uint32(marks & ~_mark_if(staged.groups[references[i].place] == staged.groups[place], i))
+
+        all_marks = uint32(marks << quarter)
+        all_marks = uint32(all_marks | from_member(all_marks, member() ^ 1))
+        all_marks = uint32(all_marks | from_member(all_marks, member() ^ 2))
+        taken = int32(0)
+        if all_marks and member() & 3 == 0:
+            taken = int32(add_atomically(lists.counts, query, count_bits(all_marks)))
+        taken = from_member(taken, member() & ~3)
+        # A slab's lists have fewer than 2 ** 31 places. Counting them in 64 bits would spill registers on sm_120.
+        if marks and int32(taken + count_bits(all_marks)) <= int32(lists.capacity):
+            entries = from_on(lists.entries, 2 * natural(query * lists.capacity + taken))
+            shifted_marks = natural(all_marks) << (3 - quarter)  # this lane's first is then bit 3
+            for i in range(8):
+                if uint32(marks & _mark_if(True, i)):
+                    earlier = natural(count_bits(shifted_marks << (29 - 4 * i)))
+                    store(entries, 2 * earlier, (float32(totals[i]).view(int32), staged.tags[references[i].place]))
+
+    @kernel_helper
+    def cell_totals(cell: tuple) -> tuple:
+        return each(total_of, cell)
+
+    @kernel_helper
+    def admit_strip(cells: tuple, offset: int, common: tuple) -> None:
+        a, b, c, d = each(cell_totals, (cells,))
+        admit_query(a[:2] + b[:2] + c[:2] + d[:2], offset, common)
+        admit_query(a[2:] + b[2:] + c[2:] + d[2:], offset + 8, common)
+
+    @kernel_helper
+    def admit(sums: tuple, tile: _Tile, staged: _Staged, lists: Lists, top: int, left: int) -> None:
+        first = left + 2 * (thread() & 3)
+        top += (thread() & 31) >> 2
+        references = each(_load_reference, (_COLUMNS,), staged, first, top)
+        present = uint32(0)
+        for i in range(8):
+            present = uint32(present | _mark_if(references[i].place < tile.references, i))
+        each(admit_strip, (sums, (0, 16, 32, 48)), (tile, staged, lists, top, references, present))
+
+    return admit
 
 
 @cache
 def _tile_kernel(multiplier: Multiplier, are_products: bool, copies_ahead: bool) -> Function:
     """The tile kernel. With ``copies_ahead``, the next stage arrives in a second buffer while one is multiplied."""
-    word = multiplier.word
-    add_stage = multiplier.add_stage
-    empty_cell = multiplier.empty_cell
-    admit = admitter(multiplier.cell_totals, multiplier.strips, are_products)
-    empty_strip = unrolled(kernel_helper(lambda item, i, common: empty_cell()), 4)
-    empty_sums = unrolled(kernel_helper(lambda item, i, common: empty_strip(_FOUR, 0)), multiplier.strips)
-
-    word_bytes = np.dtype(word).itemsize
-    pitch = PITCH_BYTES // word_bytes
-    stage_words = STAGE_BYTES // word_bytes
-    height = 32 * multiplier.strips
+    add_stage, zeros, total_of, word, strips, registers = multiplier
+    admit = _admitter(total_of, are_products)
+    empty_cell = tuple((zero,) * 4 for zero in zeros)
+    empty_sums = ((empty_cell,) * 4,) * strips
+    height = 32 * strips
+    pitch = PITCH_BYTES // np.dtype(word).itemsize
+    stage_words = STAGE_BYTES // np.dtype(word).itemsize
+    copy_words = stage_words // 4
     buffer_words = 2 * TILE * pitch
     shared_words = 2 * buffer_words if copies_ahead else buffer_words
-    copy = _copy_four if word_bytes == 4 else _copy_two
-    if copies_ahead:
-        copy = _start_copy
 
     @kernel_helper
-    def copy_rows(stage: Any, to: int, source: Any, at: int, row_words: int, count: int, t: int, second: bool) -> None:
-        """Copy one stage of 64 rows, or of 128. The last of the ``count`` rows stands in for those beyond it."""
-        row = t >> 2
-        to += row * pitch + (t & 3) * (stage_words // 4)
-        at += (t & 3) * (stage_words // 4)
-        copy(stage, to, source, at + min(row, count - 1) * row_words)
-        if second:
-            copy(stage, to + _ROWS_IN_A_COPY * pitch, source, at + min(row + _ROWS_IN_A_COPY, count - 1) * row_words)
+    def copy_rows(stage: Any, to: int, source: Any, at: int, row_words: int, count: int, rows: int) -> None:
+        """Copy one stage of so many rows. The last of the ``count`` that there are stands in for those beyond it."""
+        for first in range(0, rows, _ROWS_IN_A_COPY):
+            row = first + (thread() >> 2)
+            column = (thread() & 3) * copy_words
+            target = to + row * pitch + column
+            origin = at + min(row, count - 1) * row_words + column
+            if copies_ahead:
+                start_copy(shared_address(stage) + 4 * target, source.ctypes.data + 4 * origin)
+            else:
+                store(stage, target, load(source, origin, copy_words))
 
     def propose(
-        values: tuple, words: int, terms: tuple, groups: tuple, start: int, stop: int, bars: Any, lists: Lists
+        words: int, start: int, stop: int, lists: Lists, bars: Any, values: tuple, terms: tuple, groups: tuple
     ) -> None:
-        stage = cuda.shared.array(shared_words, word, alignment=ALIGNMENT)
-        t = natural(cuda.threadIdx.x)
+        stage = cuda.shared.array(shared_words, word, alignment=16)
         first_query = natural(cuda.blockIdx.x) * height
         first_reference = start + natural(cuda.blockIdx.y) * TILE
         queries = min(height, len(lists.counts) - first_query)
         references = min(TILE, stop - first_reference)
-        tile = Tile(
-            biases=cuda.shared.array(_BOTH_SIDES, float32),
-            gains=cuda.shared.array(_BOTH_SIDES, float32),
-            groups=cuda.shared.array(_BOTH_SIDES, int32),
-            tags=cuda.shared.array(TILE, int32),
-            bars=cuda.shared.array(_BARS, float32),
-            first_query=first_query,
-            queries=queries,
-            references=references,
-            has_groups=len(groups[1]) > 0,
-        )
-        if t < TILE:
-            stage_query(tile, t, terms[0], groups[0], bars)
-        else:
-            stage_reference(tile, natural(t - TILE), terms[1], groups[1], first_reference)
+        tile = _Tile(first_query, first_reference, queries, references)
+        staged = _stage_terms(tile, terms, groups, bars)
 
-        top = (t >> 7) * (height // 2)
-        left = (t >> 5 & 3) * 32
+        top = (thread() >> 7) * (height // 2)
+        left = (thread() >> 5 & 3) * 32
         has_pairs = top < queries and left < references
         stages = int32(natural(words - 1) // stage_words + 1)
         row_words = stages * stage_words
-        sums = empty_sums(_FOUR, 0)
+        sums = empty_sums
         for copied in strides(0, max(int32(stages + copies_ahead), int32(1)), 1):
             if copies_ahead:
                 finish_copies()
             cuda.syncthreads()
             if copied < stages:
-                to = (copied & copies_ahead) * buffer_words
+                to = (copied & int32(copies_ahead)) * buffer_words
                 at = copied * stage_words
-                copy_rows(stage, to, values[0], first_query * row_words + at, row_words, queries, t, height == TILE)
+                copy_rows(stage, to, values[0], first_query * row_words + at, row_words, queries, height)
                 at += first_reference * row_words
-                copy_rows(stage, to + TILE * pitch, values[1], at, row_words, references, t, True)
+                copy_rows(stage, to + TILE * pitch, values[1], at, row_words, references, TILE)
             if not copies_ahead:
                 cuda.syncthreads()
-            ready = copied - copies_ahead
+            ready = copied - int32(copies_ahead)
             if has_pairs and ready >= 0:
                 at = (ready & copies_ahead) * buffer_words
                 query_at = at + top * pitch
                 reference_at = at + (TILE + left) * pitch
-                sums = add_stage(sums, stage, query_at, reference_at, t & 31, words - ready * stage_words)
+                sums = add_stage(sums, stage, query_at, reference_at, thread() & 31, words - ready * stage_words)
         if has_pairs:
-            admit(sums, tile, lists, top, left, t & 31)
+            admit(sums, tile, staged, lists, top, left)
 
-    return kernel(propose, max_registers=multiplier.registers)
+    return kernel(propose, max_registers=registers)
+
+
+def add_candidates(card: Card, plan: RoundingPlan, distance: Distance, span: slice, lists: Lists, *rest: Any) -> None:
+    """Add to the lists those of the packed references ``span`` whose totals are not above their bars.
+
+    The ``rest`` are the bars, and then the packed values, the terms and the groups, each of the queries and references.
+    """
+    multiplier = multiplier_for(plan.format, distance, card.capability)
+    copies_ahead = card.capability >= (8, 0) and multiplier.word is int32
+    propose = _tile_kernel(multiplier, plan.format.is_product, copies_ahead)
+    words = math.ceil(plan.features * plan.format.dtype.itemsize / np.dtype(multiplier.word).itemsize)
+    # Blocks that start together then share their references in the cache.
+    blocks = math.ceil(len(lists.counts) / (32 * multiplier.strips)), math.ceil((span.stop - span.start) / TILE)
+    card.launch(propose, blocks, _THREADS, words, span.start, span.stop, lists, *rest)

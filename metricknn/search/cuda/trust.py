@@ -1,12 +1,16 @@
 """Which kernels a card may run. Each is tested just before its first use, and the verdict is kept on disk."""
 
+from __future__ import annotations
+
 import threading
 from functools import cache
+from typing import TYPE_CHECKING
 
-from metricknn.search.cuda.card import Card
-from metricknn.search.cuda.faults import PLEA, FailedSelfTest, say_once
-from metricknn.search.selftest.memory import remember, remembered
-from metricknn.search.selftest.verdict import UNTESTED, Check, run_checks
+from metricknn.search.cuda.faults import PLEA, CardFault, say_once
+from metricknn.search.selftest.verdict import UNTESTED, Check, remember, remembered, run_checks
+
+if TYPE_CHECKING:
+    from metricknn.search.cuda.card import Card
 
 _ONE_TEST_AT_A_TIME = threading.Lock()
 _untestable: dict[Card, str] = {}
@@ -14,21 +18,21 @@ _untestable: dict[Card, str] = {}
 
 
 def passes(card: Card, check: Check, *, is_plain: bool = False) -> bool:
-    """Whether the check's kernels may run. Nothing can replace plain ones, so their failure is a `FailedSelfTest`."""
+    """Whether the check's kernels may run. Nothing can replace plain ones, so their failure is a `CardFault`."""
     with _ONE_TEST_AT_A_TIME:
         verdict = "" if card.is_trusted else _verdict(card, check)
     if verdict.startswith(UNTESTED):
         say_once(f"only plain kernels run on the {card.label}, since no child process could test it ({verdict})")
         return is_plain  # every search still checks its bounds
     if verdict:
-        fault = FailedSelfTest(card.name, f"{check.label}: {verdict}")
+        cause = f"the {card.label} did not pass its test ({check.label}: {verdict})"
         if is_plain:
-            raise fault
-        say_once(f"{fault.cause}, so a plainer kernel or the CPU does that part; {PLEA}")
+            raise CardFault(cause, f"use `backend='cpu'`, and {PLEA}")
+        say_once(f"{cause}, so a plainer kernel or the CPU does that part; {PLEA}")
     return not verdict
 
 
-def test_again(card: Card, checks: list[Check]) -> dict[Check, str]:
+def renew_verdicts(card: Card, checks: list[Check]) -> dict[Check, str]:
     """Run these checks and all that are remembered of the card, and keep the new verdicts."""
     earlier = [check for tested, check in remembered() if tested == card.description]
     verdicts = run_checks(list(dict.fromkeys(checks + earlier)), card.number)

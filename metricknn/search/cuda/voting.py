@@ -4,18 +4,39 @@ import math
 from typing import Any
 
 import numpy as np
-from numba import cuda
 
 from metricknn.data.rows import spans
 from metricknn.search.compiling.jit import kernel_helper
-from metricknn.search.compiling.team import from_member, member, members_where, team_size, wait_for_team
-from metricknn.search.cuda.block import add_atomically, natural, team_share
+from metricknn.search.compiling.team import from_member, member, members_where, own_share, team_size, wait_for_team
+from metricknn.search.cuda.block import (
+    add_atomically,
+    natural,
+    team_share,
+)
+from metricknn.search.cuda.candidates import PENDING, Candidates, own_list
 from metricknn.search.cuda.card import Card
-from metricknn.search.cuda.casts import float64, int32, uint32
-from metricknn.search.cuda.instructions import count_bits, highest_bit, shifted_down
+from metricknn.search.cuda.instructions import (
+    count_bits,
+    float64,
+    highest_bit,
+    int32,
+    shifted_down,
+    strides,
+    uint32,
+)
 from metricknn.search.cuda.kernels import kernel
-from metricknn.search.cuda.strides import strides
-from metricknn.search.reducers.doubt import is_challenge, note_standings
+from metricknn.search.cuda.ordering import Results
+from metricknn.search.cuda.packing import LEVEL_BITS
+from metricknn.search.reducers.doubt import (
+    BLOCK,
+    Curve,
+    is_challenge,
+    is_deep_enough,
+    mark_doubtful,
+    note_standings,
+    overlap,
+    places_taken,
+)
 from metricknn.search.reducers.vote_rule import (
     NO_WINNER,
     ClassRule,
@@ -27,15 +48,13 @@ from metricknn.search.reducers.vote_rule import (
 )
 from metricknn.search.slabs import Neighbors, Slab
 
+SETTLED, TOO_SHORT = -1, -2
+"""In place of the row of the results that a query's candidates are to be ordered into."""
+
 _MOST_VOTES = 1 << 24  # queries times classes in one launch
 
 
-@kernel_helper
-def _add(array: Any, index: tuple[int, ...], amount: int) -> None:
-    add_atomically(array, index, amount)
-
-
-_count_flip = flip_counter(_add)
+_count_flip = flip_counter(add_atomically)
 
 
 @kernel_helper
@@ -139,9 +158,44 @@ def cast_votes(distances: Any, rows: Any, rule: VoteRule, votes: Any, truth: int
 @kernel
 def _count_flips(first: int, votes: Any, found: Neighbors, rule: VoteRule, truth: Any, flips: Any) -> None:
     """Vote at every K that ``flips`` has a place for; see `launch_votes`."""
-    for row in team_share(len(votes), cuda.blockIdx.x, cuda.gridDim.x):
+    for row in team_share(len(votes)):
         i = first + row
         cast_votes(found.distances[i, : flips.shape[2]], found.indices[i], rule, votes[row], truth[i], flips, votes[:0])
+
+
+@kernel
+def list_doubtful(
+    first: int, votes: Any, found: Results, curve: Curve, scratch: tuple, candidates: Candidates, out: Any
+) -> None:
+    """Make a vote exact at every K: each list with doubts becomes candidates again, to be scored and ordered.
+
+    See `launch_votes`. ``out`` receives each query's row of the results, or `SETTLED` or `TOO_SHORT`.
+    """
+    standings, pending, no_flips = scratch
+    for row in team_share(len(votes)):
+        i = first + row
+        target = TOO_SHORT
+        width = found.widths[i]
+        distances = found.distances[i, : places_taken(found.distances[i])]
+        if is_deep_enough(found.distances[i], curve.k, width):
+            cast_votes(distances, found.indices[i], curve.rule, votes[row], curve.truth[i], no_flips, standings[i])
+            wait_for_team()
+            target = i if mark_doubtful(distances, standings[i], curve, width, pending[i]) else SETTLED
+        if member() == 0:
+            out[i] = target
+            candidates.tallies[i, PENDING] = 0
+            if target == i:
+                candidates.lists.counts[i] = len(distances)
+        wait_for_team()
+        own = own_list(candidates, i)
+        for rank in own_share(0, len(distances) if target == i else 0):
+            margin = 0.0
+            if pending[i, rank // BLOCK]:
+                own.places[add_atomically(candidates.tallies, (i, PENDING), 1)] = rank
+                margin = overlap(distances[rank], width)
+            own.entries[2 * rank + 1] = found.indices[i, rank] << LEVEL_BITS
+            own.lower[rank] = distances[rank] - margin
+            own.upper[rank] = distances[rank] + margin
 
 
 class CardCount:

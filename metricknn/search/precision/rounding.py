@@ -45,7 +45,7 @@ def product_total(product: Any, query_bias: Any, query_gain: Any, reference_bias
 
 @kernel_helper
 def difference(start: float, value: Any) -> float:
-    """A float64 less a finite value. A GPU has its own way to do this and the next two; see `cuda.doubles`."""
+    """A float64 less a finite value. A GPU has its own way to do this and the next two; see `cuda.kernels`."""
     return start - float64(value)
 
 
@@ -98,50 +98,36 @@ def _give_up(out: np.ndarray, width: int, errors: np.ndarray) -> None:
     errors[NOISE] = math.inf
 
 
-@kernel_helper
-def _measure(row: np.ndarray, scaling: np.ndarray) -> tuple[float, float, float]:
-    """The scaled row's largest entry, the least gain that keeps each `RUN` short enough, and its squared length."""
-    top = 0.0
-    longest = 0.0
-    squares = 0.0
-    for start in range(0, len(row), RUN):
-        run = 0.0
-        for f in own_share(start, min(start + RUN, len(row))):
-            value = _minus_scaled(row, scaling, f)
-            top = larger_size(top, value)
-            run = add_in_any_order(run, value * value)
-        run = team_sum(run)
-        longest = max(longest, run)
-        squares += run
-    return team_max(top), math.sqrt(longest) / _RUN_LENGTH, squares
+def _measurer(by_halves: bool) -> Function:
+    """``measure(row, scaling)`` gives the largest entry, the least gain that keeps runs short, and the squared length.
 
-
-@kernel_helper
-def _measure_half_runs(row: np.ndarray, scaling: np.ndarray) -> tuple[float, float, float]:
-    """The scaled row's largest entry, the least gain that keeps each half run short enough, and its squared length.
-
-    The halves of a `SMALL_RUN` take its pairs of features in turn. Only CPUs call this.
+    A run is a `RUN`; or ``by_halves``, which only CPUs use, the alternate pairs of features in a `SMALL_RUN`.
     """
-    top = 0.0
-    longest = 0.0
-    squares = 0.0
-    for start in range(0, len(row), SMALL_RUN):
-        first = 0.0
-        second = 0.0
-        for f in own_share(start, min(start + SMALL_RUN, len(row))):
-            value = _scaled(row, scaling, f)
-            top = larger_size(top, value)
-            first = add_in_any_order(first, 0.0 if f & 2 else value * value)
-            second = add_in_any_order(second, value * value if f & 2 else 0.0)
-        longest = max(longest, first, second)
-        squares += first + second
-    return top, math.sqrt(longest) / _HALF_RUN_LENGTH, squares
+    features, allowed = (SMALL_RUN, _HALF_RUN_LENGTH) if by_halves else (RUN, _RUN_LENGTH)
+
+    @kernel_helper
+    def measure(row: np.ndarray, scaling: np.ndarray) -> tuple[float, float, float]:
+        top = longest = squares = 0.0
+        for start in range(0, len(row), features):
+            first = second = 0.0
+            for f in own_share(start, min(start + features, len(row))):
+                value = _minus_scaled(row, scaling, f)
+                top = larger_size(top, value)
+                first = add_in_any_order(first, 0.0 if by_halves and f & 2 else value * value)
+                if by_halves:
+                    second = add_in_any_order(second, value * value if f & 2 else 0.0)
+            first = team_sum(first)
+            longest = max(longest, first, second)
+            squares += first + second
+        return team_max(top), math.sqrt(longest) / allowed, squares
+
+    return measure
 
 
 @cache
 def product_packer(largest: int) -> Function:
     """The packer for squared distances, through products of whole numbers up to ``largest``, or of float32 if 0."""
-    measure = _measure_half_runs if largest == LARGEST_SMALL_BYTE else _measure
+    measure = _measurer(by_halves=largest == LARGEST_SMALL_BYTE)
 
     @kernel_helper
     def pack(row: np.ndarray, scaling: np.ndarray, out: np.ndarray, errors: np.ndarray, terms: np.ndarray) -> None:
@@ -175,6 +161,14 @@ def product_packer(largest: int) -> Function:
     return pack
 
 
+@kernel_helper
+def _set_bias(bias: float, noise: float, fits: bool, errors: np.ndarray, terms: np.ndarray) -> None:
+    """Give a packed product a bias other than its squared length. ``noise`` is the bias's own float64 error."""
+    errors[LENGTH] *= 2  # the total holds twice the product, and so twice its error
+    terms[BIAS] = bias if fits else 0.0
+    errors[NOISE] += 4 * EPSILON * abs(bias) + noise if fits else math.inf
+
+
 @cache
 def inner_product_packer(largest: int) -> Function:
     """The packer for minus the inner product. Rows meet less their centre c, with the bias ``-c . (row - c / 2)``."""
@@ -183,8 +177,6 @@ def inner_product_packer(largest: int) -> Function:
     @kernel_helper
     def pack(row: np.ndarray, scaling: np.ndarray, out: np.ndarray, errors: np.ndarray, terms: np.ndarray) -> None:
         pack_product(row, scaling, out, errors, terms)
-        # The total holds twice the product, and so twice its error.
-        errors[LENGTH] *= 2
         rise = 0.0
         size = 0.0
         for f in own_share(0, len(row)):
@@ -194,12 +186,7 @@ def inner_product_packer(largest: int) -> Function:
             size = add_in_any_order(size, value * value + centre * centre)
         bias = -team_sum(rise) * scaling[CONSTANTS, WEIGHT]
         size = team_sum(size) * scaling[CONSTANTS, WEIGHT]
-        if size < _FARTHEST**2:
-            terms[BIAS] = bias
-            errors[NOISE] += 4 * EPSILON * abs(bias) + (len(row) + 8) * 2.0**-50 * size
-        else:
-            terms[BIAS] = 0
-            errors[NOISE] = math.inf
+        _set_bias(bias, (len(row) + 8) * 2.0**-50 * size, size < _FARTHEST**2, errors, terms)
 
     return pack
 
@@ -213,8 +200,6 @@ def tangent_packer(largest: int, is_query: bool) -> Function:
     def pack(row: np.ndarray, scaling: np.ndarray, out: np.ndarray, errors: np.ndarray, terms: np.ndarray) -> None:
         width = len(row) // 2
         pack_product(row[:width] if is_query else row[width : 2 * width], scaling, out, errors, terms)
-        # The total holds twice the product, and so twice its error.
-        errors[LENGTH] *= 2
         rise = 0.0
         size = 0.0
         for f in own_share(0, width):
@@ -226,12 +211,8 @@ def tangent_packer(largest: int, is_query: bool) -> Function:
         weight = scaling[CONSTANTS, WEIGHT]
         bias = (height - scaling[CONSTANTS, HEIGHT] - team_sum(rise)) * weight
         size = team_sum(size) + abs(height) + abs(scaling[CONSTANTS, HEIGHT])
-        if abs(bias) < _FARTHEST**2:
-            terms[BIAS] = bias if is_query else -bias
-            errors[NOISE] += 4 * EPSILON * abs(bias) + (width + 8) * 2.0**-50 * size * weight
-        else:
-            terms[BIAS] = 0
-            errors[NOISE] = math.inf
+        noise = (width + 8) * 2.0**-50 * size * weight
+        _set_bias(bias if is_query else -bias, noise, abs(bias) < _FARTHEST**2, errors, terms)
 
     return pack
 

@@ -1,14 +1,18 @@
-"""Which of a device's kernels give right answers. A fault in the child that finds out cannot harm this process."""
+"""Which of a device's kernels give right answers. A fault in the child that finds out cannot harm this process.
+
+The verdicts on cards are kept on disk, and reading them does not start CUDA.
+"""
 
 import json
 import os
+import re
 import subprocess
 import sys
-import threading
-from collections.abc import Generator
-from contextlib import closing
+from importlib.metadata import version
 from typing import NamedTuple
 
+from metricknn.search.compiling.cache import read_note, write_note
+from metricknn.search.compiling.jit import source_digest
 from metricknn.search.distances.metric import Metric
 
 REPORT = "metricknn self-test: "
@@ -18,7 +22,7 @@ UNTESTED = "NOT TESTED: "
 """Begins the verdict where the child could not start, or ran out of memory. That says nothing of the kernels."""
 CHILD = ("-m", "metricknn.search.selftest.child")
 SECONDS = 240
-"""The time that each check may take, compiling included."""
+"""The time that a child may take, compiling included. Another then takes over the checks that are left."""
 SMALL_K = 128
 """A card has other kernels for longer lists."""
 
@@ -46,50 +50,51 @@ class Check(NamedTuple):
 
 
 def run_checks(checks: list[Check], card_number: int | None) -> dict[Check, str]:
-    """The verdicts on that card, or on the CPU. A fault outlasts its kernel, so the rest then run in a new child."""
+    """The verdicts on that card, or on the CPU. A child that dies is blamed on a check only if that was its first."""
     verdicts: dict[Check, str] = {}
     while left := checks[len(verdicts) :]:
-        with closing(_reports(left, card_number)) as reports:
-            if cause := next(reports):
-                return verdicts | dict.fromkeys(left, UNTESTED + cause)
-            for check, verdict in zip(left, reports, strict=False):
-                verdicts[check] = verdict
-                if verdict:
-                    break
+        reports, ending = _run_child(left, card_number)
+        if not reports:
+            return verdicts | dict.fromkeys(left, UNTESTED + ending)
+        verdicts.update(zip(left, reports[1:] or [ending], strict=False))
     return verdicts
 
 
-def _reports(checks: list[Check], card_number: int | None) -> Generator[str]:
-    """What went wrong in a child, or nothing: at its start, and then in each check until it ends."""
-    child = subprocess.Popen(
-        [sys.executable, "-P", *CHILD, json.dumps([card_number, checks])],
-        env=os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        errors="replace",
-    )
-    with child:
-        try:
-            while True:
-                yield _next_report(child)
-        finally:
-            child.kill()
-
-
-def _next_report(child: "subprocess.Popen[str]") -> str:
-    assert child.stdout is not None
-    timer = threading.Timer(SECONDS, child.kill)
-    timer.start()
-    last_words = ""
+def _run_child(checks: list[Check], card_number: int | None) -> tuple[list[str], str]:
+    """A child's reports, one when it has started and then one for each check; and in words how it ended."""
+    command = [sys.executable, "-P", *CHILD, json.dumps([card_number, checks])]
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
     try:
-        for line in child.stdout:
-            if line.startswith(REPORT):
-                return json.loads(line.removeprefix(REPORT))
-            last_words = line.strip() or last_words
-        code = child.wait()
-        if code and timer.finished.wait(0.1):
-            return f"no answer within {SECONDS} s"
-        return f"the test's process ended with code {code} {last_words[:300]}".strip()
-    finally:
-        timer.cancel()
+        child = subprocess.run(command, env=environment, input=b"", capture_output=True, timeout=SECONDS, check=False)
+    except subprocess.TimeoutExpired as late:
+        output = late.stdout or b""
+        ending = f"no answer within {SECONDS} s"
+    else:
+        output = child.stdout
+        last_words = child.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+        ending = f"the test's process ended with code {child.returncode} {last_words[:300]}".strip()
+    return [json.loads(report) for report in re.findall(f"{REPORT}(.*)", output.decode(errors="replace"))], ending
+
+
+def remembered() -> dict[tuple[str, Check], str]:
+    """All verdicts on this version of the code under the installed compilers, by a card's description and check."""
+    return {(card, Check(*check)): verdict for card, check, verdict in json.loads(read_note(_key()) or "[]")}
+
+
+def remember(card: str, verdicts: dict[Check, str]) -> None:
+    """Replace those verdicts. One that is neither a pass nor a real failure is not kept, so its check runs again."""
+    known = remembered() | {(card, check): verdict for check, verdict in verdicts.items()}
+    kept = [(*key, verdict) for key, verdict in known.items() if not verdict or verdict.startswith(FAILED)]
+    write_note(_key(), json.dumps(kept))
+
+
+def has_passed(metric: Metric) -> bool:
+    """Whether some card has passed a search with this metric, whose kernels are then on disk too."""
+    own = Check.of("", metric)
+    passed = [(check.metric, check.p) for (_, check), verdict in remembered().items() if not verdict]
+    return (own.metric, own.p) in passed
+
+
+def _key() -> str:
+    code = [source_digest(f"metricknn.search.{module}") for module in ("cuda.shard", "selftest.child")]
+    return repr((version("numba-cuda"), version("numpy"), code))

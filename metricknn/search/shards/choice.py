@@ -47,7 +47,7 @@ class DeviceChoice:
         kind = kind_for(references)
         if not (kind or self._is_required or on_gpu(rows)):
             kind = bit_kind(rows, metric.metric.name)
-        self._may_use_card = self._is_required or (engine.backend == "auto" and not (kind or probe.SIMULATED))
+        self._may_use_card = self._is_required or (engine.backend == "auto" and not kind)
         # A caller who uses CUDA has chosen a card in this thread, and may search from another.
         if self._may_use_card and ("numba.cuda" in sys.modules or _lies_on_gpu(rows)) and not probe.obstacle():
             self._card = _current_card()
@@ -97,7 +97,7 @@ class DeviceChoice:
         spent = _seconds_so_far[metric.label]
         if (spent < _STARTING_SECONDS and not is_there) or not probe.is_installed():
             return False
-        from metricknn.search.selftest.memory import has_passed
+        from metricknn.search.selftest.verdict import has_passed
 
         return spent >= _FIRST_SECONDS or has_passed(metric)
 
