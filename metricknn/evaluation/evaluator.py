@@ -111,14 +111,14 @@ def evaluate(
     training = pipeline.read(references, categorical, missing).labelled(labels, task, groups)
     test = read_test(training, queries, query_labels, query_groups)
     by_class = holds_classes_out(validate, training)
-    test, own_split = with_own_split(training, test, by_class)
+    goal = score_named(score, training.task)
+    test, own_split = with_own_split(training, test, by_class, goal)
     if by_class and own_split is None:
         raise ValueError("there are no test rows whose classes are all new; give such rows, or leave out `validate`")
     if test is None:
         folds = cv if is_splitter(cv) or (pipeline.k and cv is not None) else "loo"
         own_split = Split.of(folds, training, seed, neighbors=k_max or pipeline.k or 1)
     settings = Engine(**engine)
-    goal = score_named(score, training.task)
     evaluator = Evaluator(training, test, goal, settings, progress, seed, own_split, retrieval)
     most = evaluator.most_neighbors
     what = "references" if most == len(training) else "other references for a row to meet"

@@ -14,6 +14,7 @@ from metricknn.data.units import Units
 from metricknn.data.validation import check_count
 from metricknn.evaluation.chance import equal_by_chance
 from metricknn.model import Model, Pipeline
+from metricknn.scoring import Score
 from metricknn.search import FittedMetric
 from metricknn.transforms import Projection
 
@@ -37,8 +38,10 @@ def read_test(training: Data, queries: Any, labels: Any, groups: Any) -> Data | 
     return test
 
 
-def with_own_split(training: Data, test: Data | None, by_class: bool) -> tuple[Data | None, Split | None]:
+def with_own_split(training: Data, test: Data | None, by_class: bool, goal: Score) -> tuple[Data | None, Split | None]:
     """The test rows; and if no class of theirs is among the training rows', a split of them among themselves."""
+    if by_class and goal.needs_calibration:
+        raise ValueError(f"{goal.title} needs classes that the references have; choose another `score`")
     if test is None or not training.task.is_foreign(test.task):
         return test, None
     if not by_class:
@@ -111,21 +114,3 @@ def fair_rows(chain: Projection, data: Data, noun: str) -> np.ndarray:
     if not fair.all():
         warnings.warn(f"{read}, and are left out", stacklevel=3)
     return fair
-
-
-def check_same_rows(first: Data, second: Data) -> None:
-    """For two results that have one layout: refuse rows that are not the same, and warn if that cannot be told.
-
-    Rows with other values may still be other embeddings of the same items.
-    """
-    if first is second or np.array_equal(first.fingerprints, second.fingerprints):
-        return
-    labels = first.labels and second.labels and first.labels.aligned(second.labels)
-    if labels and not np.array_equal(labels.targets, first.task.targets):
-        raise ValueError("the two were scored on different rows, with different labels; give both the same ones")
-    if first.items is None or second.items is None or not np.array_equal(first.items, second.items):
-        warnings.warn(
-            "the two were scored on rows with different values, so the comparison holds only if those are two "
-            "embeddings of the same items, in the same order",
-            stacklevel=3,
-        )

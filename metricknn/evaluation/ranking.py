@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from metricknn.evaluation.findings import Findings
 from metricknn.evaluation.result import Result
-from metricknn.evaluation.summary import compare, matching_rows, validation_merit
+from metricknn.evaluation.same_rows import matching_rows
+from metricknn.evaluation.summary import compare, validation_merit
 from metricknn.scoring import Comparison
 
 

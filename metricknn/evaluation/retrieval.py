@@ -12,14 +12,8 @@ from metricknn.data.data import Data
 from metricknn.data.readers.judgements import read_judgements
 from metricknn.data.validation import check_choice
 from metricknn.evaluation.findings import Findings
-from metricknn.evaluation.inputs import (
-    check_depths,
-    check_same_rows,
-    fair_rows,
-    pipeline_under,
-    warn_of_copies,
-    warn_of_minus_one,
-)
+from metricknn.evaluation.inputs import check_depths, fair_rows, pipeline_under, warn_of_copies, warn_of_minus_one
+from metricknn.evaluation.same_rows import check_same_rows
 from metricknn.model import Model
 from metricknn.progress import Progress, silent
 from metricknn.scoring import Comparison, Estimate, Outcome, paired

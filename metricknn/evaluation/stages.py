@@ -62,10 +62,6 @@ class Evaluator:
     retrieval: bool
     seconds: dict[str, float] = field(default_factory=dict)
 
-    def __post_init__(self) -> None:
-        if self.test and self.own_split and self.goal.needs_calibration:
-            raise ValueError(f"{self.goal.title} needs classes that the references have; choose another `score`")
-
     @property
     def most_neighbors(self) -> int:
         """The references that every scored row is sure to meet."""

@@ -5,14 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from metricknn.data.copies import chance_matches
-from metricknn.data.data import Data
 from metricknn.evaluation.findings import Findings
 from metricknn.evaluation.result import Result
+from metricknn.evaluation.same_rows import matching_rows
 from metricknn.scoring import Comparison, paired
-from metricknn.scoring.outcome import as_columns
-
-_OTHER_ROWS = "the two results were scored on different rows; evaluate both on the same queries"
 
 
 def compare(baseline: Result, challenger: Result) -> Comparison:
@@ -30,29 +26,6 @@ def compare(baseline: Result, challenger: Result) -> Comparison:
         (result.measured if score.by_k is not score else None) or result.answers for result in (baseline, challenger)
     )
     return paired(score, first, second.select(matching_rows(baseline.scored, challenger.scored)))
-
-
-def matching_rows(first: Data, second: Data) -> np.ndarray:
-    """For each row of ``first``, the number of the same row in ``second``. It refuses rows that are not the same."""
-    if len(first) != len(second):
-        raise ValueError(_OTHER_ROWS)
-    labels = first.task.targets
-    others = first.task.aligned(second.task).targets
-    order = np.arange(len(first))
-    if first.rows is not second.rows and first.shape == second.shape:
-        ours, theirs = first.fingerprints, second.fingerprints
-        if np.array_equal(np.sort(ours), np.sort(theirs)):
-            order[_sorted(ours, labels)] = _sorted(theirs, others)
-        elif np.sum(np.isin(ours, theirs) & (ours != theirs)) > chance_matches(ours, len(ours), first.is_discrete):
-            raise ValueError(_OTHER_ROWS)
-    if not np.array_equal(labels, others[order]):
-        raise ValueError(_OTHER_ROWS)
-    return order
-
-
-def _sorted(fingerprints: np.ndarray, targets: np.ndarray) -> np.ndarray:
-    """The row numbers in order of content, and among copies in order of their targets."""
-    return np.lexsort((*as_columns(targets).T, fingerprints))
 
 
 @dataclass(frozen=True, eq=False, repr=False)

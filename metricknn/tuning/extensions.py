@@ -15,13 +15,12 @@ from metricknn.evaluation.stages import Evaluator
 from metricknn.labelling.extra_rows import ExtraRows, class_names
 from metricknn.labelling.graph import LINKS, links_of, usual_space
 from metricknn.model import Calibration
-from metricknn.progress import Progress
 from metricknn.scoring import Search, Space
 from metricknn.scoring.probabilities import Evidence
 from metricknn.search import Index, Metric
-from metricknn.transforms import Projection, Transform
 from metricknn.transforms.chain import Lesson
 from metricknn.tuning.candidates import Candidate
+from metricknn.tuning.fold_calibration import from_folds
 from metricknn.tuning.folds import Folds
 from metricknn.tuning.race import Entry, Race, best_of
 from metricknn.tuning.trial import until
@@ -38,16 +37,13 @@ _CHOSEN_ROWS = (
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class ExtendedFolds(Folds):
-    """The same folds, whose judges also meet the ``extra`` rows.
+    """The same folds, whose judges also meet the ``extra`` rows. They share transforms that were fitted on all rows.
 
     Attributes:
-        projection: Fitted once on all the rows, without their labels; ``rows`` are they under it.
         links: The graph of those rows, if labels are to spread.
     """
 
     extra: ExtraRows
-    projection: Projection
-    rows: Rows
     links: csr_array | None
 
     @cached_property
@@ -56,28 +52,25 @@ class ExtendedFolds(Folds):
         data, numbers = self._taught(np.arange(len(self.fitter.data)), np.arange(0))
         return data.select(numbers)
 
-    def fit(self, transforms: tuple[Transform, ...], fold: int | None, progress: Progress) -> tuple[Projection, Rows]:
-        """The references' labels were made from each other's, so the projection says that none may judge it."""
-        taught = self.extra.data.signatures
-        lesson = Lesson(len(self.projection.steps), taught, taught[:0])
-        return replace(self.projection, lessons=(lesson,)), self.rows
-
     def search(self, rows: Rows, metric: Metric, fold: int) -> Search:
         teach, judge, _, _ = self.split.folds[fold]
         data, meet = self._taught(teach, judge)
         space = Space(data, rows, metric, self.fitter.engine)
         return space.of_fold(Fold(teach, judge, meet), self.split.units.sampled)
 
-    def calibration(self, entry: Entry) -> Calibration:
-        """That of the folds. Familiarity is measured on unlabelled rows, as chosen rows lie where rows are densest."""
+    def calibration(self, entry: Entry, rows: Rows) -> Calibration:
+        """That of the folds, where ``rows`` are the `data` under the entry's transforms.
+
+        Familiarity is measured on unlabelled rows, as chosen rows lie where rows are densest.
+        """
         data = self.data
         source = "labelled references, each without the labels of its fold"
-        calibration = entry.calibration(data.task, entry.records[0].unit, source)
+        calibration = from_folds(entry.records, entry.choice, data.task, entry.records[0].unit, source)
         first = len(self.fitter.data) + len(self.extra.names)
         if len(data) - first < len(calibration.novelty):
             return calibration
         judge = np.sort(np.random.default_rng(0).permutation(np.arange(first, len(data)))[:_TYPICAL_ROWS])
-        space = Space(data, self.projection.view(data.rows), entry.candidate.pipeline.metric, self.fitter.engine)
+        space = Space(data, rows, entry.candidate.pipeline.metric, self.fitter.engine)
         search = space.of_fold(Fold.among_all(data.units().codes)._replace(judge=judge))
         found = search.nearest(min(calibration.depth, search.most_neighbors))
         return calibration.with_novelty_of(Evidence.of(found, data.task.targets, search.truth.targets))
@@ -166,7 +159,11 @@ class Extensions:
             self.notes.append(f"Only the labelled rows were tried, since under {pipeline.name}, {error}.")
             return
 
-        whole = ExtendedFolds(folds.fitter, folds.split, extra=extra, projection=projection, rows=rows, links=links)
+        # The references' labels are made from each other's, so the projection says that none may judge it.
+        taught = extra.data.signatures
+        projection = replace(projection, lessons=(Lesson(len(projection.steps), taught, taught[:0]),))
+        shared = pipeline.transforms, replace(fitter, start=projection, start_rows=rows)
+        whole = ExtendedFolds(folds.fitter, folds.split, shared, extra=extra, links=links)
         kinds = {}
         if names:
             kinds[_NAMES] = replace(whole, links=None)

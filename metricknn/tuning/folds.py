@@ -24,7 +24,8 @@ class Folds:
     """All that a trial is given. It holds no test rows, so no choice can depend on them.
 
     Attributes:
-        shared: Transforms that were fitted once for every learner and fold, with a fitter that goes on from them.
+        shared: Transforms that were fitted once for every fold and every pipeline that starts with them,
+            with a fitter that goes on from them.
         extensions: For each `Candidate.extension`, these folds with its further references.
     """
 
@@ -77,9 +78,9 @@ class Folds:
     def fit(self, transforms: tuple[Transform, ...], fold: int | None, progress: Progress) -> tuple[Projection, Rows]:
         """The projection from the rows that teach in one fold, or from all; and every row under it."""
         fitter = self.fitter
-        if self.shared and transforms[:-1] == self.shared[0]:
-            fitter = self.shared[1]
-            transforms = transforms[-1:]
+        if self.shared and transforms[: len(self.shared[0])] == self.shared[0]:
+            done, fitter = self.shared
+            transforms = transforms[len(done) :]
         teach = None if fold is None else self.split.folds[fold].teach
         return replace(fitter, progress=progress).fit(transforms, teach)
 

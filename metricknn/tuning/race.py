@@ -4,11 +4,8 @@ from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from math import inf
 
-from metricknn.data.tasks import Task
-from metricknn.model.calibration import CALIBRATIONS, Calibration
 from metricknn.progress import Progress
 from metricknn.scoring import Score, paired
-from metricknn.scoring.probabilities import Evidence
 from metricknn.search import Vote
 from metricknn.search.shards.cluster import spread
 from metricknn.transforms import Projection
@@ -71,19 +68,6 @@ class Entry:
         """Whether it is ahead by more than so many standard errors of the paired difference."""
         folds = min(self.folds, other.folds)
         return self.gap(other) > 0 and paired(self.score, other.on(folds).outcome, self.on(folds).outcome).leads(errors)
-
-    def calibration(self, task: Task, unit: float, source: str) -> Calibration:
-        """That of its `choice` on the folds, for a metric whose distances have this ``unit``.
-
-        It serves a metric that is learned from every row, and so leaves none to calibrate it.
-        """
-        kind = CALIBRATIONS[task.name]
-        parts = []
-        for record in self.records:
-            voters = record.voters(self.choice.place, self.choice.k)
-            part = kind.evidence(record.found, voters, record.search.known, record.search.truth.targets)
-            parts.append(part._replace(distances=part.distances * (unit / (record.unit or unit))))
-        return kind.fit(Evidence.joined(*parts).first(kind.deepest), task, f"{self.choice.rows:,} {source}")
 
 
 def best_of(entries: Sequence[Entry]) -> Entry:

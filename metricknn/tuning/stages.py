@@ -15,11 +15,12 @@ from metricknn.search import Index
 from metricknn.transforms import PCA, Projection, Transform, TruncatedSVD
 from metricknn.tuning.candidates import Candidate, menu_for
 from metricknn.tuning.extensions import ExtendedFolds, Extensions
+from metricknn.tuning.fold_calibration import from_folds, unit_of
 from metricknn.tuning.importance import importance
 from metricknn.tuning.learners import COMPONENTS, WIDEST, learned_candidates, starts
 from metricknn.tuning.probe import ProbeScores, score_probe
 from metricknn.tuning.race import Entry, Race
-from metricknn.tuning.trial import OutOfTime, unit_of, until
+from metricknn.tuning.trial import OutOfTime, until
 from metricknn.tuning.votes import in_units_of
 
 
@@ -146,10 +147,11 @@ class Stages:
         calibration = None
         if isinstance(folds, ExtendedFolds):
             evaluator = replace(evaluator, training=data, test=evaluator.test and data.aligned(evaluator.test))
-            calibration = folds.calibration(entry)
+            calibration = folds.calibration(entry, rows)
         elif entry.records[0].unit and not projection.may_validate(data).any():
             source = "references, each under the metric that was learned without its fold"
-            calibration = entry.calibration(data.task, unit_of(rows, pipeline.metric, folds.fitter.engine), source)
+            unit = unit_of(rows, pipeline.metric, folds.fitter.engine)
+            calibration = from_folds(entry.records, choice, data.task, unit, source)
         vote = entry.votes[choice.place]
         if vote.temperature and pipeline.vote is None:
             (vote,) = in_units_of(Index(rows, pipeline.metric, folds.fitter.engine), [vote])

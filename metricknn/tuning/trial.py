@@ -4,23 +4,20 @@ import time
 from itertools import groupby
 from typing import NamedTuple
 
-import numpy as np
-
-from metricknn.data.rows import Rows, Selected
 from metricknn.progress import Progress, silent
 from metricknn.scoring.probabilities import SPREAD_RANK
 from metricknn.scoring.reading import Readers
 from metricknn.scoring.score import Ballot
-from metricknn.search import Engine, Index, Metric, Vote
+from metricknn.search import Vote
 from metricknn.transforms import Projection
 from metricknn.tuning.candidates import Candidate
 from metricknn.tuning.choice import Record
+from metricknn.tuning.fold_calibration import unit_of
 from metricknn.tuning.folds import Folds
 from metricknn.tuning.votes import Rules
 
 _DOES_NOT_APPLY = (ValueError, MemoryError, RuntimeError)
 """A refusal of these rows, or a lack of memory, which JAX raises as RuntimeError. Any other error is a bug."""
-_SAMPLED_ROWS = 100
 
 
 class OutOfTime(Exception):
@@ -79,11 +76,3 @@ def run_trial(trial: Trial, folds: Folds, rules: Rules, progress: Progress = sil
     except _DOES_NOT_APPLY as error:
         answers += [str(error) or type(error).__name__] * (len(trial.candidates) - len(answers))
     return TrialResult(answers, projection, time.perf_counter() - start)
-
-
-def unit_of(rows: Rows, metric: Metric, engine: Engine) -> float:
-    """The mean distance among the same few training rows. Each run of a learner has a scale of its own."""
-    sample = Selected(rows, np.sort(np.random.default_rng(0).permutation(rows.shape[0])[:_SAMPLED_ROWS]))
-    count = sample.shape[0]
-    distances = Index(sample, metric, engine).nearest(k=count - 1, exact_ranks=count).distances
-    return float(np.abs(distances).mean()) or 1.0

@@ -122,12 +122,8 @@ def tune(
     goal = score_named(score, training.task)
     settings = Engine(**engine)
     by_class = holds_classes_out(validate, training)
-    test, own_split = with_own_split(training, test, by_class)
+    test, own_split = with_own_split(training, test, by_class, goal)
     evaluator = Evaluator(training, test, goal, settings, progress, seed, own_split, retrieval)
-    if by_class and goal.needs_calibration:
-        raise ValueError(
-            f'{goal.title} needs classes that were learned, so not `validate="classes"`; choose another `score`'
-        )
     learners = learners_for(named_methods, training, by_class, goal)
     fixed = fixed_candidates(training, _listed(metrics), _listed(norms)) if metrics or norms or not own else {}
     for pipeline in [*own, *(candidate.pipeline for candidate in fixed)]:  # a norm may be a projection
