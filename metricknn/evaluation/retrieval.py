@@ -33,7 +33,7 @@ class Retrieval(Findings):
     Attributes:
         reported: The scores, by their keys in `scores`. The verdict gives the ``goal``.
         by_query: Each query's value of each score, by key; NaN for a query that is not `scored`.
-        units: Each query's class, by which intervals and tests count; None for judgements, where they count queries.
+        queries: They have labels unless there are judgements. Intervals and tests then count classes, not queries.
         before: If a ``reranker`` made the rankings, the result without it.
     """
 
@@ -43,7 +43,6 @@ class Retrieval(Findings):
     reported: Mapping[str, RankScore]
     goal: RankScore
     by_query: Mapping[str, np.ndarray]
-    units: np.ndarray | None
     relevance: Relevance
     rankings: Rankings
     references: Data
@@ -87,8 +86,10 @@ class Retrieval(Findings):
 
     def _outcome(self, key: str, queries: np.ndarray) -> Outcome:
         """Two classes that lie close spoil each other's ranks, so classes vary more than they show."""
-        outcome = self.reported[key].outcome_of(self.by_query[key], self.units).select(queries)
-        return outcome if self.units is None else replace(outcome, overlap=MUTUAL_OVERLAP)
+        outcome = self.reported[key].outcome_of(self.by_query[key])
+        if self.queries.labels:
+            outcome = replace(outcome, units=self.queries.labels.targets, overlap=MUTUAL_OVERLAP)
+        return outcome.select(queries)
 
 
 def evaluate_retrieval(
@@ -146,18 +147,17 @@ def evaluate_retrieval(
     apart: Any = gallery.group_codes, asking.group_codes
     if relevant is None:
         goal = MAP
-        codes, units = (side.task.require_classes("retrieval").codes for side in (gallery, asking))
-        relevance = Relevance.of_classes(codes, units)
+        codes, truth = (side.task.require_classes("retrieval").codes for side in (gallery, asking))
+        relevance = Relevance.of_classes(codes, truth)
         judged = np.ones(len(asking), bool)
         warn_of_minus_one(asking)
         if queries is not None and not gallery.groups:
             warn_of_copies(gallery, asking, "reference", "query")
         if gallery.groups:
-            both = np.c_[np.concatenate(apart), np.concatenate([codes, units])]
+            both = np.c_[np.concatenate(apart), np.r_[codes, truth]]
             apart = np.split(np.unique(both, axis=0, return_inverse=True)[1].ravel(), [len(gallery)])
     else:
         goal = RANK_SCORES["ndcg-at-10"]
-        units = None
         pairs, grades = read_judgements(relevant, asking, gallery)
         relevance = Relevance.of_judgements(pairs, grades, len(asking), len(gallery))
         judged = np.isin(np.arange(len(asking)), pairs[:, 0])
@@ -174,7 +174,7 @@ def evaluate_retrieval(
         # A query whose judges found nothing relevant counts as 0, as it does for trec_eval.
         for values in by_query.values() if relevant is not None else ():
             values[judged] = np.nan_to_num(values[judged])
-        return Retrieval(name, reported, goal, by_query, units, relevance, rankings, gallery, asking)
+        return Retrieval(name, reported, goal, by_query, relevance, rankings, gallery, asking)
 
     reranked = reranker and reranker(plain)
     found = result(pipeline.name, plain)

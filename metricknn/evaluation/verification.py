@@ -12,8 +12,7 @@ from metricknn.data.validation import check_choice, check_number
 from metricknn.evaluation.findings import Findings
 from metricknn.evaluation.inputs import fair_rows, pipeline_under, warn_of_minus_one
 from metricknn.evaluation.same_rows import check_same_rows
-from metricknn.learning.supervision.constraints import check_members
-from metricknn.learning.supervision.pairs import chains_of, check_similar
+from metricknn.learning.supervision.constraints import chains_of, check_members, check_similar
 from metricknn.model import Model
 from metricknn.progress import Progress, silent
 from metricknn.scoring import Comparison, Estimate, Outcome, paired

@@ -12,7 +12,7 @@ from metricknn.data.validation import check_choice
 from metricknn.learning import METHODS
 from metricknn.learning.pipeline_step import Learner
 from metricknn.learning.schedule import Schedule
-from metricknn.learning.supervision.classes import score_for
+from metricknn.learning.validation import score_for
 from metricknn.model import Pipeline
 from metricknn.scoring import Score
 from metricknn.transforms import Transform
