@@ -30,7 +30,7 @@ def embed(run: Run, output: str, **reading: Any) -> None:
 
     if not output.endswith(".npz"):
         raise ValueError(f"cannot write {output}: give -o a name that ends in .npz")
-    dataset = run.load(**reading, split=False, need_labels=False)
+    dataset = run.load(**reading, split=False, need_labels=False, partly_labelled=True)
     if dataset.training.items is None:
         raise ValueError(f"{dataset.name} was read as numbers; name a column of texts or paths with --text-column")
     if dataset.test:

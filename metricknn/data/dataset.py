@@ -1,8 +1,7 @@
 """Training rows and test rows, from the files that a user names.
 
 `load_dataset` reads what is to be scored or learned from, and splits it. `read_data` reads rows as they stand, for
-``neighbors``, ``predict``, ``transform``, ``update`` and ``calibrate``. Both give a `Dataset`. Side files are read by
-the functions that `metricknn.data.readers` exports.
+``neighbors``, ``predict``, ``transform``, ``update`` and ``calibrate``. Both give a `Dataset`.
 """
 
 import re
@@ -16,11 +15,13 @@ import numpy as np
 from metricknn.data.data import Data
 from metricknn.data.files import FilePath
 from metricknn.data.names import LABEL_NAMES, fold, listing
-from metricknn.data.readers import EMBEDDED, file_format, open_npz, read_file
+from metricknn.data.readers import npz_arrays, read_file
 from metricknn.data.readers.awa2 import SPLITS
 from metricknn.data.readers.contents import Dataset, dataset_of
+from metricknn.data.readers.items import EMBEDDED
 from metricknn.data.readers.options import FileOptions, ReadOptions
 from metricknn.data.readers.signatures import check_layout
+from metricknn.data.readers.source import Source
 from metricknn.data.readers.vectors import Vector, open_vector
 from metricknn.data.sparse import is_sparse, read_as_stored
 from metricknn.data.tasks import Classification
@@ -70,7 +71,9 @@ def load_dataset(
         path = test  # that file picks the training rows too
         test = None
     if unlabelled:
-        options = replace(options, like=_embedded(Path(unlabelled), options), partly_labelled=True)
+        options = replace(options, partly_labelled=True)
+        if EMBEDDED in npz_arrays(unlabelled):  # then the other texts or images get its encoder
+            options = replace(options, like=read_file(unlabelled, ReadOptions(memory=options.memory)).training)
     found = _digits(labels, options) if path is None else _read(path, labels, options)
     if found.training.labels is None:
         if test:
@@ -98,7 +101,7 @@ def load_dataset(
         found = _in_time_order(found, share, options)
     elif share:
         found = _split(found, share, seed, options)
-    return _with_test_aligned(found, options)
+    return _with_test_aligned(found)
 
 
 def read_data(
@@ -118,7 +121,7 @@ def read_data(
     options = ReadOptions(**layout, labelled=need_labels, group_column=_column(groups))
     check_layout(options, [path], [labels, None if options.group_column else groups])
     if like is None:
-        return _with_test_aligned(_with_groups(_read(path, labels, options), groups, options), options)
+        return _with_test_aligned(_with_groups(_read(path, labels, options), groups, options))
     as_queries = replace(options.for_queries(like), partly_labelled=options.partly_labelled)
     found = _with_groups(_read(path, labels, as_queries), groups, options)
     known, taken = (list(map(fold, data.columns.get("labels", ()))) for data in (like, found.training))
@@ -143,7 +146,7 @@ def _digits(labels: FilePath | None, options: ReadOptions) -> Dataset:
             "the built-in digits lack the file, column, array or texts that were named; give a file of data"
         )
     rows, classes = load_digits(return_X_y=True)
-    found = dataset_of("digits", rows, options, {"labels": classes})
+    found = dataset_of(Source.of("digits", options), rows, {"labels": classes})
     return found.noting("No DATA was given, so this runs on scikit-learn's digits.")
 
 
@@ -193,13 +196,6 @@ def _with_groups(found: Dataset, path: FilePath | None, options: ReadOptions) ->
     return replace(found, training=training.labelled(None, groups=vector.for_rows(count, training.ids)))
 
 
-def _embedded(path: Path, options: ReadOptions) -> Data | None:
-    """The rows of a file that ``embed`` wrote, so that other texts or images get their encoder; None for any other."""
-    if file_format(path) != "npz" or EMBEDDED not in open_npz(path):
-        return None
-    return read_file(path, ReadOptions(memory=options.memory)).training
-
-
 def _with_unlabelled(found: Dataset, path: FilePath | None, options: ReadOptions) -> Dataset:
     """The dataset with the rows whose label is empty set apart, and with those of the file ``path`` after them."""
     training = found.training
@@ -213,7 +209,7 @@ def _with_unlabelled(found: Dataset, path: FilePath | None, options: ReadOptions
         like = replace(options.for_queries(training), labelled=False, label_column=None, partly_labelled=True)
         more = _read(path, None, like)
         found = found.noting(*more.notes)
-        training = training.ready_for(more.training) if options.missing == "auto" else training
+        training = training.ready_for(more.training)
         parts.append(more.training)
     if not parts:
         return found
@@ -282,10 +278,10 @@ def _part(data: Data, numbers: np.ndarray, options: ReadOptions) -> Data:
     return replace(part, rows=rows, labels=labels, groups=part.groups and part.groups.compacted())
 
 
-def _with_test_aligned(found: Dataset, options: ReadOptions) -> Dataset:
+def _with_test_aligned(found: Dataset) -> Dataset:
     if found.test is None:
         return found
-    training = found.training.ready_for(found.test) if options.missing == "auto" else found.training
+    training = found.training.ready_for(found.test)
     test = training.aligned(found.test if training.labels else replace(found.test, labels=None), name="the test rows")
     if training.groups and test.groups and (shared := np.sum(test.groups.codes < len(training.groups.classes))):
         message = f"{shared:,} test rows are in groups that also have training rows, which flatters the test score"

@@ -86,7 +86,7 @@ def _match(known: np.ndarray, given: np.ndarray) -> tuple[np.ndarray, np.ndarray
     """Which of the known are given, and which of the given are known. As with labels, ``"7"`` meets ``7``."""
     if known.dtype.kind != given.dtype.kind or known.dtype.kind == "O":
         numbered = Labels.encode(known, "ids")
-        given = numbered.codes_of(given, "ids") if len(given) else np.arange(0)
+        given = numbered.aligned(given, "ids").codes if len(given) else np.arange(0)
         known = numbered.codes
     marks = np.isin(known, given)
     return marks, np.isin(given, known[marks])

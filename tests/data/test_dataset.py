@@ -5,7 +5,7 @@ from forms import frame, sample
 from numpy.testing import assert_array_equal
 
 from metricknn.data.dataset import load_dataset, read_data
-from metricknn.data.readers import read_ids, read_vector
+from metricknn.data.readers.vectors import read_ids, read_vector
 
 X, y = sample()
 NAMES = ["Smith, J.", "red fox", "007"] * 20

@@ -1,7 +1,8 @@
 """Text split into rows of cells by PyArrow, with the line on which each row starts."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,33 +10,20 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
-from metricknn.data.cell_values import looks_numeric
-from metricknn.data.readers.embeddings import list_kind
+from metricknn.data.csv_output import GUARDED
+from metricknn.data.readers.source import LONGEST_LINE, Source
+from metricknn.data.readers.table import Table, joined_columns
 
 WHITESPACE = " "
+TEXT = pa.string()
 
 _WORD = re.compile(r'(?:"[^"]*"|[^ \t])+')
 
 
-class Parsed(NamedTuple):
-    """The rows of some text, each padded or cut to one width.
-
-    Attributes:
-        lines: The line, counted from 0, on which each row starts; and last, the line after the last row. Any text
-            from there on is a row whose quote is still open.
-        widths: How many cells each row had, not counting blank ones beyond the table's width.
-    """
-
-    table: pa.Table
-    lines: np.ndarray
-    widths: np.ndarray
-
-
 class Record(NamedTuple):
-    """A row that is not blank, with the lines, counted from 1, on which it starts and ends."""
+    """A row that is not blank, with the line, counted from 1, on which it starts."""
 
     line: int
-    last_line: int
     cells: list[str]
 
     @property
@@ -47,32 +35,92 @@ class Record(NamedTuple):
         return self.cells[place] if place < len(self.cells) else ""
 
 
-def parse(text: str, separator: str, types: Sequence[pa.DataType]) -> Parsed:
-    """Whole lines as a table with columns of these types."""
-    width = len(types)
-    # A blank line is added and the last row is dropped. So is a row whose open quote takes that line in.
-    table, others = _split(_tidied(text, separator) + b"\n", separator, types)
-    widths = np.full(len(table) + len(others), width)
-    if others := [row for row in others if row.number < len(widths)]:
-        places = [row.number - 1 for row in others]
-        resized = []
-        for place, row in zip(places, others, strict=True):
-            kept, *surplus = row.text.rsplit(separator, max(row.actual_columns - width, 0))
-            is_too_long = bool("".join(surplus).strip(' \t"'))
-            widths[place] = row.actual_columns if is_too_long else min(row.actual_columns, width)
-            resized.append("" if is_too_long else kept + separator * (width - row.actual_columns))
-        mended = _split("\n".join([*resized, ""]).encode(), separator, types)[0]
-        order = np.r_[np.delete(np.arange(len(widths)), places)[: len(table)], places].argsort()
-        table = pa.concat_tables([table, mended]).take(order)
-    table = table[: len(widths) - 1]
+def records(text: str, separator: str) -> list[Record]:
+    """The rows of a few lines, each with as many cells as it has."""
+    _, others = _split(_tidied(text, separator), separator, [TEXT])
+    widest = max((row.actual_columns for row in others), default=1)
+    table, starts, widths = _parsed(text, separator, [TEXT] * widest)
+    rows = zip(*table.to_pydict().values(), strict=True)
+    found = [
+        Record(start + 1, [(cell or "").strip() for cell in cells[:width]])
+        for cells, start, width in zip(rows, starts.tolist(), widths, strict=False)
+    ]
+    return [record for record in found if any(record.cells)]
+
+
+def table_of_lines(source: Source, blocks: Iterator[str], separator: str, types: list[Any], line: int) -> Table:
+    """The rows that are not blank in blocks of text, which start at this ``line``. Each column's type is tried."""
+    lines = []
+
+    def batches(line: int) -> Iterator[pa.Table]:
+        unclosed = ""
+        for block in blocks:
+            text = unclosed + block
+            table, starts, widths = _parsed(text, separator, types)
+            filled = ~_are_blank(table) | (widths > len(types))
+            for row in np.flatnonzero(filled & (widths != len(types)))[:1]:
+                raise ValueError(
+                    f"line {line + starts[row]} of {source.name} has {widths[row]} cell{'s' * int(widths[row] != 1)}, "
+                    f"but the table has {len(types)} columns; "
+                    "mend or delete the line, and quote any text that holds the separator"
+                )
+            lines.append(line + starts[:-1][filled])
+            table = _unguarded(table) if "'" in text else table
+            yield table if filled.all() else table.filter(filled)
+            line += starts[-1]
+            unclosed = text.split("\n", starts[-1])[-1] if '"' in text else ""
+            if len(unclosed) > LONGEST_LINE:
+                break
+        if unclosed:
+            raise ValueError(f"a quote that opens on line {line} of {source.name} is never closed; close or remove it")
+
+    return Table(source, joined_columns(source, batches(line)), lambda row: f"line {np.concatenate(lines)[row]}")
+
+
+def _parsed(text: str, separator: str, types: list[Any]) -> tuple[pa.Table, np.ndarray, np.ndarray]:
+    """Whole lines as a table with a column for each type, or of text where some cell is not of that type.
+
+    It also gives the line, counted from 0, on which each row starts, and last the line after the last row: any text
+    from there on is a row whose quote is still open. Then comes the number of cells that each row had, less any blank
+    ones beyond the table's width.
+    """
+    encoded = _tidied(text, separator)
+    try:
+        table, widths = _rectangle(encoded, separator, types)
+    except pa.ArrowInvalid:
+        table, widths = _rectangle(encoded, separator, [TEXT] * len(types))
+        columns = table.columns
+        for place, kind in enumerate(types):
+            with suppress(pa.ArrowInvalid):
+                columns[place] = columns[place].cast(kind)
+        table = pa.table(columns, table.column_names)
     spans = np.ones(len(table), int)
     for cells in table.columns if '"' in text else ():
-        if cells.type == pa.string():
+        if cells.type == TEXT:
             spans += pc.count_substring(cells, "\n").fill_null(0).to_numpy()
-    return Parsed(table, np.r_[0, spans.cumsum()], widths[:-1])
+    return table, np.r_[0, spans.cumsum()], widths
 
 
-def _split(encoded: bytes, separator: str, types: Sequence[pa.DataType]) -> tuple[pa.Table, list[Any]]:
+def _rectangle(encoded: bytes, separator: str, types: list[Any]) -> tuple[pa.Table, np.ndarray]:
+    """The rows but the last, each padded or cut to a cell for each type; and how many cells each had."""
+    width = len(types)
+    table, others = _split(encoded, separator, types)
+    count = len(table) + len(others) - 1
+    widths = np.full(count, width)
+    resized = {}
+    for row in (row for row in others if row.number <= count):
+        kept, *surplus = row.text.rsplit(separator, max(row.actual_columns - width, 0))
+        is_too_long = "".join(surplus).strip(' \t"')
+        widths[row.number - 1] = row.actual_columns if is_too_long else min(row.actual_columns, width)
+        resized[row.number - 1] = "" if is_too_long else kept + separator * (width - row.actual_columns)
+    if resized:
+        mended, _ = _split("\n".join([*resized.values(), ""]).encode(), separator, types)
+        places = np.r_[np.delete(np.arange(count + 1), list(resized))[: len(table)], list(resized)]
+        table = pa.concat_tables([table, mended]).take(places.argsort())
+    return table[:count], widths
+
+
+def _split(encoded: bytes, separator: str, types: list[Any]) -> tuple[pa.Table, list[Any]]:
     """The rows that have a cell for each type, and PyArrow's account of each other row."""
     others: list[Any] = []
 
@@ -80,28 +128,29 @@ def _split(encoded: bytes, separator: str, types: Sequence[pa.DataType]) -> tupl
         others.append(row)
         return "skip"
 
-    names = list(map(str, range(len(types))))
+    columns = {str(place): kind for place, kind in enumerate(types)}
     table = csv.read_csv(
         pa.py_buffer(encoded),
-        csv.ReadOptions(column_names=names, block_size=len(encoded) + 1, use_threads=False),
+        csv.ReadOptions(column_names=list(columns), block_size=len(encoded) + 1, use_threads=False),
         csv.ParseOptions(
             delimiter=separator, newlines_in_values=True, ignore_empty_lines=False, invalid_row_handler=put_aside
         ),
-        csv.ConvertOptions(
-            column_types=dict(zip(names, types, strict=True)), null_values=[""], strings_can_be_null=True
-        ),
+        csv.ConvertOptions(column_types=columns, null_values=[""], strings_can_be_null=True),
     )
     return table, others
 
 
 def _tidied(text: str, separator: str) -> bytes:
-    """The text as PyArrow takes it: with one character between cells, and no space before a cell's quote."""
+    """The text as PyArrow takes it: with one character between cells, and no space before a cell's quote.
+
+    A blank line is added, so the last row is either that line or a row whose open quote takes it in.
+    """
     encoded = text.encode()
     if separator == WHITESPACE and not _is_single_spaced(encoded):
-        return "\n".join(map(_single_spaced, text.split("\n"))).encode()
-    if '"' in text and ' "' in text:
-        return re.sub(f'(?<![^{separator}\n]) +(?="(?!"))', "", text).encode()
-    return encoded
+        encoded = "\n".join(map(_single_spaced, text.split("\n"))).encode()
+    elif '"' in text and ' "' in text:
+        encoded = re.sub(f'(?<![^{separator}\n]) +(?="(?!"))', "", text).encode()
+    return encoded + b"\n"
 
 
 def _is_single_spaced(encoded: bytes) -> bool:
@@ -117,23 +166,19 @@ def _single_spaced(line: str) -> str:
     return " ".join(_WORD.findall(line) if '"' in line else line.split())
 
 
-def records(text: str, separator: str) -> list[Record]:
-    """The rows of a few lines, each with as many cells as it has."""
-    others = _split(_tidied(text, separator) + b"\n", separator, [pa.string()])[1]
-    widest = max((row.actual_columns for row in others), default=1)
-    table, lines, widths = parse(text, separator, [pa.string()] * widest)
-    rows = zip(*(cells.to_pylist() for cells in table.columns), strict=True)
-    found = [
-        Record(int(lines[row]) + 1, int(lines[row + 1]), [(cell or "").strip() for cell in cells[: widths[row]]])
-        for row, cells in enumerate(rows)
+def _unguarded(table: pa.Table) -> pa.Table:
+    """Without the ``'`` that keeps a spreadsheet from running a cell, so that our own files read as they were meant."""
+    columns = [
+        pc.replace_substring_regex(cells, GUARDED, r"\1") if cells.type == TEXT else cells for cells in table.columns
     ]
-    return [record for record in found if any(record.cells)]
+    return pa.table(columns, table.column_names)
 
 
-def is_list(cell: str) -> bool:
-    return len(cell) > 4 and bool(list_kind("", [cell]))
-
-
-def is_numeric(cell: str) -> bool:
-    """Whether it is a number, one with a unit, or a list of numbers."""
-    return looks_numeric(cell) or is_list(cell)
+def _are_blank(table: pa.Table) -> np.ndarray:
+    blank = np.ones(len(table), bool)
+    for cells in table.itercolumns():
+        is_empty = pc.utf8_is_space(cells).fill_null(True) if cells.type == TEXT else cells.is_null()
+        blank &= is_empty.to_numpy()
+        if not blank.any():
+            break
+    return blank

@@ -1,6 +1,5 @@
 """Which of a file's arrays hold the features and the labels, and which way its samples lie."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -8,167 +7,157 @@ import numpy as np
 from metricknn.data.labels import NoLabels
 from metricknn.data.names import LABEL_NAMES, is_identifier, listing, place_of, places_of
 from metricknn.data.readers.contents import Dataset, base_name, dataset_of, part_name, read_parts
-from metricknn.data.readers.options import KEYWORDS, ReadOptions
-from metricknn.data.readers.stored import Stored, plain_values
-from metricknn.data.rows import Rows, read
+from metricknn.data.readers.options import KEYWORDS
+from metricknn.data.readers.source import Source
+from metricknn.data.readers.stored import Arrays, Stored, plain_values
+from metricknn.data.rows import read
 from metricknn.data.sparse import some_columns
 
 _FEATURE_NAMES = ("features", "feature", "embeddings", "embedding", "data")
+_LABEL_NAMES = (*LABEL_NAMES, "targets")
 
 
-def read_arrays(file: str, arrays: dict[str, Stored], options: ReadOptions) -> Dataset:
+def read_arrays(source: Source, arrays: Arrays) -> Dataset:
     """The features and labels among a file's arrays, with the test part where their names mark one."""
-    if {"format_version", "settings"} <= set(arrays) and not options.features:
-        raise ValueError(f"{file} is a metricknn model, not data; give a file of rows in its place")
-    parts: dict[str, dict[str, Stored]] = {}
-    for name, array in arrays.items():
-        parts.setdefault(part_name(name), {})[name] = array
-    parts = {part: found for part, found in parts.items() if any(array.is_matrix for array in found.values())}
-    if len(parts) < 2:  # with no second part, the names' marks mean nothing
-        return _Arrays(file, arrays, options).dataset()
+    if {"format_version", "settings"} <= set(arrays) and not source.features:
+        raise ValueError(f"{source.name} is a metricknn model, not data; give a file of rows in its place")
+    marks = {part_name(name) for name, array in arrays.items() if array.is_matrix}
+    if len(marks) < 2:  # with no second part, the names' marks mean nothing
+        return _read_part(source, arrays)
+    parts = {part: {name: array for name, array in arrays.items() if part_name(name) == part} for part in marks}
     for part, found in parts.items():
-        if options.features in found and (options.like or part != "train"):
-            return _Arrays(file, found, options).dataset().noting(f"{file}: took the {part} rows.")
-    return read_parts(file, parts, lambda found, how: _Arrays(file, found, how).dataset(), options)
+        if source.features in found and (source.like or part != "train"):
+            return _read_part(source, found).noting(f"{source.name}: took the {part} rows.")
+    return read_parts(source, parts, _read_part)
 
 
-def choose_vector(file: str, arrays: dict[str, Stored], name: str | None, options: ReadOptions) -> np.ndarray:
-    """The labels or groups in a file that is given for them alone."""
+def choose_vector(source: Source, arrays: Arrays, name: str | None) -> np.ndarray:
+    """The labels, groups or identifiers in a file that is given for them alone."""
     if len(arrays) == 1:
-        return next(iter(arrays.values())).vector(options)
-    choices = _Arrays(file, arrays, options)
-    return (choices.named(name, "`label_column`") if name else choices.labels(None)).vector(options)
+        return next(iter(arrays.values())).vector(source)
+    return (_named(source, arrays, name, "`label_column`") if name else _labels(source, arrays, None)).vector(source)
 
 
-@dataclass
-class _Arrays:
-    """The arrays of one part of a file."""
-
-    file: str
-    arrays: dict[str, Stored]
-    options: ReadOptions
-
-    def dataset(self) -> Dataset:
-        options = self.options
-        matrix = self.named(options.features, "`features`") if options.features else self.features()
-        is_bare = list(self.arrays) == [""]
-        sources = {} if is_bare else options.roles_in(self.find)
-        vectors = {role: self.joined(names, role) for role, names in sources.items() if options.reads(role)}
-        if options.labelled and is_bare and not options.label_column:
-            matrix.rows(options)  # an array that cannot be read at all is told of first
-            raise NoLabels(
-                f"{self.file} holds no labels; give a file of them with `labels`, or a number with `label_column`"
-            )
-        if options.labelled and not is_bare and "labels" not in vectors:
-            vectors["labels"] = self.labels(matrix).vector(options)
-        if options.by_name:
-            vectors = self.found_by_name(matrix) | vectors
-        if "labels" in vectors:
-            vectors["labels"] = _by_sample(vectors["labels"], matrix.shape)
-        rows, notes = self.oriented(matrix, len(vectors["labels"]) if "labels" in vectors else options.rows)
-        if len(rows.shape) != 2 or not (options.drop or options.keep or (is_bare and options.named)):
-            return dataset_of(self.file, rows, options, vectors, names=matrix.names, columns=sources).noting(*notes)
-        return self.without_columns(rows, matrix.names, vectors, is_bare).noting(*notes)
-
-    def without_columns(self, rows: Rows, names: Any, vectors: dict[str, Any], is_bare: bool) -> Dataset:
-        """The rows without the columns that the user has named. Those of a bare matrix may give labels and the like."""
-        options = self.options
-        titles = names or [""] * rows.shape[1]
-
-        def places(given: Any, keyword: str) -> list[int]:
-            present = [name for name in given if not options.like or keyword in KEYWORDS.values() or has(name)]
-            return [place_of(name, titles, self.file, keyword) for name in present]
-
-        def has(name: str) -> list[int]:
-            return places_of(name, titles)
-
-        taken = places(options.drop, "`drop`")
-        for role, given in options.roles_in(has).items() if is_bare else ():
-            taken += (found := places(given, KEYWORDS[role]))
-            if options.reads(role):
-                values = plain_values(read(some_columns(rows, found)))
-                vectors[role] = values[:, 0] if len(found) == 1 else values
-        rest = np.delete(np.arange(len(titles)), taken).tolist()
-        return dataset_of(
-            self.file,
-            some_columns(rows, rest) if taken else rows,
-            options,
-            vectors,
-            names=names and tuple(names[place] for place in rest),
-            places=rest,
-            kept=places(options.keep, "`keep`"),
+def _read_part(source: Source, arrays: Arrays) -> Dataset:
+    matrix = _named(source, arrays, source.features, "`features`") if source.features else _features(source, arrays)
+    is_bare = list(arrays) == [""]
+    roles = {} if is_bare else source.roles_in(lambda name: _find(arrays, name))
+    vectors = _found_by_name(source, arrays, matrix) if source.by_name else {}
+    for role in filter(source.reads, roles):
+        named = [_named(source, arrays, name, KEYWORDS[role]).vector(source) for name in roles[role]]
+        vectors[role] = named[0] if len(named) == 1 else np.column_stack(named)
+    if source.labelled and is_bare and not source.label_column:
+        matrix.rows(source)  # an array that cannot be read at all is told of first
+        raise NoLabels(
+            f"{source.name} holds no labels; give a file of them with `labels`, or a number with `label_column`"
         )
+    if source.labelled and not is_bare and "labels" not in roles:
+        vectors["labels"] = _labels(source, arrays, matrix).vector(source)
+    count = source.rows
+    if "labels" in vectors:
+        vectors["labels"] = _by_sample(vectors["labels"], matrix.shape)
+        count = len(vectors["labels"])
+    rows, notes = _oriented(source, matrix, count)
+    if len(rows.shape) != 2 or not (source.drop or source.keep or (is_bare and source.named)):
+        return dataset_of(source, rows, vectors, names=matrix.names, columns=roles).noting(*notes)
+    # The user has named some of the matrix's columns. Those of a bare one may give labels and the like.
+    titles = matrix.names or [""] * rows.shape[1]
+    taken = source.places("drop", titles, source.name)
+    for role, given in source.roles_in(lambda name: places_of(name, titles)).items() if is_bare else ():
+        places = [place_of(name, titles, source.name, KEYWORDS[role]) for name in given]
+        taken += places
+        if source.reads(role):
+            values = plain_values(read(some_columns(rows, places)))
+            vectors[role] = values[:, 0] if len(places) == 1 else values
+    rest = np.delete(np.arange(len(titles)), taken).tolist()
+    return dataset_of(
+        source,
+        some_columns(rows, rest) if taken else rows,
+        vectors,
+        names=matrix.names and tuple(titles[place] for place in rest),
+        columns=roles,
+        places=rest,
+        kept=source.places("keep", titles, source.name),
+    ).noting(*notes)
 
-    def joined(self, names: tuple[str, ...], role: str) -> np.ndarray:
-        vectors = [self.named(name, KEYWORDS[role]).vector(self.options) for name in names]
-        return vectors[0] if len(vectors) == 1 else np.column_stack(vectors)
 
-    def found_by_name(self, matrix: Stored) -> dict[str, np.ndarray]:
-        fitting = {name for name, array in self.arrays.items() if array.is_vector and max(array.shape) in matrix.shape}
-        candidates = {"labels": self.called(*LABEL_NAMES), "ids": self.called("id", "ids")}
-        sure = {role: names[0] for role, names in candidates.items() if len(names) == 1 and names[0] in fitting}
-        return {role: self.arrays[name].vector(self.options) for role, name in sure.items()}
+def _called(arrays: Arrays, *base_names: str) -> list[str]:
+    return [name for name in arrays if base_name(name) in base_names]
 
-    def find(self, name: str) -> list[str]:
-        paths = [path for path in (name.lstrip("/"), name.replace(".", "/")) if path in self.arrays]
-        return paths[:1] or self.called(base_name(name))
 
-    def called(self, *base_names: str) -> list[str]:
-        return [name for name in self.arrays if base_name(name) in base_names]
+def _find(arrays: Arrays, name: str) -> list[str]:
+    """The arrays that a user's name may mean."""
+    paths = [path for path in (name.lstrip("/"), name.replace(".", "/")) if path in arrays]
+    return paths[:1] or _called(arrays, base_name(name))
 
-    def named(self, name: str, keyword: str) -> Stored:
-        return self.only(self.find(name), f"{self.file} has no one array {name!r}; give {keyword}")
 
-    def only(self, candidates: list[str], complaint: str) -> Stored:
-        if len(candidates) != 1:
-            choices = listing(f"{name!r} {self.arrays[name].shape}" for name in candidates or self.arrays)
-            raise ValueError(f"{complaint} one of: {choices}")
-        return self.arrays[candidates[0]]
+def _named(source: Source, arrays: Arrays, name: str, keyword: str) -> Stored:
+    return _only(arrays, _find(arrays, name), f"{source.name} has no one array {name!r}; give {keyword}")
 
-    def features(self) -> Stored:
-        label_names = (*LABEL_NAMES, "targets")
-        matrices = [
-            name for name, array in self.arrays.items() if array.is_matrix and base_name(name) not in label_names
-        ]
-        wide = [name for name in matrices if not self.arrays[name].is_vector]
-        named = self.called(*_FEATURE_NAMES)
-        # A second matrix of as many rows may be another embedding of the same samples.
-        rivals = [name for name in wide if named and self.arrays[name].shape[:1] == self.arrays[named[0]].shape[:1]]
-        candidates = self.called("x", "") or (named if len(rivals) < 2 else rivals) or wide or matrices
-        return self.only(candidates, f"cannot tell which array of {self.file} holds the features; give `features`")
 
-    def labels(self, matrix: Stored | None) -> Stored:
-        vectors = [name for name, array in self.arrays.items() if array.is_vector and array is not matrix]
-        fitting = [name for name in vectors if not matrix or max(self.arrays[name].shape) in matrix.shape]
-        named = [name for name in self.called(*LABEL_NAMES, "targets") if self.arrays[name] is not matrix]
-        unnamed = [name for name in fitting if not is_identifier(base_name(name))]
-        if matrix and not (named or unnamed):
-            raise NoLabels(f"no array of {self.file} holds the labels; give a file of them with `labels`")
-        return self.only(
-            [name for name in named if name in fitting] or named or unnamed,
-            f"cannot tell which array of {self.file} holds the labels; give a file with `labels`, or `label_column`",
-        )
+def _only(arrays: Arrays, candidates: list[str], complaint: str) -> Stored:
+    if len(candidates) != 1:
+        choices = listing(f"{name!r} {arrays[name].shape}" for name in candidates or arrays)
+        raise ValueError(f"{complaint} one of: {choices}")
+    return arrays[candidates[0]]
 
-    def oriented(self, matrix: Stored, count: int | None) -> tuple[Rows, list[str]]:
-        """The matrix with a sample in each row, given the ``count`` of labels if that is known; and a note on that."""
-        if matrix.shape == (self.options.schema.width,):
-            return matrix.whole(self.options)[None], [f"{self.file} is read as one row."]
-        if len(matrix.shape) != 2 or (self.options.samples or self.samples(matrix, count)) == "rows":
-            return matrix.rows(self.options), []
-        columns: Any = matrix.rows(self.options)
-        return columns.T, [f"{self.file}: each of the {matrix.shape[1]:,} columns is a sample."]
 
-    def samples(self, matrix: Stored, count: int | None) -> str:
+def _fits(array: Stored, matrix: Stored | None) -> bool:
+    """Whether it is a vector with a value for each row, or each column, of the matrix if there is one."""
+    return array.is_vector and (not matrix or max(array.shape) in matrix.shape)
+
+
+def _found_by_name(source: Source, arrays: Arrays, matrix: Stored) -> dict[str, np.ndarray]:
+    vectors = {}
+    for role, names in {"labels": _called(arrays, *LABEL_NAMES), "ids": _called(arrays, "id", "ids")}.items():
+        if len(names) == 1 and _fits(arrays[names[0]], matrix):
+            vectors[role] = arrays[names[0]].vector(source)
+    return vectors
+
+
+def _features(source: Source, arrays: Arrays) -> Stored:
+    matrices = [name for name, array in arrays.items() if array.is_matrix and base_name(name) not in _LABEL_NAMES]
+    wide = [name for name in matrices if not arrays[name].is_vector]
+    named = _called(arrays, *_FEATURE_NAMES)
+    # A second matrix of as many rows may be another embedding of the same samples.
+    rivals = [name for name in wide if named and arrays[name].shape[:1] == arrays[named[0]].shape[:1]]
+    candidates = _called(arrays, "x", "") or (named if len(rivals) < 2 else rivals) or wide or matrices
+    return _only(arrays, candidates, f"cannot tell which array of {source.name} holds the features; give `features`")
+
+
+def _labels(source: Source, arrays: Arrays, matrix: Stored | None) -> Stored:
+    others = {name: array for name, array in arrays.items() if array is not matrix}
+    fitting = [name for name, array in others.items() if _fits(array, matrix)]
+    named = _called(others, *_LABEL_NAMES)
+    unnamed = [name for name in fitting if not is_identifier(base_name(name))]
+    if matrix and not (named or unnamed):
+        raise NoLabels(f"no array of {source.name} holds the labels; give a file of them with `labels`")
+    return _only(
+        arrays,
+        [name for name in named if name in fitting] or named or unnamed,
+        f"cannot tell which array of {source.name} holds the labels; give a file with `labels`, or `label_column`",
+    )
+
+
+def _oriented(source: Source, matrix: Stored, count: int | None) -> tuple[Any, list[str]]:
+    """The matrix with a sample in each row, given the ``count`` of labels if that is known; and a note on that."""
+    width = source.schema.width
+    if matrix.shape == (width,):
+        return matrix.whole(source)[None], [f"{source.name} is read as one row."]
+    samples = source.samples
+    if len(matrix.shape) == 2 and not samples:
         ways = {"rows": matrix.shape, "columns": matrix.shape[::-1]}
-        width = self.options.schema.width
         fitting = [way for way, shape in ways.items() if count in (None, shape[0]) and width in (0, shape[1])]
-        either_way = self.file.lower().endswith(".mat")  # MATLAB has no custom of samples in rows
+        either_way = source.path.suffix.lower() == ".mat"  # MATLAB has no custom of samples in rows
         if len(fitting) == 2 and either_way and max(matrix.shape) > 1:
             raise ValueError(
                 f"{matrix.title} has shape {matrix.shape}, so either its rows or its columns may be the samples; "
                 'give `samples="rows"` or `samples="columns"`'
             )
-        return "columns" if fitting == ["columns"] and (either_way or count) else "rows"
+        samples = fitting[0] if fitting and (either_way or count) else None
+    if len(matrix.shape) == 2 and samples == "columns":
+        return matrix.rows(source).T, [f"{source.name}: each of the {matrix.shape[1]:,} columns is a sample."]
+    return matrix.rows(source), []
 
 
 def _by_sample(labels: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:

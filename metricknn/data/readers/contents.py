@@ -10,9 +10,8 @@ import numpy as np
 
 from metricknn.data.data import Data
 from metricknn.data.identifiers import serial_dates, suspects
-from metricknn.data.labels import Labels
 from metricknn.data.names import fold, listing
-from metricknn.data.readers.options import ReadOptions
+from metricknn.data.readers.source import Source
 from metricknn.data.readers.times import parse_times
 from metricknn.data.rows import Rows, View, block_rows, read
 from metricknn.data.schema import WIDEST_TABLE, Schema
@@ -106,9 +105,8 @@ def _rows_alone(data: Data) -> Any:
 
 
 def dataset_of(
-    file: str,
+    source: Source,
     rows: Rows,
-    options: ReadOptions,
     vectors: Mapping[str, Any],
     *,
     names: tuple[str, ...] | None = None,
@@ -125,7 +123,9 @@ def dataset_of(
         places: Each feature's place among the file's columns, if that may differ.
         kept: The places, among the file's columns, of those that the user has confirmed as features.
     """
-    width = None if names and options.schema.names else options.schema.width or None
+    file = source.name
+    known = source.schema
+    width = None if names and known.names else known.width or None
     if width and rows.shape[1:] == (width + 1,):
         raise ValueError(
             f"{file} has {width + 1} features, but the references have {width}; "
@@ -134,68 +134,65 @@ def dataset_of(
     check_shape(rows.shape, file, width)
     is_dense = not is_sparse(rows)
     rows = Checked(rows, file) if is_dense and isinstance(rows, View) else rows
-    schema, rows = Schema.of(rows, file, names, text, options.categorical, options.missing)
+    schema, rows = Schema.of(rows, file, names, text, source.categorical, source.missing)
     count = rows.shape[0]
     for role, noun in (("ids", "identifiers"), ("times", "times")):
         if role in vectors and vectors[role].shape != (count,):
             raise ValueError(f"{file} has {vectors[role].size:,} {noun} for {count:,} rows; name another array")
-    data = Data(rows, replace(schema, zeros_count=options.schema.zeros_count), ids=vectors.get("ids"), columns=columns)
+    data = Data(rows, replace(schema, zeros_count=known.zeros_count), ids=vectors.get("ids"), columns=columns)
+    data = data.labelled(None, groups=vectors.get("groups"))
     if "labels" in vectors:
-        name = f"in {file}, the array of {'test ' if options.like else ''}labels"
-        data = replace(data, labels=options.read_labels(vectors["labels"], name, count))
-    if "groups" in vectors:
-        data = replace(data, groups=Labels.encode(vectors["groups"], f"the array of groups in {file}", rows=count))
+        name = f"in {file}, the array of {'test ' if source.like else ''}labels"
+        data = replace(data, labels=source.read_labels(vectors["labels"], name, count))
     places = places or range(schema.width)
 
     def title(place: int) -> str:
         return f"the column {names[place]!r}" if names else f"column {places[place] + 1}"
 
-    for place, doubt in _doubtful_columns(rows) if is_dense and not options.like else ():
-        if place not in text and places[place] not in kept:
-            warnings.warn(
-                f"{title(place)} of {file} holds whole numbers that {doubt}, but is used as a feature; "
-                "leave it out with `id_column` or `drop`, or confirm it with `keep`",
-                stacklevel=2,
-            )
+    if is_dense and not source.like:
+        sample = read(rows, slice(0, max(block_rows(schema.width), 100)))
+        doubts = dict.fromkeys(serial_dates(sample), "could be a spreadsheet's dates")
+        doubts |= dict.fromkeys(suspects(sample), "seldom or never repeat, as an identifier would")
+        for place, doubt in sorted(doubts.items()):
+            if place not in text and places[place] not in kept:
+                warnings.warn(
+                    f"{title(place)} of {file} holds whole numbers that {doubt}, but is used as a feature; "
+                    "leave it out with `id_column` or `drop`, or confirm it with `keep`",
+                    stacklevel=2,
+                )
     times = parse_times(vectors["times"], file) if "times" in vectors else None
     return Dataset(file, data, times=times, column_titles=tuple(map(title, range(min(schema.width, WIDEST_TABLE)))))
 
 
-def _doubtful_columns(rows: Rows) -> list[tuple[int, str]]:
-    sample = read(rows, slice(0, max(block_rows(rows.shape[1]), 100)))
-    doubts = dict.fromkeys(serial_dates(sample), "could be a spreadsheet's dates")
-    doubts |= dict.fromkeys(suspects(sample), "seldom or never repeat, as an identifier would")
-    return sorted(doubts.items())
-
-
-def _words(name: str) -> str:
-    return fold(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name))
-
-
 def part_name(name: str) -> str:
     """The part of a split that a name marks: ``train``, ``test``, or ``other`` for validation. No mark means train."""
-    match = _PART.search(_words(name))
+    match = _PART.search(snake_case(name))
     return (match[1] or match[2] or "other") if match else "train"
 
 
 def base_name(name: str) -> str:
     """The name without its part or its folder: ``X_test`` and ``test/X`` give ``x``."""
-    return _PART.sub("", _words(name)).strip("/_-. ").rpartition("/")[2].strip("_-. ")
+    return _PART.sub("", snake_case(name)).strip("/_-. ").rpartition("/")[2].strip("_-. ")
 
 
-def read_parts(
-    file: str, parts: Mapping[str, Any], read_part: Callable[[Any, ReadOptions], Dataset], options: ReadOptions
-) -> Dataset:
+def snake_case(name: str) -> str:
+    """The name folded, with ``_`` between the words of one such as ``trainLabels``."""
+    return fold(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name))
+
+
+def read_parts(source: Source, parts: Mapping[str, Any], read_part: Callable[[Source, Any], Dataset]) -> Dataset:
     """A split file's training and test rows; for queries, its test rows alone.
 
     ``parts`` has two or three of the names that `part_name` gives, each with the arrays or files that it marks.
     """
-    are_queries = options.like and not options.partly_labelled
+    are_queries = source.like and not source.partly_labelled
     main = "test" if "test" in parts and (are_queries or "train" not in parts) else "train"
-    found = read_part(parts[main], options)
-    if options.like or main == "test":
-        return found.noting(f"{file}: took the {main} rows.")
+    found = read_part(source, parts[main])
+    if source.like or main == "test":
+        return found.noting(f"{source.name}: took the {main} rows.")
     if "test" in parts:
-        test = read_part(parts["test"], options.for_queries(found.training))
+        test = read_part(source.for_queries(found.training), parts["test"])
         found = replace(found, test=test.training).noting(*test.notes)
-    return found.noting(f"{file}: did not use {listing(map(repr, parts['other']))}.") if "other" in parts else found
+    if "other" in parts:
+        found = found.noting(f"{source.name}: did not use {listing(map(repr, parts['other']))}.")
+    return found

@@ -1,15 +1,23 @@
-"""The numbers of an embedding that lies in one cell, however it was printed or nested."""
+"""Embeddings that each lie in one cell of a table, however they were printed or nested."""
 
 import ast
 import json
 import re
+from collections.abc import Iterator
 from contextlib import suppress
+from itertools import chain, islice
 from numbers import Number
+from statistics import median_low
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from metricknn.data.cell_values import is_gap, is_number
+from metricknn.data.readers.contents import snake_case
+from metricknn.data.readers.table import Table
+from metricknn.data.rows import Rows
+from metricknn.data.sparse import SparseRows
+from metricknn.data.tables import Column, used_up
 
 _NAME = re.compile(r"(?:^|[^a-z])(?:(emb(?:ed|edding)?)|vec(?:tor)?|feat(?:ure)?)s?[ _.]?\d*$")
 _OPENING = re.compile(r"(<?[A-Za-z][\w.]*(: .*=\s*array)?\s?)?[\[({]")
@@ -20,8 +28,12 @@ _TRIMMINGS = re.compile(
 )
 _PUNCTUATION = str.maketrans("[](){}<>,;|'\"\u2212", " " * 13 + "-")
 _DECIMAL_COMMAS = re.compile(r"[^.]*?\d,\d[\deE+-]*(?:[;|]\s*|\s+)-?\d[^.]*")
-_SPARK_SPARSE = re.compile(r"\((\d+),\s*(\[[\d,\s]*\]),\s*(\[[^\]]*\])\)|SparseVector\((\d+), (\{[^}]*\})\)")
-_PGVECTOR_SPARSE = re.compile(r"\{((?:\d+:[^,}]+,?)*)\}/(\d+)")
+# Sparse vectors as Spark and pgvector print them, each with the number of its first place.
+_SPARSE_FORMS = {
+    re.compile(r"\((?P<size>\d+),\s*(?P<entries>\[[\d,\s]*\],\s*\[[^\]]*\])\)"): 0,
+    re.compile(r"SparseVector\((?P<size>\d+), (?P<entries>\{[^}]*\})\)"): 0,
+    re.compile(r"(?P<entries>\{(?:\d+:[^,}]+,?)*\})/(?P<size>\d+)"): 1,
+}
 _FRACTION = re.compile(r"-?\d{1,20}+\.\d+(?:e[-+]?\d+)?")
 # An ellipsis after several numbers, or what Python, Java and C# print for an object in place of its values.
 _WITHOUT_NUMBERS = re.compile(
@@ -32,6 +44,7 @@ _GEOMETRY = re.compile(r"geom|polygon|POLYGON|LINESTRING|MULTIPOINT|coordinates|
 _FEWEST_FRACTIONS = 5  # fewer may be a place, a colour or a box
 _FEWEST_WHOLE = 16
 _FEWEST_BYTES = 128
+_NESTED = (dict, list, np.ndarray)
 
 
 class SparseVector(NamedTuple):
@@ -43,7 +56,51 @@ class SparseVector(NamedTuple):
         return np.bincount(np.array(self.indices, int), self.values, self.size)
 
 
-def embedding_in(cell: Any) -> np.ndarray | SparseVector:
+def embedding_rows(table: Table, column: Column) -> Rows:
+    """A list column's rows, which stay sparse if the file stores its first ones so. It uses the column up."""
+    count = len(column.cells)
+    table.refuse_any(column.cells.is_null().to_numpy(), column)
+    vectors = _vectors(table, column)
+    first = list(islice(vectors, 200))
+    width = median_low(vector.size for vector in first)
+
+    def checked(row: int, vector: Any) -> Any:
+        if vector.size != width or not width:
+            remedy = "all rows must be equally long, so pool the vectors of tokens first"
+            raise table.refusal(row, column, f"holds {vector.size} numbers, but other rows hold {width}; {remedy}")
+        return vector
+
+    vectors = map(checked, range(count), chain(first, vectors))
+    if any(isinstance(vector, SparseVector) for vector in first):
+        return _sparse_rows(list(vectors), width, table.name)
+    dtype = np.result_type(*{vector.dtype for vector in first})
+    table.source.require_room(count * width * dtype.itemsize, f"the table in {table.name}")
+    rows = np.fromiter(map(np.asarray, vectors), (dtype, (width,)), count)
+    fault = "holds a value that is missing or not a finite number; mend or delete the row"
+    table.refuse_any(~np.isfinite(rows).all(axis=1), column, fault)
+    return rows
+
+
+def _vectors(table: Table, column: Column) -> Iterator[Any]:
+    blocks = used_up(column.cells.chunks, [column])
+    for row, cell in enumerate(chain.from_iterable(block.to_numpy(zero_copy_only=False) for block in blocks)):
+        try:
+            yield _embedding_in(cell)
+        except ValueError as fault:
+            remedy = "export the embeddings again with all their numbers, as .npy, Parquet or Python lists"
+            raise table.refusal(row, column, f"{fault}; {remedy}") from None
+
+
+def _sparse_rows(rows: list[Any], width: int, file: str) -> SparseRows:
+    from scipy.sparse import coo_array
+
+    rows = [row if isinstance(row, SparseVector) else SparseVector(width, range(width), row) for row in rows]
+    _, indices, values = zip(*rows, strict=True)
+    places = np.repeat(range(len(rows)), list(map(len, values))), np.concatenate(indices).astype(int)
+    return SparseRows.of(coo_array((np.concatenate(values), places), (len(rows), width), float), file)
+
+
+def _embedding_in(cell: Any) -> np.ndarray | SparseVector:
     """The cell's numbers, flattened. A ValueError says what the cell holds in their place."""
     if isinstance(cell, np.ndarray) and cell.dtype != object:
         return cell.ravel()
@@ -51,14 +108,14 @@ def embedding_in(cell: Any) -> np.ndarray | SparseVector:
         return _printed(cell.strip())
     if isinstance(cell, dict):
         return _in_record(cell)
-    if not isinstance(cell, list | np.ndarray):
+    if not isinstance(cell, _NESTED):
         raise ValueError(f"holds {str(cell)[:40]!r} in place of a list of numbers")
-    if len(cell) and isinstance(cell[0], tuple):  # Arrow's map
+    first = next(iter(cell), None)
+    if isinstance(first, tuple):  # Arrow's map
         return _in_record(dict(cell))
-    if len(cell) == 1 and isinstance(cell[0], dict | list | np.ndarray):
-        return embedding_in(cell[0])
-    if len(cell) and isinstance(cell[0], dict | list | np.ndarray):
-        return np.concatenate([np.asarray(embedding_in(item)) for item in cell])
+    if isinstance(first, _NESTED):
+        parts: list[Any] = list(map(_embedding_in, cell))
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)
     return _floats(cell)
 
 
@@ -73,18 +130,18 @@ def _floats(items: Any) -> np.ndarray:
 def _in_record(record: dict[Any, Any]) -> np.ndarray | SparseVector:
     if {"size", "indices", "values"} <= set(record):  # Spark's vector, which has no indices when it is dense
         if record["indices"] is None:
-            return embedding_in(record["values"])
+            return _embedding_in(record["values"])
         return SparseVector(int(record["size"]), record["indices"], record["values"])
     if _lacks_its_size(record):
         raise ValueError("holds a sparse vector's indices and values without its size")
     if list(map(str, record)) == list(map(str, range(len(record)))):  # JavaScript writes a typed array so
         return _floats(list(record.values()))
     if list(record) in (["element"], ["item"]):  # Parquet's own wrapping of a list's items, which some writers expose
-        return embedding_in(list(record.values()))
-    found = [value for value in record.values() if isinstance(value, dict | list | np.ndarray) and _sampled(value).size]
+        return _embedding_in(list(record.values()))
+    found = [value for value in record.values() if isinstance(value, _NESTED) and _sampled(value).size]
     if len(found) != 1:
         raise ValueError(f"holds a record with {len(found)} lists of numbers")
-    return embedding_in(found[0])
+    return _embedding_in(found[0])
 
 
 def _lacks_its_size(cell: Any) -> bool:
@@ -98,14 +155,13 @@ def _printed(text: str) -> np.ndarray | SparseVector:
         raise ValueError("was printed with '...' in place of most of its numbers")
     if sum(map(text.count, "[({")) != sum(map(text.count, "])}")):
         raise ValueError("is cut short, and its last numbers are lost")
-    if spark := _SPARK_SPARSE.fullmatch(text):
-        pairs = _literal(spark[5]) if spark[5] else dict(zip(_literal(spark[2]), _literal(spark[3]), strict=True))
-        return SparseVector(int(spark[1] or spark[4]), list(pairs), list(pairs.values()))
-    if sparse := _PGVECTOR_SPARSE.fullmatch(text):
-        pairs = _literal(f"{{{sparse[1]}}}")
-        return SparseVector(int(sparse[2]), [place - 1 for place in pairs], list(pairs.values()))
+    for form, first in _SPARSE_FORMS.items():
+        if found := form.fullmatch(text):
+            entries = _literal(f"[{found['entries']}]")
+            pairs = entries[0] if len(entries) == 1 else dict(zip(*entries, strict=True))
+            return SparseVector(int(found["size"]), [place - first for place in pairs], list(pairs.values()))
     if "{" in text and ":" in text:
-        return embedding_in(_literal(text))
+        return _embedding_in(_literal(text))
     return _floats(printed_items(text))
 
 
@@ -137,7 +193,7 @@ def is_bracketed(cell: str) -> bool:
 def _sampled(cell: Any) -> np.ndarray:
     """The numbers of a cell that is a list of them, and none otherwise."""
     with suppress(ValueError):
-        numbers = embedding_in(cell)
+        numbers = _embedding_in(cell)
         return numbers if isinstance(numbers, np.ndarray) else np.ones(1)
     return np.empty(0)
 
@@ -145,7 +201,7 @@ def _sampled(cell: Any) -> np.ndarray:
 def _gives_itself_away(cell: Any) -> bool:
     """Whether it is an embedding although it may show few of its numbers: a sparse one, or one that cannot be read."""
     try:
-        return isinstance(embedding_in(cell), SparseVector)
+        return isinstance(_embedding_in(cell), SparseVector)
     except ValueError:
         if not isinstance(cell, str):
             return _lacks_its_size(cell)
@@ -156,19 +212,26 @@ def _gives_itself_away(cell: Any) -> bool:
 
 def list_kind(name: str, cells: list[Any]) -> Literal["list", "probable"] | None:
     """Whether a column with these first cells holds embeddings, as opposed to dates, places, shapes or offsets."""
+    cells = [cell.strip() if isinstance(cell, str) else cell for cell in cells]
     cells = [cell for cell in cells if not (isinstance(cell, str) and is_gap(cell))][:9]
-    if not cells or (isinstance(cells[0], str) and is_number(cells[0])):
+    if not cells:
         return None
-    if _is_plain_list(cells[0]):
+    first = cells[0]
+    text = first if isinstance(first, str) else ""
+    # A plain list such as [1, 2] is taken for features whatever its name and length.
+    if isinstance(first, list) and len(first) > 1 and isinstance(first[0], Number):
         return "list"
-    if _GEOMETRY.search(f"{name.lower()} {cells[0][:12] if isinstance(cells[0], str) else ''}"):
+    items = text[1:-1].replace(",", " ").split()
+    if len(items) > 1 and text[0] + text[-1] == "[]" and is_number(items[0]):
+        return "list"
+    if is_number(text) or _GEOMETRY.search(f"{name.lower()} {text[:12]}"):
         return None
-    if isinstance(cells[0], bytes):
-        return "probable" if len(set(map(len, cells))) == 1 and len(cells[0]) >= _FEWEST_BYTES else None
-    if all(map(_spells_bytes, cells)):
-        is_printed = cells[0].endswith(("'", '"'))  # the length of those depends on the values
-        return "probable" if is_printed or len(set(map(len, cells))) == 1 else None
-    return "probable" if 2 * sum(map(_gives_itself_away, cells)) > len(cells) or _are_long(name, cells) else None
+    if isinstance(first, bytes) or all(map(_spells_bytes, cells)):
+        is_printed = text.endswith(("'", '"'))  # the length of those depends on the values
+        is_probable = is_printed or (len(set(map(len, cells))) == 1 and len(first) >= _FEWEST_BYTES)
+    else:
+        is_probable = 2 * sum(map(_gives_itself_away, cells)) > len(cells) or _are_long(name, cells)
+    return "probable" if is_probable else None
 
 
 def _spells_bytes(cell: Any) -> bool:
@@ -194,15 +257,7 @@ def _are_long(name: str, cells: list[Any]) -> bool:
     return len(sizes) == 1 and min(sizes) >= _FEWEST_WHOLE
 
 
-def _is_plain_list(cell: Any) -> bool:
-    """As ``[1, 2]``: such a list is taken for features whatever its name and length."""
-    if isinstance(cell, list):
-        return len(cell) > 1 and isinstance(cell[0], Number)
-    items = cell[1:-1].replace(",", " ").split() if isinstance(cell, str) and cell[0] + cell[-1] == "[]" else []
-    return len(items) > 1 and is_number(items[0])
-
-
 def has_embedding_name(name: str, *, surely: bool = False) -> bool:
     """Whether it ends as ``text_embedding`` does or, unless ``surely``, as ``vector`` and ``features`` do."""
-    match = _NAME.search(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower())
+    match = _NAME.search(snake_case(name))
     return bool(match and (match[1] or not surely))

@@ -1,8 +1,9 @@
-"""HDF5 files, which MATLAB 7.3 files are too."""
+"""HDF5 files. AnnData's .h5ad files are such, and so are MATLAB 7.3 files."""
 
-from dataclasses import dataclass
-from functools import partial
-from pathlib import Path
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -10,85 +11,18 @@ import numpy as np
 from metricknn.data.extras import import_extra
 from metricknn.data.labels import as_text
 from metricknn.data.memory import budget, format_size
-from metricknn.data.readers.faults import Refusal, reading
-from metricknn.data.readers.options import ReadOptions
-from metricknn.data.readers.stored import Stored, map_file
+from metricknn.data.names import LABEL_NAMES, fold
+from metricknn.data.readers.containers import read_arrays
+from metricknn.data.readers.contents import Dataset
+from metricknn.data.readers.source import Refusal, Source, reading
+from metricknn.data.readers.stored import Arrays, Stored, StoredSparse, map_file
 from metricknn.data.rows import Rows, View, read_in_runs
 
 _CHUNK_CACHE = 1 << 25
 
 
-def open_hdf5(path: Path, options: ReadOptions) -> dict[str, Stored]:
-    """The file's arrays by their paths, such as ``train/X``. A sparse or categorical group of AnnData's is one."""
-    found = {}
-    for name, dataset in datasets(path).items():
-        group = dataset.parent
-        encoding = as_text(group.attrs.get("encoding-type"))
-        folder = name.rpartition("/")[0]
-        title = f"{folder!r} in {path.name}"
-        if encoding in ("csr_matrix", "csc_matrix"):
-            found[folder] = Stored.of_sparse(title, group.attrs["shape"], partial(_sparse, group, encoding))
-        elif encoding == "categorical":
-            found[folder] = _categorical(title, group["codes"], group["categories"])
-        elif encoding.startswith("nullable-"):
-            found[folder] = Stored(
-                title, group["values"].shape, group["values"].dtype, partial(_nullable, group, title)
-            )
-        elif "categories" in dataset.attrs:  # as AnnData 0.7 writes them
-            found[name] = _categorical(f"{name!r} in {path.name}", dataset, dataset.file[dataset.attrs["categories"]])
-        else:
-            found[name] = stored_dataset(path, name, dataset)
-    return found
-
-
-def _sparse(group: Any, encoding: str) -> Any:
-    from scipy import sparse
-
-    parts = (group["data"][()], group["indices"][()], group["indptr"][()])
-    return getattr(sparse, encoding)(parts, shape=tuple(group.attrs["shape"]))
-
-
-def _categorical(title: str, codes: Any, categories: Any) -> Stored:
-    def load() -> np.ndarray:
-        _refuse_gaps(codes[()] < 0, title)
-        return (categories if hasattr(categories, "shape") else categories["values"])[()][codes[()]]
-
-    return Stored(title, codes.shape, np.dtype(object), load)
-
-
-def _nullable(group: Any, title: str) -> np.ndarray:
-    _refuse_gaps(group["mask"][()], title)
-    return group["values"][()]
-
-
-def _refuse_gaps(gaps: np.ndarray, title: str) -> None:
-    if gaps.any():
-        raise Refusal(f"{title} has no value at row {gaps.argmax()} (counted from 0); fill it in or drop the row")
-
-
-def datasets(path: Path) -> dict[str, Any]:
-    """The file's open datasets. Links to other files are not followed."""
-    h5py = import_extra("h5py", "h5py", f"reading {path.name}")
-    found = {}
-
-    def visit(name: str, item: Any) -> None:
-        if isinstance(item, h5py.Dataset) and item.shape is not None:
-            found[name] = item
-
-    with reading(path):
-        file = h5py.File(path, "r", rdcc_nbytes=_CHUNK_CACHE)
-        file.visititems(visit)
-        from_pandas = any("pandas_type" in item.parent.attrs for item in found.values())
-    if from_pandas:
-        raise ValueError(
-            f"{path.name} is a pandas store, which may hold pickles. Convert it in Python:\n"
-            f"import pandas as pd; pd.read_hdf({str(path)!r}).to_parquet('plain.parquet')"
-        )
-    return found
-
-
-def stored_dataset(path: Path, name: str, dataset: Any) -> Stored:
-    title = f"{name!r} in {path.name}"
+def stored_dataset(source: Source, title: str, dataset: Any) -> Stored:
+    """A dataset as the plain array that it is."""
 
     def stream() -> Rows:
         if dataset.chunks:
@@ -101,9 +35,97 @@ def stored_dataset(path: Path, name: str, dataset: Any) -> Stored:
         offset = dataset.id.get_offset() if written else None
         if offset is None or dataset.id.get_type().get_size() != dataset.dtype.itemsize:
             return Chunked(dataset)
-        return map_file(path, offset, dataset.shape, dataset.dtype)
+        return map_file(source.path, offset, dataset.shape, dataset.dtype)
 
-    return Stored(title, dataset.shape, dataset.dtype, lambda: np.asarray(dataset[()]), stream)
+    return Stored(title, dataset.shape, lambda: dataset[()], dataset.dtype, stream)
+
+
+def open_hdf5(source: Source, stored: Callable[[Source, str, Any], Stored] = stored_dataset) -> Arrays:
+    """The file's arrays by their paths, such as ``train/X``. Links to other files are not followed.
+
+    A group in which AnnData or MATLAB keeps one array is that array. Any other dataset is what ``stored`` makes of it.
+    """
+    h5py = import_extra("h5py", "h5py", f"reading {source.name}")
+    arrays: Arrays = {}
+
+    def visit(name: str, item: Any) -> None:
+        if name.rpartition("/")[0] in arrays or name.startswith(("#refs#", "#subsystem#")):  # parts of other arrays
+            return
+        title = f"{name!r} in {source.name}"
+        encoding = as_text(item.attrs.get("encoding-type"))
+        if "pandas_type" in item.attrs:
+            raise Refusal(
+                f"{source.name} is a pandas store, which may hold pickles. Convert it in Python:\n"
+                f"import pandas as pd; pd.read_hdf({str(source.path)!r}).to_parquet('plain.parquet')"
+            )
+        if encoding in ("csr_matrix", "csc_matrix"):
+            arrays[name] = _compressed(title, item, encoding, item.attrs["shape"], ("data", "indices", "indptr"))
+        elif "MATLAB_sparse" in item.attrs:
+            shape = item.attrs["MATLAB_sparse"], len(item["jc"]) - 1
+            arrays[name] = _compressed(title, item, "csc_matrix", shape, ("data", "ir", "jc"))
+        elif encoding == "categorical":
+            arrays[name] = _categories(title, item["codes"], item["categories"])
+        elif encoding.startswith("nullable-"):
+            values = item["values"]
+            arrays[name] = Stored(title, values.shape, lambda: _gapless(title, values, item["mask"][()]), values.dtype)
+        elif "categories" in item.attrs:  # as AnnData 0.7 writes them
+            arrays[name] = _categories(title, item, item.file[item.attrs["categories"]])
+        elif isinstance(item, h5py.Dataset) and item.shape is not None:
+            arrays[name] = stored(source, title, item)
+
+    with reading(source.path):
+        h5py.File(source.path, "r", rdcc_nbytes=_CHUNK_CACHE).visititems(visit)
+    return arrays
+
+
+def _compressed(title: str, group: Any, layout: str, shape: Any, parts: tuple[str, ...]) -> Stored:
+    """A matrix of SciPy's class ``layout``, whose values, indices and pointers are these ``parts`` of the group."""
+    from scipy import sparse
+
+    shape = tuple(map(int, shape))
+    return StoredSparse(title, shape, lambda: getattr(sparse, layout)(tuple(group[part][()] for part in parts), shape))
+
+
+def _categories(title: str, codes: Any, categories: Any) -> Stored:
+    names = categories if hasattr(categories, "shape") else categories["values"]
+    return Stored(title, codes.shape, lambda: names[()][_gapless(title, codes, codes[()] < 0)], object)
+
+
+def _gapless(title: str, dataset: Any, gaps: np.ndarray) -> np.ndarray:
+    if gaps.any():
+        raise Refusal(f"{title} has no value at row {gaps.argmax()} (counted from 0); fill it in or drop the row")
+    return dataset[()]
+
+
+def open_h5ad(source: Source) -> Arrays | Dataset:
+    """AnnData: cells by genes in ``X``, embeddings in ``obsm``, and what is known of each cell in ``obs``.
+
+    The rows are ``X`` unless ``features`` names another matrix. The genes name its columns, and the cells its rows.
+    """
+    stored = open_hdf5(source)
+    if source.is_table:
+        return stored
+    with reading(source.path), import_module("h5py").File(source.path) as file:
+        keys = [key for key in ("obs", "var", "raw/var") if key in file]
+        index = {key: stored.pop(f"{key}/{as_text(file[key].attrs.get('_index'))}", None) for key in keys}
+    arrays = {name: array for name, array in stored.items() if re.fullmatch(r"(obs|obsm)/[^/]+", name)}
+    for name in filter(re.compile(r"(raw/)?X|layers/[^/]+").fullmatch, stored):
+        genes = index.get("raw/var" if name == "raw/X" else "var")
+        names = tuple(map(str, genes.vector(source))) if genes and genes.shape == stored[name].shape[1:] else None
+        arrays["raw" if name == "raw/X" else name] = replace(stored[name], names=names)
+    notes = []
+    texts = [name for name, array in arrays.items() if name.startswith("obs/") and array.dtype == object]
+    named = [name for name in arrays if fold(name.removeprefix("obs/")) in LABEL_NAMES]
+    if source.labelled and not (source.label_column or named) and len(texts) == 1:
+        source = replace(source, label_column=texts)
+        notes.append(f"{source.name}: took {texts[0]!r} for the labels; `label_column` picks another.")
+    embeddings = [name for name in arrays if name.startswith("obsm/")]
+    if "X" in arrays and embeddings and not source.features:
+        notes.append(f"{source.name}: the features are 'X'; `features` picks another, such as {embeddings[0]!r}.")
+    found = read_arrays(replace(source, samples="rows"), arrays).noting(*notes)
+    if found.ids is None and (cells := index.get("obs")):
+        return replace(found, training=replace(found.training, ids=cells.vector(source)))
+    return found
 
 
 @dataclass(frozen=True, eq=False)

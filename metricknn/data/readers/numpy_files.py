@@ -7,16 +7,14 @@ import struct
 import zipfile
 from functools import partial
 from math import prod
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.lib import format as npy
 
 from metricknn.data.memory import format_size
-from metricknn.data.readers.faults import Refusal, reading
-from metricknn.data.readers.options import ReadOptions
-from metricknn.data.readers.stored import Stored, map_file
+from metricknn.data.readers.source import Refusal, Source, reading
+from metricknn.data.readers.stored import Arrays, Stored, StoredSparse, map_file
 from metricknn.data.rows import Rows
 
 _SPARSE_PARTS = ("format", "shape", "data", "indices", "indptr", "row", "col", "coords", "offsets", "_is_array")
@@ -32,45 +30,46 @@ _NPZ = (
 _ZIP_HEADER = struct.Struct("<26xHH")  # a member's local header ends with the lengths of its name and its extras
 
 
-def open_npy(path: Path, options: ReadOptions) -> dict[str, Stored]:
+def open_npy(source: Source) -> Arrays:
     """The file's one array."""
-    return {"": _stored(path.name, path, None, None)}
+    return {"": _stored(source, source.name, None, None)}
 
 
-def open_npz(path: Path, options: ReadOptions | None = None) -> dict[str, Stored]:
+def open_npz(source: Any) -> Arrays:
     """The archive's arrays by name. Those that are not compressed can stay on disk.
 
     All come from the file that is opened now, even if another takes its name before they are read.
     """
-    with reading(path):
-        archive = zipfile.ZipFile(path)  # it closes its file once no array refers to it
+    source = source if isinstance(source, Source) else Source(path=source)
+    with reading(source.path):
+        archive = zipfile.ZipFile(source.path)  # it closes its file once no array refers to it
     members = {member.filename[:-4]: member for member in archive.infolist() if member.filename.endswith(".npy")}
-    arrays = {name: _stored(f"{name!r} in {path.name}", path, archive, member) for name, member in members.items()}
+    arrays = {name: _stored(source, f"{name!r} in {source.name}", archive, member) for name, member in members.items()}
     if not {"format", "shape", "data"} <= set(arrays) or set(arrays).isdisjoint(("indptr", "row", "coords", "offsets")):
         return arrays
     from scipy.sparse import load_npz
 
-    matrix = Stored.of_sparse(path.name, arrays["shape"].whole(ReadOptions()), partial(load_npz, path))
+    matrix = StoredSparse(source.name, tuple(arrays["shape"].whole(source).tolist()), partial(load_npz, source.path))
     others = {name: array for name, array in arrays.items() if name not in _SPARSE_PARTS}
     return {"X" if others else "": matrix} | others
 
 
-def open_vecs(path: Path, options: ReadOptions) -> dict[str, Stored]:
+def open_vecs(source: Source) -> Arrays:
     """The one array of a .fvecs, .bvecs or .ivecs file, in which each row follows its length."""
-    dtype = np.dtype(_VECS[path.suffix.lower()])
+    path = source.path
+    dtype = _VECS[path.suffix.lower()]
     with reading(path):
-        width = int(np.fromfile(path, "<i4", 1)[0])
-        if not 0 < width * dtype.itemsize < path.stat().st_size:
-            raise EOFError(f"its first row claims {width:,} values")
+        width = np.fromfile(path, "<i4", 1).item()
         records = np.memmap(path, [("width", "<i4"), ("values", dtype, (width,))], "r")
     if (records["width"] != width).any():
         raise ValueError(f"the rows of {path.name} differ in length; check that its suffix names the right type")
     rows = records["values"]
-    return {"": Stored(path.name, rows.shape, dtype, lambda: np.array(rows), lambda: rows)}
+    return {"": Stored(path.name, rows.shape, lambda: np.array(rows), dtype, lambda: rows)}
 
 
-def _stored(title: str, path: Path, archive: Any, member: zipfile.ZipInfo | None) -> Stored:
+def _stored(source: Source, title: str, archive: Any, member: zipfile.ZipInfo | None) -> Stored:
     """The array in a file, or in one member of its archive."""
+    path = source.path
     open_bytes: Any = partial(archive.open, member) if member else partial(path.open, "rb")
     length = member.file_size if member else path.stat().st_size
     with reading(path), open_bytes() as file:
@@ -94,18 +93,14 @@ def _stored(title: str, path: Path, archive: Any, member: zipfile.ZipInfo | None
             return npy.read_array(file, allow_pickle=False)
 
     def stream() -> Rows:
-        file, offset = _verified_start(archive, member) if member else (path, 0)
-        return map_file(file, offset + start, shape, dtype, fortran)
+        if not member:
+            return map_file(path, start, shape, dtype, fortran)
+        with open_bytes() as file:  # reading a member checks its checksum, as a memory map would not
+            while file.read(1 << 22):
+                pass
+        archive.fp.seek(member.header_offset)
+        lengths = _ZIP_HEADER.unpack(archive.fp.read(_ZIP_HEADER.size))
+        return map_file(archive.fp, archive.fp.tell() + sum(lengths) + start, shape, dtype, fortran)
 
     packed = dtype.hasobject or (member and member.compress_type)
-    return Stored(title, shape, dtype, load, None if packed else stream)
-
-
-def _verified_start(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> tuple[Any, int]:
-    """The archive's file, and where a member starts. Reading it once checks its checksum, as a memory map would not."""
-    with archive.open(member) as stream:
-        while stream.read(1 << 22):
-            pass
-    file: Any = archive.fp
-    file.seek(member.header_offset)
-    return file, member.header_offset + _ZIP_HEADER.size + sum(_ZIP_HEADER.unpack(file.read(_ZIP_HEADER.size)))
+    return Stored(title, shape, load, dtype, None if packed else stream)

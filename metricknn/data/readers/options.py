@@ -2,17 +2,21 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from numbers import Number
-from typing import Any, TypedDict
+from typing import Any, Self, TypedDict
+
+import numpy as np
 
 from metricknn.data.data import Data
 from metricknn.data.files import FilePath
 from metricknn.data.labels import blank_for_nan
 from metricknn.data.memory import require_memory
+from metricknn.data.names import place_of, places_of
 from metricknn.data.schema import Categorical, Schema
 from metricknn.data.tasks import Task, read_targets, task_named
 from metricknn.data.validation import check_choice
 from metricknn.progress import Progress, silent
+
+Names = tuple[str, ...]
 
 KEYWORDS = {"labels": "`label_column`", "ids": "`id_column`", "groups": "`groups`", "times": "`time_column`"}
 """The roles that a column or array may have besides that of a feature, and the keyword that gives each."""
@@ -75,7 +79,7 @@ class ReadOptions:
             that separator, it says whether they form a table. If none does, each line is one cell.
     """
 
-    label_column: str | Sequence[str] | None = None
+    label_column: Sequence[str] | None = None
     id_column: str | None = None
     group_column: str | None = None
     time_column: str | None = None
@@ -91,7 +95,7 @@ class ReadOptions:
     missing: str | None = None
     task: str | None = None
     encoder: str | None = None
-    text_column: str | Sequence[str] = ()
+    text_column: Sequence[str] = ()
     prompt: str | None = None
     progress: Progress = silent
     other_files: Sequence[FilePath] = ()
@@ -103,11 +107,13 @@ class ReadOptions:
     is_table: Callable[[list[list[str]], str], bool] | None = None
 
     def __post_init__(self) -> None:
-        for name in ("label_column", "id_column", "time_column", "features", "drop", "keep", "text_column"):
-            object.__setattr__(self, name, _as_names(getattr(self, name), name in ("drop", "keep")))
+        for name in ("label_column", "drop", "keep", "text_column"):
+            vars(self)[name] = _as_names(getattr(self, name))
+        for name in ("id_column", "time_column", "features"):
+            vars(self)[name] = ",".join(_as_names(getattr(self, name))) or None
         if self.samples is not None:
             check_choice("samples", self.samples, ("rows", "columns"))
-        if not self.kind.takes_several_columns and len(self.named.get("labels", ())) > 1:
+        if not self.kind.takes_several_columns and len(self.label_column or ()) > 1:
             raise ValueError(
                 "`label_column` names several columns, but a row has one class; name one, "
                 'or give `task="multilabel"` or `task="regression"`'
@@ -130,14 +136,15 @@ class ReadOptions:
         return self.like.schema if self.like else Schema(0)
 
     @property
-    def named(self) -> dict[str, tuple[str, ...]]:
+    def named(self) -> dict[str, Names]:
         """The columns or arrays that the user has named, by their roles."""
         given = zip(KEYWORDS, (self.label_column, self.id_column, self.group_column, self.time_column), strict=True)
-        return {role: (names,) if isinstance(names, str) else tuple(names) for role, names in given if names}
+        return {role: _as_names(names) for role, names in given if names}
 
     @property
-    def text_columns(self) -> tuple[str, ...]:
-        return (self.text_column,) if isinstance(self.text_column, str) else tuple(self.text_column)
+    def asks_for_columns(self) -> bool:
+        """Whether the user has said how a table's columns are to be features."""
+        return bool(self.features or self.keep or self.categorical is True or self.missing == "median")
 
     @property
     def asks_for_items(self) -> bool:
@@ -149,7 +156,7 @@ class ReadOptions:
         """Whether the user has said so, or the references were made from such."""
         return self.asks_for_items or bool(self.schema.encoder)
 
-    def roles_in(self, has: Callable[[str], Any]) -> dict[str, tuple[str, ...]]:
+    def roles_in(self, has: Callable[[str], Any]) -> dict[str, Names]:
         """The names to look for in a file, by their roles. ``has`` tells whether the file has a name.
 
         Those that the references were read from count where the file has them. Queries may lack what they do not need.
@@ -163,6 +170,11 @@ class ReadOptions:
         roles = {**self.like.columns, **named}.items()
         return {role: names for role, names in roles if (role in named and role in needed) or all(map(has, names))}
 
+    def places(self, keyword: str, names: Sequence[str], file: str) -> list[int]:
+        """The places, among a file's columns, of those given as ``drop`` or ``keep``. Queries may lack some."""
+        given = (name for name in getattr(self, keyword) if not self.like or places_of(name, names))
+        return [place_of(name, names, file, f"`{keyword}`") for name in given]
+
     def reads(self, role: str) -> bool:
         """Whether the values of a role are wanted. Queries need no times, and without labels no groups either."""
         is_asked = {"ids": True, "labels": self.by_name, "groups": bool(self.group_column)}.get(role)
@@ -173,10 +185,10 @@ class ReadOptions:
         """Every name that has been given for a column, other than the references' features."""
         roles = [*self.named.values(), *(self.like.columns.values() if self.like else ())]
         listed = [part for names in roles for name in names for part in (name, *name.split(","))]
-        texts = self.text_columns or self.schema.item_columns
+        texts = self.text_column or self.schema.item_columns
         return list(filter(None, [*listed, *texts, self.features, *self.drop, *self.keep]))
 
-    def for_queries(self, like: Data) -> "ReadOptions":
+    def for_queries(self, like: Data) -> Self:
         """The options for rows to compare with these references."""
         missing = like.schema.missing or ("auto" if self.missing == "auto" else None)
         task = like.task.name if like.labels else self.task
@@ -195,8 +207,6 @@ class ReadOptions:
         require_memory(size, what, remedy if self.memory is None else f"raise `memory`, or {remedy}", self.memory)
 
 
-def _as_names(given: Any, as_tuple: bool) -> Any:
+def _as_names(given: Any) -> Names:
     """A column's name or number, or several, as text."""
-    if isinstance(given, str | Number):
-        return (str(given),) if as_tuple else str(given)
-    return None if given is None else tuple(map(str, given))
+    return () if given is None else tuple(filter(None, map(str, np.ravel(given))))

@@ -10,9 +10,9 @@ import numpy as np
 from metricknn.data.data import Data
 from metricknn.data.files import FilePath
 from metricknn.data.names import fold
-from metricknn.data.readers.awa2 import awa2_files
 from metricknn.data.readers.options import ReadOptions
-from metricknn.data.readers.signatures import file_format, open_file
+from metricknn.data.readers.signatures import open_file, source_format
+from metricknn.data.readers.source import Source
 from metricknn.data.readers.table import Table
 from metricknn.data.rows import Selected, read
 from metricknn.data.sparse import is_sparse, read_sparse
@@ -27,8 +27,8 @@ def source_columns(
 
     A table's rows are copied. Others get their texts, their images' paths, or else their features.
     """
-    table = None if path is None else _table(Path(path), options)
-    columns = {} if table is None else _copied(table, numbers, data.schema.names, options)
+    table = None if path is None else _table(Source.of(path, options))
+    columns = {} if table is None else _copied(table, numbers, data.schema.names)
     names = data.schema.item_columns or ("text",)
     if data.items is not None and data.texts is None:
         paths = [os.path.relpath(item, Path(output).parent) for item in data.items[numbers]]
@@ -42,25 +42,26 @@ def source_columns(
     return columns if fold(id_name) in map(fold, columns) else {id_name: data.row_names[numbers].tolist(), **columns}
 
 
-def _table(path: Path, options: ReadOptions) -> Table | None:
+def _table(source: Source) -> Table | None:
     """The file's cells once more, since its rows hold only codes for categories, and nothing of columns left out."""
+    path = source.path
     if path.exists() and not (path.is_file() or path.is_dir()):
         raise ValueError(f"{path} is a pipe, but is read twice to copy its rows; save it as a file")
-    if file_format(path) in ("images", "awa2") or (path.exists() and awa2_files(path)):
+    if source_format(source) in ("images", "awa2"):
         return None
-    opened = open_file(path, options)
+    opened = open_file(source)
     return opened if isinstance(opened, Table) else None
 
 
-def _copied(table: Table, numbers: np.ndarray, features: Sequence[str] | None, options: ReadOptions) -> Columns:
+def _copied(table: Table, numbers: np.ndarray, features: Sequence[str] | None) -> Columns:
     """Columns without names are numbered from 0, which counts as no names. Of repeated names, the later get numbers.
 
     Decimal commas that were inferred become points, since the rows may join those of another file.
     """
     columns: Columns = {}
     measured = [one for one in table.columns if one.holds_numbers and one.name in (features or [""])]
-    has_commas = not options.decimal and table.decimal_mark(measured) == ","
-    labels = [table.column(name, "`label_column`") for name in options.named.get("labels", ())]
+    has_commas = not table.source.decimal and table.decimal_mark(measured) == ","
+    labels = [table.column(name, "`label_column`") for name in table.source.label_column or ()]
     for column in table.columns:
         name = column.name or (
             "label" if column in labels else "index" if column.kind == "index" else str(column.place)

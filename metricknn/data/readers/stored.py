@@ -9,12 +9,13 @@ from typing import Any
 
 import numpy as np
 
+from metricknn.data.arrays import to_numpy
 from metricknn.data.cell_values import text_array
 from metricknn.data.files import OPEN_MAPS
 from metricknn.data.labels import as_text
 from metricknn.data.memory import budget
-from metricknn.data.readers.faults import reading
 from metricknn.data.readers.options import ReadOptions
+from metricknn.data.readers.source import reading
 from metricknn.data.rows import Rows, View, read
 from metricknn.data.sparse import SparseRows
 
@@ -29,29 +30,23 @@ class Stored:
     Attributes:
         title: What errors call it.
         shape: Its shape, as the program that wrote it shows it.
+        load: Reads all of it, as any library's array.
         dtype: Its type; that of objects for text of no fixed length.
-        load: Reads all of it.
         stream: Opens it as rows that stay on disk, where the format allows that.
-        sparse: Reads it as a SciPy matrix, if it is stored as one.
         names: The names of its columns, if the file has any.
     """
 
     title: str
     shape: tuple[int, ...]
-    dtype: np.dtype
-    load: Callable[[], np.ndarray]
+    load: Callable[[], Any]
+    dtype: Any = "f8"
     stream: Callable[[], Rows] | None = None
-    sparse: Callable[[], Any] | None = None
     names: tuple[str, ...] | None = None
-
-    @classmethod
-    def of_sparse(cls, title: str, shape: Any, read_matrix: Callable[[], Any]) -> "Stored":
-        return cls(title, tuple(map(int, shape)), np.dtype(float), lambda: read_matrix().toarray(), sparse=read_matrix)
 
     @property
     def size(self) -> int:
         """Its bytes in memory."""
-        return prod(self.shape) * self.dtype.itemsize
+        return prod(self.shape) * np.dtype(self.dtype).itemsize
 
     @property
     def is_vector(self) -> bool:
@@ -59,21 +54,16 @@ class Stored:
 
     @property
     def is_matrix(self) -> bool:
-        return len(self.shape) > 1 and self.dtype.kind not in "SU"
+        return len(self.shape) > 1 and not np.issubdtype(self.dtype, np.character)
 
     def whole(self, options: ReadOptions) -> np.ndarray:
         """The array in memory, if it fits."""
         options.require_room(self.size, f"{self.title}, of shape {self.shape},")
         with reading(self.title):
-            return self.load()
+            return to_numpy(self.load())
 
-    def rows(self, options: ReadOptions) -> Rows:
+    def rows(self, options: ReadOptions) -> Any:
         """The array in memory if it is small beside the budget, and otherwise on disk if it can stay there."""
-        if self.sparse:
-            options.require_room(8 * self.shape[0], f"{self.title}, of shape {self.shape},")
-            with reading(self.title):
-                matrix = self.sparse()
-            return SparseRows.of(matrix, self.title)
         if self.stream and len(self.shape) == 2 and self.size > _SHARE_READ_WHOLE * budget(options.memory):
             with reading(self.title):
                 return self.stream()
@@ -83,6 +73,20 @@ class Stored:
         """The array as labels, identifiers or groups."""
         values = np.atleast_1d(self.whole(options))
         return plain_values(values.ravel()) if self.is_vector else values
+
+
+Arrays = dict[str, Stored]
+"""A file's arrays by their names. The one array of a *bare* file, such as an ``.npy``, has an empty name."""
+
+
+class StoredSparse(Stored):
+    """An array that ``load`` gives as a SciPy matrix. Its rows stay sparse."""
+
+    def rows(self, options: ReadOptions) -> SparseRows:
+        options.require_room(8 * self.shape[0], f"{self.title}, of shape {self.shape},")
+        with reading(self.title):
+            matrix = self.load()
+        return SparseRows.of(matrix, self.title)
 
 
 def plain_values(values: np.ndarray) -> np.ndarray:

@@ -1,7 +1,5 @@
 """Files of tensors: safetensors, and PyTorch's own."""
 
-from collections.abc import Mapping
-from pathlib import Path
 from pickle import UnpicklingError
 from typing import Any
 
@@ -9,9 +7,8 @@ import numpy as np
 
 from metricknn.data.arrays import to_numpy
 from metricknn.data.extras import import_extra
-from metricknn.data.readers.faults import Refusal, reading
-from metricknn.data.readers.options import ReadOptions
-from metricknn.data.readers.stored import Stored
+from metricknn.data.readers.source import Refusal, Source, reading
+from metricknn.data.readers.stored import Arrays, Stored
 
 _IN_MEMORY = {"BOOL": "?", "F16": "f2", "BF16": "f4", "F32": "f4", "I8": "i1", "U8": "u1", "I16": "i2", "I32": "i4"}
 _FLOAT8 = {
@@ -23,15 +20,15 @@ _FLOAT8 = {
 }
 
 
-def open_safetensors(path: Path, options: ReadOptions) -> dict[str, Stored]:
+def open_safetensors(source: Source) -> Arrays:
     """The file's tensors by name. bfloat16 and the 8-bit floats become float32."""
-    library = import_extra("safetensors", "safetensors", f"reading {path.name}")
-    narrow_types = import_extra("ml_dtypes", "ml-dtypes", f"reading {path.name}")  # it gives NumPy bfloat16
-    with reading(path):
-        file = library.safe_open(path, framework="numpy")
+    library = import_extra("safetensors", "safetensors", f"reading {source.name}")
+    import_extra("ml_dtypes", "ml-dtypes", f"reading {source.name}")  # it gives NumPy those types
+    with reading(source.path):
+        file = library.safe_open(source.path, framework="numpy")
 
     def stored(name: str) -> Stored:
-        title = f"{name!r} in {path.name}"
+        title = f"{name!r} in {source.name}"
         kind = file.get_slice(name).get_dtype()
         shape = tuple(file.get_slice(name).get_shape())
 
@@ -39,41 +36,41 @@ def open_safetensors(path: Path, options: ReadOptions) -> dict[str, Stored]:
             if kind.startswith(("F4", "F6_")):
                 raise Refusal(f"{title} holds packed floats of type {kind}; save it with 8 bits or more")
             if kind not in _FLOAT8:
-                return to_numpy(file.get_tensor(name))
-            data = dict(library.deserialize(path.read_bytes()))[name]["data"]  # get_tensor has no such NumPy type
-            return to_numpy(np.frombuffer(data, getattr(narrow_types, _FLOAT8[kind])).reshape(shape))
+                return file.get_tensor(name)
+            # get_tensor has no such NumPy type.
+            data = dict(library.deserialize(source.path.read_bytes()))[name]["data"]
+            return np.frombuffer(data, _FLOAT8[kind]).reshape(shape)
 
-        return Stored(title, shape, np.dtype("f4" if kind in _FLOAT8 else _IN_MEMORY.get(kind, "f8")), load)
+        return Stored(title, shape, load, "f4" if kind in _FLOAT8 else _IN_MEMORY.get(kind, "f8"))
 
     names = file.keys()
     return {name: stored(name) for name in names}
 
 
-def open_torch(path: Path, options: ReadOptions) -> dict[str, Stored]:
+def open_torch(source: Source) -> Arrays:
     """A tensor, a dictionary of tensors, or a tuple of features and labels. No code in the file is run."""
-    torch = import_extra("torch", "torch", f"reading {path.name}")
+    torch = import_extra("torch", "torch", f"reading {source.name}")
     if torch.__version__ < "2.6":
         raise ValueError('before 2.6, torch can be made to run code that a file holds; pip install "torch>=2.6"')
-    options.require_room(path.stat().st_size, path.name)
-    with reading(path):
+    source.require_room(source.path.stat().st_size, source.name)
+    with reading(source.path):
         try:
-            saved = torch.load(path, map_location="cpu", weights_only=True)
+            return _tensors(source.name, "", torch.load(source.path, map_location="cpu", weights_only=True))
         except UnpicklingError:
             raise Refusal(
-                f"{path.name} holds objects other than tensors, and metricknn unpickles nothing else, since that can "
+                f"{source.name} holds objects other than tensors, and metricknn unpickles nothing else, since that can "
                 "run code; save a tensor, a dictionary of tensors, or a tuple of features and labels"
             ) from None
-        return _tensors(path, "", saved)
 
 
-def _tensors(path: Path, name: str, saved: Any) -> dict[str, Stored]:
+def _tensors(file: str, name: str, saved: Any) -> Arrays:
     if isinstance(saved, list | tuple) and len(saved) == 2 and getattr(saved[0], "ndim", 0) == 2:
         saved = dict(zip("Xy", saved, strict=True))
-    if isinstance(saved, Mapping):
-        nested = (_tensors(path, f"{name}/{key}".lstrip("/"), value) for key, value in saved.items())
+    if isinstance(saved, dict):
+        nested = (_tensors(file, f"{name}/{key}".lstrip("/"), value) for key, value in saved.items())
         return {key: array for arrays in nested for key, array in arrays.items()}
     try:
         array = np.array(list(map(to_numpy, saved))) if isinstance(saved, list | tuple) else to_numpy(saved)
     except ValueError:  # a list of unlike things
         return {}
-    return {name: Stored(f"{name!r} in {path.name}" if name else path.name, array.shape, array.dtype, lambda: array)}
+    return {name: Stored(f"{name!r} in {file}" if name else file, array.shape, lambda: array, array.dtype)}

@@ -1,9 +1,7 @@
 """Side files of labels, groups or identifiers: one on each line, a column of a table, or an array."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,6 +14,7 @@ from metricknn.data.readers.containers import choose_vector
 from metricknn.data.readers.contents import Dataset
 from metricknn.data.readers.options import ReadOptions
 from metricknn.data.readers.signatures import open_file
+from metricknn.data.readers.source import Source
 
 if TYPE_CHECKING:
     from metricknn.data.readers.table import Table
@@ -45,41 +44,39 @@ class Vector:
         return self.values[[places[str(key)] for key in ids.tolist()]]
 
 
-def open_side_file(path: FilePath, options: ReadOptions, is_table: Any) -> Any:
-    """A file that holds no features, as a `Table` or as named arrays. A text file's first row is still a row."""
-    opened = open_file(Path(path), replace(options, is_table=is_table, drop=(), like=None))
+def open_side_file(source: Source) -> Any:
+    """A file that holds no features, as a `Table` or as named arrays. ``source.is_table`` must be given."""
+    opened = open_file(source)
     if isinstance(opened, Dataset):
-        raise ValueError(
-            f"cannot take labels, groups or identifiers from {path}; give a text file with one on each line"
-        )
+        raise ValueError(f"cannot take labels, groups or identifiers from {source.path}; give one on each line of text")
     return opened
 
 
 def open_vector(path: FilePath, options: ReadOptions) -> Vector:
     """The file's only column or array, or those of ``label_column``, or else the one that is named as labels are."""
-    file = Path(path).name
     known = set(map(fold, [*_NAMES, *options.column_names]))
-    table = open_side_file(path, options, partial(_holds_columns, known, options))
+
+    def is_table(rows: list[list[str]], separator: str) -> bool:
+        """A label may hold a separator, so lines are split only if all split alike and something shows a table."""
+        numbers_below = all(is_number(cell) for row in rows[1:] for cell in row)
+        if len(set(map(len, rows))) > 1 or len(rows[0]) < 2 or (separator in " |" and not numbers_below):
+            return False
+        numbered = len({row[0] for row in rows}) == len(rows)
+        has_names = not known.isdisjoint(map(fold, rows[0])) or (numbers_below and not any(map(is_number, rows[0])))
+        return bool(options.label_column) or numbered or has_names
+
+    source = Source.of(path, replace(options, is_table=is_table, drop=(), like=None))
+    table = open_side_file(source)
     if isinstance(table, dict):
-        ids = table.pop(options.id_column).vector(options) if options.id_column in table else None
-        return Vector(file, choose_vector(file, table, next(iter(options.named.get("labels", ())), None), options), ids)
-    if not any(table.names) and _starts_with_header(table.columns, known, options):
+        ids = table.pop(source.id_column).vector(source) if source.id_column in table else None
+        return Vector(source.name, choose_vector(source, table, next(iter(source.label_column or ()), None)), ids)
+    if not any(table.names) and _starts_with_header(table, known):
         table = table.below_header()
-    joining = [column for column in table.columns if options.id_column and fold(column.name) == fold(options.id_column)]
-    columns = _label_columns(table, [column for column in table.columns if column not in joining], options)
+    joining = [column for column in table.columns if source.id_column and fold(column.name) == fold(source.id_column)]
+    columns = _label_columns(table, [column for column in table.columns if column not in joining])
     ids = table.values(joining[0]) if joining else None
     unsure = not any(table.names) and _is_lone_first(columns[0])
-    return Vector(file, table.labels(columns, options), ids, unsure)
-
-
-def _holds_columns(known: set[str], options: ReadOptions, rows: list[list[str]], separator: str) -> bool:
-    """A label may hold a separator, so lines are split only if all split alike and something shows a table."""
-    numbers_below = all(is_number(cell) for row in rows[1:] for cell in row)
-    if len(set(map(len, rows))) > 1 or len(rows[0]) < 2 or (separator in " |" and not numbers_below):
-        return False
-    numbered = len({row[0] for row in rows}) == len(rows)
-    has_names = not known.isdisjoint(map(fold, rows[0])) or (numbers_below and not any(map(is_number, rows[0])))
-    return bool(options.label_column) or numbered or has_names
+    return Vector(source.name, table.labels(columns), ids, unsure)
 
 
 def _is_lone_first(column: "Column") -> bool:
@@ -88,18 +85,19 @@ def _is_lone_first(column: "Column") -> bool:
     return places[0] not in places[1:]
 
 
-def _starts_with_header(columns: list["Column"], known: set[str], options: ReadOptions) -> bool:
-    first = [column.cell(0) for column in columns]
-    named = [(fold(cell) in known and not cell.isdecimal()) or is_identifier(cell) for cell in first]
-    if not first[0] or any(is_name and _is_lone_first(column) for is_name, column in zip(named, columns, strict=True)):
-        return True
+def _starts_with_header(table: "Table", known: set[str]) -> bool:
+    columns = table.columns
+    first = table.first_row
+    for cell, column in zip(first, columns, strict=True):
+        if ((fold(cell) in known and not cell.isdecimal()) or is_identifier(cell)) and _is_lone_first(column):
+            return True
     words_over_numbers = not any(map(is_number, first)) and all(is_number(c.cell(-1)) for c in columns)
     counted = first == list(map(str, range(len(first)))) and _is_lone_first(columns[-1]) and len(first) > 2
-    return counted or (words_over_numbers and (len(columns) > 1 or options.kind.of_numbers))
+    return not first[0] or counted or (words_over_numbers and (len(columns) > 1 or table.source.kind.of_numbers))
 
 
-def _label_columns(table: "Table", columns: list["Column"], options: ReadOptions) -> list["Column"]:
-    asked = replace(options, like=None).roles_in(lambda name: places_of(name, table.names)).get("labels")
+def _label_columns(table: "Table", columns: list["Column"]) -> list["Column"]:
+    asked = table.source.roles_in(lambda name: places_of(name, table.names)).get("labels")
     if asked and len(table.columns) > 1:
         return [table.column(name, "`label_column`") for name in asked]
     named = [column for column in columns if fold(column.name) in _NAMES]
@@ -107,7 +105,7 @@ def _label_columns(table: "Table", columns: list["Column"], options: ReadOptions
     candidates = named or headed or columns
     # Two columns of whole numbers without names may be one of numbers with decimal commas.
     are_outputs = all(c.holds_numbers for c in candidates) and (headed or any(c.kind == "real" for c in candidates))
-    if len(candidates) != 1 and not (are_outputs and options.kind.takes_several_columns):
+    if len(candidates) != 1 and not (are_outputs and table.source.kind.takes_several_columns):
         raise ValueError(
             f"cannot tell which column of {table.name} to use; give `label_column` one of: {listing(candidates)}"
         )
@@ -124,18 +122,18 @@ def read_ids(path: FilePath, known: np.ndarray, **layout: Any) -> list[Any]:
 
     ``known`` holds the ids that it may name. Such an id is never split, nor taken for a heading.
     """
-    options = ReadOptions(**layout)
     names = set(map(as_text, known.tolist()))
 
     def is_table(rows: list[list[str]], separator: str) -> bool:
         return separator not in " |" and len(rows[0]) > 1 and separator.join(rows[0]) not in names
 
-    table = open_side_file(path, options, is_table)
+    source = Source.of(path, replace(ReadOptions(**layout), is_table=is_table, drop=()))
+    table = open_side_file(source)
     if isinstance(table, dict):
-        return choose_vector(Path(path).name, table, options.id_column, options).tolist()
-    if not any(table.names) and _id_places([c.cell(0) for c in table.columns], names, options.id_column):
+        return choose_vector(source, table, source.id_column).tolist()
+    if not any(table.names) and _id_places(table.first_row, names, source.id_column):
         table = table.below_header()
-    columns = [table.columns[place] for place in _id_places(table.names, (), options.id_column)[:1]] or table.columns
+    columns = [table.columns[place] for place in _id_places(table.names, (), source.id_column)[:1]] or table.columns
     if len(columns) > 1 and len(columns[0].cells) > 1:
         raise ValueError(f"cannot tell which column of {table.name} holds the ids; name it with `id_column`")
     found = [value for column in columns for value in table.values(column).tolist()]
@@ -144,7 +142,7 @@ def read_ids(path: FilePath, known: np.ndarray, **layout: Any) -> list[Any]:
     return [next(filter(names.__contains__, ways), ways[0]) for ways in spellings]
 
 
-def _id_places(headings: Sequence[str], ids: Any, asked: str | None) -> list[int]:
+def _id_places(headings: Sequence[str], ids: Container[str], asked: str | None) -> list[int]:
     named = [place for place, cell in enumerate(headings) if asked and fold(cell) == fold(asked)]
     # An id such as id_17 is no heading.
     likely = [place for place, cell in enumerate(headings) if is_identifier(cell) and not any(map(str.isdigit, cell))]

@@ -103,6 +103,16 @@ def test_embedded_rows_keep_any_task_s_labels(task, labels):
     assert whole("rows.npz", task=task).labels.tolist() == whole("a.csv", task=task).labels.tolist()
 
 
+@pytest.mark.parametrize("name", ["text", "message"])
+def test_texts_of_which_only_some_have_labels_are_embedded(name):
+    write_table("a.csv", {name: TEXTS, "label": [*LABELS[:30], *[""] * 15]})
+    run("embed", "a.csv", "-o", "rows.npz")
+    saved = mk.load_dataset("rows.npz", partly_labelled=True)
+    assert (saved.labels.tolist(), saved.unlabelled.items.tolist()) == (LABELS[:30], TEXTS[30:])
+    with pytest.raises(ValueError, match="empty label"):  # it must not become a class
+        whole("rows.npz")
+
+
 def test_a_moved_encoder_keeps_the_model_s_prompt():
     run("embed", write_table("a.csv", TICKETS), "--encoder", "words", "--prompt", "ask: ", "-o", "rows.npz")
     run("eval", "rows.npz", "--k", 1, "--test-size", 0, "-o", "model.npz")

@@ -15,7 +15,7 @@ from scipy import sparse
 
 import metricknn as mk
 from metricknn.data.data import Data
-from metricknn.data.readers import lines
+from metricknn.data.readers import source
 
 pytestmark = pytest.mark.usefixtures("folder")
 
@@ -50,7 +50,7 @@ def whole(path, **options):
 @pytest.mark.filterwarnings("ignore:left out")
 @pytest.mark.parametrize("name", WRITERS)
 def test_a_frame_and_the_file_saved_from_it_give_the_same_features(name, monkeypatch):
-    monkeypatch.setattr(lines, "_LARGEST_BLOCK", 2000)
+    monkeypatch.setattr(source, "_LARGEST_BLOCK", 2000)
     table = BASE.assign(**{title: cells for title, (cells, _) in COLUMNS.items()})
     WRITERS[name](table, name)
     from_file = whole(name, **TABLE).training
@@ -70,7 +70,7 @@ def test_one_stray_cell_never_turns_numbers_into_categories(stray):
 
 
 def test_fractions_that_turn_into_codes_far_down_a_file(monkeypatch):
-    monkeypatch.setattr(lines, "_LARGEST_BLOCK", 500)
+    monkeypatch.setattr(source, "_LARGEST_BLOCK", 500)
     table = BASE.assign(diagnosis=["250.01", "401.9"] * 200 + ["V45", "E880", "V27", "250.01"] * 50)
     table.to_csv("a.csv", index=False)
     assert whole("a.csv").feature_names == ("f0", "f1")
@@ -121,7 +121,7 @@ def test_times_beyond_pythons_years_and_images_are_no_reason_to_refuse(categoric
 
 
 def test_quotes_may_span_lines_and_blocks(monkeypatch):
-    monkeypatch.setattr(lines, "_LARGEST_BLOCK", 100)
+    monkeypatch.setattr(source, "_LARGEST_BLOCK", 100)
     table = BASE.assign(remark=['one,\n\n"two"\n' * 9, '5" nail'] * 300)
     text = table.to_csv(index=False, lineterminator="\n").replace('"5"" nail"', '5" nail')
     with open("a.csv", "w") as file:

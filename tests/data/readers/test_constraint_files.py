@@ -4,7 +4,7 @@ import pyarrow as pa
 import pytest
 
 from metricknn import load_dataset
-from metricknn.data.readers import constraint_members, read_constraints
+from metricknn.data.readers.links import constraint_members, read_constraints
 
 NAMES = np.array(["elk", "fox, red", "owl", "7"])
 

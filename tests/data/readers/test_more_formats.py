@@ -20,7 +20,8 @@ from sklearn.datasets import dump_svmlight_file
 from small_set import X, codes, reads, y
 
 import metricknn as mk
-from metricknn.data.readers import ReadOptions, open_npz
+from metricknn.data.readers import npz_arrays
+from metricknn.data.readers.options import ReadOptions
 from metricknn.data.sparse import is_sparse
 
 HOLES = np.where(np.arange(X.size).reshape(X.shape) % 3, X, 0)
@@ -384,7 +385,7 @@ def test_torch_files():
 
 def test_a_model_is_read_from_the_file_that_was_opened():
     np.savez("a.npz", small=codes, large=X)
-    arrays = open_npz(Path("a.npz"))
+    arrays = npz_arrays("a.npz")
     np.savez("b.npz", large=X + 1, small=codes + 1)
     Path("b.npz").replace("a.npz")
     mapped = arrays["large"].rows(ReadOptions(memory=100))

@@ -8,7 +8,7 @@ from numpy.testing import assert_array_equal
 
 from metricknn.data.data import Data
 from metricknn.data.dataset import load_dataset, read_data
-from metricknn.data.readers import lines
+from metricknn.data.readers import source
 
 X, codes = sample(rows=24, width=3)
 y = np.array(["elk", "red fox", "café"])[codes - 1]
@@ -82,7 +82,7 @@ SAVED_AS = {
 @pytest.mark.parametrize("block", [200, 1 << 20])
 @pytest.mark.parametrize("kind", SAVED_AS)
 def test_a_file_as_people_save_it(kind, block, load, monkeypatch):
-    monkeypatch.setattr(lines, "_LARGEST_BLOCK", block)
+    monkeypatch.setattr(source, "_LARGEST_BLOCK", block)
     dataset = load(SAVED_AS[kind])
     assert_array_equal(dataset.references, X)
     assert dataset.labels.tolist() == y.tolist()
@@ -116,7 +116,7 @@ def test_truth_values_are_features(load):
 @pytest.mark.parametrize("cell", ["", "n/a", "NaN", "inf", "1e999", "#DIV/0!", "12 kg", "1_0"])
 @pytest.mark.parametrize("row", [0, 20])
 def test_a_bad_cell_is_named_by_line_and_column(cell, row, block, load, monkeypatch):
-    monkeypatch.setattr(lines, "_LARGEST_BLOCK", block)
+    monkeypatch.setattr(source, "_LARGEST_BLOCK", block)
     with pytest.raises(ValueError, match=rf"line {row + 4}, column 2 \('f1'\) of a\.csv"):
         load("Title\n\n" + CLEAN.replace(repr(float(X[row, 1])), cell))
 
