@@ -46,7 +46,7 @@ def removed(model: "Model", ids: Any) -> "Model":
 
 def _updated(model: "Model", data: Data, segments: Segments, added: int) -> "Model":
     """The model with the rows of these segments, which ``data`` describes."""
-    data = replace(data, rows=segments.rows())
+    data = replace(data, rows=segments.rows)
     calibration = model.calibration
     if calibration is not None:
         changes = calibration.changes + abs(len(data) - len(model.data))

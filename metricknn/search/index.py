@@ -8,11 +8,9 @@ from metricknn.data.arrays import on_gpu
 from metricknn.data.rows import Rows, read
 from metricknn.data.schema import Schema
 from metricknn.data.sparse import SparseMatrix
-from metricknn.data.validation import check_rows
 from metricknn.progress import Progress, silent
 from metricknn.search.distances.metric import FittedMetric, Metric
 from metricknn.search.engine import Engine, EngineOptions
-from metricknn.search.neighborhoods import Neighborhoods
 from metricknn.search.searcher import Searcher
 from metricknn.search.shards.choice import DeviceChoice
 from metricknn.search.shards.cluster import ClusterSearch
@@ -38,19 +36,18 @@ class Index(Searcher):
         smoothing: float | None = None,
         **options: Unpack[EngineOptions],
     ) -> None:
-        self.references = check_rows(references, "references")
-        self.shape = self.references.shape
-        self.engine = replace(engine or Engine(), **options)
+        schema, rows = Schema.read_plain(references, "references")
+        engine = replace(engine or Engine(), **options)
         named = metric.metric if isinstance(metric, FittedMetric) else metric
-        self.metric = Metric.of(named, p=p, matrix=matrix, smoothing=smoothing)
-        self._schema = Schema.of_checked(references, self.shape[1])
-        self._log = Log()
-        with self._log.timing("prepare"):
-            self.fitted = metric if isinstance(metric, FittedMetric) else self.metric.fit(self.references)
-        self.fitted.check_width(self.shape[1])
-        place = DeviceChoice if self.engine.scheduler is None else ClusterSearch
-        self._place = place(ReferenceSet(self.references, self.fitted, self.engine, self._log))
-        self.neighborhoods = Neighborhoods(self.references, self.fitted, self.engine, self._place.ridge_weigher)
+        named = Metric.of(named, p=p, matrix=matrix, smoothing=smoothing)
+        log = Log()
+        with log.timing("prepare"):
+            fitted = metric if isinstance(metric, FittedMetric) else named.fit(rows)
+        fitted.check_width(rows.shape[1])
+        held = ReferenceSet(rows, fitted, engine, log)
+        super().__init__(held, schema)
+        self._place = DeviceChoice(held) if engine.scheduler is None else ClusterSearch(held)
+        self.neighborhoods.card_weigher = self._place.ridge_weigher
 
     def __reduce__(self) -> tuple:
         references = read(self.references) if on_gpu(self.references) else self.references
@@ -70,9 +67,6 @@ class Index(Searcher):
     def seconds(self) -> dict[str, float]:
         """The time spent in each stage so far."""
         return self._log.seconds
-
-    def _own_rows(self) -> Rows:
-        return self.references
 
     def slabs(self, queries: Rows | None, request: Request, advance: Advance) -> Iterator[Slab]:
         return self._place.slabs(queries, request, advance)

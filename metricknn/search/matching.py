@@ -5,7 +5,6 @@ from typing import Any, NamedTuple, Unpack
 import numpy as np
 
 from metricknn.data.rows import Selected
-from metricknn.data.schema import Schema
 from metricknn.search.distances.metric import FittedMetric, Metric
 from metricknn.search.engine import Engine, EngineOptions
 from metricknn.search.index import Index
@@ -41,7 +40,7 @@ def match(
     """
     index = Index(references, metric, engine, p=p, matrix=matrix, smoothing=smoothing, **options)
     radius = check_radius(np.inf if radius is None else radius, index.metric.is_signed)
-    queries = Schema.of_checked(references, index.shape[1]).align(queries)
+    queries = index.schema.align(queries)
     distances, nearest = map(np.ravel, index.nearest(queries, k=1))
     back = Index(queries, index.fitted, index.engine).nearest(Selected(index.references, nearest), k=1)
     matched = np.flatnonzero((back.indices[:, 0] == np.arange(len(nearest))) & (distances <= radius))

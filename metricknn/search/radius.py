@@ -8,7 +8,6 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from numbers import Real
-from typing import NamedTuple
 
 import numpy as np
 
@@ -21,14 +20,6 @@ _FIRST_K = 32
 _GROWTH = 8
 _SAMPLED_QUERIES = 64
 _BYTES_PER_PAIR = 32  # a distance and a row number, as found and again in the answer
-
-
-class _Part(NamedTuple):
-    """Some queries, how many references each has within the radius, and those references one query after another."""
-
-    queries: np.ndarray
-    counts: np.ndarray
-    neighbors: Neighbors
 
 
 def check_radius(radius: float, is_signed: bool) -> float:
@@ -52,73 +43,58 @@ class RadiusSearch:
 
     def run(self, progress: Progress) -> SparseMatrix:
         """A row for each query, nearest first."""
-        pending = np.arange(self.queries)
-        k = self._first_k()
-        parts = []
-        pairs = 0
-        done = 0
-        while len(pending):
-            progress("searching", done, self.queries)
-            unfinished = []
-            waiting = 0
-            for part, full in self._pass(pending, k):
-                parts.append(part)
-                unfinished.append(full)
-                pairs += len(part.neighbors.indices)
-                waiting += len(full)
-                self._require(pairs + k * waiting, "at least")
-                done += len(part.queries)
-                progress("searching", done, self.queries)
-            pending = np.concatenate(unfinished)
-            k *= _GROWTH
-        return self._joined(parts)
+        from scipy.sparse import vstack
 
-    def _pass(self, numbers: np.ndarray, k: int) -> Iterator[tuple[_Part, np.ndarray]]:
-        """For each slab, the queries that k neighbours are enough for, and the numbers of the others."""
-        for slab in self.nearest(numbers, min(k, self.references)):
-            found = slab.on_host
-            asked = numbers[slab.span]
-            inside = (found.distances <= self.radius) & (found.distances < math.inf)
-            is_full = inside[:, -1] & (k < self.references)
-            inside[is_full] = False
-            yield _Part(asked[~is_full], inside.sum(axis=1)[~is_full], found.of(inside)), asked[is_full]
+        k = self._first_k()
+        order: list[int] = []
+        graphs = []
+        progress("searching", 0, self.queries)
+        for finished, graph, _ in self._parts(np.arange(self.queries), k):
+            order += finished.tolist()
+            graphs.append(graph)
+            progress("searching", len(order), self.queries)
+        joined = vstack(graphs, format="csr")
+        graphs.clear()
+        return joined[np.argsort(order)]
+
+    def _parts(self, pending: np.ndarray, k: int) -> Iterator[tuple[np.ndarray, SparseMatrix, np.ndarray]]:
+        """Search some queries with an ever larger k.
+
+        For each slab, it gives the queries that are finished, their graph, and every query's count of pairs so far.
+        """
+        counts = np.zeros(self.queries, np.int64)
+        pairs = 0
+        while len(pending):
+            for slab in self.nearest(pending, min(k, self.references)):
+                found = slab.on_host
+                asked = pending[slab.span]
+                inside = (found.distances <= self.radius) & (found.distances < math.inf)
+                pairs += inside.sum() - counts[asked].sum()
+                self._require(pairs, "at least")
+                counts[asked] = inside.sum(axis=1)
+                is_finished = counts[asked] < k
+                finished = asked[is_finished]
+                starts = np.append(0, counts[finished].cumsum())
+                yield finished, as_graph(found.of(inside & is_finished[:, None]), starts, self.references), counts
+            pending = pending[counts[pending] == k]
+            k *= _GROWTH
 
     def _first_k(self) -> int:
         """A k that is enough for most queries. A sample shows it, and shows early an answer that is far too large."""
         surely_fits = _BYTES_PER_PAIR * self.queries * self.references < budget(self.memory)
         if self.queries <= _SAMPLED_QUERIES * (16 if surely_fits else 2):
             return _FIRST_K
-        pending = np.sort(np.random.default_rng(0).choice(self.queries, _SAMPLED_QUERIES, replace=False))
-        counts: list[int] = []
-        k = _FIRST_K
-        while len(pending):
-            parts, unfinished = zip(*self._pass(pending, k), strict=True)
-            counts += [count for part in parts for count in part.counts.tolist()]
-            pending = np.concatenate(unfinished)
-            least = np.array(counts + [k] * len(pending))
+        sample = np.sort(np.random.default_rng(0).choice(self.queries, _SAMPLED_QUERIES, replace=False))
+        for _, _, counts in self._parts(sample, _FIRST_K):
             # Four standard errors keep an unlucky sample from refusing an answer that fits.
-            mean = least.mean() - 4 * least.std(ddof=1) / math.sqrt(_SAMPLED_QUERIES)
+            mean = counts[sample].mean() - 4 * counts[sample].std(ddof=1) / math.sqrt(_SAMPLED_QUERIES)
             self._require(mean * self.queries, "to judge by a sample at least")
-            k *= _GROWTH
-        return max(int(1.5 * np.quantile(counts, 0.9)), _FIRST_K)
+        return max(int(1.5 * np.quantile(counts[sample], 0.9)), _FIRST_K)
 
     def _require(self, pairs: float, how_many: str) -> None:
         what = f"the answer within {self.radius:g}, {how_many} {pairs:,.0f} pairs,"
         remedy = "lower `radius`, give fewer queries at a time, or ask for the `k` nearest"
         require_memory(_BYTES_PER_PAIR * pairs, what, remedy, self.memory)
-
-    def _joined(self, parts: list[_Part]) -> SparseMatrix:
-        counts = np.zeros(self.queries, np.int64)
-        for part in parts:
-            counts[part.queries] = part.counts
-        starts = np.concatenate([[0], counts.cumsum()])
-        joined = Neighbors(np.empty(starts[-1]), np.empty(starts[-1], np.int64))
-        while parts:
-            part = parts.pop()
-            own_starts = part.counts.cumsum() - part.counts
-            places = np.repeat(starts[part.queries] - own_starts, part.counts) + np.arange(part.counts.sum())
-            joined.put(places, part.neighbors)
-        return as_graph(joined, starts, self.references)
 
 
 def cut_to(graph: SparseMatrix, radii: np.ndarray) -> SparseMatrix:

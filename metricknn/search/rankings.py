@@ -139,11 +139,10 @@ class _WholeLists:
 
 
 def sort_keys(lists: Neighbors) -> np.ndarray:
-    """Complex numbers, which NumPy orders as a search does: by distance, and then by number."""
-    return lists.distances + 1j * lists.indices
+    return lists.keys
 
 
 def count_before(listed: Neighbors, marks: Neighbors) -> np.ndarray:
     """For each mark, how many entries of its query's list come before it. The lists may be in any order."""
-    keys = np.sort(sort_keys(listed), axis=1, kind="stable")
-    return np.array([line.searchsorted(wanted) for line, wanted in zip(keys, sort_keys(marks), strict=True)])
+    keys = np.sort(listed.keys, axis=1, kind="stable")
+    return np.array([line.searchsorted(wanted) for line, wanted in zip(keys, marks.keys, strict=True)])

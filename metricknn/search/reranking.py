@@ -8,13 +8,13 @@ from typing import ClassVar
 import numpy as np
 
 from metricknn.data.memory import require_memory
-from metricknn.data.rows import Mapped, Rows, read, spans
+from metricknn.data.rows import Mapped, Rows, read
 from metricknn.data.sparse import SparseMatrix, ZerosKept, announce_dense
 from metricknn.data.stacked import Stacked
 from metricknn.data.validation import check_count, check_number
-from metricknn.search.direct.table import first_in_order
 from metricknn.search.index import Index
-from metricknn.search.rankings import NONE, Orders, Rankings, count_before
+from metricknn.search.radius import as_graph
+from metricknn.search.rankings import Orders, Rankings, count_before
 from metricknn.search.row_maps import UnitNorm
 from metricknn.search.slabs import Neighbors
 
@@ -106,7 +106,7 @@ class KReciprocal(Reranker):
         owners, members = codes.nonzero()
         weights = np.exp(-between(owners, members) / farthest[owners])
         codes.data = weights / np.bincount(owners, weights)[owners]
-        codes = _graph(nearest[:, : self.k2]) @ codes / min(self.k2, count)
+        codes = _graph(nearest[:, : self.k2], count) @ codes / min(self.k2, count)
 
         gallery = slice(references.shape[0])
         asking = slice(count - queries.shape[0], count)
@@ -115,19 +115,17 @@ class KReciprocal(Reranker):
 
     def _reciprocal_sets(self, nearest: np.ndarray) -> SparseMatrix:
         """Each row's reciprocal neighbours, and theirs at half of k1 wherever over two thirds of those are its own."""
-        graphs = (_graph(nearest[:, : k + 1]) for k in (self.k1, round(self.k1 / 2)))
+        graphs = (_graph(nearest[:, : k + 1], len(nearest)) for k in (self.k1, round(self.k1 / 2)))
         whole, half = (graph.multiply(graph.T).tocsr() for graph in graphs)
         shared = whole.multiply(whole @ half.T).tocsr()
         shared.data = 1.0 * (3 * shared.data > 2 * half.sum(axis=1)[shared.indices])
         return whole + shared @ half
 
 
-def _graph(nearest: np.ndarray) -> SparseMatrix:
-    """A square matrix with a 1 for each row's listed neighbours."""
-    from scipy.sparse import csr_array
-
+def _graph(nearest: np.ndarray, references: int) -> SparseMatrix:
+    """A matrix with a 1 for each row's listed neighbours."""
     count, k = nearest.shape
-    return csr_array((np.ones(nearest.size), nearest.flatten(), k * np.arange(count + 1)), shape=(count, count))
+    return as_graph(Neighbors(np.ones(nearest.size), nearest), k * np.arange(count + 1), references)
 
 
 def _farthest(index: Index) -> np.ndarray:
@@ -158,22 +156,11 @@ class _Discounted(Rankings):
 
     def top(self, k: int) -> np.ndarray:
         """A reference without a discount can only fall, so it is among the first k only if it was so before."""
-        from metricknn.search.cpu.pair_distances import PairDistances
-
         found = super().top(k)
-        count = self.index.shape[0]
-        between = PairDistances(
-            Stacked(self.index.references, (self.query_rows,)), self.index.fitted, self.index.engine
-        )
-        for span in spans(0, len(self.rates), 256):
-            numbers = np.r_[span]
-            discounts = self._discounts(numbers)
-            listed = np.sort(np.c_[found[span], self._lists(numbers, discounts)[0]], axis=1)
-            lines, places = np.nonzero(np.diff(listed, axis=1, prepend=NONE))
-            references = listed[lines, places]
-            distances = np.full(listed.shape, np.inf)
-            distances[lines, places] = between(count + numbers[lines], references) - discounts[lines, references]
-            found[span] = first_in_order(Neighbors(distances, listed), k).indices
+        for span, orders in self._slabs(np.arange(len(found)), k):
+            discounts = self._discounts(np.r_[span])
+            listed, _ = self._lists(np.r_[span], discounts + _graph(found[span], discounts.shape[1]))
+            found[span] = _discounted(orders, listed, discounts).nearest(k).indices
         return found
 
     def _slabs(self, asked: np.ndarray, most: int) -> Iterator[tuple[slice, Orders]]:
@@ -182,10 +169,7 @@ class _Discounted(Rankings):
     def _count_before(self, numbers: np.ndarray, orders: Orders, references: np.ndarray) -> np.ndarray:
         """Count as if no other reference had a discount, and then move those that have one."""
         table = self._discounts(numbers)
-        lines, places = np.nonzero(references != NONE)
-        marks = Neighbors(orders.distances(references), references)
-        if len(lines):
-            marks.distances[lines, places] -= table[lines, references[lines, places]]
+        marks = _discounted(orders, references, table)
         moved, discounts = self._lists(numbers, table)
         distances = orders.distances(moved)
         before, after = (count_before(Neighbors(at, moved), marks) for at in (distances, distances - discounts))
@@ -202,6 +186,12 @@ class _Discounted(Rankings):
         overlaps.data *= np.repeat(self.rates[numbers], np.diff(overlaps.indptr)) / (2 - overlaps.data)
         overlaps.sort_indices()
         return overlaps
+
+
+def _discounted(orders: Orders, references: np.ndarray, discounts: SparseMatrix) -> Neighbors:
+    """Each query's listed references, with their distances less their discounts."""
+    lines = np.arange(len(references))[:, None]
+    return Neighbors(orders.distances(references) - discounts[lines, references].toarray(), references)
 
 
 RERANKERS: dict[str, Reranker] = {reranker.name: reranker for reranker in (QueryExpansion(), KReciprocal())}

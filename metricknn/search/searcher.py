@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, TypedDict, Unpack
 
 import numpy as np
 
@@ -13,15 +13,22 @@ from metricknn.data.schema import Schema
 from metricknn.data.sparse import SparseMatrix
 from metricknn.data.validation import check_count
 from metricknn.progress import Progress, silent
-from metricknn.search.distances.metric import Metric
-from metricknn.search.engine import Engine
-from metricknn.search.neighborhoods import Neighborhoods
 from metricknn.search.radius import RadiusSearch, check_radius
+from metricknn.search.reducers.ridge import Neighborhoods
 from metricknn.search.reducers.stream import Collector, Reducer
 from metricknn.search.reducers.tally import Tally, VoteCounter
 from metricknn.search.reducers.vote import Vote
-from metricknn.search.shards.shard import Log
+from metricknn.search.shards.shard import ReferenceSet
 from metricknn.search.slabs import Advance, Neighbors, Request, Slab
+
+
+class SearchOptions(TypedDict, total=False):
+    """The keywords of one search, which are those of `metricknn.nearest`. ``exact_ranks`` overrides the engine's."""
+
+    groups: Any
+    query_groups: Any
+    exact_ranks: int | None
+    progress: Progress
 
 
 class Searcher(ABC):
@@ -31,36 +38,22 @@ class Searcher(ABC):
     themselves; without ``groups`` each row is then a group of its own, which is leave-one-out.
     """
 
-    shape: tuple[int, ...]
-    """The number of references, and of their features."""
-    metric: Metric
-    engine: Engine
-    neighborhoods: Neighborhoods
-    _log: Log
-    _schema: Schema
+    def __init__(self, references: ReferenceSet, schema: Schema) -> None:
+        self.references, self.fitted, self.engine, self._log = references
+        self.shape = self.references.shape
+        self.metric = self.fitted.metric
+        self.neighborhoods = Neighborhoods(references)
+        self.schema = schema
 
     @abstractmethod
     def slabs(self, queries: Rows | None, request: Request, advance: Advance) -> Iterator[Slab]:
         """The neighbours of checked queries, in their order. A list may end in infinite distances."""
 
-    @abstractmethod
-    def _own_rows(self) -> Rows:
-        """The references, in the form of queries."""
-
-    def nearest(
-        self,
-        queries: Any = None,
-        *,
-        k: int,
-        groups: Any = None,
-        query_groups: Any = None,
-        exact_ranks: int | None = None,
-        progress: Progress = silent,
-    ) -> Neighbors:
-        """Each query's k nearest references. Equal distances go to the lower row."""
-        if found := self._by_shortcut(queries, k, groups, query_groups, exact_ranks, progress):
+    def nearest(self, queries: Any = None, *, k: int, **options: Unpack[SearchOptions]) -> Neighbors:
+        """Each query's k nearest references. Equal distances go to the lower row. See `SearchOptions`."""
+        if found := self._by_shortcut(queries, k, options):
             return found
-        queries, request = self._request(queries, k, groups, query_groups, exact_ranks)
+        queries, request, progress = self._request(queries, k, "k", **options)
         count = len(request.query_groups)
         what = f"a result of {count:,} queries by {k:,} neighbours"
         require_memory(16 * count * request.k, what, "lower `k`, or use Index.stream", self.engine.memory)
@@ -85,43 +78,32 @@ class Searcher(ABC):
         def nearest(numbers: np.ndarray, k: int) -> Iterator[Slab]:
             rows = queries
             if len(numbers) < len(query_codes):
-                rows = Selected(self._own_rows() if queries is None else queries, numbers)
+                rows = Selected(self.references if queries is None else queries, numbers)
             request = Request(k, k, query_codes[numbers], codes, np.full(len(numbers), radius))
             return self.slabs(rows, request, lambda done: None)
 
         return RadiusSearch(nearest, len(query_codes), len(codes), radius, self.engine.memory).run(progress)
 
     def stream(
-        self,
-        queries: Any = None,
-        *,
-        k: int,
-        groups: Any = None,
-        query_groups: Any = None,
-        exact_ranks: int | None = None,
-        progress: Progress = silent,
+        self, queries: Any = None, *, k: int, **options: Unpack[SearchOptions]
     ) -> Iterator[tuple[int, Neighbors]]:
         """Each query's k nearest references, a slab of queries at a time, each with the number of its first query."""
-        if found := self._by_shortcut(queries, k, groups, query_groups, exact_ranks, progress):
+        if found := self._by_shortcut(queries, k, options):
             yield 0, found
             return
-        for slab in self._full_slabs(*self._request(queries, k, groups, query_groups, exact_ranks), progress):
+        for slab in self._full_slabs(*self._request(queries, k, "k", **options)):
             distances, indices = slab.on_host
             yield slab.span.start, Neighbors(distances, indices.astype(np.int64, copy=False))
 
     def reduce(
-        self,
-        reducers: Sequence[Reducer],
-        queries: Any = None,
-        *,
-        k: int,
-        groups: Any = None,
-        query_groups: Any = None,
-        exact_ranks: int | None = None,
-        progress: Progress = silent,
+        self, reducers: Sequence[Reducer], queries: Any = None, *, k: int, **options: Unpack[SearchOptions]
     ) -> None:
         """Feed one search to each of the reducers, a slab at a time, on the device where the neighbours lie."""
-        self._feed(reducers, *self._request(queries, k, groups, query_groups, exact_ranks), progress)
+        queries, request, progress = self._request(queries, k, "k", **options)
+        for slab in self._full_slabs(queries, for_reducers(request, reducers), progress):
+            with self._log.timing("vote"):
+                for reducer in reducers:
+                    reducer.add(slab)
 
     def tally(
         self,
@@ -132,45 +114,32 @@ class Searcher(ABC):
         k_max: int,
         vote: Vote = Vote(),  # noqa: B008 (it is frozen)
         k: int | None = None,
-        groups: Any = None,
-        query_groups: Any = None,
         per_class: bool = False,
         reducers: Sequence[Reducer] = (),
-        exact_ranks: int | None = None,
-        progress: Progress = silent,
+        **options: Unpack[SearchOptions],
     ) -> Tally:
         """Score every K up to ``k_max`` in one search, voting where the neighbours lie.
 
         ``truth`` holds the queries' class codes. With ``k``, each query's verdict at that K is kept.
         Any other ``reducers`` are fed the same search.
         """
-        queries, request = self._request(queries, k_max, groups, query_groups, exact_ranks, "k_max")
-        truth = np.asarray(labels.codes if queries is None else truth)
-        if not truth.ndim:
+        queries, request, _ = self._request(queries, k_max, "k_max", **options)
+        truth = labels.codes if queries is None else truth
+        if truth is None:
             raise ValueError("tally needs `truth`, the class code of each query")
-        vote.weighting.check_use(self.metric, k_max)
-        depth = vote.depth(k_max, most_neighbors(request.reference_groups, request.query_groups))
-        if depth > k_max:
-            request = request._replace(k=depth, exact_ranks=depth)
         counter = VoteCounter(labels, truth, vote.among(self), k_max, k, per_class, self.engine)
-        self._feed([counter, *reducers], queries, request, progress)
+        depth = vote.depth(k_max, most_neighbors(request.reference_groups, request.query_groups))
+        self.reduce([counter, *reducers], queries, k=depth, **options)
         return counter.tally()
 
-    def _by_shortcut(
-        self, queries: Any, k: int, groups: Any, query_groups: Any, exact_ranks: int | None, progress: Progress
-    ) -> Neighbors | None:
+    def _by_shortcut(self, queries: Any, k: int, options: SearchOptions) -> Neighbors | None:
         """Answer a plain search of one row by any `Log.shortcut`. The usual way takes longer than such a search."""
-        is_plain = groups is query_groups is None and exact_ranks in (None, k) and progress is silent
-        if self._log.shortcut and is_plain and getattr(queries, "shape", None) == (1, self.shape[1]):
-            checked = queries if isinstance(queries, Mapped) else self._schema.align(queries)
-            return self._log.shortcut(checked, check_count("k", k))
+        if self._log.shortcut and getattr(queries, "shape", None) == (1, self.shape[1]):
+            given = {name for name, value in options.items() if value is not None and value is not silent}
+            if given <= {"exact_ranks"}:
+                checked = queries if isinstance(queries, Mapped) else self.schema.align(queries)
+                return self._log.shortcut(checked, check_count("k", k))
         return None
-
-    def _feed(self, reducers: Sequence[Reducer], queries: Rows | None, request: Request, progress: Progress) -> None:
-        for slab in self._full_slabs(queries, for_reducers(request, reducers), progress):
-            with self._log.timing("vote"):
-                for reducer in reducers:
-                    reducer.add(slab)
 
     def _checked(self, queries: Any, groups: Any, query_groups: Any) -> tuple[Rows | None, np.ndarray, np.ndarray]:
         """The checked queries, and their groups and the references' in one numbering."""
@@ -181,18 +150,25 @@ class Searcher(ABC):
         if queries is None:
             codes = np.arange(count) if known is None else known.codes.astype(np.int64)
             return None, codes, codes
-        queries = self._schema.align(queries)
+        queries = self.schema.align(queries)
         if known is None:
             return queries, np.ones(queries.shape[0], np.int64), np.zeros(count, np.int64)
         if query_groups is None:
             raise ValueError("groups apply only to a search without queries, or to queries that have `query_groups`")
-        query_codes = known.codes_of(query_groups, "query_groups", rows=queries.shape[0])
+        query_codes = known.aligned(query_groups, "query_groups", queries.shape[0]).codes
         return queries, query_codes.astype(np.int64), known.codes.astype(np.int64)
 
     def _request(
-        self, queries: Any, k: int, groups: Any, query_groups: Any, exact_ranks: int | None, k_name: str = "k"
-    ) -> tuple[Rows | None, Request]:
-        """The checked queries, and what is asked for them."""
+        self,
+        queries: Any,
+        k: int,
+        k_name: str,
+        groups: Any = None,
+        query_groups: Any = None,
+        exact_ranks: int | None = None,
+        progress: Progress = silent,
+    ) -> tuple[Rows | None, Request, Progress]:
+        """Check a search, and give the arguments of `_full_slabs`."""
         k = check_count(k_name, k)
         exact_ranks = self.engine.exact_ranks if exact_ranks is None else exact_ranks
         exact_ranks = k if exact_ranks is None else check_count("exact_ranks", exact_ranks, 0)
@@ -202,7 +178,7 @@ class Searcher(ABC):
             left_out = "a row itself" if groups is None else "the largest group"
             without = f"without {left_out} " if most < len(codes) else ""
             raise ValueError(f"{k_name} is {k}, but {without}there are only {most} references; lower `{k_name}`")
-        return queries, Request.exact(k, query_codes, codes)._replace(exact_ranks=min(exact_ranks or 1, k))
+        return queries, Request.exact(k, query_codes, codes)._replace(exact_ranks=min(exact_ranks or 1, k)), progress
 
     def _full_slabs(self, queries: Rows | None, request: Request, progress: Progress) -> Iterator[Slab]:
         """The slabs of a search in which every query must find k neighbours."""

@@ -12,10 +12,10 @@ from metricknn.data.stacked import copy_like, stack
 from metricknn.search.distances.metric import FittedMetric
 from metricknn.search.engine import Engine
 from metricknn.search.index import Index
-from metricknn.search.neighborhoods import Neighborhoods
+from metricknn.search.reducers.ridge import Neighborhoods
 from metricknn.search.searcher import Searcher
 from metricknn.search.shards.merge import NearestSoFar
-from metricknn.search.shards.shard import Log
+from metricknn.search.shards.shard import Log, ReferenceSet
 from metricknn.search.slabs import Advance, Neighbors, Request, Slab
 
 
@@ -48,13 +48,14 @@ class Segments:
     parts: tuple[Segment, ...]
     view: Callable[[Rows], Rows]
     metric: FittedMetric
-    neighborhoods: Neighborhoods | None = field(default=None, init=False)
+    neighborhoods: dict[Engine, Neighborhoods] = field(default_factory=dict, init=False)
 
     @classmethod
     def of(cls, rows: Rows, view: Callable[[Rows], Rows], metric: FittedMetric) -> "Segments":
         """Raw rows as one segment."""
         return cls((Segment(rows),), view, metric)
 
+    @cached_property
     def rows(self) -> Rows:
         """All the raw rows that count."""
         return stack([part.kept_rows for part in self.parts])
@@ -91,7 +92,7 @@ class Segments:
     def whole(self, engine: Engine) -> Index:
         """One index of all the rows that count. From then on they are one segment."""
         if not self._is_whole:
-            self.parts = (Segment(self.rows()),)
+            self.parts = (Segment(self.rows),)
         return self.index_of(self.parts[0], engine)
 
     def index_of(self, part: Segment, engine: Engine) -> Index:
@@ -110,23 +111,10 @@ class _SegmentSearcher(Searcher):
     """Searches one segment after another, and merges their lists."""
 
     def __init__(self, segments: Segments, engine: Engine) -> None:
+        rows = segments.view(segments.rows)
+        super().__init__(ReferenceSet(rows, segments.metric, engine, Log()), Schema(rows.shape[1]))
+        self.neighborhoods = segments.neighborhoods.setdefault(engine, self.neighborhoods)
         self._segments = segments
-        self._parts = segments.parts
-        self.shape = sum(len(part.kept) for part in self._parts), segments.index_of(self._parts[0], engine).shape[1]
-        self._schema = Schema(self.shape[1])
-        self.metric = segments.metric.metric
-        self.engine = engine
-        self._log = Log()
-
-    @property
-    def neighborhoods(self) -> Neighborhoods:  # type: ignore[override]
-        segments = self._segments
-        if segments.neighborhoods is None or segments.neighborhoods.engine != self.engine:
-            segments.neighborhoods = Neighborhoods(segments.view(segments.rows()), segments.metric, self.engine)
-        return segments.neighborhoods
-
-    def _own_rows(self) -> Rows:
-        return self._segments.whole(self.engine).references
 
     def slabs(self, queries: Rows | None, request: Request, advance: Advance) -> Iterator[Slab]:
         # Removed rows are left out by means of groups, so a search that has groups of its own needs one index.
@@ -141,7 +129,7 @@ class _SegmentSearcher(Searcher):
         # Every query joins group 1, that of the removed rows.
         nearest = NearestSoFar(request._replace(query_groups=np.ones_like(request.query_groups), curve=None))
         first = 0
-        for part in self._parts:
+        for part in self._segments.parts:
             groups = np.zeros(len(part.kept), np.int64) if part.removed is None else part.removed.astype(np.int64)
             index = self._segments.index_of(part, self.engine)
             for slab in index.slabs(queries, nearest.request.among(groups), lambda done: None):

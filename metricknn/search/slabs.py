@@ -30,6 +30,21 @@ class Neighbors(NamedTuple):
         """Replace the lists of some of the queries."""
         self.distances[queries], self.indices[queries] = lists
 
+    @property
+    def keys(self) -> np.ndarray:
+        """Complex numbers, which NumPy orders as a search does: by distance, and then by row."""
+        keys = self.distances.astype(complex)
+        keys.imag = self.indices
+        return keys
+
+    def nearest(self, k: int) -> "Neighbors":
+        """The k nearest of lists that are in any order, in order."""
+        keys = self.keys
+        if keys.shape[1] > 2 * k:
+            keys = np.partition(keys, k - 1)[:, :k]
+        keys.sort(kind="stable")  # which merges two sorted lists in one pass
+        return Neighbors(keys.real[:, :k].copy(), keys.imag[:, :k].astype(np.int64))
+
 
 def first_neighbors(neighbors: Neighbors, k: int) -> Neighbors:
     """Each query's first k neighbours."""
@@ -80,7 +95,7 @@ class Slab:
     """The neighbours of the queries ``span``, wherever they lie. They last until the next slab is made."""
 
     count_votes: Any = None
-    """Where they lie on a GPU, this makes a `Count` that votes there."""
+    """Where they lie on a GPU, this makes a `CardCount`, which votes there."""
 
     def __init__(self, start: int, neighbors: Any) -> None:
         self.span = slice(start, start + len(neighbors.indices))

@@ -8,10 +8,13 @@ from contextlib import contextmanager
 
 import numpy as np
 import pytest
+from scipy import sparse
 
 import metricknn as mk
+from metricknn.data.sparse import SparseRows, ZerosKept
 from metricknn.search import Engine
-from metricknn.search.shards import cluster
+from metricknn.search.row_maps import UnitNorm
+from metricknn.search.shards import cluster, session
 
 distributed = pytest.importorskip("distributed")
 import dask.array  # noqa: E402
@@ -87,6 +90,13 @@ def test_a_workers_complaint_reaches_the_caller(client, tied):
         mk.nearest(tied[:100], tied, metric="hellinger", scheduler=client)
 
 
+def test_sparse_rows_stay_sparse_when_the_workers_normalise_them(client, rng):
+    rows = ZerosKept(SparseRows.of(sparse.random_array((90, 200), density=0.03, random_state=rng)), UnitNorm(2.0), 200)
+    index = mk.Index(rows, scheduler=client)
+    assert identical(index.nearest(k=5), mk.nearest(rows, k=5))
+    assert "shared features" in index.path
+
+
 def test_spread_runs_each_task_once(client):
     assert dict(cluster.spread(pow, [1, 2, 3], client, shared=(2,))) == {1: 1, 2: 4, 3: 9}
 
@@ -105,7 +115,7 @@ def test_a_worker_killed_mid_run_changes_nothing(client, tied, monkeypatch):
 
 
 def test_an_unreachable_scheduler_is_a_clear_error(tied, monkeypatch):
-    monkeypatch.setattr(cluster, "_WAIT_SECONDS", 0.3)
+    monkeypatch.setattr(session, "_WAIT_SECONDS", 0.3)
     with socket.socket() as unheard:
         unheard.bind(("127.0.0.1", 0))
         with pytest.raises(ValueError, match=r"cannot reach a Dask scheduler at 127\.0\.0\.1"):
@@ -114,7 +124,7 @@ def test_an_unreachable_scheduler_is_a_clear_error(tied, monkeypatch):
 
 @pytest.mark.parametrize("work", ["search", "spread"])
 def test_workers_that_have_all_gone_are_not_waited_for_forever(work, tied, monkeypatch):
-    monkeypatch.setattr(cluster, "PATIENCE_SECONDS", 0.5)
+    monkeypatch.setattr(session, "PATIENCE_SECONDS", 0.5)
     monkeypatch.setattr(cluster, "_PIECE_BYTES", 10_000)
     with local_client(1) as client:
 

@@ -11,7 +11,7 @@ from scipy import sparse
 import metricknn as mk
 from metricknn.data.rows import Selected, read
 from metricknn.data.sparse import SparseRows, ZerosKept, is_sparse, read_sparse
-from metricknn.search.direct import SPARSE_METRICS
+from metricknn.search.distances.metric import SPARSE_METRICS
 from metricknn.search.row_maps import UnitNorm
 
 QUICK = ("euclidean", "cosine", "inner-product")

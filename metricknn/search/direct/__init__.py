@@ -1,15 +1,9 @@
 """Searches on the CPU that round no rows: of sparse rows, of binary codes, and of a table of given distances."""
 
 from metricknn.data.rows import Rows
-from metricknn.data.sparse import announce_dense, stays_sparse
+from metricknn.data.sparse import announce_dense
 from metricknn.search.direct.table import TableShard
 from metricknn.search.shards.shard import ReferenceSet, Shard
-
-SPARSE_METRICS = (
-    *("euclidean", "sqeuclidean", "manhattan", "chebyshev", "minkowski", "cosine", "inner-product"),
-    *("hellinger", "jensen-shannon", "jaccard", "canberra", "bray-curtis"),
-)
-"""The metrics to which a feature that is zero in both rows makes no difference."""
 
 
 def kind_for(references: ReferenceSet) -> type[Shard] | None:
@@ -26,7 +20,7 @@ def kind_for(references: ReferenceSet) -> type[Shard] | None:
         if is_on_gpu or engine.scheduler is not None:
             raise ValueError("precomputed distances are searched on this CPU; leave out `backend` and `scheduler`")
         return TableShard
-    if stays_sparse(rows) and name in SPARSE_METRICS and not is_on_gpu:
+    if references.stay_sparse and not is_on_gpu:
         from metricknn.search.direct.sparse import SparseShard
 
         return SparseShard

@@ -1,45 +1,56 @@
-"""References as bits: packed codes, the non-zero features of sets, or rows that hold only two values."""
+"""References as bits: packed codes, the non-zero features of sets, or rows that hold only two values.
+
+Population counts compare them. The counts are exact, so nothing is scored again.
+"""
 
 import math
 from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
+from numba.extending import intrinsic
+from numpy import float32, float64, int64
 
 from metricknn.data.rows import Rows, block_rows, read, read_ahead, spans
+from metricknn.search.compiling.jit import cpu_kernel, kernel_helper
+from metricknn.search.cpu.lanes import convert, load, not_above, splat, store
+from metricknn.search.cpu.llvm import call, lowering
 from metricknn.search.cpu.panels import aligned_zeros
-from metricknn.search.cpu.workers import Workers
-from metricknn.search.direct import bit_kernel
-from metricknn.search.direct.bit_kernel import PANEL, Codes, Divisor, Lists, Queries
 from metricknn.search.direct.shard import DirectShard
 from metricknn.search.distances.metric import FittedMetric
+from metricknn.search.reducers.heap import offer, partial_sort
 from metricknn.search.slabs import Neighbors, Request
 
+_PANEL = 32  # references whose words lie side by side
 _MOST_FEATURES = 1 << 21  # whose bits float32 can count
-_QUERIES_IN_A_CHUNK = 32
+_CACHED_WORDS = 1 << 14  # of the references, which all queries of a chunk meet before the next ones are read
+_PAIRS_IN_A_CHUNK = 1 << 22
+_MARGIN = 1 + 2.0**-20  # the float32 rounding of a limit
 
 
 def are_bits(references: Rows, metric: str) -> bool:
     """Whether population counts give this metric, one of the three that they can, on these references."""
     if references.shape[1] > _MOST_FEATURES:
         return False
-    return metric != "hamming" or _two_values(references, slice(0, references.shape[0])) is not None
+    return metric != "hamming" or len(_some_values(references, slice(0, references.shape[0]))) <= 2
 
 
-def _two_values(rows: Rows, span: slice) -> np.ndarray | None:
-    """The smaller and the larger value of those rows, or None if there is a third."""
+def _some_values(rows: Rows, span: slice) -> list[Any]:
+    """The distinct values of those rows, rising. It stops looking once it has seen more than two."""
     if rows.dtype == bool:
-        return np.array([False, True])
-    values = read(rows, slice(span.start, span.start + 1))[0, :1]
+        return [False, True]
+    values = set()
     for _, block in _blocks(rows, span):
-        values = np.unique([*values, block.min(), block.max()])
-        if len(values) > 2 or not ((block == values[0]) | (block == values[-1])).all():
-            return None
-    return values[[0, -1]]
+        low, high = block.min(), block.max()
+        values |= {low, high, *block[(block != low) & (block != high)][:1]}
+        if len(values) > 2:
+            break
+    return sorted(values)
 
 
 def _blocks(rows: Rows, span: slice) -> Iterator[tuple[int, np.ndarray]]:
-    size = PANEL * math.ceil(block_rows(rows.shape[1]) * read_ahead(rows) / PANEL)
-    for part in spans(span.start, span.stop, size):
+    for part in spans(span.start, span.stop, block_rows(rows.shape[1]) * read_ahead(rows)):
         yield part.start, read(rows, part)
 
 
@@ -54,6 +65,30 @@ def _ones(words: np.ndarray) -> np.ndarray:
     return np.bitwise_count(words.view(np.uint64)) @ np.ones(words.shape[1], np.float32)
 
 
+class _Codes(NamedTuple):
+    """The references: words shaped (panel, word, `_PANEL`), and each row's count of ones, padded alike.
+
+    A distance is the count of differing bits over ``fixed + share * (that count + both rows' ones)``.
+    """
+
+    words: np.ndarray
+    ones: np.ndarray
+    groups: np.ndarray
+    fixed: float32
+    share: float32
+
+
+class _Queries(NamedTuple):
+    """Words shaped (query, word). A feature that is not ``known`` differs from every reference's."""
+
+    words: np.ndarray
+    known: np.ndarray
+    unknown: np.ndarray
+    ones: np.ndarray
+    groups: np.ndarray
+    ceilings: np.ndarray
+
+
 class BitShard(DirectShard):
     """Holds one bit for each feature, or for packed codes one byte."""
 
@@ -66,51 +101,83 @@ class BitShard(DirectShard):
     def _load_references(self, span: slice) -> None:
         name = self.metric.metric.name
         width = self.all_rows.shape[1]
-        self._values = _two_values(self.all_rows, span) if name == "hamming" else None
-        self._divisor = (
-            Divisor(0.0, 1.0) if name == "jaccard" else Divisor(float(width if name == "hamming" else 1), 0.0)
-        )
+        self.longest_chunk = max(_PAIRS_IN_A_CHUNK // self.count, 32)
+        self._values = _some_values(self.all_rows, span) if name == "hamming" else [0]
+        self._divisor = {"jaccard": (0, 0.5), "hamming": (width, 0), "packed-hamming": (1, 0)}[name]
+        panels = math.ceil(self.count / _PANEL)
         words_in_a_row = math.ceil(width / (8 if name == "packed-hamming" else 64))
-        panels = math.ceil(self.count / PANEL)
-        self._words = aligned_zeros((panels, words_in_a_row, PANEL), np.int64)
-        self._ones = np.zeros(panels * PANEL, np.float32)
+        self._words = aligned_zeros((panels, words_in_a_row, _PANEL), np.int64)
+        self._ones = np.zeros(panels * _PANEL, np.float32)
         for start, block in _blocks(self.all_rows, span):
             words = self._as_words(block, "references", start)
-            words = np.pad(words, ((0, -len(words) % PANEL), (0, 0)))
-            first = start - span.start
-            by_panel = words.reshape(-1, PANEL, words_in_a_row).transpose(0, 2, 1)
-            self._words[first // PANEL :][: len(by_panel)] = by_panel
-            if self._divisor.union:
-                self._ones[first : first + len(words)] = _ones(words)
+            numbers = np.arange(len(block)) + (start - span.start)
+            self._words[numbers // _PANEL, :, numbers % _PANEL] = words
+            if name == "jaccard":
+                self._ones[numbers] = _ones(words)
 
     def _as_words(self, block: np.ndarray, name: str, first_row: int) -> np.ndarray:
         self.metric.check_range(block, name, first_row)
         if self.metric.metric.name == "packed-hamming":
             return _words(block if block.dtype.itemsize == 1 else block.astype(np.int16))
-        is_set = block != 0 if self._values is None else block == self._values[1]
-        return _words(np.packbits(is_set, axis=1))
+        return _words(np.packbits(block != self._values[0], axis=1))
 
-    def _load(self, queries: Rows, span: slice) -> tuple[np.ndarray, ...]:
-        parts = [self._query_parts(block, start) for start, block in _blocks(queries, span)]
-        return tuple(map(np.concatenate, zip(*parts, strict=True)))
-
-    def _query_parts(self, block: np.ndarray, first_row: int) -> tuple[np.ndarray, ...]:
-        """The first four fields of `Queries`."""
-        words = self._as_words(block, "queries", first_row)
+    def _fill(self, found: Neighbors, queries: Rows, span: slice, request: Request) -> None:
+        block = read(queries, span)
+        words = self._as_words(block, "queries", span.start)
         unknown = np.zeros_like(words)
-        if self._values is not None:
-            unknown = _words(np.packbits((block != self._values[0]) & (block != self._values[1]), axis=1))
-        return words, ~unknown, _ones(unknown), _ones(words).astype(np.float64)
+        if self.metric.metric.name == "hamming":
+            unknown = words & _words(np.packbits(block != self._values[-1], axis=1))
+        asking = _Queries(words, ~unknown, _ones(unknown), _ones(words), request.query_groups, request.ceilings)
+        references = _Codes(self._words, self._ones, request.reference_groups, *map(float32, self._divisor))
+        _search(asking, references, np.empty(_PANEL, np.float32), found)
 
-    def _fill(self, found: Neighbors, queries: tuple[np.ndarray, ...], request: Request, workers: Workers) -> None:
-        references = Codes(self._words, self._ones, request.reference_groups)
-        fields = (*queries, request.query_groups, request.ceilings)
 
-        def search(span: slice) -> None:
-            part = Queries(*(field[span] for field in fields))
-            lists = Lists.empty(len(part.words), request.k)
-            bit_kernel.search(part, references, self._divisor, lists, found.of(span))
+@intrinsic
+def _add_differing(typing: Any, total: Any, query: Any, known: Any, reference: Any) -> Any:
+    def emit(builder: Any, total: Any, query: Any, known: Any, reference: Any) -> Any:
+        differing = builder.and_(builder.xor(query, reference), known)
+        return builder.add(total, call(builder, f"llvm.ctpop.v{_PANEL}i64", total.type, differing))
 
-        count = len(found.indices)
-        at_once = min(_QUERIES_IN_A_CHUNK, math.ceil(count / workers.threads))
-        workers.split(search, count, self._words.size / 8, at_once)
+    return total(total, query, known, reference), lowering(emit)
+
+
+@cpu_kernel
+def _search(queries: _Queries, references: _Codes, scratch: np.ndarray, found: Neighbors) -> None:
+    panels, words, _ = references.words.shape
+    count, k = found.indices.shape
+    at_once = _CACHED_WORDS // (words * _PANEL) + 1
+    for first in range(0, panels, at_once):
+        for i in range(count):
+            _scan(queries, i, references, range(first, min(first + at_once, panels)), scratch, found)
+    for i in range(count):
+        partial_sort(found.distances[i], found.indices[i], 0, k, k)
+
+
+@kernel_helper
+def _scan(queries: _Queries, i: int, references: _Codes, panels: range, scratch: np.ndarray, found: Neighbors) -> None:
+    """Offer the references of some panels to query i's list, which is a heap."""
+    query = queries.words[i]
+    known = queries.known[i]
+    unknown = int64(queries.unknown[i])
+    distances = found.distances[i]
+    share = references.share
+    fixed = references.fixed + share * queries.ones[i]
+    ceiling = float32(_MARGIN * min(queries.ceilings[i], distances[0]))
+    for panel in panels:
+        counts = splat(unknown, _PANEL)
+        for w in range(len(query)):
+            words = load(references.words, (panel * len(query) + w) * _PANEL, _PANEL)
+            counts = _add_differing(counts, splat(query[w], _PANEL), splat(known[w], _PANEL), words)
+        differing = convert(counts, float32)
+        ones = differing + load(references.ones, panel * _PANEL, _PANEL)
+        passed = not_above(differing, splat(ceiling * fixed, _PANEL) + splat(ceiling * share, _PANEL) * ones)
+        while passed:
+            lane = trailing_zeros(passed)
+            passed &= passed - 1
+            j = panel * _PANEL + lane
+            if j < len(references.groups) and references.groups[j] != queries.groups[i]:
+                store(scratch, 0, differing)
+                count = float64(scratch[lane])
+                distance = count / (fixed + share * (count + references.ones[j])) if count else 0.0
+                offer(distances, found.indices[i], distance, j)
+                ceiling = min(ceiling, float32(_MARGIN * distances[0]))

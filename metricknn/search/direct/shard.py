@@ -1,18 +1,16 @@
 """What the shards that round no rows share."""
 
+import math
 from abc import abstractmethod
 from collections.abc import Iterator
-from typing import Any
 
-import numpy as np
-
-from metricknn.data.rows import Rows, spans
+from metricknn.data.rows import Rows, block_rows, read_ahead, spans
+from metricknn.data.sparse import values_per_row
 from metricknn.search.cpu.workers import Workers
 from metricknn.search.shards.shard import Shard, shifted
 from metricknn.search.slabs import Advance, Neighbors, Request, Slab
 
-_PAIRS_IN_A_SLAB = 1 << 28  # few enough for progress to be seen
-_QUERIES_PER_THREAD = 128
+_CHUNKS_PER_THREAD = 16  # in a slab
 
 
 class DirectShard(Shard):
@@ -20,29 +18,29 @@ class DirectShard(Shard):
 
     label: str
     """The shard's route, as `Index.path` words it."""
+    longest_chunk = Shard.most_rows
+    """The most queries for a thread to take on at a time."""
 
     def search(self, queries: Rows | None, span: slice, request: Request, advance: Advance) -> Iterator[Slab]:
         rows = self.all_rows if queries is None else queries
-        fitting = self.slab_bytes // (16 * request.k + self.bytes_per_row(rows, self.metric))
-        wanted = max(_PAIRS_IN_A_SLAB // self.count, _QUERIES_PER_THREAD * Workers(self.engine.threads).threads)
-        slabs = spans(0, len(request.query_groups), max(min(wanted, fitting), 1))
-        return self._by_slabs(
-            lambda slab: self._load(rows, shifted(slab, span.start)), self._route, slabs, request, advance
-        )
+        count = len(request.query_groups)
+        workers = Workers(self.engine.threads)
+        chunk = min(self.longest_chunk, block_rows(int(values_per_row(rows)) + request.k)) * read_ahead(rows)
+        chunk = min(chunk, math.ceil(count / workers.threads))
+        fitting = self.slab_bytes // (16 * request.k + self.bytes_per_row(rows, self.metric)) + 1
 
-    def _route(self, queries: Any, request: Request) -> Neighbors:
-        found = Neighbors.none(len(request.query_groups), request.k)
-        # A kernel may drop what is at a ceiling, and a request wants that too.
-        request = request._replace(ceilings=np.nextafter(request.ceilings, np.inf))
-        with self.log.timing("search"):
-            self._fill(found, queries, request, Workers(self.engine.threads))
-        self.log.routes[self.label] = None
-        return found
+        def fill(part: slice) -> None:
+            lists = found.of(shifted(part, -slab.start))
+            self._fill(lists, rows, shifted(part, span.start), request.of(part))
 
-    @abstractmethod
-    def _load(self, queries: Rows, span: slice) -> Any:
-        """Those queries, checked and in the form that `_fill` takes."""
+        for slab in spans(0, count, min(chunk * workers.threads * _CHUNKS_PER_THREAD, fitting)):
+            found = Neighbors.none(slab.stop - slab.start, request.k)
+            with self.log.timing("search"):
+                workers.run(fill, spans(slab.start, slab.stop, chunk))
+            self.log.routes[self.label] = None
+            yield Slab(slab.start, found)
+            advance(len(found.indices))
 
     @abstractmethod
-    def _fill(self, found: Neighbors, queries: Any, request: Request, workers: Workers) -> None:
-        """Write each query's neighbours that are under its ceiling to the front of its row."""
+    def _fill(self, found: Neighbors, queries: Rows, span: slice, request: Request) -> None:
+        """Check the rows ``span`` of the queries, and write their neighbours to lists in which no place is taken."""

@@ -1,32 +1,78 @@
-"""Sparse references, held by row for the deciding score and by column for the totals that propose."""
+"""Sparse references. Only the features that two rows share take any work.
+
+A sum over the features is each row's own sum against zeros, plus a correction for every feature that both have. That
+total, less its noise, is a lower bound; docs/exactness.md derives it. The k references with the least bounds are scored
+first, and then any other whose bound leaves it a chance.
+"""
 
 import math
+from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
 from metricknn.data.memory import require_memory
 from metricknn.data.rows import Rows
 from metricknn.data.sparse import SparseMatrix, SparseRows, read_sparse, values_per_row
-from metricknn.search.compiling.arithmetic import times
-from metricknn.search.compiling.jit import kernel_helper
-from metricknn.search.cpu.workers import Workers
+from metricknn.search.compiling.arithmetic import raised
+from metricknn.search.compiling.jit import Function, cpu_kernel, kernel_helper
 from metricknn.search.direct.shard import DirectShard
-from metricknn.search.direct.sparse_kernel import Goal, Scratch, Side, search_kernel
-from metricknn.search.direct.sparse_rows import Compressed, prepared, spreading_scratch
-from metricknn.search.distances.definitions import Bracketed, Distance, Norm, Product, undefined_distance
+from metricknn.search.direct.sparse_rows import Compressed, Line, prepared, sparse_fold, sparse_walk
+from metricknn.search.distances.definitions import Bracketed, Distance, Norm, Product, scorer, undefined_distance
 from metricknn.search.distances.metric import FittedMetric
-from metricknn.search.distances.steps import gap_step
-from metricknn.search.precision.bounds import NOISE, Conversion
+from metricknn.search.distances.steps import PARTIAL_SUMS, gap_step
+from metricknn.search.reducers.doubt import places_taken
+from metricknn.search.reducers.heap import offer, partial_sort, select
 from metricknn.search.slabs import Neighbors, Request
 
 _APART = {"cosine": 1.0, "inner-product": 0.0, "jaccard": 1.0, "bray-curtis": 1.0}
-_LARGEST_SUM = 2.0**100  # the bounds take totals within float32's range
-_LARGEST_P = 32
-_ERROR_COLUMNS = 4
+_LARGEST_P = 32  # beyond it, a total's parts swamp it
+_NEAR_TIE = 1e-5  # far within the tolerance of the ranks that need not be exact
+_PAIRS_IN_A_CHUNK = 1 << 21
+
+
+class _Side(NamedTuple):
+    """Prepared queries or references."""
+
+    rows: Compressed
+    least: np.ndarray
+    """Each row's sum against a row of zeros, less its noise. NaN proves nothing, so all its pairs are scored."""
+    noise: np.ndarray
+
+
+class _Goal(NamedTuple):
+    """What is asked for the queries: the fields of a `Request`, and one more."""
+
+    exact_ranks: int
+    query_groups: np.ndarray
+    reference_groups: np.ndarray
+    ceilings: np.ndarray
+    apart: np.ndarray
+    """Each query's exact distance from every reference that shares no feature with it; NaN if that varies."""
+
+
+class _Bound(NamedTuple):
+    """A distance is at least ``scale * total ** outer``, where a total is made of p-th powers.
+
+    ``own`` is the weight in it of a row's own sum, and is NaN for a distance that no total bounds.
+    """
+
+    p: float = 2.0
+    scale: float = 1.0
+    outer: float = 1.0
+    own: float = 1.0
+
+    @classmethod
+    def of(cls, distance: Distance) -> "_Bound":
+        if isinstance(distance, Product):
+            return cls(scale=0.5, own=0.0)  # the corrections of a squared gap come to minus twice the product
+        if isinstance(distance, Norm) and distance.p <= _LARGEST_P:
+            return cls(distance.p, distance.least(1.0), distance.outer)
+        return cls(own=math.nan)
 
 
 class SparseShard(DirectShard):
-    """Sparse references, for which time and memory follow the stored values."""
+    """Holds the references by row for the deciding score, and by column for the totals."""
 
     label = "float64 sums over shared features"
 
@@ -40,82 +86,121 @@ class SparseShard(DirectShard):
         if width >= 2**31:
             raise ValueError(f"sparse rows can have up to {2**31 - 1:,} features, but these have {width:,}; {remedy}")
         require_memory(12 * width, f"a list of {width:,} columns", remedy)
-        matrix = self._prepared(self.all_rows, span, "references")
-        self._held = _side(matrix, self.metric.distance)
+        self.longest_chunk = _PAIRS_IN_A_CHUNK // self.count + 1
+        matrix, self._held = self._prepared(self.all_rows, span, "references")
         self._columns = Compressed.of(matrix.T.tocsr())
 
-    def _load(self, queries: Rows, span: slice) -> Side:
-        return _side(self._prepared(queries, span, "queries"), self.metric.distance)
-
-    def _prepared(self, rows: Rows, span: slice, name: str) -> SparseMatrix:
+    def _prepared(self, rows: Rows, span: slice, name: str) -> tuple[SparseMatrix, _Side]:
         matrix = read_sparse(rows, span)
         self.metric.check_range(SparseRows(matrix), name, span.start)
-        return prepared(matrix, self.metric.distance.prepare)
+        matrix = prepared(matrix, self.metric.distance.prepare)
+        p, _, _, own = _Bound.of(self.metric.distance)
+        with np.errstate(over="ignore"):
+            sums = (abs(matrix) ** p).sum(axis=1)
+        sums[sums > 1e280] = math.nan
+        noise = 2.0 ** (p - 50) * (matrix.shape[1] + p + 16) * sums + 1e-290
+        return matrix, _Side(Compressed.of(matrix), own * sums - noise, noise)
 
-    def _fill(self, found: Neighbors, queries: Side, request: Request, workers: Workers) -> None:
-        distance = self.metric.distance
-        step = _negated_product_step if isinstance(distance, Product) else gap_step(_p(distance))
-        kernel = search_kernel(distance, step)
-        references = self._held._replace(groups=request.reference_groups)
-        queries = queries._replace(groups=request.query_groups)
-        apart = self._apart(queries.rows)
-        goal = Goal(
-            request.k, request.exact_ranks, _conversion(distance), request.ceilings, apart, np.zeros(_ERROR_COLUMNS)
-        )
-        entries = queries.rows.longest() + references.rows.longest()
-
-        def search(span: slice) -> None:
-            scratch = Scratch.empty(self.count, spreading_scratch(entries, references.rows.width))
-            if not kernel(queries, span.start, span.stop, references, self._columns, goal, scratch, found):
-                raise undefined_distance(distance)
-
-        workers.split(search, len(apart), self.count / 8, 4)
-
-    def _apart(self, queries: Compressed) -> np.ndarray:
+    def _fill(self, found: Neighbors, queries: Rows, span: slice, request: Request) -> None:
         name = self.metric.metric.name
-        apart = np.full(len(queries.starts) - 1, _APART.get(name, math.nan))
+        matrix, asking = self._prepared(queries, span, "queries")
+        apart = np.full(matrix.shape[0], _APART.get(name, math.nan))
         if name in ("jaccard", "bray-curtis"):  # two rows of zeros are at distance 0
-            apart[np.diff(queries.starts) == 0] = math.nan
-        return apart
+            apart[np.diff(matrix.indptr) == 0] = math.nan
+        goal = _Goal(request.exact_ranks, request.query_groups, request.reference_groups, request.ceilings, apart)
+        scratch = np.empty(self.count), np.zeros(PARTIAL_SUMS)
+        if not _kernel(self.metric.distance)(asking, self._held, self._columns, goal, *scratch, found):
+            raise undefined_distance(self.metric.distance)
+
+
+@cache
+def _kernel(distance: Distance) -> Function:
+    """The search of some queries. It returns False if a distance is NaN."""
+    score = scorer(distance, sparse_fold, sparse_walk)
+    p, scale, outer, _ = _Bound.of(distance)
+    step = gap_step(p)
+    # A total stands for its distance if its noise is under this share of it. A bracketed one never does.
+    precision = 0.0 if isinstance(distance, Bracketed) else _NEAR_TIE / outer
+
+    @kernel_helper
+    def bar_of(ceiling: float) -> float:
+        """A total from which on the distance is beyond the ceiling, whatever the rounding."""
+        total = raised((ceiling + 1e-300) / scale, 1 / outer)
+        return total + abs(total) * 2.0**-22
+
+    @kernel_helper
+    def add_corrections(queries: Compressed, i: int, columns: Compressed, shared: np.ndarray) -> None:
+        # No sum ends as -0.0, which therefore marks a reference that shares no feature.
+        shared[:] = -0.0
+        for entry in range(queries.starts[i], queries.starts[i + 1]):
+            a = queries.values[entry]
+            alone = step(0.0, a, 0.0)
+            feature = queries.places[entry]
+            for at in range(np.uint64(columns.starts[feature]), np.uint64(columns.starts[feature + 1])):
+                b = columns.values[at]
+                shared[np.uint32(columns.places[at])] += (step(0.0, a, b) - alone) - step(0.0, 0.0, b)
+
+    @cpu_kernel
+    def search(
+        queries: _Side,
+        references: _Side,
+        columns: Compressed,
+        goal: _Goal,
+        shared: np.ndarray,
+        sums: np.ndarray,
+        found: Neighbors,
+    ) -> bool:
+        count, k = found.indices.shape
+        for i in range(count):
+            distances = found.distances[i]
+            rows = found.indices[i]
+            query = Line(queries.rows, i, sums)
+            add_corrections(queries.rows, i, columns, shared)
+
+            # The list is first a heap of the least totals.
+            bar = bar_of(goal.ceilings[i]) - queries.least[i]
+            for j in range(len(shared)):
+                total = references.least[j] + shared[j]
+                if total < bar and goal.reference_groups[j] != goal.query_groups[i]:
+                    offer(distances, rows, total, j)
+                    bar = min(bar, distances[0])
+            partial_sort(distances, rows, 0, k, k)
+
+            # They become distances. One that is surely beyond the exact ranks may be an estimate.
+            exact_ceiling = -math.inf
+            for at in range(places_taken(distances)):
+                j = rows[at]
+                total = queries.least[i] + distances[at]
+                is_precise = queries.noise[i] + references.noise[j] < precision * abs(total)
+                if _is_apart(shared[j], goal.apart[i]):
+                    distances[at] = goal.apart[i]
+                elif at >= goal.exact_ranks and is_precise and total > bar_of(exact_ceiling):
+                    distances[at] = scale * raised(total, outer)
+                else:
+                    distances[at] = score(query, Line(references.rows, j, sums))
+                shared[j] = math.inf  # so that it is not offered again
+                if at < goal.exact_ranks:
+                    exact_ceiling = max(exact_ceiling, distances[at])
+            select(distances, rows, 0, k, k)
+
+            # Unit rows with no feature in common all but tie. Beyond the exact ranks, any of them will do.
+            needed = max(exact_ceiling, distances[0] * (1 - math.copysign(_NEAR_TIE, distances[0])))
+            bar = bar_of(min(needed, goal.ceilings[i])) - queries.least[i]
+            for j in range(len(shared)):
+                if references.least[j] + shared[j] >= bar or goal.reference_groups[j] == goal.query_groups[i]:
+                    continue
+                is_apart = _is_apart(shared[j], goal.apart[i])
+                distance = goal.apart[i] if is_apart else score(query, Line(references.rows, j, sums))
+                if math.isnan(distance):
+                    return False
+                offer(distances, rows, distance, j)
+            partial_sort(distances, rows, 0, k, k)
+        return True
+
+    return search
 
 
 @kernel_helper
-def _negated_product_step(total: float, a: float, b: float) -> float:
-    return total - times(a, b)
-
-
-def _has_bound(distance: Distance) -> bool:
-    """Whether it is a sum whose parts cannot swamp it. Under any other distance every pair is scored."""
-    return isinstance(distance, Product) or (isinstance(distance, Norm) and distance.p <= _LARGEST_P)
-
-
-def _p(distance: Distance) -> float:
-    """The power of a row's values whose sum bounds the rounding of its totals."""
-    return distance.p if isinstance(distance, Norm) and _has_bound(distance) else 2.0
-
-
-def _side(matrix: SparseMatrix, distance: Distance) -> Side:
-    """Prepared rows with their own sums and their noise, which docs/exactness.md derives."""
-    rows = Compressed.of(matrix)
-    entries = np.diff(rows.starts)
-    p = _p(distance)
-    with np.errstate(over="ignore"):
-        powers = np.abs(rows.values) ** p
-        sizes = np.bincount(np.repeat(np.arange(len(entries)), entries), powers, len(entries)).astype(np.float64)
-    is_bounded = (sizes < _LARGEST_SUM / 2**p) & _has_bound(distance)
-    sizes[~is_bounded] = math.nan
-    errors = np.zeros((len(entries), _ERROR_COLUMNS))
-    errors[:, NOISE] = 2.0 ** (p - 50) * (rows.width + p + 16) * sizes + 1e-290
-    own = 0 * sizes if isinstance(distance, Product) else sizes
-    return Side(rows, own, own - errors[:, NOISE], errors, groups=np.empty(0))
-
-
-def _conversion(distance: Distance) -> Conversion:
-    if isinstance(distance, Product):
-        return Conversion(relative=0.0, floor=-math.inf)
-    if not isinstance(distance, Norm):
-        return Conversion(relative=0.0)
-    conversion = Conversion(relative=0.0, root=distance.outer, factor=distance.weight**distance.outer)
-    if isinstance(distance, Bracketed):
-        return conversion._replace(factor=conversion.factor * distance.low, high_ratio=distance.high / distance.low)
-    return conversion._replace(cap=2.0) if distance.angular else conversion
+def _is_apart(shared: float, distance: float) -> bool:
+    """Whether a pair shares no feature, and is therefore known to be at that distance."""
+    return shared == 0 and math.copysign(1.0, shared) < 0 and not math.isnan(distance)

@@ -1,12 +1,12 @@
 """Running the dense definitions on sparse rows.
 
-Two rows are spread over short dense ones, in which each value keeps its order and its partial sum. Zeros add nothing
-to a sum, so a function of the short rows gives the very bits that it gives for the whole ones.
+Zeros add nothing to a sum. So taking the stored values in their order, each into its own partial sum, gives the very
+bits that the whole rows give.
 """
 
 from dataclasses import dataclass
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy import uint64
@@ -15,7 +15,6 @@ from metricknn.data.rows import View
 from metricknn.data.sparse import SparseMatrix, read_sparse
 from metricknn.search.compiling.jit import Function, cpu_kernel, kernel_helper
 from metricknn.search.cpu.scoring import simd_fold
-from metricknn.search.distances.definitions import Bracketed, Distance, Stepwise, scorer
 from metricknn.search.distances.preparing import Preparation
 from metricknn.search.distances.steps import PARTIAL_SUMS, PRODUCT_RUN, product_step
 
@@ -26,7 +25,8 @@ class Compressed(NamedTuple):
     starts: np.ndarray
     places: np.ndarray
     values: np.ndarray
-    width: int
+    tail: int
+    """The first feature after the last full group of `PARTIAL_SUMS`."""
 
     @classmethod
     def of(cls, matrix: SparseMatrix) -> "Compressed":
@@ -35,85 +35,77 @@ class Compressed(NamedTuple):
             np.require(matrix.indptr, np.int64, ["C", "W"]),
             np.require(matrix.indices, np.int32, ["C", "W"]),
             np.require(matrix.data, np.float64, ["C", "W"]),
-            matrix.shape[1],
+            matrix.shape[1] // PARTIAL_SUMS * PARTIAL_SUMS,
         )
 
-    def longest(self) -> int:
-        """The most entries in one line."""
-        return int(np.diff(self.starts).max(initial=0))
+
+class Line(NamedTuple):
+    """One row of a matrix, with scratch for a fold's partial ``sums``."""
+
+    matrix: Compressed
+    number: int
+    sums: np.ndarray
 
 
-def spreading_scratch(entries: int, width: int) -> np.ndarray:
-    """Zeros over which to spread two rows that have at most so many entries together."""
-    return np.zeros((2, min(PARTIAL_SUMS * entries, width) + PARTIAL_SUMS))
-
-
-@kernel_helper
-def _spread(first: Compressed, i: int, second: Compressed, j: int, group: int, scratch: np.ndarray) -> int:
-    """Write row i of one matrix and row j of another over the zeros of ``scratch``, and return the length used.
-
-    A value keeps its place within a ``group`` of features, and the features after the last full group come last.
-    """
-    whole = first.width - first.width % group
-    at_first = first.starts[i]
-    at_second = second.starts[j]
-    stop_first = first.starts[i + 1]
-    stop_second = second.starts[j + 1]
-    last = -1
-    place = -1
-    while at_first < stop_first and at_second < stop_second:
-        next_first = first.places[uint64(at_first)]
-        next_second = second.places[uint64(at_second)]
-        feature = min(next_first, next_second)
-        place = _next_place(place, last, feature, group, whole)
-        # Writing to both rows, a zero if need be, spares branches that are hard to predict.
-        in_first = next_first <= next_second
-        in_second = next_second <= next_first
-        scratch[0, uint64(place)] = first.values[uint64(at_first)] * in_first
-        scratch[1, uint64(place)] = second.values[uint64(at_second)] * in_second
-        at_first += in_first
-        at_second += in_second
-        last = feature
-    for side, rest, start, stop in ((0, first, at_first, stop_first), (1, second, at_second, stop_second)):
-        for at in range(start, stop):
-            place = _next_place(place, last, rest.places[at], group, whole)
-            scratch[side, place] = rest.values[at]
-            last = rest.places[at]
-    groups = place // group + 1
-    return groups * group if last < whole else (groups - 1) * group + first.width - whole
-
-
-@kernel_helper
-def _next_place(place: int, last: int, feature: int, group: int, whole: int) -> int:
-    """Where a feature goes, after the feature ``last`` went to ``place``. A group's size is a power of two."""
-    lanes = group - 1
-    begins_the_rest = (last < whole) & (whole <= feature)
-    earliest = (place | lanes if begins_the_rest else place) + 1
-    return earliest + ((feature - earliest) & lanes)
-
-
-@kernel_helper
-def _clear(scratch: np.ndarray, length: int) -> None:
-    for side in range(2):
-        values = scratch[side]
-        for at in range(length):
-            values[at] = 0.0
-
-
-@cache
-def sparse_scorer(distance: Distance) -> Function:
-    """``score(queries, i, references, j, scratch)``: the deciding score of two prepared sparse rows."""
-    dense_score = scorer(distance, simd_fold)
-    group = 1 if isinstance(distance, Stepwise | Bracketed) else PARTIAL_SUMS  # those two keep a single sum
+def _walk_with_features(visit: Function) -> Function:
+    """``walk(state, first, second)`` does ``state = visit(state, feature, a, b)`` wherever either line has a value."""
 
     @kernel_helper
-    def score(queries: Compressed, i: int, references: Compressed, j: int, scratch: np.ndarray) -> float:
-        length = _spread(queries, i, references, j, group, scratch)
-        result = dense_score(scratch[0, :length], scratch[1, :length])
-        _clear(scratch, length)
-        return result
+    def walk(state: Any, first: Line, second: Line) -> Any:
+        left, right = first.matrix, second.matrix
+        i, j = left.starts[first.number], right.starts[second.number]
+        left_stop, right_stop = left.starts[first.number + 1], right.starts[second.number + 1]
+        while i < left_stop and j < right_stop:
+            # Multiplying by these spares branches that are hard to predict.
+            feature = min(left.places[uint64(i)], right.places[uint64(j)])
+            in_left = left.places[uint64(i)] <= right.places[uint64(j)]
+            in_right = right.places[uint64(j)] <= left.places[uint64(i)]
+            state = visit(state, feature, left.values[uint64(i)] * in_left, right.values[uint64(j)] * in_right)
+            i += in_left
+            j += in_right
+        for at in range(i, left_stop):
+            state = visit(state, left.places[at], left.values[at], 0.0)
+        for at in range(j, right_stop):
+            state = visit(state, right.places[at], 0.0, right.values[at])
+        return state
 
-    return score
+    return walk
+
+
+def sparse_walk(step: Function) -> Function:
+    """The `Walk` along two `Line` values."""
+    return _walk_with_features(kernel_helper(lambda total, feature, a, b: step(total, a, b)))
+
+
+def sparse_fold(step: Function, merge: Function) -> Function:
+    """The `Fold` along two `Line` values."""
+
+    @kernel_helper
+    def merge_into_first(sums: np.ndarray) -> None:
+        for half in (8, 4, 2, 1):
+            for lane in range(half):
+                sums[lane] = merge(sums[lane], sums[half + lane])
+                sums[half + lane] = 0.0
+
+    @kernel_helper
+    def visit(line: Line, feature: int, a: float, b: float) -> Line:
+        lane = feature % PARTIAL_SUMS
+        if feature >= line.matrix.tail:
+            merge_into_first(line.sums)
+            lane = 0
+        line.sums[lane] = step(line.sums[lane], a, b)
+        return line
+
+    walk = _walk_with_features(visit)
+
+    @kernel_helper
+    def total_of(first: Line, second: Line) -> float:
+        first.sums[0] = 0.0  # the others are left so
+        walk(first, first, second)
+        merge_into_first(first.sums)
+        return first.sums[0]
+
+    return total_of
 
 
 def prepared(matrix: SparseMatrix, preparation: Preparation | None) -> SparseMatrix:
@@ -122,7 +114,8 @@ def prepared(matrix: SparseMatrix, preparation: Preparation | None) -> SparseMat
     matrix.eliminate_zeros()
     if preparation is not None:
         rows = Compressed.of(matrix)
-        _prepare_kernel(preparation)(rows, spreading_scratch(rows.longest(), rows.width), np.zeros(1))
+        length = PARTIAL_SUMS + min(PARTIAL_SUMS * int(np.diff(rows.starts).max(initial=0)), rows.tail)
+        _prepare_kernel(preparation)(rows, np.zeros(length), np.zeros(length))
         matrix.data = rows.values
         matrix.eliminate_zeros()
     return matrix
@@ -133,16 +126,25 @@ def _prepare_kernel(preparation: Preparation) -> Function:
     prepare = preparation(simd_fold)
 
     @cpu_kernel
-    def prepare_in_place(rows: Compressed, scratch: np.ndarray, no_mean: np.ndarray) -> None:
+    def prepare_in_place(rows: Compressed, short: np.ndarray, out: np.ndarray) -> None:
+        """Each row is spread over the zeros of a ``short`` one, where every value keeps its order and partial sum."""
         for i in range(len(rows.starts) - 1):
-            length = _spread(rows, i, rows, i, PARTIAL_SUMS, scratch)
-            prepare(scratch[0, :length], scratch[1, :length], 0.0, no_mean)
+            place = -1
+            length = 0
+            for entry in range(rows.starts[i], rows.starts[i + 1]):
+                feature = rows.places[entry]
+                is_in_tail = feature >= rows.tail
+                earliest = length if is_in_tail else place + 1
+                place = earliest + (feature - earliest) % PARTIAL_SUMS
+                length = (place if is_in_tail else place | (PARTIAL_SUMS - 1)) + 1
+                short[place] = rows.values[entry]
+            prepare(short[:length], out[:length], 0.0, out)
             entry = rows.starts[i]
             for at in range(length):
-                if scratch[0, at] != 0:
-                    rows.values[entry] = scratch[1, at]
+                if short[at] != 0:
+                    short[at] = 0.0
+                    rows.values[entry] = out[at]
                     entry += 1
-            _clear(scratch, length)
 
     return prepare_in_place
 

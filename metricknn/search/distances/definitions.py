@@ -12,7 +12,7 @@ from metricknn.search.compiling.arithmetic import power, raised
 from metricknn.search.compiling.jit import Function, adopted, kernel_helper
 from metricknn.search.distances import preparing, terms
 from metricknn.search.distances.preparing import Preparation
-from metricknn.search.distances.steps import Fold, add, gap_step, larger, largest_gap_step, product_step
+from metricknn.search.distances.steps import Fold, Walk, add, dense_walk, gap_step, larger, product_step
 
 RIGHT_ANGLE = 2.0**-20
 """An angular distance this close to 1 is taken from the product of the two rows."""
@@ -123,42 +123,36 @@ def stepwise(step: Function, finish: Function | None) -> Stepwise:
     return Stepwise(adopted(step, "step", 3), power(1.0) if finish is None else adopted(finish, "finish", 1))
 
 
-def scorer(distance: Distance, fold: Fold) -> Function:
+@cache
+def scorer(distance: Distance, fold: Fold, walk: Walk = dense_walk) -> Function:
     """The function of two prepared rows that decides their distance, in float64."""
-    if isinstance(distance, Stepwise):
-        return _stepwise_scorer(distance)
-    if isinstance(distance, Bracketed):
-        return _stepwise_scorer(distance.exact)
     dot = fold(product_step, add)
-    if isinstance(distance, Divergence):
-        return _divergence_scorer(dot)
-    if isinstance(distance, Product):
-        return _product_scorer(dot)
-    norm = _norm_scorer(distance.p, distance.outer, distance.weight, fold)
+    match distance:
+        case Stepwise(step, finish, total_type) | Bracketed(exact=Stepwise(step, finish, total_type)):
+            run = walk(step)
+            return kernel_helper(lambda query, reference: finish(run(total_type(0), query, reference)))
+        case Divergence():
+            return _divergence_scorer(dot)
+        case Product():
+            return _product_scorer(dot)
+    norm = _norm_scorer(distance, fold, walk)
     return _angular_scorer(norm, dot) if distance.angular else norm
 
 
-def _stepwise_scorer(distance: Stepwise) -> Function:
-    step = distance.step
-    finish = distance.finish
-    total_type = distance.total_type
-
-    @kernel_helper
-    def score(query: np.ndarray, reference: np.ndarray) -> float:
-        total = total_type(0)
-        for f in range(len(query)):
-            total = step(total, float64(query[f]), float64(reference[f]))
-        return finish(total)
-
-    return score
-
-
-@cache
-def _norm_scorer(p: float, outer: float, weight: float, fold: Fold) -> Function:
+def _norm_scorer(norm: Norm, fold: Fold, walk: Walk) -> Function:
+    p, outer, weight = norm.p, norm.outer, norm.weight
     step = gap_step(p)
     total_of = fold(step, larger if p == math.inf else add)
     if p in (1, math.inf):
         return total_of
+
+    @kernel_helper
+    def step_in_units(state: tuple[float, float], a: float, b: float) -> tuple[float, float]:
+        total, unit = state
+        return step(total, (a - b) / unit, 0.0), unit
+
+    largest_gap = walk(gap_step(math.inf))
+    total_in_units = walk(step_in_units)
 
     @kernel_helper
     def score(query: np.ndarray, reference: np.ndarray) -> float:
@@ -166,20 +160,15 @@ def _norm_scorer(p: float, outer: float, weight: float, fold: Fold) -> Function:
         if 1e-280 < total < 1e280:
             return raised(weight * total, outer)
         # Powers have overflowed or vanished: measure the gaps in units of the largest.
-        top = float64(0)
-        for f in range(len(query)):
-            top = largest_gap_step(top, float64(query[f]), float64(reference[f]))
+        top = largest_gap(0.0, query, reference)
         if top == 0 or top == math.inf:
             return top
-        total = float64(0)
-        for f in range(len(query)):
-            total = step(total, (float64(query[f]) - float64(reference[f])) / top, float64(0))
+        total, _ = total_in_units((0.0, top), query, reference)
         return raised(weight * total, outer) * (top if outer * p < 1.5 else top * top)
 
     return score
 
 
-@cache
 def _angular_scorer(half_squared_gap: Function, dot: Function) -> Function:
     @kernel_helper
     def score(query: np.ndarray, reference: np.ndarray) -> float:
@@ -196,7 +185,6 @@ def _angular_scorer(half_squared_gap: Function, dot: Function) -> Function:
     return score
 
 
-@cache
 def _product_scorer(dot: Function) -> Function:
     @kernel_helper
     def score(query: np.ndarray, reference: np.ndarray) -> float:
@@ -206,7 +194,6 @@ def _product_scorer(dot: Function) -> Function:
     return score
 
 
-@cache
 def _divergence_scorer(dot: Function) -> Function:
     @kernel_helper
     def score(query: np.ndarray, reference: np.ndarray) -> float:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from metricknn.data.rows import Rows, read
+from metricknn.data.rows import read
 from metricknn.data.sparse import SparseRows
 
 
@@ -20,10 +20,10 @@ class Domain(NamedTuple):
     is_floor: bool = False
     """Whether every value from ``least`` up is inside."""
 
-    def check(self, block: Rows, metric: str, name: str, first_row: int) -> None:
+    def check(self, block: np.ndarray | SparseRows, metric: str, name: str, first_row: int) -> None:
         """Refuse a block of rows, naming the first value outside."""
-        if isinstance(block, SparseRows) and self is NOT_NEGATIVE:  # the other rules depend on columns or zeros
-            row = (block.source < 0).sum(axis=1).astype(bool).argmax()
+        if self.is_floor:  # the rows' least values tell which one to read
+            row = int(self.outside(block.min(axis=1)).argmax())
             first_row += row
             block = block[row : row + 1]
         block = read(block)

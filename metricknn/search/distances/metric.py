@@ -27,6 +27,11 @@ ALIASES = {
     "jensenshannon": "jensen-shannon",
 }
 """What SciPy and scikit-learn call some of them."""
+SPARSE_METRICS = (
+    *("euclidean", "sqeuclidean", "manhattan", "chebyshev", "minkowski", "cosine", "inner-product"),
+    *("hellinger", "jensen-shannon", "jaccard", "canberra", "bray-curtis"),
+)
+"""The metrics to which a feature that is zero in both rows makes no difference."""
 _SMOOTHED = ("kl", "itakura-saito")
 _DOMAINS = {
     **dict.fromkeys(("hellinger", "jensen-shannon", *_SMOOTHED), NOT_NEGATIVE),
@@ -236,7 +241,7 @@ class FittedMetric:
         """The rows after what only Python can do to them: a user's convex function and its gradient."""
         return Mapped(rows, self._tangents, self.width(rows.shape[1])) if self.metric.name == "bregman" else rows
 
-    def check_range(self, block: Rows, name: str, first_row: int) -> None:
+    def check_range(self, block: Any, name: str, first_row: int) -> None:
         """Refuse values for which the metric is not defined."""
         for domain in self.domains:
             domain.check(block, self.metric.name, name, first_row)

@@ -6,6 +6,7 @@ from functools import cache
 from typing import Any
 
 import numpy as np
+from numpy import float64
 
 from metricknn.search.compiling.arithmetic import power, times
 from metricknn.search.compiling.jit import Function, kernel_helper
@@ -18,6 +19,8 @@ PRODUCT_RUN = 128
 
 Fold = Callable[[Function, Function], Function]
 """``fold(step, merge)`` is a device's way to run a step along two rows in the order that `PARTIAL_SUMS` fixes."""
+Walk = Callable[[Function], Function]
+"""``walk(step)`` gives ``run(total, a, b)``, which takes a total by the step along two rows, feature by feature."""
 
 
 @kernel_helper
@@ -52,25 +55,29 @@ def gap_step(p: float) -> Function:
 
 
 @cache
+def dense_walk(step: Function) -> Function:
+    """The `Walk` along two arrays."""
+
+    @kernel_helper
+    def run(total: Any, a: np.ndarray, b: np.ndarray) -> Any:
+        for f in range(len(a)):
+            total = step(total, float64(a[f]), float64(b[f]))
+        return total
+
+    return run
+
+
+@cache
 def plain_fold(step: Function, merge: Function) -> Function:
     """A `Fold` in Python."""
+    run = dense_walk(step)
 
     @kernel_helper
     def total_of(a: np.ndarray, b: np.ndarray) -> Any:
-        a = np.asarray(a, np.float64)
-        b = np.asarray(b, np.float64)
-        whole = len(a) - len(a) % PARTIAL_SUMS
-        sums = []
-        for first in range(PARTIAL_SUMS):
-            total = 0.0
-            for f in range(first, whole, PARTIAL_SUMS):
-                total = step(total, a[f], b[f])
-            sums.append(total)
+        tail = len(a) - len(a) % PARTIAL_SUMS
+        sums = [run(0.0, a[lane:tail:PARTIAL_SUMS], b[lane:tail:PARTIAL_SUMS]) for lane in range(PARTIAL_SUMS)]
         while half := len(sums) // 2:
             sums = list(map(merge, sums[:half], sums[half:]))
-        total = sums[0]
-        for f in range(whole, len(a)):
-            total = step(total, a[f], b[f])
-        return total
+        return run(sums[0], a[tail:], b[tail:])
 
     return total_of

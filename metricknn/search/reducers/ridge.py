@@ -1,99 +1,134 @@
 """The ridge vote, which allows for how the neighbours lie to each other. `ridge_rule` has its formula."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, cast
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from metricknn.data.labels import Labels
-from metricknn.data.memory import require_memory
-from metricknn.data.rows import block_rows, spans
+from metricknn.data.memory import budget, require_memory
+from metricknn.data.rows import Rows, block_rows, frozen, read, spans
+from metricknn.data.sparse import read_sparse
 from metricknn.search.cpu import ridge
+from metricknn.search.cpu.loading import load
 from metricknn.search.cpu.workers import Workers
 from metricknn.search.distances.metric import Metric
-from metricknn.search.neighborhoods import Neighborhoods
-from metricknn.search.reducers.ridge_rule import SCALE_RANK, RidgeRule
-from metricknn.search.reducers.stream import first_neighbors
+from metricknn.search.reducers.ridge_rule import RidgeRule
+from metricknn.search.reducers.vote_rule import ClassRule
 from metricknn.search.reducers.weighted import WeightedNeighbors
-from metricknn.search.reducers.weighting import Weighting
-from metricknn.search.slabs import Neighbors
+from metricknn.search.shards.shard import ReferenceSet
+from metricknn.search.slabs import Neighbors, first_neighbors
 
-if TYPE_CHECKING:
-    from metricknn.search.reducers.vote import Vote
-    from metricknn.search.searcher import Searcher
-
-DEEPEST = 256
+_DEEPEST = 256
 _BLOCKS_ON_A_CARD = 16  # a launch needs many queries to fill it
-_LINEAR = 10.0
-_NOISE_OF_NUMBERS = 30.0
+_SHARE_OF_MEMORY = 0.25
 _POWERS = {
     **dict.fromkeys(("euclidean", "mahalanobis", "hellinger", "jensen-shannon"), 1.0),
     **dict.fromkeys(("sqeuclidean", "cosine", "correlation", "manhattan", "canberra", "haversine"), 0.5),
     **dict.fromkeys(("hamming", "packed-hamming", "jaccard"), 0.5),
 }
-"""The power of each distance that is a length in some Euclidean space. Only then are the kernels positive definite."""
 
 
-@dataclass(frozen=True)
-class Ridge(Weighting):
-    """Its weights need the references' ``neighborhoods``. A prediction ``of_numbers`` has a local linear term."""
-
-    neighborhoods: Neighborhoods | None = None
-    of_numbers: bool = False
-
-    takes_temperature = True
-    least_depth = SCALE_RANK
-    usual_k = 64
-
-    def check_use(self, metric: Metric, k: int) -> None:
-        if not gives_kernel(metric):
-            raise ValueError(
-                f"the ridge vote needs a distance that gives a valid kernel, and {metric.label} does not; "
-                "choose one such as euclidean, cosine or manhattan, or another `vote`"
-            )
-        if k > DEEPEST:
-            raise ValueError(f"the ridge vote takes at most {DEEPEST} neighbours, but K is {k}; lower `k` or `k_max`")
-
-    def among(self, searcher: "Searcher", of_numbers: bool) -> "Ridge":
-        return replace(self, neighborhoods=searcher.neighborhoods, of_numbers=of_numbers)
-
-    def weigh(self, vote: "Vote", neighbors: Neighbors, k: int) -> WeightedNeighbors:
-        if self.neighborhoods is None:
-            raise ValueError("the ridge vote needs the references themselves; weigh with vote.among(index)")
-        metric = self.neighborhoods.metric.metric
-        self.check_use(metric, k)
-        noise, linear = (_NOISE_OF_NUMBERS, _LINEAR) if self.of_numbers else (1.0, 0.0)
-        rule = RidgeRule(noise * vote.heat, linear, power_of(metric) or 0.0)
-        return _Solved(neighbors, k, vote, self.neighborhoods, rule)
+def power_of(metric: Metric) -> float:
+    """The power that makes the distance a length in some Euclidean space, or 0 if none does."""
+    return metric.p / 2 if metric.p and metric.p <= 2 else _POWERS.get(metric.name, 0.0)
 
 
 def gives_kernel(metric: Metric) -> bool:
-    """Whether the ridge vote can work with this distance."""
-    return power_of(metric) is not None
+    """Whether the ridge vote's kernels are positive definite under this distance."""
+    return power_of(metric) > 0
 
 
-def power_of(metric: Metric) -> float | None:
-    """The power that makes the distance a length in some Euclidean space, if any does."""
-    return metric.p / 2 if metric.p and metric.p <= 2 else _POWERS.get(metric.name)
+def check_use(metric: Metric, k: int) -> None:
+    """Refuse a distance or a K that the ridge vote cannot work with."""
+    if not gives_kernel(metric):
+        raise ValueError(
+            f"the ridge vote needs a distance that gives a valid kernel, and {metric.label} does not; "
+            "choose one such as euclidean, cosine or manhattan, or another `vote`"
+        )
+    if k > _DEEPEST:
+        raise ValueError(f"the ridge vote takes at most {_DEEPEST} neighbours, but K is {k}; lower `k` or `k_max`")
 
 
-class _Solved(WeightedNeighbors):
+@dataclass(eq=False)
+class Neighborhoods:
+    """Reads the ``references`` that lists of neighbours name, and solves for their weights."""
+
+    references: ReferenceSet
+    card_weigher: Callable[[], Any] | None = None
+    """Gives the `Shard.ridge_weigher` of a card that holds them all by now. No row need then be read."""
+    _asked: int = 0
+    _all: np.ndarray | None = None
+
+    def solve(self, found: Neighbors, k: int, rule: RidgeRule, take: Callable[[slice, np.ndarray], None]) -> None:
+        """Give ``take`` the first k neighbours' weights, some queries at a time, shaped (queries, K, neighbours)."""
+        _, metric, engine, _ = self.references
+        indices = found.indices[:, :k]
+        on_card = self.card_weigher and self.card_weigher()
+        read_rows, at_once = self._reader(0 if on_card else indices.size, k)
+
+        def work(span: slice) -> None:
+            weights = np.empty((span.stop - span.start, k, k))
+            lengths = found.distances[span] ** rule.power
+            if not (on_card and on_card(indices[span], lengths, rule, weights)):
+                for part in spans(0, len(weights), at_once):
+                    rows, places = self._all, indices[span][part]
+                    if rows is None:
+                        numbers, places = np.unique(places, return_inverse=True)
+                        rows = self._prepared(read_rows(self.references.rows, numbers))
+                    ridge.weigh(metric.distance, rows, places.reshape(-1, k), lengths[part], rule, weights[part])
+            take(span, weights)
+
+        batch = block_rows(k * k) * (_BLOCKS_ON_A_CARD if on_card and not engine.memory else 1)
+        Workers(engine.threads).run(work, spans(0, len(indices), batch))
+
+    def _reader(self, wanted: int, k: int) -> tuple[Callable[[Rows, np.ndarray], np.ndarray], int]:
+        """How to read neighbours' rows, and for how many queries at once.
+
+        Once as many dense rows have been wanted as there are, all are prepared and kept, if they fit in memory.
+        """
+        if self.references.stay_sparse:
+            return _without_empty_columns, 1
+        rows, _, engine, _ = self.references
+        count, width = rows.shape
+        self._asked += wanted
+        if self._all is None and self._asked >= count:
+            self._asked = 0
+            if 8 * count * width <= _SHARE_OF_MEMORY * budget(engine.memory):
+                self._all = self._prepared(rows)
+        return read, block_rows(width * k // 4 + 1)
+
+    def _prepared(self, rows: Rows) -> np.ndarray:
+        _, metric, engine, _ = self.references
+        return frozen(np.asarray(load(metric, rows, slice(0, rows.shape[0]), "references", engine.threads), float))
+
+
+def _without_empty_columns(rows: Rows, numbers: np.ndarray) -> np.ndarray:
+    """Some sparse rows as dense ones, without the columns that are 0 in all of them."""
+    cells = read_sparse(rows, numbers).tocoo()
+    used, columns = np.unique(cells.col, return_inverse=True)
+    block = np.zeros((len(numbers), len(used) + 1))
+    block[cells.row, columns] = cells.data
+    return block
+
+
+class Solved(WeightedNeighbors):
     """Neighbours whose weights change with K, and may be negative. Only those at the last K are kept."""
 
-    def __init__(self, found: Neighbors, k: int, vote: "Vote", neighborhoods: Neighborhoods, rule: RidgeRule) -> None:
+    def __init__(
+        self, found: Neighbors, k: int, class_rule: Callable[[Labels], ClassRule], among: Neighborhoods, rule: RidgeRule
+    ) -> None:
         self.neighbors = first_neighbors(found, k)
-        self.class_rule = replace(vote).class_rule  # of a vote that does not hold on to the references
-        self._distances = found.distances
-        self._neighborhoods = neighborhoods
+        self.class_rule = class_rule
+        self._found = found
+        self._among = among
         self._rule = rule
-        self._last: np.ndarray | None = None
 
-    @property
+    @cached_property
     def weights(self) -> np.ndarray:  # type: ignore[override]
-        if self._last is None:
-            self._solve(lambda span, weights: None)
-        return cast(np.ndarray, self._last)
+        return self._solve(lambda span, weights: None)
 
     def winners(self, labels: Labels) -> np.ndarray:
         codes = self._codes(labels)
@@ -103,8 +138,8 @@ class _Solved(WeightedNeighbors):
         return winners
 
     def settled(self) -> WeightedNeighbors:
-        self._last = self.weights
-        del self._neighborhoods
+        self.weights = self.weights  # solves for them while the references are at hand
+        del self._among
         return self
 
     def _votes(self, labels: Labels) -> np.ndarray:
@@ -115,7 +150,7 @@ class _Solved(WeightedNeighbors):
         count, k = indices.shape
         table = values.reshape(len(values), -1)
         size = 8 * indices.size * table.shape[1]
-        require_memory(size, "the ridge vote at every K", "lower `k_max`", self._neighborhoods.engine.memory)
+        require_memory(size, "the ridge vote at every K", "lower `k_max`", self._among.references.engine.memory)
         means = np.zeros((count, k, table.shape[1]))
 
         def accumulate(span: slice, weights: np.ndarray) -> None:
@@ -135,24 +170,14 @@ class _Solved(WeightedNeighbors):
         """A number may lie beyond those of the neighbours. A label's share may not."""
         return means if self._rule.linear else means.clip(0, 1)
 
-    def _solve(self, take: Callable[[slice, np.ndarray], None]) -> None:
-        """Give ``take`` the weights of some queries at a time, shaped (queries, K, neighbours)."""
-        source = self._neighborhoods
-        indices = self.neighbors.indices
-        k = indices.shape[1]
-        on_card = source.card_weigher and source.card_weigher()
-        source.expect(0 if on_card else indices.size)
-        batch = block_rows(k * k) * (_BLOCKS_ON_A_CARD if on_card and not source.engine.memory else 1)
-        last = np.empty(indices.shape)
+    def _solve(self, take: Callable[[slice, np.ndarray], None]) -> np.ndarray:
+        """Give ``take`` the weights at every K. Those at the last are kept, and returned."""
+        last = np.empty(self.neighbors.indices.shape)
 
-        def work(span: slice) -> None:
-            weights = np.empty((span.stop - span.start, k, k))
-            lengths = self._distances[span] ** self._rule.power
-            if not (on_card and on_card(indices[span], lengths, self._rule, weights)):
-                for part, rows, places in source.rows_of(indices[span]):
-                    ridge.weigh(source.metric.distance, rows, places, lengths[part], self._rule, weights[part])
+        def keep_last(span: slice, weights: np.ndarray) -> None:
             last[span] = weights[:, -1]
             take(span, weights)
 
-        Workers(source.engine.threads).run(work, spans(0, len(indices), batch))
-        self._last = last
+        self._among.solve(self._found, self.neighbors.indices.shape[1], self._rule, keep_last)
+        self.weights = last
+        return last

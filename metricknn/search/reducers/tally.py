@@ -1,14 +1,17 @@
 """The reducer that scores a vote at every K, on the device where the neighbours lie."""
 
 from dataclasses import dataclass
+from threading import Lock
+from typing import Any
 
 import numpy as np
 
 from metricknn.data.labels import Labels
 from metricknn.data.memory import require_memory
 from metricknn.data.validation import check_count
+from metricknn.search.cpu.voting import count_flips
+from metricknn.search.cpu.workers import Workers
 from metricknn.search.engine import Engine
-from metricknn.search.reducers.counting import Count, HostCount
 from metricknn.search.reducers.doubt import ANY_CLASS, Curve
 from metricknn.search.reducers.vote import Vote
 from metricknn.search.slabs import Slab
@@ -55,42 +58,51 @@ class VoteCounter:
             raise ValueError(f"k is {k}, above k_max, which is {k_max}; raise `k_max`")
         classes = len(labels.classes) if per_class else 1
         what = f"a table of {classes:,} classes by {k_max:,} values of K"
-        self._shape = (2 if per_class else 1, classes, k_max)
-        require_memory(16 * np.prod(self._shape, dtype=float), what, "lower `k_max`", engine.memory)
+        shape = (2 if per_class else 1, classes, k_max)
+        require_memory(16 * np.prod(shape, dtype=float), what, "lower `k_max`", engine.memory)
+        self._flips = np.zeros(shape, np.int64)
         self._labels = labels
         self._truth = np.array(truth, np.int32)
         self.sizes = len(labels.codes), len(self._truth)
         self._vote = vote
         self._k = k
-        self._rule = rule = vote.weighting.rule(vote, labels)
+        self._threads = engine.threads
+        rule = vote.rule(labels)
         self.curve = rule and Curve(rule, np.full_like(self._truth, ANY_CLASS) if per_class else self._truth)
         self.exact_ranks = (k or 1) if rule else vote.depth(k_max, len(labels.codes))
-        self._on_host = HostCount(vote, labels, self._shape, engine.threads)
-        self._on_card: Count | None = None
+        self._on_card: Any = None
         self._verdicts: list[tuple[np.ndarray, np.ndarray]] = []
 
     def add(self, slab: Slab) -> None:
         vote = self._vote
         vote.check(slab.ends[:, 0])
         truth = self._truth[slab.span]
+        k_max = self._flips.shape[2]
         voters = None
-        if self._rule is None:
-            voters = vote.weigh(slab.first(self.exact_ranks), self._shape[2])
-            self._on_host.count(voters, truth)
+        if self.curve is None:
+            voters = vote.weigh(slab.first(self.exact_ranks), k_max)
+            count_flips(voters.winners(self._labels), truth, self._flips)
         elif slab.count_votes:
-            self._on_card = self._on_card or slab.count_votes(self._rule, self._shape)
+            self._on_card = self._on_card or slab.count_votes(self.curve.rule, self._flips.shape)
             self._on_card.add(slab, truth)
         else:
-            self._on_host.add(slab, truth)
+            neighbors = slab.first(k_max)
+            lock = Lock()
+
+            def count(span: slice) -> None:
+                winners = vote.weigh(neighbors.of(span)).winners(self._labels)
+                with lock:
+                    count_flips(winners, truth[span], self._flips)
+
+            Workers(self._threads).split(count, len(truth), 4 * k_max)
         if self._k is not None:
-            if voters is None or self._k < self._shape[2]:
+            if voters is None or self._k < k_max:
                 voters = vote.weigh(slab.first(self.exact_ranks), self._k)
             self._verdicts.append(voters.verdicts(self._labels, truth))
 
     def tally(self) -> Tally:
         """The totals of all slabs so far."""
-        flips = sum(count.flips() for count in (self._on_host, self._on_card) if count)
-        curves = np.cumsum(flips, axis=2)
+        curves = np.cumsum(self._flips + (self._on_card.flips() if self._on_card else 0), axis=2)
         by_class = curves if len(curves) > 1 else (None, None)
         verdicts = map(np.concatenate, zip(*self._verdicts, strict=True))
         return Tally(curves[0].sum(axis=0), *by_class, *verdicts)

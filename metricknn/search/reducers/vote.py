@@ -2,22 +2,21 @@
 
 import math
 from collections.abc import Callable, Mapping
-from copy import copy
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from numbers import Real
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from metricknn.data.labels import Labels
 from metricknn.data.validation import check_choice
 from metricknn.search.cpu.voting import weights_of
-from metricknn.search.reducers.ridge import Ridge
-from metricknn.search.reducers.stream import first_neighbors
+from metricknn.search.distances.metric import Metric
+from metricknn.search.reducers import ridge
+from metricknn.search.reducers.ridge_rule import SCALE_RANK, RidgeRule
 from metricknn.search.reducers.vote_rule import INVERSE_DISTANCE, SOFTMAX, UNIFORM, ClassRule, VoteRule, WeightRule
 from metricknn.search.reducers.weighted import WeightedNeighbors
-from metricknn.search.reducers.weighting import Weighting
-from metricknn.search.slabs import Neighbors
+from metricknn.search.slabs import Neighbors, first_neighbors
 
 if TYPE_CHECKING:
     from metricknn.search.searcher import Searcher
@@ -25,6 +24,30 @@ if TYPE_CHECKING:
 TIES = ("first", "lowest")
 CLASS_WEIGHTS = ("balanced",)
 _TEMPERATURE = 0.07
+_LINEAR = 10.0  # the ridge vote's local linear term for numbers
+_NOISE_OF_NUMBERS = 30.0
+
+
+def _suits_all(metric: Metric, k: int) -> None:
+    """Refuse nothing."""
+
+
+class Weighting(NamedTuple):
+    """One way to weigh neighbours."""
+
+    weigh: Callable[..., WeightedNeighbors]
+    """Takes the vote, the neighbours, and how many of them vote."""
+    formula: int | None = None
+    """That of `neighbor_weight`, which both devices' kernels know. Without one, a curve is made from exact lists."""
+    takes_negative: bool = True
+    takes_temperature: bool = False
+    needs_rows: bool = False
+    least_depth: int = 1
+    """The neighbours whose distances it reads, however few of them vote."""
+    usual_k: int | None = None
+    """A K that needs no tuning, if more neighbours do the vote no harm."""
+    check_use: Callable[[Metric, int], None] = _suits_all
+    """Refuses a distance or a K that it cannot work with."""
 
 
 @dataclass(frozen=True)
@@ -47,12 +70,14 @@ class Vote:
     ties: str = "first"
     class_weight: str | Mapping[Any, float] | None = field(default=None, hash=False)
     weighting: Weighting = field(init=False, compare=False, repr=False)
+    _among = None
+    """The references' `Neighborhoods`, and whether their targets are numbers."""
 
     def __post_init__(self) -> None:
         name = self.name
         if name is None:
             name = "uniform" if self.temperature is None else "softmax"
-        weighting = _OwnFunction(name) if callable(name) else VOTES[check_choice("vote", name, VOTES)]
+        weighting = Weighting(_by_function) if callable(name) else VOTES[check_choice("vote", name, VOTES)]
         temperature = self.temperature
         if weighting.takes_temperature:
             temperature = _TEMPERATURE if temperature is None else temperature
@@ -72,11 +97,10 @@ class Vote:
 
     def among(self, searcher: "Searcher", of_numbers: bool = False) -> "Vote":
         """The vote, ready to weigh the neighbours that this searcher finds. Only ``ridge`` needs that."""
-        weighting = self.weighting.among(searcher, of_numbers)
-        if weighting is self.weighting:
+        if not self.weighting.needs_rows:
             return self
-        vote = copy(self)
-        vars(vote)["weighting"] = weighting
+        vote = replace(self)
+        vars(vote)["_among"] = searcher.neighborhoods, of_numbers
         return vote
 
     def depth(self, k: int, most: int) -> int:
@@ -101,56 +125,65 @@ class Vote:
             return ClassRule(priority, 1 / _factors(self.class_weight, labels))
         return ClassRule(priority, np.maximum(labels.sizes, 1.0) if self.class_weight else np.ones(classes))
 
-
-@dataclass(frozen=True)
-class _Formula(Weighting):
-    """A formula of `neighbor_weight`, which the kernels of both devices know."""
-
-    formula: int
-    takes_negative: bool = True
-    takes_temperature: bool = False
-
-    def weigh(self, vote: Vote, neighbors: Neighbors, k: int) -> WeightedNeighbors:
-        neighbors = first_neighbors(neighbors, k)
-        return WeightedNeighbors(neighbors, weights_of(neighbors.distances, self._weight_rule(vote)), vote.class_rule)
-
-    def rule(self, vote: Vote, labels: Labels) -> VoteRule:
-        classes = vote.class_rule(labels)
-        return VoteRule(np.array(labels.codes, np.int32), self._weight_rule(vote), classes, classes.divisors.min())
-
-    def _weight_rule(self, vote: Vote) -> WeightRule:
-        return WeightRule(self.formula, vote.heat)
+    def rule(self, labels: Labels) -> VoteRule | None:
+        """The vote as the kernels that count votes take it, if it has a formula."""
+        if self.weighting.formula is None:
+            return None
+        classes = self.class_rule(labels)
+        weights = WeightRule(self.weighting.formula, self.heat)
+        return VoteRule(np.array(labels.codes, np.int32), weights, classes, classes.divisors.min())
 
 
-@dataclass(frozen=True)
-class _OwnFunction(Weighting):
+def _by_formula(vote: Vote, neighbors: Neighbors, k: int) -> WeightedNeighbors:
+    neighbors = first_neighbors(neighbors, k)
+    weights = weights_of(neighbors.distances, WeightRule(vote.weighting.formula or UNIFORM, vote.heat))
+    return WeightedNeighbors(neighbors, weights, vote.class_rule)
+
+
+def _by_function(vote: Vote, neighbors: Neighbors, k: int) -> WeightedNeighbors:
     """A user's function. Where some weights are infinite, as 1 / distance is for a copy, only those count."""
-
-    function: Callable[[np.ndarray], np.ndarray]
-
-    def weigh(self, vote: Vote, neighbors: Neighbors, k: int) -> WeightedNeighbors:
-        neighbors = first_neighbors(neighbors, k)
-        shape = neighbors.distances.shape
-        weights = np.asarray(self.function(neighbors.distances.copy()), np.float64, order="C")
-        if weights.shape != shape:
-            raise ValueError(f"`weights` must give a weight for each distance, {shape}, but gave {weights.shape}")
-        if not (weights >= 0).all():
-            raise ValueError("`weights` gave a weight that is negative or NaN; make it give numbers from 0 up")
-        if not weights.any(axis=1).all():
-            raise ValueError(
-                "All neighbors of some sample is getting zero weights. "  # scikit-learn's words, which callers match
-                "Please modify 'weights' to avoid this case if you are using a user-defined function."
-            )
-        is_infinite = np.isinf(weights)
-        weights = np.where(is_infinite.any(axis=1, keepdims=True), is_infinite, weights)
-        return WeightedNeighbors(neighbors, weights, vote.class_rule)
+    neighbors = first_neighbors(neighbors, k)
+    shape = neighbors.distances.shape
+    assert callable(vote.name)
+    weights = np.asarray(vote.name(neighbors.distances.copy()), np.float64, order="C")
+    if weights.shape != shape:
+        raise ValueError(f"`weights` must give a weight for each distance, {shape}, but gave {weights.shape}")
+    if not (weights >= 0).all():
+        raise ValueError("`weights` gave a weight that is negative or NaN; make it give numbers from 0 up")
+    if not weights.any(axis=1).all():
+        raise ValueError(
+            "All neighbors of some sample is getting zero weights. "  # scikit-learn's words, which callers match
+            "Please modify 'weights' to avoid this case if you are using a user-defined function."
+        )
+    is_infinite = np.isinf(weights)
+    weights = np.where(is_infinite.any(axis=1, keepdims=True), is_infinite, weights)
+    return WeightedNeighbors(neighbors, weights, vote.class_rule)
 
 
-VOTES: dict[str, Weighting] = {
-    "uniform": _Formula(UNIFORM),
-    "distance": _Formula(INVERSE_DISTANCE, takes_negative=False),
-    "softmax": _Formula(SOFTMAX, takes_temperature=True),
-    "ridge": Ridge(),
+def _by_ridge(vote: Vote, neighbors: Neighbors, k: int) -> WeightedNeighbors:
+    if vote._among is None:
+        raise ValueError("the ridge vote needs the references themselves; weigh with vote.among(index)")
+    neighborhoods, of_numbers = vote._among
+    metric = neighborhoods.references.metric.metric
+    ridge.check_use(metric, k)
+    noise, linear = (_NOISE_OF_NUMBERS, _LINEAR) if of_numbers else (1.0, 0.0)
+    rule = RidgeRule(noise * vote.heat, linear, ridge.power_of(metric))
+    # The class rule is that of a copy, which does not hold on to the references.
+    return ridge.Solved(neighbors, k, replace(vote).class_rule, neighborhoods, rule)
+
+
+VOTES = {
+    "uniform": Weighting(_by_formula, UNIFORM),
+    "distance": Weighting(_by_formula, INVERSE_DISTANCE, takes_negative=False),
+    "softmax": Weighting(_by_formula, SOFTMAX, takes_temperature=True),
+    "ridge": Weighting(
+        _by_ridge,
+        takes_temperature=True,
+        needs_rows=True,
+        least_depth=SCALE_RANK,
+        usual_k=64,
+        check_use=ridge.check_use,
+    ),
 }
 
 

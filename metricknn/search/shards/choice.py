@@ -8,7 +8,7 @@ from typing import Any
 
 from metricknn.data.arrays import on_gpu
 from metricknn.data.limits import cores
-from metricknn.data.rows import Rows, View
+from metricknn.data.rows import Rows, innermost
 from metricknn.search.cpu.shard import CpuShard, host
 from metricknn.search.cuda import probe
 from metricknn.search.cuda.faults import CardFault, say_once
@@ -49,7 +49,7 @@ class DeviceChoice:
             kind = bit_kind(rows, metric.metric.name)
         self._may_use_card = self._is_required or (engine.backend == "auto" and not kind)
         # A caller who uses CUDA has chosen a card in this thread, and may search from another.
-        if self._may_use_card and ("numba.cuda" in sys.modules or _lies_on_gpu(rows)) and not probe.obstacle():
+        if self._may_use_card and ("numba.cuda" in sys.modules or on_gpu(innermost(rows))) and not probe.obstacle():
             self._card = _current_card()
         self._on_host = None if self._is_required else LocalSearch(references, host(engine), kind or CpuShard)
 
@@ -90,7 +90,7 @@ class DeviceChoice:
         """Whether the CPU would by now have taken longer than it takes to start on the card."""
         metric = self._references.metric.metric
         seconds = _cpu_seconds(self._references, request)
-        is_there = _lies_on_gpu(self._references.rows) or _lies_on_gpu(queries)
+        is_there = on_gpu(innermost(self._references.rows)) or on_gpu(innermost(queries))
         if seconds < _LEAST_SECONDS and not is_there:
             return False
         _seconds_so_far[metric.label] += seconds
@@ -130,9 +130,3 @@ def _current_card() -> Any:
     from metricknn.search.cuda.card import current_card
 
     return current_card()
-
-
-def _lies_on_gpu(rows: Rows | None) -> bool:
-    while isinstance(rows, View):
-        rows = rows.source
-    return on_gpu(rows)

@@ -32,8 +32,4 @@ def merge(first: Neighbors, second: Neighbors, k: int) -> Neighbors:
 
     The exact ranks stay exact, since in its own list an estimate is strictly larger than every exact rank's distance.
     """
-    # Complex numbers sort by their real part and then by the other, and a stable sort merges sorted runs in one pass.
-    entries = np.hstack([first.distances, second.distances], dtype=complex)
-    entries.imag = np.hstack([first.indices, second.indices])
-    entries.sort(kind="stable")
-    return Neighbors(entries.real[:, :k].copy(), entries.imag[:, :k].astype(np.int64))
+    return Neighbors(*map(np.hstack, zip(first, second, strict=True))).nearest(k)

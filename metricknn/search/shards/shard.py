@@ -9,7 +9,8 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from metricknn.data.rows import Rows
-from metricknn.search.distances.metric import FittedMetric
+from metricknn.data.sparse import stays_sparse
+from metricknn.search.distances.metric import SPARSE_METRICS, FittedMetric
 from metricknn.search.engine import Engine
 from metricknn.search.precision.formats import Format
 from metricknn.search.slabs import Advance, Neighbors, Request, Slab
@@ -43,6 +44,11 @@ class ReferenceSet(NamedTuple):
     metric: FittedMetric
     engine: Engine
     log: Log
+
+    @property
+    def stay_sparse(self) -> bool:
+        """Whether work on them can follow the stored values."""
+        return stays_sparse(self.rows) and self.metric.metric.name in SPARSE_METRICS
 
 
 @dataclass(frozen=True)
