@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
+from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
@@ -89,13 +90,13 @@ class Reader(ABC):
     def _by_k(self, outcomes: Iterable[Outcome], terms: Sequence[Callable[[Outcome], Terms]]) -> Reading:
         """The reading of some rows' outcomes at K = 1, 2, ..., given how each score gets its ``terms``."""
         totals = []
+        kept = None
         for k, outcome in enumerate(outcomes, 1):
             totals.append([terms_of(outcome).totals for terms_of in terms])
-            if k == 1:
-                kept = Outcome.measuring(outcome.truth, {})
             if k == self.ballot.k:
-                kept = outcome
-        return Reading(dict(zip(self.scores, map(np.array, zip(*totals, strict=True)), strict=True)), kept)
+                kept = deepcopy(outcome)  # a view might hold on to the answers at every K
+        by_score = {score: np.array(curve) for score, *curve in zip(self.scores, *totals, strict=True)}
+        return Reading(by_score, kept or Outcome.measuring(outcome.truth, {}))
 
 
 class BlockReader(Reader):
@@ -104,7 +105,8 @@ class BlockReader(Reader):
     def start(self) -> None:
         self.reducer = self
         self.width = self.depth
-        self._parts: list[Reading] = []
+        self._totals: dict[Score, np.ndarray] = {}
+        self._outcomes: list[Outcome] = []
 
     @abstractmethod
     def read(self, found: Neighbors, numbers: np.ndarray) -> Reading:
@@ -113,10 +115,12 @@ class BlockReader(Reader):
     def add(self, slab: Slab) -> None:
         numbers = np.r_[slab.span]
         for span in spans(0, len(numbers), block_rows(self.width)):
-            self._parts.append(self.read(slab.on_host.of(span), numbers[span]))
+            totals, outcome = self.read(slab.on_host.of(span), numbers[span])
+            self._totals = {score: self._totals.get(score, 0) + added for score, added in totals.items()}
+            self._outcomes.append(outcome)
 
     def finish(self) -> Reading:
-        return Reading.pooled(self._parts)
+        return Reading(self._totals, Outcome.joined(self._outcomes))
 
 
 @dataclass(frozen=True)
