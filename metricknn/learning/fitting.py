@@ -3,24 +3,22 @@
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from numbers import Number
 from typing import Any, Unpack
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from metricknn.data.memory import require_room_for_jax
 from metricknn.data.split import holds_classes_out
 from metricknn.data.validation import check_choice, check_count, check_number
-from metricknn.learning.methods import LearnOptions, Method, method_of
+from metricknn.learning.methods import LearnOptions, method_of
 from metricknn.learning.run import Run
 from metricknn.learning.schedule import Schedule
 from metricknn.learning.shape import plan_widths
-from metricknn.learning.start import choose_start, normalise, read_float32, stated_norm
+from metricknn.learning.start import choose_start, normalise, stated_norm
 from metricknn.learning.supervision import supervision_of
-from metricknn.learning.training_set import Solution, TrainingSet
-from metricknn.learning.validation import NO_VALIDATION, sample_size
+from metricknn.learning.training_set import TrainingSet
+from metricknn.learning.validation import sample_size
 from metricknn.progress import Progress, silent
 from metricknn.search import Engine, EngineOptions
 from metricknn.transforms import Fitter, Projection
@@ -145,35 +143,15 @@ def learn(
         unit_rows = norm == "auto" and (learner.softmax if paper else None)
         start, notes = choose_start(features, unit_rows, survey, schedule)
         if components:
-            start = start.reduced(survey.rows, components)
+            start = start.reduced(components)
             notes.append(f"PCA first brought the {width:,} features down to {components:,}.")
         if paper and not learner.softmax:
-            start = start.unscaled
-        whole = TrainingSet(
-            start.rows(np.arange(len(data))),
-            teacher,
-            NO_VALIDATION,
-            read_float32(start.rows(nothing)),
-            start.rows(survey.rows),
-            dim,
-            learner.cosine if cosine is None else cosine,
-            schedule,
-            engine,
-            rng,
-            progress,
-        )
-        run = Run(whole, start, survey, partial(_solve, learner), judge, share, seed, keeps_dim)
-        projection = front.then(run.projection())
+            start = start.unscaled()
+        rows = start.rows(np.arange(len(data)))
+        cosine = learner.cosine if cosine is None else cosine
+        whole = TrainingSet(start, rows, teacher, nothing, survey, dim, cosine, schedule, engine, rng, progress)
+        projection = front.then(Run(learner, whole, judge, share, seed, keeps_dim).projection())
     named = np.union1d(teacher.rows_named, judge.rows_named)
     is_held = np.isin(named, np.asarray(projection.held_out))
     lesson = Lesson.of(projection.learned.start, data.signatures[named], is_held)
     return replace(projection, method=learner.name, lessons=(lesson,), notes=(*front.notes, *notes, *projection.notes))
-
-
-def _solve(method: Method, data: TrainingSet) -> Solution:
-    if method.solver:
-        return method.solver(data, **method.given)
-    require_room_for_jax()
-    from metricknn.learning.training import train
-
-    return train(data, method)

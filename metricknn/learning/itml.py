@@ -14,8 +14,8 @@ _TOLERANCE = 1e-2
 def itml(data: TrainingSet, *, pairs: int = 10_000, gamma: float | None = None) -> Solution:
     """Bring alike pairs within the lower quartile of the pairs' distances, and unlike pairs beyond the upper."""
     data.require_room(pairs)
-    near = data.supervision.pairs(pairs // 2, data.rng, alike=True)
-    far = data.supervision.pairs(len(near), data.rng, alike=False)
+    near = data.supervision.alike_pairs(pairs // 2, data.rng)
+    far = data.supervision.unlike_pairs(len(near), data.rng)
     order = data.rng.permutation(len(near) + len(far))
     gaps = data.gaps(np.concatenate([near, far])[order])
     squares = np.einsum("ij,ij->i", gaps, gaps)

@@ -12,11 +12,11 @@ from metricknn.data.memory import require_room_for_jax
 from metricknn.data.validation import check_choice, check_count, check_number
 from metricknn.learning.itml import itml
 from metricknn.learning.mmc import mmc, mmc_diagonal
-from metricknn.learning.scatter import lda, lfda, rca, whiten
+from metricknn.learning.scatter import lda, lfda, whiten
 from metricknn.learning.training_set import Solution
 from metricknn.search import EngineOptions
 
-_RELATIONS = ("classes", "pairs", "triplets")
+_RELATIONS = ("classes", "pairs", "triplets", "judgements")
 _CLASSES = ("classes",)
 _SOFTER = {"loss_temperature": 0.15}
 """Without labels, a row's nearest negatives are often alike in truth, so they must not outweigh the rest."""
@@ -50,7 +50,7 @@ class Method:
         cosine: Whether its output is unit rows.
         widest: For an iterative solver, the width to which PCA first brings wider rows.
         paper: The settings that differ under ``recipe="paper"``.
-        unlabelled: The settings that differ for pairs and triplets.
+        unlabelled: The settings that differ for pairs, triplets and judgements.
         smoother: Settings under which single rows weigh less. They are tried first on a tiny set.
         softmax: Whether the paper runs it on unit rows, with a temperature that needs a scale from the data.
         takes: The kinds of supervision that it can learn from.
@@ -162,7 +162,7 @@ METHODS = {
         Method("mmc-diagonal", mmc_diagonal, widest=256),
         Method("lda", lda, takes=_CLASSES, reduces=True),
         Method("lfda", lfda, takes=_CLASSES, reduces=True),
-        Method("rca", rca, reduces=True),
+        Method("rca", whiten, reduces=True),
         Method("whiten", whiten),
     ]
 }

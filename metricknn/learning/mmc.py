@@ -18,7 +18,7 @@ def mmc(data: TrainingSet, diagonal: bool = False, *, pairs: int = 10_000) -> So
     optimum is at most ``sqrt(f g)``, where g is G's largest eigenvalue; the steps end when g is within 0.1% of f.
     """
     data.require_room(pairs)
-    gaps = data.gaps(data.supervision.pairs(pairs, data.rng, alike=False))
+    gaps = data.gaps(data.supervision.unlike_pairs(pairs, data.rng))
     matrix = np.eye(data.width)
     if not gaps.any():
         return Solution(matrix)
@@ -52,7 +52,7 @@ def _alike_scatter(data: TrainingSet) -> np.ndarray:
     """The mean of ``v v.T`` over the gaps v of all alike pairs."""
     teacher = data.supervision
     if teacher.kind != "classes":
-        gaps = data.gaps(teacher.pairs(teacher.size, data.rng, alike=True))
+        gaps = data.gaps(teacher.alike_pairs(teacher.size, data.rng))
         return gaps.T @ gaps / len(gaps)
     # A class's pairs scatter as much as its rows do about their mean, times their number.
     counts = np.bincount(teacher.codes)

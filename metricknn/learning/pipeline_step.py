@@ -51,11 +51,8 @@ class Learner(Transform):
 
     def __init__(self, method: str | Callable[..., Any] = "cosine-nca", **settings: Unpack[LearnerSettings]) -> None:
         check_parameters(settings.get("parameters"))
-        object.__setattr__(self, "method", method_of(method).name)
-        object.__setattr__(self, "loss", method)
-        for key in settings.keys() & {"hidden", "parameters"}:
-            settings[key] = _as_tuples(settings[key])  # type: ignore[literal-required]
-        object.__setattr__(self, "settings", tuple(sorted(settings.items())))
+        hashable = tuple((key, _as_tuples(value)) for key, value in sorted(settings.items()))
+        vars(self).update(method=method_of(method).name, loss=method, settings=hashable)
 
     @property
     def name(self) -> str:
@@ -104,4 +101,4 @@ def _as_tuples(value: Any) -> Any:
         value = tuple(value.items())
     if hasattr(value, "tolist"):
         value = value.tolist()
-    return tuple(map(_as_tuples, value)) if isinstance(value, list | tuple) else value
+    return tuple(map(_as_tuples, value)) if type(value) in (list, tuple) else value

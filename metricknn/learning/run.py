@@ -1,17 +1,18 @@
 """One run of a learner: hold rows out, solve, and say whether it helped."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from metricknn.data.rows import Selected, read
+from metricknn.data.memory import require_room_for_jax
+from metricknn.data.rows import read
 from metricknn.data.schema import Schema
-from metricknn.learning.start import Start, read_float32, through
+from metricknn.learning.methods import Method
+from metricknn.learning.start import read_float32
 from metricknn.learning.supervision import Supervision
 from metricknn.learning.training_set import Solution, TrainingSet
-from metricknn.learning.validation import Validation, sample_size
+from metricknn.learning.validation import sample_size
 from metricknn.scoring.roc import Roc, auc, rates
 from metricknn.transforms import Projection, Transform
 from metricknn.transforms.linear import Linear
@@ -19,41 +20,17 @@ from metricknn.transforms.network import Network
 from metricknn.transforms.scaling import UnitRows
 
 
-class Trial(NamedTuple):
-    """The solution from some ``data``, and the scores of the ``held`` rows under the plain metric and under it."""
-
-    data: TrainingSet
-    solution: Solution
-    held: np.ndarray
-    plain: np.ndarray
-    learned: np.ndarray
-
-    @property
-    def owes_all_to_start(self) -> bool:
-        """Whether the held-out rows do clearly better before any learning, and no better after it."""
-        clearly_better = self.data.validation.clearly_better
-        start = self.data.scores(self.solution.start or Solution(np.eye(self.data.width)))
-        is_clear = clearly_better(start, self.plain) and not clearly_better(self.learned, start)
-        return is_clear or self.learned.mean() <= start.mean()
-
-
-@dataclass(frozen=True, eq=False)
-class Run:
+class Run(NamedTuple):
     """Runs one learner on checked rows, and judges what it finds.
 
     Attributes:
         whole: The training set of all the rows, with none held out.
-        start: What made its rows of the features.
-        survey: It scores a sample of all the rows.
-        solve: The learner.
         judge: It holds out a ``share`` of the rows, which the ``seed`` draws.
         keeps_dim: Whether the caller chose the embedding's width, so that even the plain metric must have it.
     """
 
+    method: Method
     whole: TrainingSet
-    start: Start
-    survey: Validation
-    solve: Callable[[TrainingSet], Solution]
     judge: Supervision
     share: float
     seed: int
@@ -61,117 +38,126 @@ class Run:
 
     def projection(self) -> Projection:
         """What is learned, as a map of the features. Its last note is the verdict."""
-        trial = self._trial(self.judge)
-        solution = trial.solution
+        data, notes = self._hold_out(self.judge)
+        solution = self._solve(data)
+        notes += solution.notes
         steps = self._learned(solution)
-        scored = self.survey
         verdict = "No rows were held out, so only test rows can show whether learning helped."
-        if trial.data.validates:
-            scored = trial.data.validation
-            verdict, undone = self._verdict(trial)
-            if undone or self._loses_to_plain(trial):
+        if data.validates:
+            verdict, undone = self._verdict(data, solution)
+            if undone:
                 steps = self._unlearned()
                 verdict += " So it was undone, and the metric is the plain one."
         threshold = area = None
-        notes = list(solution.notes)
-        if scored.roc:
-            source = "held-out pairs" if trial.data.validates else "the pairs learned from, which flatter it"
-            threshold, area, note = _threshold(scored.roc(self._embedded(steps, scored)), scored.near_misses, source)
-            notes.append(note)
-        before = self.start.before
+        if data.validation.roc:
+            roc = data.validation.roc(read(data.start.view(data.validation.rows, *steps)))
+            source = "held-out pairs" if data.validates else "the pairs learned from, which flatter it"
+            threshold, area, note = _threshold(roc, data.validation.near_misses, source)
+            notes += (note,)
+        before = data.start.before
         return Projection(
-            Schema(len(self.start.mean)),
+            Schema(len(data.start.mean)),
             before + steps,
             learned=range(len(before), len(before + steps)),
             history=solution.history,
             notes=(*notes, verdict),
-            held_out=trial.held,
+            held_out=data.held,
             threshold=threshold,
             auc=area,
             parameters=solution.parameters,
         )
 
-    def _trial(self, judge: Supervision) -> Trial:
-        """Hold rows out and solve. None are held out if that would leave nothing to learn."""
-        data = self.whole
-        nothing = np.arange(0)
-        kept, held = judge.hold_out(self.share, self.seed) if self.share else (nothing, nothing)
-        teacher = data.supervision.select(kept)
-        notes: tuple[str, ...] = ()
-        if len(held) and teacher.usable:
-            notes = data.supervision.split_notes(kept, held)
-            validation = judge.validation(held, sample_size(len(self.start.mean)), data.engine, data.rng)
-            sample = read_float32(self.start.rows(validation.rows))
-            data = replace(data, rows=self.start.rows(kept), supervision=teacher, validation=validation, sample=sample)
-        else:
-            held = nothing
-        data.progress("preparing", 1, 1)
-        solution = self.solve(data)
-        plain = data.validation.measure(read_float32(self.start.plain.rows(data.validation.rows)))
-        return Trial(data, replace(solution, notes=notes + solution.notes), held, plain, data.scores(solution))
+    def _hold_out(self, judge: Supervision) -> tuple[TrainingSet, tuple[str, ...]]:
+        """The training set with rows held out, unless that would leave nothing to learn; and notes on the split."""
+        whole = self.whole
+        if self.share:
+            kept, held = judge.hold_out(self.share, self.seed)
+            teacher = whole.supervision.select(kept)
+            if len(held) and teacher.usable:
+                validation = judge.validation(held, sample_size(len(whole.start.mean)), whole.engine, whole.rng)
+                data = replace(
+                    whole, rows=whole.start.rows(kept), supervision=teacher, held=held, validation=validation
+                )
+                return data, whole.supervision.split_notes(kept, held)
+        return whole, ()
 
-    def _verdict(self, trial: Trial) -> tuple[str, bool]:
+    def _solve(self, data: TrainingSet) -> Solution:
+        data.progress("preparing", 1, 1)
+        if self.method.solver:
+            return self.method.solver(data, **self.method.given)
+        require_room_for_jax()
+        from metricknn.learning.training import train
+
+        return train(data, self.method)
+
+    def _verdict(self, data: TrainingSet, solution: Solution) -> tuple[str, bool]:
         """The verdict as a sentence, and whether the learning must be undone.
 
         While the judge leaves the answer open, the learning is repeated with other rows held out.
         """
         judge = self.judge
-        turns = [trial.data.validation]
-        plain, learned = trial.plain, trial.learned
-        verdict = judge.verdict(turns, plain, learned)
+        turns = [data.validation]
+        first = scores = _before_and_after(data, solution)
+        verdict = judge.verdict(turns, *scores)
         while verdict.is_open:
             judge = replace(judge, turn=judge.turn + 1)
-            again = self._trial(judge)
-            if again.data.validates:
-                turns.append(again.data.validation)
-                plain = np.r_[plain, again.plain]
-                learned = np.r_[learned, again.learned]
-            verdict = judge.verdict(turns, plain, learned)
+            again, _ = self._hold_out(judge)
+            if again.validates:
+                turns.append(again.validation)
+                scores = np.c_[scores, _before_and_after(again, self._solve(again))]
+            verdict = judge.verdict(turns, *scores)
+        before, after = scores.mean(axis=1)
         if not verdict.helped:
-            finding = "Learning did not help" + " beyond noise" * bool(learned.mean() > plain.mean())
-        elif trial.owes_all_to_start:
+            finding = "Learning did not help" + " beyond noise" * bool(after > before)
+        elif _owes_all_to_start(data, solution, *first):
             finding = "Only the start helped, which centres and scales the rows, and learning added nothing clear"
         else:
             finding = "Learning helped in validation"
-        change = f"went from {plain.mean():.1%} to {learned.mean():.1%}"
-        return f"{finding}: {turns[0].title} {verdict.sample} {change}.", verdict.undone
+        sentence = f"{finding}: {data.validation.title} {verdict.sample} went from {before:.1%} to {after:.1%}."
+        return sentence, verdict.undone or self._loses_to_plain(data, solution, *first)
 
-    def _loses_to_plain(self, trial: Trial) -> bool:
+    def _loses_to_plain(self, data: TrainingSet, solution: Solution, plain: np.ndarray, learned: np.ndarray) -> bool:
         """Whether held-out rows that chose among the steps of a training would rather have none of them."""
-        data, solution, _, plain, learned = trial
         if solution.start is None or learned.mean() >= plain.mean():
             return False
-        rival = data.validation.measure(self._embedded(self._unlearned(), data.validation))
+        rival = data.validation.measure(read(data.start.view(data.validation.rows, *self._unlearned())))
         if np.array_equal(solution.start.matrix, solution.matrix):
             return rival.mean() > learned.mean()
         return data.prefers(rival, learned)
 
     def _learned(self, solution: Solution) -> tuple[Transform, ...]:
         """The steps that do to normalised features what the solution does to the start's rows."""
-        start = self.start
+        start = self.whole.start
         step: Transform
         if solution.layers:
             first, *others = solution.layers
             step = Network(start.mean, start.folded(solution.matrix), (start.folded(first), *others), solution.biases)
         else:
             # Under the paper's recipe a scale was only the temperature's unit: the paper starts from the identity.
-            start = start.unscaled if self.whole.schedule.paper else start
+            start = start.unscaled() if self.whole.schedule.paper else start
             step = Linear(start.folded(solution.matrix), start.mean)
         return (step, UnitRows()) if self.whole.cosine else (step,)
 
     def _unlearned(self) -> tuple[Transform, ...]:
         """The steps of the plain metric: centring, and principal axes if the caller asked for fewer features."""
-        start = self.start.plain
+        start = self.whole.start
+        dim = self.whole.dim
         width = len(start.mean)
-        if self.keeps_dim and self.whole.dim < width:
-            width = self.whole.dim
-            start = start.reduced(self.survey.rows, width)
-        else:
-            start = start.unscaled
-        return (Linear(start.folded(np.eye(width)), start.mean),)
+        is_narrow = self.keeps_dim and dim < width
+        return (Linear(start.plain().reduced(dim).folded(np.eye(dim)) if is_narrow else np.eye(width), start.mean),)
 
-    def _embedded(self, steps: tuple[Transform, ...], validation: Validation) -> np.ndarray:
-        return read(through(self.start.before + steps, Selected(self.start.features, validation.rows)))
+
+def _before_and_after(data: TrainingSet, solution: Solution) -> np.ndarray:
+    """The held-out rows' scores under the plain metric and under the solution, shaped (2, scores)."""
+    plain = read_float32(data.start.plain().rows(data.validation.rows))
+    return np.array([data.validation.measure(plain), data.scores(solution)])
+
+
+def _owes_all_to_start(data: TrainingSet, solution: Solution, plain: np.ndarray, learned: np.ndarray) -> bool:
+    """Whether the held-out rows do clearly better before any learning, and no better after it."""
+    clearly_better = data.validation.clearly_better
+    start = data.scores(solution.start or Solution(np.eye(data.width)))
+    return learned.mean() <= start.mean() or (clearly_better(start, plain) and not clearly_better(learned, start))
 
 
 def _threshold(roc: Roc, near_misses: bool, source: str) -> tuple[float, float, str]:

@@ -16,7 +16,12 @@ _MOST_OF_A_CLASS = 2000
 
 
 def whiten(data: TrainingSet, *, ridge: Ridge = None) -> Solution:
-    """``L = (W + ridge w I) ** -1/2``, where W is the within-class covariance and w its mean eigenvalue."""
+    """``L = (W + ridge w I) ** -1/2``, where W is the within-class covariance and w its mean eigenvalue.
+
+    On chunks of alike rows it is relevant components analysis (Bar-Hillel et al.), which for a lower dim is `lda`.
+    """
+    if data.dim < data.width:
+        return lda(data, ridge=ridge)
     classes = _Scatter(data)
     return classes.solve(classes.within_axes(), ridge, lambda whitener: whitener)
 
@@ -30,12 +35,6 @@ def lda(data: TrainingSet, *, ridge: Ridge = None) -> Solution:
         return np.linalg.svd(classes.spread @ whitener.T, full_matrices=few_chunks).Vh[: data.dim] @ whitener
 
     return classes.solve(classes.within_axes(), ridge, reduce)
-
-
-def rca(data: TrainingSet, *, ridge: Ridge = None) -> Solution:
-    """Relevant components analysis (Bar-Hillel et al.): `whiten` on chunks of alike rows, or `lda` for a lower dim."""
-    solver = lda if data.dim < data.width else whiten
-    return solver(data, ridge=ridge)
 
 
 def lfda(data: TrainingSet, *, neighbors: int = 7, ridge: Ridge = None) -> Solution:

@@ -1,7 +1,7 @@
 """Where learning starts: rows encoded, normalised, centred, scaled and, on request, reduced by PCA."""
 
-from dataclasses import dataclass, replace
-from typing import Self
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -39,14 +39,14 @@ def normalise(fitter: Fitter, norm: str, pca: Components, dim: int | None) -> tu
     return replace(front, notes=(note,)), read(rows), None
 
 
-@dataclass(frozen=True, eq=False)
-class Start:
+class Start(NamedTuple):
     """The map from the ``features`` to the rows on which a learner works: ``axes (before(x) - mean) / scale``.
 
-    What is learned on those rows is `folded` into it, so that one matrix remains.
+    It is fitted on the rows numbered ``sample``. What is learned is `folded` into it, so that one matrix remains.
     """
 
     features: Rows
+    sample: np.ndarray
     before: tuple[Transform, ...]
     mean: np.ndarray
     scale: np.ndarray
@@ -54,26 +54,31 @@ class Start:
 
     def rows(self, numbers: np.ndarray) -> Rows:
         """The rows of these numbers under it, computed as they are read."""
-        rows = Center(self.mean, self.scale).view(through(self.before, Selected(self.features, numbers)))
+        rows = self.view(numbers, Center(self.mean, self.scale))
         return rows if self.axes is None else Linear(self.axes).view(rows)
 
-    @property
-    def plain(self) -> Self:
+    def view(self, numbers: np.ndarray, *steps: Transform) -> Rows:
+        """The features of these numbers after ``before``, and then after these steps."""
+        rows: Rows = Selected(self.features, numbers)
+        for step in self.before + steps:
+            rows = step.view(rows)
+        return rows
+
+    def plain(self) -> "Start":
         """The start in the features' own geometry: one scale for all columns, and no PCA."""
-        return replace(self, scale=np.full_like(self.scale, self.scale.max()), axes=None)
+        return self._replace(scale=np.full_like(self.scale, self.scale.max()), axes=None)
 
-    @property
-    def unscaled(self) -> Self:
+    def unscaled(self) -> "Start":
         """The start in the features' own units."""
-        return replace(self, scale=np.ones_like(self.scale))
+        return self._replace(scale=np.ones_like(self.scale))
 
-    def with_unit_distances(self, sample: np.ndarray) -> Self:
-        """The start, scaled so that the rows of these numbers have a median distance of 1."""
-        return replace(self, scale=self.scale * median_distance(self.rows(sample)))
+    def with_unit_distances(self) -> "Start":
+        """The start, scaled to a median distance of 1."""
+        return self._replace(scale=self.scale * median_distance(self.rows(self.sample)))
 
-    def reduced(self, sample: np.ndarray, count: int) -> Self:
-        """The start, followed by the ``count`` leading principal axes of the rows of these numbers."""
-        return replace(self, axes=leading_axes(self.rows(sample), count)).with_unit_distances(sample)
+    def reduced(self, count: int) -> "Start":
+        """The start, followed by its ``count`` leading principal axes."""
+        return self._replace(axes=leading_axes(self.rows(self.sample), count)).with_unit_distances()
 
     def folded(self, matrix: np.ndarray) -> np.ndarray:
         """The matrix that does to centred features what this one does to the start's rows."""
@@ -87,11 +92,10 @@ def choose_start(features: Rows, unit: bool | None, survey: Validation, schedule
     clearly, except that wide rows lose little with their length, so that there any gain decides for unit rows.
     """
     sample = read(features, survey.rows)
-    everything = np.arange(len(sample))
     is_wide = features.shape[1] >= _WIDE
     plain, even = _centred(sample, bool(unit))
     if schedule.hidden and not is_wide:  # unit rows would hide a length that a network may need
-        return replace(even, features=features), []
+        return even._replace(features=features, sample=survey.rows), []
     rivals = [_centred(sample, True)[0]] if unit is None else []
     low, median, largest = np.quantile(even.scale, [0.1, 0.5, 1])
     if not schedule.paper and (largest > 2 * median or median > 2 * low):
@@ -99,9 +103,9 @@ def choose_start(features: Rows, unit: bool | None, survey: Validation, schedule
 
     best = plain
     if rivals:
-        to_beat = best_scores = survey.measure(read_float32(plain.rows(everything)))
+        to_beat = best_scores = survey.measure(read_float32(plain.rows(plain.sample)))
     for rival in rivals:
-        scores = survey.measure(read_float32(rival.rows(everything)))
+        scores = survey.measure(read_float32(rival.rows(rival.sample)))
         is_enough = (is_wide and rival is not even) or survey.clearly_better(scores, to_beat)
         if is_enough and scores.mean() > best_scores.mean():
             best = rival
@@ -116,25 +120,18 @@ def choose_start(features: Rows, unit: bool | None, survey: Validation, schedule
         )
     if best is even:
         notes.append("Learning started from columns scaled to one spread, which validated better than their own units.")
-    return replace(best, features=features), notes
+    return best._replace(features=features, sample=survey.rows), notes
 
 
 def _centred(sample: np.ndarray, unit: bool) -> list[Start]:
     """Two starts of the sample with a median distance of 1: as its columns are, and with one spread for all."""
     before = (UnitRows(),) if unit else ()
-    rows = through(before, sample)
+    rows = UnitRows().view(sample) if unit else sample
     mean = column_mean(rows)
     deviation = column_deviation(rows, mean)
     largest = deviation.max() or 1.0
     scales = np.full_like(mean, largest), np.where(deviation > 0, deviation, largest)
-    return [Start(sample, before, mean, scale).with_unit_distances(np.arange(len(sample))) for scale in scales]
-
-
-def through(steps: tuple[Transform, ...], rows: Rows) -> Rows:
-    """The rows after these fitted steps, computed as they are read."""
-    for step in steps:
-        rows = step.view(rows)
-    return rows
+    return [Start(sample, np.arange(len(sample)), before, mean, scale).with_unit_distances() for scale in scales]
 
 
 def median_distance(rows: Rows) -> float:

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
 from metricknn.data.memory import require_memory
 from metricknn.data.rows import Rows, read
 from metricknn.learning.schedule import Schedule
+from metricknn.learning.start import Start, read_float32
 from metricknn.learning.supervision import Supervision
 from metricknn.learning.validation import Validation
 from metricknn.progress import Progress
@@ -50,21 +52,20 @@ class TrainingSet:
     """The rows to learn from, and the held-out rows by which to judge a solution.
 
     Attributes:
-        rows: Normalised, centred and scaled, computed as they are read.
+        start: It made the ``rows`` of the features. They are computed as they are read.
         supervision: What is known about them.
-        validation: It scores the held-out rows.
-        sample: The validation's rows, in the same space as ``rows`` and in float32.
-        overview: A sample of all rows, held out or not, in that space. Its principal axes are a start.
+        held: The numbers of the held-out rows, among all.
+        validation: It scores them or, if there are none, a sample of all the rows.
         dim: The width of the embeddings.
         cosine: Whether the embeddings are made unit rows.
         rng: The source of every random choice but the split.
     """
 
+    start: Start
     rows: Rows
     supervision: Supervision
+    held: np.ndarray
     validation: Validation
-    sample: np.ndarray
-    overview: Rows
     dim: int
     cosine: bool
     schedule: Schedule
@@ -79,7 +80,11 @@ class TrainingSet:
     @property
     def validates(self) -> bool:
         """Whether any rows are held out."""
-        return len(self.sample) > 0
+        return len(self.held) > 0
+
+    @cached_property
+    def _sample(self) -> np.ndarray:
+        return read_float32(self.start.rows(self.validation.rows))
 
     @property
     def cannot_overfit(self) -> bool:
@@ -90,7 +95,7 @@ class TrainingSet:
         """The held-out rows' scores; one NaN if no row is held out."""
         if not self.validates:
             return np.full(1, np.nan)
-        embeddings = solution.embed(self.sample)
+        embeddings = solution.embed(self._sample)
         if self.cosine:
             embeddings /= np.linalg.norm(embeddings, axis=1, keepdims=True).clip(1e-30)
         return self.validation.measure(embeddings)

@@ -1,7 +1,6 @@
 """The scores by which learning makes its choices: the normalisation, the start, a ridge, the step to keep."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -19,8 +18,7 @@ MOST_PAIRED_ROWS = 1000
 _NEIGHBORS = 15
 
 
-@dataclass(frozen=True, eq=False)
-class Validation:
+class Validation(NamedTuple):
     """A score of the embeddings of a sample of the training rows, whose numbers are ``rows``.
 
     Attributes:
@@ -41,10 +39,6 @@ class Validation:
     def clearly_better(self, values: np.ndarray, others: np.ndarray) -> bool:
         """Whether one result of `measure` leads another by two standard errors."""
         return compare(others, values, self.units).leads(2)
-
-
-NO_VALIDATION = Validation(np.arange(0), "no score", lambda _: np.full(1, np.nan))
-"""That of a run which holds no rows out."""
 
 
 def compare(baseline: np.ndarray, challenger: np.ndarray, units: np.ndarray | None = None) -> Comparison:

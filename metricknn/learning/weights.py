@@ -52,7 +52,7 @@ def first_weights(data: TrainingSet, parameters: dict[str, np.ndarray]) -> Weigh
     """The identity, or for a smaller embedding the leading principal axes. A network adds next to nothing."""
     matrix = np.eye(data.dim, data.width, dtype=np.float32)
     if data.dim < data.width:
-        sample = read_float32(data.overview)
+        sample = read_float32(data.start.rows(data.start.sample))
         matrix = leading_axes(sample, data.dim)
         if not data.schedule.paper:
             matrix /= median_distance(sample[:1000] @ matrix.T)

@@ -15,7 +15,7 @@ class NotApplicable(ValueError):
 
 @dataclass(eq=False)
 class StudyRunner:
-    """`evaluate` and `learn` on one split. A pipeline that several studies need is run once.
+    """`evaluate` and `learn` on one split. A fixed distance that several studies need is run once.
 
     Attributes:
         training: What `learn` takes for a trained loss.
@@ -39,20 +39,17 @@ class StudyRunner:
             self._results[key] = self._evaluate(metric=metric, norm=norm, **settings)
         return self._results[key]
 
-    def learned(self, method: str, *, norm: str = "auto", pca: int | None = None, **settings: Any) -> Result:
+    def learned(self, method: str, pca: int | None = None, **settings: Any) -> Result:
         """A learned metric at the studies' K, with the time of learning among its ``seconds``."""
-        key = repr((method, norm, pca, settings))
-        if key not in self._results:
-            widths = [width for width in (pca, self.pca) if width and width < self.data.shape[1]]
-            settings |= self.options | {"norm": norm, "pca": min(widths, default="auto"), "scheduler": None}
-            if METHODS[method].trained:
-                settings |= self.training
-            start = time.perf_counter()
-            projection = learn(self.data, method=method, **settings)
-            seconds = {"learning": time.perf_counter() - start}
-            result = self._evaluate(projection=projection)
-            self._results[key] = replace(result, seconds=seconds | result.seconds)
-        return self._results[key]
+        widths = [width for width in (pca, self.pca) if width and width < self.data.shape[1]]
+        settings |= self.options | {"scheduler": None}
+        if METHODS[method].trained:
+            settings |= self.training
+        start = time.perf_counter()
+        projection = learn(self.data, method=method, pca=min(widths, default="auto"), **settings)
+        seconds = {"learning": time.perf_counter() - start}
+        result = self._evaluate(projection=projection)
+        return replace(result, seconds=seconds | result.seconds)
 
     def _evaluate(self, **settings: Any) -> Result:
         k = None if "cv" in settings else self.k

@@ -23,7 +23,7 @@ def everything():
 
     def learn(data, method, **options):
         requests.append((method, options))
-        return mk.learn(data, method="lda", norm=options["norm"], pca=options["pca"])
+        return mk.learn(data, method="lda", norm=options.get("norm", "auto"), pca=options["pca"])
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(runner, "learn", learn)

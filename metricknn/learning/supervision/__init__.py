@@ -1,11 +1,12 @@
 """The kinds of supervision: class labels, numbers, pairs, triplets and judgements."""
 
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 from metricknn.data.arrays import to_numpy
 from metricknn.data.data import Data
-from metricknn.data.tasks import Classification, Task, read_targets
+from metricknn.data.tasks import Classification, read_targets
 from metricknn.data.units import Units
 from metricknn.data.validation import check_choice
 from metricknn.learning.supervision.base import Batch, Relations, Supervision
@@ -64,8 +65,10 @@ def supervision_of(
 
 
 def _of_labels(units: Units, labels: Any, task: str | None, takes_classes: bool) -> Supervision:
-    if task is None and not takes_classes and _are_numbers(labels):
-        task = "regression"
+    if not (task or takes_classes):
+        with suppress(TypeError, ValueError):  # labels that are not numbers get a column for each class
+            to_numpy(labels).astype(float)
+            task = "regression"
     labels = read_targets(labels, task, rows=units.count)
     if not (takes_classes and isinstance(labels, Classification)):
         return Numbers.of(units, labels)
@@ -87,11 +90,3 @@ def _usual_judge(teacher: Supervision, score: str | None) -> Supervision:
         return UnseenClasses.of(teacher)
     paired = PairedClasses.of_classes(teacher)
     return paired if paired and score in (None, *paired.scores) else teacher
-
-
-def _are_numbers(labels: Any) -> bool:
-    """Whether labels that nobody has given a task can be read as numbers."""
-    try:
-        return not isinstance(labels, Task) and bool(to_numpy(labels).astype(float).size)
-    except (TypeError, ValueError):
-        return False

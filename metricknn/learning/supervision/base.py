@@ -103,9 +103,13 @@ class Supervision(ABC):
         """What a user should know about what this split costs it."""
         return ()
 
-    def pairs(self, count: int, rng: np.random.Generator, *, alike: bool) -> np.ndarray:
-        """The pairs that were given as alike, or as unlike; or else a draw of ``count``. They are shaped (pairs, 2)."""
-        return draw_pairs(self.codes, count, rng, same=alike)
+    def alike_pairs(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        """The pairs that were given as alike, or else a draw of ``count``; shaped (pairs, 2)."""
+        return draw_pairs(self.codes, count, rng, same=True)
+
+    def unlike_pairs(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        """The pairs that were given as unlike, or else a draw of ``count``; shaped (pairs, 2)."""
+        return draw_pairs(self.codes, count, rng, same=False)
 
     def chunks(self) -> tuple[np.ndarray, np.ndarray]:
         """Row numbers, and a code for each. Rows that share a code are known to be alike."""

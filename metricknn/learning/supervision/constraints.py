@@ -13,7 +13,7 @@ from metricknn.data.arrays import to_numpy
 from metricknn.data.readers import constraint_members
 from metricknn.data.tasks import read_targets
 from metricknn.data.units import Units
-from metricknn.learning.batches import draw_pairs, random_batches
+from metricknn.learning.batches import random_batches
 from metricknn.learning.supervision.base import Batch, Relations, Supervision
 from metricknn.learning.supervision.labels import Classes, UnseenClasses
 from metricknn.learning.validation import MOST_PAIRED_ROWS, Validation, groups_of, of_pairs
@@ -54,15 +54,11 @@ class Links(Supervision):
         members = places[self.members]
         return replace(self, members=members, units=Units(len(rows)))._subset((members >= 0).all(axis=1))
 
-    def pairs(self, count: int, rng: np.random.Generator, *, alike: bool) -> np.ndarray:
-        return self.alike if alike else self._unlike_pairs(count, rng)
+    def alike_pairs(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        return self.alike
 
     def chunks(self) -> tuple[np.ndarray, np.ndarray]:
         return self.alike.ravel(), np.arange(self.alike.size) // 2
-
-    @abstractmethod
-    def _unlike_pairs(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        """The pairs that are stated to be unlike, or else a draw of ``count``."""
 
     @cached_property
     def _alike_graph(self) -> csr_array:
@@ -207,9 +203,9 @@ class RowPairs(Constraints):
             units = np.where(np.bincount(sample.codes)[sample.codes] <= _SMALL_CHAIN, sample.codes, -1 - places)
         return of_pairs(PAIR_SCORES[self.score], rows, [(first, second, alike)], units, engine, all_alike)
 
-    def _unlike_pairs(self, count: int, rng: np.random.Generator) -> np.ndarray:
+    def unlike_pairs(self, count: int, rng: np.random.Generator) -> np.ndarray:
         if self.grades.all():
-            return self._without_alike(draw_pairs(self.codes, count, rng, same=False))
+            return self._without_alike(super().unlike_pairs(count, rng))
         return self.members[~self.grades]
 
     @cached_property
@@ -272,7 +268,7 @@ class RowTriplets(Constraints):
         near, far = (np.linalg.norm(anchors - rows, axis=1).clip(1e-30) for rows in others)
         return 1 / (1 + (near / far).clip(max=10) ** 16)
 
-    def _unlike_pairs(self, count: int, rng: np.random.Generator) -> np.ndarray:
+    def unlike_pairs(self, count: int, rng: np.random.Generator) -> np.ndarray:
         return self.members[:, [0, 2]]
 
     def _relations(self, rows: np.ndarray) -> Relations:

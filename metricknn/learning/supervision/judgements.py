@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from metricknn.data.data import Data
 from metricknn.data.readers.judgements import read_judgements
@@ -30,7 +31,7 @@ class Judgements(Links):
 
     documents: int
 
-    kind = "pairs"
+    kind = "judgements"
     scores = RANK_SCORES
 
     @classmethod
@@ -66,8 +67,8 @@ class Judgements(Links):
             is_query = rows < documents[0]
             yield rows, Relations(positives, (is_query[:, None] != is_query) & ~positives)
 
-    def for_new_classes(self, labels: Any) -> Self:
-        raise ValueError("judgements are split by query; leave `validate` out")
+    def unlike_pairs(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        return self._without_alike(np.c_[rng.choice(self.rows_named, count), rng.choice(self._documents, count)])
 
     def usual_share(self) -> float:
         return min(0.25, _MOST_HELD_QUERIES / len(self.rows_named))
@@ -82,7 +83,7 @@ class Judgements(Links):
 
     def validation(self, held: np.ndarray, size: int, engine: Engine, rng: np.random.Generator) -> Validation:
         """Some queries search their relevant documents, and as many others as fit."""
-        table = Relevance.of_judgements(self.members, self.grades, self.units.count, self.units.count).table
+        table = csr_array((self.grades, self.members.T), shape=(self.units.count,) * 2)
         asked = rng.permutation(held if len(held) else self.rows_named)
         asked = asked[: max((np.diff(table.indptr)[asked] + 1).cumsum().searchsorted(0.75 * size), 1)]
         needed = np.unique(table[asked].indices)
@@ -114,6 +115,3 @@ class Judgements(Links):
     @property
     def _documents(self) -> np.ndarray:
         return np.arange(self.units.count)[-self.documents :]
-
-    def _unlike_pairs(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        return self._without_alike(np.c_[rng.choice(self.rows_named, count), rng.choice(self._documents, count)])
