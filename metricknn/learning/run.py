@@ -64,7 +64,7 @@ class Run(NamedTuple):
             held_out=data.held,
             threshold=threshold,
             auc=area,
-            parameters=solution.parameters,
+            parameters={name: solution.parameters[name] for name in self.method.parameters},
         )
 
     def _hold_out(self, judge: Supervision) -> tuple[TrainingSet, tuple[str, ...]]:

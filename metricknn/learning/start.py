@@ -103,13 +103,13 @@ def choose_start(features: Rows, unit: bool | None, survey: Validation, schedule
 
     best = plain
     if rivals:
-        to_beat = best_scores = survey.measure(read_float32(plain.rows(plain.sample)))
-    for rival in rivals:
-        scores = survey.measure(read_float32(rival.rows(rival.sample)))
-        is_enough = (is_wide and rival is not even) or survey.clearly_better(scores, to_beat)
-        if is_enough and scores.mean() > best_scores.mean():
-            best = rival
-            best_scores = scores
+        to_beat, *found = (survey.measure(read_float32(start.rows(start.sample))) for start in [plain, *rivals])
+        best_score = to_beat.mean()
+        for rival, scores in zip(rivals, found, strict=True):
+            any_gain_counts = is_wide and rival is not even
+            if scores.mean() > best_score and (any_gain_counts or survey.clearly_better(scores, to_beat)):
+                best = rival
+                best_score = scores.mean()
 
     notes = []
     if unit is None:

@@ -82,7 +82,7 @@ def _minimize(
     total, interval = data.schedule.steps(per_epoch, data.width)
     stops_early = data.schedule.stops_early and data.validates
     start = first_weights(data, parameters)
-    first = kept = start.solution(parameters)
+    first = kept = start.solution()
     data.progress("compiling", 0, 1)
     device = _device(data.engine.backend)
     losses = []
@@ -97,7 +97,7 @@ def _minimize(
         data.progress(f"training: epoch {epoch + 1}, loss {fmean(losses[checked_at[-1] :]):.4g}", done, total)
         if done % interval and done < total:
             continue
-        solution = weights.solution(parameters)
+        solution = weights.solution()
         checked_at.append(done)
         scores.append(data.scores(solution))
         if not (stops_early and data.prefers(max(scores, key=np.mean), scores[-1])):
@@ -133,7 +133,7 @@ def _steps(
     sized = start.parameters if schedule.optimizer is None else {}
     own_rates = {name: _PARAMETER_RATE * (float(abs(value).mean()) or 1) for name, value in sized.items()}
     if "proxies" in stepper.declared and "proxies" not in start.parameters:
-        start.parameters["proxies"] = _first_proxies(data, start)
+        start = start._replace(parameters={"proxies": _first_proxies(data, start), **start.parameters})
     weights = mean = jax.device_put(start, device)
     # Left on no device, the first state would differ in kind from the second, and the step would compile twice.
     state = jax.device_put(stepper.start(weights), device)
@@ -141,7 +141,7 @@ def _steps(
     batch = next(batches)
     for done in range(total):
         rate = np.float32(schedule.rate(data.width, done))
-        rates = Weights(rate, rate, rate, dict.fromkeys(start.parameters, rate) | own_rates)
+        rates = Weights._make([rate, rate, rate, dict.fromkeys(start.parameters, rate) | own_rates])
         weights, state, outcome = stepper.step(weights, state, *batch, rates)
         batch = next(batches, batch)  # read while the device works
         mean = _running_mean(weights, mean, np.float32(8 / (done + 8))) if schedule.hidden or targets else weights
@@ -153,9 +153,10 @@ def _batches(data: TrainingSet, targets: int) -> Iterator[Batch]:
     schedule = data.schedule
     size = schedule.batch_rows(data.supervision.size)
     while True:
-        drawn = (
-            target_batches(data, size, targets) if targets else data.supervision.batches(size, data.rng, schedule.paper)
-        )
+        if targets:
+            drawn = target_batches(data, size, targets)
+        else:
+            drawn = data.supervision.batches(size, data.rng, schedule.paper)
         for rows, labels in drawn:
             inputs = read(data.rows, rows).astype(np.float32, copy=False)
             if schedule.hidden:
@@ -167,7 +168,8 @@ def _first_proxies(data: TrainingSet, start: Weights) -> np.ndarray:
     """Each class's mean embedding."""
     if data.supervision.kind != "classes":
         raise ValueError(f"a loss that takes proxies needs class labels, but was given {data.supervision.kind}")
-    return start.solution({}).embed(class_means(data.rows, data.supervision.codes).astype(np.float32))
+    means = class_means(data.rows, data.supervision.codes).astype(np.float32)
+    return start.solution().embed(means)
 
 
 def _finite(outcome: jax.Array, name: str, where: str) -> float:

@@ -23,12 +23,12 @@ class Weights(NamedTuple):
     The layers are a `Network`'s, without the gains on the first and the last.
     """
 
-    matrix: Any
-    layers: Any
-    biases: Any
+    matrix: Array
+    layers: list[Array]
+    biases: list[Array]
     parameters: dict[str, Any]
 
-    def embed(self, inputs: Any) -> Array:
+    def embed(self, inputs: Array) -> Array:
         """The embeddings of a batch."""
         embeddings = _product(inputs, self.matrix)
         if not self.layers:
@@ -38,13 +38,13 @@ class Weights(NamedTuple):
             units = activation(_product(units, layer) + bias)
         return embeddings + _OUTPUT_GAIN * _product(units, self.layers[-1])
 
-    def solution(self, names: dict[str, Any]) -> Solution:
-        """Their map in float64 on the host, with the parameters of these names."""
+    def solution(self) -> Solution:
+        """Their map in float64, on the host."""
         matrix, layers, biases = jax.tree.map(partial(np.array, dtype=np.float64), self[:3])
         if layers:
             layers[0] /= feature_spread(matrix.shape[1])
             layers[-1] *= _OUTPUT_GAIN
-        parameters = {name: np.array(self.parameters[name]) for name in names}
+        parameters = jax.tree.map(np.array, self.parameters)
         return Solution(matrix, layers=tuple(layers), biases=tuple(biases), parameters=parameters)
 
 
@@ -57,17 +57,16 @@ def first_weights(data: TrainingSet, parameters: dict[str, np.ndarray]) -> Weigh
         if not data.schedule.paper:
             matrix /= median_distance(sample[:1000] @ matrix.T)
     hidden = data.schedule.hidden
-    layers = [
-        data.rng.normal(0, inputs**-0.5, (outputs, inputs)) for inputs, outputs in pairwise((data.width, *hidden))
-    ]
+    widths = pairwise((data.width, *hidden))
+    layers = [data.rng.normal(0, inputs**-0.5, (outputs, inputs)) for inputs, outputs in widths]
     if hidden:
         output = np.zeros((data.dim, hidden[-1]))
         # The matrix leaves the outputs beyond its width at 0, where no distance has a gradient and they would stay.
         spare = output[data.width :]
         spare += data.rng.normal(0, 0.1 * hidden[-1] ** -0.5, spare.shape)
         layers.append(output)
-    weights = Weights(matrix, layers, [np.zeros(width) for width in hidden], parameters)
-    return jax.tree.map(partial(np.asarray, dtype=np.float32), weights)
+    biases = [np.zeros(width) for width in hidden]
+    return Weights(*jax.tree.map(partial(np.asarray, dtype=np.float32), (matrix, layers, biases, parameters)))
 
 
 def feature_spread(width: int) -> float:
