@@ -1,46 +1,47 @@
-"""The ``metricknn`` command. Its modules import the library late, so that help and a cold start are quick."""
+"""The ``metricknn`` command. Each command lives in a file of its own, which loads only when it is needed."""
 
 import io
 import os
 import sys
+from importlib import import_module
 
 import click
 
 from metricknn import __version__
-from metricknn.cli import info, learn, models, neighbors, predict, preparing, retrieval, scoring
-from metricknn.cli.terminal import plain_errors, plain_warnings
+from metricknn.cli.errors import plain_errors, plain_warnings
 
+# Each name is a module of this package that defines ``command``. Help lists them in this order.
 _COMMANDS = (
-    preparing.embed,
-    preparing.select,
-    preparing.audit,
-    scoring.eval_command,
-    retrieval.eval_retrieval,
-    retrieval.eval_pairs,
-    learn.learn,
-    scoring.tune,
-    scoring.compare,
-    scoring.study,
-    predict.predict,
-    models.update,
-    models.calibrate,
-    neighbors.neighbors,
-    models.transform,
-    models.export,
-    info.info,
+    "embed",
+    "select",
+    "audit",
+    "eval",
+    "eval-retrieval",
+    "eval-pairs",
+    "learn",
+    "tune",
+    "compare",
+    "study",
+    "predict",
+    "update",
+    "calibrate",
+    "neighbors",
+    "transform",
+    "export",
+    "info",
 )
 
 
-class _InOrder(click.Group):
-    """Help lists the commands in the order of the work, and not of the alphabet."""
-
+class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(self.commands)
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return import_module(f"metricknn.cli.{cmd_name.replace('-', '_')}").command if cmd_name in _COMMANDS else None
 
 
 @click.group(
-    cls=_InOrder,
-    commands=_COMMANDS,
+    cls=_Commands,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110, "show_default": True},
 )
 @click.version_option(__version__, prog_name="metricknn")

@@ -149,13 +149,14 @@ OUTPUTS = (
 )
 
 OF_RUN = {*DATASET, TASK, *ENGINE, *EVALUATION, *OUTPUTS}
-"""`Run` acts on the flags above. Those below go to the command's function, as its own do."""
+"""`Run`, `reading` and `outputs` act on the flags above. Those below go to the command's function, as its own do."""
 
 DATA = argument("path", "DATA")
 MODEL = argument("model_path", "MODEL")
 QUERIES = argument("queries_path", "[QUERIES]")
 CSV = output_flag("-o --output", "FILE.csv", "[default: standard output]", default="-", show_default=False)
 NEW_MODEL = output_flag("-o --output", "NEW.npz", "The changed model. It may be MODEL itself.", required=True)
+ROW_LABELS = flag("--labels", "FILE", "The rows' labels, where their own file does not hold them.")
 RELEVANT = flag("--relevant", "FILE", "Judgements, as TREC or BEIR has them: a query, a reference and a grade a line.")
 VALIDATE = flag("--validate", "rows|classes", "With classes, judge by classes unseen in training.", default="rows")
 
@@ -172,4 +173,11 @@ SPACE = (
     *METRIC_SETTINGS,
     flag("--norm", "NAME", NORM_HELP, default="none"),
     PCA,
+)
+MEASURING = (
+    flag("--model model_path", "FILE", "A saved model or projection, under which to measure."),
+    *SPACE,
+    *PAGE,
+    *TABLE,
+    *LAYOUT,
 )

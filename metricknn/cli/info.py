@@ -5,17 +5,20 @@ import platform
 import click
 
 from metricknn.cli.flags import flag
-from metricknn.cli.run import Run, command
-from metricknn.cli.terminal import say, show_progress
+from metricknn.cli.progress import show_progress
+from metricknn.cli.run import Run
+from metricknn.cli.subcommand import subcommand
+from metricknn.cli.terminal import say
 
 _OTHER_LIBRARIES = ("pyarrow", "narwhals", "numba-cuda", "distributed", "h5py", "openpyxl", "safetensors")
 
 
-@command(
+@subcommand(
+    "info",
     flag("--check", bool, "Also test this machine's kernels against float64, and time them."),
     flag("--backend", "auto|cpu|cuda", "The device to test.  [default: each]", default="auto", show_default=False),
 )
-def info(run: Run, check: bool, backend: str) -> None:
+def command(run: Run, check: bool, backend: str) -> None:
     """Show versions, devices, and the code path in use and why."""
     from metricknn.report.page import versions
     from metricknn.search.devices import check_devices, describe_devices

@@ -11,10 +11,10 @@ from typing import Any
 import click
 
 import metricknn as mk
-from metricknn.cli import flags
+from metricknn.cli import flags, outputs, reading
 from metricknn.cli.flags import argument, flag
-from metricknn.cli.retrieval import read_tuples, tell_naming
-from metricknn.cli.run import Run, command
+from metricknn.cli.run import Run
+from metricknn.cli.subcommand import subcommand
 from metricknn.cli.terminal import tell
 
 
@@ -27,7 +27,8 @@ def _widths(context: click.Context, option: click.Parameter, value: Any) -> tupl
     return value and tuple(click.INT(width, option, context) for width in value.split(","))
 
 
-@command(
+@subcommand(
+    "learn",
     argument("method", "METHOD"),
     flag("--norm", "NAME", f"auto (unit rows if they validate better), {flags.NORM_HELP}"),
     flag("--dim", int, "Learn an embedding this wide, starting from PCA.", metavar="N"),
@@ -70,7 +71,7 @@ def _widths(context: click.Context, option: click.Parameter, value: Any) -> tupl
     *flags.DATASET,
     *flags.ENGINE,
 )
-def learn(
+def command(
     run: Run, method: str, pairs_file: str | None, triplets_file: str | None, queries_path: str | None, **own: Any
 ) -> None:
     """Learn a metric, and test it against plain k-NN under the same normalisation.
@@ -108,13 +109,13 @@ def learn(
         raise ValueError("--relevant holds the judgements of --queries; give both")
     if files and given["test_size"]:
         raise ValueError("that file names the rows of DATA, so it is not split; give test rows with --test")
-    dataset = run.load(task=task, split=not files, need_labels=not files)
+    dataset = reading.load(run, task=task, split=not files, need_labels=not files)
     data = dataset.training
     if queries_path:
-        settings["queries"] = run.read(queries_path, data).training
-        tell_naming(files[0], data, settings["queries"])
+        settings["queries"] = reading.read(run, queries_path, data).training
+        reading.tell_naming(files[0], data, settings["queries"])
     elif files:
-        settings |= read_tuples(run, files[0], 2 if pairs_file else 3, data)
+        settings |= reading.read_tuples(run, files[0], 2 if pairs_file else 3, data)
     if goal.name in PAIR_SCORES or not (files and data.labels):  # any other is for the labels to score the metric by
         settings["score"] = score_for(goal)
     settings.update(method=learner, seed=given["seed"])
@@ -137,8 +138,8 @@ def _learn_and_score(run: Run, dataset: "mk.Dataset", settings: dict[str, Any]) 
         steps = tuple(takewhile(lambda step: not isinstance(step, Linear), projection.unsupervised_steps))
         baseline = mk.evaluate(projection=mk.Projection(projection.schema, steps), **shared)
         learned = mk.evaluate(projection=projection, copies=False, **shared)
-    run.save_model(learned)
-    run.deliver(mk.Summary([baseline, learned]), dataset)
+    outputs.save_model(run, learned)
+    outputs.deliver(run, mk.Summary([baseline, learned]), dataset)
 
 
 def _learn_unscored(run: Run, dataset: "mk.Dataset", settings: dict[str, Any]) -> None:
@@ -153,7 +154,7 @@ def _learn_unscored(run: Run, dataset: "mk.Dataset", settings: dict[str, Any]) -
     if path := run.params["model"]:
         mk.Pipeline(projection, k=1).fit(data, data.row_names, task="classification").save(path)
         tell(f"Wrote {path}, for the commands transform and neighbors. Each row's label is its own name.")
-    run.deliver(LearnedMetric(projection), dataset)
+    outputs.deliver(run, LearnedMetric(projection), dataset)
 
 
 def _load_loss(reference: str) -> Callable[..., Any]:

@@ -5,16 +5,18 @@ from itertools import pairwise
 from typing import Any
 
 import metricknn as mk
-from metricknn.cli import flags
+from metricknn.cli import flags, outputs, reading
 from metricknn.cli.flags import flag
-from metricknn.cli.run import Run, command, deliver_csv, name_heading
+from metricknn.cli.run import Run
+from metricknn.cli.subcommand import subcommand
 from metricknn.cli.terminal import tell
 from metricknn.progress import Progress
 
 _DEFAULT_K = 10
 
 
-@command(
+@subcommand(
+    "neighbors",
     flags.DATA,
     flags.QUERIES,
     flag("--k", int, f"List this many neighbours of each row.  [default: {_DEFAULT_K}, or all on a small set]"),
@@ -26,7 +28,7 @@ _DEFAULT_K = 10
     *flags.LAYOUT,
     *flags.ENGINE,
 )
-def neighbors(
+def command(
     run: Run,
     path: str,
     queries_path: str | None,
@@ -55,18 +57,18 @@ def neighbors(
         run.refuse([*space, "categorical", "missing"], f"{path} is a model, which has its own distance and transforms")
         if queries_path is None:
             run.refuse(run.layout, "there is no file of QUERIES to read")
-        model = run.read_model(path)
+        model = reading.read_model(run, path)
         references, projection = model.data, model.projection
-        queries = run.read(queries_path, references).training if queries_path else None
+        queries = reading.read(run, queries_path, references).training if queries_path else None
         index = model.segments.whole(engine)
     else:
         pipeline = mk.Pipeline.of(**space)
-        dataset = run.read(path)
+        dataset = reading.read(run, path)
         references, queries = dataset.training, dataset.test
         if queries_path:
             # Where the queries' features are found by name, they need have no labels.
             label_column = None if references.schema.names else run.params["label_column"]
-            queries = run.read(queries_path, references, label_column=label_column).training
+            queries = reading.read(run, queries_path, references, label_column=label_column).training
         elif queries:
             tell(f"{path} is split, so its {len(queries):,} test rows are the queries.")
         projection, rows = Fitter(references).fit(pipeline.transforms)
@@ -94,7 +96,9 @@ def neighbors(
                 yield [name, rank, *cells]
 
     with run.searching(output) as settings:
-        deliver_csv(output, [name_heading(listed), "rank", "neighbor", "distance", *known], lines(settings["progress"]))
+        outputs.deliver_csv(
+            output, [outputs.name_heading(listed), "rank", "neighbor", "distance", *known], lines(settings["progress"])
+        )
     if output != "-":
         tell(f"Wrote {output}: {counted(pairs, 'pair')}")
     if not pairs:

@@ -6,9 +6,10 @@ from typing import Any
 
 import click
 
-from metricknn.cli import flags
+from metricknn.cli import flags, outputs, reading
 from metricknn.cli.flags import flag
-from metricknn.cli.run import Run, calibrating_command, command, deliver_csv, name_heading
+from metricknn.cli.run import Run
+from metricknn.cli.subcommand import subcommand
 from metricknn.cli.terminal import tell
 
 
@@ -18,7 +19,8 @@ def _check_share(context: click.Context, option: click.Parameter, value: float |
     return value
 
 
-@command(
+@subcommand(
+    "predict",
     flags.MODEL,
     flags.DATA,
     flags.CSV,
@@ -29,7 +31,7 @@ def _check_share(context: click.Context, option: click.Parameter, value: float |
     *flags.LAYOUT,
     *flags.ENGINE,
 )
-def predict(run: Run, model_path: str, path: str, output: str, **wanted: Any) -> None:
+def command(run: Run, model_path: str, path: str, output: str, **wanted: Any) -> None:
     """Classify new rows with a saved model.
 
     Writes CSV: each row's number or identifier, its label, and that label's share of the vote. A calibrated model
@@ -41,14 +43,14 @@ def predict(run: Run, model_path: str, path: str, output: str, **wanted: Any) ->
     from metricknn.model.calibration import rows_needed
     from metricknn.report.text import counted
 
-    model = run.read_model(model_path)
+    model = reading.read_model(run, model_path)
     columns = Columns(model, **wanted)
     reject = columns.reject
     if columns.all_shares and not len(model.classes):
         raise ValueError("--all-shares needs classes or labels, but the model predicts numbers; leave it out")
     if model.calibration is None:
         if columns.asks_confidence:
-            remedy = calibrating_command(model_path, model)
+            remedy = outputs.calibrating_command(model_path, model)
             raise ValueError(f"{model_path} is not calibrated, which --coverage and --reject need; run: {remedy}")
     elif reject and reject <= 1 / (len(model.calibration.novelty) + 1):
         warnings.warn(
@@ -56,12 +58,12 @@ def predict(run: Run, model_path: str, path: str, output: str, **wanted: Any) ->
             f"{reject:g}; raise --reject, or calibrate on at least {rows_needed(reject):,} fresh rows",
             stacklevel=1,
         )
-    queries = run.read(path, model.data).training
+    queries = reading.read(run, path, model.data).training
     with run.searching(output) as engine:
         lines = columns.lines(queries, engine)
         first = next(lines)
         cells = ([name, *line.values()] for name, line in zip(queries.row_names, chain([first], lines), strict=True))
-        deliver_csv(output, [name_heading(queries), *first], cells)
+        outputs.deliver_csv(output, [outputs.name_heading(queries), *first], cells)
     if output != "-":
         tell(f"Wrote {output}: {counted(len(queries), 'prediction')}")
     if reject:

@@ -34,7 +34,7 @@ def with_flags(message: str) -> str:
     flags = _flags(running.command)
     if running.params.get("pairs_file"):
         flags["pairs"] = flags["pairs_file"]
-    known = {keyword for command in running.find_root().command.commands.values() for keyword in _flags(command)}
+    group = running.find_root().command
 
     def respell(match: re.Match[str]) -> str:
         keyword = match["keyword"]
@@ -42,7 +42,8 @@ def with_flags(message: str) -> str:
             keyword = _OTHER_NAMES.get(keyword, keyword)
         if keyword in flags:
             return _as_typed(flags[keyword], match["value"])
-        return f"\0{keyword}" if keyword in known else match[0]
+        others = (group.get_command(running, name) for name in group.list_commands(running))
+        return f"\0{keyword}" if keyword and any(keyword in _flags(other) for other in others) else match[0]
 
     typed = [re.escape(text) for text in running.params.values() if "`" in str(text) and isinstance(text, str)]
     spelled = re.sub("|".join([*typed, _QUOTED, _KEYWORD]), respell, message)

@@ -1,5 +1,6 @@
 """Findings as the command line gives them: with flags in their sentences, and with tables on standard output."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -7,9 +8,9 @@ from rich import box
 from rich.table import Table as Grid
 
 from metricknn.cli.spelling import with_flags
-from metricknn.cli.terminal import console, say
+from metricknn.cli.terminal import console, one_line, say
 from metricknn.evaluation.findings import Findings
-from metricknn.report import Table
+from metricknn.report.table import Row, Table, columns
 
 _UNBOUNDED = 10_000
 
@@ -38,13 +39,13 @@ class FlaggedFindings(Findings):
 def show(findings: Findings, verbose: bool, per_class: bool) -> None:
     """Print the evidence and then the verdict, which is what stays on the screen.
 
-    Tables for look-up need ``verbose``, or for the scores of each class ``per_class``.
+    ``verbose`` adds every table that is for look-up, and ``per_class`` adds only the scores of each class.
     """
     for section in findings.sections:
         for table in section.tables:
-            shown = table if verbose or (per_class and section.title == "Classes") else table.brief
-            if shown.rows:
-                _show_table(shown, len(table.rows) - len(shown.rows))
+            rows = table.rows if verbose or (per_class and section.title == "Classes") else table.brief
+            if rows:
+                _show_table(table, rows)
         if section.sentences:
             say()
         for sentence in section.sentences:
@@ -53,19 +54,21 @@ def show(findings: Findings, verbose: bool, per_class: bool) -> None:
     say(findings.verdict, "bold")
 
 
-def _show_table(table: Table, left_out: int) -> None:
+def _show_table(table: Table, rows: Sequence[Row]) -> None:
+    """Print these first rows of the table."""
     grid = Grid(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    for name in table.columns:
-        grid.add_column(name, justify="right" if table.is_numeric(name) else "left", overflow="fold")
-    for cells in table.cells:
-        grid.add_row(*cells)
+    holds_figures = columns(rows)
+    for name, is_figure in holds_figures.items():
+        grid.add_column(name, justify="right" if is_figure else "left", overflow="fold")
+    for row in rows:
+        grid.add_row(*(one_line(row.get(name, "")) for name in holds_figures))
     say()
     say(table.title, "bold")
     stdout = console(False)
     if not stdout.is_terminal:  # a pipe has no width, so keep each row on one line
         grid.width = stdout.measure(grid, options=stdout.options.update_width(_UNBOUNDED)).maximum
     stdout.print(grid, crop=False)
-    if left_out:
+    if left_out := len(table.rows) - len(rows):
         say(f"and {left_out:,} more, under --verbose", "dim")
     if table.note:
         say(table.note, "dim")

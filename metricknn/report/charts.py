@@ -1,7 +1,7 @@
 """Four kinds of chart, each a record that can draw itself on Matplotlib's axes."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from itertools import cycle, product
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -18,7 +18,7 @@ _DASHES = ("-", "--", ":", "-.")
 
 
 class Line(NamedTuple):
-    """One curve. ``mark`` is the position, counted from 0, of a point to draw as a dot; ``band`` is (low, high)."""
+    """One curve. ``mark`` is the x of a point to draw as a dot; ``band`` is (low, high)."""
 
     name: str
     x: Any
@@ -27,8 +27,7 @@ class Line(NamedTuple):
     band: Any = None
 
 
-@dataclass(frozen=True)
-class LineChart:
+class LineChart(NamedTuple):
     """Lines over one axis, which is logarithmic under ``log_x``."""
 
     title: str
@@ -38,22 +37,24 @@ class LineChart:
     log_x: bool = False
 
     def draw(self, axes: "Axes") -> None:
-        handles = []
         for line, (dashes, color) in zip(self.lines, cycle(product(_DASHES, COLORS))):
-            mark = 0 if len(line.x) == 1 else line.mark
-            marker = "" if mark is None else "o"
-            handles += axes.plot(line.x, line.y, marker + dashes, markevery=[mark or 0], color=color, linewidth=1.4)
+            dots = [x == line.mark or len(line.x) == 1 for x in line.x]
+            marker = "o" if any(dots) else ""
+            axes.plot(line.x, line.y, marker + dashes, markevery=dots, color=color, linewidth=1.4)
             if line.band is not None:
                 axes.fill_between(line.x, *line.band, color=color, alpha=0.2, linewidth=0)
-        if self.log_x:
-            _use_log_x(axes)
+        if self.log_x:  # with plain numbers: 1, 2, 5, 10 and so on, or the powers of ten if the range is wide
+            axes.set_xscale("log")
+            low, high = axes.get_xlim()
+            axes.locator_params(axis="x", subs=(1, 2, 5) if high < 2000 * low else (1,))
+            axes.xaxis.set_major_formatter("{x:,g}")
+            axes.minorticks_off()
         axes.set(xlabel=self.x_label, ylabel=self.y_label)
         axes.grid(color=_GREY, linewidth=0.4)
-        _legend(axes, handles, [line.name for line in self.lines])
+        _legend(axes, axes.lines, [line.name for line in self.lines])
 
 
-@dataclass(frozen=True)
-class Histograms:
+class Histograms(NamedTuple):
     """Densities of some samples, over shared bins."""
 
     title: str
@@ -64,16 +65,14 @@ class Histograms:
         samples = {name: values for name, values in self.samples.items() if len(values)}
         pooled = np.concatenate([[0.0], *samples.values()])
         edges = np.linspace(0, np.quantile(pooled, 0.999) or 1.0, 81)
-        handles = []
         for values, color in zip(samples.values(), cycle(COLORS)):
             counts, _ = np.histogram(values, edges)
-            handles.append(axes.stairs(counts / len(values), edges, fill=True, alpha=0.55, color=color))
+            axes.stairs(counts / len(values), edges, fill=True, alpha=0.55, color=color)
         axes.set(xlabel=self.x_label, ylabel="share of pairs")
-        _legend(axes, handles, list(samples))
+        _legend(axes, axes.patches, list(samples))
 
 
-@dataclass(frozen=True)
-class PointMap:
+class PointMap(NamedTuple):
     """Points shaped (n, 2). Only the ``named`` classes, by code, get a colour: more than ten cannot be told apart."""
 
     title: str
@@ -82,23 +81,23 @@ class PointMap:
     named: dict[int, str]
 
     def draw(self, axes: "Axes") -> None:
-        def scatter(chosen: np.ndarray, color: str, layer: int) -> Any:
+        def scatter(chosen: np.ndarray, color: str, layer: int) -> None:
             x, y = self.points[chosen].T
-            return axes.scatter(x, y, color=color, zorder=layer, s=9, linewidths=0, rasterized=True)
+            axes.scatter(x, y, color=color, zorder=layer, s=9, linewidths=0, rasterized=True)
 
-        colors = dict(zip(self.named, COLORS, strict=False))
-        handles = [scatter(self.codes == code, color, 2) for code, color in colors.items()]
-        names = [self.named[code] for code in colors]
-        others = ~np.isin(self.codes, list(colors))
+        codes = list(self.named)[: len(COLORS)]
+        names = [self.named[code] for code in codes]
+        for code, color in zip(codes, COLORS, strict=False):
+            scatter(self.codes == code, color, 2)
+        others = ~np.isin(self.codes, codes)
         if others.any():
-            handles.append(scatter(others, _GREY, 1))
+            scatter(others, _GREY, 1)
             names.append("other classes")
         axes.set_axis_off()
-        _legend(axes, handles, names, markerscale=2)
+        _legend(axes, axes.collections, names, markerscale=2)
 
 
-@dataclass(frozen=True)
-class Bars:
+class Bars(NamedTuple):
     """Horizontal bars from the top down, each named by a line of text or two. ``texts`` stand for the values."""
 
     title: str
@@ -122,15 +121,10 @@ class Bars:
 Chart = LineChart | Histograms | PointMap | Bars
 
 
-def _use_log_x(axes: "Axes") -> None:
-    """A logarithmic x axis with plain numbers: 1, 2, 5, 10 and so on, or the powers of ten if the range is wide."""
-    from matplotlib.ticker import LogLocator
-
-    axes.set_xscale("log")
-    low, high = axes.get_xlim()
-    axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 2000 * low else (1,)))
-    axes.xaxis.set_major_formatter("{x:,g}")
-    axes.minorticks_off()
+def commonest(title: str, counts: Mapping[tuple[str, str], int]) -> list[Chart]:
+    """Bars for the ten largest of these counts of rows; no chart if all are 0."""
+    largest = {name: rows for name, rows in Counter(counts).most_common(10) if rows}
+    return [Bars(title, "rows", list(largest), list(largest.values()))] if largest else []
 
 
 def _legend(axes: "Axes", handles: Sequence[Any], names: Sequence[str], **style: Any) -> None:

@@ -39,7 +39,9 @@ def write_report(
         settings: Each option's value, the seed among them.
         ids: What to call each training row, and ``query_ids`` each test row; by default their numbers from 0.
     """
-    origin = Section("How this was made", data, [_facts("Settings", settings or {}), _facts("Versions", versions())])
+    origin = Section(
+        "How this was made", [_facts("Settings", settings or {}), _facts("Versions", versions())], sentences=data
+    )
     page = Template(_resource("page.html")).substitute(
         style=_resource("page.css"),
         title=escape(title),

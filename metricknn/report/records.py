@@ -25,6 +25,11 @@ def plain(value: Any) -> Any:
     return value.tolist() if isinstance(value, np.ndarray | np.generic) else value
 
 
+def fields(source: object, *names: str) -> dict[str, Any]:
+    """Those attributes of the source by name, as part of a record."""
+    return {name: getattr(source, name) for name in names}
+
+
 def to_json(findings: "Findings", **facts: Any) -> str:
     """The findings' record, followed by any ``facts`` about the run, as strict JSON."""
     return json.dumps(findings.record() | facts, allow_nan=False) + "\n"
@@ -42,14 +47,10 @@ def write_curves(findings: "Findings", path: FilePath) -> None:
     Numbers have no accuracy, so their score takes its place.
     """
     entries = findings.record()["results"]
-    key, heading = (
-        ("accuracy", "accuracy")
-        if any(entry["accuracy"] for entry in entries)
-        else ("curve", next((entry["score"] for entry in entries), "accuracy"))
-    )
+    heading = next((entry["score"] for entry in entries if entry["curve"] and not entry["accuracy"]), "accuracy")
     lines = (
         [*(entry[column] for column in _CSV_COLUMNS), k, value, int(k == entry["k"])]
         for entry in entries
-        for k, value in enumerate(entry[key], 1)
+        for k, value in enumerate(entry["accuracy"] or entry["curve"], 1)
     )
     write_csv(path, [*_CSV_COLUMNS, "k", heading, "chosen"], lines)

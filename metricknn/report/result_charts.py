@@ -1,46 +1,58 @@
 """Results as charts."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from metricknn.evaluation import Result
 from metricknn.evaluation.sample import DistanceSample
-from metricknn.report.charts import COLORS, Bars, Chart, Histograms, Line, LineChart, PointMap
+from metricknn.report.charts import COLORS, Chart, Histograms, Line, LineChart, PointMap, commonest
 from metricknn.report.comparisons import Scale
 from metricknn.report.result_tables import Named, first, score_name
 from metricknn.report.text import heading
 from metricknn.scoring.outcome import as_columns
 from metricknn.transforms import Projection
 
-_MOST_CONFUSIONS = 10
 _MOST_OUTPUTS = 4
 _HISTORY = {"loss": ("Training loss", "loss"), "validation": ("Training rows held out of learning", "score")}
 
 
 def curves(results: Named, best: Result) -> list[Chart]:
     """The score against K on the test rows and in validation, and the training curves of ``best``."""
-    charts: list[Chart] = [score_by_k(results)] if len(first(results).curve) else []
+    charts = []
+    if len(first(results).curve):
+        charts.append(score_by_k(results, heading(f"{score_name(first(results))} against K")))
     if best.validation:
-        lines = [_line(name, result.validation.curve, result) for name, result in results.items() if result.validation]
-        charts.append(_against_k(f"Validation {best.goal.by_k.title} on the training rows", "validation", best, lines))
+        validated = {
+            name: replace(result, curve=result.validation.curve, rows_name="validation")
+            for name, result in results.items()
+            if result.validation
+        }
+        charts.append(score_by_k(validated, f"Validation {best.goal.by_k.title} on the training rows"))
     return charts + training(best.projection)
 
 
 def training(projection: Projection) -> list[Chart]:
     """A learner's loss and held-out score at each check."""
-    charts: list[Chart] = []
     history = projection.history
-    for name, (title, label) in _HISTORY.items():
-        if name in history:
-            line = Line(projection.method or "", history["epoch"], history[name])
-            charts.append(LineChart(title, "epoch", label, [line]))
-    return charts
+    return [
+        LineChart(title, "epoch", label, [Line(projection.method or "", history["epoch"], history[name])])
+        for name, (title, label) in _HISTORY.items()
+        if name in history
+    ]
 
 
-def score_by_k(results: Named, title: str = "", *more: Line) -> LineChart:
+def score_by_k(results: Named, title: str, *more: Line) -> Chart:
     """Each result's score against K, with a dot at its own K."""
-    lines = [_line(name, result.curve, result) for name, result in results.items() if len(result.curve)]
     some = first(results)
-    return _against_k(title or f"{heading(score_name(some))} against K", some.rows_name, some, [*lines, *more])
+    scale = Scale(some.goal.by_k.unit)
+    lines = [
+        Line(name, range(1, len(result.curve) + 1), scale.factor * result.curve, result.k)
+        for name, result in results.items()
+        if len(result.curve)
+    ]
+    y_label = scale.titled(score_name(some))
+    return LineChart(title, "K, with a dot at the one in use", y_label, [*lines, *more], log_x=True)
 
 
 def geometry(baseline: Result, best: Result) -> list[Chart]:
@@ -83,12 +95,9 @@ def tsne_map(title: str, sample: DistanceSample, baseline: Result) -> PointMap:
 
 def confusions(result: Result) -> list[Chart]:
     """The commonest mistakes, if there are any."""
-    mistakes = result.answers.confusions()[:_MOST_CONFUSIONS]
-    if not mistakes:
-        return []
     names = result.scored.task.class_names
-    pairs = [(names[true], f"taken for {names[given]}") for true, given, _ in mistakes]
-    return [Bars(f"Most confused classes: {result.name}", "rows", pairs, [rows for *_, rows in mistakes])]
+    mistakes = {(names[true], f"taken for {names[given]}"): rows for true, given, rows in result.answers.confusions()}
+    return commonest(f"Most confused classes: {result.name}", mistakes)
 
 
 def predicted_numbers(result: Result) -> list[Chart]:
@@ -112,18 +121,10 @@ def predicted_numbers(result: Result) -> list[Chart]:
 def label_mistakes(result: Result) -> list[Chart]:
     """The labels that are most often missed or wrongly given, where a row has several."""
     counts = result.answers.counts
-    mistakes = np.r_[counts.support - counts.right, counts.predicted - counts.right]
-    names = [(name, kind) for kind in ("missed", "wrongly given") for name in result.scored.task.class_names]
-    worst = [place for place in np.argsort(-mistakes, kind="stable")[:_MOST_CONFUSIONS] if mistakes[place]]
-    title = f"Commonest mistakes: {result.name}"
-    return [Bars(title, "rows", [names[place] for place in worst], mistakes[worst].tolist())] if worst else []
-
-
-def _against_k(title: str, rows: str, result: Result, lines: list[Line]) -> LineChart:
-    y_label = Scale.of(result.score).titled(f"{rows} {result.goal.by_k.title}")
-    return LineChart(title, "K, with a dot at the one in use", y_label, lines, log_x=True)
-
-
-def _line(name: str, curve: np.ndarray, result: Result) -> Line:
-    shown = Scale.of(result.score).factor * curve
-    return Line(name, np.arange(len(curve)) + 1, shown, result.k - 1 if result.k and result.k <= len(curve) else None)
+    names = result.scored.task.class_names
+    mistakes = {
+        (name, kind): rows
+        for kind, totals in {"missed": counts.support, "wrongly given": counts.predicted}.items()
+        for name, rows in zip(names, totals - counts.right, strict=True)
+    }
+    return commonest(f"Commonest mistakes: {result.name}", mistakes)

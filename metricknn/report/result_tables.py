@@ -7,22 +7,13 @@ import numpy as np
 
 from metricknn.evaluation import Result, compare
 from metricknn.report import comparisons
-from metricknn.report.comparisons import Scale
-from metricknn.report.table import Table
+from metricknn.report.comparisons import PERCENT, Scale
+from metricknn.report.table import Row, Table
 from metricknn.report.text import heading, percent
 from metricknn.scoring.classes import TOP_5
 from metricknn.scoring.retrieval import RANK_SCORES
 
 Named = Mapping[str, Result]
-
-
-def by_name(results: Sequence[Result]) -> Named:
-    """The results under their names, numbered where two have the same."""
-    uses = Counter(result.name for result in results)
-    return {
-        result.name if uses[result.name] == 1 else f"{result.name} ({place})": result
-        for place, result in enumerate(results, 1)
-    }
 
 
 def first(results: Named) -> Result:
@@ -37,18 +28,20 @@ def score_name(result: Result) -> str:
 
 def by_k(results: Named, ks: Sequence[int] = (), detail: bool = False) -> Table:
     """The score at some values of K; by default a few round ones, from 1 to the largest."""
-    scale = Scale.of(first(results).score)
+    some = first(results)
+    scale = Scale(some.goal.by_k.unit)
     rows = _at_ks({name: result.curve for name, result in results.items()}, scale, ks)
-    return Table(scale.titled(f"{score_name(first(results))} by K"), _named(rows), detail=detail)
+    return Table(scale.titled(f"{score_name(some)} by K"), _named(rows), detail=detail)
 
 
 def choice_of_k(result: Result) -> Table:
     """One result's score by K, its own K among them: on the scored rows, and in the validation that chose that K."""
-    scale = Scale.of(result.score)
+    score = result.goal.by_k
+    scale = Scale(score.unit)
     curves = {result.rows_name: result.curve}
     if result.validation and not np.array_equal(result.validation.curve, result.curve):
         curves["validation"] = result.validation.curve
-    return Table(scale.titled(f"{result.goal.by_k.title} by K"), _named(_at_ks(curves, scale, (), result.k), "Rows"))
+    return Table(scale.titled(f"{score.title} by K"), _named(_at_ks(curves, scale, (), result.k), "Rows"))
 
 
 def headlines(results: Named, reference: Result | None = None) -> Table:
@@ -90,7 +83,7 @@ def retrieval(results: Named) -> Table:
     """The retrieval scores of the results that have them."""
     titles = {score.key: score.title for score in RANK_SCORES.values()}
     rows = {
-        name: {titles[key]: Scale().interval(found) for key, found in result.retrieval.items()}
+        name: {titles[key]: PERCENT.interval(found) for key, found in result.retrieval.items()}
         for name, result in results.items()
     }
     return Table("Retrieval, % (95% interval)", _named(rows))
@@ -129,9 +122,7 @@ def times(results: Named) -> Table:
     return Table("Seconds, and the device", _named(rows), note, detail=True)
 
 
-def _at_ks(
-    curves: Mapping[str, np.ndarray], scale: Scale, ks: Sequence[int], own: int | None = None
-) -> dict[str, dict[str, str]]:
+def _at_ks(curves: Mapping[str, np.ndarray], scale: Scale, ks: Sequence[int], own: int | None = None) -> dict[str, Row]:
     largest = max(map(len, curves.values())) or 1
     usual = (1, 3, 5, 10, 20, 50) if largest <= 100 else (1, 5, 10, 50, 100, 1000, 10_000)
     ks = ks or sorted({*usual, own or 1, largest})
@@ -140,5 +131,5 @@ def _at_ks(
     }
 
 
-def _named(rows: dict[str, dict[str, str]], column: str = "Pipeline") -> list[dict[str, str]]:
+def _named(rows: dict[str, Row], column: str = "Pipeline") -> list[Row]:
     return [{column: name} | cells for name, cells in rows.items() if any(cells.values())]

@@ -11,7 +11,7 @@ from metricknn.report.text import element
 
 
 class RowNames(NamedTuple):
-    """What the training rows and the test rows are called in their files; None where they go by number."""
+    """What the training rows and the test rows are to be called; None where they go by their own ids or numbers."""
 
     ids: Any = None
     query_ids: Any = None
@@ -22,9 +22,9 @@ class Section:
     """Sentences, tables and charts on one question. Tables that take a search to make are left to the page."""
 
     title: str
-    sentences: Sequence[str] = ()
     tables: Sequence[Table] = ()
     make_charts: Callable[[], Sequence[Chart]] = tuple
+    sentences: Sequence[str] = ()
     make_page_tables: Callable[[RowNames], Sequence[Table]] = lambda _: ()
 
     @cached_property
@@ -34,6 +34,6 @@ class Section:
 
     def html(self) -> str:
         """The open tables, the sentences and then the folded tables, as HTML."""
-        shown = [table.html() for table in self.tables if table.brief.rows]
-        folded = [table.html() for table in self.tables if table.rows and not table.brief.rows]
+        shown = [table.html() for table in self.tables if table.brief]
+        folded = [table.html() for table in self.tables if table.rows and not table.brief]
         return "".join([*shown, *(element("p", sentence) for sentence in self.sentences), *folded])

@@ -2,13 +2,17 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-from metricknn.report.text import element, printable
+from metricknn.report.text import element
 
 FEW_ROWS = 5
 """How many candidates or examples a reader meets at first."""
 _LONGEST_UNBROKEN = 20
+_FIGURE = re.compile(r"[-+<]?\d[^:]*$")
+
+Row = dict[str, str]
+"""A table's cells in one row, by the names of their columns."""
 
 
 @dataclass(frozen=True)
@@ -16,7 +20,6 @@ class Table:
     """Cells of text under a title.
 
     Attributes:
-        rows: One mapping from column name to cell for each row. A column that no row fills is left out.
         note: How to read it.
         detail: Whether it is for look-up, as timings and secondary scores are. A page folds it, and a terminal prints
             it only on request.
@@ -24,62 +27,54 @@ class Table:
     """
 
     title: str
-    rows: Sequence[dict[str, str]]
+    rows: Sequence[Row]
     note: str = ""
     detail: bool = False
-    first: int | None = None
+    first: int = 0
 
     @property
-    def brief(self) -> "Table":
-        """The table without what is for look-up."""
-        return replace(self, rows=self.rows[: self.first or 0]) if self.detail else self
-
-    @property
-    def columns(self) -> list[str]:
-        """The names of the columns, in order of first appearance."""
-        names = dict.fromkeys(name for row in self.rows for name in row)
-        return [name for name in names if any(row.get(name) for row in self.rows)]
-
-    @property
-    def cells(self) -> list[list[str]]:
-        """Each row's cells in the order of the columns, fit to be shown."""
-        columns = self.columns
-        return [[printable(row.get(name, "")) for name in columns] for row in self.rows]
-
-    def is_numeric(self, column: str) -> bool:
-        """Whether the column holds figures, which align to the right. The first column names the rows."""
-        figures = (re.match(r"[-+<]?\d[^:]*$", row[column]) for row in self.rows if row.get(column))
-        return column != self.columns[0] and all(figures)
+    def brief(self) -> Sequence[Row]:
+        """The rows that are not for look-up."""
+        return self.rows[: self.first] if self.detail else self.rows
 
     def html(self) -> str:
         """The table as HTML, with all of its text escaped."""
-        columns = self.columns
-        kinds = ["number" if self.is_numeric(name) else "" for name in columns]
+        holds_figures = columns(self.rows)
 
-        def line(tag: str, cells: list[str]) -> str:
-            parts = [element(tag, cell, kind or _kind_of_text(cell)) for cell, kind in zip(cells, kinds, strict=True)]
-            return f"<tr>{''.join(parts)}</tr>"
+        def line(tag: str, row: Row) -> str:
+            cells = ""
+            for name, is_figure in holds_figures.items():
+                cell = row.get(name, "")
+                # A long cell may break anywhere, so that labels without spaces do not push a table off the page.
+                text_kind = "long" if len(cell) > _LONGEST_UNBROKEN else ""
+                cells += element(tag, cell, "number" if is_figure else text_kind)
+            return f"<tr>{cells}</tr>"
 
-        def grid(rows: list[list[str]]) -> str:
-            head = line("th", self.columns)
-            body = "\n".join(line("td", cells) for cells in rows)
+        def grid(rows: Sequence[Row]) -> str:
+            head = line("th", {name: name for name in holds_figures})
+            body = "\n".join(line("td", row) for row in rows)
             return f'<div class="table"><table><thead>{head}</thead><tbody>{body}</tbody></table></div>'
 
-        cells = [[row.get(name, "") for name in columns] for row in self.rows]
-        shown = cells[: self.first]
-        rest = cells[len(shown) :]
-        table = grid(shown)
-        if rest:
+        shown = self.first or len(self.rows)
+        table = grid(self.rows[:shown])
+        if rest := self.rows[shown:]:
             table += _folded(f"{len(rest):,} more", grid(rest))
         if self.note:
             table += element("p", self.note, "note")
-        return element("h3", self.title) + table if self.brief.rows else _folded(self.title, table)
+        return element("h3", self.title) + table if self.brief else _folded(self.title, table)
+
+
+def columns(rows: Sequence[Row]) -> dict[str, bool]:
+    """The columns that any row fills, in order of first appearance, and whether each holds figures.
+
+    Figures align to the right. The first column names the rows, so it never counts as figures.
+    """
+    found: dict[str, bool] = {}
+    for name in dict.fromkeys(name for row in rows for name in row):
+        if cells := [row[name] for row in rows if row.get(name)]:
+            found[name] = bool(found) and all(map(_FIGURE.match, cells))
+    return found
 
 
 def _folded(title: str, html: str) -> str:
     return f"<details>{element('summary', title)}{html}</details>"
-
-
-def _kind_of_text(cell: str) -> str:
-    """A long cell may break anywhere, so that labels without spaces do not push a table off the page."""
-    return "long" if len(cell) > _LONGEST_UNBROKEN else ""

@@ -2,7 +2,6 @@
 
 import html
 import re
-from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
 
@@ -62,14 +61,6 @@ class RowCell(str):
         cell = cls(": ".join(filter(None, parts)))
         cell.data, cell.row = data, row
         return cell
-
-
-def neighbors_text(neighbors: Iterable[tuple[str, str]]) -> str:
-    """Rows, each a name and a label, gathered by label: as ``cat: 4, 17; dog: 9``."""
-    by_label = defaultdict(list)
-    for name, label in neighbors:
-        by_label[label].append(name)
-    return "; ".join(f"{label}: {', '.join(names)}" for label, names in by_label.items())
 
 
 def heading(text: str) -> str:

@@ -9,7 +9,7 @@ from forms import sample, write_awa2
 from rich.console import Console
 
 from metricknn import __version__
-from metricknn.cli import main, terminal
+from metricknn.cli import main, progress
 
 
 def info_after(action, monkeypatch, *flags):
@@ -71,7 +71,7 @@ def test_no_file_of_an_input_folder_is_overwritten(tmp_path):
 
 
 def test_piped_progress_is_a_few_plain_lines(capsys):
-    with terminal.show_progress() as report:
+    with progress.show_progress() as report:
         for step in range(1000):
             report(f"training: loss {step}", step, 1000)
         report("searching", 0, 5)
@@ -81,9 +81,9 @@ def test_piped_progress_is_a_few_plain_lines(capsys):
 def test_a_terminal_gets_one_bar_for_a_stage_whose_detail_changes(monkeypatch):
     screen = io.StringIO()
     console = Console(file=screen, force_terminal=True, force_interactive=True, width=99)
-    monkeypatch.setattr(terminal, "console", lambda stderr: console)
+    monkeypatch.setattr(progress, "console", lambda stderr: console)
     monkeypatch.setenv("TERM", "xterm")
-    with terminal.show_progress() as report:
+    with progress.show_progress() as report:
         report("searching", 5, 5)
         report("training: loss 9", 1, 4)
         report("training: [bold]", 2, 4)

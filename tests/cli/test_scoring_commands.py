@@ -222,3 +222,9 @@ def test_study_trains_real_learners():
     found = {entry["name"]: entry for entry in results("study semihard data.npz --epochs 2 --k 3")}
     assert (found["lite"]["method"], found["full, unit rows"]["norm"]) == ("semihard-lite", "l2")
     assert found["euclidean"]["test_accuracy"] == mk.evaluate(*DATA, k=3).test_accuracy
+
+
+@pytest.mark.slow
+def test_a_study_that_reads_no_data_has_a_report():
+    run("study dimension --k-max 5 --report r.html")
+    assert "four synthetic clusters" in Path("r.html").read_text(encoding="utf-8")

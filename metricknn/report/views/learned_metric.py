@@ -4,7 +4,9 @@ from typing import Any
 
 from metricknn.evaluation.unlabelled import LearnedMetric
 from metricknn.model import Pipeline
-from metricknn.report import Section, result_charts
+from metricknn.report import Section
+from metricknn.report.records import fields
+from metricknn.report.result_charts import training
 
 
 def verdict(learned: LearnedMetric) -> str:
@@ -13,18 +15,10 @@ def verdict(learned: LearnedMetric) -> str:
 
 def sections(learned: LearnedMetric) -> list[Section]:
     projection = learned.projection
-    return [Section("Learning", projection.notes[:-1], make_charts=lambda: result_charts.training(projection))]
+    return [Section("Learning", make_charts=lambda: training(projection), sentences=projection.notes[:-1])]
 
 
 def record(learned: LearnedMetric) -> dict[str, Any]:
     projection = learned.projection
-    return {
-        "verdict": learned.verdict,
-        "results": [],
-        "method": projection.method,
-        "norm": Pipeline(projection).norm,
-        "features": projection.dim,
-        "threshold": projection.threshold,
-        "auc": projection.auc,
-        "notes": list(projection.notes),
-    }
+    own = fields(projection, "method", "threshold", "auc", "notes")
+    return {"results": [], "norm": Pipeline(projection).norm, "features": projection.dim, **own}

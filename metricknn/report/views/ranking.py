@@ -32,7 +32,6 @@ def sections(ranking: Ranking) -> list[Section]:
 
 def record(ranking: Ranking) -> dict[str, Any]:
     return {
-        "verdict": ranking.verdict,
         "best": ranking.best,
         "results": [entry(result) | {"name": name} for name, result in ranking.results.items()],
         "comparisons": [comparisons.entry(found, ranking.best, name) for name, found in ranking.comparisons.items()],

@@ -1,9 +1,10 @@
-"""What is shown of a `Study`: a section for each chapter."""
+"""What is shown of a `Study`: a section for each chapter, with the table of its claims and then its own layout."""
 
 from collections import Counter
 from typing import Any
 
-from metricknn.report import Section, Table, study_layouts
+from metricknn.report import Section, study_layouts
+from metricknn.report.table import Table
 from metricknn.report.views.result import entry
 from metricknn.studies.claims import FAILS, HOLDS, NOISE, Chapter, Study
 
@@ -19,7 +20,7 @@ def verdict(study: Study) -> str:
 
 
 def sections(study: Study) -> list[Section]:
-    return list(map(section, study.chapters.values()))
+    return list(map(_section, study.chapters.values()))
 
 
 def record(study: Study) -> dict[str, Any]:
@@ -28,13 +29,11 @@ def record(study: Study) -> dict[str, Any]:
     for name, chapter in study.chapters.items():
         results += [entry(result) | {"name": key, "study": name} for key, result in chapter.results.items()]
         claims += [claim._asdict() | {"study": name} for claim in chapter.claims]
-    return {"verdict": study.verdict, "results": results, "claims": claims}
+    return {"results": results, "claims": claims}
 
 
-def section(chapter: Chapter) -> Section:
-    """The table of a study's claims, and then its own tables and charts."""
-    layout = getattr(study_layouts, chapter.name if chapter.results else "skipped")
-    tables, make_charts = layout(chapter)
+def _section(chapter: Chapter) -> Section:
+    tables, make_charts = getattr(study_layouts, chapter.name)(chapter) if chapter.results else ([], tuple)
     rows = [{"Finding": claim.statement, "Measured": claim.evidence, "Here": claim.status} for claim in chapter.claims]
     claims = Table("The papers' findings", rows, "Differences are in points of test accuracy, with 95% intervals.")
-    return Section(chapter.title, chapter.notes, [claims, *tables], make_charts)
+    return Section(chapter.title, [claims, *tables], make_charts, chapter.notes)

@@ -1,10 +1,10 @@
 """What is shown of a `Summary`."""
 
+from collections import Counter
 from typing import Any
 
 from metricknn.evaluation import Summary, compare
 from metricknn.report import Section, comparisons
-from metricknn.report.result_tables import by_name
 from metricknn.report.views.result import entry, evidence
 
 
@@ -26,7 +26,12 @@ def verdict(summary: Summary) -> str:
 
 
 def sections(summary: Summary) -> list[Section]:
-    return evidence(by_name(summary.results), summary.results[0], summary.best)
+    uses = Counter(result.name for result in summary.results)
+    named = {
+        result.name if uses[result.name] == 1 else f"{result.name} ({place})": result
+        for place, result in enumerate(summary.results, 1)
+    }
+    return evidence(named, summary.results[0], summary.best)
 
 
 def record(summary: Summary) -> dict[str, Any]:
@@ -36,4 +41,4 @@ def record(summary: Summary) -> dict[str, Any]:
         for other in others
         if baseline.outcome and other.outcome
     ]
-    return {"verdict": summary.verdict, "results": list(map(entry, summary.results)), "comparisons": tests}
+    return {"results": list(map(entry, summary.results)), "comparisons": tests}

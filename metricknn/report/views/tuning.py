@@ -6,11 +6,13 @@ from typing import Any
 
 from metricknn.data.names import plain_number
 from metricknn.evaluation import Summary, compare
-from metricknn.report import Section, Table, comparisons
+from metricknn.report import Section, comparisons
 from metricknn.report.charts import Bars
 from metricknn.report.comparisons import Scale
+from metricknn.report.records import fields
 from metricknn.report.result_tables import Named, headlines
-from metricknn.report.table import FEW_ROWS
+from metricknn.report.table import FEW_ROWS, Table
+from metricknn.report.views import summary as summary_view
 from metricknn.report.views.result import evidence
 from metricknn.scoring import paired
 from metricknn.tuning import Tuning
@@ -42,38 +44,24 @@ def sections(tuning: Tuning) -> list[Section]:
 
 
 def record(tuning: Tuning) -> dict[str, Any]:
-    summary = Summary(list(dict.fromkeys([tuning.baseline, tuning.winner]))).record()
-    rows = []
-    for row in tuning.leaderboard:
-        figures = row._asdict()
-        candidate = figures.pop("candidate")
-        rows.append(
-            {
-                "metric": candidate.metric,
-                "norm": candidate.norm,
-                "method": candidate.method,
-                "name": candidate.name,
-                **figures,
-            }
-        )
-    score = tuning.winner.goal
-    probe = tuning.probe and {
-        "C": tuning.probe.strength,
-        "validation": score.value(tuning.probe.validation),
-        "test_accuracy": tuning.probe.test.hits.mean().item()
-        if tuning.probe.test and len(tuning.winner.accuracy)
-        else None,
-        "test_score": tuning.probe.test and score.value(tuning.probe.test),
+    winner = tuning.winner
+    summary = summary_view.record(Summary(list(dict.fromkeys([tuning.baseline, winner]))))
+    summary["results"].reverse()
+    leaderboard = [
+        fields(row.candidate, "metric", "norm", "method", "name")
+        | fields(row, "status", "vote", "k", "validation", "gap", "rows", "seconds")
+        for row in tuning.leaderboard
+    ]
+    probe = tuning.probe
+    probe_scores = probe and {
+        "C": probe.strength,
+        "validation": winner.goal.value(probe.validation),
+        "test_accuracy": probe.test.hits.mean() if probe.test and len(winner.accuracy) else None,
+        "test_score": probe.test and winner.goal.value(probe.test),
     }
-    return summary | {
-        "verdict": tuning.verdict,
-        "results": summary["results"][::-1],
-        "leaderboard": rows,
-        "probe": probe,
-        "importance": tuning.importance,
-        "notes": list(tuning.notes),
-        "seconds": tuning.seconds,
-    }
+    return (
+        summary | {"leaderboard": leaderboard, "probe": probe_scores} | fields(tuning, "importance", "notes", "seconds")
+    )
 
 
 def _headlines(tuning: Tuning, results: Named) -> Table:
@@ -115,7 +103,7 @@ def _candidates(tuning: Tuning) -> Section:
     temperature = plain_number(winner.vote.temperature) if winner.vote.temperature else ""
     facts = {"Candidates": str(len(rows)), "Seconds": f"{tuning.seconds:.0f}", "Winner's temperature": temperature}
     tables = [Table(title, rows, note, detail=True, first=FEW_ROWS), Table("The search", [facts], detail=True)]
-    return Section("Leaderboard", sentences, tables)
+    return Section("Leaderboard", tables, sentences=sentences)
 
 
 def _importance(tuning: Tuning) -> Iterator[Section]:
@@ -137,4 +125,4 @@ def _importance(tuning: Tuning) -> Iterator[Section]:
         [scale.factor * loss for loss in losses],
         [scale.figure(loss) for loss in losses],
     )
-    yield Section("Columns", (), [Table(title, rows, note, detail=True, first=FEW_ROWS)], lambda: [chart])
+    yield Section("Columns", [Table(title, rows, note, detail=True, first=FEW_ROWS)], lambda: [chart])

@@ -7,9 +7,9 @@ import numpy as np
 from metricknn.auditing.record import UnlabelledAudit
 from metricknn.data.names import listing, plain_number
 from metricknn.report import Section
-from metricknn.report.charts import LineChart
+from metricknn.report.records import fields
 from metricknn.report.text import RowCell, counted, row_name
-from metricknn.report.views.audit import FOLDED, by_rank, first_rows, id_list
+from metricknn.report.views.audit import as_texts, by_rank, first_rows
 
 
 def verdict(audit: UnlabelledAudit) -> str:
@@ -27,40 +27,33 @@ def verdict(audit: UnlabelledAudit) -> str:
 
 def sections(audit: UnlabelledAudit) -> list[Section]:
     data = audit.training
-    clusters = [
+    clusters = (
         {
             "First row": RowCell.of(data, first),
             "Copies": f"{len(others):,}",
             "They are": listing(row_name(data.ids, row) for row in others),
         }
-        for first, *others in audit.clusters[:FOLDED]
-    ]
-    outliers = [
+        for first, *others in audit.clusters
+    )
+    outliers = (
         {
             "Row": RowCell.of(data, row),
             "Isolation": plain_number(audit.isolation[row]),
             "Nearest row": RowCell.of(data, audit.neighbors.indices[row, 0]),
         }
-        for row in audit.outliers[:FOLDED]
-    ]
+        for row in audit.outliers
+    )
     rank = audit.neighbors.distances.shape[1]
     note = (
         f"Isolation: the distance to neighbour {rank}. Outliers are among the rows to keep, as they may only be rare."
     )
-    line = by_rank(audit.metric.label, np.sort(audit.isolation)[::-1])
-    chart = LineChart("Isolation of each row", "rows, the most isolated first", "distance", [line], log_x=True)
+    curves = {audit.metric.label: np.sort(audit.isolation)[::-1]}
+    chart = by_rank("Isolation of each row", "the most isolated", "distance", curves)
     return [
-        Section("Copies", (), [first_rows("Clusters of copies", clusters, len(audit.clusters))]),
-        Section("Outliers", (), [first_rows("Outliers", outliers, len(audit.outliers), note)], lambda: [chart]),
+        Section("Copies", [first_rows("Clusters of copies", clusters, len(audit.clusters))]),
+        Section("Outliers", [first_rows("Outliers", outliers, len(audit.outliers), note)], lambda: [chart]),
     ]
 
 
 def record(audit: UnlabelledAudit) -> dict[str, Any]:
-    return {
-        "verdict": audit.verdict,
-        "ids": id_list(audit.training.ids),
-        "clusters": [rows.tolist() for rows in audit.clusters],
-        "outliers": audit.outliers.tolist(),
-        "isolation": audit.isolation.tolist(),
-        "keep": audit.keep.tolist(),
-    }
+    return {"ids": as_texts(audit.training.ids), **fields(audit, "clusters", "outliers", "isolation", "keep")}

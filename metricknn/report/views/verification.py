@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from metricknn.evaluation.verification import OperatingPoint, Verification
-from metricknn.report import Chart, Section, Table
-from metricknn.report.charts import Line, LineChart
-from metricknn.report.comparisons import Scale
-from metricknn.scoring import Estimate
+from metricknn.evaluation.verification import Verification
+from metricknn.report import Section, Table
+from metricknn.report.charts import Chart, Line, LineChart
+from metricknn.report.comparisons import PERCENT
+from metricknn.report.records import fields
 
 _SCORES = {"eer": "Equal error rate", "auc": "ROC AUC", "average_precision": "Average precision"}
 _INTERVAL = "Value (95% interval)"
@@ -16,45 +16,34 @@ _POINTS = 300
 
 
 def verdict(found: Verification) -> str:
-    text = f"{found.name}: the equal error rate is {_in_words(found.eer)}."
+    text = f"{found.name}: the equal error rate is {PERCENT.in_words(found.eer)}."
     for far in found.fars[:1]:
         tar, threshold, _ = found.at_far(far)
         reach = f"for distances up to {threshold:.6g}" if threshold > -np.inf else "as the nearest pairs are unlike"
-        text += f" At a FAR of {far:g}, the TAR is {_in_words(tar)}, {reach}."
+        text += f" At a FAR of {far:g}, the TAR is {PERCENT.in_words(tar)}, {reach}."
     return text
 
 
 def sections(found: Verification) -> list[Section]:
-    points = {far: found.at_far(far) for far in sorted(found.fars)}
-    rows = [{"Score": title, _INTERVAL: Scale().interval(getattr(found, key))} for key, title in _SCORES.items()]
-    rows += [
-        {"Score": f"TAR at FAR {far:g}", _INTERVAL: Scale().interval(tar), "Threshold": f"{threshold:.6g}"}
-        for far, (tar, threshold, _) in points.items()
-    ]
+    rows = [{"Score": title, _INTERVAL: PERCENT.interval(getattr(found, key))} for key, title in _SCORES.items()]
+    for far in sorted(set(found.fars)):
+        tar, threshold, _ = found.at_far(far)
+        rows.append({"Score": f"TAR at FAR {far:g}", _INTERVAL: PERCENT.interval(tar), "Threshold": f"{threshold:.6g}"})
     note = "Of {:,} alike and {:,} unlike pairs. TAR and FAR are the shares of each within the threshold."
     table = Table("Verification, %", rows, note.format(*found.roc.sizes))
-    return [Section("Verification", (), [table], lambda: _charts(found))]
+    return [Section("Verification", [table], lambda: _charts(found))]
 
 
 def record(found: Verification) -> dict[str, Any]:
-    return {
-        "verdict": found.verdict,
-        "name": found.name,
-        "pairs": dict(zip(("alike", "unlike"), found.roc.sizes, strict=True)),
-        **{key: getattr(found, key)._asdict() for key in _SCORES},
-        "at_far": [_entry(far, found.at_far(far)) for far in found.fars],
-        "curve": {name: values.tolist() for name, values in _thinned(found).items()},
-    }
-
-
-def _entry(asked: float, point: OperatingPoint) -> dict[str, Any]:
-    """JSON has no infinity, so the threshold that accepts no pair is null."""
-    threshold = point.threshold if point.threshold > -np.inf else None
-    return {"asked": asked, "tar": point.tar._asdict(), "threshold": threshold, "far": point.far}
-
-
-def _in_words(estimate: Estimate) -> str:
-    return "{}% (95% interval {} to {})".format(*map(Scale().figure, estimate))
+    points = []
+    for far in found.fars:
+        point = {"asked": far, **found.at_far(far)._asdict()}
+        if point["threshold"] == -np.inf:  # it accepts no pair, and JSON has no infinity
+            point["threshold"] = None
+        points.append(point)
+    alike, unlike = found.roc.sizes
+    pairs = {"alike": alike, "unlike": unlike}
+    return fields(found, "name", *_SCORES) | {"pairs": pairs, "at_far": points, "curve": _thinned(found)}
 
 
 def _thinned(found: Verification) -> dict[str, np.ndarray]:

@@ -1,0 +1,40 @@
+"""``metricknn calibrate``."""
+
+from metricknn.cli import flags, reading
+from metricknn.cli.flags import argument, flag
+from metricknn.cli.run import Run
+from metricknn.cli.subcommand import subcommand
+from metricknn.cli.terminal import tell
+
+
+@subcommand(
+    "calibrate",
+    flags.MODEL,
+    argument("path", "[DATA]"),
+    flags.NEW_MODEL,
+    flags.ROW_LABELS,
+    flag("--groups", "FILE", "A group for each reference, in place of any that the model remembers."),
+    *flags.LAYOUT,
+    *flags.ENGINE,
+)
+def command(run: Run, model_path: str, path: str | None, output: str, labels: str | None, groups: str | None) -> None:
+    """Make a model ready for predict --coverage and --reject.
+
+    DATA holds fresh labelled rows, which guarantee the coverage; of a split file, its test rows are taken.
+    Without DATA, the model's own references calibrate it.
+    """
+    from metricknn.data.readers import read_vector
+    from metricknn.model.calibrating import NeedsFreshRows
+
+    if not path:
+        run.refuse(["labels", *([] if groups else run.layout)], "there is no DATA to read")
+    model = reading.read_to_change(run, model_path, output)
+    fresh = reading.read(run, path, model.data, labels=labels, need_labels=True).training if path else None
+    kept_apart = read_vector(groups, len(model.data), model.data.ids, **run.layout) if groups else None
+    try:
+        with run.searching() as engine:
+            model = model.calibrate(fresh, groups=kept_apart, **engine)
+    except NeedsFreshRows as error:
+        raise ValueError(f"{error}, given as DATA after the model") from error
+    model.save(output)
+    tell(f"Wrote {output}: calibrated on {model.calibration and model.calibration.source}")
