@@ -23,10 +23,6 @@ def output_flag(names: str, shown: str, help: str, **settings: Any) -> click.Opt
     return flag(names, shown, help, type=WRITTEN, **settings)
 
 
-def _one_or_several(context: click.Context, parameter: click.Parameter, names: tuple[str, ...]) -> Any:
-    return names if len(names) > 1 else next(iter(names), None)
-
-
 def _parse_cv(context: click.Context, parameter: click.Parameter, value: str) -> str | int | None:
     if value.isdecimal():
         return int(value)
@@ -48,7 +44,6 @@ _COLUMNS = (
         "NAME",
         "The column or array of labels; a number counts columns from 1. Repeatable for several outputs.",
         multiple=True,
-        callback=_one_or_several,
     ),
     flag("--id-column", "NAME", "The column or array of identifiers, which is not a feature."),
     flag("--text-column", "NAME", "The column of texts, or of images' paths. Repeatable.", multiple=True),

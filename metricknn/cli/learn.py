@@ -89,8 +89,8 @@ def command(
     DATA then needs no labels.
     """
     from metricknn.data.tasks import task_named
-    from metricknn.learning.methods import describe
-    from metricknn.learning.supervision.classes import score_for
+    from metricknn.learning.methods import method_of
+    from metricknn.learning.validation import score_for
     from metricknn.scoring import score_named
     from metricknn.scoring.verification import PAIR_SCORES
 
@@ -98,8 +98,8 @@ def command(
     settings = {name: value for name, value in own.items() if value is not None}
     learner = _load_loss(method) if ":" in method or method.endswith(".py") else method
     # A misspelt name should not have to wait for the data to load or for the learning to end.
-    _, row, _ = describe(learner, {})
-    task = given["task"] or (None if "classes" in row.takes else "regression")
+    takes = method_of(learner).takes
+    task = given["task"] or (None if "classes" in takes else "regression")
     mk.Vote(given["vote"], given["temperature"], given["ties"], given["class_weight"])
     goal = score_named(given["score"], task_named(task))
     files = list(filter(None, [pairs_file, triplets_file, given["relevant"]]))

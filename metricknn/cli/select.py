@@ -35,8 +35,8 @@ def command(run: Run, path: str, output: str, labelled: str | None, **settings: 
     from metricknn.labelling.sheet import Sheet, check_output
 
     check_output(output)
-    partly = {"missing": run.params["missing"] or "auto", "partly_labelled": True}
-    data = reading.load(run, path=path, split=False, need_labels=False, **partly).training
+    unfinished = {"missing": run.params["missing"] or "auto", "partly_labelled": True}
+    data = reading.load(run, path=path, split=False, need_labels=False, **unfinished).training
     if data.labels is not None and "" not in data.task.class_names:
         known_labels(data.task.as_given(), len(data))  # it refuses -1 on most rows
         tell("Every row has a label, so those are ignored.")
@@ -44,9 +44,8 @@ def command(run: Run, path: str, output: str, labelled: str | None, **settings: 
     sheet = Sheet.of(path, data)
     if labelled:
         like = replace(data, labels=None, columns={**data.columns, "labels": (sheet.label_name,)})
-        sheet = sheet.after(
-            labelled, reading.read(run, labelled, like, need_labels=True, label_column=None, **partly).training
-        )
+        earlier = reading.read(run, labelled, like, need_labels=True, label_column=None, **unfinished)
+        sheet = sheet.after(labelled, earlier.training)
     with run.searching() as engine:
         picks = mk.select(sheet.rows, labels=sheet.labels, **settings, **engine)
     sheet.write(output, picks, ReadOptions(**run.values(*flags.LAYOUT)))
