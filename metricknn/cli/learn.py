@@ -152,7 +152,8 @@ def _learn_unscored(run: Run, dataset: "mk.Dataset", settings: dict[str, Any]) -
     with run.searching() as engine:
         projection = mk.learn(data, **settings, **engine)
     if path := run.params["model"]:
-        mk.Pipeline(projection, k=1).fit(data, data.row_names, task="classification").save(path)
+        model = mk.Pipeline(projection, k=1).fit(data, data.row_names, task="classification")
+        model.save(path, keep_items=run.params["keep_items"])
         tell(f"Wrote {path}, for the commands transform and neighbors. Each row's label is its own name.")
     outputs.deliver(run, LearnedMetric(projection), dataset)
 

@@ -36,30 +36,30 @@ class Columns:
 
     def lines(self, queries: Data, engine: dict[str, Any]) -> Iterator[dict[str, Any]]:
         """Each query's cells, by heading. The model searches as the lines are taken."""
-        runs: Iterable[tuple[Predictions, Any]]
+        batches: Iterable[tuple[Predictions, Any]]
         if self.model.calibration:
-            runs = self.model.stream_assessed(queries, coverage=self.coverage, **engine)
+            batches = self.model.stream_assessed(queries, coverage=self.coverage, **engine)
         else:
-            runs = ((run, None) for run in self.model.stream(queries, **engine))
-        answers = ((run, seen, *answer) for run, seen in runs for answer in enumerate(run.labels.tolist()))
-        for number, (run, seen, row, value) in enumerate(answers):
-            answer = self.model.data.task.columns(value, run.shares[row])
-            shares = self._by_class("share", run.shares[row]) if self.all_shares else {}
-            neighbors = self._neighbors(run, row, Selected(queries.rows, np.array([number]))) if self.neighbors else {}
-            assessed = self._with_confidence(answer, run, seen, row) if seen else {}
+            batches = ((batch, None) for batch in self.model.stream(queries, **engine))
+        answers = ((batch, seen, *answer) for batch, seen in batches for answer in enumerate(batch.labels.tolist()))
+        for number, (batch, seen, row, value) in enumerate(answers):
+            answer = self.model.data.task.columns(value, batch.shares[row])
+            shares = self._by_class("share", batch.shares[row]) if self.all_shares else {}
+            neighbors = self._neighbors(batch, row, Selected(queries.rows, np.array([number]))) if self.neighbors else {}
+            assessed = self._with_confidence(answer, batch, seen, row) if seen else {}
             chances = self._by_class("probability", seen.probabilities[row]) if seen and self.all_shares else {}
             if self.asks_confidence:
                 yield assessed | shares | chances | neighbors
             else:  # What no flag asked for comes last, so that calibrating a model moves no column.
                 yield answer | shares | neighbors | assessed | chances
 
-    def _with_confidence(self, line: dict[str, Any], run: Predictions, seen: Any, row: int) -> dict[str, Any]:
+    def _with_confidence(self, line: dict[str, Any], batch: Predictions, seen: Any, row: int) -> dict[str, Any]:
         familiarity = seen.familiarity[row].item()
         covering: dict[str, Any] = {}
         if isinstance(seen, Assessment):
             # Only a model from `tune` is sure to have assessed the label that it voted for.
-            is_same = np.array_equal(seen.labels[row], run.labels[row])
-            chances = seen.confidence if is_same else seen.probabilities[:, run.shares[row].argmax()]
+            is_same = np.array_equal(seen.labels[row], batch.labels[row])
+            chances = seen.confidence if is_same else seen.probabilities[:, batch.shares[row].argmax()]
             line = line | {"confidence": chances[row].item()}
             covering = self._set(seen, row)
         else:
@@ -86,14 +86,14 @@ class Columns:
     def _by_class(self, name: str, values: np.ndarray) -> dict[str, Any]:
         return {f"{name}_{label}": value for label, value in zip(self._classes, values.tolist(), strict=True)}
 
-    def _neighbors(self, run: Predictions, row: int, query: Selected) -> dict[str, Any]:
+    def _neighbors(self, batch: Predictions, row: int, query: Selected) -> dict[str, Any]:
         """Each neighbour's name, label and distance; and then each one's weight, main columns and any text."""
         data = self.model.data
-        distances, indices = (side[row] for side in run.neighbors)
+        distances, indices = (side[row] for side in batch.neighbors)
         names = indices if data.ids is None else data.ids[indices]
         labels = map(data.task.cell, data.task.select(indices).values.tolist())
         main = main_cells(self.model, self._main_places, query, Selected(data.rows, indices))
-        reasons = {"_weight": run.weights[row].tolist()}
+        reasons = {"_weight": batch.weights[row].tolist()}
         for place, *cells in zip(self._main_places, *main, strict=True):
             reasons[f"[{data.schema.label(place)}]"] = cells
         if data.texts is not None:

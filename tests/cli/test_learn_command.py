@@ -123,6 +123,7 @@ def test_flags_about_labels_are_refused_without_any():
     write_lines("pairs.csv", PAIRS)
     assert "give labels that say" in run("rca rows.npy --pairs-file pairs.csv --validate classes").stderr
     assert "the rows have none" in run("rca rows.npy --pairs-file pairs.csv --task regression").stderr
+    assert "leave out --keep-items" in run("rca rows.npy --pairs-file pairs.csv -o m.npz --keep-items").stderr
 
 
 def test_triplets_by_row_number_are_scored_by_any_labels_that_the_data_has():
