@@ -45,7 +45,7 @@ class Columns:
         for number, (batch, seen, row, value) in enumerate(answers):
             answer = self.model.data.task.columns(value, batch.shares[row])
             shares = self._by_class("share", batch.shares[row]) if self.all_shares else {}
-            neighbors = self._neighbors(batch, row, Selected(queries.rows, np.array([number]))) if self.neighbors else {}
+            neighbors = self._neighbors(batch, row, queries, number) if self.neighbors else {}
             assessed = self._with_confidence(answer, batch, seen, row) if seen else {}
             chances = self._by_class("probability", seen.probabilities[row]) if seen and self.all_shares else {}
             if self.asks_confidence:
@@ -86,12 +86,16 @@ class Columns:
     def _by_class(self, name: str, values: np.ndarray) -> dict[str, Any]:
         return {f"{name}_{label}": value for label, value in zip(self._classes, values.tolist(), strict=True)}
 
-    def _neighbors(self, batch: Predictions, row: int, query: Selected) -> dict[str, Any]:
-        """Each neighbour's name, label and distance; and then each one's weight, main columns and any text."""
+    def _neighbors(self, batch: Predictions, row: int, queries: Data, number: int) -> dict[str, Any]:
+        """Each neighbour's name, label and distance; and then each one's weight, main columns and any text.
+
+        The query is that ``row`` of the batch, and has that ``number`` among all the queries.
+        """
         data = self.model.data
         distances, indices = (side[row] for side in batch.neighbors)
         names = indices if data.ids is None else data.ids[indices]
         labels = map(data.task.cell, data.task.select(indices).values.tolist())
+        query = Selected(queries.rows, np.array([number]))
         main = main_cells(self.model, self._main_places, query, Selected(data.rows, indices))
         reasons = {"_weight": batch.weights[row].tolist()}
         for place, *cells in zip(self._main_places, *main, strict=True):

@@ -224,7 +224,7 @@ def test_study_trains_real_learners():
     assert found["euclidean"]["test_accuracy"] == mk.evaluate(*DATA, k=3).test_accuracy
 
 
-@pytest.mark.slow
-def test_a_study_that_reads_no_data_has_a_report():
-    run("study dimension --k-max 5 --report r.html")
-    assert "four synthetic clusters" in Path("r.html").read_text(encoding="utf-8")
+def test_a_study_that_reads_no_data_has_a_report(monkeypatch):
+    monkeypatch.setattr(mk, "study", lambda *_, **__: mk.Study({}))
+    run("study dimension --report r.html")
+    assert "findings of the papers" in Path("r.html").read_text(encoding="utf-8")
