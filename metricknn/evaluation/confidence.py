@@ -84,12 +84,9 @@ class ConfidenceScores:
 
 
 def with_models_shares(result: Result) -> Result:
-    """The result with its calibrated model, whose own probabilities give any log loss or ROC AUC on the test rows.
-
-    A model cannot keep test rows from references of their own group, or score classes among themselves.
-    """
+    """The result with its calibrated model, whose own probabilities give any log loss or ROC AUC on the test rows."""
     goal = result.goal
-    if not goal.reads_shares or result.rows_name != "test" or result.scored.shares_groups_with(result.training):
+    if not (goal.reads_shares and result.tests_model):
         return result
     model = result.calibrated_model
     if model is None or not isinstance(model.calibration, ClassCalibration):

@@ -174,6 +174,14 @@ class Result(Findings):
         more = {"calibration": calibration, "main_columns": self.main_columns}
         return Model.of(self.training, self.projection, self.metric, self.k, self.vote, **more)
 
+    @property
+    def tests_model(self) -> bool:
+        """Whether the scored rows are new rows that met every reference, so that `model` gives them the same answers.
+
+        A model cannot keep test rows from references of their own group, or score classes among themselves.
+        """
+        return self.rows_name == "test" and not self.scored.shares_groups_with(self.training)
+
     @cached_property
     def calibrated_model(self) -> Model | None:
         """`model`, calibrated on training rows that it did not learn from; None without such rows."""
