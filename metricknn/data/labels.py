@@ -59,10 +59,6 @@ class Labels:
             raise ValueError("its codes do not fit its classes")
         return replace(self, codes=codes.astype(np.int32))
 
-    def codes_of(self, labels: Any, name: str = "query_labels", *, rows: int | None = None) -> np.ndarray:
-        """The codes of other rows' labels, once `aligned` to these."""
-        return self.aligned(labels, name, rows).codes
-
     def aligned(self, labels: Any, name: str = "query_labels", rows: int | None = None) -> Self:
         """Other rows' labels in this numbering. Classes that are new here get the numbers after the last one.
 

@@ -112,7 +112,7 @@ def innermost(rows: Any, through: Any = View) -> Any:
 
 def row_numbers(rows: Rows, index: slice | np.ndarray) -> np.ndarray:
     """The numbers of the rows that an index picks."""
-    return np.arange(*index.indices(rows.shape[0])) if isinstance(index, slice) else index
+    return np.arange(*index.indices(rows.shape[0])) if isinstance(index, slice) else np.asarray(index)
 
 
 def read(rows: Rows, index: slice | np.ndarray = slice(None)) -> np.ndarray:

@@ -128,12 +128,6 @@ class Schema:
         check_shape(rows.shape, name)
         return schema, rows
 
-    @classmethod
-    def of_checked(cls, given: Any, width: int) -> "Schema":
-        """The schema of input that has proved to be rows of this many plain numbers."""
-        names = column_names(given) or ()
-        return schema_of(given) or cls(width, names if len(names) == width else None)
-
     def _checked(self, rows: Rows, name: str) -> Rows:
         """The rows, if they are finite but for gaps that this schema fills. Those become `GAP`."""
         if self.is_coded:

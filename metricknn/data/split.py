@@ -71,15 +71,12 @@ class Split:
     by_class: bool = False
 
     @classmethod
-    def of(
-        cls, cv: Any, data: Data, seed: int = 0, *, validate: str = "rows", by_class: bool = False, neighbors: int = 1
-    ) -> "Split":
+    def of(cls, cv: Any, data: Data, seed: int = 0, *, by_class: bool = False, neighbors: int = 1) -> "Split":
         """The split that ``cv`` names: ``"loo"``, a number of folds, or a splitter of scikit-learn's.
 
         ``by_class`` holds whole classes out, and ``neighbors`` is how many each row will need under leave-one-out.
         Rows in time order are folded in that order.
         """
-        by_class |= holds_classes_out(validate, data)
         if data.moments is not None and not is_splitter(cv):
             cv = TimeOrder(data.moments) if isinstance(cv, str) else TimeOrder(data.moments, cv)
         count = count_folds(cv)

@@ -25,12 +25,6 @@ class Checked(View):
         return block
 
 
-def check_rows(rows: Any, name: str) -> Rows:
-    from metricknn.data.schema import Schema
-
-    return Schema.read_plain(rows, name)[1]
-
-
 def is_outside_memory(rows: Any) -> bool:
     return isinstance(rows, np.memmap) or (hasattr(rows, "chunks") and hasattr(rows, "shape"))
 

@@ -77,7 +77,7 @@ def test_labels_of_the_wrong_shape():
     ],
 )
 def test_test_labels_meet_their_classes_in_any_type(known, given, codes):
-    assert Labels.encode(known).codes_of(given).tolist() == codes
+    assert Labels.encode(known).aligned(given).codes.tolist() == codes
 
 
 @pytest.mark.parametrize(

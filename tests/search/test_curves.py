@@ -152,7 +152,7 @@ def test_each_reducer_gets_what_it_needs_and_no_more_is_scored(scored, rng):
     naive.assert_same_answer(exact, naive.distances(references, queries))
 
     def counter(k=5):
-        return VoteCounter(labels, labels.codes_of(codes[3000:]), Vote(), 800, k)
+        return VoteCounter(labels, labels.aligned(codes[3000:]).codes, Vote(), 800, k)
 
     class Keeper:
         def add(self, slab):

@@ -26,7 +26,7 @@ def test_every_k_at_once(name, ties, backend, size, rng):
     expected = naive.predictions(naive.distances(references, queries), given, 20, vote=name, ties=ties, temperature=0.5)
     labels, index = Labels.encode(given), mk.Index(references, engine=Engine(backend))
     tally = index.tally(
-        labels, queries, labels.codes_of(truth), k_max=20, k=6, vote=Vote(name, VOTES[name], ties), per_class=True
+        labels, queries, labels.aligned(truth).codes, k_max=20, k=6, vote=Vote(name, VOTES[name], ties), per_class=True
     )
     right = expected == truth[:, None]
     assert tally.right.tolist() == right.sum(axis=0).tolist()
@@ -49,7 +49,7 @@ def test_balanced_class_weights_at_every_k(name, backend, size, rng):
     labels = Labels.encode(given)
     vote = Vote(name, VOTES[name], class_weight="balanced")
     index = mk.Index(references, engine=Engine(backend))
-    tally = index.tally(labels, queries, labels.codes_of(truth), k_max=20, k=9, vote=vote)
+    tally = index.tally(labels, queries, labels.aligned(truth).codes, k_max=20, k=9, vote=vote)
     assert tally.right.tolist() == (expected == truth[:, None]).sum(axis=0).tolist()
     assert np.array_equal(tally.truth_rank == 0, expected[:, 8] == truth)
     elected = shares(index.nearest(queries, k=9), labels, vote).argmax(axis=1)
@@ -105,7 +105,7 @@ def test_softmax_survives_distances_far_beyond_the_temperature():
 def test_the_true_classs_place_in_the_vote(backend):
     labels = Labels.encode(list("bcaadzy"))
     index = mk.Index(np.arange(7.0)[:, None], engine=Engine(backend))
-    tally = index.tally(labels, np.zeros((6, 1)), labels.codes_of(list("abcdz?")), k_max=5, k=5)
+    tally = index.tally(labels, np.zeros((6, 1)), labels.aligned(list("abcdz?")).codes, k_max=5, k=5)
     assert tally.truth_rank.tolist() == [0, 1, 2, 3, 5, UNRANKED]
 
 
