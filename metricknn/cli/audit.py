@@ -31,7 +31,7 @@ def command(run: Run, values: bool, output: str | None, **settings: Any) -> None
     """
     from metricknn.data.csv_output import write_csv
     from metricknn.data.labels import NoLabels
-    from metricknn.data.readers import ReadOptions
+    from metricknn.data.readers.options import ReadOptions
     from metricknn.data.readers.source_rows import source_columns
 
     try:

@@ -23,7 +23,7 @@ def command(run: Run, model_path: str, path: str | None, output: str, labels: st
     DATA holds fresh labelled rows, which guarantee the coverage; of a split file, its test rows are taken.
     Without DATA, the model's own references calibrate it.
     """
-    from metricknn.data.readers import read_vector
+    from metricknn.data.readers.vectors import read_vector
     from metricknn.model.calibrating import NeedsFreshRows
 
     if not path:

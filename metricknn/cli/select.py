@@ -30,7 +30,7 @@ def command(run: Run, path: str, output: str, labelled: str | None, **settings: 
     Fill in its empty labels, and run: metricknn tune FILE.csv --unlabelled DATA. Labels that DATA or --labelled hold
     already guide the choice.
     """
-    from metricknn.data.readers import ReadOptions
+    from metricknn.data.readers.options import ReadOptions
     from metricknn.data.unlabelled import known_labels
     from metricknn.labelling.sheet import Sheet, check_output
 

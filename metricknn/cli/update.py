@@ -64,7 +64,7 @@ def command(
 def _ids(run: Run, given: str, model: "mk.Model") -> list[str]:
     """The ids that one --remove stands for. An id of the model is itself, even if a file has that name."""
     from metricknn.data.labels import as_text
-    from metricknn.data.readers import read_ids
+    from metricknn.data.readers.vectors import read_ids
 
     if given in map(as_text, model.reference_ids.tolist()):
         return [given]
