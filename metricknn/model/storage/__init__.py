@@ -13,8 +13,9 @@ import numpy as np
 
 from metricknn import __version__
 from metricknn.data.files import FilePath, atomic_output
-from metricknn.data.readers import ReadOptions
+from metricknn.data.readers import npz_arrays
 from metricknn.data.readers.numpy_files import open_npz
+from metricknn.data.readers.options import ReadOptions
 from metricknn.data.readers.signatures import file_format
 from metricknn.data.row_output import write_npy
 from metricknn.data.rows import Rows
@@ -57,12 +58,12 @@ def save(saved: Model | Projection, path: FilePath) -> None:
 
 def is_model(path: FilePath) -> bool:
     """Whether the file is a saved model, and not data."""
-    return "format_version" in _arrays(path)
+    return "format_version" in npz_arrays(path)
 
 
 def load(path: FilePath, *, memory: int | str | None = None) -> Model | Any:
     """The model or the projection that its ``save`` wrote. References that are large beside ``memory`` stay on disk."""
-    stored = _arrays(path)
+    stored = npz_arrays(path)
     if "format_version" not in stored:
         raise ValueError(
             f"{path} is not a metricknn model, but data; give a model that evaluate, learn or tune has saved"
@@ -96,11 +97,6 @@ def load(path: FilePath, *, memory: int | str | None = None) -> Model | Any:
     except (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
         fault = f"it lacks {error}" if isinstance(error, KeyError) else error
         raise ValueError(f"{path} is a damaged model ({fault}); copy it again, or make a new one") from error
-
-
-def _arrays(path: FilePath) -> dict[str, Any]:
-    """The file's arrays, unread. They all come from the file as it is now, even if it is replaced meanwhile."""
-    return open_npz(Path(path)) if file_format(Path(path)) == "npz" else {}
 
 
 def _stored_references(rows: Rows) -> dict[str, Any]:
