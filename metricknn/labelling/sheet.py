@@ -12,7 +12,7 @@ import numpy as np
 from metricknn.data.csv_output import write_csv
 from metricknn.data.data import Data
 from metricknn.data.files import FilePath
-from metricknn.data.readers import ReadOptions
+from metricknn.data.readers.options import ReadOptions
 from metricknn.data.readers.source_rows import source_columns
 from metricknn.data.stacked import stack
 from metricknn.data.unlabelled import new_rows

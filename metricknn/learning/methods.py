@@ -179,11 +179,6 @@ def method_of(method: str | Callable[..., Any]) -> Method:
     return Method(name, own_loss=method, takes=(*_RELATIONS, "numbers"))
 
 
-def describe(method: str | Callable[..., Any], settings: dict[str, Any]) -> tuple[None, Method, None]:
-    """The `method_of` a learner, as the command line still asks for it."""
-    return None, method_of(method), None
-
-
 def check_parameters(parameters: Any) -> dict[str, np.ndarray]:
     """The first values of a loss's trained parameters, in float32."""
     if parameters is None:
