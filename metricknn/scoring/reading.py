@@ -25,7 +25,7 @@ class Readers:
     def read(self, found: Neighbors) -> Reading:
         """The reading of neighbours that have been found already, which must be ``depth`` for each query or more."""
         for reducer in self.reducers:
-            reducer.add(Slab.of(found))
+            reducer.add(Slab(0, found))
         return self.finish()
 
     def finish(self) -> Reading:

@@ -36,21 +36,18 @@ Voting:
 """
 
 from metricknn.search.distances.metric import METRICS, FittedMetric, Metric, bregman, distance
-from metricknn.search.engine import BACKENDS, PRECISIONS, Engine, EngineOptions
+from metricknn.search.engine import Engine, EngineOptions
 from metricknn.search.index import Index, nearest, within
 from metricknn.search.reducers.stream import Reducer
 from metricknn.search.reducers.tally import Tally, VoteCounter
-from metricknn.search.reducers.vote import TIES, VOTES, Vote
+from metricknn.search.reducers.vote import VOTES, Vote
 from metricknn.search.reducers.weighted import WeightedNeighbors
 from metricknn.search.searcher import Searcher, most_neighbors
 from metricknn.search.segments import Segments
 from metricknn.search.slabs import Neighbors, Slab, first_neighbors
 
 __all__ = [
-    "BACKENDS",
     "METRICS",
-    "PRECISIONS",
-    "TIES",
     "VOTES",
     "Engine",
     "EngineOptions",

@@ -115,13 +115,11 @@ class Searcher(ABC):
         vote: Vote = Vote(),  # noqa: B008 (it is frozen)
         k: int | None = None,
         per_class: bool = False,
-        reducers: Sequence[Reducer] = (),
         **options: Unpack[SearchOptions],
     ) -> Tally:
         """Score every K up to ``k_max`` in one search, voting where the neighbours lie.
 
         ``truth`` holds the queries' class codes. With ``k``, each query's verdict at that K is kept.
-        Any other ``reducers`` are fed the same search.
         """
         queries, request, _ = self._request(queries, k_max, "k_max", **options)
         truth = labels.codes if queries is None else truth
@@ -129,7 +127,7 @@ class Searcher(ABC):
             raise ValueError("tally needs `truth`, the class code of each query")
         counter = VoteCounter(labels, truth, vote.among(self), k_max, k, per_class, self.engine)
         depth = vote.depth(k_max, most_neighbors(request.reference_groups, request.query_groups))
-        self.reduce([counter, *reducers], queries, k=depth, **options)
+        self.reduce([counter], queries, k=depth, **options)
         return counter.tally()
 
     def _by_shortcut(self, queries: Any, k: int, options: SearchOptions) -> Neighbors | None:

@@ -101,11 +101,6 @@ class Slab:
         self.span = slice(start, start + len(neighbors.indices))
         self.neighbors = neighbors
 
-    @staticmethod
-    def of(neighbors: Neighbors, start: int = 0) -> "Slab":
-        """A slab of NumPy arrays, whose first query has the number ``start``."""
-        return Slab(start, neighbors)
-
     @property
     def on_host(self) -> Neighbors:
         """The neighbours as NumPy arrays, which are copied from a GPU only once."""

@@ -150,7 +150,7 @@ def test_a_counter_takes_a_deeper_search_and_slabs_from_the_host(backend, size, 
     expected = index.tally(labels, k_max=4, k=3)
     searched, fed = (VoteCounter(labels, labels.codes, Vote(), 4, 3) for _ in range(2))
     index.reduce([searched], k=9)
-    fed.add(Slab.of(index.nearest(k=9)))
+    fed.add(Slab(0, index.nearest(k=9)))
     for counter in (searched, fed):
         assert np.array_equal(counter.tally().right, expected.right)
         assert np.array_equal(counter.tally().predictions, expected.predictions)

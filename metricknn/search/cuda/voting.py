@@ -41,7 +41,6 @@ from metricknn.search.reducers.vote_rule import (
     NO_WINNER,
     ClassRule,
     VoteRule,
-    flip_counter,
     neighbor_weight,
     standing,
     takes_lead,
@@ -54,7 +53,18 @@ SETTLED, TOO_SHORT = -1, -2
 _MOST_VOTES = 1 << 24  # queries times classes in one launch
 
 
-_count_flip = flip_counter(add_atomically)
+@kernel_helper
+def _count_flip(last: int, winner: int, rank: int, truth: int, flips: Any) -> None:
+    """Count a query's verdict if it is not that of the rank before, where ``last`` won; see `VoteCounter`."""
+    if winner == last:
+        return
+    by_class = flips.shape[0] > 1
+    if (truth == winner) != (truth == last):
+        add_atomically(flips, (0, truth if by_class else 0, rank), 1 if truth == winner else -1)
+    if by_class:
+        add_atomically(flips, (1, winner, rank), 1)
+        if last != NO_WINNER:
+            add_atomically(flips, (1, last, rank), -1)
 
 
 @kernel_helper

@@ -58,11 +58,11 @@ def _words(codes: np.ndarray) -> np.ndarray:
     """Rows of bytes as rows of 64-bit words."""
     padded = np.zeros((len(codes), codes.shape[1] + -codes.shape[1] % 8), np.uint8)
     padded[:, : codes.shape[1]] = codes
-    return padded.view(np.int64)
+    return padded.view(int64)
 
 
 def _ones(words: np.ndarray) -> np.ndarray:
-    return np.bitwise_count(words.view(np.uint64)) @ np.ones(words.shape[1], np.float32)
+    return np.bitwise_count(words.view(np.uint64)) @ np.ones(words.shape[1], float32)
 
 
 class _Codes(NamedTuple):
@@ -73,7 +73,6 @@ class _Codes(NamedTuple):
 
     words: np.ndarray
     ones: np.ndarray
-    groups: np.ndarray
     fixed: float32
     share: float32
 
@@ -85,8 +84,7 @@ class _Queries(NamedTuple):
     known: np.ndarray
     unknown: np.ndarray
     ones: np.ndarray
-    groups: np.ndarray
-    ceilings: np.ndarray
+    request: Request
 
 
 class BitShard(DirectShard):
@@ -103,17 +101,18 @@ class BitShard(DirectShard):
         width = self.all_rows.shape[1]
         self.longest_chunk = max(_PAIRS_IN_A_CHUNK // self.count, 32)
         self._values = _some_values(self.all_rows, span) if name == "hamming" else [0]
-        self._divisor = {"jaccard": (0, 0.5), "hamming": (width, 0), "packed-hamming": (1, 0)}[name]
+        fixed, share = {"jaccard": (0, 0.5), "hamming": (width, 0), "packed-hamming": (1, 0)}[name]
         panels = math.ceil(self.count / _PANEL)
         words_in_a_row = math.ceil(width / (8 if name == "packed-hamming" else 64))
-        self._words = aligned_zeros((panels, words_in_a_row, _PANEL), np.int64)
-        self._ones = np.zeros(panels * _PANEL, np.float32)
+        by_panel = aligned_zeros((panels, words_in_a_row, _PANEL), int64)
+        ones = np.zeros(panels * _PANEL, float32)
         for start, block in _blocks(self.all_rows, span):
             words = self._as_words(block, "references", start)
             numbers = np.arange(len(block)) + (start - span.start)
-            self._words[numbers // _PANEL, :, numbers % _PANEL] = words
-            if name == "jaccard":
-                self._ones[numbers] = _ones(words)
+            by_panel[numbers // _PANEL, :, numbers % _PANEL] = words
+            if share:
+                ones[numbers] = _ones(words)
+        self._codes = _Codes(by_panel, ones, float32(fixed), float32(share))
 
     def _as_words(self, block: np.ndarray, name: str, first_row: int) -> np.ndarray:
         self.metric.check_range(block, name, first_row)
@@ -127,9 +126,8 @@ class BitShard(DirectShard):
         unknown = np.zeros_like(words)
         if self.metric.metric.name == "hamming":
             unknown = words & _words(np.packbits(block != self._values[-1], axis=1))
-        asking = _Queries(words, ~unknown, _ones(unknown), _ones(words), request.query_groups, request.ceilings)
-        references = _Codes(self._words, self._ones, request.reference_groups, *map(float32, self._divisor))
-        _search(asking, references, np.empty(_PANEL, np.float32), found)
+        asking = _Queries(words, ~unknown, _ones(unknown), _ones(words), request)
+        _search(asking, self._codes, np.empty(_PANEL, float32), found)
 
 
 @intrinsic
@@ -160,9 +158,10 @@ def _scan(queries: _Queries, i: int, references: _Codes, panels: range, scratch:
     known = queries.known[i]
     unknown = int64(queries.unknown[i])
     distances = found.distances[i]
+    groups = queries.request.reference_groups
     share = references.share
     fixed = references.fixed + share * queries.ones[i]
-    ceiling = float32(_MARGIN * min(queries.ceilings[i], distances[0]))
+    ceiling = float32(_MARGIN * min(queries.request.ceilings[i], distances[0]))
     for panel in panels:
         counts = splat(unknown, _PANEL)
         for w in range(len(query)):
@@ -175,7 +174,7 @@ def _scan(queries: _Queries, i: int, references: _Codes, panels: range, scratch:
             lane = trailing_zeros(passed)
             passed &= passed - 1
             j = panel * _PANEL + lane
-            if j < len(references.groups) and references.groups[j] != queries.groups[i]:
+            if j < len(groups) and groups[j] != queries.request.query_groups[i]:
                 store(scratch, 0, differing)
                 count = float64(scratch[lane])
                 distance = count / (fixed + share * (count + references.ones[j])) if count else 0.0

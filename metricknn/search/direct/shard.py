@@ -31,7 +31,7 @@ class DirectShard(Shard):
 
         def fill(part: slice) -> None:
             lists = found.of(shifted(part, -slab.start))
-            self._fill(lists, rows, shifted(part, span.start), request.of(part))
+            self._fill(lists, rows, shifted(part, span.start), request.of(part)._replace(curve=None))
 
         for slab in spans(0, count, min(chunk * workers.threads * _CHUNKS_PER_THREAD, fitting)):
             found = Neighbors.none(slab.stop - slab.start, request.k)

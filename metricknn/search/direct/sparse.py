@@ -38,37 +38,19 @@ class _Side(NamedTuple):
     least: np.ndarray
     """Each row's sum against a row of zeros, less its noise. NaN proves nothing, so all its pairs are scored."""
     noise: np.ndarray
-
-
-class _Goal(NamedTuple):
-    """What is asked for the queries: the fields of a `Request`, and one more."""
-
-    exact_ranks: int
-    query_groups: np.ndarray
-    reference_groups: np.ndarray
-    ceilings: np.ndarray
     apart: np.ndarray
-    """Each query's exact distance from every reference that shares no feature with it; NaN if that varies."""
+    """Each row's exact distance from every row that shares no feature with it; NaN if that varies."""
 
 
-class _Bound(NamedTuple):
-    """A distance is at least ``scale * total ** outer``, where a total is made of p-th powers.
+def _bound(distance: Distance) -> tuple[float, float, float, float]:
+    """``p, own, scale, outer`` such that a distance is at least ``scale * total ** outer``.
 
-    ``own`` is the weight in it of a row's own sum, and is NaN for a distance that no total bounds.
+    The total is made of p-th powers, and has the rows' own sums ``own`` times; that is NaN if no total is a bound.
     """
-
-    p: float = 2.0
-    scale: float = 1.0
-    outer: float = 1.0
-    own: float = 1.0
-
-    @classmethod
-    def of(cls, distance: Distance) -> "_Bound":
-        if isinstance(distance, Product):
-            return cls(scale=0.5, own=0.0)  # the corrections of a squared gap come to minus twice the product
-        if isinstance(distance, Norm) and distance.p <= _LARGEST_P:
-            return cls(distance.p, distance.least(1.0), distance.outer)
-        return cls(own=math.nan)
+    if isinstance(distance, Norm) and distance.p <= _LARGEST_P:
+        return distance.p, 1.0, distance.least(1.0), distance.outer
+    # The corrections of a squared gap come to minus twice the product.
+    return 2.0, 0.0 if isinstance(distance, Product) else math.nan, 0.5, 1.0
 
 
 class SparseShard(DirectShard):
@@ -94,22 +76,21 @@ class SparseShard(DirectShard):
         matrix = read_sparse(rows, span)
         self.metric.check_range(SparseRows(matrix), name, span.start)
         matrix = prepared(matrix, self.metric.distance.prepare)
-        p, _, _, own = _Bound.of(self.metric.distance)
+        p, own, _, _ = _bound(self.metric.distance)
         with np.errstate(over="ignore"):
             sums = (abs(matrix) ** p).sum(axis=1)
         sums[sums > 1e280] = math.nan
         noise = 2.0 ** (p - 50) * (matrix.shape[1] + p + 16) * sums + 1e-290
-        return matrix, _Side(Compressed.of(matrix), own * sums - noise, noise)
+        metric = self.metric.metric.name
+        apart = np.full(len(sums), _APART.get(metric, math.nan))
+        if metric in ("jaccard", "bray-curtis"):  # two rows of zeros are at distance 0
+            apart[np.diff(matrix.indptr) == 0] = math.nan
+        return matrix, _Side(Compressed.of(matrix), own * sums - noise, noise, apart)
 
     def _fill(self, found: Neighbors, queries: Rows, span: slice, request: Request) -> None:
-        name = self.metric.metric.name
-        matrix, asking = self._prepared(queries, span, "queries")
-        apart = np.full(matrix.shape[0], _APART.get(name, math.nan))
-        if name in ("jaccard", "bray-curtis"):  # two rows of zeros are at distance 0
-            apart[np.diff(matrix.indptr) == 0] = math.nan
-        goal = _Goal(request.exact_ranks, request.query_groups, request.reference_groups, request.ceilings, apart)
-        scratch = np.empty(self.count), np.zeros(PARTIAL_SUMS)
-        if not _kernel(self.metric.distance)(asking, self._held, self._columns, goal, *scratch, found):
+        _, asking = self._prepared(queries, span, "queries")
+        search = _kernel(self.metric.distance)
+        if not search(asking, self._held, self._columns, request, np.empty(self.count), np.zeros(PARTIAL_SUMS), found):
             raise undefined_distance(self.metric.distance)
 
 
@@ -117,7 +98,7 @@ class SparseShard(DirectShard):
 def _kernel(distance: Distance) -> Function:
     """The search of some queries. It returns False if a distance is NaN."""
     score = scorer(distance, sparse_fold, sparse_walk)
-    p, scale, outer, _ = _Bound.of(distance)
+    p, _, scale, outer = _bound(distance)
     step = gap_step(p)
     # A total stands for its distance if its noise is under this share of it. A bracketed one never does.
     precision = 0.0 if isinstance(distance, Bracketed) else _NEAR_TIE / outer
@@ -145,23 +126,25 @@ def _kernel(distance: Distance) -> Function:
         queries: _Side,
         references: _Side,
         columns: Compressed,
-        goal: _Goal,
+        request: Request,
         shared: np.ndarray,
         sums: np.ndarray,
         found: Neighbors,
     ) -> bool:
-        count, k = found.indices.shape
-        for i in range(count):
+        k = request.k
+        for i in range(len(found.indices)):
             distances = found.distances[i]
             rows = found.indices[i]
             query = Line(queries.rows, i, sums)
+            group = request.query_groups[i]
+            apart = queries.apart[i]
             add_corrections(queries.rows, i, columns, shared)
 
             # The list is first a heap of the least totals.
-            bar = bar_of(goal.ceilings[i]) - queries.least[i]
+            bar = bar_of(request.ceilings[i]) - queries.least[i]
             for j in range(len(shared)):
                 total = references.least[j] + shared[j]
-                if total < bar and goal.reference_groups[j] != goal.query_groups[i]:
+                if total < bar and request.reference_groups[j] != group:
                     offer(distances, rows, total, j)
                     bar = min(bar, distances[0])
             partial_sort(distances, rows, 0, k, k)
@@ -172,25 +155,24 @@ def _kernel(distance: Distance) -> Function:
                 j = rows[at]
                 total = queries.least[i] + distances[at]
                 is_precise = queries.noise[i] + references.noise[j] < precision * abs(total)
-                if _is_apart(shared[j], goal.apart[i]):
-                    distances[at] = goal.apart[i]
-                elif at >= goal.exact_ranks and is_precise and total > bar_of(exact_ceiling):
+                if _is_apart(shared[j], apart):
+                    distances[at] = apart
+                elif at >= request.exact_ranks and is_precise and total > bar_of(exact_ceiling):
                     distances[at] = scale * raised(total, outer)
                 else:
                     distances[at] = score(query, Line(references.rows, j, sums))
                 shared[j] = math.inf  # so that it is not offered again
-                if at < goal.exact_ranks:
+                if at < request.exact_ranks:
                     exact_ceiling = max(exact_ceiling, distances[at])
             select(distances, rows, 0, k, k)
 
             # Unit rows with no feature in common all but tie. Beyond the exact ranks, any of them will do.
             needed = max(exact_ceiling, distances[0] * (1 - math.copysign(_NEAR_TIE, distances[0])))
-            bar = bar_of(min(needed, goal.ceilings[i])) - queries.least[i]
+            bar = bar_of(min(needed, request.ceilings[i])) - queries.least[i]
             for j in range(len(shared)):
-                if references.least[j] + shared[j] >= bar or goal.reference_groups[j] == goal.query_groups[i]:
+                if references.least[j] + shared[j] >= bar or request.reference_groups[j] == group:
                     continue
-                is_apart = _is_apart(shared[j], goal.apart[i])
-                distance = goal.apart[i] if is_apart else score(query, Line(references.rows, j, sums))
+                distance = apart if _is_apart(shared[j], apart) else score(query, Line(references.rows, j, sums))
                 if math.isnan(distance):
                     return False
                 offer(distances, rows, distance, j)

@@ -56,10 +56,11 @@ def _walk_with_features(visit: Function) -> Function:
         i, j = left.starts[first.number], right.starts[second.number]
         left_stop, right_stop = left.starts[first.number + 1], right.starts[second.number + 1]
         while i < left_stop and j < right_stop:
+            next_left, next_right = left.places[uint64(i)], right.places[uint64(j)]
             # Multiplying by these spares branches that are hard to predict.
-            feature = min(left.places[uint64(i)], right.places[uint64(j)])
-            in_left = left.places[uint64(i)] <= right.places[uint64(j)]
-            in_right = right.places[uint64(j)] <= left.places[uint64(i)]
+            in_left = next_left <= next_right
+            in_right = next_right <= next_left
+            feature = min(next_left, next_right)
             state = visit(state, feature, left.values[uint64(i)] * in_left, right.values[uint64(j)] * in_right)
             i += in_left
             j += in_right

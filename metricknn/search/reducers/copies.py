@@ -27,15 +27,12 @@ class CopyFinder:
         self.rank = max(1, min(SCALE_RANK, depth, references // 3))
         self.exact_ranks = self.rank
         self.nearness = _NEARNESS**2 if metric.name in _SQUARED else _NEARNESS
-        self.nearest = np.empty(queries)
         self._inner_rank = self.rank // 2 + 1 if self.rank > 2 else 1
-        self._inner = np.empty(queries)
-        self._scale = np.empty(queries)
+        self._kept = np.empty((3, queries))
+        self.nearest, self._inner, self._scale = self._kept
 
     def add(self, slab: Slab) -> None:
-        distances = slab.first(self.rank).distances
-        for kept, rank in ((self.nearest, 1), (self._inner, self._inner_rank), (self._scale, self.rank)):
-            kept[slab.span] = distances[:, rank - 1]
+        self._kept[:, slab.span] = slab.first(self.rank).distances.T[[0, self._inner_rank - 1, -1]]
 
     def radii(self, false_alarms: float) -> np.ndarray:
         """For each query, the distance within which a reference is a copy of it.

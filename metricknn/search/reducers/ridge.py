@@ -30,6 +30,9 @@ _POWERS = {
     **dict.fromkeys(("hamming", "packed-hamming", "jaccard"), 0.5),
 }
 
+Take = Callable[[slice, np.ndarray], None]
+"""Is given a span of queries and their weights, shaped (queries, K, neighbours)."""
+
 
 def power_of(metric: Metric) -> float:
     """The power that makes the distance a length in some Euclidean space, or 0 if none does."""
@@ -62,12 +65,13 @@ class Neighborhoods:
     _asked: int = 0
     _all: np.ndarray | None = None
 
-    def solve(self, found: Neighbors, k: int, rule: RidgeRule, take: Callable[[slice, np.ndarray], None]) -> None:
-        """Give ``take`` the first k neighbours' weights, some queries at a time, shaped (queries, K, neighbours)."""
+    def solve(self, found: Neighbors, k: int, rule: RidgeRule, take: Take) -> np.ndarray:
+        """Give ``take`` the first k neighbours' weights at every K, and return those at the last."""
         _, metric, engine, _ = self.references
         indices = found.indices[:, :k]
         on_card = self.card_weigher and self.card_weigher()
         read_rows, at_once = self._reader(0 if on_card else indices.size, k)
+        last = np.empty(indices.shape)
 
         def work(span: slice) -> None:
             weights = np.empty((span.stop - span.start, k, k))
@@ -79,10 +83,12 @@ class Neighborhoods:
                         numbers, places = np.unique(places, return_inverse=True)
                         rows = self._prepared(read_rows(self.references.rows, numbers))
                     ridge.weigh(metric.distance, rows, places.reshape(-1, k), lengths[part], rule, weights[part])
+            last[span] = weights[:, -1]
             take(span, weights)
 
         batch = block_rows(k * k) * (_BLOCKS_ON_A_CARD if on_card and not engine.memory else 1)
         Workers(engine.threads).run(work, spans(0, len(indices), batch))
+        return last
 
     def _reader(self, wanted: int, k: int) -> tuple[Callable[[Rows, np.ndarray], np.ndarray], int]:
         """How to read neighbours' rows, and for how many queries at once.
@@ -170,14 +176,6 @@ class Solved(WeightedNeighbors):
         """A number may lie beyond those of the neighbours. A label's share may not."""
         return means if self._rule.linear else means.clip(0, 1)
 
-    def _solve(self, take: Callable[[slice, np.ndarray], None]) -> np.ndarray:
-        """Give ``take`` the weights at every K. Those at the last are kept, and returned."""
-        last = np.empty(self.neighbors.indices.shape)
-
-        def keep_last(span: slice, weights: np.ndarray) -> None:
-            last[span] = weights[:, -1]
-            take(span, weights)
-
-        self._among.solve(self._found, self.neighbors.indices.shape[1], self._rule, keep_last)
-        self.weights = last
-        return last
+    def _solve(self, take: Take) -> np.ndarray:
+        self.weights = self._among.solve(self._found, self.neighbors.indices.shape[1], self._rule, take)
+        return self.weights

@@ -4,9 +4,7 @@ from typing import Protocol
 
 import numpy as np
 
-from metricknn.search.slabs import Neighbors, Slab, first_neighbors
-
-__all__ = ["Collector", "Reducer", "Slab", "first_neighbors"]
+from metricknn.search.slabs import Neighbors, Slab
 
 
 class Reducer(Protocol):

@@ -38,6 +38,9 @@ class Tally:
 class VoteCounter:
     """Counts right answers at every K up to ``k_max``. The search may be deeper.
 
+    Verdicts are counted where they change, so that a running sum along K gives the totals. The table of those *flips*
+    is shaped (2, classes, K), for right answers and for predictions, or (1, 1, K) for right answers alone.
+
     Args:
         labels: The references' labels; ``truth`` holds the queries' class codes.
         k: The K at which to keep each query's prediction and the place of its true class.

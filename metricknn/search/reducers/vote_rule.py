@@ -4,13 +4,12 @@ A vote is cumulative: one pass along a query's neighbours gives the winner at ev
 """
 
 import math
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 from numpy import uint32
 
-from metricknn.search.compiling.jit import Function, kernel_helper
+from metricknn.search.compiling.jit import kernel_helper
 
 UNIFORM, INVERSE_DISTANCE, SOFTMAX = range(3)
 UNRANKED = np.iinfo(np.int32).max
@@ -66,27 +65,3 @@ def standing(total: float, code: int, rule: ClassRule) -> float:
 def takes_lead(count: float, code: int, most: float, winner: int, rule: ClassRule) -> bool:
     """Whether a class that has just reached the standing ``count`` displaces the winner, which stands at ``most``."""
     return count > most or (count == most and rule.priority[uint32(code)] < rule.priority[uint32(winner)])
-
-
-@cache
-def flip_counter(add: Function) -> Function:
-    """Count a query's verdicts where they change, so that a running sum along K gives the totals.
-
-    The result is ``count(last, winner, rank, truth, flips)``, where ``last`` won at the rank before.
-    ``flips`` is shaped (2, classes, K), for right answers and for predictions, or (1, 1, K) for right answers alone.
-    ``add(array, index, amount)`` is the device's way to add to an entry.
-    """
-
-    @kernel_helper
-    def count(last: int, winner: int, rank: int, truth: int, flips: np.ndarray) -> None:
-        if winner == last:
-            return
-        by_class = flips.shape[0] > 1
-        if (truth == winner) != (truth == last):
-            add(flips, (0, truth if by_class else 0, rank), 1 if truth == winner else -1)
-        if by_class:
-            add(flips, (1, winner, rank), 1)
-            if last != NO_WINNER:
-                add(flips, (1, last, rank), -1)
-
-    return count
