@@ -48,14 +48,14 @@ def with_voters(result: Result, mistakes: dict[int, Row], names: RowNames, advic
 
 
 def largest_errors(result: Result, names: RowNames) -> list[Table]:
-    """A table of the test rows whose numbers were predicted worst, if there are test rows."""
+    """A table of the test rows whose numbers were predicted worst, if they are a fair test of the model."""
     truth, predictions = as_columns(result.answers.truth), as_columns(result.answers.predictions)
     errors = np.abs(truth - predictions).sum(axis=1)
     mistakes = {
         row: {"Truth": ", ".join(map(_text, truth[row])), "Prediction": ", ".join(map(_text, predictions[row]))}
         for row in np.argsort(-errors, kind="stable")[:MOST_MISTAKES]
     }
-    return [with_voters(result, mistakes, names)] if result.rows_name == "test" else []
+    return [with_voters(result, mistakes, names)] if result.tests_model else []
 
 
 def _text(cell: object) -> str:

@@ -76,3 +76,13 @@ def test_a_metric_learned_from_every_row_says_why_there_is_none():
     section = section_of(mk.evaluate(*DATA, k=3, projection=projection))
     assert section.charts == []
     assert "No training rows were held out" in section.make_page_tables(RowNames())[0].html()
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("task", ["classification", "regression"])
+@pytest.mark.parametrize(("first_test_group", "is_shown"), [(0, False), (1000, True)])
+def test_the_model_is_not_asked_about_rows_of_its_own_groups(task, first_test_group, is_shown):
+    groups = {"groups": np.arange(240) // 4, "query_groups": first_test_group + np.arange(160) // 4}
+    result = mk.evaluate(ROWS, LABELS, QUERIES, TRUTH, k=3, task=task, **groups)
+    titles = [table.title for section in result.sections for table in section.make_page_tables(RowNames())]
+    assert ("Worst mistakes" in titles) == bool(titles) == is_shown

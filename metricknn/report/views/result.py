@@ -56,7 +56,7 @@ def scores(results: tables.Named, best: Result) -> Section:
 def _of_classes(baseline: Result, best: Result) -> Iterator[Section]:
     if best.outcome:
         yield Section("Classes", [tables.per_class(best)], lambda: charts.confusions(best))
-    if best.outcome and best.rows_name == "test":
+    if best.outcome and best.tests_model:
         yield confidence.section(best)
     yield Section("Distances and maps", make_charts=lambda: charts.geometry(baseline, best))
 
