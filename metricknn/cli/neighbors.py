@@ -95,10 +95,9 @@ def command(
             for rank, cells in enumerate(zip(*(column.tolist() for column in columns), strict=True), 1):
                 yield [name, rank, *cells]
 
+    header = [outputs.name_heading(listed), "rank", "neighbor", "distance", *known]
     with run.searching(output) as settings:
-        outputs.deliver_csv(
-            output, [outputs.name_heading(listed), "rank", "neighbor", "distance", *known], lines(settings["progress"])
-        )
+        outputs.deliver_csv(output, header, lines(settings["progress"]))
     if output != "-":
         tell(f"Wrote {output}: {counted(pairs, 'pair')}")
     if not pairs:

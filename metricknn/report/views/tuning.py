@@ -59,9 +59,8 @@ def record(tuning: Tuning) -> dict[str, Any]:
         "test_accuracy": probe.test.hits.mean() if probe.test and len(winner.accuracy) else None,
         "test_score": probe.test and winner.goal.value(probe.test),
     }
-    return (
-        summary | {"leaderboard": leaderboard, "probe": probe_scores} | fields(tuning, "importance", "notes", "seconds")
-    )
+    summary.update(leaderboard=leaderboard, probe=probe_scores)
+    return summary | fields(tuning, "importance", "notes", "seconds")
 
 
 def _headlines(tuning: Tuning, results: Named) -> Table:
