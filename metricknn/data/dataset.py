@@ -8,7 +8,7 @@ import re
 import warnings
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Unpack
 
 import numpy as np
 
@@ -89,18 +89,16 @@ def load_dataset(
         raise ValueError("the files give the test rows; leave out `test_size`")
     if test_size and not split:
         raise ValueError("nothing is held out without labels, or under `split=False`; leave out `test_size`")
-    usual_share = 0 if found.unlabelled else _TEST_SIZE
-    share = 0 if found.test or not split else usual_share if test_size is None else test_size
-    if isinstance(classes := found.training.labels, Classification):
-        _warn_of_near_twins(classes)
-        if share:
-            _check_class_sizes(classes)
     if test_size == 0:
         found = replace(found, test=None)
+    elif test_size is None and split and not (found.test or found.unlabelled):
+        test_size = _TEST_SIZE
+    if isinstance(classes := found.training.labels, Classification):
+        _check_classes(classes, to_split=bool(test_size))
     if found.times is not None:
-        found = _in_time_order(found, share, options)
-    elif share:
-        found = _split(found, share, seed, options)
+        found = _in_time_order(found, found.times, test_size, options)
+    elif test_size:
+        found = _split(found, test_size, seed, options)
     return _with_test_aligned(found)
 
 
@@ -187,13 +185,14 @@ def _with_groups(found: Dataset, path: FilePath | None, options: ReadOptions) ->
     if not path or options.group_column:
         return found
     vector = open_vector(path, replace(options, label_column=None, task=None))
-    training = found.training
+    training, test = found.training, found.test
     count = len(training)
-    if found.test and len(vector.values) >= (total := count + len(found.test)):
-        groups = vector.for_rows(total, None)
-        test = found.test.labelled(None, groups=groups[count:])
-        return replace(found, training=training.labelled(None, groups=groups[:count]), test=test)
-    return replace(found, training=training.labelled(None, groups=vector.for_rows(count, training.ids)))
+    if test and len(vector.values) >= count + len(test):
+        groups, later = np.split(vector.for_rows(count + len(test), None), [count])
+        test = test.labelled(None, groups=later)
+    else:
+        groups = vector.for_rows(count, training.ids)
+    return replace(found, training=training.labelled(None, groups=groups), test=test)
 
 
 def _with_unlabelled(found: Dataset, path: FilePath | None, options: ReadOptions) -> Dataset:
@@ -218,18 +217,15 @@ def _with_unlabelled(found: Dataset, path: FilePath | None, options: ReadOptions
     return replace(found, training=training, unlabelled=without_labels(training, parts))
 
 
-def _warn_of_near_twins(labels: Classification) -> None:
-    """Labels stay as written, but a slip of the hand should not make a class unnoticed."""
+def _check_classes(labels: Classification, to_split: bool) -> None:
+    """Labels stay as written, but a slip of the hand should not make a class unnoticed, nor leave one untested."""
     spellings: dict[str, list[str]] = {}
     for label in labels.classes.tolist():
         if isinstance(label, str):
             spellings.setdefault(re.sub(r"^'|\.+0*$", "", fold(label)), []).append(repr(label))
     if twins := [" and ".join(found) for found in spellings.values() if len(found) > 1]:
         warnings.warn(f"these labels look alike, but count as different classes: {listing(twins)}", stacklevel=3)
-
-
-def _check_class_sizes(labels: Classification) -> None:
-    single = labels.classes[labels.sizes == 1].tolist()
+    single = labels.classes[labels.sizes == 1].tolist() if to_split else []
     if len(single) == len(labels.codes):
         raise ValueError(
             "every row has a label of its own, so none can be tested; check `label_column` or `labels`, "
@@ -248,10 +244,9 @@ def _split(found: Dataset, share: float, seed: int, options: ReadOptions) -> Dat
     return replace(found, training=_part(data, kept, options), test=_part(data, held, options)).noting(note)
 
 
-def _in_time_order(found: Dataset, share: float, options: ReadOptions) -> Dataset:
+def _in_time_order(found: Dataset, times: np.ndarray, share: float | None, options: ReadOptions) -> Dataset:
     """The training rows sorted by time, less the latest ``share`` of them, which become the test rows."""
     data = found.training
-    times: Any = found.times
     kept = np.argsort(times, kind="stable")
     if share:
         kept, held = TimeOrder(times).hold_out(share)

@@ -8,6 +8,7 @@ import numpy as np
 from metricknn.data.arrays import to_numpy
 from metricknn.data.data import Data
 from metricknn.data.labels import Labels, appended, as_text
+from metricknn.data.names import listing
 from metricknn.data.stacked import stack
 
 
@@ -72,11 +73,8 @@ def marked(known: np.ndarray, ids: Any) -> np.ndarray:
 
 
 def _checked(ids: Any, rows: int | None) -> Labels:
-    if isinstance(ids, set | frozenset | range):
-        ids = list(ids)
-    elif not isinstance(ids, list | tuple):
-        ids = np.atleast_1d(to_numpy(ids))
-    given = Labels.encode(ids, "ids", rows=rows)
+    is_collection = isinstance(ids, list | tuple | set | frozenset | range)
+    given = Labels.encode(list(ids) if is_collection else np.atleast_1d(to_numpy(ids)), "ids", rows=rows)
     if given.classes.dtype == bool:
         raise TypeError("ids are numbers or text, but these are booleans; for a mask, give model.reference_ids[mask]")
     return given
@@ -93,6 +91,4 @@ def _match(known: np.ndarray, given: np.ndarray) -> tuple[np.ndarray, np.ndarray
 
 
 def _some(ids: np.ndarray) -> str:
-    shown = ", ".join(map(repr, ids[:3].tolist()))
-    more = f" and {len(ids) - 3:,} more" if len(ids) > 3 else ""
-    return f"the id{'s' * (len(ids) > 1)} {shown}{more}"
+    return f"the id{'s' * (len(ids) > 1)} {listing(map(repr, ids.tolist()))}"

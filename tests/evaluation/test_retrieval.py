@@ -164,6 +164,7 @@ WRITERS = {
     "documents_first.csv": lambda frame, path: frame.iloc[:, [1, 2, 0]].to_csv(path, index=False),
     "ir_datasets.tsv": lambda frame, path: frame.assign(iteration=0).to_csv(path, sep="\t", index=False),
     "table.parquet": lambda frame, path: frame.to_parquet(path),
+    "indexed.parquet": lambda frame, path: frame.set_index("query-id").to_parquet(path),
     "records.jsonl": lambda frame, path: frame.to_json(path, orient="records", lines=True),
     "array.npy": lambda frame, path: np.save(path, frame.to_numpy(float)),
 }

@@ -29,8 +29,6 @@ def read_columns(table: Table) -> Dataset:
     texts = _text_columns(table, free)
     features = texts or _feature_columns(table, free)
     roles = {role: columns for role, columns in roles.items() if source.reads(role)}
-    if not (source.labelled or source.by_name):
-        roles.pop("labels", None)
     vectors = {role: table.values(roles[role][0], role == "ids") for role in roles.keys() - {"labels"}}
     if "labels" in roles:
         vectors["labels"] = table.labels(roles["labels"])
@@ -96,7 +94,7 @@ def _assign_roles(table: Table) -> tuple[dict[str, list[Column]], list[Column]]:
     """The columns of each role, and those that remain."""
     source = table.source
     names = table.names
-    for place in source.places("keep", names, table.name):
+    for place in source.places("keep", names):
         table.columns[place].kept = True
     roles = {"ids": table.usual["ids"]} if "ids" in table.usual else {}
     for role, given in source.roles_in(lambda name: places_of(name, names)).items():
@@ -105,7 +103,7 @@ def _assign_roles(table: Table) -> tuple[dict[str, list[Column]], list[Column]]:
     features = set(source.schema.names or ())
     taken = {column for column in chain(*roles.values()) if column.name not in features}
     taken.update(roles.get("labels", ()) if source.labelled else ())
-    taken.update(table.columns[place] for place in source.places("drop", names, table.name))
+    taken.update(table.columns[place] for place in source.places("drop", names))
     taken.update(table.column(name, "`text_column`") for name in source.text_column)
     free = [column for column in table.columns if column not in taken]
     like_labels = _named_as_labels(table, free)

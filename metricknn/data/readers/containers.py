@@ -7,10 +7,10 @@ import numpy as np
 from metricknn.data.labels import NoLabels
 from metricknn.data.names import LABEL_NAMES, is_identifier, listing, place_of, places_of
 from metricknn.data.readers.contents import Dataset, base_name, dataset_of, part_name, read_parts
-from metricknn.data.readers.options import KEYWORDS
+from metricknn.data.readers.options import KEYWORDS, Names
 from metricknn.data.readers.source import Source
 from metricknn.data.readers.stored import Arrays, Stored, plain_values
-from metricknn.data.rows import read
+from metricknn.data.rows import Rows, read
 from metricknn.data.sparse import some_columns
 
 _FEATURE_NAMES = ("features", "feature", "embeddings", "embedding", "data")
@@ -58,11 +58,17 @@ def _read_part(source: Source, arrays: Arrays) -> Dataset:
         vectors["labels"] = _by_sample(vectors["labels"], matrix.shape)
         count = len(vectors["labels"])
     rows, notes = _oriented(source, matrix, count)
-    if len(rows.shape) != 2 or not (source.drop or source.keep or (is_bare and source.named)):
-        return dataset_of(source, rows, vectors, names=matrix.names, columns=roles).noting(*notes)
-    # The user has named some of the matrix's columns. Those of a bare one may give labels and the like.
-    titles = matrix.names or [""] * rows.shape[1]
-    taken = source.places("drop", titles, source.name)
+    if len(rows.shape) == 2 and (source.drop or source.keep or (is_bare and source.named)):
+        return _without_columns(source, rows, matrix.names, vectors, is_bare).noting(*notes)
+    return dataset_of(source, rows, vectors, names=matrix.names, columns=roles).noting(*notes)
+
+
+def _without_columns(
+    source: Source, rows: Rows, names: Names | None, vectors: dict[str, Any], is_bare: bool
+) -> Dataset:
+    """The rows without the columns that the user has named. Those of a bare matrix may give labels and the like."""
+    titles = names or [""] * rows.shape[1]
+    taken = source.places("drop", titles)
     for role, given in source.roles_in(lambda name: places_of(name, titles)).items() if is_bare else ():
         places = [place_of(name, titles, source.name, KEYWORDS[role]) for name in given]
         taken += places
@@ -70,15 +76,9 @@ def _read_part(source: Source, arrays: Arrays) -> Dataset:
             values = plain_values(read(some_columns(rows, places)))
             vectors[role] = values[:, 0] if len(places) == 1 else values
     rest = np.delete(np.arange(len(titles)), taken).tolist()
-    return dataset_of(
-        source,
-        some_columns(rows, rest) if taken else rows,
-        vectors,
-        names=matrix.names and tuple(titles[place] for place in rest),
-        columns=roles,
-        places=rest,
-        kept=source.places("keep", titles, source.name),
-    ).noting(*notes)
+    rows = some_columns(rows, rest) if taken else rows
+    names = names and tuple(names[place] for place in rest)
+    return dataset_of(source, rows, vectors, names=names, places=rest, kept=source.places("keep", titles))
 
 
 def _called(arrays: Arrays, *base_names: str) -> list[str]:

@@ -23,6 +23,7 @@ from metricknn.data.readers.vectors import open_side_file
 
 if TYPE_CHECKING:
     from metricknn.data.readers.table import Table
+    from metricknn.data.tables import Column
 
 _ALIKE = ("1", "true", "yes", "similar", "same", "alike")
 _UNLIKE = ("0", "-1", "false", "no", "dissimilar", "different", "unlike")
@@ -65,11 +66,13 @@ def read_constraints(
     def is_header(first: list[str]) -> bool:  # pandas counts columns that have no names
         return (arity == 2 and first == ["0", "1", "2"]) or not any(map(names_a_row, first))
 
-    table, names, keys = _read_keys(path, encoding, kind, is_header)
+    table = _open_table(path, encoding, kind, is_header)
+    columns = [column for column in table.columns if column.kind != "index"]
+    keys = [_keys(table, column) for column in columns]
     if not arity <= len(keys) <= 3:
         raise ValueError(f"{table.name} has {len(keys)} columns; each line must name {_LAYOUTS[arity]}")
     if len(keys) == 3:
-        keys = [keys[place] for place in _constraint_order(names, arity)]
+        keys = [keys[place] for place in _constraint_order([column.name for column in columns], arity)]
     verdicts = [all(map(_is_verdict, column)) for column in keys]
     if len(keys) > arity and verdicts[0] and not verdicts[2] and names_a_row(keys[2][0]):
         keys = [*keys[1:], keys[0]]
@@ -135,11 +138,11 @@ def _read_qrels(path: FilePath, queries: Data, references: Data) -> np.ndarray:
         names_a_row = first[0] in query_places or first[0].isdecimal() or reference_places.keys() & first[1:]
         return not (names_a_row or is_number(first[-1]))
 
-    table, names, keys = _read_keys(path, "utf-8", "judgements", is_header)
-    order = _judgement_order(names)
+    table = _open_table(path, "utf-8", "judgements", is_header)
+    order = _judgement_order(table.names)
     if len(order) not in (2, 3):
-        raise ValueError(f"{table.name} has {len(keys)} columns, but each line must hold {_JUDGEMENT}")
-    asking, judged, *grades = (keys[place] for place in order)
+        raise ValueError(f"{table.name} has {len(table.columns)} columns, but each line must hold {_JUDGEMENT}")
+    asking, judged, *grades = (_keys(table, table.columns[place]) for place in order)
     for cells in grades:
         _require(table, cells, map(is_number, cells), "has {!r} for a grade; write a number")
     # A file may judge more queries than are given.
@@ -164,10 +167,8 @@ def _judgement_order(names: list[str]) -> list[int]:
     return [0, 2, 3] if len(names) == 4 else list(places)  # TREC's second column is unused
 
 
-def _read_keys(
-    path: FilePath, encoding: str, kind: str, is_header: Callable[[list[str]], bool]
-) -> tuple["Table", list[str], list[list[str]]]:
-    """A file's table, with the name and the cells of each column but an index. ``is_header`` judges a first row."""
+def _open_table(path: FilePath, encoding: str, kind: str, is_header: Callable[[list[str]], bool]) -> "Table":
+    """A file of links of this ``kind``. ``is_header`` judges the first row of a text."""
     from metricknn.data.readers.table import Table
     from metricknn.data.tables import columns_of
 
@@ -180,8 +181,13 @@ def _read_keys(
         table = table.below_header()
     if not len(table.columns[0].cells):
         raise ValueError(f"{table.name} holds no {kind}; give one on each line")
-    columns = [c for c in table.columns if (c.name or not any(table.names)) and c.kind != "index"]
-    return table, [c.name for c in columns], [list(map(_key, table.values(c).tolist())) for c in columns]
+    if any(table.names):  # pandas' index has no name
+        table.columns = [column for column in table.columns if column.name]
+    return table
+
+
+def _keys(table: "Table", column: "Column") -> list[str]:
+    return list(map(_key, table.values(column).tolist()))
 
 
 def _key(cell: Any) -> str:

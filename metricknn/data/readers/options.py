@@ -10,7 +10,6 @@ from metricknn.data.data import Data
 from metricknn.data.files import FilePath
 from metricknn.data.labels import blank_for_nan
 from metricknn.data.memory import require_memory
-from metricknn.data.names import place_of, places_of
 from metricknn.data.schema import Categorical, Schema
 from metricknn.data.tasks import Task, read_targets, task_named
 from metricknn.data.validation import check_choice
@@ -170,15 +169,11 @@ class ReadOptions:
         roles = {**self.like.columns, **named}.items()
         return {role: names for role, names in roles if (role in named and role in needed) or all(map(has, names))}
 
-    def places(self, keyword: str, names: Sequence[str], file: str) -> list[int]:
-        """The places, among a file's columns, of those given as ``drop`` or ``keep``. Queries may lack some."""
-        given = (name for name in getattr(self, keyword) if not self.like or places_of(name, names))
-        return [place_of(name, names, file, f"`{keyword}`") for name in given]
-
     def reads(self, role: str) -> bool:
         """Whether the values of a role are wanted. Queries need no times, and without labels no groups either."""
-        is_asked = {"ids": True, "labels": self.by_name, "groups": bool(self.group_column)}.get(role)
-        return is_asked or not self.like or (self.labelled and role != "times")
+        if role == "labels":
+            return self.labelled or self.by_name
+        return role == "ids" or not self.like or (role == "groups" and bool(self.labelled or self.group_column))
 
     @property
     def column_names(self) -> list[str]:

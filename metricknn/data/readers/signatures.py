@@ -102,7 +102,9 @@ def file_format(path: Path) -> str:
             return "parquet"
         if path.is_dir():
             return "images" if image_files(path) else "awa2"
-        raise ValueError(f"there is no file {path}, and no Parquet file matches it; check its name and folder")
+        raise ValueError(
+            f"there is no file {path} (as a pattern, no Parquet file matches it); check its name and folder"
+        )
     head = ""
     if path.is_file():
         with reading(path), path.open("rb") as file:

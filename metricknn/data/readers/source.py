@@ -4,13 +4,14 @@ import bz2
 import gzip
 import io
 import lzma
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from metricknn.data.files import FilePath
+from metricknn.data.names import place_of, places_of
 from metricknn.data.readers.options import ReadOptions
 
 LONGEST_LINE = 1 << 26
@@ -55,6 +56,12 @@ class Source(ReadOptions):
     @property
     def name(self) -> str:
         return self.path.name
+
+    def places(self, keyword: str, names: Sequence[str]) -> list[int]:
+        """Where, among these ``names``, the columns are that were given as ``drop`` or ``keep``."""
+        # Queries may lack a column that only the references had.
+        given = (name for name in getattr(self, keyword) if not self.like or places_of(name, names))
+        return [place_of(name, names, self.name, f"`{keyword}`") for name in given]
 
     def blocks(self) -> Iterator[str]:
         """The file's text, unpacked, in blocks of lines. Each line ends in ``\\n`` whatever the file has."""
