@@ -50,7 +50,9 @@ def _some_values(rows: Rows, span: slice) -> list[Any]:
 
 
 def _blocks(rows: Rows, span: slice) -> Iterator[tuple[int, np.ndarray]]:
-    for part in spans(span.start, span.stop, block_rows(rows.shape[1]) * read_ahead(rows)):
+    """Blocks of whole panels, each with the number of its first row."""
+    size = _PANEL * math.ceil(block_rows(rows.shape[1]) * read_ahead(rows) / _PANEL)
+    for part in spans(span.start, span.stop, size):
         yield part.start, read(rows, part)
 
 
@@ -107,11 +109,12 @@ class BitShard(DirectShard):
         by_panel = aligned_zeros((panels, words_in_a_row, _PANEL), int64)
         ones = np.zeros(panels * _PANEL, float32)
         for start, block in _blocks(self.all_rows, span):
-            words = self._as_words(block, "references", start)
-            numbers = np.arange(len(block)) + (start - span.start)
-            by_panel[numbers // _PANEL, :, numbers % _PANEL] = words
+            words = np.pad(self._as_words(block, "references", start), ((0, -len(block) % _PANEL), (0, 0)))
+            first = start - span.start
+            in_panels = words.reshape(-1, _PANEL, words_in_a_row).mT
+            by_panel[first // _PANEL :][: len(in_panels)] = in_panels
             if share:
-                ones[numbers] = _ones(words)
+                ones[first : first + len(words)] = _ones(words)
         self._codes = _Codes(by_panel, ones, float32(fixed), float32(share))
 
     def _as_words(self, block: np.ndarray, name: str, first_row: int) -> np.ndarray:
@@ -168,8 +171,11 @@ def _scan(queries: _Queries, i: int, references: _Codes, panels: range, scratch:
             words = load(references.words, (panel * len(query) + w) * _PANEL, _PANEL)
             counts = _add_differing(counts, splat(query[w], _PANEL), splat(known[w], _PANEL), words)
         differing = convert(counts, float32)
-        ones = differing + load(references.ones, panel * _PANEL, _PANEL)
-        passed = not_above(differing, splat(ceiling * fixed, _PANEL) + splat(ceiling * share, _PANEL) * ones)
+        limits = splat(ceiling * fixed, _PANEL)
+        if share:
+            ones = load(references.ones, panel * _PANEL, _PANEL)
+            limits = limits + splat(ceiling * share, _PANEL) * (differing + ones)
+        passed = not_above(differing, limits)
         while passed:
             lane = trailing_zeros(passed)
             passed &= passed - 1
