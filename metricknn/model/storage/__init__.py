@@ -6,7 +6,6 @@ JSON and named arrays. Every earlier version has a module that reads its file as
 
 import json
 import zipfile
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,9 +13,7 @@ import numpy as np
 from metricknn import __version__
 from metricknn.data.files import FilePath, atomic_output
 from metricknn.data.readers import npz_arrays
-from metricknn.data.readers.numpy_files import open_npz
 from metricknn.data.readers.options import ReadOptions
-from metricknn.data.readers.signatures import file_format
 from metricknn.data.row_output import write_npy
 from metricknn.data.rows import Rows
 from metricknn.data.schema import Schema
