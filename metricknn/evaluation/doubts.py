@@ -6,6 +6,7 @@ import numpy as np
 
 from metricknn.data.data import Data
 from metricknn.data.rows import read
+from metricknn.data.sparse import is_sparse
 from metricknn.evaluation.result import Result
 from metricknn.search import Metric
 from metricknn.search.reducers.copies import CopyFinder
@@ -27,7 +28,7 @@ def warn_dominant_column(data: Data, projection: Projection, metric: Metric) -> 
     keeps_columns = all(step.encodes or type(step) is Center for step in projection.steps)
     if not keeps_columns or metric.name not in _BY_COLUMN:
         return
-    if count < _LEAST_ROWS or not 1 < projection.dim <= _WIDEST:
+    if count < _LEAST_ROWS or not 1 < projection.dim <= _WIDEST or is_sparse(data.rows):
         return
     numbers = np.random.default_rng(0).integers(count, size=2 * _PAIRS)
     rows = read(projection.view(data.rows), numbers).astype(np.float64)
