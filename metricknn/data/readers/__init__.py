@@ -16,13 +16,11 @@ from metricknn.data.readers.containers import read_arrays
 from metricknn.data.readers.contents import Dataset
 from metricknn.data.readers.items import EMBEDDED, read_embedded
 from metricknn.data.readers.numpy_files import open_npz
-from metricknn.data.readers.options import ReadOptions as ReadOptions
+from metricknn.data.readers.options import ReadOptions
 from metricknn.data.readers.signatures import file_format, open_file, parquet_parts
 from metricknn.data.readers.source import Source
 from metricknn.data.readers.stored import Arrays
 from metricknn.data.rows import read
-
-from metricknn.data.readers.vectors import read_ids as read_ids, read_vector as read_vector  # isort: skip
 
 
 def read_file(path: FilePath, options: ReadOptions) -> Dataset:
@@ -55,6 +53,3 @@ def npz_arrays(path: FilePath) -> Arrays:
 def files_behind(path: FilePath) -> list[Path]:
     """The files on disk that reading this path would read."""
     return awa2_files(Path(path)) or list(parquet_parts(Path(path)).values())
-
-
-from metricknn.data.readers.links import constraint_members as constraint_members  # noqa: E402

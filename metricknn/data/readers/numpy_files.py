@@ -35,12 +35,11 @@ def open_npy(source: Source) -> Arrays:
     return {"": _stored(source, source.name, None, None)}
 
 
-def open_npz(source: Any) -> Arrays:
+def open_npz(source: Source) -> Arrays:
     """The archive's arrays by name. Those that are not compressed can stay on disk.
 
     All come from the file that is opened now, even if another takes its name before they are read.
     """
-    source = source if isinstance(source, Source) else Source(path=source)
     with reading(source.path):
         archive = zipfile.ZipFile(source.path)  # it closes its file once no array refers to it
     members = {member.filename[:-4]: member for member in archive.infolist() if member.filename.endswith(".npy")}
