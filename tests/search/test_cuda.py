@@ -33,7 +33,7 @@ def test_rounds_cover_the_references_and_the_first_fits_a_list(references, k):
     rounds = slab.rounds(references, k)
     assert [span.start for span in rounds] == [0, *(span.stop for span in rounds[:-1])]
     assert rounds[-1].stop == references
-    assert all(0 < span.stop - span.start <= tiles.MOST_REFERENCES for span in rounds)
+    assert all(span.start < span.stop for span in rounds)
     assert rounds[0].stop <= slab.usual_capacity(references, k, is_coarse=False)
 
 
@@ -46,6 +46,16 @@ def test_several_rounds_tiles_and_stages(monkeypatch, rng):
     monkeypatch.setattr(slab, "_FIRST_ROUND", 128)
     references = rng.normal(size=(261, 18))
     check(references, references[[260, 7]] + 0.01, 5)
+
+
+def test_a_round_is_cut_into_launches_that_fit_a_grid(gpu, monkeypatch, rng):
+    monkeypatch.setattr(tiles, "_GRID_HEIGHT", 1)
+    heights = []
+    launch = gpu.launch
+    monkeypatch.setattr(gpu, "launch", lambda *given: heights.extend(np.ravel(given[1])[1:]) or launch(*given))
+    references = rng.normal(size=(131, 2))
+    check(references, references[[130]] + 0.01, 5)
+    assert heights[:2] == [1, 1]
 
 
 def test_a_query_with_more_candidates_than_its_list_holds_is_searched_again(monkeypatch, rng):

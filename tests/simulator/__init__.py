@@ -82,8 +82,7 @@ class SimulatedCard:
     """Stands for a `Card`."""
 
     number = 0
-    name = "CUDA simulator"
-    label = description = f"GPU ({name})"
+    label = description = "GPU (simulated)"
     capability = (0, 0)
     most_blocks = 1
     is_trusted = True
@@ -108,9 +107,6 @@ class SimulatedCard:
 
     def launch_teams(self, kernel, count, *arguments):
         self.launch(kernel, 1, 1, *arguments)
-
-    def as_flat(self, array, dtype):
-        return array.reshape(-1).view(dtype)
 
     def hold_uploads(self):
         """Nothing is ever queued."""

@@ -43,8 +43,7 @@ class Card:
         self.number = number
         with self.active():
             device = cuda.get_current_device()
-            self.name: str = device.name
-            self.label = f"GPU ({self.name})"
+            self.label = f"GPU ({device.name})"
             self.capability: tuple[int, int] = tuple(device.compute_capability)
             versions = "compute capability {}.{}, driver for CUDA {}.{}, compiler of CUDA {}.{}"
             versions = versions.format(*self.capability, *cuda.driver.get_version(), *compiler_version())
@@ -81,7 +80,7 @@ class Card:
             kernel[blocks, threads, self._kernels](*arguments)  # type: ignore[index]
         except Exception as error:  # a compiler can fail in any way, above all on a user's step
             if getattr(error, "code", None) == _OUT_OF_MEMORY:
-                raise CardFull(self.name) from error
+                raise CardFull(self.label) from error
             remedy = "write a step of your own with abs and math in place of NumPy, or use `backend='cpu'`"
             raise CardFault(f"CUDA could not compile or run a kernel ({first_line(error)})", remedy) from error
 
@@ -96,16 +95,14 @@ class Card:
         block = self._pool.take(math.prod(shape) * np.dtype(dtype).itemsize)
         lease = _Lease()
         weakref.finalize(lease, self._pool.give_back, block).atexit = False
-        return _array_over(block, shape, dtype, lease)
+        address = block.gpu_data.device_pointer_value
+        interface = {"version": 3, "shape": shape, "typestr": np.dtype(dtype).str, "data": (address, False)}
+        return cuda.from_cuda_array_interface(interface, owner=lease)
 
     def zeros(self, shape: int | tuple[int, ...], dtype: Any) -> Any:
         array = self.empty(shape, dtype)
         cuda.cudadrv.driver.device_memset(array, 0, array.nbytes, self._kernels)
         return array
-
-    def as_flat(self, array: Any, dtype: Any) -> Any:
-        """The bytes of a contiguous array as a flat array of another type."""
-        return _array_over(array, (array.nbytes // np.dtype(dtype).itemsize,), dtype, array)
 
     def upload(self, values: np.ndarray) -> Any:
         """A copy of a small array, made in order with the kernels."""
@@ -143,7 +140,7 @@ class Card:
             if error.code != _OUT_OF_MEMORY:
                 raise
         if not self._pool.idle_bytes:
-            raise CardFull(self.name)
+            raise CardFull(self.label)
         self._pool.clear()
         return self._allocate(size)
 
@@ -153,12 +150,6 @@ def _card_of(array: Any) -> int | None:
     if hasattr(array, "gpu_data"):
         return array.gpu_data.context.device.id
     return array.__dlpack_device__()[1] if hasattr(array, "__dlpack_device__") else None
-
-
-def _array_over(memory: Any, shape: tuple[int, ...], dtype: Any, owner: Any) -> Any:
-    address = memory.gpu_data.device_pointer_value
-    interface = {"version": 3, "shape": shape, "typestr": np.dtype(dtype).str, "data": (address, False)}
-    return cuda.from_cuda_array_interface(interface, owner=owner)
 
 
 def _order(earlier: Any, later: Any) -> None:
@@ -177,7 +168,7 @@ class Gpu(Device):
     def free_memory(self, least: float = 0) -> float:
         free = self.card.free_memory()
         if free < least:
-            raise CardFull(self.card.name)
+            raise CardFull(self.card.label)
         return free
 
 

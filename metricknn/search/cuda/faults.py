@@ -20,16 +20,16 @@ class CardFault(ValueError):
 
 
 class CardFull(CardFault):
-    def __init__(self, name: str) -> None:
+    def __init__(self, card: str) -> None:
         remedy = "stop other programs that use it, or use `backend='cpu'`"
-        super().__init__(f"too little memory is free on the GPU ({name})", remedy)
+        super().__init__(f"too little memory is free on the {card}", remedy)
 
 
 class OutsideBounds(CardFault):
     """A deciding score lay outside the interval that proposed it, so the kernel that proposed it is wrong."""
 
-    def __init__(self, name: str, format: Format) -> None:
-        cause = f"the kernel for {format.label} broke its error bound on the GPU ({name})"
+    def __init__(self, card: str, format: Format) -> None:
+        cause = f"the kernel for {format.label} broke its error bound on the {card}"
         super().__init__(cause, f"use `backend='cpu'`, and {PLEA}")
         self.format = format
 

@@ -12,21 +12,9 @@ from metricknn.data.rows import Mapped, Rows, Selected, block_rows, read, read_a
 from metricknn.data.validation import check_finite
 from metricknn.search.compiling.jit import Function
 from metricknn.search.compiling.team import own_share, team_size
-from metricknn.search.cuda.block import (
-    MOST_THREADS,
-    natural,
-    team_share,
-    thread,
-    thread_share,
-    threads,
-)
+from metricknn.search.cuda.block import MOST_THREADS, natural, team_share, thread, thread_share, threads
 from metricknn.search.cuda.card import Card
-from metricknn.search.cuda.instructions import (
-    each,
-    float64,
-    load,
-    strides,
-)
+from metricknn.search.cuda.instructions import each, float64, load, strides
 from metricknn.search.cuda.kernels import fold, kernel
 from metricknn.search.cuda.trust import passes
 from metricknn.search.distances.metric import FittedMetric

@@ -19,12 +19,8 @@ from metricknn.search.cuda.block import (
     thread_share,
     threads,
 )
-from metricknn.search.cuda.candidates import Candidates, OwnList, own_list, row_of
-from metricknn.search.cuda.instructions import (
-    float64,
-    int32,
-    strides,
-)
+from metricknn.search.cuda.deciding import Candidates, OwnList, own_list, row_of
+from metricknn.search.cuda.instructions import float64, int32, strides
 from metricknn.search.cuda.kernels import kernel
 from metricknn.search.precision.bounds import estimate
 from metricknn.search.reducers.heap import bucket_of, bucket_scale, partial_sort, precedes

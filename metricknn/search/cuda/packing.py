@@ -9,22 +9,9 @@ from numba import cuda
 
 from metricknn.search.compiling.jit import Function, kernel_helper
 from metricknn.search.compiling.team import WARP, member, own_share, wait_for_team
-from metricknn.search.cuda.block import (
-    natural,
-    team_share,
-    thread_share,
-)
+from metricknn.search.cuda.block import natural, team_share, thread_share
 from metricknn.search.cuda.card import Card
-from metricknn.search.cuda.instructions import (
-    float32,
-    float64,
-    from_on,
-    int32,
-    load,
-    store,
-    strides,
-    uint64,
-)
+from metricknn.search.cuda.instructions import float32, float64, from_on, int32, load, store, strides, uint64
 from metricknn.search.cuda.kernels import kernel
 from metricknn.search.precision.bounds import BLANK, LENGTH, NOISE, RADIUS
 from metricknn.search.precision.plan import Packed, RoundingPlan, SideRounding
@@ -67,12 +54,12 @@ def pack(card: Card, rows: Any, plan: RoundingPlan, side: SideRounding, worst: A
     values = card.empty((count, math.ceil(plan.features / per_stage) * per_stage), dtype)
     errors = card.empty(4 * count, np.float64)
     terms = card.empty(4 * count, np.int32)
-    packed = Packed(card.as_flat(values, int32 if dtype.itemsize < 4 else dtype), errors, terms, worst)
+    words = values.ravel().view(int32 if dtype.itemsize < 4 else dtype)
+    packed = Packed(words, errors, terms, worst)
     stride = _golden_stride(count) if spread else 1
     scaling = card.upload(side.scaling)
-    card.launch_teams(
-        _pack_kernel(side.pack, dtype == np.int16), count, rows, stride, plan.features, scaling, values, packed
-    )
+    pack_rows = _pack_kernel(side.pack, has_two_bytes=dtype == np.int16)
+    card.launch_teams(pack_rows, count, rows, stride, plan.features, scaling, values, packed)
     return packed
 
 

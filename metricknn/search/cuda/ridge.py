@@ -9,15 +9,9 @@ import numpy as np
 from metricknn.data.rows import spans
 from metricknn.search.compiling.jit import Function, kernel_helper
 from metricknn.search.compiling.team import own_share, wait_for_team
-from metricknn.search.cuda.block import (
-    team_share,
-)
+from metricknn.search.cuda.block import team_share
 from metricknn.search.cuda.card import Card
-from metricknn.search.cuda.instructions import (
-    each,
-    load,
-    strides,
-)
+from metricknn.search.cuda.instructions import each, load, strides
 from metricknn.search.cuda.kernels import LANES, fold, kernel
 from metricknn.search.distances.definitions import Distance
 from metricknn.search.distances.steps import product_step

@@ -10,8 +10,8 @@ import numpy as np
 
 from metricknn.data.rows import Rows, spans
 from metricknn.search.cuda import multipliers, packing, ridge
-from metricknn.search.cuda.candidates import OUTSIDE, SCORED, UNDEFINED
 from metricknn.search.cuda.card import Card, Gpu
+from metricknn.search.cuda.deciding import OUTSIDE, SCORED, UNDEFINED
 from metricknn.search.cuda.faults import PLEA, CardFault, OutsideBounds, say_once
 from metricknn.search.cuda.loading import Source, gather, metric_step, stored_rows
 from metricknn.search.cuda.ordering import Results
@@ -199,4 +199,4 @@ class CudaShard(LadderShard):
             raise undefined_distance(self.distance)
         # The compiler may fuse the products of a step differently in two kernels, so its rounding has no bound.
         if tallies[:, OUTSIDE].any() and format is not Format.STEPS:
-            raise OutsideBounds(self.card.name, format)
+            raise OutsideBounds(self.card.label, format)

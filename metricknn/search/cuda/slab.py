@@ -9,20 +9,13 @@ from typing import Any
 import numpy as np
 
 from metricknn.search.cuda.block import MOST_THREADS
-from metricknn.search.cuda.candidates import (
-    Bounds,
-    Candidates,
-    Lists,
-    bracket,
-    mark_kernel,
-    score_kernel,
-    tighten_kernel,
-)
 from metricknn.search.cuda.card import Card
+from metricknn.search.cuda.deciding import Candidates, bracket, mark_kernel, score_kernel
 from metricknn.search.cuda.loading import gather
 from metricknn.search.cuda.ordering import Results, order_kernel
 from metricknn.search.cuda.packing import LEVELS, pack
-from metricknn.search.cuda.tiles import MOST_REFERENCES, TILE, add_candidates
+from metricknn.search.cuda.tightening import Bounds, Lists, tighten_kernel
+from metricknn.search.cuda.tiles import TILE, Side, add_candidates
 from metricknn.search.cuda.voting import launch_votes, list_doubtful
 from metricknn.search.distances.definitions import Distance
 from metricknn.search.reducers.doubt import BLOCK, Curve
@@ -55,9 +48,7 @@ def rounds(references: int, k: int) -> list[slice]:
     stop = _first_round(k)
     while 3 * stop < 2 * references:
         stops.append(stop)
-        stop = min(stop * _growth(k), stop + MOST_REFERENCES // 2)
-    while references - stops[-1] > MOST_REFERENCES:
-        stops.append(stops[-1] + MOST_REFERENCES // 2)
+        stop *= _growth(k)
     return [slice(start, stop) for start, stop in pairwise([*stops, references])]
 
 
@@ -88,13 +79,13 @@ class SlabSearch:
         bounds = Bounds(card.upload(request.ceilings), bars, packed.errors, packed.terms, packed.worst, plan.conversion)
         lists = Lists(card.empty(2 * count * capacity, np.int32), card.zeros(count, np.int32), capacity)
         spare = card.empty(2 * count * capacity, np.int32)
-        groups = card.upload(request.query_groups.astype(np.int32)), self.groups
-        sides = (packed.values, references.values), (packed.terms, references.terms), groups
+        groups = card.upload(request.query_groups.astype(np.int32))
+        sides = Side(packed.values, packed.terms, groups), Side(references.values, references.terms, self.groups)
 
         # With empty lists, this only sets the bars from the ceilings that the search was given.
         card.launch(tighten_kernel(threads), count, threads, lists, bounds, k, spare)
         for span in rounds(len(self.rows), k):
-            add_candidates(card, plan, self.distance, span, lists, bars, *sides)
+            add_candidates(card, plan, self.distance, sides, bars, lists, span)
             card.launch(tighten_kernel(threads), count, threads, lists, bounds, k, spare)
             lists, spare = lists._replace(entries=spare), lists.entries
 

@@ -13,10 +13,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import cuda
 
+from metricknn.data.rows import spans
 from metricknn.search.compiling.jit import Function, kernel_helper
 from metricknn.search.compiling.team import from_member, member
 from metricknn.search.cuda.block import add_atomically, natural, thread
-from metricknn.search.cuda.candidates import Lists
 from metricknn.search.cuda.card import Card
 from metricknn.search.cuda.instructions import (
     count_bits,
@@ -35,6 +35,7 @@ from metricknn.search.cuda.instructions import (
 from metricknn.search.cuda.kernels import kernel
 from metricknn.search.cuda.multipliers import PITCH_BYTES, Multiplier, multiplier_for
 from metricknn.search.cuda.packing import LEVEL_BITS, LEVELS, STAGE_BYTES, TAG
+from metricknn.search.cuda.tightening import Lists
 from metricknn.search.distances.definitions import Distance
 from metricknn.search.precision.plan import RoundingPlan
 from metricknn.search.precision.rounding import BIAS, GAIN, product_total
@@ -46,11 +47,17 @@ _BOTH_SIDES = 2 * TILE
 _BAR_PITCH = TILE + 8  # from one level's bars to the next: the padding spreads the levels over the banks
 _BARS = LEVELS * _BAR_PITCH
 _COLUMNS = (0, 1, 8, 9, 16, 17, 24, 25)  # a lane's references, from its first
-MOST_REFERENCES = 65535 * TILE
-"""In one launch: the height of a grid."""
-
+_GRID_HEIGHT = 65535
 _THREADS = 256
 _ROWS_IN_A_COPY = _THREADS // 4  # four threads copy a row's stage
+
+
+class Side(NamedTuple):
+    """The packed queries or references. The references' groups are empty if none matters."""
+
+    values: Any
+    terms: Any
+    groups: Any
 
 
 class _Tile(NamedTuple):
@@ -74,29 +81,26 @@ class _Staged(NamedTuple):
 
 
 @kernel_helper
-def _stage_terms(tile: _Tile, terms: tuple, groups: tuple, bars: Any) -> _Staged:
-    """Copy to shared memory what is needed of each row, a thread to a row. The last stands in for those beyond it.
-
-    ``terms`` and ``groups`` hold the queries' and the references'. The latter's groups are empty if none matters.
-    """
+def _stage_terms(tile: _Tile, queries: Side, references: Side, bars: Any) -> _Staged:
+    """Copy to shared memory what is needed of each row, a thread to a row. The last stands in for those beyond it."""
     staged = _Staged(
         biases=cuda.shared.array(_BOTH_SIDES, float32),
         gains=cuda.shared.array(_BOTH_SIDES, float32),
         groups=cuda.shared.array(_BOTH_SIDES, int32),
         tags=cuda.shared.array(TILE, int32),
         bars=cuda.shared.array(_BARS, float32),
-        has_groups=len(groups[1]) > 0,
+        has_groups=len(references.groups) > 0,
     )
     place = thread()
     if place < TILE:
-        own = load(terms[1], 4 * (tile.first_reference + min(place, tile.references - 1)), 4)
+        own = load(references.terms, 4 * (tile.first_reference + min(place, tile.references - 1)), 4)
         staged.tags[place] = own[TAG]
         if staged.has_groups:
-            staged.groups[place] = groups[1][natural(own[TAG] >> LEVEL_BITS)]
+            staged.groups[place] = references.groups[natural(own[TAG] >> LEVEL_BITS)]
     else:
         query = natural(tile.first_query + min(place - TILE, tile.queries - 1))
-        own = load(terms[0], 4 * query, 4)
-        staged.groups[place] = groups[0][query]
+        own = load(queries.terms, 4 * query, 4)
+        staged.groups[place] = queries.groups[query]
         for level in range(LEVELS):
             staged.bars[level * _BAR_PITCH + natural(place - TILE)] = bars[level, query]
     staged.biases[place] = int32(own[BIAS]).view(float32)
@@ -217,20 +221,17 @@ def _tile_kernel(multiplier: Multiplier, are_products: bool, copies_ahead: bool)
             else:
                 store(stage, target, load(source, origin, copy_words))
 
-    def propose(
-        words: int, start: int, stop: int, lists: Lists, bars: Any, values: tuple, terms: tuple, groups: tuple
-    ) -> None:
+    def propose(queries: Side, references: Side, bars: Any, lists: Lists, words: int, start: int, stop: int) -> None:
         stage = cuda.shared.array(shared_words, word, alignment=16)
         first_query = natural(cuda.blockIdx.x) * height
         first_reference = start + natural(cuda.blockIdx.y) * TILE
-        queries = min(height, len(lists.counts) - first_query)
-        references = min(TILE, stop - first_reference)
-        tile = _Tile(first_query, first_reference, queries, references)
-        staged = _stage_terms(tile, terms, groups, bars)
+        queries_left = len(lists.counts) - first_query
+        tile = _Tile(first_query, first_reference, min(height, queries_left), min(TILE, stop - first_reference))
+        staged = _stage_terms(tile, queries, references, bars)
 
         top = (thread() >> 7) * (height // 2)
         left = (thread() >> 5 & 3) * 32
-        has_pairs = top < queries and left < references
+        has_pairs = top < tile.queries and left < tile.references
         stages = int32(natural(words - 1) // stage_words + 1)
         row_words = stages * stage_words
         sums = empty_sums
@@ -241,9 +242,9 @@ def _tile_kernel(multiplier: Multiplier, are_products: bool, copies_ahead: bool)
             if copied < stages:
                 to = (copied & int32(copies_ahead)) * buffer_words
                 at = copied * stage_words
-                copy_rows(stage, to, values[0], first_query * row_words + at, row_words, queries, height)
+                copy_rows(stage, to, queries.values, first_query * row_words + at, row_words, tile.queries, height)
                 at += first_reference * row_words
-                copy_rows(stage, to + TILE * pitch, values[1], at, row_words, references, TILE)
+                copy_rows(stage, to + TILE * pitch, references.values, at, row_words, tile.references, TILE)
             if not copies_ahead:
                 cuda.syncthreads()
             ready = copied - int32(copies_ahead)
@@ -258,15 +259,16 @@ def _tile_kernel(multiplier: Multiplier, are_products: bool, copies_ahead: bool)
     return kernel(propose, max_registers=registers)
 
 
-def add_candidates(card: Card, plan: RoundingPlan, distance: Distance, span: slice, lists: Lists, *rest: Any) -> None:
-    """Add to the lists those of the packed references ``span`` whose totals are not above their bars.
-
-    The ``rest`` are the bars, and then the packed values, the terms and the groups, each of the queries and references.
-    """
+def add_candidates(
+    card: Card, plan: RoundingPlan, distance: Distance, sides: tuple[Side, Side], bars: Any, lists: Lists, span: slice
+) -> None:
+    """Add to the lists those of the packed references ``span`` whose totals are not above their bars."""
     multiplier = multiplier_for(plan.format, distance, card.capability)
     copies_ahead = card.capability >= (8, 0) and multiplier.word is int32
     propose = _tile_kernel(multiplier, plan.format.is_product, copies_ahead)
     words = math.ceil(plan.features * plan.format.dtype.itemsize / np.dtype(multiplier.word).itemsize)
-    # Blocks that start together then share their references in the cache.
-    blocks = math.ceil(len(lists.counts) / (32 * multiplier.strips)), math.ceil((span.stop - span.start) / TILE)
-    card.launch(propose, blocks, _THREADS, words, span.start, span.stop, lists, *rest)
+    query_tiles = math.ceil(len(lists.counts) / (32 * multiplier.strips))
+    for part in spans(span.start, span.stop, _GRID_HEIGHT * TILE):
+        # Blocks that start together then share their references in the cache.
+        blocks = query_tiles, math.ceil((part.stop - part.start) / TILE)
+        card.launch(propose, blocks, _THREADS, *sides, bars, lists, words, part.start, part.stop)

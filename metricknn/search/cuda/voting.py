@@ -8,22 +8,10 @@ import numpy as np
 from metricknn.data.rows import spans
 from metricknn.search.compiling.jit import kernel_helper
 from metricknn.search.compiling.team import from_member, member, members_where, own_share, team_size, wait_for_team
-from metricknn.search.cuda.block import (
-    add_atomically,
-    natural,
-    team_share,
-)
-from metricknn.search.cuda.candidates import PENDING, Candidates, own_list
+from metricknn.search.cuda.block import add_atomically, natural, team_share
 from metricknn.search.cuda.card import Card
-from metricknn.search.cuda.instructions import (
-    count_bits,
-    float64,
-    highest_bit,
-    int32,
-    shifted_down,
-    strides,
-    uint32,
-)
+from metricknn.search.cuda.deciding import PENDING, Candidates, own_list
+from metricknn.search.cuda.instructions import count_bits, float64, highest_bit, int32, shifted_down, strides, uint32
 from metricknn.search.cuda.kernels import kernel
 from metricknn.search.cuda.ordering import Results
 from metricknn.search.cuda.packing import LEVEL_BITS
