@@ -114,12 +114,11 @@ def _vector_at(context: Any, builder: Any, signature: Any, operands: Any, count:
     """A pointer to ``count`` elements at an intrinsic's first two operands, an array and index; and its alignment."""
     array = signature.args[0]
     data = context.make_array(array)(context, builder, operands[0]).data
-    together = min(count, 128 // array.dtype.bitwidth)
-    # Counted in aligned pieces, an index such as ``2 * i`` takes one multiplication and not two.
-    pieces = builder.bitcast(data, ir.VectorType(data.type.pointee, together).as_pointer())
-    first = builder.gep(pieces, [builder.sdiv(operands[1], _I64(together), flags=["exact"])])
-    vector = builder.bitcast(first, ir.VectorType(data.type.pointee, count).as_pointer())
-    return vector, together * array.dtype.bitwidth // 8
+    size = array.dtype.bitwidth // 8
+    # Counted in bytes, an index such as ``2 * i`` takes one multiplication and not two.
+    offset = builder.mul(operands[1], _I64(size), flags=["nsw"])
+    first = builder.gep(builder.bitcast(data, cgutils.voidptr_t), [offset])
+    return builder.bitcast(first, ir.VectorType(data.type.pointee, count).as_pointer()), min(count * size, 16)
 
 
 @intrinsic(prefer_literal=True)

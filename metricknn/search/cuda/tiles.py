@@ -81,7 +81,7 @@ class _Staged(NamedTuple):
 
 
 @kernel_helper
-def _stage_terms(tile: _Tile, queries: Side, references: Side, bars: Any) -> _Staged:
+def _stage_terms(tile: _Tile, queries: Side, references: Side, bars: Any, are_products: bool) -> _Staged:
     """Copy to shared memory what is needed of each row, a thread to a row. The last stands in for those beyond it."""
     staged = _Staged(
         biases=cuda.shared.array(_BOTH_SIDES, float32),
@@ -103,8 +103,9 @@ def _stage_terms(tile: _Tile, queries: Side, references: Side, bars: Any) -> _St
         staged.groups[place] = queries.groups[query]
         for level in range(LEVELS):
             staged.bars[level * _BAR_PITCH + natural(place - TILE)] = bars[level, query]
-    staged.biases[place] = int32(own[BIAS]).view(float32)
-    staged.gains[place] = int32(own[GAIN]).view(float32)
+    if are_products:
+        staged.biases[place] = int32(own[BIAS]).view(float32)
+        staged.gains[place] = int32(own[GAIN]).view(float32)
     return staged
 
 
@@ -227,7 +228,7 @@ def _tile_kernel(multiplier: Multiplier, are_products: bool, copies_ahead: bool)
         first_reference = start + natural(cuda.blockIdx.y) * TILE
         queries_left = len(lists.counts) - first_query
         tile = _Tile(first_query, first_reference, min(height, queries_left), min(TILE, stop - first_reference))
-        staged = _stage_terms(tile, queries, references, bars)
+        staged = _stage_terms(tile, queries, references, bars, are_products)
 
         top = (thread() >> 7) * (height // 2)
         left = (thread() >> 5 & 3) * 32
