@@ -89,7 +89,8 @@ class Units:
         if folds > self.count:
             raise ValueError(f"{self.count} rows cannot fill {folds} folds; lower `cv`")
         _, originals, original_of = np.unique(codes, return_index=True, return_inverse=True)
-        return _places_by_class(strata[originals], random)[original_of] % folds
+        order, _ = shuffle_classes(strata[originals], random)
+        return order.argsort()[original_of] % folds
 
     def hold_out_linked(
         self, links: np.ndarray, share: float, random: np.random.Generator
@@ -142,15 +143,16 @@ def _generator(seed: int) -> np.random.Generator:
     return np.random.default_rng(check_count("seed", seed, 0))
 
 
-def _places_by_class(codes: np.ndarray, random: np.random.Generator) -> np.ndarray:
-    """Each row's place once the rows are sorted by class, and shuffled within each."""
-    shuffled = random.permutation(len(codes))
-    return shuffled[codes[shuffled].argsort(kind="stable")].argsort()
+def shuffle_classes(codes: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """The row numbers class by class, shuffled within each class, and each one's place in its class."""
+    order = rng.permutation(len(codes))
+    order = order[np.argsort(codes[order], kind="stable")]
+    return order, np.arange(len(codes)) - np.searchsorted(codes[order], codes[order])
 
 
 def _hold_out_rows(codes: np.ndarray, share: float, random: np.random.Generator) -> np.ndarray:
     """Whether each row is held out. A class gives its share rounded down, and one more for the largest remainders."""
-    places = _places_by_class(codes, random)
+    order, ranks = shuffle_classes(codes, random)
     sizes = np.bincount(codes)
     exact = sizes * share
     quotas = exact.astype(int)
@@ -158,8 +160,7 @@ def _hold_out_rows(codes: np.ndarray, share: float, random: np.random.Generator)
     claims = claims[quotas[claims] < sizes[claims] - 1]  # every class keeps a row
     missing = max(1, round(exact.sum())) - quotas.sum()
     quotas[claims[:missing]] += 1
-    starts = sizes.cumsum() - sizes
-    return places < (starts + quotas)[codes]
+    return ranks[order.argsort()] < quotas[codes]
 
 
 def _deal_groups(codes: np.ndarray, groups: np.ndarray, shares: np.ndarray, random: np.random.Generator) -> np.ndarray:

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from metricknn.data.units import shuffle_classes
+
 _RUN = 4
 
 
@@ -27,13 +29,6 @@ def paired_batches(codes: np.ndarray, size: int, rng: np.random.Generator) -> np
     run_numbers = ranks * runs[classes] // counts[classes]
     places = (run_numbers + phases[classes]) / runs[classes]
     return _cut(order[np.argsort(places, kind="stable")], size)
-
-
-def shuffle_classes(codes: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """The row numbers class by class, shuffled within each class, and each one's place in its class."""
-    order = rng.permutation(len(codes))
-    order = order[np.argsort(codes[order], kind="stable")]
-    return order, np.arange(len(codes)) - np.searchsorted(codes[order], codes[order])
 
 
 def draw_pairs(codes: np.ndarray, count: int, rng: np.random.Generator, *, same: bool) -> np.ndarray:

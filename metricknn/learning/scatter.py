@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from metricknn.data.rows import Rows, Selected, read, spans
-from metricknn.learning.batches import shuffle_classes
+from metricknn.data.units import shuffle_classes
 from metricknn.learning.training_set import Solution, TrainingSet
 
 Ridge = float | str | None

@@ -8,8 +8,8 @@ import numpy as np
 
 from metricknn.data.split import FEWEST_CLASSES
 from metricknn.data.tasks import Regression, Task
-from metricknn.data.units import Units
-from metricknn.learning.batches import paired_batches, random_batches, shuffle_classes
+from metricknn.data.units import Units, shuffle_classes
+from metricknn.learning.batches import paired_batches, random_batches
 from metricknn.learning.supervision.base import Batch, Supervision, Verdict
 from metricknn.learning.validation import CLASS_SCORES, R_SQUARED, Validation, compare
 from metricknn.search import Engine
