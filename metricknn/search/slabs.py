@@ -63,8 +63,6 @@ class Request(NamedTuple):
     """For each query, a distance beyond which references may be left out."""
     curve: Curve | None = None
     """If given, a shard may keep to this in place of ``exact_ranks``. One that ignores it gives exact lists."""
-    widths: np.ndarray | None = None
-    """If given, a route may lower each query's entry from the tolerance to the width of its widest interval."""
 
     @classmethod
     def exact(cls, k: int, query_groups: np.ndarray, reference_groups: np.ndarray) -> "Request":

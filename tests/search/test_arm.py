@@ -5,7 +5,6 @@ import numpy as np
 import pytest
 
 import metricknn as mk
-from metricknn.search.compiling.jit import copied
 from metricknn.search.cpu import panels, processor, tiles
 from metricknn.search.distances.definitions import DISTANCES
 from metricknn.search.precision.formats import Format
@@ -25,8 +24,8 @@ def test_a_tile_has_its_instruction_and_a_search_takes_it(format, metric, instru
     if instruction == "sdot" and not processor.DOT:
         pytest.skip("this processor has no dot product")
     # A kernel from the cache has no assembly to show.
-    kernel = numba.njit(copied(tiles.tile_kernel(format, DISTANCES[metric])), forceinline=True, _nrt=False)
-    packed = np.zeros((1, 1, 1), panels.panel_shape(format).word)
+    kernel = numba.njit(tiles.tile_kernel(format, DISTANCES[metric]).py_func, forceinline=True, _nrt=False)
+    packed = np.zeros((1, 1, 1), panels.word_of(format))
     kernel.compile(tuple(map(numba.typeof, (packed, 1, packed, np.zeros((1, 1), np.float32)))))
     [assembly] = kernel.inspect_asm().values()
     assert assembly.count(instruction) >= 18

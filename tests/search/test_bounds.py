@@ -4,6 +4,7 @@ import hostile
 import naive
 import numpy as np
 import pytest
+from rough_totals import all_totals
 
 from metricknn.search import Engine, Metric
 from metricknn.search.cpu import processor
@@ -11,7 +12,6 @@ from metricknn.search.cpu.device import cpu
 from metricknn.search.cpu.integers import BYTE_PRODUCTS
 from metricknn.search.cpu.packing import pack
 from metricknn.search.cpu.planner import Planner
-from metricknn.search.cpu.totals import Totals, empty_tile
 from metricknn.search.precision import bounds, plan as plans, rounding
 from metricknn.search.precision.formats import Format
 from metricknn.search.shards.shard import Log, ReferenceSet
@@ -60,8 +60,8 @@ def escapes(format, name, p, kind, features, tighten=lambda errors, conversion: 
     )
     prepared = shard.load(queries, slice(0, 12), "queries")
     plan, packed = shard.packed_in(format)
-    asking = pack(prepared, plan, plan.queries, shard.workers)
-    totals = Totals(format, shard.distance, asking, packed).compute(slice(0, 12), slice(0, 40), empty_tile(12, 40))
+    asking = pack(prepared, plan, shard.workers, is_query=True)
+    totals = all_totals(shard.distance, plan, asking, packed)
     tighten(asking.errors, plan.conversion)
     conversion, count = tighten(packed.errors, plan.conversion), 0
     with np.errstate(all="ignore"):

@@ -10,7 +10,7 @@ import metricknn as mk
 from metricknn.data.labels import Labels
 from metricknn.search import Vote, VoteCounter
 from metricknn.search.cpu import sweep_shard
-from metricknn.search.cpu.candidates import Scorer
+from metricknn.search.cpu.scoring import Scorer
 from metricknn.search.reducers.copies import CopyFinder
 from metricknn.search.shards import ladder
 

@@ -120,7 +120,7 @@ def test_a_large_k_sorts_the_totals_and_scores_only_their_head(metric, monkeypat
         query_groups=groups[915:1107],
         exact_ranks=5,
         threads=2,
-        precision="integer",  # on every processor: the totals of BLAS are not sorted
+        precision="integer",
     )
     table = naive.without_own_group(naive.distances(rows, rows, metric), groups)[915:1107]
     naive.assert_same_answer(found, table, 5, atol=slack(found, metric))
@@ -132,7 +132,7 @@ def test_a_large_k_sorts_the_totals_and_scores_only_their_head(metric, monkeypat
 def test_a_head_ends_only_where_no_rank_is_exact_and_the_interval_is_narrow(radius, head):
     totals = np.array([1, 2, 2.0001, 2.0002, 3, 60, 70, 80])
     conversion = bounds.Conversion(relative=0.0)
-    assert ranking.head_length(totals, np.zeros(4), np.array([radius, 0, 0, 0]), conversion, 2)[0] == head
+    assert ranking.head_length(totals, np.zeros(4), np.array([radius, 0, 0, 0]), conversion, 2) == head
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "cosine", "kl"])

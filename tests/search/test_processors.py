@@ -30,7 +30,7 @@ from metricknn.search.distances.definitions import DISTANCES
 from metricknn.search.precision.formats import Format
 used = {}
 for format in device.cpu(Engine()).fast_formats - {Format.BLAS, Format.LARGEST_LEVEL} | {Format.FLOATS}:
-    packed = np.zeros((1, 1, 1), panels.panel_shape(format).word)
+    packed = np.zeros((1, 1, 1), panels.word_of(format))
     kernel = tiles.tile_kernel(format, DISTANCES["euclidean"])
     kernel.compile(tuple(map(numba.typeof, (packed, 1, packed, np.zeros((1, 1), np.float32)))))
     [text] = kernel.inspect_asm().values()
@@ -54,7 +54,7 @@ rows = np.random.default_rng(0).normal(size=(450, 1030))
 for metric, k in {searches}:
     found = mk.nearest(rows[:397], rows[397:], k=k, metric=metric, precision="integer")
     print(json.dumps([found.distances.tolist(), found.indices.tolist()]))
-assert panels.panel_shape(Format.WORDS).rows == 3 * {register_bytes} // 4
+assert panels.panel_rows(Format.WORDS) == 3 * {register_bytes} // 4
 """
 
 IS_X86 = platform.machine() in ("x86_64", "AMD64")

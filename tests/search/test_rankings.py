@@ -3,7 +3,7 @@ import pytest
 from scipy.sparse import csr_array
 
 from metricknn.search import Index, rankings
-from metricknn.search.cpu import rank_counting
+from metricknn.search.cpu.sweep_shard import SweepShard
 from metricknn.search.precision.formats import Format
 from metricknn.search.rankings import Rankings
 
@@ -51,7 +51,7 @@ def test_under_each_kind_of_distance(monkeypatch, rng, metric):
 @pytest.mark.slow
 @pytest.mark.parametrize("format", [Format.WORDS, Format.BLAS, Format.FLOATS, Format.GAPS])
 def test_in_each_format_and_across_threads(monkeypatch, rng, format):
-    monkeypatch.setattr(rank_counting._CountingShard, "only_format", format)
+    monkeypatch.setattr(SweepShard, "only_format", format)
     check_counted_ranks(monkeypatch, rng, "cosine", rough_rows(rng, 2200, 600).astype(np.float32), threads=3)
 
 

@@ -10,9 +10,9 @@ import pytest
 
 import metricknn as mk
 from metricknn.data.rows import frozen
-from metricknn.search.cpu import candidates, cells, planner, surplus, sweep_shard, tree_search
-from metricknn.search.cpu.candidates import Scorer
-from metricknn.search.cpu.unit_rows import UnitRows
+from metricknn.search.cpu import cells, planner, pool, surplus, sweep_shard, tree
+from metricknn.search.cpu.scoring import Scorer, UnitRows
+from metricknn.search.cpu.workers import Workers
 from metricknn.search.distances.definitions import DISTANCES
 from metricknn.search.row_maps import UnitNorm
 
@@ -97,9 +97,9 @@ def test_a_tree_gives_ties_to_the_lower_row(rng):
 
 @pytest.mark.slow
 def test_a_trees_limit_made_too_tight_is_caught(both_ways, monkeypatch, rng):
-    limit_for = tree_search.total_limit
-    monkeypatch.setattr(tree_search, "_search_kernel", tree_search._search_kernel.__wrapped__)
-    monkeypatch.setattr(tree_search, "total_limit", lambda _: limit_for(type(_)(2.0, outer=0.5, weight=1 + 1e-8)))
+    limit_for = tree.total_limit
+    monkeypatch.setattr(tree, "_search_kernel", tree._search_kernel.__wrapped__)
+    monkeypatch.setattr(tree, "total_limit", lambda _: limit_for(type(_)(2.0, outer=0.5, weight=1 + 1e-8)))
     rows = rng.permutation(np.indices((9, 9, 9)).reshape(3, -1).T) / 10
     with pytest.raises(AssertionError):
         both_ways(rows, None, 3)
@@ -132,7 +132,12 @@ def test_a_first_ceiling_that_counts_the_querys_own_row_is_caught(monkeypatch, r
     rows = rng.normal(size=(300, 20))
     table = naive.without_own_group(naive.distances(rows, rows), None)
     naive.assert_same_answer(mk.nearest(rows, k=3, backend="cpu"), table)
-    monkeypatch.setattr(candidates, "largest_own_group", lambda request: 0)
+    seed = pool.seed
+
+    def without_groups(tile, pools, headers):
+        seed(tile, pools, headers._replace(query_groups=headers.query_groups + len(rows)))
+
+    monkeypatch.setattr(pool, "seed", without_groups)
     with pytest.raises(ValueError, match="beyond float64"):  # which is what a list that ends too soon looks like
         mk.nearest(rows, k=3, backend="cpu")
 
@@ -199,7 +204,7 @@ def test_rows_divided_late_have_the_bits_of_unit_rows(rng):
     sizes = 10.0 ** rng.uniform(-44, 37, size=(4000, 1)) * np.where(rng.random((4000, 250)) < 0.1, 1e-30, 1)
     rows = frozen((rng.normal(size=(4000, 250)) * sizes).astype(np.float32))
     assert not rows.any(axis=1).all() or np.abs(rows).max(axis=1).min() < 1e-38
-    assert np.array_equal(UnitRows.of(rows, 1)[:], UnitNorm(2)(rows))
+    assert np.array_equal(UnitRows.of(rows, Workers(1))[:], UnitNorm(2)(rows))
 
 
 @pytest.mark.parametrize("kind", [hostile.plain, hostile.duplicates, hostile.tight_clusters])

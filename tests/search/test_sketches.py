@@ -6,14 +6,13 @@ import hostile
 import naive
 import numpy as np
 import pytest
+from rough_totals import all_totals
 
 import metricknn as mk
 from metricknn.data.rows import Selected, frozen
 from metricknn.search.compiling.jit import cpu_kernel
 from metricknn.search.cpu import lone, mixing, sketch_choice, sweep as sweep_module
-from metricknn.search.cpu.integers import BYTE_PRODUCTS
 from metricknn.search.cpu.sketched_sweep import SketchedSweep
-from metricknn.search.cpu.totals import Totals, empty_tile
 from metricknn.search.distances.definitions import DISTANCES
 from metricknn.search.precision import bounds
 from metricknn.search.precision.sketch import Sketcher
@@ -68,15 +67,14 @@ def test_a_sketchs_error_made_too_tight_is_caught():
 def sweep_of(rows, sketcher):
     numbers = np.random.default_rng(0).permutation(len(rows)).astype(np.int32)
     rows.flags.writeable = False
-    return SketchedSweep(Selected(rows, numbers), EUCLIDEAN, BYTE_PRODUCTS, sketcher, 2), numbers
+    return SketchedSweep(Selected(rows, numbers), EUCLIDEAN, sketcher, 2), numbers
 
 
 def ruled_out(rows, sketcher):
     """How many pairs' sketches have a total above the limit that the pair's own distance sets."""
     sweep, numbers = sweep_of(rows, sketcher)
-    packed = sweep.packed.sketches
-    span = slice(0, len(rows))
-    totals = Totals(BYTE_PRODUCTS, EUCLIDEAN, packed, packed).compute(span, span, empty_tile(len(rows), len(rows)))
+    packed = sweep.sketches
+    totals = all_totals(EUCLIDEAN, sweep.sketch_plan, sweep.pack(rows[numbers], is_query=True)[1], packed)
     with np.errstate(all="ignore"):
         return sum(
             totals[i, j] > bounds.limit(true, packed.errors[i], packed.errors[j], sweep.sketch_plan.conversion)
@@ -159,8 +157,8 @@ def test_a_model_asked_one_row_at_a_time_answers_as_for_all_at_once(rng):
 
 @pytest.mark.parametrize("metric", ["euclidean", *(name for name in SCREENED)])
 def test_a_sweep_that_lists_its_candidates_gives_the_bits_of_one_that_writes_tiles(metric, monkeypatch, rng):
-    screened, screen_chunk = [], sweep_module.screen_chunk
-    monkeypatch.setattr(sweep_module, "screen_chunk", lambda *job: screened.append(job) or screen_chunk(*job))
+    screened, screen = [], sweep_module.screen
+    monkeypatch.setattr(sweep_module, "screen", lambda *job: screened.append(job) or screen(*job))
     for kind in hostile.KINDS:
         rows = kind(rng, 1110, 70).astype(np.float64)
         rows[7] = 0

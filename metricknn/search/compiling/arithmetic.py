@@ -12,6 +12,7 @@ from metricknn.search.compiling.jit import Function, kernel_helper
 _LONGEST_CHAIN = 1024
 
 
+@kernel_helper
 def times(a: Any, b: Any) -> Any:
     """``a * b``. In float64 it is never fused with an addition, so every device rounds it alike."""
     return a * b

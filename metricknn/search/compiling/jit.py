@@ -28,7 +28,7 @@ _lock = threading.Lock()
 
 
 def kernel_helper(function: Any) -> Any:
-    """Let CPU and CUDA kernels call ``function``. It stays a plain function, which the CUDA simulator runs."""
+    """Let CPU and CUDA kernels call ``function``. It stays a plain function, which Python can call too."""
     _waiting.append(function)
     if _LOWERING in sys.modules:
         _register_helpers()
@@ -44,28 +44,16 @@ def _register_helpers() -> None:
             register_jitable(_name(_waiting.pop(0)))
 
 
-def compile_as(function: Function, compiled: Function) -> None:
-    """Let kernels that call ``function`` run ``compiled`` in its place. Python and the simulator still run its body."""
-    from numba.extending import overload
-
-    overload(function, strict=False)(lambda *arguments: lambda *arguments: compiled(*arguments))
-
-
-def copied(function: Any) -> Any:
-    """A new plain function with the code of a function or a kernel, to be compiled in another way."""
-    source = getattr(function, "py_func", function)
-    return FunctionType(source.__code__, source.__globals__, None, source.__defaults__, source.__closure__)
-
-
 def adopted(function: Function, role: str, arity: int) -> Function:
     """A user's function of floats, made callable from kernels. Nothing that calls it is cached on disk."""
     import numba
     from numba.core.errors import NumbaError
     from numba.extending import register_jitable
 
-    if not isinstance(getattr(function, "py_func", function), FunctionType):
+    source = getattr(function, "py_func", function)
+    if not isinstance(source, FunctionType):
         raise TypeError(f"{role} must be a plain Python function that Numba can compile, but is {function!r}")
-    copy = copied(function)
+    copy: Any = FunctionType(source.__code__, source.__globals__, None, source.__defaults__, source.__closure__)
     copy.__qualname__ = f"adopted_{uuid.uuid4().hex}"
     copy.cacheable = False
     try:

@@ -1,7 +1,7 @@
-"""The threads that share one row: a warp on a GPU, and a single thread on the CPU and in the CUDA simulator.
+"""The threads that share one row: a warp on a GPU, and a single thread on the CPU.
 
 A function of a row that loops over `own_share` and joins its results with `team_sum` serves both devices.
-All members of a team must reach each of these calls together. `lowering` says what they compile to.
+All members of a team must reach each of these calls together. `cuda.kernels` has a card's forms of them.
 """
 
 from typing import Any
@@ -13,25 +13,30 @@ from metricknn.search.compiling.jit import kernel_helper
 WARP = 32
 
 
+@kernel_helper
 def team_size() -> int:
     return 1
 
 
+@kernel_helper
 def member() -> int:
     """This thread's number within its team."""
     return 0
 
 
+@kernel_helper
 def from_member(value: Any, source: int) -> Any:
     """The ``value`` of the member ``source``: a number of 32 or 64 bits."""
     return value
 
 
+@kernel_helper
 def members_where(condition: bool) -> int:
     """An integer whose bit m is set if the condition holds for member m."""
     return int(condition)
 
 
+@kernel_helper
 def wait_for_team() -> None:
     """Wait for all members. Each then sees what the others wrote."""
 

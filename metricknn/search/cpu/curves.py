@@ -2,21 +2,18 @@
 
 import numpy as np
 
-from metricknn.data.rows import Rows, frozen
+from metricknn.data.rows import Rows
 from metricknn.search.compiling.jit import cpu_kernel
-from metricknn.search.cpu.candidates import Scorer
 from metricknn.search.cpu.ordering import reorder
-from metricknn.search.cpu.scoring import Pending
-from metricknn.search.cpu.workers import Workers
+from metricknn.search.cpu.scoring import Pending, Scorer
+from metricknn.search.precision.bounds import TOLERANCE
 from metricknn.search.reducers import doubt
 from metricknn.search.reducers.doubt import BLOCK, Curve
 from metricknn.search.reducers.vote_rule import neighbor_weight, standing
 from metricknn.search.slabs import Neighbors
 
 
-def score_doubtful(
-    found: Neighbors, widths: np.ndarray, queries: Rows, curve: Curve, scorer: Scorer, workers: Workers
-) -> np.ndarray:
+def score_doubtful(found: Neighbors, queries: Rows, curve: Curve, scorer: Scorer) -> np.ndarray:
     """Score the neighbours that could change a winner, in place. Returns the queries whose lists are too short."""
     count, depth = found.indices.shape
     is_short = np.empty(count, bool)
@@ -25,19 +22,18 @@ def score_doubtful(
         lists = found.of(span)
         pending = np.zeros((len(lists.indices), depth // BLOCK), np.int64)
         scratch = np.empty(len(curve.rule.classes.divisors)), np.empty((4, depth // BLOCK))
-        _mark(lists, widths[span], curve._replace(truth=curve.truth[span]), *scratch, pending, is_short[span])
+        _mark(lists, curve._replace(truth=curve.truth[span]), *scratch, pending, is_short[span])
         distances, rows = (part.reshape(-1, BLOCK) for part in lists)
-        scorer.score(frozen(queries[span]), Pending(pending.ravel(), rows, distances, distances))
+        scorer.score(queries[span], Pending(pending.ravel(), rows, distances, distances))
         reorder(lists)
 
-    workers.split(score_span, count, 4 * depth)
+    scorer.workers.split(score_span, count, 4 * depth)
     return np.flatnonzero(is_short)
 
 
 @cpu_kernel
 def _mark(
     found: Neighbors,
-    widths: np.ndarray,
     curve: Curve,
     totals: np.ndarray,
     standings: np.ndarray,
@@ -46,17 +42,16 @@ def _mark(
 ) -> None:
     rule = curve.rule
     for i in range(len(pending)):
-        is_short[i] = not doubt.is_deep_enough(found.distances[i], curve.k, widths[i])
+        is_short[i] = not doubt.is_deep_enough(found.distances[i], curve.k, TOLERANCE)
         if is_short[i]:
             continue
         distances = found.distances[i, : doubt.places_taken(found.distances[i])]
-        for code in range(len(totals)):
-            totals[code] = 0.0
+        totals.fill(0)
         leader = 0
         best = challenge = 0.0
-        for rank in range(len(distances)):
+        for rank, distance in enumerate(distances):
             code = rule.codes[found.indices[i, rank]]
-            totals[code] += neighbor_weight(distances[rank], distances[0], rule.weights)
+            totals[code] += neighbor_weight(distance, distances[0], rule.weights)
             count = standing(totals[code], code, rule.classes)
             if doubt.is_challenge(code, leader, curve.truth[i]):
                 challenge = max(challenge, count)
@@ -64,4 +59,4 @@ def _mark(
                 leader = code
                 best = count
             doubt.note_standings(standings, distances, rank, best, challenge)
-        doubt.mark_doubtful(distances, standings, curve, widths[i], pending[i])
+        doubt.mark_doubtful(distances, standings, curve, TOLERANCE, pending[i])

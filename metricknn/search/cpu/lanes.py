@@ -1,19 +1,23 @@
 """A Numba type for a SIMD vector. With its operators overloaded, a scalar step compiles to SIMD unchanged.
 
-A vector may be several registers wide; LLVM splits it to suit the processor.
+A vector may be several registers wide; LLVM splits it to suit the processor. A number that meets a vector is cast to
+its dtype, and stands in every lane.
 """
 
 import math
 import operator
-from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.core.typing.templates import AbstractTemplate, infer_global
+from numba.extending import intrinsic, lower_builtin, lower_cast, models, overload, register_model
 
-from metricknn.search.cpu.llvm import I32, broadcast, call, elementwise, fusable, lowering, pick
+from metricknn.search.compiling.arithmetic import real_power
+from metricknn.search.compiling.jit import Function
+from metricknn.search.cpu.llvm import I32, call, elementwise, fusable, lowering, pick
+from metricknn.search.cpu.powers import power
 
 
 class Lanes(types.Type):
@@ -32,58 +36,90 @@ class _LanesModel(models.PrimitiveModel):
         super().__init__(manager, kind, ir.VectorType(element, kind.count))
 
 
-def _address(context: Any, builder: Any, array_type: Any, array: Any, index: Any) -> Any:
-    fields = context.make_array(array_type)(context, builder, array)
-    return builder.gep(fields.data, [index])
+@lower_cast(types.Number, Lanes)
+def _broadcast(context: Any, builder: Any, source: Any, kind: Lanes, value: Any) -> Any:
+    empty = context.get_value_type(kind)(ir.Undefined)
+    first_lane = builder.insert_element(empty, context.cast(builder, value, source, kind.dtype), I32(0))
+    return pick(builder, first_lane, [0] * kind.count)
+
+
+def operation(emit: Function, function: Function | None = None) -> Function:
+    """Let kernels call ``function`` on lanes, or else ``emit`` itself. ``emit(builder, *lanes)`` writes its code."""
+    function = function or emit
+
+    class AllOfOneKind(AbstractTemplate):
+        key = function
+
+        def generic(self, operands: tuple, keywords: dict) -> Any:
+            kind = next((kind for kind in operands if isinstance(kind, Lanes)), None)
+            return kind and kind(*[kind] * len(operands))
+
+    infer_global(function, types.Function(AllOfOneKind))
+    lower_builtin(function, types.VarArg(Lanes))(lowering(emit))
+    return function
+
+
+operation(lambda builder, a, b: builder.fadd(a, b, flags=fusable(a)), operator.add)
+operation(lambda builder, a, b: builder.fsub(a, b), operator.sub)
+operation(lambda builder, a, b: builder.fmul(a, b, flags=fusable(a)), operator.mul)
+operation(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b), max)
+operation(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b), min)
+operation(lambda builder, a: elementwise(builder, "fabs", a), abs)
+operation(lambda builder, a: elementwise(builder, "sqrt", a), math.sqrt)
+operation(power, real_power)
+
+
+def _at_address(emit: Function) -> Function:
+    """The `lowering` of ``emit(builder, address, *others)``, whose first operands are an array and a flat index."""
+
+    def lower(context: Any, builder: Any, signature: Any, operands: Any) -> Any:
+        array, index, *others = operands
+        fields = context.make_array(signature.args[0])(context, builder, array)
+        return emit(builder, builder.gep(fields.data, [index]), *others)
+
+    return lower
 
 
 @intrinsic(prefer_literal=True)
 def load(typing: Any, array: Any, index: Any, count: Any) -> Any:
     """``count`` values of a contiguous array, from its flat ``index`` on. Nothing checks the bounds."""
-    if not isinstance(count, types.IntegerLiteral) or array.layout != "C":
+    if array.layout != "C":
         return None
     kind = Lanes(array.dtype, count.literal_value)
 
-    def emit(context: Any, builder: Any, signature: Any, operands: Any) -> Any:
-        pointer = _address(context, builder, array, *operands[:2])
-        return builder.load(builder.bitcast(pointer, context.get_value_type(kind).as_pointer()), align=1)
+    def emit(builder: Any, address: Any, _: Any) -> Any:
+        vector = ir.VectorType(address.type.pointee, kind.count)
+        return builder.load(builder.bitcast(address, vector.as_pointer()), align=1)
 
-    return kind(array, types.int64, count), emit
+    return kind(array, types.int64, count), _at_address(emit)
 
 
 @intrinsic
 def store(typing: Any, array: Any, index: Any, values: Any) -> Any:
     """Write the lanes' bits, as they are, to a contiguous array from its flat ``index`` on."""
 
-    def emit(context: Any, builder: Any, signature: Any, operands: Any) -> None:
-        pointer = _address(context, builder, array, *operands[:2])
-        builder.store(operands[2], builder.bitcast(pointer, operands[2].type.as_pointer()), align=1)
+    def emit(builder: Any, address: Any, lanes: Any) -> None:
+        builder.store(lanes, builder.bitcast(address, lanes.type.as_pointer()), align=1)
 
-    return types.void(array, types.int64, values), emit
+    return types.void(array, types.int64, values), _at_address(emit)
 
 
 @intrinsic
 def prefetch(typing: Any, array: Any, index: Any) -> Any:
     """Ask for the cache line at a flat index, which may lie outside the array."""
 
-    def emit(context: Any, builder: Any, signature: Any, operands: Any) -> None:
-        pointer = builder.bitcast(_address(context, builder, array, *operands), cgutils.voidptr_t)
+    def emit(builder: Any, address: Any) -> None:
+        pointer = builder.bitcast(address, cgutils.voidptr_t)
         call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, I32(0), I32(3), I32(1))
 
-    return types.void(array, types.int64), emit
+    return types.void(array, types.int64), _at_address(emit)
 
 
 @intrinsic(prefer_literal=True)
 def splat(typing: Any, value: Any, count: Any) -> Any:
     """``value`` in each of ``count`` lanes."""
-    if not isinstance(count, types.IntegerLiteral):
-        return None
     kind = Lanes(types.unliteral(value), count.literal_value)
-
-    def emit(context: Any, builder: Any, signature: Any, operands: Any) -> Any:
-        return broadcast(builder, operands[0], kind.count)
-
-    return kind(kind.dtype, count), emit
+    return kind(kind, count), lowering(lambda builder, lanes, count: lanes)
 
 
 @intrinsic
@@ -92,113 +128,80 @@ def convert(typing: Any, values: Any, dtype: Any) -> Any:
     kind = Lanes(dtype.instance_type, values.count)
 
     def emit(context: Any, builder: Any, signature: Any, operands: Any) -> Any:
-        if values == kind:
-            return operands[0]
+        floats = context.get_value_type(kind)
         if isinstance(values.dtype, types.Float):
-            return builder.fpext(operands[0], context.get_value_type(kind))
+            return builder.fpext(operands[0], floats)
         # Integer sums fit 32 bits, whatever lanes hold them, and only those convert in one instruction.
-        narrowed = builder.trunc(operands[0], ir.VectorType(I32, kind.count))
-        return builder.sitofp(narrowed, context.get_value_type(kind))
+        return builder.sitofp(builder.trunc(operands[0], ir.VectorType(I32, kind.count)), floats)
 
     return kind(values, dtype), emit
 
 
 @intrinsic
-def halves(typing: Any, values: Any) -> Any:
-    """The lower and the upper half of the lanes."""
+def _halves(typing: Any, values: Any) -> Any:
+    """The lower and the upper half of the lanes. Those of two lanes are numbers."""
     half = values.count // 2
-    kind = types.UniTuple(Lanes(values.dtype, half) if half > 1 else values.dtype, 2)
-
-    def emit(context: Any, builder: Any, signature: Any, operands: Any) -> Any:
-        whole = operands[0]
-        if half == 1:
-            parts = [builder.extract_element(whole, I32(at)) for at in (0, 1)]
-        else:
-            parts = [pick(builder, whole, whole, range(start, start + half)) for start in (0, half)]
-        return context.make_tuple(builder, kind, parts)
-
-    return kind(values), emit
-
-
-@intrinsic
-def lane_sum(typing: Any, values: Any) -> Any:
-    """The sum of the lanes' floats, added by halves."""
 
     def emit(builder: Any, lanes: Any) -> Any:
-        while half := lanes.type.count // 2:
-            lower = pick(builder, lanes, lanes, range(half))
-            lanes = builder.fadd(lower, pick(builder, lanes, lanes, range(half, 2 * half)))
-        return builder.extract_element(lanes, I32(0))
+        if half == 1:
+            parts = [builder.extract_element(lanes, I32(at)) for at in (0, 1)]
+        else:
+            parts = [pick(builder, lanes, range(start, start + half)) for start in (0, half)]
+        return cgutils.pack_array(builder, parts)
 
-    return values.dtype(values), lowering(emit)
+    return types.UniTuple(Lanes(values.dtype, half) if half > 1 else values.dtype, 2)(values), lowering(emit)
 
 
-@intrinsic
-def interleave(typing: Any, first: Any, second: Any) -> Any:
-    """The lanes of two vectors taken in turn, as two vectors."""
-    kind = types.UniTuple(first, 2)
-    count = first.count
-    places = [lane + side * count for lane in range(count) for side in (0, 1)]
+def by_halves(merge: Function, values: Any) -> Any:
+    """All lanes merged into one number: the upper half into the lower, again and again."""
 
-    def emit(context: Any, builder: Any, signature: Any, operands: Any) -> Any:
-        first, second = operands
-        earlier = pick(builder, first, second, places[:count])
-        later = pick(builder, first, second, places[count:])
-        return context.make_tuple(builder, kind, [earlier, later])
 
-    return kind(first, first), emit
+@overload(by_halves, strict=False)
+def _by_halves(merge: Any, values: Any) -> Any:
+    if isinstance(values, Lanes):
+        return lambda merge, values: by_halves(merge, merge(*_halves(values)))
+    return lambda merge, values: values
 
 
 @intrinsic
 def not_above(typing: Any, values: Any, limits: Any) -> Any:
     """An integer whose bit i is set unless lane i is above its limit; so it is set for NaN."""
 
-    def emit(context: Any, builder: Any, signature: Any, operands: Any) -> Any:
-        bits = builder.bitcast(builder.fcmp_unordered("<=", *operands), ir.IntType(values.count))
+    def emit(builder: Any, lanes: Any, limits: Any) -> Any:
+        bits = builder.bitcast(builder.fcmp_unordered("<=", lanes, limits), ir.IntType(values.count))
         return builder.zext(bits, ir.IntType(64))
 
-    return types.int64(values, limits), emit
+    return types.int64(values, values), lowering(emit)
 
 
 @intrinsic
 def bits_set(typing: Any, bits: Any) -> Any:
     """How many of an integer's bits are 1."""
-    return types.int64(types.int64), lowering(lambda builder, bits: builder.ctpop(bits))
+    return types.int64(types.int64), lowering(ir.IRBuilder.ctpop)
 
 
-def _define_unary(function: Callable[..., Any], emit: Callable[..., Any]) -> None:
-    """Overload ``function`` for lanes with the instructions of ``emit(builder, a)``."""
+@intrinsic(prefer_literal=True)
+def registers(typing: Any, like: Any, count: Any) -> Any:
+    """An array of ``count`` vectors. It stays in registers if only `unrolled` or very short loops index it."""
 
-    @intrinsic
-    def instruction(typing: Any, a: Any) -> Any:
-        return a(a), lowering(emit)
+    def emit(builder: Any, vector: Any, _: Any) -> Any:
+        return cgutils.alloca_once(builder, vector.type, count.literal_value)
 
-    @overload(function, strict=False)
-    def for_lanes(a: Any) -> Any:
-        if not isinstance(a, Lanes):
-            return None
-        return lambda a: instruction(a)
+    return types.CPointer(like)(like, count), lowering(emit)
 
 
-def _define_binary(function: Callable[..., Any], emit: Callable[..., Any]) -> None:
-    """Overload ``function`` for lanes of one type with the instructions of ``emit(builder, a, b)``."""
+@intrinsic(prefer_literal=True)
+def unrolled(typing: Any, body: Any, count: Any, arguments: Any) -> Any:
+    """``body(0, *arguments)``, ``body(1, *arguments)`` and so on, written out ``count`` times.
 
-    @intrinsic
-    def instruction(typing: Any, a: Any, b: Any) -> Any:
-        return a(a, b), lowering(emit)
+    Whether LLVM unrolls a loop depends on the processor; a register tile that stays a loop is several times slower.
+    """
+    body_signature = typing.resolve_function_type(body, (types.int64, *arguments), {})
 
-    @overload(function, strict=False)
-    def for_lanes(a: Any, b: Any) -> Any:
-        if not isinstance(a, Lanes) or a != b:
-            return None
-        return lambda a, b: instruction(a, b)
+    def emit(context: Any, builder: Any, signature: Any, operands: Any) -> None:
+        values = cgutils.unpack_tuple(builder, operands[2])
+        call_body = context.get_function(body, body_signature)
+        for at in range(count.literal_value):
+            call_body(builder, [context.get_constant(types.int64, at), *values])
 
-
-_define_binary(operator.add, lambda builder, a, b: builder.fadd(a, b, flags=fusable(a)))
-_define_binary(operator.sub, lambda builder, a, b: builder.fsub(a, b))
-_define_binary(operator.mul, lambda builder, a, b: builder.fmul(a, b, flags=fusable(a)))
-_define_binary(operator.truediv, lambda builder, a, b: builder.fdiv(a, b))
-_define_binary(max, lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
-_define_binary(min, lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
-_define_unary(abs, lambda builder, a: elementwise(builder, "fabs", a))
-_define_unary(math.sqrt, lambda builder, a: elementwise(builder, "sqrt", a))
+    return types.void(body, count, arguments), emit

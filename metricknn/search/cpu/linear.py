@@ -6,8 +6,8 @@ import numpy as np
 
 from metricknn.search.cpu import processor
 from metricknn.search.cpu.panels import aligned_zeros
-from metricknn.search.cpu.tiles import TALLEST, register_kernel
-from metricknn.search.distances.steps import add, product_step
+from metricknn.search.cpu.tiles import TALLEST, Run, register_kernel
+from metricknn.search.distances.steps import product_step
 
 _VECTORS = 3 if processor.REGISTERS > 16 else 2
 _WIDTH = _VECTORS * processor.REGISTER_BYTES // 8
@@ -31,7 +31,7 @@ class PanelProduct:
 
     def __call__(self, rows: np.ndarray) -> np.ndarray:
         is_lone = len(rows) == 1 and self._panels.size > 1 << 15
-        kernel = register_kernel(product_step, add, _WIDTH, self._panels.dtype, np.float64, 1 if is_lone else TALLEST)
+        kernel = register_kernel(Run(product_step), _WIDTH, self._panels.dtype, np.float64, 1 if is_lone else TALLEST)
         if is_lone:  # a tile of height 1 reads nothing of the other rows
             panels = np.empty((1, rows.shape[1], _WIDTH))
             panels[0, :, 0] = rows[0]

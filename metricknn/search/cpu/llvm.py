@@ -21,16 +21,9 @@ def elementwise(builder: Any, name: str, *operands: Any) -> Any:
     return call(builder, f"llvm.{name}.v{kind.count}{kind.element.intrinsic_name}", kind, *operands)
 
 
-def pick(builder: Any, first: Any, second: Any, places: Sequence[int]) -> Any:
-    """The lanes at ``places`` of two vectors laid end to end."""
-    return builder.shuffle_vector(first, second, ir.VectorType(I32, len(places))(list(places)))
-
-
-def broadcast(builder: Any, value: Any, count: int) -> Any:
-    """A vector with ``value`` in each of ``count`` lanes."""
-    empty = ir.VectorType(value.type, count)(ir.Undefined)
-    first_lane = builder.insert_element(empty, value, I32(0))
-    return pick(builder, first_lane, first_lane, [0] * count)
+def pick(builder: Any, vector: Any, places: Sequence[int]) -> Any:
+    """A vector of the lanes at ``places``."""
+    return builder.shuffle_vector(vector, vector, ir.VectorType(I32, len(places))(list(places)))
 
 
 def fusable(value: Any) -> list[str]:

@@ -1,123 +1,82 @@
-"""Selecting and sorting one query's candidates. Buckets spare the heap most of its work."""
+"""Selecting and sorting one query's candidates."""
 
 import math
 from typing import NamedTuple
 
 import numpy as np
+from numpy import int32
 
 from metricknn.search.compiling.arithmetic import max_in_any_order
 from metricknn.search.compiling.jit import cpu_kernel, kernel_helper
-from metricknn.search.reducers.heap import bucket_of, bucket_scale, partial_sort, precedes, select
+from metricknn.search.reducers.heap import bucket_of, bucket_scale, partial_sort, precedes
 from metricknn.search.slabs import Neighbors
 
-_FEW = 256
+
+@kernel_helper
+def kth_smallest(values: np.ndarray, k: int, spare: int) -> float:
+    """The k-th smallest value or one of the ``spare`` after it; infinite if there are fewer than k. NaN counts as none.
+
+    It counts the rank of each value that may still be that one, which has no branches and runs in SIMD lanes.
+    """
+    too_small = -math.inf
+    kth = math.inf
+    for stride in (4096, 256, 16, 1):  # even among sorted values, few are then counted
+        for at in range(0, len(values), stride):
+            value = values[at]
+            if (too_small < value) & (value < kth):
+                rank = int32(0)
+                for other in range(len(values)):
+                    rank = int32(rank + (values[other] <= value))
+                if k <= rank <= k + spare:
+                    return value
+                kth = value if rank >= k else kth
+                too_small = too_small if rank >= k else value
+    return kth
 
 
 class Scratch(NamedTuple):
-    """One thread's scratch to order one query's candidates."""
+    """One thread's scratch to sort one query's candidates."""
 
     values: np.ndarray
     rows: np.ndarray
     counts: np.ndarray
 
-    @classmethod
-    def empty(cls, size: int) -> "Scratch":
-        return cls(np.empty(size), np.empty(size, np.int32), np.empty(size, np.int32))
-
 
 @kernel_helper
-def _spread(values: np.ndarray, size: int, buckets: int) -> tuple[float, float]:
-    """The origin and scale of equal, ordered buckets that span the finite values."""
-    negated_low = -math.inf
-    high = -math.inf
-    for at in range(size):
-        value = values[at]
-        negated_low = max_in_any_order(negated_low, -value)
-        high = max_in_any_order(high, value if value < math.inf else -math.inf)
-    return -negated_low, bucket_scale(-negated_low, high, buckets)
-
-
-@kernel_helper
-def _kth_of_few(values: np.ndarray, size: int, k: int) -> float:
-    """Counts the rank of each value that may still be the k-th. Counting has no branches, and runs in SIMD lanes."""
-    too_small = -math.inf
-    kth = math.inf
-    for at in range(size):
-        value = values[at]
-        if (too_small < value) & (value < kth):
-            rank = 0
-            for other in range(size):
-                rank += values[other] <= value
-            kth = value if rank >= k else kth
-            too_small = too_small if rank >= k else value
-    return kth
-
-
-@kernel_helper
-def kth_smallest(values: np.ndarray, size: int, k: int, scratch: Scratch) -> float:
-    """The k-th smallest value, or infinity if there are fewer. Of many, only its bucket goes through the heap."""
-    if size < k:
-        return math.inf
-    if size <= _FEW:
-        return _kth_of_few(values, size, k)
-    buckets = size // 4 + 1
-    low, scale = _spread(values, size, buckets)
-    for at in range(buckets):
-        scratch.counts[at] = 0
-    for at in range(size):
-        scratch.counts[bucket_of(values[at], low, scale, buckets)] += 1
-    bucket = 0
-    while scratch.counts[bucket] < k:
-        k -= scratch.counts[bucket]
-        bucket += 1
-    count = 0
-    for at in range(size):
-        if bucket_of(values[at], low, scale, buckets) == bucket:
-            scratch.values[count] = values[at]
-            count += 1
-    for at in range(count):
-        scratch.rows[at] = 0
-    select(scratch.values, scratch.rows, 0, count, k)
-    return scratch.values[0]
-
-
-@kernel_helper
-def _copy_by_digit(
-    source: Scratch, target: Scratch, size: int, low: float, scale: float, bits: int, shift: int
-) -> None:
-    """Copy the entries stably, in the order of one of the two digits of each value's bucket."""
-    buckets = 1 << 2 * bits
-    last_digit = (1 << bits) - 1
-    places = target.counts
-    for digit in range(last_digit + 1):
-        places[digit] = 0
-    for at in range(size):
-        digit = bucket_of(source.values[at], low, scale, buckets) >> shift & last_digit
-        places[digit] += 1
-    start = 0
-    for digit in range(last_digit + 1):
-        count = places[digit]
-        places[digit] = start
-        start += count
-    for at in range(size):
-        digit = bucket_of(source.values[at], low, scale, buckets) >> shift & last_digit
-        place = places[digit]
-        target.values[place] = source.values[at]
-        target.rows[place] = source.rows[at]
-        places[digit] = place + 1
-
-
-@kernel_helper
-def sort(values: np.ndarray, rows: np.ndarray, size: int, kept: int, scratch: Scratch) -> None:
+def sort(values: np.ndarray, rows: np.ndarray, kept: int, scratch: Scratch) -> None:
     """Order the first ``kept``: by a radix sort of buckets so fine that few are shared, and then within each."""
+    size = len(values)
     bits = 0
     while 4 << bits <= size and bits < 15:
         bits += 1
-    buckets = 1 << 2 * bits
-    low, scale = _spread(values, size, buckets)
-    own = Scratch(values, rows, scratch.counts)
-    _copy_by_digit(own, scratch, size, low, scale, bits, 0)
-    _copy_by_digit(scratch, own, size, low, scale, bits, bits)
+    digits = 1 << bits
+    buckets = digits * digits
+    negated_low = high = -math.inf
+    for at in range(size):
+        negated_low = max_in_any_order(negated_low, -values[at])
+        high = max_in_any_order(high, values[at] if values[at] < math.inf else -math.inf)
+    low = -negated_low
+    scale = bucket_scale(low, high, buckets)
+
+    places = scratch.counts[:digits]
+    source = Scratch(values, rows, scratch.counts)
+    target = scratch
+    for shift in (0, bits):  # each of a bucket's two digits copies the entries stably, there and back
+        places.fill(0)
+        for at in range(size):
+            places[bucket_of(source.values[at], low, scale, buckets) >> shift & digits - 1] += 1
+        start = 0
+        for digit, count in enumerate(places):
+            places[digit] = start
+            start += count
+        for at in range(size):
+            digit = bucket_of(source.values[at], low, scale, buckets) >> shift & digits - 1
+            place = places[digit]
+            target.values[place] = source.values[at]
+            target.rows[place] = source.rows[at]
+            places[digit] = place + 1
+        source, target = target, source
+
     start = 0
     last_bucket = -1
     for at in range(size + 1):

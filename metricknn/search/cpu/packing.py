@@ -4,32 +4,19 @@ import math
 from functools import cache
 
 import numpy as np
-from numpy import uint64
+from numpy import int32, uint64
 
 from metricknn.data.rows import Rows, frozen
 from metricknn.search.compiling.jit import Function, cpu_kernel, kernel_helper
-from metricknn.search.cpu import integers, mixing
-from metricknn.search.cpu.panels import (
-    ALIGNMENT,
-    SMALL_RUN_WORDS,
-    STRIPE,
-    SUM,
-    aligned_zeros,
-    panel_shape,
-    rounded_up,
-    words_in_row,
-)
+from metricknn.search.cpu import integers, panels
+from metricknn.search.cpu.mixing import mix
+from metricknn.search.cpu.panels import ALIGNMENT, EXCESS, SMALL_RUN_WORDS, STRIPE, rounded_up
 from metricknn.search.cpu.processor import REGISTER_BYTES
 from metricknn.search.cpu.workers import Workers
+from metricknn.search.precision.bounds import BLANK
 from metricknn.search.precision.formats import Format
-from metricknn.search.precision.plan import Packed, RoundingPlan, SideRounding
-from metricknn.search.precision.rounding import LARGEST_SMALL_BYTE, product_packer
-
-
-@kernel_helper
-def _store(words: np.ndarray, panel: np.ndarray, lane: int) -> None:
-    for w in range(len(words)):
-        panel[w, lane] = words[w]
+from metricknn.search.precision.plan import Packed, RoundingPlan
+from metricknn.search.precision.rounding import ANGULAR, CENTRE, CONSTANTS, SCALE, is_blank
 
 
 @kernel_helper
@@ -55,23 +42,34 @@ def _store_small_bytes(words: np.ndarray, panel: np.ndarray, lane: int) -> None:
 
 
 @cache
-def _pack_kernel(pack: Function, store: Function, with_sums: bool) -> Function:
-    is_euclidean_bytes = pack in (product_packer(127), product_packer(LARGEST_SMALL_BYTE))
-    pack_row = mixing.after_mixing(pack) if is_euclidean_bytes else mixing.without_mixing(pack)
-
+def _pack_kernel(pack: Function, is_mixed: bool, is_small: bool, offset: int) -> Function:
     @cpu_kernel
-    def pack_rows(rows: np.ndarray, start: int, scratch: tuple, packed: Packed) -> None:
-        scaling, values, words, mixing_scratch = scratch
-        panel_rows = packed.values.shape[2]
+    def pack_rows(rows: np.ndarray, start: int, packed: Packed, is_query: bool, scratch: tuple) -> None:
+        scaling, neutral, mixed, values, words = scratch
         for i in range(start, start + len(rows)):
+            row = rows[i - start]
             errors = packed.errors[i]
-            pack_row(rows[i - start], scaling, values, errors, packed.terms[:, i], mixing_scratch)
-            store(words, packed.values[i // panel_rows], i % panel_rows)
-            if with_sums:
-                total = np.int32(0)
-                for f in range(len(values)):
-                    total = np.int32(total + values[f])
-                packed.terms[SUM, i] = total
+            terms = packed.terms[:, i]
+            if is_mixed:
+                for f in range(len(row)):
+                    mixed[f] = (row[f] - scaling[CENTRE, f]) * scaling[SCALE, f]
+                mix(mixed)
+                pack(mixed, neutral, values, errors, terms)
+                errors[BLANK] = is_blank(row, scaling)
+            else:
+                pack(row, scaling, values, errors, terms)
+            if offset:
+                total = int32(0)
+                for f in range(len(row)):
+                    total = int32(total + values[f])
+                    values[f] += is_query * offset
+                terms[EXCESS] = offset * total
+            panel, lane = divmod(i, packed.values.shape[2])
+            if is_small:
+                _store_small_bytes(words, packed.values[panel], lane)
+            else:
+                for w in range(len(words)):
+                    packed.values[panel, w, lane] = words[w]
             worst = packed.worst[i // STRIPE]
             for column in range(len(errors)):
                 worst[column] = max(worst[column], errors[column])
@@ -80,46 +78,46 @@ def _pack_kernel(pack: Function, store: Function, with_sums: bool) -> Function:
 
 
 class Packer:
-    """Fills `packed` with rows in the plan's format, padded with zeros to whole words and to `ALIGNMENT` rows.
+    """Fills `packed` with queries or references in the plan's format, padded to whole words and to `ALIGNMENT` rows.
 
     With ``by_row``, each row is a panel of its own, and is padded to whole registers.
     """
 
-    def __init__(self, count: int, plan: RoundingPlan, side: SideRounding, by_row: bool = False) -> None:
-        word, panel_rows = panel_shape(plan.format)
-        words = words_in_row(plan.format, plan.features)
+    def __init__(self, count: int, plan: RoundingPlan, is_query: bool, by_row: bool = False) -> None:
+        word = panels.word_of(plan.format)
+        words = panels.words_in_row(plan.format, plan.features)
+        panel_rows = panels.panel_rows(plan.format)
         if by_row:
             panel_rows = 1
             words = rounded_up(words, REGISTER_BYTES // word.itemsize)
         padded = rounded_up(count, ALIGNMENT)
         self.packed = Packed(
-            values=aligned_zeros((padded // panel_rows, words, panel_rows), word),
+            values=panels.aligned_zeros((padded // panel_rows, words, panel_rows), word),
             errors=np.empty((count, 4)),
             terms=np.zeros((3, padded), np.float32),
             worst=np.zeros((math.ceil(count / STRIPE), 4)),
         )
         self._plan = plan
-        self._scaling = side.scaling
-        store = _store_small_bytes if plan.format is Format.SMALL_BYTES else _store
-        self._kernel = _pack_kernel(side.pack, store, bool(integers.offset(plan.format)))
+        self._is_query = is_query
 
-    def add(self, rows: np.ndarray, start: int) -> None:
-        """Threads may add rows at once, if they share no stripe."""
-        self._kernel(frozen(rows), start, self._scratch(), self.packed)
-
-    def lone_adder(self) -> Function:
-        """A quicker `add` of one frozen row in the first place, for one thread."""
-        scratch = self._scratch()
-        return lambda row: self._kernel(row, 0, scratch, self.packed)
-
-    def _scratch(self) -> tuple:
-        """The scaling, one rounded row as values and as words, and the scratch for mixing."""
-        words = np.zeros(self.packed.values.shape[1], self.packed.values.dtype)
-        values = words.view(self._plan.format.dtype)
-        return self._scaling, values, words, mixing.mixing_scratch(self._scaling, self._plan.features)
+    def adder(self) -> Function:
+        """One thread's ``add(rows, start)``, which packs frozen rows from that place on. No two may share a stripe."""
+        plan = self._plan
+        format = plan.format
+        pack, scaling = plan.queries if self._is_query else plan.references
+        is_euclidean_bytes = format.is_product and format.is_coarse and not plan.conversion.crossed
+        kernel = _pack_kernel(pack, is_euclidean_bytes, format is Format.SMALL_BYTES, integers.offset(format))
+        neutral = scaling.copy()  # for a mixed row, which is centred and scaled already
+        neutral[CENTRE] = neutral[CONSTANTS, ANGULAR] = 0
+        neutral[SCALE] = 1
+        words = np.zeros_like(self.packed.values[0, :, 0])
+        scratch = scaling, neutral, np.empty(plan.features), words.view(format.dtype), words
+        return lambda rows, start: kernel(rows, start, self.packed, self._is_query, scratch)
 
 
-def pack(rows: Rows, plan: RoundingPlan, side: SideRounding, workers: Workers) -> Packed:
-    packer = Packer(rows.shape[0], plan, side)
-    workers.split(lambda span: packer.add(rows[span], span.start), rows.shape[0], plan.features + 16, STRIPE)
+def pack(rows: Rows, plan: RoundingPlan, workers: Workers, is_query: bool) -> Packed:
+    """Some queries or references as panels in the plan's format."""
+    count = rows.shape[0]
+    packer = Packer(count, plan, is_query)
+    workers.split(lambda span: packer.adder()(frozen(rows[span]), span.start), count, plan.features + 16, STRIPE)
     return packer.packed

@@ -12,14 +12,16 @@ from typing import NamedTuple
 import numpy as np
 
 from metricknn.data.rows import Rows, Selected
-from metricknn.search.cpu import integers, sketch_choice, surplus, tree, tree_search
+from metricknn.search.cpu import sketch_choice, surplus, tree
 from metricknn.search.cpu.cells import Cells
+from metricknn.search.cpu.integers import BYTE_PRODUCTS
 from metricknn.search.cpu.lone import LoneSearch
 from metricknn.search.cpu.sketch_choice import Job, LoneJob
 from metricknn.search.cpu.sketched_sweep import SketchedSweep
 from metricknn.search.cpu.survey import Survey, random_rows, survey
 from metricknn.search.cpu.sweep_shard import SweepShard
-from metricknn.search.distances.definitions import Bracketed, Norm
+from metricknn.search.cpu.table import numbered
+from metricknn.search.distances.definitions import Norm
 from metricknn.search.shards.ladder import FIRST_SLAB, TooManyInDoubt
 from metricknn.search.shards.shard import Route
 from metricknn.search.slabs import Advance, Neighbors, Request, Slab
@@ -54,7 +56,7 @@ class Planner(SweepShard):
 
     _queries_so_far = 0
     _largest_tree_k = math.inf
-    _sketched: tuple[Job, SketchedSweep | None] | None = None
+    _sketched: tuple[Job, SketchedSweep | None] = Job(0, 0, 0, 0), None
     """The last job for which sketches were tried, and their sweep if they pay."""
     _lone: LoneSearch | None = None
     _lone_searches = 0
@@ -64,28 +66,25 @@ class Planner(SweepShard):
     def search(self, queries: Rows | None, span: slice, request: Request, advance: Advance) -> Iterator[Slab]:
         count = span.stop - span.start
         self._queries_so_far += count + _CALL_COST
-        if count <= _LONE_QUERIES and (found := self._search_alone(queries, span, request)):
-            yield Slab(0, found)
-            advance(count)
-            return
-        is_symmetric = queries is None and self._symmetry_pays(self._for_curve(request).k)
-        with self.log.timing("prepare"):
-            route, first_slab = self._without_surplus(request)._route(count, request.k, is_symmetric)
-        if is_symmetric and route == self.sweep:
-            yield Slab(0, self._with_curve(partial(self._sweep_symmetrically, advance), self.rows, request))
-        else:
-            yield from self._search_by(route, first_slab, queries, span, request, advance)
+        if count <= _LONE_QUERIES:
+            self._consider_lone_route(request.k)
+            if found := self._search_alone(queries, span, request):
+                yield Slab(0, found)
+                advance(count)
+                return
+        yield from super().search(queries, span, request, advance)
 
-    def _route(self, queries: int, k: int, is_symmetric: bool) -> tuple[Route, int]:
-        """Choose the cheapest route for this search. Returns it, and the size of its first slab of queries."""
-        if self._tree_pays(k):
-            return self._search_tree, FIRST_SLAB
-        if self._has_done(THRESHOLDS.cells_pairs) and self._cells is not None:
-            self.log.routes[f"{len(self._cells.cells)} cells"] = None
-            return self._cells.search, self._slab_rows(k)  # each slab pays for a sweep of every cell
-        if self._sketches_pay(queries, k, is_symmetric):
-            return self._sweep_sketches, FIRST_SLAB
-        return self.sweep, FIRST_SLAB
+    def _route(self, request: Request, is_symmetric: bool) -> tuple[Route, int]:
+        k = request.k
+        shard = self._without_surplus(request)
+        if shard._tree_pays(k):
+            return shard._search_tree, FIRST_SLAB
+        if shard._has_done(THRESHOLDS.cells_pairs) and shard._cells:
+            self.log.routes[f"{len(shard._cells.cells)} cells"] = None
+            return shard._cells.search, shard._slab_rows(k)  # each slab pays for a sweep of every cell
+        if shard._sketches_pay(len(request.query_groups), k, is_symmetric):
+            return shard._sweep_sketches, FIRST_SLAB
+        return shard.sweep, FIRST_SLAB
 
     def _has_done(self, pairs: int) -> bool:
         """Whether the searches so far, with this one, come to so many pairs."""
@@ -96,18 +95,25 @@ class Planner(SweepShard):
     def _survey(self) -> Survey:
         return survey(self.rows)
 
+    @cached_property
+    def _first_copies(self) -> np.ndarray:
+        return surplus.first_copies(self.rows)
+
+    def _selected(self, places: np.ndarray) -> Selected:
+        """Some of these references. They keep their numbers, and are not copied."""
+        source, numbers = numbered(self.rows)
+        return Selected(source, numbers[places])
+
     def _part(self, places: np.ndarray) -> "Planner":
-        """A shard of some of these references. They keep their numbers, and are not copied."""
+        """A shard of some of these references."""
         part = copy.copy(self)
         for built in ("_survey", "_first_copies", "_thinned", "_tree", "_cells", "_sketched"):
             vars(part).pop(built, None)
-        if isinstance(self.rows, Selected):
-            part._hold(Selected(self.rows.source, self.rows.indices[places]))
-        else:
-            part._hold(Selected(self.rows, places.astype(np.int32)))
+        part._hold(self._selected(places))
         return part
 
     def _without_surplus(self, request: Request) -> "Planner":
+        """This shard without the copies of rows that can be no one's neighbour, if there are any."""
         # A user's step may tell 0.0 from -0.0.
         if self.metric.metric.custom or not self._has_done(THRESHOLDS.survey_pairs) or not self._survey.has_copies:
             return self
@@ -124,16 +130,10 @@ class Planner(SweepShard):
         return part
 
     @cached_property
-    def _first_copies(self) -> np.ndarray:
-        return surplus.first_copies(self.rows)
-
-    @cached_property
     def _cells(self) -> Cells | None:
         distance = self.distance
-        is_metric = isinstance(distance, Norm) and not isinstance(distance, Bracketed) and distance.p >= 1
-        if not is_metric or not len(self._survey.centres):
+        if type(distance) is not Norm or distance.p < 1 or not len(self._survey.centres):
             return None
-        assert isinstance(distance, Norm)
         centres = self._survey.centres
         return Cells(self.rows, centres, distance, self.engine.threads, lambda places: self._part(places).sweep)
 
@@ -144,72 +144,73 @@ class Planner(SweepShard):
 
     @cached_property
     def _tree(self) -> tree.Tree:
-        return tree.build(self.rows, self.engine.threads)
+        return tree.build(self.rows, self.workers)
 
     def _search_tree(self, rows: Rows, request: Request) -> Neighbors:
         """The route through the k-d tree. It gives way to a sweep from the moment that it proves slower."""
-        assert isinstance(self.distance, Norm)
-        if request.k > self._largest_tree_k:
-            return self.sweep(rows, request)
-        sweep_nanoseconds = self.count * (0.3 + 0.03 * self.features) + 300 * request.k + 3000
-        try:
-            with self.log.timing("search"):
-                found = tree_search.search(
-                    self._tree, self.distance, rows, request, sweep_nanoseconds, self.engine.threads
-                )
-        except TooManyInDoubt:
-            self._largest_tree_k = request.k - 1
-            return self.sweep(rows, request)
-        self.log.routes[tree_search.LABEL] = None
-        return found
-
-    def _may_sketch(self, k: int) -> bool:
-        is_euclidean = isinstance(self.distance, Norm) and self.distance.p == 2
-        return is_euclidean and self.formats(k)[0] is integers.BYTE_PRODUCTS
+        if request.k <= self._largest_tree_k:
+            try:
+                with self.log.timing("search"):
+                    found = tree.search(self._tree, self.distance, rows, request, self.workers)
+                self.log.routes["k-d tree"] = None
+                return found
+            except TooManyInDoubt:
+                self._largest_tree_k = request.k - 1
+        return self.sweep(rows, request)
 
     def _sketched_sweep(self, job: Job, share: float) -> SketchedSweep | None:
         """The references' sketches, if a trial says that they clearly beat ``share`` of a plain sweep's time."""
-        assert isinstance(self.distance, Norm)
+        distance = self.distance
+        if not isinstance(distance, Norm) or self.formats(job.k)[0] is not BYTE_PRODUCTS:
+            return None
         threads = self.workers.threads
         sketcher = sketch_choice.choose(self.rows, job, threads, share)
         if sketcher is None:
             return None
-        shuffled = self._part(random_rows(self.rows, self.count)).rows
-        return SketchedSweep(shuffled, self.distance, job.format, sketcher, threads)
+        return SketchedSweep(self._selected(random_rows(self.count, self.count)), distance, sketcher, threads)
 
     def _sketches_pay(self, queries: int, k: int, is_symmetric: bool) -> bool:
-        if queries < THRESHOLDS.queries or not self._may_sketch(k):
+        if queries < THRESHOLDS.queries:
             return False
-        tried = self._sketched
-        if tried is None or tried[0].k != k or (tried[1] is None and queries > 2 * tried[0].queries):
-            self._sketched = None  # frees the old ones first
-            job = Job(queries, self.count, self.features, k, integers.BYTE_PRODUCTS)
-            tried = self._sketched = job, self._sketched_sweep(job, 0.6 if is_symmetric else 1.0)
-        return tried[1] is not None
+        tried, sweep = self._sketched
+        if tried.k != k or (sweep is None and queries > 2 * tried.queries):
+            job = Job(queries, self.count, self.features, k)
+            del sweep
+            self._sketched = job, None  # frees the old ones first
+            sweep = self._sketched_sweep(job, 0.6 if is_symmetric else 1.0)
+            self._sketched = job, sweep
+        return sweep is not None
+
+    def _sweep_sketches(self, rows: Rows, request: Request) -> Neighbors:
+        """The route that compares sketches. It gives way to a plain sweep from the moment that it proves slower."""
+        job, sweep = self._sketched
+        if sweep and job.k == request.k:
+            try:
+                with self.log.timing("search"):
+                    found, surviving = sweep.search(rows, *self._request_in(BYTE_PRODUCTS, request))
+                if job.sketched_pair(sweep.width, surviving) > 1.1 * job.plain_pair:
+                    self._sketched = job, None
+                self.log.routes[sweep.label] = None
+                return found
+            except TooManyInDoubt:
+                self._sketched = job, None
+        return self.sweep(rows, request)
+
+    def _consider_lone_route(self, k: int) -> None:
+        """Count a search of few queries. Whenever those have doubled, ask if it pays to sketch the references."""
+        self._lone_searches = searches = self._lone_searches + 1
+        if self._lone or searches < THRESHOLDS.queries or searches.bit_count() > 1:
+            return
+        threads = min(self.workers.threads, self.count * self.features // _VALUES_PER_THREAD + 1)
+        with self.log.timing("prepare"):
+            sweep = self._sketched_sweep(LoneJob(_CALL_COST * searches, self.count, self.features, k), 1 / threads)
+        if sweep:
+            self._lone = LoneSearch(sweep)
+            if self.count == self.all_rows.shape[0]:
+                self.log.shortcut = partial(self._shortcut, np.zeros(self.count, np.int64))
 
     def _search_alone(self, queries: Rows | None, span: slice, request: Request) -> Neighbors | None:
         """The neighbours of a few queries, each from one compiled call; or None if that route does not suit them."""
-        k = request.k
-        self._lone_searches = searches = self._lone_searches + 1
-        # Whether it pays to sketch the references is asked again whenever the searches have doubled.
-        if self._lone is None and searches >= THRESHOLDS.queries and searches.bit_count() == 1 and self._may_sketch(k):
-            threads = min(self.workers.threads, self.count * self.features // _VALUES_PER_THREAD + 1)
-            job = LoneJob(_CALL_COST * searches, self.count, self.features, k, integers.BYTE_PRODUCTS)
-            with self.log.timing("prepare"):
-                sweep = self._sketched_sweep(job, 1 / threads)
-            if sweep:
-                self._lone = LoneSearch(sweep)
-                if self.count == self.all_rows.shape[0]:
-                    self.log.shortcut = partial(self._shortcut, np.zeros(self.count, np.int64))
-        return self._ask_lone(queries, span, request)
-
-    def _shortcut(self, groups: np.ndarray, query: Rows, k: int) -> Neighbors | None:
-        found = self._ask_lone(query, slice(0, 1), Request(k, k, _OTHER_GROUP, groups, _NO_CEILING))
-        if found is None or found.distances[0, -1] == math.inf:
-            return None
-        return Neighbors(found.distances, found.indices.astype(np.int64))
-
-    def _ask_lone(self, queries: Rows | None, span: slice, request: Request) -> Neighbors | None:
         if self._lone is None or request.k > self._lone.largest_k:
             return None
         with self.log.timing("search"):
@@ -218,18 +219,8 @@ class Planner(SweepShard):
             self.log.routes[self._lone.label] = None
         return found
 
-    def _sweep_sketches(self, rows: Rows, request: Request) -> Neighbors:
-        """The route that compares sketches. It gives way to a plain sweep from the moment that it proves slower."""
-        job, sweep = self._sketched or (None, None)
-        if job is None or sweep is None or job.k != request.k:
-            return self.sweep(rows, request)
-        try:
-            with self.log.timing("search"):
-                found, surviving = sweep.search(rows, *self._request_in(job.format, request))
-        except TooManyInDoubt:
-            self._sketched = job, None
-            return self.sweep(rows, request)
-        if job.sketched_pair(sweep.width, surviving) > 1.1 * job.plain_pair:
-            self._sketched = job, None
-        self.log.routes[f"{job.format.label} of sketches of {sweep.width} values"] = None
-        return found
+    def _shortcut(self, groups: np.ndarray, query: Rows, k: int) -> Neighbors | None:
+        found = self._search_alone(query, slice(0, 1), Request(k, k, _OTHER_GROUP, groups, _NO_CEILING))
+        if found is None or found.distances[0, -1] == math.inf:
+            return None
+        return Neighbors(found.distances, found.indices.astype(np.int64))

@@ -7,118 +7,92 @@ distance of another's mark.
 import math
 import threading
 from collections.abc import Iterator
-from contextlib import nullcontext
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
-from numpy import float32
 
-from metricknn.data.rows import Rows, frozen
+from metricknn.data.rows import Rows
 from metricknn.search.compiling.jit import cpu_kernel, kernel_helper
-from metricknn.search.cpu import schedule
-from metricknn.search.cpu.admission import AT_ONCE, TileColumns, TileRows, largest_errors
-from metricknn.search.cpu.candidates import Scorer, columns_of
 from metricknn.search.cpu.device import cpu
-from metricknn.search.cpu.lanes import load, not_above, splat
-from metricknn.search.cpu.scoring import Pending
+from metricknn.search.cpu.schedule import Chunk, plain_chunks
+from metricknn.search.cpu.scoring import Pending, Scorer
 from metricknn.search.cpu.sweep_shard import SweepShard
-from metricknn.search.cpu.totals import Totals, empty_tile
-from metricknn.search.cpu.workers import one_blas_thread
+from metricknn.search.cpu.table import Headers, Table, Tile, interval_at, largest_errors, list_within
 from metricknn.search.index import Index
-from metricknn.search.precision.bounds import BLANK, Conversion, interval, limit
-from metricknn.search.precision.formats import Format
+from metricknn.search.precision.bounds import BLANK, limit
 from metricknn.search.rankings import NONE, Orders, sort_keys
-from metricknn.search.shards.ladder import FIRST_SLAB, Attempt, TooManyInDoubt, growing_slabs
+from metricknn.search.reducers.heap import precedes
+from metricknn.search.shards.ladder import FIRST_SLAB, growing_slabs
 from metricknn.search.shards.shard import Log, ReferenceSet
 from metricknn.search.slabs import Neighbors, Request
 
 _SLAB_BYTES = 1 << 27
 _BYTES_PER_MARK = 128
-_IN_DOUBT = -1
 
 
 def counted_slabs(index: Index, queries: Rows, request: Request, memory: int) -> Iterator[tuple[slice, Orders]]:
     """The `Orders` of each slab of queries. The request's k is the most marks that a query will have."""
+    count, features = index.shape
     references = ReferenceSet(index.references, index.fitted, index.engine, Log())
-    shard = _CountingShard(references, slice(0, index.shape[0]), cpu(index.engine), 0)
-    most = min(memory, _SLAB_BYTES) // (_BYTES_PER_MARK * request.k + 16 * index.shape[1]) + 1
+    shard = SweepShard(references, slice(0, count), cpu(index.engine), 0)
+    most = min(memory, _SLAB_BYTES) // (_BYTES_PER_MARK * request.k + 16 * features) + 1
+    # A mark may lie where references are dense, so the formats are those of a search for all of them.
+    request = request._replace(k=count)
     for span in growing_slabs(queries.shape[0], FIRST_SLAB, most):
         yield span, _Counted(shard, shard.load(queries, span, "queries"), request.of(span))
 
 
-class _CountingShard(SweepShard):
-    def formats(self, k: int) -> list[Format]:
-        """A mark may lie where references are dense, so bytes would leave too many in doubt."""
-        return super().formats(self.count)
-
-    def count_between(self, rows: Rows, marks: Neighbors, request: Request) -> np.ndarray:
-        """For each of some rising marks, the references that lie between the mark before it and itself."""
-        return self._descend(partial(self._count, rows, marks), request)
-
-    def _count(self, rows: Rows, marks: Neighbors, attempt: Attempt) -> np.ndarray:
-        distance, plan, queries, references, request, allowance, workers = self._job(rows, attempt)
-        table = Totals(plan.format, distance, queries.packed, references.packed)
-        source, columns = columns_of(references, request.reference_groups)
-        scorer = Scorer(distance, source, workers)
-        counts = np.zeros(marks.indices.shape, np.int64)
-        lock = threading.Lock()
-
-        def count_chunk(chunk: schedule.TileChunk) -> None:
-            nonlocal allowance
-            block = chunk.rows
-            asking = TileRows(queries.packed.errors[block], request.query_groups[block])
-            exact = frozen(rows[block])
-            own = np.zeros_like(counts[block])
-            shape = len(own), chunk.columns[0].stop - chunk.columns[0].start
-            tile = empty_tile(*shape)
-            doubted = Neighbors.none(*shape)
-            for part in chunk.columns:
-                totals = table.compute(block, part, tile)
-                doubts = np.zeros(len(own), np.int64)
-                _count_sure(totals, asking, columns.part(part), plan.conversion, marks.of(block), own, doubted, doubts)
-                allowance -= doubts.sum()
-                if allowance < 0:
-                    raise TooManyInDoubt
-                scorer.score(exact, Pending(doubts.copy(), doubted.indices, doubted.distances, doubted.distances))
-                _count_scored(doubted, doubts, marks.of(block), own)
-            with lock:
-                counts[block] += own
-
-        with one_blas_thread() if plan.format is Format.BLAS else nullcontext():
-            workers.run(count_chunk, schedule.plain_chunks(plan, len(counts), self.count, workers.threads))
-        return counts
-
-
+@dataclass
 class _Counted:
     """The `Orders` of some prepared queries."""
 
-    def __init__(self, shard: _CountingShard, rows: Rows, request: Request) -> None:
-        self._shard = shard
-        self._rows = rows
-        self._request = request
+    shard: SweepShard
+    rows: Rows
+    request: Request
 
     def distances(self, references: np.ndarray) -> np.ndarray:
-        workers = self._shard.workers
-        scorer = Scorer(self._shard.distance, self._shard.rows, workers)
-        lengths = np.sum(references != NONE, axis=1)
+        scorer = Scorer(self.shard.distance, self.shard.rows, self.shard.workers)
+        is_listed = references != NONE
         found = np.full(references.shape, np.inf)
 
         def score(span: slice) -> None:
-            pending = Pending(lengths[span].copy(), references[span], found[span], found[span])
-            scorer.score(frozen(self._rows[span]), pending)
+            pending = Pending(is_listed[span].sum(axis=1), references[span], found[span], found[span])
+            scorer.score(self.rows[span], pending)
 
-        workers.split(score, len(found), references.shape[1] * self._rows.shape[1] / 16)
-        if (np.isfinite(found).sum(axis=1) < lengths).any():
+        scorer.workers.split(score, len(found), references.shape[1] * self.rows.shape[1] / 16)
+        if np.isinf(found[is_listed]).any():
             raise ValueError("a distance is beyond float64's range; scale the features down or normalise them")
         return found
 
     def count_before(self, marks: Neighbors) -> np.ndarray:
         order = sort_keys(marks).argsort(axis=1)
         rising = Neighbors(*(np.take_along_axis(part, order, axis=1) for part in marks))
-        counts = self._shard.count_between(self._rows, rising, self._request)
+        counts = self.shard.on_table(partial(_count_between, rising), self.rows, self.request)
         np.put_along_axis(counts, order, counts.cumsum(axis=1), axis=1)
         return counts
+
+
+def _count_between(marks: Neighbors, table: Table) -> np.ndarray:
+    """For each of some rising marks, the references that lie between the mark before it and itself."""
+    counts = np.zeros(marks.indices.shape, np.int64)
+    lock = threading.Lock()
+
+    def count_chunk(chunk: Chunk) -> None:
+        queries = table.queries[chunk.rows]
+        own_marks = marks.of(chunk.rows)
+        own = np.zeros_like(counts[chunk.rows])
+        doubted = Neighbors.none(len(own), chunk.width + 2)
+        for tile in table.tiles(chunk):
+            doubts = np.zeros(len(own), np.int64)
+            _count_sure(tile, table.headers, own_marks, own, doubted.indices, doubts)
+            table.score(queries, Pending(doubts.copy(), doubted.indices, doubted.distances, doubted.distances))
+            _count_scored(doubted, doubts, own_marks, own)
+        with lock:
+            counts[chunk.rows] += own
+
+    table.run(count_chunk, plain_chunks(table.plan, *table.shape, table.workers.threads))
+    return counts
 
 
 @kernel_helper
@@ -128,65 +102,52 @@ def _first_after(distances: np.ndarray, numbers: np.ndarray, distance: float, nu
     high = len(distances)
     while low < high:
         middle = (low + high) // 2
-        is_after = distances[middle] > distance or (distances[middle] == distance and numbers[middle] > number)
+        is_after = precedes(distance, number, distances[middle], numbers[middle])
         low = low if is_after else middle + 1
         high = middle if is_after else high
     return low
 
 
-@kernel_helper
-def _sure_place(distances: np.ndarray, numbers: np.ndarray, lower: float, upper: float, number: int) -> int:
-    """`_first_after` for a reference whose distance has these bounds, or `_IN_DOUBT`."""
-    if lower == upper:
-        return _first_after(distances, numbers, lower, number)
-    at = _first_after(distances, numbers, lower, NONE)
-    if at < len(numbers) and numbers[at] == number:  # no reference comes before its own mark
-        at += 1
-    return _IN_DOUBT if at < len(numbers) and distances[at] <= upper else at
-
-
 @cpu_kernel
 def _count_sure(
-    totals: np.ndarray,
-    queries: TileRows,
-    references: TileColumns,
-    conversion: Conversion,
-    marks: Neighbors,
-    counts: np.ndarray,
-    doubted: Neighbors,
-    doubts: np.ndarray,
+    tile: Tile, headers: Headers, marks: Neighbors, counts: np.ndarray, doubted: np.ndarray, doubts: np.ndarray
 ) -> None:
     """Count each reference whose interval lies between two marks. List the others, and count them in ``doubts``."""
-    worst = largest_errors(references.worst)
-    for i in range(len(totals)):
-        errors = queries.errors[i]
-        length = _first_after(marks.distances[i], marks.indices[i], math.inf, NONE - 1)
+    worst = largest_errors(headers.worst, tile.start, tile.stop)
+    for at in range(len(doubts)):
+        totals = tile.totals[at]
+        i = tile.first + at
+        errors = headers.query_errors[i]
+        numbers = marks.indices[at]
+        length = _first_after(marks.distances[at], numbers, math.inf, NONE - 1)
         if not length:
             continue
-        distances = marks.distances[i, :length]
-        numbers = marks.indices[i, :length]
-        last = max(distances[-1], conversion.floor)
-        bar = math.inf if errors[BLANK] + worst[BLANK] else limit(last, errors, worst, conversion)
-        for base in range(0, len(references.numbers), AT_ONCE):
-            passed = not_above(load(totals[i], base, AT_ONCE), splat(float32(bar), AT_ONCE))
-            while passed:
-                j = base + trailing_zeros(passed)
-                passed &= passed - 1
-                if j >= len(references.numbers) or references.groups[j] == queries.groups[i]:
-                    continue
-                lower, upper = interval(totals[i, j], errors, references.errors[j], conversion)
-                at = _sure_place(distances, numbers, lower, upper, references.numbers[j])
-                if at == _IN_DOUBT:
-                    doubted.indices[i, doubts[i]] = references.numbers[j]
-                    doubts[i] += 1
-                elif at < length:
-                    counts[i, at] += 1
+        distances = marks.distances[at, :length]
+        last = max(distances[-1], headers.conversion.floor)
+        bar = math.inf if errors[BLANK] + worst[BLANK] else limit(last, errors, worst, headers.conversion)
+        listed = doubted[at]  # those in doubt take the places of those that have been read
+        for j in listed[: list_within(totals, 0, tile.stop - tile.start, bar, listed)]:
+            column = tile.start + j
+            if headers.groups[column] == headers.query_groups[i]:
+                continue
+            number = headers.numbers[column]
+            lower, upper = interval_at(headers, i, column, totals[j])
+            place = _first_after(distances, numbers, lower, number if lower == upper else NONE)
+            if place < length and numbers[place] == number:  # no reference comes before its own mark
+                place += 1
+            if place == length:
+                continue
+            if lower < upper and distances[place] <= upper:
+                listed[doubts[at]] = number
+                doubts[at] += 1
+            else:
+                counts[at, place] += 1
 
 
 @cpu_kernel
 def _count_scored(scored: Neighbors, lengths: np.ndarray, marks: Neighbors, counts: np.ndarray) -> None:
-    for i in range(len(lengths)):
-        for j in range(lengths[i]):
-            at = _first_after(marks.distances[i], marks.indices[i], scored.distances[i, j], scored.indices[i, j])
-            if at < counts.shape[1]:
-                counts[i, at] += 1
+    for i, length in enumerate(lengths):
+        for j in range(length):
+            place = _first_after(marks.distances[i], marks.indices[i], scored.distances[i, j], scored.indices[i, j])
+            if place < counts.shape[1]:
+                counts[i, place] += 1

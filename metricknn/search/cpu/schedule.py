@@ -16,18 +16,19 @@ _USER_STEP_COST = 64  # a user's own step, counted in built-in ones
 _LOAD_COST = 8  # reading a reference costs about as much as its steps with this many queries
 _CHUNK_STEPS = 1 << 27  # less work than this does not pay for a thread
 _CHUNKS_PER_THREAD = 8
-_TILES_PER_SYMMETRIC_CHUNK = 8
+_SYMMETRIC_COLUMNS = 8 * BLOCK
 
 
-class TileChunk(NamedTuple):
-    """A block of queries, and the spans of references that one thread takes it through."""
+class Chunk(NamedTuple):
+    """A block of queries, and the references that one thread takes it through in tiles of that ``width``."""
 
     rows: slice
-    columns: list[slice]
+    columns: slice
+    width: int
 
 
 def wide_tile_columns(k: int, references: int) -> int:
-    """How many of a query's totals to see before admitting any, or 0: a small k finds its ceiling soon enough."""
+    """How many of a query's totals to see before admitting any, or 0: for a small k an ordinary tile is enough."""
     if k < 512:
         return 0
     return rounded_up(min(references, 16 * k), STRIPE)
@@ -42,44 +43,33 @@ def tile_width(plan: RoundingPlan, height: int) -> int:
     return max(columns // STRIPE, 1) * STRIPE
 
 
-def plain_chunks(plan: RoundingPlan, queries: int, references: int, threads: int) -> list[TileChunk]:
+def plain_chunks(plan: RoundingPlan, queries: int, references: int, threads: int) -> list[Chunk]:
     """Every query meets every reference. With too few blocks of queries to keep all threads busy, they share each."""
     blocks = spans(0, queries, ALIGNMENT if plan.format is Format.STEPS else BLOCK)
     height = blocks[0].stop
-    width = tile_width(plan, height)
-    steps_per_block = references * (plan.features + 32) * (height + _LOAD_COST)
-    parts = _parts_per_block(len(blocks), steps_per_block, threads)
-    part_size = rounded_up(math.ceil(references / parts), STRIPE)
-    chunks = []
-    for part in spans(0, references, part_size):
-        columns = spans(part.start, part.stop, width)
-        chunks += [TileChunk(block, columns) for block in blocks]
-    return chunks
-
-
-def _parts_per_block(blocks: int, steps_per_block: int, threads: int) -> int:
     wanted_chunks = _CHUNKS_PER_THREAD * threads
-    worthwhile = steps_per_block // _CHUNK_STEPS + 1
+    worthwhile = references * (plan.features + 32) * (height + _LOAD_COST) // _CHUNK_STEPS + 1
     # Little work is better done as one part for each thread than as many tiny ones.
     rounds = max(worthwhile // wanted_chunks, 1)
-    return min(math.ceil(wanted_chunks / blocks), worthwhile, rounds * threads)
+    parts = min(math.ceil(wanted_chunks / len(blocks)), worthwhile, rounds * threads)
+    part_size = rounded_up(math.ceil(references / parts), STRIPE)
+    width = min(tile_width(plan, height), part_size)
+    return [Chunk(block, part, width) for part in spans(0, references, part_size) for block in blocks]
 
 
-def wide_chunks(queries: int, references: int, k: int) -> list[TileChunk]:
-    """The chunks for a large k: wide tiles of few queries, which no two chunks share."""
-    columns = spans(0, references, wide_tile_columns(k, references))
-    return [TileChunk(block, columns) for block in spans(0, queries, ALIGNMENT)]
+def wide_chunks(queries: int, references: int, k: int, threads: int) -> list[Chunk]:
+    """Wide tiles of few queries, which no two chunks share; or nothing, for a small k or too few queries."""
+    width = wide_tile_columns(k, references)
+    if not width or queries < threads * ALIGNMENT:
+        return []
+    return [Chunk(block, slice(0, references), width) for block in spans(0, queries, ALIGNMENT)]
 
 
-def symmetric_chunks(count: int) -> list[TileChunk]:
+def symmetric_chunks(count: int) -> list[Chunk]:
     """The tiles on and above the diagonal, of rows against themselves.
 
     A chunk's tiles share their rows, which stay in cache. Consecutive chunks seldom wait for the same block's pools.
     """
     blocks = spans(0, count, BLOCK)
-    chunks = []
-    for gap in range(0, len(blocks), _TILES_PER_SYMMETRIC_CHUNK):
-        for at in range(len(blocks) - gap):
-            first = at + gap
-            chunks.append(TileChunk(blocks[at], blocks[first : first + _TILES_PER_SYMMETRIC_CHUNK]))
-    return chunks
+    chunks = [Chunk(rows, part, BLOCK) for rows in blocks for part in spans(rows.start, count, _SYMMETRIC_COLUMNS)]
+    return sorted(chunks, key=lambda chunk: chunk.columns.start - chunk.rows.start)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from metricknn.data.rows import Rows, read
+from metricknn.search.cpu.integers import BYTE_PRODUCTS
 from metricknn.search.cpu.survey import random_rows
 from metricknn.search.cpu.workers import one_blas_thread
 from metricknn.search.precision import scales
@@ -18,8 +19,7 @@ from metricknn.search.precision.sketch import LEAST_SIZE, Sketcher, principal_ax
 _WIDTHS = (32, 48, 64, 80, 96, 128, 192)
 _TRIAL_QUERIES = 64
 _FLOAT_STEP = 0.02
-_TILE_STEP = {Format.BYTES: 0.005, Format.SMALL_BYTES: 0.008}
-_SURVIVOR_STEP = {Format.BYTES: 0.0125, Format.SMALL_BYTES: 0.05}
+_TILE_STEP, _SURVIVOR_STEP = (0.005, 0.0125) if BYTE_PRODUCTS is Format.BYTES else (0.008, 0.05)
 _BYTE_READ = 0.05
 _SWEEP_CALLS = 2e5  # the Python of one sweep
 _TRIAL_SHARE = 0.08  # of a plain sweep's time, at most
@@ -34,16 +34,15 @@ class Job(NamedTuple):
     references: int
     features: int
     k: int
-    format: Format
 
     @property
     def plain_pair(self) -> float:
-        return self.features * _TILE_STEP[self.format] + 0.3
+        return self.features * _TILE_STEP + 0.3
 
     def sketched_pair(self, width: int, surviving: float) -> float:
         """Where that share of the pairs is not ruled out by sketches of that width."""
-        survivor = 16 + self.features * _SURVIVOR_STEP[self.format]
-        return width * _TILE_STEP[self.format] + 0.25 + surviving * survivor
+        survivor = 16 + self.features * _SURVIVOR_STEP
+        return width * _TILE_STEP + 0.25 + surviving * survivor
 
     def sketching(self, width: int) -> float:
         """What making all sketches adds to each pair."""
@@ -62,7 +61,7 @@ class LoneJob(Job):
         return width * _BYTE_READ + 0.5 + surviving * (20 + 2 * self.features * _BYTE_READ)
 
 
-def choose(references: Rows, job: Job, threads: int, share: float = 1.0) -> Sketcher | None:
+def choose(references: Rows, job: Job, threads: int, share: float) -> Sketcher | None:
     """The sketcher that suits the job best, if it clearly beats ``share`` of the time of a plain sweep."""
     widths = [width for width in _WIDTHS if 2 * width <= job.features]
     fitting = min(job.references // 4, (1 << 21) // job.features)
@@ -73,7 +72,7 @@ def choose(references: Rows, job: Job, threads: int, share: float = 1.0) -> Sket
     if trial_cost > _TRIAL_SHARE * share * job.plain_pair * job.queries * job.references / threads:
         return None
 
-    sample = read(references, random_rows(references, fitting + trying))
+    sample = read(references, random_rows(job.references, fitting + trying))
     with one_blas_thread(), np.errstate(all="ignore"):
         centre = scales.centre(sample[:256].astype(np.float64)).astype(np.float32)
         centred = (sample - centre).astype(np.float32, copy=False)

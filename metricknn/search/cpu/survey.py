@@ -23,16 +23,15 @@ class Survey(NamedTuple):
     """The number of one row from each cluster that is tight beside the spread of all rows; often there is none."""
 
 
-def random_rows(rows: Rows, count: int) -> np.ndarray:
-    """The numbers of up to ``count`` different rows, the same in every run."""
-    total = rows.shape[0]
+def random_rows(total: int, count: int) -> np.ndarray:
+    """The numbers of up to ``count`` different rows of so many, the same in every run."""
     return np.random.default_rng(0).choice(total, min(count, total), replace=False)
 
 
 @np.errstate(all="ignore")
 def survey(rows: Rows) -> Survey:
     """Along a random direction, copies and the rows of a tight cluster follow one another."""
-    numbers = random_rows(rows, _SAMPLE_ROWS)
+    numbers = random_rows(rows.shape[0], _SAMPLE_ROWS)
     column_step = math.ceil(rows.shape[1] / _SAMPLE_COLUMNS)
     sample = read(rows, numbers)[:, ::column_step].astype(np.float64)
     spread = np.sort(_steps(sample))[len(sample) * 4 // 5]

@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
 from contextlib import contextmanager
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from functools import cache
 from typing import Any
 
@@ -32,26 +32,17 @@ class Workers:
 
     def run(self, work: Callable[[Any], Any], chunks: Sequence[Any], done: Callable[[], None] = lambda: None) -> None:
         """Do each chunk, calling ``done`` on the caller's thread after each. Work inside a chunk starts no threads."""
-        if len(chunks) == 1 or self.threads == 1 or _stays_on_one_thread.get():
-            self._run_here(work, chunks, done)
-        else:
-            self._run_on_threads(work, chunks, done)
-
-    def _run_here(self, work: Callable[[Any], Any], chunks: Sequence[Any], done: Callable[[], None]) -> None:
-        token = _stays_on_one_thread.set(_stays_on_one_thread.get() or self.threads == 1)
-        try:
+        threads = 1 if _stays_on_one_thread.get() else self.threads
+        if threads == 1 or len(chunks) <= 1:
+            context = copy_context()
+            context.run(_stays_on_one_thread.set, threads == 1)
             for chunk in chunks:
-                work(chunk)
+                context.run(work, chunk)
                 done()
-        finally:
-            _stays_on_one_thread.reset(token)
-
-    def _run_on_threads(self, work: Callable[[Any], Any], chunks: Sequence[Any], done: Callable[[], None]) -> None:
-        threads = min(self.threads, len(chunks))
-        pool = ThreadPoolExecutor(threads, initializer=_stays_on_one_thread.set, initargs=(True,))
+            return
+        pool = ThreadPoolExecutor(min(threads, len(chunks)), initializer=_stays_on_one_thread.set, initargs=(True,))
         try:
-            futures = [pool.submit(work, chunk) for chunk in chunks]
-            for future in as_completed(futures):
+            for future in as_completed([pool.submit(work, chunk) for chunk in chunks]):
                 future.result()
                 done()
         except BaseException:
@@ -62,12 +53,8 @@ class Workers:
 
     def split(self, work: Callable[[slice], Any], count: int, cost: float, multiple: int = 1) -> None:
         """Run ``work`` on consecutive spans of ``count`` rows, where one row takes about ``cost`` nanoseconds."""
-        if count == 1 < self.threads:  # there is nothing to share, and a lone query should not wait
-            work(slice(0, 1))
-            return
         rows_per_chunk = int(_CHUNK_NANOSECONDS / cost)
-        size = max(rows_per_chunk // multiple, 1) * multiple
-        self.run(work, spans(0, count, size))
+        self.run(work, spans(0, count, max(rows_per_chunk // multiple, 1) * multiple))
 
 
 @contextmanager
