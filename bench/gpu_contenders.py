@@ -107,7 +107,7 @@ def textbook(job):
     def sort(distances, rows, out):
         i = cuda.grid(1)
         if i < len(out):
-            partial_sort(distances[i], rows[i], 0, rows.shape[1], out.shape[1])
+            partial_sort(distances[i], rows[i], out.shape[1])
             for rank in range(out.shape[1]):
                 out[i, rank] = rows[i, rank]
 

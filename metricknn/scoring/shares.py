@@ -8,7 +8,7 @@ from metricknn.scoring.outcome import Outcome
 from metricknn.scoring.probabilities import SPREAD_RANK, Evidence
 from metricknn.scoring.score import BlockReader, Mean, Reader, Reading, Score
 from metricknn.scoring.terms import Terms, totals_by_k
-from metricknn.search import Neighbors, first_neighbors
+from metricknn.search import Neighbors
 from metricknn.search.reducers.stream import Collector
 
 _LEAST_PROBABILITY = 1e-15
@@ -25,7 +25,7 @@ class LossReader(BlockReader):
         _, k_max, k, softmax = self.ballot
         assert softmax is not None
         known = self.search.known
-        evidence = Evidence.of(first_neighbors(found, self.depth), known.targets, self.truth[numbers])
+        evidence = Evidence.of(found.first(self.depth), known.targets, self.truth[numbers])
         losses = softmax.losses(evidence, len(known.share_columns))[:, :k_max]
         outcome = Outcome.measuring(evidence.truth, {LOG_LOSS.name: losses[:, k - 1].copy()} if k else {})
         return Reading({LOG_LOSS: totals_by_k(losses.sum(axis=0), len(losses))}, outcome)

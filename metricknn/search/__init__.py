@@ -44,7 +44,7 @@ from metricknn.search.reducers.vote import VOTES, Vote
 from metricknn.search.reducers.weighted import WeightedNeighbors
 from metricknn.search.searcher import Searcher, most_neighbors
 from metricknn.search.segments import Segments
-from metricknn.search.slabs import Neighbors, Slab, first_neighbors
+from metricknn.search.slabs import Neighbors, Slab
 
 __all__ = [
     "METRICS",
@@ -65,7 +65,6 @@ __all__ = [
     "WeightedNeighbors",
     "bregman",
     "distance",
-    "first_neighbors",
     "most_neighbors",
     "nearest",
     "within",

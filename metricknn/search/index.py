@@ -15,7 +15,15 @@ from metricknn.search.searcher import Searcher
 from metricknn.search.shards.choice import DeviceChoice
 from metricknn.search.shards.cluster import ClusterSearch
 from metricknn.search.shards.shard import Log, ReferenceSet
-from metricknn.search.slabs import Advance, Neighbors, Request, Slab
+from metricknn.search.slabs import Neighbors, Request, Slab
+
+
+class IndexOptions(EngineOptions, total=False):
+    """The keywords of an `Index`: the engine's, and the setting of its `Metric`."""
+
+    p: float | None
+    matrix: Any
+    smoothing: float | None
 
 
 class Index(Searcher):
@@ -68,8 +76,8 @@ class Index(Searcher):
         """The time spent in each stage so far."""
         return self._log.seconds
 
-    def slabs(self, queries: Rows | None, request: Request, advance: Advance) -> Iterator[Slab]:
-        return self._place.slabs(queries, request, advance)
+    def slabs(self, queries: Rows | None, request: Request) -> Iterator[Slab]:
+        return self._place.slabs(queries, request)
 
 
 def nearest(
@@ -78,13 +86,10 @@ def nearest(
     *,
     k: int = 5,
     metric: str | Metric = "euclidean",
-    p: float | None = None,
-    matrix: Any = None,
-    smoothing: float | None = None,
     groups: Any = None,
     query_groups: Any = None,
     progress: Progress = silent,
-    **engine: Unpack[EngineOptions],
+    **options: Unpack[IndexOptions],
 ) -> Neighbors:
     """Each query's k nearest references, exactly as float64 ranks them. Equal distances go to the lower row.
 
@@ -93,14 +98,14 @@ def nearest(
         queries: Shaped (queries, features), or None to search the references and leave each row out by its index.
         k: Up to the number of references.
         metric: A name, or the result of `distance` or `bregman`.
-        p, matrix, smoothing: The metric's setting; see `Metric`.
         groups: One for each reference, and ``query_groups`` for any queries. No row finds another of its group.
-        engine: ``backend``, ``exact_ranks``, ``threads``, ``precision``, ``memory``, ``scheduler``; see `Engine`.
+        options: The `Metric`'s setting: ``p``, ``matrix`` or ``smoothing``. And those of the `Engine`: ``backend``,
+            ``exact_ranks``, ``threads``, ``precision``, ``memory`` and ``scheduler``.
 
     >>> nearest([[0.0], [1.0], [5.0]], [[4.0]], k=2).indices.tolist()
     [[2, 1]]
     """
-    index = Index(references, metric, p=p, matrix=matrix, smoothing=smoothing, **engine)
+    index = Index(references, metric, **options)
     return index.nearest(queries, k=k, groups=groups, query_groups=query_groups, progress=progress)
 
 
@@ -110,13 +115,10 @@ def within(
     *,
     radius: float,
     metric: str | Metric = "euclidean",
-    p: float | None = None,
-    matrix: Any = None,
-    smoothing: float | None = None,
     groups: Any = None,
     query_groups: Any = None,
     progress: Progress = silent,
-    **engine: Unpack[EngineOptions],
+    **options: Unpack[IndexOptions],
 ) -> SparseMatrix:
     """Every reference at most ``radius`` from each query, exactly as float64 decides. The rest is as in `nearest`.
 
@@ -128,5 +130,5 @@ def within(
     >>> found.indices.tolist(), found.data.tolist()
     ([2, 1], [0.0, 1.0])
     """
-    index = Index(references, metric, p=p, matrix=matrix, smoothing=smoothing, **engine)
+    index = Index(references, metric, **options)
     return index.within(queries, radius=radius, groups=groups, query_groups=query_groups, progress=progress)

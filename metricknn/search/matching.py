@@ -6,8 +6,8 @@ import numpy as np
 
 from metricknn.data.rows import Selected
 from metricknn.search.distances.metric import FittedMetric, Metric
-from metricknn.search.engine import Engine, EngineOptions
-from metricknn.search.index import Index
+from metricknn.search.engine import Engine
+from metricknn.search.index import Index, IndexOptions
 from metricknn.search.radius import check_radius
 
 
@@ -25,11 +25,8 @@ def match(
     *,
     radius: float | None = None,
     metric: str | Metric | FittedMetric = "euclidean",
-    p: float | None = None,
-    matrix: Any = None,
-    smoothing: float | None = None,
     engine: Engine | None = None,
-    **options: Unpack[EngineOptions],
+    **options: Unpack[IndexOptions],
 ) -> Matches:
     """The mutual nearest neighbours: each query and reference that are each other's nearest, within ``radius``.
 
@@ -38,7 +35,7 @@ def match(
     >>> match([[0.0], [9.0]], [[2.0], [1.0], [7.0]]).queries.tolist()
     [1, 2]
     """
-    index = Index(references, metric, engine, p=p, matrix=matrix, smoothing=smoothing, **options)
+    index = Index(references, metric, engine, **options)
     radius = check_radius(np.inf if radius is None else radius, index.metric.is_signed)
     queries = index.schema.align(queries)
     distances, nearest = map(np.ravel, index.nearest(queries, k=1))

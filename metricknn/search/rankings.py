@@ -138,10 +138,6 @@ class _WholeLists:
         return count_before(Neighbors(np.where(is_own, np.inf, distances), indices), marks)
 
 
-def sort_keys(lists: Neighbors) -> np.ndarray:
-    return lists.keys
-
-
 def count_before(listed: Neighbors, marks: Neighbors) -> np.ndarray:
     """For each mark, how many entries of its query's list come before it. The lists may be in any order."""
     keys = np.sort(listed.keys, axis=1, kind="stable")

@@ -19,7 +19,7 @@ from metricknn.search.reducers.stream import Collector, Reducer
 from metricknn.search.reducers.tally import Tally, VoteCounter
 from metricknn.search.reducers.vote import Vote
 from metricknn.search.shards.shard import ReferenceSet
-from metricknn.search.slabs import Advance, Neighbors, Request, Slab
+from metricknn.search.slabs import Neighbors, Request, Slab
 
 
 class SearchOptions(TypedDict, total=False):
@@ -46,7 +46,7 @@ class Searcher(ABC):
         self.schema = schema
 
     @abstractmethod
-    def slabs(self, queries: Rows | None, request: Request, advance: Advance) -> Iterator[Slab]:
+    def slabs(self, queries: Rows | None, request: Request) -> Iterator[Slab]:
         """The neighbours of checked queries, in their order. A list may end in infinite distances."""
 
     def nearest(self, queries: Any = None, *, k: int, **options: Unpack[SearchOptions]) -> Neighbors:
@@ -80,7 +80,7 @@ class Searcher(ABC):
             if len(numbers) < len(query_codes):
                 rows = Selected(self.references if queries is None else queries, numbers)
             request = Request(k, k, query_codes[numbers], codes, np.full(len(numbers), radius))
-            return self.slabs(rows, request, lambda done: None)
+            return self.slabs(rows, request)
 
         return RadiusSearch(nearest, len(query_codes), len(codes), radius, self.engine.memory).run(progress)
 
@@ -189,11 +189,12 @@ class Searcher(ABC):
             progress("searching", min(round(done), total), total)
 
         advance(0)
-        for slab in self.slabs(queries, request, advance):
+        for slab in self.slabs(queries, request._replace(advance=advance)):
             is_short = np.isinf(slab.ends[:, 1])
             if is_short.any():
                 raise self.metric.too_few_neighbors(slab.span.start + int(is_short.argmax()), request.k)
             yield slab
+            advance(slab.span.stop - done)
 
 
 def for_reducers(request: Request, reducers: Sequence[Reducer]) -> Request:

@@ -16,7 +16,7 @@ from metricknn.search.reducers.ridge import Neighborhoods
 from metricknn.search.searcher import Searcher
 from metricknn.search.shards.merge import NearestSoFar
 from metricknn.search.shards.shard import Log, ReferenceSet
-from metricknn.search.slabs import Advance, Neighbors, Request, Slab
+from metricknn.search.slabs import Neighbors, Request, Slab
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,14 +116,13 @@ class _SegmentSearcher(Searcher):
         self.neighborhoods = segments.neighborhoods.setdefault(engine, self.neighborhoods)
         self._segments = segments
 
-    def slabs(self, queries: Rows | None, request: Request, advance: Advance) -> Iterator[Slab]:
+    def slabs(self, queries: Rows | None, request: Request) -> Iterator[Slab]:
         # Removed rows are left out by means of groups, so a search that has groups of its own needs one index.
         if queries is None or request.has_groups:
-            yield from self._segments.whole(self.engine).slabs(queries, request, advance)
+            yield from self._segments.whole(self.engine).slabs(queries, request)
             return
         for span in spans(0, queries.shape[0], block_rows(max(request.k, queries.shape[1] // 8))):
             yield Slab(span.start, self._nearest(Selected(queries, np.r_[span]), request.of(span)))
-            advance(span.stop - span.start)
 
     def _nearest(self, queries: Rows, request: Request) -> Neighbors:
         # Every query joins group 1, that of the removed rows.
@@ -132,7 +131,7 @@ class _SegmentSearcher(Searcher):
         for part in self._segments.parts:
             groups = np.zeros(len(part.kept), np.int64) if part.removed is None else part.removed.astype(np.int64)
             index = self._segments.index_of(part, self.engine)
-            for slab in index.slabs(queries, nearest.request.among(groups), lambda done: None):
+            for slab in index.slabs(queries, nearest.request.among(groups)):
                 distances, indices = slab.on_host
                 nearest.add(np.r_[slab.span], Neighbors(distances, first + np.searchsorted(part.kept, indices)))
             first += len(part.kept)

@@ -7,9 +7,6 @@ import numpy as np
 
 from metricknn.search.reducers.doubt import Curve
 
-Advance = Callable[[float], None]
-"""Is told how many more queries are done, which may be a fraction."""
-
 
 class Neighbors(NamedTuple):
     """Each query's nearest references, nearest first. Both arrays are shaped (queries, k)."""
@@ -25,6 +22,10 @@ class Neighbors(NamedTuple):
     def of(self, queries: slice | np.ndarray) -> "Neighbors":
         """The lists of some of the queries."""
         return Neighbors(self.distances[queries], self.indices[queries])
+
+    def first(self, k: int) -> "Neighbors":
+        """Each query's first k neighbours."""
+        return Neighbors(self.distances[:, :k], self.indices[:, :k])
 
     def put(self, queries: slice | np.ndarray | tuple, lists: "Neighbors") -> None:
         """Replace the lists of some of the queries."""
@@ -46,11 +47,6 @@ class Neighbors(NamedTuple):
         return Neighbors(keys.real[:, :k].copy(), keys.imag[:, :k].astype(np.int64))
 
 
-def first_neighbors(neighbors: Neighbors, k: int) -> Neighbors:
-    """Each query's first k neighbours."""
-    return Neighbors(neighbors.distances[:, :k], neighbors.indices[:, :k])
-
-
 class Request(NamedTuple):
     """One search. Groups are codes, and a query never meets a reference of its own group."""
 
@@ -63,6 +59,8 @@ class Request(NamedTuple):
     """For each query, a distance beyond which references may be left out."""
     curve: Curve | None = None
     """If given, a shard may keep to this in place of ``exact_ranks``. One that ignores it gives exact lists."""
+    advance: Callable[[float], None] | None = None
+    """Hears what `report` is told."""
 
     @classmethod
     def exact(cls, k: int, query_groups: np.ndarray, reference_groups: np.ndarray) -> "Request":
@@ -73,6 +71,11 @@ class Request(NamedTuple):
     def has_groups(self) -> bool:
         """Whether any query may share a group with a reference."""
         return self.query_groups.min() <= self.reference_groups.max()
+
+    def report(self, queries: float) -> None:
+        """Say that the work of so many more queries is done, where a slab is long in coming."""
+        if self.advance:
+            self.advance(queries)
 
     def of(self, queries: slice | np.ndarray) -> "Request":
         """This search for some of the queries."""
@@ -111,4 +114,4 @@ class Slab:
 
     def first(self, k: int) -> Neighbors:
         """Each query's first k neighbours as NumPy arrays. No more are copied from a GPU."""
-        return first_neighbors(self.on_host, k)
+        return self.on_host.first(k)

@@ -11,7 +11,7 @@ from metricknn.scoring import Outcome, Search, paired, score_named
 from metricknn.scoring.probabilities import SPREAD_RANK, Evidence, Softmax
 from metricknn.scoring.reading import Readers
 from metricknn.scoring.score import Ballot, Reading
-from metricknn.search import Neighbors, Vote, WeightedNeighbors, first_neighbors
+from metricknn.search import Neighbors, Vote, WeightedNeighbors
 from metricknn.tuning.candidates import Candidate
 from metricknn.tuning.votes import Rules, in_units_of, peak
 
@@ -76,7 +76,7 @@ class Record:
         voters = [search.voting(vote).weigh(found, k_max).settled() for vote in votes if rules.finer or (unit and k)]
         self.losses = [_finer_loss(search, vote, voters[at]) if rules.finer else inf for at, vote in enumerate(votes)]
         self._voters = voters if k else []
-        distances, indices = first_neighbors(found, max(k_max, SPREAD_RANK))
+        distances, indices = found.first(max(k_max, SPREAD_RANK))
         self.found = Neighbors(distances.copy(), indices.astype(np.int32))
         self.search = search.without_rows()
 

@@ -13,7 +13,6 @@ from metricknn.search.compiling.account import kernels_pay
 from metricknn.search.cpu import uncompiled
 from metricknn.search.cpu.loading import load
 from metricknn.search.cpu.workers import Workers, one_blas_thread
-from metricknn.search.direct.table import first_in_order
 from metricknn.search.distances.definitions import Distance, Norm, Product, undefined_distance
 from metricknn.search.distances.metric import FittedMetric
 from metricknn.search.distances.preparing import unit_rows
@@ -101,7 +100,7 @@ class BlasSearch:
             places = np.arange(len(asking)) - asking.searchsorted(np.arange(len(rows)))[asking]
             listed = Neighbors.none(len(rows), max(places.max(initial=0) + 1, request.k))
             listed.put((asking, places), Neighbors(self._scores(rows, asking, numbers, workers), numbers))
-            found.put(span, first_in_order(listed, request.k))
+            found.put(span, listed.nearest(request.k))
 
         blocks = spans(0, len(queries), block)
         with one_blas_thread() if len(blocks) > 1 or self._threads else nullcontext():

@@ -155,7 +155,7 @@ def _lone_kernel(score: Function) -> Function:
                     scored += 1
                     if scored > _MOST_SCORED:
                         return False
-        partial_sort(distances, indices, 0, k, k)
+        partial_sort(distances, indices, k)
         return True
 
     return search

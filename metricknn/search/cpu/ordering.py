@@ -83,7 +83,7 @@ def sort(values: np.ndarray, rows: np.ndarray, kept: int, scratch: Scratch) -> N
         bucket = bucket_of(values[at], low, scale, buckets) if at < size else -1
         if bucket != last_bucket:
             if at > start + 1 and start < kept:
-                partial_sort(values, rows, start, at, min(at, kept) - start)
+                partial_sort(values[start:at], rows[start:at], min(at, kept) - start)
             start = at
             last_bucket = bucket
 

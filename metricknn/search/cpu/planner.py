@@ -24,7 +24,7 @@ from metricknn.search.cpu.table import numbered
 from metricknn.search.distances.definitions import Norm
 from metricknn.search.shards.ladder import FIRST_SLAB, TooManyInDoubt
 from metricknn.search.shards.shard import Route
-from metricknn.search.slabs import Advance, Neighbors, Request, Slab
+from metricknn.search.slabs import Neighbors, Request, Slab
 
 _CALL_COST = 8  # each search costs about as much as this many more queries
 _LEAST_REFERENCES = 256
@@ -63,16 +63,15 @@ class Planner(SweepShard):
     _thinned: "tuple[int, np.ndarray, Planner] | None" = None
     """The last search's k and groups, and the shard without the copies that were surplus to it."""
 
-    def search(self, queries: Rows | None, span: slice, request: Request, advance: Advance) -> Iterator[Slab]:
+    def search(self, queries: Rows | None, span: slice, request: Request) -> Iterator[Slab]:
         count = span.stop - span.start
         self._queries_so_far += count + _CALL_COST
         if count <= _LONE_QUERIES:
             self._consider_lone_route(request.k)
             if found := self._search_alone(queries, span, request):
                 yield Slab(0, found)
-                advance(count)
                 return
-        yield from super().search(queries, span, request, advance)
+        yield from super().search(queries, span, request)
 
     def _route(self, request: Request, is_symmetric: bool) -> tuple[Route, int]:
         k = request.k

@@ -21,7 +21,7 @@ from metricknn.search.cpu.sweep_shard import SweepShard
 from metricknn.search.cpu.table import Headers, Table, Tile, interval_at, largest_errors, list_within
 from metricknn.search.index import Index
 from metricknn.search.precision.bounds import BLANK, limit
-from metricknn.search.rankings import NONE, Orders, sort_keys
+from metricknn.search.rankings import NONE, Orders
 from metricknn.search.reducers.heap import precedes
 from metricknn.search.shards.ladder import FIRST_SLAB, growing_slabs
 from metricknn.search.shards.shard import Log, ReferenceSet
@@ -66,7 +66,7 @@ class _Counted:
         return found
 
     def count_before(self, marks: Neighbors) -> np.ndarray:
-        order = sort_keys(marks).argsort(axis=1)
+        order = marks.keys.argsort(axis=1)
         rising = Neighbors(*(np.take_along_axis(part, order, axis=1) for part in marks))
         counts = self.shard.on_table(partial(_count_between, rising), self.rows, self.request)
         np.put_along_axis(counts, order, counts.cumsum(axis=1), axis=1)

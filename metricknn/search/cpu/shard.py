@@ -12,7 +12,7 @@ from metricknn.search.cpu.loading import load
 from metricknn.search.engine import Engine
 from metricknn.search.shards.ladder import LadderShard, TooManyInDoubt
 from metricknn.search.shards.shard import Device, ReferenceSet, Shard, shifted
-from metricknn.search.slabs import Advance, Request, Slab
+from metricknn.search.slabs import Request, Slab
 
 FEW_QUERIES = 8
 _WAITING_NANOSECONDS = 3e7
@@ -40,10 +40,10 @@ class CpuShard(Shard):
         self._planner: Shard | None = None
         self._lock = threading.Lock()
 
-    def search(self, queries: Rows | None, span: slice, request: Request, advance: Advance) -> Iterator[Slab]:
+    def search(self, queries: Rows | None, span: slice, request: Request) -> Iterator[Slab]:
         if self._planner or self._needs_kernels(span.stop - span.start, request.k):
-            return self._with_kernels().search(queries, span, request, advance)
-        return self._search_by_numpy(queries, span, request, advance)
+            return self._with_kernels().search(queries, span, request)
+        return self._search_by_numpy(queries, span, request)
 
     def _needs_kernels(self, queries: int, k: int) -> bool:
         distance = self.metric.distance
@@ -64,7 +64,7 @@ class CpuShard(Shard):
                 self._planner = self._planner or Planner(references, self._span, cpu(self.engine), self.slab_bytes)
         return self._planner
 
-    def _search_by_numpy(self, queries: Rows | None, span: slice, request: Request, advance: Advance) -> Iterator[Slab]:
+    def _search_by_numpy(self, queries: Rows | None, span: slice, request: Request) -> Iterator[Slab]:
         count = span.stop - span.start
         with self._lock, self.log.timing("prepare"):
             scored = count * request.k
@@ -88,9 +88,8 @@ class CpuShard(Shard):
                 del blas
                 rest = slice(slab.start, count)
                 source = self.all_rows if queries is None else queries
-                for later in self._with_kernels().search(source, shifted(rest, span.start), request.of(rest), advance):
+                for later in self._with_kernels().search(source, shifted(rest, span.start), request.of(rest)):
                     yield Slab(slab.start + later.span.start, later.neighbors)
                 return
             self.log.routes[blas.label] = None
             yield Slab(slab.start, found)
-            advance(slab.stop - slab.start)

@@ -11,7 +11,7 @@ from metricknn.search.cpu.schedule import BLOCK, Chunk
 from metricknn.search.cpu.screening import screen
 from metricknn.search.cpu.table import Table, Tile
 from metricknn.search.precision.bounds import BLANK
-from metricknn.search.slabs import Advance, Neighbors
+from metricknn.search.slabs import Neighbors
 
 SCREENED_REFERENCES = 2000
 """For each neighbour, and for 10 more: from so many references on, a sweep of bytes lists its candidates."""
@@ -42,7 +42,7 @@ def _has_few_candidates(table: Table) -> bool:
     return table.plan.format is BYTE_PRODUCTS and is_large and not table.pairing.queries.worst[:, BLANK].any()
 
 
-def sweep_symmetrically(advance: Advance, table: Table) -> Neighbors:
+def sweep_symmetrically(table: Table) -> Neighbors:
     """`sweep` where the queries are the references and the distance is symmetric: each tile serves its columns too."""
     count = table.shape[0]
     chunks = schedule.symmetric_chunks(count)
@@ -56,7 +56,7 @@ def sweep_symmetrically(advance: Advance, table: Table) -> Neighbors:
                 _transpose(tile.totals, mirror)
                 candidates.admit(Tile(mirror[: tile.stop - tile.start], tile.start, tile.first, chunk.rows.stop))
 
-    table.run(admit_chunk, chunks, lambda: advance(count / len(chunks)))
+    table.run(admit_chunk, chunks, lambda: table.request.report(count / len(chunks)))
     return candidates.neighbors()
 
 

@@ -1,7 +1,6 @@
 """References in the CPU's memory: loading them, packing them, and sweeping them with a slab of queries."""
 
 from collections.abc import Callable, Iterator
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -22,7 +21,7 @@ from metricknn.search.precision.formats import Format
 from metricknn.search.precision.plan import Packed, RoundingPlan
 from metricknn.search.shards.ladder import FIRST_SLAB, Attempt, LadderShard, exact_dtype, growing_slabs
 from metricknn.search.shards.shard import Route, shifted
-from metricknn.search.slabs import Advance, Neighbors, Request, Slab, first_neighbors
+from metricknn.search.slabs import Neighbors, Request, Slab
 
 _SLAB_BYTES = 3 << 27
 _SYMMETRIC_BYTES = 1 << 30
@@ -39,19 +38,18 @@ class SweepShard(LadderShard):
     def workers(self) -> Workers:
         return Workers(self.engine.threads)
 
-    def search(self, queries: Rows | None, span: slice, request: Request, advance: Advance) -> Iterator[Slab]:
+    def search(self, queries: Rows | None, span: slice, request: Request) -> Iterator[Slab]:
         depth = self._for_curve(request).k
         is_symmetric = queries is None and self._symmetry_pays(depth)
         with self.log.timing("prepare"):
             route, first_slab = self._route(request, is_symmetric)
         if is_symmetric and route == self.sweep:
-            yield Slab(0, self._with_curve(partial(self._sweep_symmetrically, advance), self.rows, request))
+            yield Slab(0, self._with_curve(self._sweep_symmetrically, self.rows, request))
             return
         for slab in growing_slabs(span.stop - span.start, first_slab, self._slab_rows(depth)):
             with self.log.timing("prepare"):
                 rows = self._queries(queries, shifted(slab, span.start))
             yield Slab(slab.start, self._with_curve(route, rows, request.of(slab)))
-            advance(slab.stop - slab.start)
 
     def _route(self, request: Request, is_symmetric: bool) -> tuple[Route, int]:
         """The cheapest route for this search, and the size of its first slab of queries."""
@@ -90,7 +88,7 @@ class SweepShard(LadderShard):
         with self.log.timing("search"):
             short = score_doubtful(found, rows, asked.curve, Scorer(self.distance, self.rows, self.workers))
         self._note_short_lists(len(short), rows.shape[0])
-        found = first_neighbors(found, request.k)
+        found = found.first(request.k)
         if len(short):
             found.put(short, self.sweep(rows[short], request.of(short)))
         return found
@@ -98,12 +96,12 @@ class SweepShard(LadderShard):
     def _queries(self, queries: Rows | None, span: slice) -> Rows:
         return self.rows[span] if queries is None else self.load(queries, span, "queries")
 
-    def _sweep_symmetrically(self, advance: Advance, rows: Rows, request: Request) -> Neighbors:
+    def _sweep_symmetrically(self, rows: Rows, request: Request) -> Neighbors:
         """The neighbours of all of the shard's own rows, computing each pair once."""
         # A trial on a few rows finds the format, since the symmetric sweep scores nothing until its end.
         trial = np.linspace(0, self.count - 1, FIRST_SLAB // 2, dtype=int)
         self.sweep(rows[trial], request.of(trial))
-        return self.on_table(partial(sweep_symmetrically, advance), rows, request)
+        return self.on_table(sweep_symmetrically, rows, request)
 
     def _symmetry_pays(self, k: int) -> bool:
         """Whether to compute each pair of own rows once. That takes a pool for every row at the same time."""

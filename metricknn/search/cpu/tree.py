@@ -238,7 +238,7 @@ def _search_kernel(distance: Norm) -> Function:
                             limit = limit_for(distances[0])
             if nanoseconds < 0:
                 return False
-            partial_sort(distances, numbers, 0, len(numbers), len(numbers))
+            partial_sort(distances, numbers, len(numbers))
         return True
 
     return search_tree

@@ -11,9 +11,9 @@ import numpy as np
 from metricknn.data.rows import spans
 from metricknn.search.compiling.arithmetic import power, raised
 from metricknn.search.compiling.jit import Function
-from metricknn.search.distances.definitions import RIGHT_ANGLE, Norm, Product, scorer
+from metricknn.search.distances.definitions import RIGHT_ANGLE, Norm, Product, extreme_scorer
 from metricknn.search.distances.preparing import Preparation, centred_unit_rows, square_roots, unit_rows
-from metricknn.search.distances.steps import PARTIAL_SUMS, PRODUCT_RUN, plain_fold
+from metricknn.search.distances.steps import PARTIAL_SUMS, PRODUCT_RUN, dense_walk
 from metricknn.search.reducers.vote_rule import ClassRule
 
 
@@ -49,7 +49,7 @@ def scores(distance: Norm | Product, queries: np.ndarray, references: np.ndarray
         np.minimum(found, 2, out=found)
     if is_unusual.any():
         for pair in np.flatnonzero(is_unusual & (queries != references).any(axis=1)):
-            found[pair] = scorer(distance, plain_fold)(queries[pair], references[pair])
+            found[pair] = extreme_scorer(distance, dense_walk)(queries[pair], references[pair])
     return found
 
 

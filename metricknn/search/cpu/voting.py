@@ -102,7 +102,7 @@ def _place(
 
 
 def count_flips(winners: np.ndarray, truth: np.ndarray, flips: np.ndarray) -> None:
-    """Add each change of winner along K to ``flips``; see `flip_counter`."""
+    """Add each change of winner along K to ``flips``; see `VoteCounter`."""
     last = np.insert(winners[:, :-1], 0, NO_WINNER, axis=1)
     queries, ranks = np.divmod(np.flatnonzero(last != winners), winners.shape[1])
     for codes, change in ((winners[queries, ranks], 1), (last[queries, ranks], -1)):

@@ -138,7 +138,7 @@ def _sort_batch(own: OwnList, buckets: _Buckets, batch: tuple, values: Any, rows
     for bucket in strides(first + thread(), after, threads()):
         begin, end = _span_of(starts, bucket, done)
         if begin < wanted and end - begin > _MOST_COUNTED:
-            partial_sort(values, rows, begin, end, min(end, wanted) - begin)
+            partial_sort(values[begin:end], rows[begin:end], min(end, wanted) - begin)
     cuda.syncthreads()
     for place in thread_share(min(starts[after - 1] - done, wanted + _MOST_COUNTED)):
         value = values[place]

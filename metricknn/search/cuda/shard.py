@@ -25,7 +25,7 @@ from metricknn.search.precision.plan import SAMPLE_ROWS, Packed, RoundingPlan
 from metricknn.search.selftest.verdict import Check
 from metricknn.search.shards.ladder import Attempt, LadderShard, TooManyInDoubt, growing_slabs
 from metricknn.search.shards.shard import shifted
-from metricknn.search.slabs import Advance, Neighbors, Request, Slab
+from metricknn.search.slabs import Neighbors, Request, Slab
 
 _FIRST_SLAB = 1024
 _LARGEST_SLAB = 16384
@@ -81,7 +81,7 @@ class CudaShard(LadderShard):
     def card(self) -> Card:
         return self.device.card
 
-    def search(self, queries: Rows | None, span: slice, request: Request, advance: Advance) -> Iterator[Slab]:
+    def search(self, queries: Rows | None, span: slice, request: Request) -> Iterator[Slab]:
         card = self.card
         with card.active(), self.log.timing("prepare"):
             if curve := request.curve:
@@ -104,7 +104,6 @@ class CudaShard(LadderShard):
                 attempt = partial(self._attempt, search, (source or card).download, rows)
                 found = self._within_bounds(attempt, self._for_curve(request.of(slab)))
             yield CardSlab(slab.start, *found, card)
-            advance(slab.stop - slab.start)
 
     def _within_bounds(self, attempt: Callable, request: Request) -> tuple[Results, np.ndarray]:
         """Search a slab. If an integer kernel breaks its bound, do so again, and from then on, without them."""

@@ -151,7 +151,7 @@ def _search(queries: _Queries, references: _Codes, scratch: np.ndarray, found: N
         for i in range(count):
             _scan(queries, i, references, range(first, min(first + at_once, panels)), scratch, found)
     for i in range(count):
-        partial_sort(found.distances[i], found.indices[i], 0, k, k)
+        partial_sort(found.distances[i], found.indices[i], k)
 
 
 @kernel_helper

@@ -8,7 +8,7 @@ from metricknn.data.rows import Rows, block_rows, read_ahead, spans
 from metricknn.data.sparse import values_per_row
 from metricknn.search.cpu.workers import Workers
 from metricknn.search.shards.shard import Shard, shifted
-from metricknn.search.slabs import Advance, Neighbors, Request, Slab
+from metricknn.search.slabs import Neighbors, Request, Slab
 
 _CHUNKS_PER_THREAD = 16  # in a slab
 
@@ -21,7 +21,7 @@ class DirectShard(Shard):
     longest_chunk = Shard.most_rows
     """The most queries for a thread to take on at a time."""
 
-    def search(self, queries: Rows | None, span: slice, request: Request, advance: Advance) -> Iterator[Slab]:
+    def search(self, queries: Rows | None, span: slice, request: Request) -> Iterator[Slab]:
         rows = self.all_rows if queries is None else queries
         count = len(request.query_groups)
         workers = Workers(self.engine.threads)
@@ -39,7 +39,6 @@ class DirectShard(Shard):
                 workers.run(fill, spans(slab.start, slab.stop, chunk))
             self.log.routes[self.label] = None
             yield Slab(slab.start, found)
-            advance(len(found.indices))
 
     @abstractmethod
     def _fill(self, found: Neighbors, queries: Rows, span: slice, request: Request) -> None:

@@ -147,7 +147,7 @@ def _kernel(distance: Distance) -> Function:
                 if total < bar and request.reference_groups[j] != group:
                     offer(distances, rows, total, j)
                     bar = min(bar, distances[0])
-            partial_sort(distances, rows, 0, k, k)
+            partial_sort(distances, rows, k)
 
             # They become distances. One that is surely beyond the exact ranks may be an estimate.
             exact_ceiling = -math.inf
@@ -164,7 +164,7 @@ def _kernel(distance: Distance) -> Function:
                 shared[j] = math.inf  # so that it is not offered again
                 if at < request.exact_ranks:
                     exact_ceiling = max(exact_ceiling, distances[at])
-            select(distances, rows, 0, k, k)
+            select(distances, rows, k)
 
             # Unit rows with no feature in common all but tie. Beyond the exact ranks, any of them will do.
             needed = max(exact_ceiling, distances[0] * (1 - math.copysign(_NEAR_TIE, distances[0])))
@@ -176,7 +176,7 @@ def _kernel(distance: Distance) -> Function:
                 if math.isnan(distance):
                     return False
                 offer(distances, rows, distance, j)
-            partial_sort(distances, rows, 0, k, k)
+            partial_sort(distances, rows, k)
         return True
 
     return search

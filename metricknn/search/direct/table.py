@@ -37,7 +37,3 @@ class TableShard(DirectShard):
             check_finite(listed.distances, "the table of distances", np.r_[span])
         listed.distances[request.reference_groups[listed.indices] == request.query_groups[:, None]] = np.inf
         found.put(slice(None), listed.nearest(request.k))
-
-
-def first_in_order(listed: Neighbors, k: int) -> Neighbors:
-    return listed.nearest(k)

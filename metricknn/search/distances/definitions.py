@@ -140,11 +140,25 @@ def scorer(distance: Distance, fold: Fold, walk: Walk = dense_walk) -> Function:
 
 
 def _norm_scorer(norm: Norm, fold: Fold, walk: Walk) -> Function:
+    total_of = fold(gap_step(norm.p), larger if norm.p == math.inf else add)
+    if norm.p in (1, math.inf):
+        return total_of
+    outer, weight = norm.outer, norm.weight
+    score_in_units = extreme_scorer(norm, walk)
+
+    @kernel_helper
+    def score(query: np.ndarray, reference: np.ndarray) -> float:
+        total = total_of(query, reference)
+        return raised(weight * total, outer) if 1e-280 < total < 1e280 else score_in_units(query, reference)
+
+    return score
+
+
+@cache
+def extreme_scorer(norm: Norm, walk: Walk) -> Function:
+    """The score of a pair whose powers overflow or vanish. It measures the gaps in units of the largest."""
     p, outer, weight = norm.p, norm.outer, norm.weight
     step = gap_step(p)
-    total_of = fold(step, larger if p == math.inf else add)
-    if p in (1, math.inf):
-        return total_of
 
     @kernel_helper
     def step_in_units(state: tuple[float, float], a: float, b: float) -> tuple[float, float]:
@@ -156,10 +170,6 @@ def _norm_scorer(norm: Norm, fold: Fold, walk: Walk) -> Function:
 
     @kernel_helper
     def score(query: np.ndarray, reference: np.ndarray) -> float:
-        total = total_of(query, reference)
-        if 1e-280 < total < 1e280:
-            return raised(weight * total, outer)
-        # Powers have overflowed or vanished: measure the gaps in units of the largest.
         top = largest_gap(0.0, query, reference)
         if top == 0 or top == math.inf:
             return top

@@ -65,19 +65,3 @@ def dense_walk(step: Function) -> Function:
         return total
 
     return run
-
-
-@cache
-def plain_fold(step: Function, merge: Function) -> Function:
-    """A `Fold` in Python."""
-    run = dense_walk(step)
-
-    @kernel_helper
-    def total_of(a: np.ndarray, b: np.ndarray) -> Any:
-        tail = len(a) - len(a) % PARTIAL_SUMS
-        sums = [run(0.0, a[lane:tail:PARTIAL_SUMS], b[lane:tail:PARTIAL_SUMS]) for lane in range(PARTIAL_SUMS)]
-        while half := len(sums) // 2:
-            sums = list(map(merge, sums[:half], sums[half:]))
-        return run(sums[0], a[tail:], b[tail:])
-
-    return total_of

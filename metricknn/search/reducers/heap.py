@@ -14,48 +14,47 @@ def precedes(value: float, row: int, other_value: float, other_row: int) -> bool
 
 
 @kernel_helper
-def _sift_down(values: np.ndarray, rows: np.ndarray, start: int, size: int, at: int, value: float, row: int) -> None:
-    """Put an entry in the hole ``at`` of the max-heap that begins at ``start``."""
+def _sift_down(values: np.ndarray, rows: np.ndarray, size: int, at: int, value: float, row: int) -> None:
+    """Put an entry in the hole ``at`` of the max-heap that takes the first ``size`` places."""
     while 2 * at + 1 < size:
-        child = start + 2 * at + 1
-        if 2 * at + 2 < size and precedes(values[child], rows[child], values[child + 1], rows[child + 1]):
+        child = 2 * at + 1
+        if child + 1 < size and precedes(values[child], rows[child], values[child + 1], rows[child + 1]):
             child += 1
         if not precedes(value, row, values[child], rows[child]):
             break
-        values[start + at] = values[child]
-        rows[start + at] = rows[child]
-        at = child - start
-    values[start + at] = value
-    rows[start + at] = row
+        values[at] = values[child]
+        rows[at] = rows[child]
+        at = child
+    values[at] = value
+    rows[at] = row
 
 
 @kernel_helper
 def offer(values: np.ndarray, rows: np.ndarray, value: float, row: int) -> None:
     """Let an entry take the place of the last in a full max-heap, if it precedes that one."""
     if precedes(value, row, values[0], rows[0]):
-        _sift_down(values, rows, 0, len(values), 0, value, row)
+        _sift_down(values, rows, len(values), 0, value, row)
 
 
 @kernel_helper
-def select(values: np.ndarray, rows: np.ndarray, start: int, stop: int, k: int) -> None:
-    """Leave the k first entries of ``[start:stop]`` at its front, with the k-th at ``start``. The rest are lost."""
+def select(values: np.ndarray, rows: np.ndarray, k: int) -> None:
+    """Leave the k first entries at the front as a max-heap. The rest are lost."""
     for at in range(k // 2 - 1, -1, -1):
-        _sift_down(values, rows, start, k, at, values[start + at], rows[start + at])
-    for at in range(start + k, stop):
-        if precedes(values[at], rows[at], values[start], rows[start]):
-            _sift_down(values, rows, start, k, 0, values[at], rows[at])
+        _sift_down(values, rows, k, at, values[at], rows[at])
+    for at in range(k, len(values)):
+        offer(values[:k], rows[:k], values[at], rows[at])
 
 
 @kernel_helper
-def partial_sort(values: np.ndarray, rows: np.ndarray, start: int, stop: int, k: int) -> None:
-    """Leave the k first entries of ``[start:stop]`` at its front, in order. The rest are lost."""
-    select(values, rows, start, stop, k)
+def partial_sort(values: np.ndarray, rows: np.ndarray, k: int) -> None:
+    """Leave the k first entries at the front, in order. The rest are lost."""
+    select(values, rows, k)
     for size in range(k - 1, 0, -1):
-        value = values[start + size]
-        row = rows[start + size]
-        values[start + size] = values[start]
-        rows[start + size] = rows[start]
-        _sift_down(values, rows, start, size, 0, value, row)
+        value = values[size]
+        row = rows[size]
+        values[size] = values[0]
+        rows[size] = rows[0]
+        _sift_down(values, rows, size, 0, value, row)
 
 
 @kernel_helper

@@ -19,7 +19,7 @@ from metricknn.search.reducers.ridge_rule import RidgeRule
 from metricknn.search.reducers.vote_rule import ClassRule
 from metricknn.search.reducers.weighted import WeightedNeighbors
 from metricknn.search.shards.shard import ReferenceSet
-from metricknn.search.slabs import Neighbors, first_neighbors
+from metricknn.search.slabs import Neighbors
 
 _DEEPEST = 256
 _BLOCKS_ON_A_CARD = 16  # a launch needs many queries to fill it
@@ -126,7 +126,7 @@ class Solved(WeightedNeighbors):
     def __init__(
         self, found: Neighbors, k: int, class_rule: Callable[[Labels], ClassRule], among: Neighborhoods, rule: RidgeRule
     ) -> None:
-        self.neighbors = first_neighbors(found, k)
+        self.neighbors = found.first(k)
         self.class_rule = class_rule
         self._found = found
         self._among = among

@@ -16,7 +16,7 @@ from metricknn.search.reducers import ridge
 from metricknn.search.reducers.ridge_rule import SCALE_RANK, RidgeRule
 from metricknn.search.reducers.vote_rule import INVERSE_DISTANCE, SOFTMAX, UNIFORM, ClassRule, VoteRule, WeightRule
 from metricknn.search.reducers.weighted import WeightedNeighbors
-from metricknn.search.slabs import Neighbors, first_neighbors
+from metricknn.search.slabs import Neighbors
 
 if TYPE_CHECKING:
     from metricknn.search.searcher import Searcher
@@ -135,14 +135,14 @@ class Vote:
 
 
 def _by_formula(vote: Vote, neighbors: Neighbors, k: int) -> WeightedNeighbors:
-    neighbors = first_neighbors(neighbors, k)
+    neighbors = neighbors.first(k)
     weights = weights_of(neighbors.distances, WeightRule(vote.weighting.formula or UNIFORM, vote.heat))
     return WeightedNeighbors(neighbors, weights, vote.class_rule)
 
 
 def _by_function(vote: Vote, neighbors: Neighbors, k: int) -> WeightedNeighbors:
     """A user's function. Where some weights are infinite, as 1 / distance is for a copy, only those count."""
-    neighbors = first_neighbors(neighbors, k)
+    neighbors = neighbors.first(k)
     shape = neighbors.distances.shape
     assert callable(vote.name)
     weights = np.asarray(vote.name(neighbors.distances.copy()), np.float64, order="C")

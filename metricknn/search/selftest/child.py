@@ -27,7 +27,7 @@ from metricknn.search.row_maps import LinearMap, Standardization, UnitNorm
 from metricknn.search.searcher import for_reducers
 from metricknn.search.selftest.verdict import FAILED, REPORT, UNTESTED, Check
 from metricknn.search.shards.shard import Device, Log, ReferenceSet, Shard
-from metricknn.search.slabs import Neighbors, Request, Slab, first_neighbors
+from metricknn.search.slabs import Neighbors, Request, Slab
 
 # Two rounds of references and two tiles of queries, with no size a multiple of anything.
 _REFERENCES = 1601
@@ -74,7 +74,7 @@ class Cases:
         labels = Labels.encode(np.arange(_REFERENCES) % 7)
         truth = np.arange(_QUERIES, dtype=np.int32) % 7
         vote = Vote("distance")
-        elected = vote.weigh(first_neighbors(self._expected, _LARGE_K)).winners(labels)
+        elected = vote.weigh(self._expected.first(_LARGE_K)).winners(labels)
         counter = VoteCounter(labels, truth, vote, _LARGE_K, _SMALL_K)
         counter.add(self._search(self._shard, _LARGE_K, counter))
         tally = counter.tally()
@@ -96,7 +96,7 @@ class Cases:
     def check_ridge(self) -> None:
         """Check a card's weights of the ridge vote."""
         shard = self._shard
-        distances, indices = first_neighbors(self._expected.of(slice(-_RIDGE_QUERIES, None)), _RIDGE_K)
+        distances, indices = self._expected.of(slice(-_RIDGE_QUERIES, None)).first(_RIDGE_K)
         rule = RidgeRule(ridge=1.0, linear=0.0, power=power_of(self._metric.metric) or 0.0)
         lengths = distances**rule.power
         found, expected = np.empty((2, _RIDGE_QUERIES, _RIDGE_K, _RIDGE_K))
@@ -113,7 +113,7 @@ class Cases:
         # Most queries share a group with a fifth of the references, though none with its own row.
         request = Request.exact(k, np.arange(_QUERIES) % 5 + 1, np.arange(_REFERENCES) % 5)
         request = for_reducers(request, reducers) if reducers else request
-        [slab] = shard.search(self._queries, slice(0, _QUERIES), request, lambda done: None)
+        [slab] = shard.search(self._queries, slice(0, _QUERIES), request)
         return slab
 
 

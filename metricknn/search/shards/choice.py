@@ -17,7 +17,7 @@ from metricknn.search.distances.definitions import Norm
 from metricknn.search.precision.formats import Format, formats_to_try
 from metricknn.search.shards.local import LocalSearch
 from metricknn.search.shards.shard import ReferenceSet
-from metricknn.search.slabs import Advance, Request, Slab
+from metricknn.search.slabs import Request, Slab
 
 _NANOSECONDS = {1: 0.01, 2: 0.02, 4: 0.05, 8: 0.35}
 """What one feature of one pair takes a CPU thread, by the bytes of a value in the search's first format."""
@@ -63,11 +63,11 @@ class DeviceChoice:
         """That of a card which holds all the references, or None; see `Shard.ridge_weigher`."""
         return self._on_card and self._on_card.resident and self._on_card.resident.ridge_weigher()
 
-    def slabs(self, queries: Rows | None, request: Request, advance: Advance) -> Iterator[Slab]:
+    def slabs(self, queries: Rows | None, request: Request) -> Iterator[Slab]:
         has_begun = False
         try:
             if on_card := self._card_search(queries, request):
-                for slab in on_card.slabs(queries, request, advance):
+                for slab in on_card.slabs(queries, request):
                     has_begun = True
                     yield slab
                 return
@@ -78,7 +78,7 @@ class DeviceChoice:
             self._may_use_card = False
             say_once(f"{fault.cause}, so the search runs on the CPU")
         assert self._on_host is not None
-        yield from self._on_host.slabs(queries, request, advance)
+        yield from self._on_host.slabs(queries, request)
 
     def _card_search(self, queries: Rows | None, request: Request) -> LocalSearch | None:
         with self._lock:

@@ -22,7 +22,7 @@ from metricknn.search.shards.local import even_spans
 from metricknn.search.shards.merge import merge
 from metricknn.search.shards.session import Session, connect
 from metricknn.search.shards.shard import Log, ReferenceSet
-from metricknn.search.slabs import Advance, Neighbors, Request, Slab
+from metricknn.search.slabs import Neighbors, Request, Slab
 
 _PIECE_BYTES = 1 << 26  # of queries or of neighbours in one message
 _LARGEST_SHARD = 1 << 30
@@ -63,7 +63,7 @@ class ClusterSearch:
         self._references = references
         self._row_bytes = (kind_for(references) or LadderShard).bytes_per_row(references.rows, references.metric)
 
-    def slabs(self, queries: Rows | None, request: Request, advance: Advance) -> Iterator[Slab]:
+    def slabs(self, queries: Rows | None, request: Request) -> Iterator[Slab]:
         rows, _, engine, log = self._references
         with connect(engine.scheduler) as session:
             workers = session.client.scheduler_info(n_workers=-1)["workers"].values()
@@ -87,7 +87,6 @@ class ClusterSearch:
                     log.routes.update(found.routes)
                     devices |= found.devices
                     self.label = f"Dask cluster of {len(workers)} workers: {', '.join(sorted(devices))}"
-                    advance(len(found.neighbors.indices))
                     yield Slab(start, found.neighbors)
             finally:
                 session.client.cancel([future for _, future in pending])
@@ -124,7 +123,7 @@ def _search(
     # Arrays arrive read-only, for which the kernels would be compiled again.
     request = deepcopy(request.among(groups))
     collector = Collector(len(request.query_groups), request.k)
-    for slab in local.slabs(queries, request, lambda done: None):
+    for slab in local.slabs(queries, request):
         collector.add(slab)
     distances, indices = collector.neighbors
     return _Found(Neighbors(distances, indices + first_row), log.routes, {local.label})

@@ -9,7 +9,7 @@ from metricknn.data.memory import budget, format_size
 from metricknn.data.rows import Rows, spans
 from metricknn.search.shards.merge import NearestSoFar
 from metricknn.search.shards.shard import Device, ReferenceSet, Shard
-from metricknn.search.slabs import Advance, Neighbors, Request, Slab
+from metricknn.search.slabs import Neighbors, Request, Slab
 
 # Shares of the memory budget: a shard, a slab of queries, and the lists that wait for the later shards.
 _SHARD_SHARE, _SLAB_SHARE, _LISTS_SHARE = 0.6, 0.2, 0.15
@@ -43,25 +43,21 @@ class LocalSearch:
         self.resident: Shard | None = None
         self._lock = threading.Lock()
 
-    def slabs(self, queries: Rows | None, request: Request, advance: Advance) -> Iterator[Slab]:
+    def slabs(self, queries: Rows | None, request: Request) -> Iterator[Slab]:
         count = len(request.query_groups)
         if len(self._spans) == 1:
             with self._lock:
                 self.resident = self.resident or self._load_shard(self._spans[0])
-            yield from self.resident.search(queries, slice(0, count), request, advance)
+            yield from self.resident.search(queries, slice(0, count), request)
             return
         self._log.routes[f"{len(self._spans)} shards"] = None
         queries = self._rows if queries is None else queries
         for span in even_spans(count, int(self._host_bytes * _LISTS_SHARE) // (16 * request.k) + 1):
-            yield Slab(span.start, self._through_shards(queries, span, request.of(span), advance))
-
-    def _through_shards(self, queries: Rows, span: slice, request: Request, advance: Advance) -> Neighbors:
-        nearest = NearestSoFar(request)
-        for rows in self._spans:
-            part = nearest.request.among(request.reference_groups[rows])
-            for slab in self._load_shard(rows).search(
-                queries, span, part, lambda done: advance(done / len(self._spans))
-            ):
-                distances, indices = slab.on_host
-                nearest.add(np.r_[slab.span], Neighbors(distances, indices + np.int64(rows.start)))
-        return nearest.lists
+            nearest = NearestSoFar(request.of(span))
+            for rows in self._spans:
+                part = nearest.request.among(request.reference_groups[rows])
+                for slab in self._load_shard(rows).search(queries, span, part):
+                    distances, indices = slab.on_host
+                    nearest.add(np.r_[slab.span], Neighbors(distances, indices + np.int64(rows.start)))
+                    request.report(len(indices) / len(self._spans))
+            yield Slab(span.start, nearest.lists)

@@ -13,7 +13,7 @@ from metricknn.data.sparse import stays_sparse
 from metricknn.search.distances.metric import SPARSE_METRICS, FittedMetric
 from metricknn.search.engine import Engine
 from metricknn.search.precision.formats import Format
-from metricknn.search.slabs import Advance, Neighbors, Request, Slab
+from metricknn.search.slabs import Neighbors, Request, Slab
 
 Route = Callable[[Any, Request], Neighbors]
 """A way to search one slab of loaded queries."""
@@ -83,7 +83,7 @@ class Shard(ABC):
         """The memory to allow for one of these rows."""
 
     @abstractmethod
-    def search(self, queries: Rows | None, span: slice, request: Request, advance: Advance) -> Iterator[Slab]:
+    def search(self, queries: Rows | None, span: slice, request: Request) -> Iterator[Slab]:
         """The neighbours of the rows ``span`` of the queries, or of the shard's own rows.
 
         The request is for those rows alone, and the slabs count them from 0. Where a query has fewer than k
@@ -97,16 +97,6 @@ class Shard(ABC):
     @abstractmethod
     def _load_references(self, span: slice) -> None:
         """Check and hold those rows of `all_rows`."""
-
-    def _by_slabs(
-        self, load: Callable[[slice], Any], route: Route, slabs: list[slice], request: Request, advance: Advance
-    ) -> Iterator[Slab]:
-        """Load one slab of queries after another, and search it by the route."""
-        for slab in slabs:
-            with self.log.timing("prepare"):
-                rows = load(slab)
-            yield Slab(slab.start, route(rows, request.of(slab)))
-            advance(slab.stop - slab.start)
 
 
 def shifted(span: slice, offset: int) -> slice:
