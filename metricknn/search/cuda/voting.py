@@ -197,7 +197,7 @@ def list_doubtful(
 
 
 class CardCount:
-    """The `Count` on a GPU."""
+    """A vote's flips at every K, counted on a GPU a slab at a time; see `VoteCounter`."""
 
     def __init__(self, card: Card, rule: VoteRule, shape: tuple[int, int, int]) -> None:
         self._card = card
