@@ -36,7 +36,7 @@ def test_tune_warns_once():
     with pytest.warns(UserWarning, match=MESSAGE) as caught:
         tuning = mk.tune(*LEAKY, metrics=["euclidean", "manhattan"], norms=["none"], methods=(), probe=False)
     assert len(caught) == 1
-    assert tuning.sections[1].tables[0].brief.rows[1]["Pipeline"] == tuning.leaderboard[1].candidate.name
+    assert tuning.sections[1].tables[0].brief[1]["Pipeline"] == tuning.leaderboard[1].candidate.name
 
 
 @pytest.mark.parametrize("features", [1, 2, 3, 12])
