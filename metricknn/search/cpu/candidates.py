@@ -5,7 +5,6 @@ from threading import Lock
 import numpy as np
 
 from metricknn.search.cpu import pool as pools
-from metricknn.search.cpu.ordering import Scratch
 from metricknn.search.cpu.scoring import Pending
 from metricknn.search.cpu.table import Table, Tile
 from metricknn.search.slabs import Neighbors
@@ -63,4 +62,4 @@ class Candidates:
             pools.mark(pool, least_size, table.request.exact_ranks, likeliest, pending.counts)
             table.score(queries, pending)
         size = pools.capacity(pool.k)
-        pools.order(pool, least_size, Scratch(np.empty(size), *np.empty((2, size), np.int32)))
+        pools.order(pool, least_size, (np.empty(size), *np.empty((2, size), np.int32)))

@@ -14,6 +14,7 @@ from metricknn.search.cpu import tiles
 from metricknn.search.cpu.integers import BYTE_PRODUCTS
 from metricknn.search.cpu.lanes import prefetch
 from metricknn.search.cpu.ordering import kth_smallest
+from metricknn.search.cpu.packing import packer
 from metricknn.search.cpu.panels import STRIPE, aligned_zeros
 from metricknn.search.cpu.scoring import Scorer, dot
 from metricknn.search.cpu.screening import total_of, whole_product
@@ -55,11 +56,11 @@ class LoneSearch:
 
 def _finder(sweep: SketchedSweep) -> Function:
     """A function that finds one query's neighbours after another's. It has scratch for one thread at a time."""
-    whole, short = sweep.packers(1, is_query=True)
-    pack_row = whole.adder()
-    pack_sketch = short.adder()
-    rows = Pairing(whole.packed, sweep.whole, sweep.plan.conversion)
-    sketches = Pairing(short.packed, sweep.sketches, sweep.sketch_plan.conversion)
+    whole, short = sweep.pack(sweep.references[:1], is_query=True)  # each query takes this row's place
+    pack_row = packer(whole, sweep.plan, is_query=True)
+    pack_sketch = packer(short, sweep.sketch_plan, is_query=True)
+    rows = Pairing(whole, sweep.whole, sweep.plan.conversion)
+    sketches = Pairing(short, sweep.sketches, sweep.sketch_plan.conversion)
     scorer = Scorer(sweep.distance, sweep.references.source, Workers(1))
     kernel = _lone_kernel(scorer.by_number)
     sketch = np.empty((1, sweep.width), np.float32)
@@ -75,7 +76,7 @@ def _finder(sweep: SketchedSweep) -> Function:
         error = _sketch(query, *sweep.sketcher, reference, sketch[0])
         pack_row(queries[i : i + 1], 0)
         pack_sketch(frozen_sketch, 0)
-        sketches.queries.errors[0, RADIUS] += error / sketches.conversion.unit
+        short.errors[0, RADIUS] += error / sketches.conversion.unit
         asked = request.ceilings[i], request.reference_groups, int(request.query_groups[i])
         return error < math.inf and kernel(*held, *asked, found.distances[i], found.indices[i])
 

@@ -1,7 +1,6 @@
 """Selecting and sorting one query's candidates."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 from numpy import int32
@@ -34,17 +33,12 @@ def kth_smallest(values: np.ndarray, k: int, spare: int) -> float:
     return kth
 
 
-class Scratch(NamedTuple):
-    """One thread's scratch to sort one query's candidates."""
-
-    values: np.ndarray
-    rows: np.ndarray
-    counts: np.ndarray
-
-
 @kernel_helper
-def sort(values: np.ndarray, rows: np.ndarray, kept: int, scratch: Scratch) -> None:
-    """Order the first ``kept``: by a radix sort of buckets so fine that few are shared, and then within each."""
+def sort(values: np.ndarray, rows: np.ndarray, kept: int, scratch: tuple) -> None:
+    """Order the first ``kept``: by a radix sort of buckets so fine that few are shared, and then within each.
+
+    The ``scratch`` has room for as many values, rows and counts.
+    """
     size = len(values)
     bits = 0
     while 4 << bits <= size and bits < 15:
@@ -58,24 +52,24 @@ def sort(values: np.ndarray, rows: np.ndarray, kept: int, scratch: Scratch) -> N
     low = -negated_low
     scale = bucket_scale(low, high, buckets)
 
-    places = scratch.counts[:digits]
-    source = Scratch(values, rows, scratch.counts)
-    target = scratch
+    other_values, other_rows, counts = scratch
+    places = counts[:digits]
     for shift in (0, bits):  # each of a bucket's two digits copies the entries stably, there and back
         places.fill(0)
         for at in range(size):
-            places[bucket_of(source.values[at], low, scale, buckets) >> shift & digits - 1] += 1
+            places[bucket_of(values[at], low, scale, buckets) >> shift & digits - 1] += 1
         start = 0
         for digit, count in enumerate(places):
             places[digit] = start
             start += count
         for at in range(size):
-            digit = bucket_of(source.values[at], low, scale, buckets) >> shift & digits - 1
+            digit = bucket_of(values[at], low, scale, buckets) >> shift & digits - 1
             place = places[digit]
-            target.values[place] = source.values[at]
-            target.rows[place] = source.rows[at]
+            other_values[place] = values[at]
+            other_rows[place] = rows[at]
             places[digit] = place + 1
-        source, target = target, source
+        values, other_values = other_values, values
+        rows, other_rows = other_rows, rows
 
     start = 0
     last_bucket = -1

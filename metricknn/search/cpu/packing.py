@@ -1,7 +1,7 @@
 """Rounding rows into the panels that the tiled loop reads."""
 
 import math
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 from numpy import int32, uint64
@@ -44,7 +44,7 @@ def _store_small_bytes(words: np.ndarray, panel: np.ndarray, lane: int) -> None:
 @cache
 def _pack_kernel(pack: Function, is_mixed: bool, is_small: bool, offset: int) -> Function:
     @cpu_kernel
-    def pack_rows(rows: np.ndarray, start: int, packed: Packed, is_query: bool, scratch: tuple) -> None:
+    def pack_rows(packed: Packed, is_query: bool, scratch: tuple, rows: np.ndarray, start: int) -> None:
         scaling, neutral, mixed, values, words = scratch
         for i in range(start, start + len(rows)):
             row = rows[i - start]
@@ -77,47 +77,46 @@ def _pack_kernel(pack: Function, is_mixed: bool, is_small: bool, offset: int) ->
     return pack_rows
 
 
-class Packer:
-    """Fills `packed` with queries or references in the plan's format, padded to whole words and to `ALIGNMENT` rows.
+def empty_packed(count: int, plan: RoundingPlan, by_row: bool = False) -> Packed:
+    """The place for so many rows in the plan's format, padded with zeros to whole words and to `ALIGNMENT` rows.
 
     With ``by_row``, each row is a panel of its own, and is padded to whole registers.
     """
+    word = panels.word_of(plan.format)
+    words = panels.words_in_row(plan.format, plan.features)
+    panel_rows = panels.panel_rows(plan.format)
+    if by_row:
+        panel_rows = 1
+        words = rounded_up(words, REGISTER_BYTES // word.itemsize)
+    padded = rounded_up(count, ALIGNMENT)
+    return Packed(
+        values=panels.aligned_zeros((padded // panel_rows, words, panel_rows), word),
+        errors=np.empty((count, 4)),
+        terms=np.zeros((3, padded), np.float32),
+        worst=np.zeros((math.ceil(count / STRIPE), 4)),
+    )
 
-    def __init__(self, count: int, plan: RoundingPlan, is_query: bool, by_row: bool = False) -> None:
-        word = panels.word_of(plan.format)
-        words = panels.words_in_row(plan.format, plan.features)
-        panel_rows = panels.panel_rows(plan.format)
-        if by_row:
-            panel_rows = 1
-            words = rounded_up(words, REGISTER_BYTES // word.itemsize)
-        padded = rounded_up(count, ALIGNMENT)
-        self.packed = Packed(
-            values=panels.aligned_zeros((padded // panel_rows, words, panel_rows), word),
-            errors=np.empty((count, 4)),
-            terms=np.zeros((3, padded), np.float32),
-            worst=np.zeros((math.ceil(count / STRIPE), 4)),
-        )
-        self._plan = plan
-        self._is_query = is_query
 
-    def adder(self) -> Function:
-        """One thread's ``add(rows, start)``, which packs frozen rows from that place on. No two may share a stripe."""
-        plan = self._plan
-        format = plan.format
-        pack, scaling = plan.queries if self._is_query else plan.references
-        is_euclidean_bytes = format.is_product and format.is_coarse and not plan.conversion.crossed
-        kernel = _pack_kernel(pack, is_euclidean_bytes, format is Format.SMALL_BYTES, integers.offset(format))
-        neutral = scaling.copy()  # for a mixed row, which is centred and scaled already
-        neutral[CENTRE] = neutral[CONSTANTS, ANGULAR] = 0
-        neutral[SCALE] = 1
-        words = np.zeros_like(self.packed.values[0, :, 0])
-        scratch = scaling, neutral, np.empty(plan.features), words.view(format.dtype), words
-        return lambda rows, start: kernel(rows, start, self.packed, self._is_query, scratch)
+def packer(packed: Packed, plan: RoundingPlan, is_query: bool) -> Function:
+    """One thread's ``add(rows, start)``, which packs frozen rows from that place on. No two threads share a stripe."""
+    format = plan.format
+    pack, scaling = plan.queries if is_query else plan.references
+    is_euclidean_bytes = format.is_product and format.is_coarse and not plan.conversion.crossed
+    kernel = _pack_kernel(pack, is_euclidean_bytes, format is Format.SMALL_BYTES, integers.offset(format))
+    neutral = scaling.copy()  # for a mixed row, which is centred and scaled already
+    neutral[CENTRE] = neutral[CONSTANTS, ANGULAR] = 0
+    neutral[SCALE] = 1
+    words = np.zeros_like(packed.values[0, :, 0])
+    scratch = scaling, neutral, np.empty(plan.features), words.view(format.dtype), words
+    return partial(kernel, packed, is_query, scratch)
 
 
 def pack(rows: Rows, plan: RoundingPlan, workers: Workers, is_query: bool) -> Packed:
     """Some queries or references as panels in the plan's format."""
-    count = rows.shape[0]
-    packer = Packer(count, plan, is_query)
-    workers.split(lambda span: packer.adder()(frozen(rows[span]), span.start), count, plan.features + 16, STRIPE)
-    return packer.packed
+    packed = empty_packed(rows.shape[0], plan)
+
+    def pack_span(span: slice) -> None:
+        packer(packed, plan, is_query)(frozen(rows[span]), span.start)
+
+    workers.split(pack_span, rows.shape[0], plan.features + 16, STRIPE)
+    return packed

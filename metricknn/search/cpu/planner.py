@@ -157,19 +157,21 @@ class Planner(SweepShard):
                 self._largest_tree_k = request.k - 1
         return self.sweep(rows, request)
 
+    def _may_sketch(self, k: int) -> bool:
+        """Among norms, only Euclidean ones are proposed by products."""
+        return isinstance(self.distance, Norm) and self.formats(k)[0] is BYTE_PRODUCTS
+
     def _sketched_sweep(self, job: Job, share: float) -> SketchedSweep | None:
         """The references' sketches, if a trial says that they clearly beat ``share`` of a plain sweep's time."""
-        distance = self.distance
-        if not isinstance(distance, Norm) or self.formats(job.k)[0] is not BYTE_PRODUCTS:
-            return None
+        assert isinstance(self.distance, Norm)
         threads = self.workers.threads
         sketcher = sketch_choice.choose(self.rows, job, threads, share)
         if sketcher is None:
             return None
-        return SketchedSweep(self._selected(random_rows(self.count, self.count)), distance, sketcher, threads)
+        return SketchedSweep(self._selected(random_rows(self.count, self.count)), self.distance, sketcher, threads)
 
     def _sketches_pay(self, queries: int, k: int, is_symmetric: bool) -> bool:
-        if queries < THRESHOLDS.queries:
+        if queries < THRESHOLDS.queries or not self._may_sketch(k):
             return False
         tried, sweep = self._sketched
         if tried.k != k or (sweep is None and queries > 2 * tried.queries):
@@ -198,7 +200,7 @@ class Planner(SweepShard):
     def _consider_lone_route(self, k: int) -> None:
         """Count a search of few queries. Whenever those have doubled, ask if it pays to sketch the references."""
         self._lone_searches = searches = self._lone_searches + 1
-        if self._lone or searches < THRESHOLDS.queries or searches.bit_count() > 1:
+        if self._lone or searches < THRESHOLDS.queries or searches.bit_count() > 1 or not self._may_sketch(k):
             return
         threads = min(self.workers.threads, self.count * self.features // _VALUES_PER_THREAD + 1)
         with self.log.timing("prepare"):

@@ -8,7 +8,7 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 
 from metricknn.search.compiling.jit import cpu_kernel, kernel_helper
 from metricknn.search.cpu.lanes import load, not_above
-from metricknn.search.cpu.ordering import Scratch, kth_smallest, sort
+from metricknn.search.cpu.ordering import kth_smallest, sort
 from metricknn.search.cpu.panels import STRIPE
 from metricknn.search.cpu.table import AT_ONCE, Headers, Tile, interval_at, largest_errors
 from metricknn.search.precision.bounds import BLANK, estimate, in_doubt, interval, is_likeliest, limit, strict_limit
@@ -222,7 +222,7 @@ def mark(pool: Pool, least_size: int, exact_ranks: int, likeliest: bool, counts:
 
 
 @cpu_kernel
-def order(pool: Pool, least_size: int, scratch: Scratch) -> None:
+def order(pool: Pool, least_size: int, scratch: tuple) -> None:
     """In pools of at least that size, keep the k nearest, in order, each with one distance as both of its ends."""
     k = pool.k
     for i, size in enumerate(pool.size):

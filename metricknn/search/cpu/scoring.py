@@ -77,6 +77,10 @@ class UnitRows(View):
         workers.split(lambda span: _measure(rows[span], divisors[span], np.empty(width)), count, width / 4)
         return cls(rows, divisors)
 
+    @property
+    def dtype(self) -> np.dtype:
+        return np.dtype(float64)
+
     def __getitem__(self, index: slice | np.ndarray) -> np.ndarray:
         rows = frozen(read(self.source, index))
         out = np.empty(rows.shape)

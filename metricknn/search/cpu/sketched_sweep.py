@@ -7,7 +7,7 @@ import numpy as np
 from metricknn.data.rows import Rows, Selected, frozen
 from metricknn.search.cpu import schedule, screening, tiles
 from metricknn.search.cpu.integers import BYTE_PRODUCTS
-from metricknn.search.cpu.packing import Packer
+from metricknn.search.cpu.packing import empty_packed, packer
 from metricknn.search.cpu.panels import STRIPE
 from metricknn.search.cpu.table import Pairing, Table
 from metricknn.search.cpu.workers import Workers, one_blas_thread
@@ -41,27 +41,24 @@ class SketchedSweep:
         self.sketch_plan = make_plan(BYTE_PRODUCTS, replace(distance, angular=False), sketches, roundings)
         self.whole, self.sketches = self.pack(references, is_query=False)
 
-    def packers(self, count: int, is_query: bool) -> tuple[Packer, Packer]:
-        """The packers of so many whole rows, and of their sketches."""
-        return Packer(count, self.plan, is_query, by_row=True), Packer(count, self.sketch_plan, is_query)
-
     def pack(self, rows: Rows, is_query: bool) -> tuple[Packed, Packed]:
         """The whole rows, and their sketches. A sketch's radius includes its own error."""
         count = rows.shape[0]
-        whole, short = self.packers(count, is_query)
-        radii = short.packed.errors[:, RADIUS]
+        whole = empty_packed(count, self.plan, by_row=True)
+        short = empty_packed(count, self.sketch_plan)
+        radii = short.errors[:, RADIUS]
 
         def pack_span(span: slice) -> None:
             block = frozen(rows[span])
-            whole.adder()(block, span.start)
+            packer(whole, self.plan, is_query)(block, span.start)
             sketches, errors = self.sketcher(block)
-            short.adder()(frozen(sketches), span.start)
+            packer(short, self.sketch_plan, is_query)(frozen(sketches), span.start)
             radii[span] += errors / self.sketch_plan.conversion.unit
 
         with one_blas_thread():
             Workers(self._threads).split(pack_span, count, 2 * self.plan.features, STRIPE)
-        short.packed.worst[:, RADIUS] = np.maximum.reduceat(radii, np.arange(0, count, STRIPE))
-        return whole.packed, short.packed
+        short.worst[:, RADIUS] = np.maximum.reduceat(radii, np.arange(0, count, STRIPE))
+        return whole, short
 
     def search(self, queries: Rows, request: Request, allowance: float) -> tuple[Neighbors, float]:
         """The neighbours, and the share of the pairs that the sketches did not rule out."""
