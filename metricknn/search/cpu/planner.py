@@ -50,9 +50,7 @@ THRESHOLDS = Thresholds()
 
 
 class Planner(SweepShard):
-    """The shard that has kernels. Its routes are a k-d tree, cells, a sweep of sketches, a plain sweep
-    and one for lone queries.
-    """
+    """The shard that has kernels. Beside a plain sweep it has a k-d tree, cells, sketches and a route for one query."""
 
     _queries_so_far = 0
     _largest_tree_k = math.inf

@@ -88,7 +88,7 @@ def choose(references: Rows, job: Job, threads: int, share: float) -> Sketcher |
         best = min(widths, key=costs.__getitem__)
         if not costs[best] < _WORTHWHILE * share * job.plain_pair:
             return None
-        return Sketcher.of(centre, _evened(axes[: best - 1]))
+        return Sketcher.of(centre, axes[: best - 1])
 
 
 def _surviving(rows: np.ndarray, axes: np.ndarray, widths: list[int], job: Job) -> dict[int, float]:
@@ -108,9 +108,3 @@ def _surviving(rows: np.ndarray, axes: np.ndarray, widths: list[int], job: Job) 
         products = heads[queries] @ heads[others].T + tails[queries, None] * tails[others]
         shares[width] = float(np.mean(sums - 2 * products <= 1.05 * ceilings))
     return shares
-
-
-def _evened(axes: np.ndarray) -> np.ndarray:
-    """Other axes of the same space, along which rows spread about equally, so that bytes round them well."""
-    rotation, _ = np.linalg.qr(np.random.default_rng(0).standard_normal((len(axes), len(axes)), np.float32))
-    return rotation @ axes
