@@ -6,14 +6,16 @@ A query skips the cells that the triangle inequality rules out.
 
 import math
 from collections.abc import Callable
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
 from metricknn.data.rows import Rows, frozen, read
-from metricknn.search.cpu.scoring import Pending, Scorer
+from metricknn.search.compiling.jit import Function, cpu_kernel
+from metricknn.search.cpu.scoring import simd_fold
 from metricknn.search.cpu.workers import Workers
-from metricknn.search.distances.definitions import Norm, minkowski
+from metricknn.search.distances.definitions import Norm, minkowski, scorer
 from metricknn.search.precision.bounds import SLACK, TINY
 from metricknn.search.shards.merge import NearestSoFar
 from metricknn.search.shards.shard import Route
@@ -33,6 +35,19 @@ class Cell(NamedTuple):
     outer: float
 
 
+@cache
+def _radii_kernel(p: float) -> Function:
+    norm = scorer(minkowski(p), simd_fold)
+
+    @cpu_kernel
+    def measure(rows: np.ndarray, centres: np.ndarray, out: np.ndarray) -> None:
+        for i in range(len(rows)):
+            for centre in range(len(centres)):
+                out[i, centre] = norm(rows[i], centres[centre])
+
+    return measure
+
+
 class Cells:
     """``route_for(places)`` gives the way to search some of the references."""
 
@@ -44,7 +59,7 @@ class Cells:
         threads: int | None,
         route_for: Callable[..., Route],
     ) -> None:
-        self._centres = frozen(read(references, centres))
+        self._centres = read(references, centres)
         self._distance = distance
         self._threads = threads
         self.cells = self._cut(references)
@@ -78,17 +93,14 @@ class Cells:
 
     def _measure(self, rows: Rows, keep: Callable[[slice, np.ndarray], None]) -> None:
         """Hand each span's norms about every centre to ``keep``."""
-        scorer = Scorer(minkowski(self._distance.p), self._centres, Workers(self._threads))
-        centres = len(self._centres)
+        kernel = _radii_kernel(self._distance.p)
 
         def measure_span(span: slice) -> None:
-            count = span.stop - span.start
-            radii = np.empty((count, centres))
-            numbers = np.tile(np.arange(centres, dtype=np.int32), (count, 1))
-            scorer.score(rows[span], Pending(np.full(count, centres), numbers, radii, radii))
+            radii = np.empty((span.stop - span.start, len(self._centres)))
+            kernel(frozen(read(rows, span)), self._centres, radii)
             keep(span, radii)
 
-        scorer.workers.split(measure_span, rows.shape[0], self._centres.size / 8 + 100)
+        Workers(self._threads).split(measure_span, rows.shape[0], self._centres.size / 8 + 100)
 
     def _cut(self, references: Rows) -> list[Cell]:
         count = references.shape[0]

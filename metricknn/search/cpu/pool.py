@@ -16,8 +16,7 @@ from metricknn.search.precision.bounds import BLANK, estimate, in_doubt, interva
 BYTES_PER_CANDIDATE = 20
 LISTED = np.dtype([("query", np.int32), ("column", np.int32), ("total", np.float32)])
 """One of some scattered pairs of a table."""
-SPARE = 32
-"""Up to one candidate too many in so many is not worth ruling out."""
+_SPARE = 32  # up to one candidate too many in so many is not worth ruling out
 _ANY_ROW = 2**31
 
 
@@ -75,12 +74,18 @@ def _lower_ceiling(pool: Pool, i: int, ceiling: float) -> None:
 
 
 @kernel_helper
+def spare_totals(k: int) -> int:
+    """How many totals beyond k may be under `total_above_k`, which finds one the sooner for it."""
+    return k // _SPARE + 4
+
+
+@kernel_helper
 def total_above_k(totals: np.ndarray, headers: Headers, i: int, k: int) -> float:
     """A total that k or a few more of query i's first totals do not exceed. Those of its own group become infinite."""
     group = headers.query_groups[i]
     for column in range(len(totals)):
         totals[column] = np.float32(math.inf) if headers.groups[column] == group else totals[column]
-    return kth_smallest(totals, k, k // SPARE)
+    return kth_smallest(totals, k, spare_totals(k))
 
 
 @cpu_kernel
@@ -118,7 +123,7 @@ def _prune(pool: Pool, i: int) -> bool:
     lowers = pool.lower[i]
     uppers = pool.upper[i, : pool.size[i]]
     rows = pool.rows[i]
-    _lower_ceiling(pool, i, kth_smallest(uppers, pool.k, pool.k // SPARE))
+    _lower_ceiling(pool, i, kth_smallest(uppers, pool.k, pool.k // _SPARE))
     ceiling = pool.ceiling[i]
     kept = 0
     for at in range(len(uppers)):
@@ -190,7 +195,7 @@ def admit_listed(listed: np.ndarray, pool: Pool, headers: Headers) -> int:
 @cpu_kernel
 def prune(pool: Pool) -> None:
     for i, size in enumerate(pool.size):
-        if size > pool.k + pool.k // SPARE:
+        if size > pool.k + pool.k // _SPARE:
             _prune(pool, i)
 
 

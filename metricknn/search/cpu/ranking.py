@@ -11,7 +11,7 @@ import numpy as np
 from metricknn.search.compiling.arithmetic import raised
 from metricknn.search.compiling.jit import cpu_kernel, kernel_helper
 from metricknn.search.cpu.ordering import reorder
-from metricknn.search.cpu.pool import SPARE, total_above_k
+from metricknn.search.cpu.pool import spare_totals, total_above_k
 from metricknn.search.cpu.schedule import Chunk, wide_chunks
 from metricknn.search.cpu.scoring import Pending
 from metricknn.search.cpu.table import Headers, Table, Tile, largest_errors, list_within
@@ -48,7 +48,7 @@ def search(table: Table, chunks: list[Chunk]) -> tuple[Neighbors, np.ndarray]:
     def rank_chunk(chunk: Chunk) -> None:
         rows = chunk.rows
         [tile] = table.tiles(chunk)
-        keys = np.empty((len(tile.totals), k + k // SPARE), _KEY)
+        keys = np.empty((len(tile.totals), k + spare_totals(k)), _KEY)
         _list_keys(tile, table.headers, k, np.empty(chunk.width + 2, np.int32), keys)
         keys.view(np.int64).sort()
         lists = found.of(rows)

@@ -53,6 +53,9 @@ class Workers:
 
     def split(self, work: Callable[[slice], Any], count: int, cost: float, multiple: int = 1) -> None:
         """Run ``work`` on consecutive spans of ``count`` rows, where one row takes about ``cost`` nanoseconds."""
+        if count == 1 < self.threads:  # there is nothing to share, and a lone query should not wait
+            work(slice(0, 1))
+            return
         rows_per_chunk = int(_CHUNK_NANOSECONDS / cost)
         self.run(work, spans(0, count, max(rows_per_chunk // multiple, 1) * multiple))
 
