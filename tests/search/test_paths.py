@@ -128,6 +128,15 @@ def test_a_large_k_sorts_the_totals_and_scores_only_their_head(metric, monkeypat
     assert len(left) < 24
 
 
+@pytest.mark.slow
+def test_a_blank_query_is_left_out_of_the_sorting_of_totals(rng):
+    rows = rng.normal(size=(1000, 40))
+    rows[-1] = 0
+    found = mk.nearest(rows[:900], rows[900:], k=600, metric="cosine", exact_ranks=5, threads=1)
+    assert np.array_equal(found.indices[-1], np.arange(600))
+    assert np.all(found.distances[-1] == 1)
+
+
 @pytest.mark.parametrize(("radius", "head"), [(1e-9, 2), (0.0004, 4), (0.03, 6), (1, -1)])
 def test_a_head_ends_only_where_no_rank_is_exact_and_the_interval_is_narrow(radius, head):
     totals = np.array([1, 2, 2.0001, 2.0002, 3, 60, 70, 80])
