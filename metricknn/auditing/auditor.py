@@ -7,11 +7,13 @@ import numpy as np
 
 from metricknn.auditing.copies import Copies
 from metricknn.auditing.labels import DEPTH, LabelChecker
+from metricknn.auditing.partly_labelled import PartlyLabelledAudit
 from metricknn.auditing.record import Audit, UnlabelledAudit
 from metricknn.data.copies import copied_rows
 from metricknn.data.data import Data
 from metricknn.data.tasks import Classification
 from metricknn.data.units import Units
+from metricknn.data.unlabelled import by_label, known_labels
 from metricknn.data.validation import check_count
 from metricknn.evaluation.chance import equal_by_chance
 from metricknn.evaluation.inputs import read_test, warn_of_targets
@@ -49,7 +51,8 @@ def audit(
 
     Args:
         references: Training rows, shaped (n, features), with their ``labels``, shaped (n,). Without labels, it finds
-            `Audit.clusters` of copies, `Audit.outliers` and the rows to `Audit.keep`.
+            `Audit.clusters` of copies, `Audit.outliers` and the rows to `Audit.keep`. Rows whose label is None, NaN
+            or empty text take no part, but keep their numbers.
         queries: Test rows, with their ``query_labels``. Without them there are no leaks to find.
         k: The K of the test accuracy and of the Shapley values.
         metric: The distance. It and the keywords up to ``missing`` are those of `evaluate`.
@@ -68,7 +71,8 @@ def audit(
     )
     k = check_count("k", k)
     settings = Engine(**engine)
-    data = _classified(pipeline.read(references, categorical, missing), labels, groups)
+    whole = pipeline.read(references, categorical, missing).labelled(None, groups=groups)
+    data = _classified(whole, labels)
     if data.labels is None and queries is not None:
         raise ValueError("test rows are checked only beside labelled rows; give `labels`, or no `queries`")
     test = read_test(data, queries, query_labels, query_groups)
@@ -93,7 +97,7 @@ def audit(
         duplicates, distances = _duplicates(*copies.pairs(), data.task.targets)
     leaks = _Leaks() if test is None else _leaks(space, test, fitted, k, named(progress, "checking test rows"))
     kind = UnlabelledAudit if data.labels is None else Audit
-    return kind(
+    found = kind(
         training=data,
         test=test,
         projection=fitted,
@@ -107,6 +111,9 @@ def audit(
         duplicate_distances=distances,
         **leaks._asdict(),
     )
+    if len(data) == len(whole):
+        return found
+    return PartlyLabelledAudit.of(found, known_labels(labels, len(whole))[0], whole)
 
 
 class _Leaks(NamedTuple):
@@ -149,10 +156,10 @@ def _leaks(space: Space, test: Data, fitted: Projection, k: int, progress: Progr
     return _Leaks(pairs[real], distances[real], len(equal), outcome)
 
 
-def _classified(data: Data, labels: Any, groups: Any) -> Data:
-    """The data with one class a row. The usual refusals would name `task`, which an audit lacks."""
+def _classified(data: Data, labels: Any) -> Data:
+    """The rows that have a label, with one class each. The usual refusals would name `task`, which an audit lacks."""
     try:
-        return data.labelled(labels, Classification.name, groups)
+        return by_label(data, labels, Classification.name)[0]
     except (TypeError, ValueError) as error:
         if "`task" not in str(error):
             raise

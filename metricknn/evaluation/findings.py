@@ -23,11 +23,11 @@ class Findings:
     @cached_property
     def sections(self) -> list[report.Section]:
         """The evidence for the verdict."""
-        return report.view(self.view_name).sections(self)
+        return report.view(self.view_name).sections(self._shown)
 
     def record(self) -> dict[str, Any]:
         """The figures as plain values, ready for JSON."""
-        return {"verdict": self.verdict} | report.plain(report.view(self.view_name).record(self))
+        return {"verdict": self.verdict} | report.plain(report.view(self.view_name).record(self._shown))
 
     @property
     def charts(self) -> list[report.Chart]:
@@ -37,6 +37,11 @@ class Findings:
     def plot(self) -> "Figure":
         """Every chart on one Matplotlib figure."""
         return report.figure(self.charts)
+
+    @property
+    def _shown(self) -> "Findings":
+        """The record whose tables and figures stand for this one."""
+        return self
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__}: {self.verdict}>"

@@ -43,3 +43,25 @@ def test_rows_of_one_group_are_no_copies():
 def test_test_rows_need_labels():
     with pytest.raises(ValueError, match="only beside labelled rows"):
         mk.audit(np.eye(5), queries=np.eye(5))
+
+
+@pytest.mark.parametrize("blank", [None, np.nan, ""])
+def test_rows_without_a_label_are_passed_over_and_keep_their_numbers(blank):
+    codes = np.arange(120) % 2
+    rows = np.random.default_rng(0).normal(size=(120, 8)) + 5 * codes[:, None]
+    rows[100] = rows[50]
+    labels = np.array(["a", "b"], object)[codes]
+    labels[[41, 100]] = "a", "b"
+    labels[:30] = blank
+    found = mk.audit(rows, labels, rows[[70]], ["a"])
+    alone = mk.audit(rows[30:], labels[30:], rows[[70]], ["a"])
+    assert sorted(found.suspects) == [41, 100]
+    assert found.suggested[[0, 41, 100]].tolist() == [None, "b", "a"]
+    assert (found.duplicates.tolist(), found.clashing.tolist()) == ([[50, 100]], [True])
+    assert found.leaks.tolist() == [[0, 70]]
+    assert set(range(120)) - set(found.keep) == {100}
+    np.testing.assert_array_equal(found.neighbors.indices[30:], alone.neighbors.indices + 30)
+    np.testing.assert_array_equal(found.values, np.r_[np.full(30, np.nan), alone.values])
+    assert found.verdict.endswith("not checked: 30.")
+    assert found.record()["ids"][0] == "30"
+    assert found.sections
