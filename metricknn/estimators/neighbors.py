@@ -67,9 +67,10 @@ class NeighborsEstimator(Estimator):
         self._rows = X if is_only_theirs(self.metric) else None
         transforms = parse_chain(self.norm, self.pca)
         if self._takes_distances:
-            if transforms:
+            if transforms or self.matrix is not None or self.smoothing is not None:
                 raise ValueError(
-                    f"`norm` and `pca` need one of metricknn's metrics, not {self.metric!r}; leave them out"
+                    f"`norm`, `pca`, `matrix` and `smoothing` need one of metricknn's metrics, not {self.metric!r}; "
+                    "leave them out"
                 )
             metric = Metric("precomputed")
         else:
