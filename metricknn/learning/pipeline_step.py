@@ -86,8 +86,9 @@ class Learner(Transform):
         # A learner of classes learns the strata of any other targets.
         on_numbers = keywords.get("task") or "classes" not in method_of(self.loss).takes
         labels = training.labels if on_numbers else training.labels.as_classes()
-        projection = learn(Data(training.rows, training.schema), labels, self.loss, **keywords)
-        training.held_out = np.asarray(projection.held_out)
+        rows = Data(training.rows, training.schema, moments=training.moments)
+        projection = learn(rows, labels, self.loss, **keywords)
+        training.use.held_out = np.asarray(projection.held_out)
         return projection
 
     @property

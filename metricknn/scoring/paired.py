@@ -49,11 +49,12 @@ class Comparison:
 
 
 def paired(score: Score, baseline: Outcome, challenger: Outcome) -> Comparison:
-    """Compare two outcomes row by row. Where rows have units, a unit is what was sampled."""
+    """Compare two outcomes row by row. Where either has units for its rows, a unit is what was sampled."""
     from scipy.special import bdtr, stdtr
 
-    challenger = score.counted(replace(challenger, units=baseline.units))
-    baseline = score.counted(baseline)
+    units = challenger.units if baseline.units is None else baseline.units
+    challenger = score.counted(replace(challenger, units=units))
+    baseline = score.counted(replace(baseline, units=units))
     gain = score.sign * (score.value(challenger) - score.value(baseline))
     moves = score.moves(challenger) - score.moves(baseline)
     overlap = max(baseline.overlap, challenger.overlap)

@@ -1,6 +1,8 @@
 """A chain as users get it, with the record of its learner; and the fitting of one."""
 
 from collections.abc import Iterable
+from contextlib import suppress
+from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -173,16 +175,34 @@ class Fitter:
             schema = Schema(chain.dim) if chain.steps else data.schema
             shown = rows if teach is None else Selected(rows, teach)
             training = TrainingRows(
-                shown, schema, taught.labels, taught.group_codes, self.seed, self.engine, self.progress
+                shown, schema, taught.labels, taught.group_codes, taught.moments, self.seed, self.engine, self.progress
             )
-            step = transform.fitted_to(training)
+            step = _fitted(transform, training)
             chain = chain.then(step)
             rows = step.view(rows)
-            if training.labels_read:  # whoever wrote the step
+            if training.use.read:  # whoever wrote the step
                 is_learner = chain.learned != before.learned
                 place = chain.learned.start if is_learner else len(before.steps)
-                lesson = Lesson.of(place, data.signatures[numbers], training.held_out)
+                lesson = Lesson.of(place, data.signatures[numbers], training.use.held_out)
                 chain = replace(chain, lessons=(*before.lessons, lesson))
                 if is_learner:
-                    chain = replace(chain, held_out=numbers[training.held_out])._with_pca_folded()
+                    chain = replace(chain, held_out=numbers[training.use.held_out])._with_pca_folded()
         return chain, rows
+
+
+def _fitted(transform: Transform, training: TrainingRows) -> Transform:
+    """The step that a transform gives for these rows.
+
+    A user's code may work in place. So it gets rows that it cannot write to, and a copy of its transform, lest one
+    fold's fit overwrite another's in an estimator that the transform holds.
+    """
+    kind = type(transform)
+    if not kind.fitted_to.__module__.startswith("metricknn."):
+        with suppress(TypeError):  # it holds what cannot be copied, such as an open file
+            transform = deepcopy(transform)
+        if isinstance(training.rows, np.ndarray):
+            training = replace(training, rows=np.broadcast_to(training.rows, training.rows.shape))
+    step = transform.fitted_to(training)
+    if not isinstance(step, Transform):
+        raise TypeError(f"{kind.__name__}.fitted_to must return a metricknn.Transform, but returned {step!r:.60}")
+    return step

@@ -22,32 +22,44 @@ def fitted(default: Any = None) -> Any:
 
 
 @dataclass(eq=False)
+class LabelUse:
+    """What one step did with the labels while it was fitted.
+
+    Attributes:
+        read: Whether it read them.
+        held_out: The numbers of the rows whose labels only told a learner when to stop.
+    """
+
+    read: bool = False
+    held_out: np.ndarray = fitted(np.arange(0))
+
+
+@dataclass(eq=False)
 class TrainingRows:
     """What a transform is shown when it is fitted. ``np.asarray(rows)`` reads the rows whole; ``groups`` are codes.
 
-    It notes whether `labels` was read, since these rows can then no longer judge the transform.
-
     Attributes:
-        labels_read: Whether `labels` has been read.
-        held_out: The numbers of the rows whose labels only told a learner when to stop.
+        moments: Each row's place in time, if the rows are in time order.
+        use: Notes whether `labels` was read, since these rows can then no longer judge the transform. A copy that is
+            made with ``dataclasses.replace`` shares it.
     """
 
     rows: Rows
     schema: Schema
     _labels: Task | None
     groups: np.ndarray | None
+    moments: np.ndarray | None
     seed: int
     engine: Engine
     progress: Progress
-    labels_read: bool = False
-    held_out: np.ndarray = fitted(np.arange(0))
+    use: LabelUse = field(default_factory=LabelUse)
 
     @property
     def labels(self) -> Task:
         """The rows' targets: ``values`` as they were given and, for classes, ``codes`` that index ``classes``."""
         if self._labels is None:
             raise ValueError("a transform asked for labels where there are none; put it in a Pipeline with labels")
-        self.labels_read = True
+        self.use.read = True
         return self._labels
 
 

@@ -105,9 +105,9 @@ def tune(
     limit = inf if time_limit is None else check_number("time_limit", time_limit)
     if not (isinstance(cv, Integral) or is_splitter(cv)):
         raise ValueError(
-            f"tune refits its learners for each fold, so cv must be a number of folds or a splitter, but is {cv!r}"
+            f"tune refits its learners for each fold, so cv must be a number of folds or a splitter, but is {cv!r:.60}"
         )
-    own = [checked_pipeline(pipeline) for pipeline in _listed(pipelines)]
+    own = [_voting_by(checked_pipeline(pipeline), ties, class_weight) for pipeline in _listed(pipelines)]
     projections = [step for pipeline in own for step in pipeline.transforms[:1] if isinstance(step, Projection)]
     fill = None if projections else "auto"
     training = read_for(projections, references, "references", categorical or "auto", missing or fill)
@@ -125,9 +125,10 @@ def tune(
     test, own_split = with_own_split(training, test, by_class, goal)
     evaluator = Evaluator(training, test, goal, settings, progress, seed, own_split, retrieval)
     learners = learners_for(named_methods, training, by_class, goal)
-    fixed = fixed_candidates(training, _listed(metrics), _listed(norms)) if metrics or norms or not own else {}
+    metrics, norms = _listed(metrics), _listed(norms)
+    fixed = fixed_candidates(training, metrics, norms) if metrics or norms or not own else {}
     for pipeline in [*own, *(candidate.pipeline for candidate in fixed)]:  # a norm may be a projection
-        _check_unlearned(pipeline, training)
+        _check_can_race(pipeline, training)
 
     if not is_splitter(cv):  # as many folds as the rows or their groups can fill
         cv = max(min(check_count("cv", cv, 2), Units(len(training), training.group_codes).number), 2)
@@ -164,6 +165,15 @@ def tune(
     return Tuning(results[0], results[-1], rows, probe_scores, importance, tuple(notes), time.time() - start)
 
 
+def _voting_by(pipeline: Pipeline, ties: str, class_weight: str | None) -> Pipeline:
+    """The pipeline with `tune`'s ``ties`` and ``class_weight`` in its own vote, where that leaves them open."""
+    vote = pipeline.vote
+    if vote is None:
+        return pipeline
+    ties = ties if vote.ties == "first" else vote.ties
+    return replace(pipeline, vote=replace(vote, ties=ties, class_weight=vote.class_weight or class_weight))
+
+
 def _class_weights(class_weight: str | None, data: Data, score: Score) -> list[str | None]:
     """Weights are tried beside none where every class counts alike, but the classes differ in size."""
     if class_weight is None and score.weighs_classes_alike and np.ptp(np.bincount(data.task.strata)) > 0:
@@ -171,8 +181,13 @@ def _class_weights(class_weight: str | None, data: Data, score: Score) -> list[s
     return [class_weight]
 
 
-def _check_unlearned(pipeline: Pipeline, data: Data) -> None:
-    """Refuse steps that have learned from these rows. Those that are not fitted yet are fitted anew for each fold."""
+def _check_can_race(pipeline: Pipeline, data: Data) -> None:
+    """Refuse steps that cannot be told apart by a hash, or that have learned from these rows already."""
+    try:
+        hash(pipeline)
+    except TypeError as error:
+        remedy = "declare each transform of your own with @dataclass(frozen=True, eq=False)"
+        raise TypeError(f"tune cannot tell {pipeline.name} from other pipelines ({error}); {remedy}") from None
     fitted = max((place + 1 for place, step in enumerate(pipeline.transforms) if step.lessons), default=0)
     if fitted and not Fitter(data).fit(pipeline.transforms[:fitted])[0].may_validate(data).all():
         raise ValueError(
@@ -185,4 +200,4 @@ def _listed(items: Sequence[Item] | None) -> list[Item]:
     """One name, metric or pipeline may stand for a list of one."""
     if isinstance(items, str | Metric | Pipeline):
         return cast(list[Item], [items])
-    return list(items or ())
+    return [] if items is None else list(items)

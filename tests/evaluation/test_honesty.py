@@ -336,3 +336,21 @@ def test_a_projection_that_is_given_as_a_norm_is_not_judged_by_its_rows():
     projection = mk.learn(NOISE, COINS, "lda", holdout=0, ridge=0.001)
     with pytest.raises(ValueError, match="learned already"):
         mk.tune(NOISE, COINS, norms=[projection], methods=())
+
+
+def test_a_comparison_counts_by_groups_whichever_result_has_them():
+    rows, labels, queries, truth = naive.split(200, gap=1)
+    groups = np.arange(len(truth)) // 10
+    baseline, grouped = (mk.evaluate(rows, labels, queries, truth, k=1, query_groups=one) for one in (None, groups))
+    challenger = mk.evaluate(rows, labels, queries, truth, k=15, query_groups=groups)
+    assert mk.compare(baseline, challenger) == mk.compare(grouped, challenger)
+
+
+def test_a_learner_in_a_pipeline_holds_out_the_latest_rows(tmp_path):
+    rows, labels, *_ = naive.split(300, gap=3)
+    table = np.c_[rows[:, :2], np.arange(len(rows)), labels]
+    np.savetxt(tmp_path / "days.csv", table, "%g", ",", header="a,b,day,label", comments="")
+    training = mk.load_dataset(tmp_path / "days.csv", time_column="day", test_size=0).training
+    model = mk.Pipeline(mk.Learner("lda"), k=3).fit(training)
+    np.testing.assert_array_equal(model.projection.held_out, np.arange(len(rows))[-len(rows) // 5 :])
+    assert model.calibrate().calibration.source.startswith(f"{len(rows) // 5} references")

@@ -196,3 +196,11 @@ def test_a_broad_peak_outlasts_a_lucky_spike():
     curves[0, 7] = curves[8, 50] = 0.85
     vote, k = peak(curves, votes, None)
     assert (vote, k > 30) == (5, True)
+
+
+def test_ties_and_class_weights_reach_a_pipelines_own_vote():
+    rows, labels = np.random.default_rng(0).normal(size=(40, 2)), np.arange(40) % 3
+    own = mk.Pipeline(vote="distance")
+    tuning = mk.tune(rows, labels, pipelines=[own], ties="lowest", class_weight="balanced", cv=2, probe=False)
+    votes = {row.candidate.pipeline.vote for row in tuning.leaderboard}
+    assert votes == {None, mk.Vote("distance", ties="lowest", class_weight="balanced")}
