@@ -45,10 +45,10 @@ def command(run: Run, unlabelled: str | None, methods: tuple[str, ...], **settin
 
 
 def _load_with_text(run: Run, **changes: Any) -> "mk.Dataset":
-    """The data with any text columns on offer, unless a file of test rows lacks them."""
+    """The data with any text columns on offer, unless a file of test rows or of unlabelled rows lacks them."""
     try:
         return reading.load(run, categorical=run.params["categorical"] or "auto", **changes)
     except ValueError:
-        if run.params["test"] is None:
+        if run.params["categorical"] or not (run.params["test"] or run.params["unlabelled"]):
             raise
     return reading.load(run, **changes)

@@ -132,6 +132,8 @@ def column_names(rows: Any) -> tuple[str, ...] | None:
     """The names of the columns of `Data`, a frame or an AnnData object; None if they are only numbered in turn."""
     if schema := schema_of(rows):
         return schema.names
+    if hasattr(type(rows), "collect_schema"):  # Polars warns at the ``columns`` of a lazy frame
+        return tuple(rows.collect_schema())
     found = (getattr(rows, key) for key in ("var_names", "column_names", "columns") if hasattr(type(rows), key))
     names = list(next(found, ()))
     are_places = all(isinstance(name, Integral) and name == names[0] + place for place, name in enumerate(names))

@@ -39,6 +39,7 @@ class Data:
         items: The text or the image's path that each row was made from; empty for a row whose item is not known.
         moments: For rows in time order, a whole number that is larger for a later row. Earlier rows then teach and
             later rows judge: in validation, in a learner's hold-out and in calibration.
+        join_ids: While a file is read, the columns that may join its rows to a file of labels or groups, by name.
     """
 
     rows: Rows
@@ -49,6 +50,7 @@ class Data:
     columns: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     items: np.ndarray | None = None
     moments: np.ndarray | None = None
+    join_ids: Mapping[str, np.ndarray] = field(default_factory=dict)
 
     ndim = 2
 
@@ -124,6 +126,7 @@ class Data:
             groups=self.groups and self.groups.select(numbers),
             items=None if self.items is None else self.items[numbers],
             moments=None if self.moments is None else self.moments[numbers],
+            join_ids={},
         )
 
     def to_share(self, keep_items: bool) -> "Data":

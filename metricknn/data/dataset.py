@@ -7,13 +7,15 @@
 import re
 import warnings
 from dataclasses import replace
+from functools import reduce
 from pathlib import Path
-from typing import Unpack
+from typing import Any, Unpack
 
 import numpy as np
 
 from metricknn.data.data import Data
 from metricknn.data.files import FilePath
+from metricknn.data.labels import appended
 from metricknn.data.names import LABEL_NAMES, fold, listing
 from metricknn.data.readers import npz_arrays, read_file
 from metricknn.data.readers.awa2 import SPLITS
@@ -22,7 +24,7 @@ from metricknn.data.readers.items import EMBEDDED
 from metricknn.data.readers.options import FileOptions, ReadOptions
 from metricknn.data.readers.signatures import check_layout
 from metricknn.data.readers.source import Source
-from metricknn.data.readers.vectors import Vector, open_vector
+from metricknn.data.readers.vectors import Vector, open_groups, open_vector
 from metricknn.data.sparse import is_sparse, read_as_stored
 from metricknn.data.tasks import Classification
 from metricknn.data.time_order import TimeOrder
@@ -67,6 +69,7 @@ def load_dataset(
         raise ValueError(f"`test_size` must be at least 0 and below 1, but is {test_size}")
     options = ReadOptions(**layout, labelled=need_labels, by_name=not need_labels, group_column=_column(groups))
     check_layout(options, [path, test, unlabelled], [labels, test_labels, None if options.group_column else groups])
+    options, grouping = _open_groups(groups, options)
     if path and test and Path(test).name == SPLITS and Path(test).resolve().parent == Path(path).resolve().parent:
         path = test  # that file picks the training rows too
         test = None
@@ -82,7 +85,7 @@ def load_dataset(
         split = False
     else:
         found = _with_test(found, test, test_labels, options)
-    found = _with_groups(found, groups, options)
+    found = _with_groups(found, grouping)
     if unlabelled or (options.partly_labelled and need_labels):
         found = _with_unlabelled(found, unlabelled, options)
     if (test_size and found.test) or (test_size is not None and test):
@@ -118,10 +121,11 @@ def read_data(
     """
     options = ReadOptions(**layout, labelled=need_labels, group_column=_column(groups))
     check_layout(options, [path], [labels, None if options.group_column else groups])
+    options, grouping = _open_groups(groups, options)
     if like is None:
-        return _with_test_aligned(_with_groups(_read(path, labels, options), groups, options))
+        return _with_test_aligned(_with_groups(_read(path, labels, options), grouping))
     as_queries = replace(options.for_queries(like), partly_labelled=options.partly_labelled)
-    found = _with_groups(_read(path, labels, as_queries), groups, options)
+    found = _with_groups(_read(path, labels, as_queries), grouping)
     known, taken = (list(map(fold, data.columns.get("labels", ()))) for data in (like, found.training))
     if known and taken and known != taken and not options.label_column and not set(known) <= set(LABEL_NAMES):
         raise ValueError(
@@ -134,6 +138,14 @@ def read_data(
 def _column(groups: FilePath | None) -> str | None:
     """The name of the column or array of groups, unless they are in a file of their own."""
     return str(groups) if groups and not Path(str(groups)).is_file() else None
+
+
+def _open_groups(path: FilePath | None, options: ReadOptions) -> tuple[ReadOptions, Vector | None]:
+    """The options for the files of rows, and the groups if those are in a file of their own."""
+    if not path or options.group_column:
+        return options, None
+    vector = open_groups(path, options)
+    return vector.joining(options), vector
 
 
 def _digits(labels: FilePath | None, options: ReadOptions) -> Dataset:
@@ -156,14 +168,21 @@ def _read(path: FilePath, labels: FilePath | None, options: ReadOptions) -> Data
         )
     else:
         vector = open_vector(labels, options)
-        found = read_file(path, replace(options, label_column=None, labelled=False, rows=len(vector.values)))
+        unlabelled = replace(options, label_column=None, labelled=False, rows=len(vector.values))
+        found = read_file(path, vector.joining(unlabelled))
         found = replace(found, training=_labelled(found.training, vector, options))
     return replace(found, name=Path(path).resolve().name)
 
 
 def _labelled(data: Data, vector: Vector, options: ReadOptions) -> Data:
-    values = vector.for_rows(len(data), data.ids)
+    values = vector.for_rows(len(data), _ids_to_join(vector, data))
     return replace(data, labels=options.read_labels(values, f"the array of labels in {vector.file}", len(data)))
+
+
+def _ids_to_join(vector: Vector, *parts: Data) -> np.ndarray | None:
+    """What the side file may call the rows of these parts, if each part has such identifiers."""
+    ids: list[Any] = [part.join_ids.get(vector.id_name, part.ids) for part in parts]
+    return None if any(some is None for some in ids) else reduce(appended, ids)
 
 
 def _with_test(found: Dataset, path: FilePath | None, labels: FilePath | None, options: ReadOptions) -> Dataset:
@@ -180,18 +199,17 @@ def _with_test(found: Dataset, path: FilePath | None, labels: FilePath | None, o
     return found
 
 
-def _with_groups(found: Dataset, path: FilePath | None, options: ReadOptions) -> Dataset:
+def _with_groups(found: Dataset, vector: Vector | None) -> Dataset:
     """A file of groups covers the training rows, or those and then the test rows."""
-    if not path or options.group_column:
+    if vector is None:
         return found
-    vector = open_vector(path, replace(options, label_column=None, task=None))
     training, test = found.training, found.test
     count = len(training)
     if test and len(vector.values) >= count + len(test):
-        groups, later = np.split(vector.for_rows(count + len(test), None), [count])
+        groups, later = np.split(vector.for_rows(count + len(test), _ids_to_join(vector, training, test)), [count])
         test = test.labelled(None, groups=later)
     else:
-        groups = vector.for_rows(count, training.ids)
+        groups = vector.for_rows(count, _ids_to_join(vector, training))
     return replace(found, training=training.labelled(None, groups=groups), test=test)
 
 

@@ -67,6 +67,16 @@ def match_columns(names: Sequence[str], wanted: Sequence[str], owner: str) -> li
     return places
 
 
+def check_positions(names: Sequence[str] | None, owner: str) -> None:
+    """Refuse to match columns by position if their ``names`` are those positions in another order."""
+    positions = list(map(str, range(len(names or ()))))
+    if names and set(names) == set(positions) and list(names) != positions:
+        raise ValueError(
+            f"the columns of {owner} are numbered out of order ({listing(names)}), and the references' have no names; "
+            "sort them by number, or give the columns names on both sides"
+        )
+
+
 def listing(items: Iterable[object]) -> str:
     """The items with commas between them. Of a long list, the ends."""
     texts = list(map(str, items))

@@ -23,7 +23,7 @@ from metricknn.data.cell_values import FILL_REMEDY, GAP, is_padded_code
 from metricknn.data.encoders.encoder import Encoder
 from metricknn.data.identifiers import suspects
 from metricknn.data.items import items_in
-from metricknn.data.names import is_identifier, match_columns
+from metricknn.data.names import check_positions, is_identifier, match_columns
 from metricknn.data.rows import Rows, View, read
 from metricknn.data.sparse import SparseRows, is_sparse, some_columns
 from metricknn.data.validation import Checked, check_numbers, check_shape, is_outside_memory
@@ -170,6 +170,8 @@ class Schema:
 
     def _numbers(self, given: Any, name: str, *, gaps: bool) -> Rows:
         """Rows of any kind as these columns, with NaN for any ``gaps``. Their values are not checked."""
+        if not self.names:
+            check_positions(column_names(given), name)
         cells = _unpacked(given, name, self.names, as_cells=self.is_coded)
         return _as_numbers(cells, name, self.width, self.text, gaps=gaps, zeros_count=self.zeros_count)
 
@@ -231,6 +233,8 @@ def _unpacked(given: Any, name: str, names: tuple[str, ...] | None, *, as_cells:
     if is_texts(given):
         raise TypeError(f"{name} must hold real numbers, but is text; make all rows with one encoder, by embed()")
     own = column_names(given)
+    if names and not own and is_frame(given) and set(map(str, given.columns)) == set(names):
+        own = tuple(map(str, given.columns))  # the references had these numbers in another order
     places = match_columns(own, names, name) if own and names and own != names else None
     if not needs_arrow(given):
         given = _as_rows(given, name, as_cells)

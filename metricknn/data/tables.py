@@ -19,7 +19,7 @@ from metricknn.data import cell_values
 from metricknn.data.arrays import column_names, is_pandas
 from metricknn.data.cell_values import as_written, is_gap, is_number, parse_number
 from metricknn.data.labels import as_text
-from metricknn.data.names import listing
+from metricknn.data.names import fold, listing
 
 Kind = Literal["real", "whole", "text", "mixed", "blank", "other", "list", "index"]
 """``mixed`` is a few values such as 0, 1, 2 and 3+, which are categories if categories are asked for. ``other`` is
@@ -83,13 +83,14 @@ class Column:
         if self.declared:
             return "text"
         if self.numbers is None:
-            return self._kind_of_words()
+            return self.kind_of_words()
         chunks = (np.array(chunk.drop_null(), float) for chunk in self.numbers.chunks)
         if any((np.floor(chunk) < chunk).any() for chunk in chunks):
             return "real"
         return "blank" if np.isnan(np.array(self.numbers, float)).all() else "whole"
 
-    def _kind_of_words(self) -> Kind:
+    def kind_of_words(self) -> Kind:
+        """The `kind` that the cells' text shows, whatever a reader has since made of the column."""
         words, places = self.distinct
         counts = np.bincount(places) * [not is_gap(word) for word in words]
 
@@ -128,6 +129,14 @@ class Column:
         """Whether the values recur as categories do, and as names, dates and sentences do not."""
         filled, different = self._counts
         return different <= filled / 2 or different < min(filled, 10)
+
+    @property
+    def tells_rows_apart(self) -> bool:
+        """Whether it could identify the rows in another file too. Line numbers cannot, unless they are named as ids."""
+        if self.kind not in ("text", "whole", "index") or self.repeats:
+            return False
+        counts_lines = self.numbers is not None and (np.diff(np.array(self.numbers, float)) == 1).all()
+        return not counts_lines or fold(self.name).endswith("id")
 
     def holds(self, text: str) -> bool:
         """Whether any cell is text that contains this."""
@@ -253,7 +262,7 @@ def matrix_of(
         faults += [(row, place) for row in np.flatnonzero(np.isinf(values) if gaps else ~np.isfinite(values))[:1]]
     if faults:
         row, place = min(faults)
-        raise refusal(row, columns[place], _remedy(columns[place].cell(row)))
+        raise refusal(row, columns[place], _remedy(columns[place], row))
     matrix = np.empty((len(values), len(columns)), np.result_type(*dtypes))
     blocks = pa.table(arrays, names=[""] * len(arrays)).to_batches(_BLOCK_VALUES // len(arrays) + 1)
     del arrays
@@ -276,9 +285,13 @@ def used_up(blocks: list[Any], columns: list[Column]) -> Iterator[Any]:
             pa.default_memory_pool().release_unused()
 
 
-def _remedy(cell: str) -> str:
+def _remedy(column: Column, row: int) -> str:
+    """What would let this cell, which is no finite number, be read."""
+    cell = column.cell(row)
     if is_gap(cell):
         return cell_values.FILL_REMEDY
     if _reads_under_some_mark(cell):
         return "give a file's decimal mark with `decimal`"
-    return "encode a column of text by training with `categorical=True`"
+    if column.kind != "other" and column.kind_of_words() in ("text", "mixed"):
+        return "encode a column of text by training with `categorical=True`"
+    return "delete the row"

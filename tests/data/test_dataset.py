@@ -222,3 +222,63 @@ def test_side_files_of_ids_and_groups():
     assert read_ids("first.txt", known) == ["id", "a b"]
     pd.DataFrame({"sku": known[::-1], "ward": list("wxyz")}).to_csv("wards.csv", index=False, sep="\t")
     assert read_vector("wards.csv", 4, known, id_column="sku").tolist() == list("zyxw")
+
+
+IDS = np.array([f"s{row}" for row in range(60)])
+SHUFFLED = np.random.default_rng(0).permutation(60)
+
+
+@pytest.mark.parametrize(
+    ("name", "flags"),
+    [("id", {}), ("id", {"id_column": -1}), ("sample", {"id_column": "id"}), ("", {"id_column": "id"})],
+)
+def test_side_files_that_list_the_rows_in_another_order_are_joined(name, flags):
+    rows = pd.DataFrame(X).add_prefix("x").assign(id=IDS)
+    rows.to_csv("rows.csv", index=False)
+    pd.DataFrame({name: IDS, "label": y}).iloc[SHUFFLED].to_csv("labels.csv", index=False)
+    dataset = load_dataset("rows.csv", labels="labels.csv", split=False, **flags)
+    assert dataset.labels.tolist() == list(map(str, y))
+    assert (dataset.ids is None) == (not flags)
+    rows.assign(label=y)[:40].to_csv("train.csv", index=False)
+    rows.assign(label=y)[40:].to_csv("test.csv", index=False)
+    pd.DataFrame({name: IDS, "label": y, "group": PATIENTS}).iloc[SHUFFLED].to_csv("groups.csv", index=False)
+    dataset = load_dataset("train.csv", test="test.csv", groups="groups.csv", id_column="id" if flags else None)
+    assert [*dataset.groups, *dataset.query_groups] == [row // 5 for row in range(60)]
+
+
+def test_arrays_of_labels_are_joined_by_their_ids():
+    np.savez("rows.npz", X=X, ids=np.arange(60) * 3)
+    np.savez("labels.npz", ids=SHUFFLED * 3.0, y=y[SHUFFLED])
+    for id_column in (None, "IDS"):
+        assert_array_equal(load_dataset("rows.npz", labels="labels.npz", id_column=id_column, split=False).labels, y)
+
+
+@pytest.mark.parametrize("name", ["", "row", "index"])
+def test_line_numbers_join_nothing(name):
+    pd.DataFrame(X).add_prefix("x").assign(id=SHUFFLED).to_csv("rows.csv", index=False)
+    pd.DataFrame({name: range(60), "label": y}).to_csv("labels.csv", index=False)
+    dataset = load_dataset("rows.csv", labels="labels.csv", id_column="id", split=False)
+    assert dataset.labels.tolist() == list(map(str, y))
+
+
+def test_the_labels_in_a_file_of_groups_are_not_the_groups():
+    pd.DataFrame({"id": IDS, "label": y, "patient_id": PATIENTS}).to_csv("about.csv", index=False)
+    np.savez("about.npz", y=y, groups=PATIENTS)
+    for path in ("about.csv", "about.npz"):
+        assert_array_equal(load_dataset("X.npy", labels=path, groups=path, split=False).groups, np.arange(60) // 5)
+
+
+def test_a_coordinate_y_is_a_feature_beside_another_target():
+    pd.DataFrame(X[:, :3], columns=["x", "y", "price"]).to_csv("gems.csv", index=False)
+    assert load_dataset("gems.csv", task="regression", label_column="price").feature_names == ("x", "y")
+
+
+def test_times_without_leading_zeros():
+    frame(X, y).assign(when=[f"2024/{12 - row // 5}/3 {20 - 4 * (row % 5)}:30" for row in range(60)]).to_csv("a.csv")
+    assert load_dataset("a.csv", time_column="when", test_size=0).ids.tolist() == list(range(59, -1, -1))
+
+
+def test_only_a_column_of_text_is_advised_to_be_encoded():
+    frame(X, y).assign(girth=["#DIV/0!", *X[1:, 0]]).to_csv("a.csv", index=False)
+    with pytest.raises(ValueError, match=r"holds '#DIV/0!'.* or delete the row$"):
+        load_dataset("a.csv")

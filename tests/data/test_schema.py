@@ -151,3 +151,20 @@ def test_numbers_name_columns_unless_they_only_count_them(names):
     model = mk.Pipeline(k=1).fit(table, np.arange(len(X)) % 2)
     assert_array_equal(model.transform(table[names[::-1]]), X)
     assert_array_equal(model.transform(pd.DataFrame(X, columns=[1, 2, 3])), X)
+
+
+def test_numbered_columns_in_another_order_are_matched_or_refused(tmp_path):
+    numbered = pd.DataFrame(X)
+    reordered = numbered[[2, 0, 1]]
+    assert_array_equal(Schema.read(reordered, "rows")[0].align(numbered), X[:, [2, 0, 1]])
+    with pytest.raises(ValueError, match="numbered out of order"):
+        Schema.read(numbered, "rows")[0].align(reordered)
+    numbered.assign(label=["a", "b"] * 6).to_csv(tmp_path / "train.csv", index=False)
+    reordered.assign(label=["a", "b"] * 6).to_csv(tmp_path / "test.csv", index=False)
+    with pytest.raises(ValueError, match="numbered out of order"):
+        mk.load_dataset(tmp_path / "train.csv", test=tmp_path / "test.csv")
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_lazy_frame_is_matched_without_a_warning():
+    assert_array_equal(Schema.read(NUMBERS, "rows")[0].align(pl.from_pandas(NUMBERS[list("cab")]).lazy()), X)

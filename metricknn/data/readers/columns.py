@@ -3,13 +3,14 @@
 import re
 from collections.abc import Sequence
 from itertools import chain
+from typing import Any
 
 import numpy as np
 
 from metricknn.data.identifiers import ROWS_FOR_COUNTER, counts_rows
 from metricknn.data.items import is_prose, item_columns, joined
 from metricknn.data.labels import NoLabels
-from metricknn.data.names import LABEL_NAMES, fold, is_identifier, listing, match_columns, places_of
+from metricknn.data.names import LABEL_NAMES, check_positions, fold, is_identifier, listing, match_columns, places_of
 from metricknn.data.readers.contents import Dataset, dataset_of
 from metricknn.data.readers.embeddings import embedding_rows, has_embedding_name, list_kind
 from metricknn.data.readers.items import embedded_dataset
@@ -29,7 +30,9 @@ def read_columns(table: Table) -> Dataset:
     texts = _text_columns(table, free)
     features = texts or _feature_columns(table, free)
     roles = {role: columns for role, columns in roles.items() if source.reads(role)}
-    vectors = {role: table.values(roles[role][0], role == "ids") for role in roles.keys() - {"labels"}}
+    vectors: dict[str, Any] = {role: table.values(roles[role][0], role == "ids") for role in roles.keys() - {"labels"}}
+    shared = [column for column in table.columns if fold(column.name) in source.join_columns]
+    vectors["join_ids"] = {fold(column.name): column.values() for column in shared if column.tells_rows_apart}
     if "labels" in roles:
         vectors["labels"] = table.labels(roles["labels"])
     titles = {role: tuple(column.name for column in columns) for role, columns in roles.items() if columns[0].name}
@@ -43,6 +46,7 @@ def read_columns(table: Table) -> Dataset:
         known = source.schema
         names = _feature_names(features)
         if source.like and not set(map(fold, known.names or [""])) <= set(map(fold, names or ())):
+            check_positions(None if known.names else names, table.name)
             names = None  # they were matched by position
         text = tuple(place for place, column in enumerate(features) if column.kind == "text")
         if len(features) == known.width:  # a query's column holds what the references' does, whatever it looks like
@@ -132,9 +136,10 @@ def _named_as_labels(table: Table, columns: list[Column]) -> list[Column]:
     source = table.source
     names = set(LABEL_NAMES) - set(map(fold, source.schema.names or ()))
     named = [column for column in columns if fold(column.name) in names and not column.kept]
-    if source.kind.takes_several_columns:
+    if not source.kind.takes_several_columns:
+        named = [column for column in named if column.kind != "list"]
+    elif not source.label_column:
         return named
-    named = [column for column in named if column.kind != "list"]
     # A column y of fractions is a coordinate, unless it repeats and nothing else can be the labels.
     alone = len(named) == 1 and source.labelled and not source.label_column
     return [c for c in named if fold(c.name) != "y" or c.kind != "real" or (alone and c.repeats)]
@@ -211,6 +216,8 @@ def _feature_columns(table: Table, columns: list[Column]) -> list[Column]:
         chosen = [c for c in columns if not c.holds_numbers and fold(asked) in (fold(c.name), str(c.place + 1))]
     elif not lists:
         return _without_row_numbers(table, _numbers_and_categories(table, columns))
+    if not (chosen or lists):
+        raise ValueError(f"{table.name} has no list column {asked!r}; leave out `features`")
     if len(chosen) != 1:
         raise ValueError(
             f"cannot tell which list column of {table.name} holds the features; "

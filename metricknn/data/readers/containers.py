@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from metricknn.data.labels import NoLabels
-from metricknn.data.names import LABEL_NAMES, is_identifier, listing, place_of, places_of
+from metricknn.data.names import LABEL_NAMES, fold, is_identifier, listing, place_of, places_of
 from metricknn.data.readers.contents import Dataset, base_name, dataset_of, part_name, read_parts
 from metricknn.data.readers.options import KEYWORDS, Names
 from metricknn.data.readers.source import Source
@@ -42,10 +42,12 @@ def _read_part(source: Source, arrays: Arrays) -> Dataset:
     matrix = _named(source, arrays, source.features, "`features`") if source.features else _features(source, arrays)
     is_bare = list(arrays) == [""]
     roles = {} if is_bare else source.roles_in(lambda name: _find(arrays, name))
-    vectors = _found_by_name(source, arrays, matrix) if source.by_name else {}
+    vectors: dict[str, Any] = _found_by_name(source, arrays, matrix) if source.by_name else {}
     for role in filter(source.reads, roles):
         named = [_named(source, arrays, name, KEYWORDS[role]).vector(source) for name in roles[role]]
         vectors[role] = named[0] if len(named) == 1 else np.column_stack(named)
+    shared = [name for name in arrays if fold(name) in source.join_columns and _fits(arrays[name], matrix)]
+    vectors["join_ids"] = {fold(name): arrays[name].vector(source) for name in shared}
     if source.labelled and is_bare and not source.label_column:
         matrix.rows(source)  # an array that cannot be read at all is told of first
         raise NoLabels(

@@ -140,7 +140,7 @@ def dataset_of(
         if role in vectors and vectors[role].shape != (count,):
             raise ValueError(f"{file} has {vectors[role].size:,} {noun} for {count:,} rows; name another array")
     data = Data(rows, replace(schema, zeros_count=known.zeros_count), ids=vectors.get("ids"), columns=columns)
-    data = data.labelled(None, groups=vectors.get("groups"))
+    data = replace(data, join_ids=vectors.get("join_ids", {})).labelled(None, groups=vectors.get("groups"))
     if "labels" in vectors:
         name = f"in {file}, the array of {'test ' if source.like else ''}labels"
         data = replace(data, labels=source.read_labels(vectors["labels"], name, count))

@@ -13,13 +13,12 @@ from metricknn.data.arrays import column_names, to_numpy
 from metricknn.data.cell_values import is_number
 from metricknn.data.data import Data
 from metricknn.data.files import FilePath
-from metricknn.data.labels import as_text
 from metricknn.data.names import listing
-from metricknn.data.readers import read_matrix
 from metricknn.data.readers.contents import snake_case
 from metricknn.data.readers.options import ReadOptions
 from metricknn.data.readers.source import Source
-from metricknn.data.readers.vectors import open_side_file
+from metricknn.data.readers.stored import Arrays
+from metricknn.data.readers.vectors import id_key, open_side_file, places_by_id
 
 if TYPE_CHECKING:
     from metricknn.data.readers.table import Table
@@ -58,7 +57,7 @@ def read_constraints(
 ) -> ConstraintFile:
     """Pairs (``arity`` 2) or triplets (3) among ``count`` rows, which may have ``ids``."""
     kind = "pairs" if arity == 2 else "triplets"
-    places = _places(ids)
+    places = places_by_id(ids)
 
     def names_a_row(key: str) -> bool:
         return key in places or key.isdecimal()
@@ -110,10 +109,12 @@ def _is_verdict(key: str) -> bool:
 def read_judgements(given: Any, queries: Data, references: Data) -> tuple[np.ndarray, np.ndarray]:
     """Distinct pairs of a query's and a reference's number, shaped (m, 2) and rising, and the grade of each.
 
-    They are given as an array of numbers, or as a file such as TREC's or BEIR's "qrels". A file names the rows of each
-    side by their ids, or by their numbers from 0 if they have none.
+    They are given as an array or a frame of numbers, or as a file such as TREC's or BEIR's "qrels". A file names the
+    rows of each side by their ids, or by their numbers from 0 if they have none.
     """
     table = _read_qrels(given, queries, references) if isinstance(given, str | os.PathLike) else to_numpy(given)
+    if titles := column_names(given):
+        table = table[:, _judgement_order(titles)]
     if table.ndim != 2 or table.shape[1] not in (2, 3) or not len(table):
         raise ValueError(f"each line of `relevant` must hold {_JUDGEMENT}, but its shape is {table.shape}")
     if table.dtype.kind not in "iuf" or not np.isfinite(table).all() or (table[:, :2] % 1).any():
@@ -132,7 +133,7 @@ def read_judgements(given: Any, queries: Data, references: Data) -> tuple[np.nda
 
 
 def _read_qrels(path: FilePath, queries: Data, references: Data) -> np.ndarray:
-    query_places, reference_places = _places(queries.ids), _places(references.ids)
+    query_places, reference_places = places_by_id(queries.ids), places_by_id(references.ids)
 
     def is_header(first: list[str]) -> bool:
         names_a_row = first[0] in query_places or first[0].isdecimal() or reference_places.keys() & first[1:]
@@ -157,7 +158,7 @@ def _read_qrels(path: FilePath, queries: Data, references: Data) -> np.ndarray:
     return np.array([query_numbers, reference_numbers, *grades], float).T[~is_stranger]
 
 
-def _judgement_order(names: list[str]) -> list[int]:
+def _judgement_order(names: Sequence[str]) -> list[int]:
     """The places of the query, the reference and any grade, by their columns' names or else by their order."""
     places = range(len(names))
     query, reference, grade = ([at for at in places if re.search(role, names[at], re.I)] for role in _JUDGEMENT_ROLES)
@@ -169,15 +170,12 @@ def _judgement_order(names: list[str]) -> list[int]:
 
 def _open_table(path: FilePath, encoding: str, kind: str, is_header: Callable[[list[str]], bool]) -> "Table":
     """A file of links of this ``kind``. ``is_header`` judges the first row of a text."""
-    from metricknn.data.readers.table import Table
-    from metricknn.data.tables import columns_of
-
     options = ReadOptions(encoding=encoding, is_table=lambda rows, separator: len(rows[0]) > 1 and separator != "|")
     source = Source.of(path, options)
     table = open_side_file(source)
     if isinstance(table, dict):
-        table = Table(source, columns_of(read_matrix(path)))
-    elif not any(table.names) and (not table.first_row[0] or is_header(list(map(_key, table.first_row)))):
+        table = _side_by_side(source, table, kind)
+    elif not any(table.names) and (not table.first_row[0] or is_header(list(map(id_key, table.first_row)))):
         table = table.below_header()
     if not len(table.columns[0].cells):
         raise ValueError(f"{table.name} holds no {kind}; give one on each line")
@@ -186,21 +184,25 @@ def _open_table(path: FilePath, encoding: str, kind: str, is_header: Callable[[l
     return table
 
 
+def _side_by_side(source: Source, arrays: Arrays, kind: str) -> "Table":
+    """All of a file's arrays as one table, so that none is passed over. A vector's column takes its name."""
+    from metricknn.data.readers.table import Table
+    from metricknn.data.tables import columns_of
+
+    shapes = [array.shape for array in arrays.values()]
+    if len({shape[:1] for shape in shapes}) != 1 or any(len(shape) not in (1, 2) for shape in shapes):
+        raise ValueError(f"{source.name} has arrays shaped {listing(shapes)}; save only the {kind}, one a row")
+    columns: list[Column] = []
+    for name, array in arrays.items():
+        for column in columns_of(np.c_[array.whole(source)]):
+            column.name = name if array.shape[1:] in ((), (1,)) else str(len(columns))
+            columns.append(column)
+    columns.sort(key=lambda column: not column.name.isdecimal())  # a matrix of rows comes before a vector about them
+    return Table(source, columns)
+
+
 def _keys(table: "Table", column: "Column") -> list[str]:
-    return list(map(_key, table.values(column).tolist()))
-
-
-def _key(cell: Any) -> str:
-    """A cell's text. A whole number that was saved as a float, as NumPy saves them, loses its decimals."""
-    text = as_text(cell)
-    try:
-        return str(int(float(text))) if "." in text and float(text).is_integer() else text
-    except ValueError:
-        return text
-
-
-def _places(ids: np.ndarray | None) -> dict[str, int]:
-    return {} if ids is None else {_key(name): place for place, name in enumerate(ids.tolist())}
+    return list(map(id_key, table.values(column).tolist()))
 
 
 def _row_numbers(

@@ -73,6 +73,7 @@ class ReadOptions:
         labelled: Whether the file must hold labels. Either way, a column of labels is not a feature.
         by_name: Whether labels and identifiers that nobody asked for are read too, if their names are the usual ones.
         rows: How many rows are expected, from labels in another file.
+        join_columns: The folded names of side files' identifiers. Those that this file has too give `Data.join_ids`.
         like: The references, if the file holds rows to compare with them. A split file then gives only its test part.
         is_table: Marks a side file, which holds no features. Given its first rows as a separator splits them, and
             that separator, it says whether they form a table. If none does, each line is one cell.
@@ -102,6 +103,7 @@ class ReadOptions:
     labelled: bool = False
     by_name: bool = False
     rows: int | None = None
+    join_columns: Names = ()
     like: Data | None = None
     is_table: Callable[[list[list[str]], str], bool] | None = None
 

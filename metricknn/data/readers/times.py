@@ -26,9 +26,10 @@ def _parsed_times(texts: list[str], file: str) -> np.ndarray:
         return numbers
     moments = []
     for text in texts:
-        first_day = "-01" if re.fullmatch(r"\d{4}.\d\d", text) else ""
+        padded = re.sub(r"(?<![\d.,])\d(?!\d)", r"0\g<0>", text.replace("/", "-"))  # spreadsheets write 2024/1/5 9:30
+        first_day = "-01" if re.fullmatch(r"\d{4}.\d\d", padded) else ""
         try:
-            moment = datetime.fromisoformat(text.replace("/", "-") + first_day)
+            moment = datetime.fromisoformat(padded + first_day)
         except ValueError:
             raise ValueError(
                 f"`time_column` holds {text[:40]!r} in {file}, which is neither a number nor an ISO date; "

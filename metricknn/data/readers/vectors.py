@@ -20,28 +20,58 @@ if TYPE_CHECKING:
     from metricknn.data.readers.table import Table
     from metricknn.data.tables import Column
 
-_NAMES = (*LABEL_NAMES, "group", "groups")
+_GROUP_NAMES = ("group", "groups")
 
 
 @dataclass(frozen=True, eq=False)
 class Vector:
-    """A value for each row of another file. ``unsure``: the first may be a header, which only their count can tell."""
+    """A value for each row of another file.
+
+    Attributes:
+        ids: The identifiers that the file gives its values, if any, and ``id_name`` their folded name.
+        asked: Whether the user has named that column. If not, it counts only if it lists the other file's own rows.
+        unsure: Whether the first value may be a header, which only their count can tell.
+    """
 
     file: str
     values: Any
     ids: np.ndarray | None = None
+    id_name: str = ""
+    asked: bool = False
     unsure: bool = False
 
     def for_rows(self, count: int, ids: np.ndarray | None) -> Any:
         """The values in the order of the other file's rows: by identifier where both files have them."""
-        if self.ids is None or ids is None:
-            return self.values[1:] if self.unsure and len(self.values) == count + 1 else self.values
-        places = {str(key): place for place, key in enumerate(self.ids.tolist())}
-        if len(places) < len(self.ids):
-            raise ValueError(f"{self.file} has an identifier twice, so its rows cannot be matched; make them distinct")
-        if missing := [repr(key) for key in ids.tolist() if str(key) not in places]:
-            raise ValueError(f"{self.file} has no row for the identifiers {listing(missing)}; add them")
-        return self.values[[places[str(key)] for key in ids.tolist()]]
+        if self.ids is not None and ids is not None:
+            places = places_by_id(self.ids)
+            keys = list(map(id_key, ids.tolist()))
+            if self.asked and len(places) < len(self.ids):
+                raise ValueError(
+                    f"{self.file} has an identifier twice, so its rows cannot be matched; make them distinct"
+                )
+            if self.asked and (missing := [repr(key) for key in keys if key not in places]):
+                raise ValueError(f"{self.file} has no row for the identifiers {listing(missing)}; add them")
+            if self.asked or places.keys() == set(keys):
+                return self.values[[places[key] for key in keys]]
+        return self.values[1:] if self.unsure and len(self.values) == count + 1 else self.values
+
+    def joining(self, options: ReadOptions) -> ReadOptions:
+        """The options under which the other file gives `Data.join_ids`, if it has a column named as these ids are."""
+        return replace(options, join_columns=(*options.join_columns, self.id_name)) if self.id_name else options
+
+
+def id_key(cell: Any) -> str:
+    """An identifier's text. A whole number that was saved as a float, as NumPy saves them, loses its decimals."""
+    text = as_text(cell)
+    try:
+        return str(int(float(text))) if "." in text and float(text).is_integer() else text
+    except ValueError:
+        return text
+
+
+def places_by_id(ids: np.ndarray | None) -> dict[str, int]:
+    """Each row's number by its `id_key`. Rows without identifiers give none."""
+    return {} if ids is None else {id_key(name): place for place, name in enumerate(ids.tolist())}
 
 
 def open_side_file(source: Source) -> Any:
@@ -52,9 +82,14 @@ def open_side_file(source: Source) -> Any:
     return opened
 
 
-def open_vector(path: FilePath, options: ReadOptions) -> Vector:
-    """The file's only column or array, or those of ``label_column``, or else the one that is named as labels are."""
-    known = set(map(fold, [*_NAMES, *options.column_names]))
+def open_groups(path: FilePath, options: ReadOptions) -> Vector:
+    """The groups in a file, whose labels, if it has those too, are passed over."""
+    return open_vector(path, replace(options, label_column=None, task=None), _GROUP_NAMES)
+
+
+def open_vector(path: FilePath, options: ReadOptions, names: Sequence[str] = LABEL_NAMES) -> Vector:
+    """The file's only column or array, or those of ``label_column``, or else the one with one of these ``names``."""
+    known = set(map(fold, [*LABEL_NAMES, *_GROUP_NAMES, *options.column_names]))
 
     def is_table(rows: list[list[str]], separator: str) -> bool:
         """A label may hold a separator, so lines are split only if all split alike and something shows a table."""
@@ -67,16 +102,24 @@ def open_vector(path: FilePath, options: ReadOptions) -> Vector:
 
     source = Source.of(path, replace(options, is_table=is_table, drop=(), like=None))
     table = open_side_file(source)
+    asked = fold(source.id_column or "")
     if isinstance(table, dict):
-        ids = table.pop(source.id_column).vector(source) if source.id_column in table else None
-        return Vector(source.name, choose_vector(source, table, next(iter(source.label_column or ()), None)), ids)
+        id_name = next((name for name in table if name and fold(name) in ([asked] if asked else ["id", "ids"])), "")
+        ids = table.pop(id_name).vector(source) if id_name and len(table) > 1 else None
+        chosen = [*(source.label_column or ()), *(name for name in table if fold(name) in names), None][0]
+        return Vector(source.name, choose_vector(source, table, chosen), ids, fold(id_name), bool(asked))
     if not any(table.names) and _starts_with_header(table, known):
         table = table.below_header()
-    joining = [column for column in table.columns if source.id_column and fold(column.name) == fold(source.id_column)]
-    columns = _label_columns(table, [column for column in table.columns if column not in joining])
-    ids = table.values(joining[0]) if joining else None
+    joining = [column for column in table.columns if asked and fold(column.name) == asked]
+    columns = _value_columns(table, [column for column in table.columns if column not in joining], names)
+    ids, id_name = None, ""
+    if joining:
+        ids = table.values(joining[0])
+    elif others := [column for column in table.columns if column not in columns and column.tells_rows_apart]:
+        likeliest = max(others, key=lambda column: is_identifier(column.name))
+        ids, id_name = likeliest.values(), fold(likeliest.name)
     unsure = not any(table.names) and _is_lone_first(columns[0])
-    return Vector(source.name, table.labels(columns), ids, unsure)
+    return Vector(source.name, table.labels(columns), ids, id_name, bool(joining), unsure)
 
 
 def _is_lone_first(column: "Column") -> bool:
@@ -96,25 +139,28 @@ def _starts_with_header(table: "Table", known: set[str]) -> bool:
     return not first[0] or counted or (words_over_numbers and (len(columns) > 1 or table.source.kind.of_numbers))
 
 
-def _label_columns(table: "Table", columns: list["Column"]) -> list["Column"]:
+def _value_columns(table: "Table", columns: list["Column"], names: Sequence[str]) -> list["Column"]:
     asked = table.source.roles_in(lambda name: places_of(name, table.names)).get("labels")
     if asked and len(table.columns) > 1:
         return [table.column(name, "`label_column`") for name in asked]
-    named = [column for column in columns if fold(column.name) in _NAMES]
-    headed = [c for c in columns if c.name and not is_identifier(c.name) and c.kind != "index"]
-    candidates = named or headed or columns
+    named = [column for column in columns if fold(column.name) in names]
+    named = named or [column for column in columns if fold(column.name) in _GROUP_NAMES]
+    others = [c for c in columns if c.name and c.kind != "index" and fold(c.name) not in LABEL_NAMES]
+    headed = [column for column in others if not is_identifier(column.name)] or [c for c in others if c.repeats]
+    candidates = named or headed or [c for c in columns if fold(c.name) in LABEL_NAMES] or columns
+    if not candidates:
+        raise ValueError(f"{table.name} holds only identifiers; add a column named {names[0]}")
     # Two columns of whole numbers without names may be one of numbers with decimal commas.
     are_outputs = all(c.holds_numbers for c in candidates) and (headed or any(c.kind == "real" for c in candidates))
     if len(candidates) != 1 and not (are_outputs and table.source.kind.takes_several_columns):
-        raise ValueError(
-            f"cannot tell which column of {table.name} to use; give `label_column` one of: {listing(candidates)}"
-        )
+        remedy = "give `label_column` one" if names is LABEL_NAMES else "give the name group to one"
+        raise ValueError(f"cannot tell which column of {table.name} to use; {remedy} of: {listing(candidates)}")
     return candidates
 
 
 def read_vector(path: FilePath, count: int, ids: np.ndarray | None = None, **layout: Any) -> np.ndarray:
     """A file's groups for ``count`` rows, in their order: by identifier where both sides have ``ids``."""
-    return open_vector(path, replace(ReadOptions(**layout), label_column=None)).for_rows(count, ids)
+    return open_groups(path, ReadOptions(**layout)).for_rows(count, ids)
 
 
 def read_ids(path: FilePath, known: np.ndarray, **layout: Any) -> list[Any]:

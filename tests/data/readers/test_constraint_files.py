@@ -4,7 +4,8 @@ import pyarrow as pa
 import pytest
 
 from metricknn import load_dataset
-from metricknn.data.readers.links import constraint_members, read_constraints
+from metricknn.data.data import Data
+from metricknn.data.readers.links import constraint_members, read_constraints, read_judgements
 
 NAMES = np.array(["elk", "fox, red", "owl", "7"])
 
@@ -99,3 +100,24 @@ def test_triplets_with_two_columns_of_one_role_are_refused(read):
 def test_pairs_with_the_verdict_first(read):
     found = read("1 owl elk\n0 elk 7\n", ids=NAMES)
     assert found.members.tolist() == [[2, 0], [0, 3]] and found.similar.tolist() == [True, False]
+
+
+def test_pairs_and_triplets_in_arrays(tmp_path):
+    pairs = np.array([[2, 0], [0, 3]])
+    np.save(tmp_path / "numbers.npy", np.c_[pairs, [1.0, 0.0]])
+    np.save(tmp_path / "names.npy", np.c_[NAMES[pairs], ["yes", "no"]])
+    np.savez(tmp_path / "both.npz", flags=[True, False], pairs=pairs)
+    for name, ids in (("numbers.npy", None), ("names.npy", NAMES), ("both.npz", None)):
+        found = read_constraints(tmp_path / name, 2, 4, ids)
+        assert found.members.tolist() == pairs.tolist() and found.similar.tolist() == [True, False]
+    np.savez(tmp_path / "triplets.npz", negative=[1], anchor=[0], positive=[2])
+    assert read_constraints(tmp_path / "triplets.npz", 3, 4, None).members.tolist() == [[0, 2, 1]]
+    np.savez(tmp_path / "more.npz", pairs=pairs, X=np.eye(4))
+    with pytest.raises(ValueError, match="save only the pairs"):
+        read_constraints(tmp_path / "more.npz", 2, 4, None)
+
+
+def test_a_frame_of_judgements_is_read_by_its_names():
+    rows = Data.of(np.eye(4))
+    pairs, grades = read_judgements(pd.DataFrame({"grade": [2], "doc_id": [3], "query_id": [1]}), rows, rows)
+    assert (pairs.tolist(), grades.tolist()) == ([[1, 3]], [2])
