@@ -94,8 +94,9 @@ class Data:
     def labelled(self, labels: Any, task: str | None = None, groups: Any = None) -> "Data":
         """These rows with a user's labels, read for the task of that name, and groups. None keeps what they have."""
         data = self
+        labels = self.labels if labels is None and task else labels
         if labels is not None:
-            column = getattr(labels, "name", None)
+            column = None if isinstance(labels, Task) else getattr(labels, "name", None)
             columns = {**self.columns, "labels": (column,)} if isinstance(column, str) else self.columns
             data = replace(data, labels=read_targets(labels, task, rows=len(self)), columns=columns)
         if groups is not None:

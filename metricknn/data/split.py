@@ -78,6 +78,8 @@ class Split:
         Rows in time order are folded in that order.
         """
         if data.moments is not None and not is_splitter(cv):
+            if by_class:
+                raise ValueError('`validate="classes"` cannot keep rows in time order; leave it out, or `time_column`')
             cv = TimeOrder(data.moments) if isinstance(cv, str) else TimeOrder(data.moments, cv)
         count = count_folds(cv)
         units = data.units(count, neighbors)
@@ -135,7 +137,7 @@ class Split:
 
 def is_splitter(cv: Any) -> bool:
     """Whether ``cv`` makes its own folds, as the splitters of scikit-learn do."""
-    return hasattr(cv, "split") and not isinstance(cv, str)
+    return hasattr(cv, "split") and not isinstance(cv, str | type)
 
 
 def count_folds(cv: Any) -> int:
@@ -178,18 +180,25 @@ def _by_classes(count: int, data: Data, units: Units, seed: int) -> Split:
 
 def _by_splitter(splitter: Any, data: Data, units: Units) -> Split:
     """A splitter's folds. A row that shares a unit with a judged row neither teaches nor is met in that fold."""
+    numbers = np.arange(len(data))
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The groups parameter is ignored")
         folds: list[Fold] = []
-        for teach, judge in splitter.split(np.empty((len(data), 1)), data.task.strata, data.group_codes):
+        for sides in splitter.split(data, data.task.strata, data.groups and data.groups.values):
+            try:
+                teach, judge = (numbers[side] for side in sides)
+            except IndexError as error:
+                raise ValueError(f"`cv` must give numbers of the {len(data):,} training rows: {error}") from None
             size = 8 * len(data) * (len(folds) + 1)
             require_memory(size, "the folds of `cv`", 'take fewer, or `cv="loo"`, which is one search')
             teach = np.sort(teach[~np.isin(units.codes[teach], units.codes[judge])])
             if len(teach) and len(judge):
                 folds.append(Fold(teach, np.sort(judge), teach))
     if not folds:
-        raise ValueError(f"no fold of `cv` has training rows outside its test rows' groups and copies: {splitter!r}")
+        raise ValueError(
+            f"no fold of `cv` has training rows outside its test rows' groups and copies: {splitter!r:.60}"
+        )
     if np.bincount(np.concatenate([fold.judge for fold in folds])).max() > 1:
         units = Units(len(data), units.codes)  # a row that is judged several times is still one observation
-    name = f"{len(folds)} folds of {getattr(splitter, 'title', type(splitter).__name__)}"
-    return Split(name, units, folds)
+    title = getattr(splitter, "title", type(splitter).__name__)
+    return Split(f"{len(folds)} fold{'s' * (len(folds) > 1)} of {title}", units, folds)

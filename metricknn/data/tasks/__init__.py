@@ -22,6 +22,8 @@ def task_named(name: str | None) -> type[Task]:
 def read_targets(labels: Any, task: str | None, name: str = "labels", *, rows: int | None = None) -> Task:
     """A user's labels as the task of that name. If none is named, labels that look measured get a warning."""
     if isinstance(labels, Task):
+        if task is not None and task_named(task).name != labels.name:
+            raise ValueError(f"the labels were read for {labels.name}, not {task}; give `task` when loading them")
         return labels
     if task is not None:
         return task_named(task).read(labels, name, rows)
