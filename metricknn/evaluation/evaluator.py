@@ -5,7 +5,14 @@ from typing import Any, Unpack
 
 from metricknn.data.split import Split, count_folds, holds_classes_out, is_splitter
 from metricknn.evaluation.doubts import warn_dominant_column, warn_telling_text
-from metricknn.evaluation.inputs import checked_pipeline, read_test, warn_of_copies, warn_of_targets, with_own_split
+from metricknn.evaluation.inputs import (
+    checked_pipeline,
+    in_order_of,
+    read_test,
+    warn_of_copies,
+    warn_of_targets,
+    with_own_split,
+)
 from metricknn.evaluation.result import Result
 from metricknn.evaluation.stages import Evaluator, checked_k_max
 from metricknn.model import Pipeline
@@ -108,7 +115,7 @@ def evaluate(
     if k is not None:
         pipeline = replace(pipeline, k=k)
     count_folds(cv)
-    training = pipeline.read(references, categorical, missing).labelled(labels, task, groups)
+    training = in_order_of(cv, pipeline.read(references, categorical, missing).labelled(labels, task, groups))
     test = read_test(training, queries, query_labels, query_groups)
     by_class = holds_classes_out(validate, training)
     goal = score_named(score, training.task)

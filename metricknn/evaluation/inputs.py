@@ -9,7 +9,7 @@ import numpy as np
 
 from metricknn.data.copies import copied_rows
 from metricknn.data.data import Data
-from metricknn.data.split import Split
+from metricknn.data.split import Split, is_splitter
 from metricknn.data.units import Units
 from metricknn.data.validation import check_count
 from metricknn.evaluation.chance import equal_by_chance
@@ -24,6 +24,15 @@ def checked_pipeline(pipeline: object) -> Pipeline:
     if not isinstance(pipeline, Pipeline):
         raise TypeError(f"a pipeline must be a metricknn.Pipeline, but is a {type(pipeline).__name__}")
     return pipeline
+
+
+def in_order_of(cv: Any, training: Data) -> Data:
+    """The rows, marked as being in time order if ``cv`` says so. Learners and calibration then keep that order too."""
+    if training.moments is not None or not is_splitter(cv):
+        return training
+    from sklearn.model_selection import TimeSeriesSplit
+
+    return replace(training, moments=np.arange(len(training))) if isinstance(cv, TimeSeriesSplit) else training
 
 
 def read_test(training: Data, queries: Any, labels: Any, groups: Any) -> Data | None:

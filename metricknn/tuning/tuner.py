@@ -15,7 +15,14 @@ from metricknn.data.units import Units
 from metricknn.data.unlabelled import by_label
 from metricknn.data.validation import check_count, check_number
 from metricknn.evaluation.doubts import warn_telling_text
-from metricknn.evaluation.inputs import checked_pipeline, read_test, warn_of_copies, warn_of_targets, with_own_split
+from metricknn.evaluation.inputs import (
+    checked_pipeline,
+    in_order_of,
+    read_test,
+    warn_of_copies,
+    warn_of_targets,
+    with_own_split,
+)
 from metricknn.evaluation.stages import Evaluator, checked_k_max
 from metricknn.model import Pipeline
 from metricknn.model.tables import MAIN_COLUMNS
@@ -114,11 +121,13 @@ def tune(
     for name, others in {"queries": queries, "`unlabelled`": unlabelled}.items():
         if missing is None and fill and others is not None:
             training = training.ready_for(others, name)
-    training, blank = by_label(training.labelled(None, groups=groups), labels, task)
+    training, blank = by_label(in_order_of(cv, training).labelled(None, groups=groups), labels, task)
     if own and methods is DEFAULT_METHODS:
         methods = ()
     named_methods = None if methods is DEFAULT_METHODS else _listed(methods)
     test = read_test(training, queries, query_labels, query_groups)
+    if retrieval and test is None:
+        raise ValueError('`retrieval` is measured on test rows; give some, or choose by it with `score="map-at-r"`')
     goal = score_named(score, training.task)
     settings = Engine(**engine)
     by_class = holds_classes_out(validate, training)

@@ -1,6 +1,7 @@
 """No row judges a chain that has read its target, and rows that belong together stay together."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import naive_evaluation as naive
 import numpy as np
@@ -354,3 +355,22 @@ def test_a_learner_in_a_pipeline_holds_out_the_latest_rows(tmp_path):
     model = mk.Pipeline(mk.Learner("lda"), k=3).fit(training)
     np.testing.assert_array_equal(model.projection.held_out, np.arange(len(rows))[-len(rows) // 5 :])
     assert model.calibrate().calibration.source.startswith(f"{len(rows) // 5} references")
+
+
+@pytest.mark.parametrize("verb", [mk.evaluate, partial(mk.tune, metrics="euclidean", norms="none", methods=())])
+def test_a_time_series_split_also_calibrates_in_time_order(verb):
+    """Rows drift, and labels come in random runs. By leave-one-out, the sets would cover about two thirds."""
+    rng = np.random.default_rng(0)
+    rows, labels = rng.normal(size=(1200, 6)).cumsum(axis=0), np.repeat(rng.integers(2, size=45), 20)
+    found = verb(rows[:900], labels, cv=TimeSeriesSplit(3), k_max=10)
+    model = getattr(found, "calibrated_model", None) or found.model
+    assert model.calibration.source == "180 references, the latest in time"
+    assert model.assess(rows[900:]).sets.mean() > 0.85
+
+
+def test_settings_with_nothing_to_act_on_are_refused():
+    rows, labels, *_ = naive.split(50)
+    with pytest.raises(ValueError, match="`retrieval` is measured on test rows"):
+        mk.tune(rows, labels, retrieval=True)
+    with pytest.raises(ValueError, match="`task` says how labels are read"):
+        mk.learn(rows, method="rca", pairs=[[0, 1]], task="regression")

@@ -41,6 +41,8 @@ def supervision_of(
     if stated and labels is not None and not by_class:
         advice = f'; without labels, name the method as `method="{labels}"`' if isinstance(labels, str) else ""
         raise ValueError(f"{_ONE_KIND} labels and {stated[0]}{advice}")
+    if stated and task not in (None, Classification.name):
+        raise ValueError(f"`task` says how labels are read, but the learning is from {stated[0]}; leave it out")
     if similar is not None and pairs is None:
         raise ValueError("`similar` says which of the pairs are alike; give `pairs` too, as row numbers")
 
