@@ -9,13 +9,14 @@ from metricknn.data.tasks import Task
 from metricknn.data.validation import check_choice
 from metricknn.scoring import classes, means
 from metricknn.scoring.intervals import Estimate
+from metricknn.scoring.log_loss import LOG_LOSS
 from metricknn.scoring.outcome import Outcome
 from metricknn.scoring.paired import Comparison, paired
 from metricknn.scoring.reading import read_searches
 from metricknn.scoring.retrieval import RANK_SCORES
+from metricknn.scoring.roc_auc import ROC_AUC
 from metricknn.scoring.score import Mean, Score
 from metricknn.scoring.search import Search, Space
-from metricknn.scoring.shares import LOG_LOSS, ROC_AUC
 from metricknn.scoring.verification import PAIR_SCORES
 
 __all__ = ["SCORES", "Comparison", "Estimate", "Mean", "Outcome", "Score", "Search", "Space", "paired", "read_searches"]

@@ -1,120 +1,14 @@
-"""The scores of each class's share, and not only of the winner: log loss, and the area under the ROC curve."""
+"""What the scores of each class's probability need, where the probabilities are given and no search is read."""
 
 import numpy as np
 
-from metricknn.data.memory import require_memory
-from metricknn.scoring.classes import ACCURACY
-from metricknn.scoring.outcome import Outcome
-from metricknn.scoring.probabilities import SPREAD_RANK, Evidence
-from metricknn.scoring.score import BlockReader, Mean, Reader, Reading, Score
-from metricknn.scoring.terms import Terms, totals_by_k
-from metricknn.search import Neighbors
-from metricknn.search.reducers.stream import Collector
+from metricknn.scoring.log_loss import LOG_LOSS
+from metricknn.scoring.roc_auc import ROC_AUC
 
 _LEAST_PROBABILITY = 1e-15
 
 
-class LossReader(BlockReader):
-    """Totals the loss under the ballot's softmax at every K."""
-
-    def start(self) -> None:
-        self.depth = max(self.ballot.k_max, min(SPREAD_RANK, self.search.most_neighbors))
-        super().start()
-
-    def read(self, found: Neighbors, numbers: np.ndarray) -> Reading:
-        _, k_max, k, softmax = self.ballot
-        assert softmax is not None
-        known = self.search.known
-        evidence = Evidence.of(found.first(self.depth), known.targets, self.truth[numbers])
-        losses = softmax.losses(evidence, len(known.share_columns))[:, :k_max]
-        outcome = Outcome.measuring(evidence.truth, {LOG_LOSS.name: losses[:, k - 1].copy()} if k else {})
-        return Reading({LOG_LOSS: totals_by_k(losses.sum(axis=0), len(losses))}, outcome)
-
-
-class LogLoss(Mean):
-    """The mean of -log of the true class's calibrated probability, when the first K neighbours count."""
-
-    reader = LossReader
-    sign = -1
-    unit = "nats"
-    needs_calibration = True
-    reads_shares = True
-
-    @property
-    def by_vote(self) -> Score:
-        return ACCURACY
-
-
-class ShareReader(Reader):
-    """Keeps the neighbours, since the AUC ranks all the queries against each other."""
-
-    reducer: Collector
-
-    def start(self) -> None:
-        count = len(self.truth)
-        require_memory(24 * count * self.depth, "the ROC AUC at every K", "lower `k_max`", self.search.engine.memory)
-        self.reducer = Collector(count, self.depth)
-
-    def finish(self) -> Reading:
-        known = self.search.known
-        marks = known.as_numbers()
-        if self.vote.class_weight:
-            marks /= self.vote.class_rule(known.as_classes()).divisors
-        by_k = self.vote.weigh(self.reducer.neighbors, self.ballot.k_max).running_means(self.search.padded(marks))
-        if self.vote.class_weight:
-            by_k = (totals / totals.sum(axis=1, keepdims=True) for totals in by_k)
-        return self._by_k((Outcome.measuring(self.truth, {ROC_AUC.name: shares}) for shares in by_k), [ROC_AUC.terms])
-
-
-class RocAuc(Score):
-    """The chance that a row of a class has a larger share of it than a row of another class. Ties count half.
-
-    It is the mean over each class, or label, against the rest.
-    """
-
-    reader = ShareReader
-    reads_shares = True
-
-    def terms(self, outcome: Outcome) -> Terms:
-        """For each row and class: how many rows on the other side of that class are ranked rightly against it."""
-        shares = outcome.measure(self.name)
-        truth = outcome.truth
-        positive = truth if truth.ndim == 2 else truth[:, None] == np.arange(shares.shape[1])
-        parts = np.empty(shares.shape)
-        for marks, column, out in zip(positive.T, shares.T, parts.T, strict=True):
-            out[marks] = _count_below(column[marks], column[~marks])
-            out[~marks] = _count_below(-column[~marks], -column[marks])
-        positives = positive.sum(axis=0)
-        return Terms.of(parts, np.where(positive, len(positive) - positives, positives))
-
-    def curve(self, totals: np.ndarray) -> np.ndarray:
-        if not totals[..., 1, :].any():
-            raise ValueError("ROC AUC needs two classes among the test rows, or within a fold; choose another `score`")
-        return super().curve(totals)
-
-    def moves(self, outcome: Outcome) -> np.ndarray:
-        """Every pair is in the terms of both its rows, and goes with either. This gives DeLong's variance."""
-        return 2 * super().moves(outcome)
-
-    def merits(self, outcome: Outcome) -> np.ndarray:
-        return self.terms(outcome).parts.sum(axis=1)
-
-    def sure_size(self, outcome: Outcome) -> float:
-        """Where the ranking is perfect it shows no variance, and the smaller side of each column sets the doubt."""
-        return max(4 * self.terms(outcome).wholes.min(axis=0).sum(), 1)
-
-
-def _count_below(values: np.ndarray, others: np.ndarray) -> np.ndarray:
-    """For each value, how many of the others lie below it. An equal one counts half."""
-    others = np.sort(others)
-    return (others.searchsorted(values) + others.searchsorted(values, "right")) / 2
-
-
 def measures_of(probabilities: np.ndarray, codes: np.ndarray) -> dict[str, np.ndarray]:
-    """What both scores need, from a column of probabilities for each class, and the rows' true classes."""
+    """What log loss and ROC AUC need, from a column of probabilities for each class, and the rows' true classes."""
     losses = -np.log(probabilities[np.arange(len(codes)), codes].clip(_LEAST_PROBABILITY))
     return {LOG_LOSS.name: losses, ROC_AUC.name: probabilities}
-
-
-LOG_LOSS = LogLoss("log-loss", "log loss")
-ROC_AUC = RocAuc("roc-auc", "ROC AUC")

@@ -16,7 +16,8 @@ from metricknn.data.tasks import Classification, Task
 from metricknn.progress import Progress
 from metricknn.scoring import Outcome, Score
 from metricknn.scoring.outcome import as_columns
-from metricknn.scoring.shares import ROC_AUC, measures_of
+from metricknn.scoring.roc_auc import ROC_AUC
+from metricknn.scoring.shares import measures_of
 from metricknn.transforms import Transform
 from metricknn.transforms.scaling import Center
 from metricknn.tuning.folds import Folds

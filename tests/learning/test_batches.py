@@ -7,7 +7,7 @@ import pytest
 from metricknn.data.tasks import Classification
 from metricknn.data.units import Units
 from metricknn.learning.batches import paired_batches, random_batches
-from metricknn.learning.supervision.labels import Classes
+from metricknn.learning.supervision.classes import Classes
 from metricknn.learning.targets import target_batches
 from metricknn.learning.validation import Validation
 from metricknn.progress import silent

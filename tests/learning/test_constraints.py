@@ -7,7 +7,8 @@ from sklearn.metrics import matthews_corrcoef, roc_auc_score
 
 import metricknn as mk
 from metricknn.data.units import Units
-from metricknn.learning.supervision.constraints import RowPairs, RowTriplets
+from metricknn.learning.supervision.pairs import RowPairs
+from metricknn.learning.supervision.triplets import RowTriplets
 
 pytestmark = pytest.mark.slow
 

@@ -5,7 +5,7 @@ import pytest
 import metricknn as mk
 from metricknn.data.tasks import Classification
 from metricknn.data.units import Units
-from metricknn.learning.supervision.labels import Classes
+from metricknn.learning.supervision.classes import Classes
 from metricknn.learning.validation import CLASS_SCORES
 from metricknn.search import Engine
 

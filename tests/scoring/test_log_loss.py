@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import metricknn as mk
 from metricknn.scoring import paired
-from metricknn.scoring.shares import LOG_LOSS
+from metricknn.scoring.log_loss import LOG_LOSS
 
 WORLD = Blobs()
 X, y = WORLD.draw(300)

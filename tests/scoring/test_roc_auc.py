@@ -9,7 +9,7 @@ from sklearn.neighbors import KNeighborsClassifier
 
 import metricknn as mk
 from metricknn.scoring import paired
-from metricknn.scoring.shares import ROC_AUC
+from metricknn.scoring.roc_auc import ROC_AUC
 
 ROWS, LABELS, QUERIES, TRUTH = naive.split()
 

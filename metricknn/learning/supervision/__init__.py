@@ -10,9 +10,11 @@ from metricknn.data.tasks import Classification, read_targets
 from metricknn.data.units import Units
 from metricknn.data.validation import check_choice
 from metricknn.learning.supervision.base import Batch, Relations, Supervision
-from metricknn.learning.supervision.constraints import PairedClasses, RowPairs, RowTriplets
+from metricknn.learning.supervision.classes import Classes, UnseenClasses
 from metricknn.learning.supervision.judgements import Judgements
-from metricknn.learning.supervision.labels import Classes, Numbers, UnseenClasses
+from metricknn.learning.supervision.numbers import Numbers
+from metricknn.learning.supervision.pairs import PairedClasses, RowPairs
+from metricknn.learning.supervision.triplets import RowTriplets
 
 __all__ = ["Batch", "Relations", "Supervision", "supervision_of"]
 

@@ -2,11 +2,12 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
+from metricknn.data.tasks import Task
 from metricknn.data.units import Units
 from metricknn.learning.batches import draw_pairs
 from metricknn.learning.validation import Validation, compare
@@ -137,3 +138,13 @@ class Supervision(ABC):
         # These rows chose the best of several steps or settings, so two standard errors would be too easily met.
         helped = compare(plain, learned, turns[0].units).leads(2.5)
         return Verdict(helped, f"on {len(plain):,} held-out {self.judged}{'s' * (len(plain) > 1)}")
+
+
+@dataclass(frozen=True, eq=False)
+class Labelled(Supervision):
+    """A label for each row."""
+
+    labels: Task
+
+    def select(self, rows: np.ndarray) -> Self:
+        return replace(self, labels=self.labels.select(rows), units=Units(len(rows)))

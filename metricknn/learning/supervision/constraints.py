@@ -1,4 +1,4 @@
-"""Statements about two or three rows each as supervision: pairs and triplets."""
+"""What all statements about two or three rows share: their checks, their graph and their split."""
 
 from abc import abstractmethod
 from collections.abc import Iterator
@@ -15,16 +15,10 @@ from metricknn.data.tasks import read_targets
 from metricknn.data.units import Units
 from metricknn.learning.batches import random_batches
 from metricknn.learning.supervision.base import Batch, Relations, Supervision
-from metricknn.learning.supervision.labels import Classes, UnseenClasses
-from metricknn.learning.validation import MOST_PAIRED_ROWS, Validation, groups_of, of_pairs
-from metricknn.scoring.verification import PAIR_SCORES
-from metricknn.search import Engine
+from metricknn.learning.supervision.classes import Classes, UnseenClasses
 
-_USUAL_SCORE = "pair-log-auc"
+USUAL_SCORE = "pair-log-auc"
 """Among all pairs of some rows nearly every unlike pair is easy, and the plain AUC is near 1 under any metric."""
-_FEWEST_CLASSES_AS_PAIRS = 200
-_SMALL_CHAIN = 4
-"""A chain of up to this many rows is one observation. In a longer one, which is more like a class, each row is."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +56,7 @@ class Links(Supervision):
 
     @cached_property
     def _alike_graph(self) -> csr_array:
-        return _graph(self.alike, self.units.count)
+        return graph_of(self.alike, self.units.count)
 
     def _without_alike(self, drawn: np.ndarray) -> np.ndarray:
         """Those of these pairs that are not stated to be alike, or all if that would leave none."""
@@ -134,7 +128,7 @@ class Constraints(Links):
         remedy = "give labels that say which rows are of one identity, or " if labels is None else ""
         task = read_targets(self.codes if labels is None else labels, None, rows=self.units.count)
         identities = UnseenClasses.of(Classes(self.units, task.require_classes('`validate="classes"`')))
-        return replace(identities, stated=self, score=_USUAL_SCORE).checked(remedy)
+        return replace(identities, stated=self, score=USUAL_SCORE).checked(remedy)
 
     def usual_share(self) -> float:
         return min(0.2, max(0.1, 300 / len(self.members)))
@@ -165,122 +159,6 @@ class Constraints(Links):
         """The masks of a batch that holds each constraint's rows in turn."""
 
 
-class RowPairs(Constraints):
-    """Pairs of rows that are alike or unlike."""
-
-    kind = "pairs"
-    scores = PAIR_SCORES
-
-    @classmethod
-    def of(cls, units: Units, pairs: Any, similar: Any = None) -> Self:
-        members = check_members("pairs", pairs, 2, units.count)
-        alike = check_similar(similar, len(members))
-        given = cls(units, members, alike, True, score=_USUAL_SCORE if alike.all() else "pair-auc")
-        given = given._subset(members[:, 0] != members[:, 1])
-        if not given.usable:
-            raise ValueError("learning needs a pair of two rows that are alike, and a third row; add some to `pairs`")
-        return given
-
-    def readings(self) -> list[Self]:
-        return [self] if self.grades.all() else super().readings()
-
-    def chunks(self) -> tuple[np.ndarray, np.ndarray]:
-        """The believed chains, and each other alike pair as a chunk of its own."""
-        chained = np.flatnonzero(np.bincount(self.codes)[self.codes] > 1)
-        loose = self.alike[~np.isin(self.alike[:, 0], chained)].ravel()
-        codes = np.r_[self.codes[chained], self.units.count + np.arange(len(loose)) // 2]
-        return np.r_[chained, loose], np.unique(codes, return_inverse=True)[1]
-
-    def validation(self, held: np.ndarray, size: int, engine: Engine, rng: np.random.Generator) -> Validation:
-        """Where no unlike pairs are stated, every pair of the sample's rows that is not alike stands in for them."""
-        all_alike = bool((self.select(held) if len(held) else self).grades.all())
-        rows, sample = self._sample(held, min(size, MOST_PAIRED_ROWS) if all_alike else size, rng)
-        places = np.arange(len(rows))
-        first, second = np.triu_indices(len(rows), 1) if all_alike else sample.members.T
-        alike = sample._relations(places).positives[first, second] if all_alike else sample.grades
-        units = groups_of(rows, self.units)
-        if units is None:
-            units = np.where(np.bincount(sample.codes)[sample.codes] <= _SMALL_CHAIN, sample.codes, -1 - places)
-        return of_pairs(PAIR_SCORES[self.score], rows, [(first, second, alike)], units, engine, all_alike)
-
-    def unlike_pairs(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        if self.grades.all():
-            return self._without_alike(super().unlike_pairs(count, rng))
-        return self.members[~self.grades]
-
-    @cached_property
-    def _unlike_graph(self) -> csr_array:
-        return _graph(self.members[~self.grades], self.units.count)
-
-    def _relations(self, rows: np.ndarray) -> Relations:
-        distinct = rows[:, None] != rows
-        codes = self.codes[rows]
-        positives = among(self._alike_graph, rows) | distinct & (codes[:, None] == codes)
-        return Relations(positives, distinct & ~positives if self.strangers_unlike else among(self._unlike_graph, rows))
-
-    def _by_priority(self, rng: np.random.Generator) -> np.ndarray:
-        return np.argsort(rng.random(len(self.members)) - self.grades)
-
-
-class PairedClasses(RowPairs):
-    """A judge of many classes of at most two rows, which are pairs in all but name.
-
-    Holding one row of such a class out would leave its partner nothing to learn from, and only it to find.
-    """
-
-    usual_share = Supervision.usual_share
-
-    @classmethod
-    def of_classes(cls, classes: Classes) -> Self | None:
-        """None unless the classes are such."""
-        sizes = np.bincount(classes.codes)
-        if sizes.max() != 2 or np.sum(sizes == 2) < _FEWEST_CLASSES_AS_PAIRS:
-            return None
-        order = np.argsort(classes.codes, kind="stable")
-        return cls.of(classes.units, order[sizes[classes.codes[order]] == 2].reshape(-1, 2))
-
-
-class RowTriplets(Constraints):
-    """An anchor, a nearer row and a farther one.
-
-    A row may be the nearer one in one triplet and the farther in another, so each has its own rows in a batch.
-    """
-
-    kind = "triplets"
-    judged = "triplet"
-
-    @classmethod
-    def of(cls, units: Units, triplets: Any) -> Self:
-        members = check_members("triplets", triplets, 3, units.count)
-        # A triplet that names a row twice is true or false under every metric.
-        members = members[(members != np.roll(members, 1, axis=1)).all(axis=1)]
-        if not len(members):
-            raise ValueError("each of the `triplets` names a row twice, but learning needs three different rows")
-        return cls(units, members, np.ones(len(members)), False)
-
-    def validation(self, held: np.ndarray, size: int, engine: Engine, rng: np.random.Generator) -> Validation:
-        rows, sample = self._sample(held, size, rng)
-        return Validation(rows, "soft accuracy", sample._in_order, groups_of(rows[sample.members[:, 0]], self.units))
-
-    def _in_order(self, embeddings: np.ndarray) -> np.ndarray:
-        """``n**16 / (n**16 + p**16)`` of the distances to the nearer and the farther row: close calls count in part."""
-        anchors, *others = embeddings[self.members.T]
-        near, far = (np.linalg.norm(anchors - rows, axis=1).clip(1e-30) for rows in others)
-        return 1 / (1 + (near / far).clip(max=10) ** 16)
-
-    def unlike_pairs(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        return self.members[:, [0, 2]]
-
-    def _relations(self, rows: np.ndarray) -> Relations:
-        anchors = np.arange(0, len(rows), 3)
-        positives, negatives = np.zeros((2, len(rows), len(rows)), bool)
-        if self.strangers_unlike:
-            negatives[anchors] = ~among(self._alike_graph, rows)[anchors] & (rows[anchors, None] != rows)
-        positives[anchors, anchors + 1] = True
-        negatives[anchors, anchors + 2] = True
-        return Relations(positives, negatives)
-
-
 def check_members(name: str, given: Any, arity: int, count: int) -> np.ndarray:
     """Row numbers shaped (constraints, arity)."""
     members = constraint_members(given, arity)
@@ -309,7 +187,7 @@ def check_similar(similar: Any, count: int) -> np.ndarray:
 
 def chains_of(pairs: np.ndarray, count: int) -> np.ndarray:
     """A code for each of ``count`` rows, shared by those that a chain of the pairs joins."""
-    return csgraph.connected_components(_graph(pairs, count))[1]
+    return csgraph.connected_components(graph_of(pairs, count))[1]
 
 
 def among(graph: csr_array, rows: np.ndarray) -> np.ndarray:
@@ -317,7 +195,7 @@ def among(graph: csr_array, rows: np.ndarray) -> np.ndarray:
     return graph[rows][:, rows].toarray()
 
 
-def _graph(pairs: np.ndarray, count: int) -> csr_array:
+def graph_of(pairs: np.ndarray, count: int) -> csr_array:
     """Which of ``count`` rows these pairs join, both ways round."""
     one_way = csr_array((np.ones(len(pairs), bool), pairs.T), shape=(count, count))
     return one_way + one_way.T
