@@ -216,7 +216,7 @@ def _tile_kernel(multiplier: Multiplier, are_products: bool, copies_ahead: bool)
             row = first + (thread() >> 2)
             column = (thread() & 3) * copy_words
             target = to + row * pitch + column
-            origin = at + min(row, count - 1) * row_words + column
+            origin = at + natural(min(row, count - 1) * row_words + column)  # in 64 bits, it would spill on sm_120
             if copies_ahead:
                 start_copy(shared_address(stage) + 4 * target, source.ctypes.data + 4 * origin)
             else:
