@@ -42,12 +42,17 @@ def command(
     The references of a query's class are relevant, unless --relevant gives judgements. The queries are those of
     QUERIES; or else the test rows, if REFERENCES is split; or else its own rows, each among the others.
     """
+    from metricknn.data.data import Data
+
     relevant = settings["relevant"]
     if relevant:
         run.refuse(["labels", "query_labels"], "--relevant says what is relevant")
+    like = None
     if model_path:
-        settings["projection"], _ = reading.read_mapping(run, model_path)
-    dataset = reading.read(run, path, labels=labels, groups=groups, need_labels=not relevant)
+        run.refuse(["categorical", "missing"], "a model has its own way to read a table")
+        settings["projection"], known = reading.read_mapping(run, model_path)
+        like = Data(known.rows, known.schema)  # its targets and groups say nothing of what is relevant here
+    dataset = reading.read(run, path, like, labels=labels, groups=groups, need_labels=not relevant, both_parts=True)
     references, queries = dataset.training, dataset.test
     if queries_path:
         labelling = {"labels": query_labels, "groups": query_groups, "need_labels": not relevant}

@@ -132,7 +132,7 @@ def read_data(
             f"{found.name} lacks {listing(map(repr, like.columns['labels']))}, which held the references' labels; "
             "name the column that holds them with `label_column`"
         )
-    return replace(found, training=like.aligned(found.training, name=found.name))
+    return _with_test_aligned(replace(found, training=like.aligned(found.training, name=found.name)))
 
 
 def _column(groups: FilePath | None) -> str | None:

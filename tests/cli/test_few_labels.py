@@ -157,6 +157,14 @@ def test_nan_in_an_array_is_no_label_and_minus_one_is_refused():
     )
 
 
+@pytest.mark.parametrize("flag", ["--test", "--unlabelled"])
+def test_text_columns_are_not_on_offer_if_another_file_lacks_them(flag):
+    rows = pd.DataFrame(ROWS, columns=["a", "b"]).assign(label=RINGS)
+    rows[:30].assign(town=["Oslo", "Bern"] * 15).to_csv("known.csv", index=False)
+    rows[30:60].to_csv("others.csv", index=False)
+    assert "left out 'town' (text)" in run("tune", "known.csv", flag, "others.csv", *QUICK).output
+
+
 def test_texts_of_equally_many_words_are_one_column():
     write_table("names.csv", {"text": [f"order {number} late" for number in range(30)]})
     run("select", "names.csv", "--budget", 30, "-o", "sheet.csv")

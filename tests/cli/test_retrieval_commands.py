@@ -61,3 +61,20 @@ def test_judgements_by_id_teach_a_model_of_the_documents_alone():
     assert "such as 'unknown', were not given" in " ".join(run(f"eval-retrieval {given}").output.split())
     assert "cannot judge" in run(f"eval-retrieval {given.replace('test', 'train')} --model model.npz", 1).output
     assert "give both" in run("learn rca corpus.csv --relevant train.tsv", 1).output
+
+
+def test_a_models_table_is_read_as_the_model_reads_it():
+    towns = np.array(["Oslo", "Bern", ""] * 30)
+    write("train.csv", ROWS, label=LABELS, town=towns, ward=np.arange(90) // 2)
+    write("new.csv", QUERIES, town=towns[30:], label=TRUTH, ward=np.zeros(60, int))
+    run("eval train.csv --categorical --groups ward --k 1 --test-size 0 -o model.npz")
+    data = mk.load_dataset("train.csv", test="new.csv", categorical=True, drop=["ward"])
+    model = mk.load("model.npz")
+    distances = naive.squared(model.transform(data.queries), model.transform(data.references))
+    assert scores("train.csv new.csv --model model.npz") == naive.scores(distances, SAME)
+
+
+def test_a_split_file_keeps_both_parts_under_a_model():
+    np.savez("split.npz", X_train=ROWS, y_train=LABELS, X_test=QUERIES, y_test=TRUTH)
+    mk.Pipeline(k=1).fit(ROWS, LABELS).save("model.npz")
+    assert scores("split.npz --model model.npz") == naive.scores(naive.squared(QUERIES, ROWS), SAME)

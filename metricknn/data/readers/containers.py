@@ -26,7 +26,7 @@ def read_arrays(source: Source, arrays: Arrays) -> Dataset:
         return _read_part(source, arrays)
     parts = {part: {name: array for name, array in arrays.items() if part_name(name) == part} for part in marks}
     for part, found in parts.items():
-        if source.features in found and (source.like or part != "train"):
+        if source.features in found and (part != "train" or (source.like and not source.both_parts)):
             return _read_part(source, found).noting(f"{source.name}: took the {part} rows.")
     return read_parts(source, parts, _read_part)
 

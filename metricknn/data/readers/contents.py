@@ -185,10 +185,11 @@ def read_parts(source: Source, parts: Mapping[str, Any], read_part: Callable[[So
 
     ``parts`` has two or three of the names that `part_name` gives, each with the arrays or files that it marks.
     """
-    are_queries = source.like and not source.partly_labelled
+    takes_one = source.like and not source.both_parts
+    are_queries = takes_one and not source.partly_labelled
     main = "test" if "test" in parts and (are_queries or "train" not in parts) else "train"
     found = read_part(source, parts[main])
-    if source.like or main == "test":
+    if takes_one or main == "test":
         return found.noting(f"{source.name}: took the {main} rows.")
     if "test" in parts:
         test = read_part(source.for_queries(found.training), parts["test"])

@@ -44,6 +44,7 @@ class FileOptions(TypedDict, total=False):
     progress: Progress
     other_files: Sequence[FilePath]
     partly_labelled: bool
+    both_parts: bool
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,6 +76,7 @@ class ReadOptions:
         rows: How many rows are expected, from labels in another file.
         join_columns: The folded names of side files' identifiers. Those that this file has too give `Data.join_ids`.
         like: The references, if the file holds rows to compare with them. A split file then gives only its test part.
+        both_parts: Whether a split file gives its training rows and its test rows, even under ``like``.
         is_table: Marks a side file, which holds no features. Given its first rows as a separator splits them, and
             that separator, it says whether they form a table. If none does, each line is one cell.
     """
@@ -105,6 +107,7 @@ class ReadOptions:
     rows: int | None = None
     join_columns: Names = ()
     like: Data | None = None
+    both_parts: bool = False
     is_table: Callable[[list[list[str]], str], bool] | None = None
 
     def __post_init__(self) -> None:

@@ -11,6 +11,7 @@ from metricknn.data.readers.source import Refusal, Source, reading
 from metricknn.data.readers.stored import Arrays, Stored
 
 _IN_MEMORY = {"BOOL": "?", "F16": "f2", "BF16": "f4", "F32": "f4", "I8": "i1", "U8": "u1", "I16": "i2", "I32": "i4"}
+_TORCH_REMEDY = "save a tensor, a dictionary of tensors, or a tuple of features and labels"
 _FLOAT8 = {
     "F8_E4M3": "float8_e4m3fn",
     "F8_E5M2": "float8_e5m2",
@@ -55,12 +56,15 @@ def open_torch(source: Source) -> Arrays:
     source.require_room(source.path.stat().st_size, source.name)
     with reading(source.path):
         try:
-            return _tensors(source.name, "", torch.load(source.path, map_location="cpu", weights_only=True))
+            arrays = _tensors(source.name, "", torch.load(source.path, map_location="cpu", weights_only=True))
         except UnpicklingError:
             raise Refusal(
                 f"{source.name} holds objects other than tensors, and metricknn unpickles nothing else, since that can "
-                "run code; save a tensor, a dictionary of tensors, or a tuple of features and labels"
+                f"run code; {_TORCH_REMEDY}"
             ) from None
+    if not arrays:
+        raise ValueError(f"{source.name} holds no tensors that make a table; {_TORCH_REMEDY}")
+    return arrays
 
 
 def _tensors(file: str, name: str, saved: Any) -> Arrays:
@@ -72,5 +76,7 @@ def _tensors(file: str, name: str, saved: Any) -> Arrays:
     try:
         array = np.array(list(map(to_numpy, saved))) if isinstance(saved, list | tuple) else to_numpy(saved)
     except ValueError:  # a list of unlike things
+        return {}
+    if array.dtype == object:  # None, or a list of records
         return {}
     return {name: Stored(f"{name!r} in {file}" if name else file, array.shape, lambda: array, array.dtype)}

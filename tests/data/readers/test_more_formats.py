@@ -381,6 +381,9 @@ def test_torch_files():
     torch.save({"X": rows, "y": Path("runs code")}, "c.pt")
     with pytest.raises(ValueError, match="unpickles nothing"):
         mk.load_dataset("c.pt")
+    torch.save([{"x": row} for row in rows], "d.pt")
+    with pytest.raises(ValueError, match="no tensors that make a table; save a tensor"):
+        mk.load_dataset("d.pt")
 
 
 def test_a_model_is_read_from_the_file_that_was_opened():
