@@ -79,7 +79,7 @@ def read_to_change(run: Run, path: str, output: str) -> "mk.Model":
 
 def read_tuples(run: Run, path: str, arity: int, data: "Data") -> dict[str, Any]:
     """A file of pairs or triplets of the rows of ``data``, as keywords of `learn` or `evaluate_pairs`."""
-    from metricknn.data.readers.links import read_constraints
+    from metricknn.data.readers.constraints import read_constraints
 
     found = read_constraints(path, arity, len(data), data.ids, run.params["encoding"])
     tell(f"Read {found.summary}")

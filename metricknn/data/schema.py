@@ -2,7 +2,6 @@
 
 import warnings
 from dataclasses import dataclass
-from numbers import Number
 from typing import Any, Literal
 
 import numpy as np
@@ -10,23 +9,19 @@ import numpy as np
 from metricknn.data.arrays import (
     as_row,
     column_names,
-    is_anndata,
     is_frame,
     is_texts,
-    needs_arrow,
-    on_gpu,
-    readable,
     schema_of,
-    to_numpy,
 )
 from metricknn.data.cell_values import FILL_REMEDY, GAP, is_padded_code
 from metricknn.data.encoders.encoder import Encoder
 from metricknn.data.identifiers import suspects
 from metricknn.data.items import items_in
 from metricknn.data.names import check_positions, is_identifier, match_columns
-from metricknn.data.rows import Rows, View, read
-from metricknn.data.sparse import SparseRows, is_sparse, some_columns
-from metricknn.data.validation import Checked, check_numbers, check_shape, is_outside_memory
+from metricknn.data.rows import Rows, read
+from metricknn.data.sparse import is_sparse
+from metricknn.data.unpacking import as_numbers, unpacked
+from metricknn.data.validation import check_numbers, check_shape
 
 WIDEST_TABLE = 200
 """Rows with more numbers than this are an embedding, whose text columns are encoded only on request."""
@@ -77,13 +72,13 @@ class Schema:
         """
         names = column_names(given)
         text: tuple[int, ...] = ()
-        cells = _unpacked(given, name, None, as_cells=categorical is True or missing == "median")
+        cells = unpacked(given, name, None, as_cells=categorical is True or missing == "median")
         if categorical and isinstance(cells, list):
             from metricknn.data.tables import with_categories
 
             cells, text = with_categories(cells)
             names = names and tuple(column.name for column in cells)
-        rows = _as_numbers(cells, name, None, text, gaps=bool(missing) or (is_frame(given) and not text))
+        rows = as_numbers(cells, name, None, text, gaps=bool(missing) or (is_frame(given) and not text))
         if names and len(names) != rows.shape[1]:  # one column that holds whole rows
             names = None
         schema, rows = cls.of(rows, name, names, text, categorical, missing)
@@ -172,8 +167,8 @@ class Schema:
         """Rows of any kind as these columns, with NaN for any ``gaps``. Their values are not checked."""
         if not self.names:
             check_positions(column_names(given), name)
-        cells = _unpacked(given, name, self.names, as_cells=self.is_coded)
-        return _as_numbers(cells, name, self.width, self.text, gaps=gaps, zeros_count=self.zeros_count)
+        cells = unpacked(given, name, self.names, as_cells=self.is_coded)
+        return as_numbers(cells, name, self.width, self.text, gaps=gaps, zeros_count=self.zeros_count)
 
     def items_in(self, given: Any, name: str) -> np.ndarray | None:
         """The texts or paths that `align` would embed, if that is what is given."""
@@ -220,84 +215,3 @@ class Schema:
 def _has_gaps(rows: Rows) -> bool:
     """Rows that are sparse, on disk or on a GPU are not searched for gaps, since filling would copy them whole."""
     return type(rows) is np.ndarray and rows.dtype.kind == "f" and bool(np.isnan(rows.min()))
-
-
-def _unpacked(given: Any, name: str, names: tuple[str, ...] | None, *, as_cells: bool) -> Any:
-    """Rows of any kind with their columns in the order of ``names``, unchecked.
-
-    A frame or an array of objects that holds more than plain numbers becomes a list of typed columns.
-    With ``as_cells``, so does an array of text, and a sparse matrix that has NaN for gaps is made dense.
-    """
-    if type(given) is np.ndarray and given.dtype.char in "fd":
-        return given
-    if is_texts(given):
-        raise TypeError(f"{name} must hold real numbers, but is text; make all rows with one encoder, by embed()")
-    own = column_names(given)
-    if names and not own and is_frame(given) and set(map(str, given.columns)) == set(names):
-        own = tuple(map(str, given.columns))  # the references had these numbers in another order
-    places = match_columns(own, names, name) if own and names and own != names else None
-    if not needs_arrow(given):
-        given = _as_rows(given, name, as_cells)
-        if places:
-            given = some_columns(Checked(given, name) if is_outside_memory(given) else given, places)
-        if not (type(given) is np.ndarray and given.ndim == 2 and given.dtype.kind in ("OSU" if as_cells else "O")):
-            return given
-        places = None
-    from metricknn.data.tables import columns_of
-
-    columns = columns_of(given, places)
-    are_whole_rows = len(columns) == 1 and columns[0].kind == "other"
-    return _unpacked(columns[0].cells.to_numpy(), name, None, as_cells=as_cells) if are_whole_rows else columns
-
-
-def _as_rows(given: Any, name: str, with_gaps: bool) -> Rows:
-    """Anything but a frame of typed columns as an array or a view. Rows on a disk or a GPU stay there."""
-    if schema_of(given):
-        return given.rows
-    if is_frame(given):
-        return given.to_numpy(np.result_type(np.bool_, *set(given.dtypes)))
-    if is_anndata(given):
-        given = given.X.to_memory() if hasattr(given.X, "to_memory") else given.X
-    if hasattr(given, "tocsr") and not (with_gaps and np.isnan(given.sum())):
-        check_shape(given.shape, name)
-        return SparseRows.of(given, name)
-    if isinstance(given, View) or is_outside_memory(given):
-        return given
-    given = readable(given)
-    return given if on_gpu(given) else _as_array(given, name)
-
-
-def _as_array(rows: Any, name: str) -> np.ndarray:
-    """An array from any library's, from a list of rows, or from a column whose cells are whole rows."""
-    if isinstance(rows, list | tuple):
-        if not all(isinstance(row, list | tuple | Number) for row in rows):
-            rows = list(map(to_numpy, rows))
-        lengths = [len(row) if isinstance(row, list | tuple) else np.size(row) for row in rows]
-        for row, length in enumerate(lengths):
-            if length != lengths[0]:
-                raise ValueError(
-                    f"row {row} of {name} has {length} values, but row 0 has {lengths[0]}; "
-                    "all rows must be equally long"
-                )
-    array = to_numpy(rows)
-    is_column = array.dtype == object and array.ndim and array.size == len(array) > 0
-    return _as_array(list(array.flat), name) if is_column and np.ndim(array.flat[0]) else array
-
-
-def _as_numbers(
-    cells: Any, name: str, width: int | None, text: tuple[int, ...], *, gaps: bool, zeros_count: bool = True
-) -> Rows:
-    """What `_unpacked` gave, as numbers: with codes in the columns ``text``, and NaN for any ``gaps``."""
-    if not isinstance(cells, list):
-        check_shape(cells.shape, name, width)
-        return cells
-    from metricknn.data.tables import Column, matrix_of
-
-    def refusal(row: int, column: Column, remedy: str) -> TypeError:
-        return TypeError(
-            f"{name} must hold real numbers, but has {column.cell(row)[:40] or None!r} at row {row} (counted from 0), "
-            f"column {column.name or column.place!r}; correct it, drop the column, or {remedy}"
-        )
-
-    check_shape((len(cells and cells[0].cells), len(cells)), name, width)
-    return matrix_of(cells, refusal, text, gaps=gaps, zeros_count=zeros_count)

@@ -9,7 +9,7 @@ from typing import Any, Unpack
 import numpy as np
 
 from metricknn.data.data import Data
-from metricknn.data.readers.links import read_judgements
+from metricknn.data.readers.judgements import read_judgements
 from metricknn.data.validation import check_choice
 from metricknn.evaluation.findings import Findings
 from metricknn.evaluation.inputs import check_depths, fair_rows, pipeline_under, warn_of_copies, warn_of_minus_one

@@ -1,8 +1,8 @@
 """Files of every format, as `Data`. `signatures.FORMATS` has a line for each format.
 
-A reader is given a `source.Source`. A format with columns becomes a typed `table.Table`, among whose columns `columns`
-chooses. A format with named arrays becomes `stored.Stored` arrays, among which `containers` chooses. Both end in
-`contents.dataset_of`. PyArrow is imported only once there is a table.
+A reader is given a `source.Source`. A format with columns becomes a typed `table.Table`, among whose columns `roles`
+and `features` choose. A format with named arrays becomes `stored.Stored` arrays, among which `containers` chooses. Both
+end in `contents.dataset_of`. PyArrow is imported only once there is a table.
 """
 
 import warnings

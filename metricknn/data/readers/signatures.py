@@ -60,7 +60,7 @@ FORMATS = {
     "parquet": Format("parquet", "parquet|pq|parq|pqt", "PAR1\x15", takes="decimal"),
     "matlab": Format("matlab", "mat", r"MATLAB \d\.\d MAT"),
     "hdf5": Format("hdf5", "h5|hdf5?|he5", "\x89HDF"),
-    "h5ad": Format("hdf5", "h5ad", "\x89HDF"),
+    "h5ad": Format("h5ad", "h5ad", "\x89HDF"),
     "arff": Format("arff", f"arff{_PACKED}", start=_ARFF_START, takes="decimal encoding"),
     "json": Format("json_records", f"(jsonl?|ndjson){_PACKED}", start=_JSON_START, takes="decimal encoding"),
     "libsvm": Format("libsvm", f"(libsvm|svm|svmlight){_PACKED}", start=_LIBSVM_START, takes="encoding"),

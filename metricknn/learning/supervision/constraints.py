@@ -10,7 +10,7 @@ import numpy as np
 from scipy.sparse import csgraph, csr_array
 
 from metricknn.data.arrays import to_numpy
-from metricknn.data.readers.links import constraint_members
+from metricknn.data.readers.constraints import constraint_members
 from metricknn.data.tasks import read_targets
 from metricknn.data.units import Units
 from metricknn.learning.batches import random_batches

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from metricknn.data.data import Data
-from metricknn.data.readers.links import read_judgements
+from metricknn.data.readers.judgements import read_judgements
 from metricknn.data.stacked import stack
 from metricknn.data.units import Units
 from metricknn.learning.batches import random_batches

@@ -5,7 +5,8 @@ import pytest
 
 from metricknn import load_dataset
 from metricknn.data.data import Data
-from metricknn.data.readers.links import constraint_members, read_constraints, read_judgements
+from metricknn.data.readers.constraints import constraint_members, read_constraints
+from metricknn.data.readers.judgements import read_judgements
 
 NAMES = np.array(["elk", "fox, red", "owl", "7"])
 
