@@ -15,15 +15,13 @@ import optax
 from metricknn.data.rows import read
 from metricknn.learning.methods import Method
 from metricknn.learning.scatter import class_means
-from metricknn.learning.start import read_float32
+from metricknn.learning.start import HELD_VALUES, read_float32
 from metricknn.learning.step import Stepper
 from metricknn.learning.supervision import Batch
 from metricknn.learning.targets import rows_per_anchor, target_batches
 from metricknn.learning.training_set import Solution, TrainingSet
 from metricknn.learning.weights import Weights, feature_spread, first_weights
 
-_HELD_VALUES = 4_000_000
-"""Rows of up to this many values in all are computed once and kept, where they would be computed for each batch."""
 _PATIENCE = 5
 _NOISE = 0.1
 _PARAMETER_RATE = 0.003
@@ -36,7 +34,7 @@ _kept_stepper = lru_cache(32)(Stepper)
 
 def train(data: TrainingSet, method: Method) -> Solution:
     """Minimise a method's loss. Where there are several ways, held-out rows choose."""
-    if math.prod(data.rows.shape) <= _HELD_VALUES:
+    if math.prod(data.rows.shape) <= HELD_VALUES:
         data = replace(data, rows=read_float32(data.rows))
     solutions = _each_way(data, method)
     best = next(solutions)
