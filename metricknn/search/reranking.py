@@ -95,7 +95,8 @@ class KReciprocal(Reranker):
         engine = rankings.index.engine
         both = references if rankings.queries is None else Stacked(references, (queries,))
         count, width = both.shape
-        require_memory(32 * count * width, "k-reciprocal re-ranking", "narrow the rows with `pca`", engine.memory)
+        remedy = 'narrow the rows with `pca`, or sparse ones with `norm="svd256"`'
+        require_memory(32 * count * width, "k-reciprocal re-ranking", remedy, engine.memory)
         rows = read(both)
         index = Index(rows, "sqeuclidean", engine)
         nearest = np.c_[np.arange(count), index.nearest(k=min(max(self.k1, self.k2), count - 1)).indices]
