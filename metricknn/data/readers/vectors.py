@@ -148,6 +148,12 @@ def _value_columns(table: "Table", columns: list["Column"], names: Sequence[str]
     others = [c for c in columns if c.name and c.kind != "index" and fold(c.name) not in LABEL_NAMES]
     headed = [column for column in others if not is_identifier(column.name)] or [c for c in others if c.repeats]
     candidates = named or headed or [c for c in columns if fold(c.name) in LABEL_NAMES] or columns
+    # Beside other numbers, a column such as y or class may be one output of several.
+    doubtful = [c for c in named if c.holds_numbers and fold(c.name) not in ("label", "labels", "target")]
+    rivals = [column for column in headed if column.holds_numbers and column not in named]
+    if doubtful and rivals and table.source.kind.takes_several_columns:
+        choices = listing(doubtful + rivals)
+        raise ValueError(f"cannot tell which columns of {table.name} to use; give `label_column` some of: {choices}")
     if not candidates:
         raise ValueError(f"{table.name} holds only identifiers; add a column named {names[0]}")
     # Two columns of whole numbers without names may be one of numbers with decimal commas.

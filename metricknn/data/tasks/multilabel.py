@@ -43,6 +43,10 @@ class Multilabel(Task):
         given = cls.read_any(labels, name, rows)
         if not given.marks.any():
             raise ValueError(f"no row of {name} has a label; mark each row's labels with 1, or list them")
+        known = set(map(as_text, given.labels.tolist()))
+        runs = sorted(label for label in known if " " in label and not known.isdisjoint(label.split()))
+        if runs and given.marks.sum(axis=1).max() == 1:
+            raise ValueError(f"{name} holds {runs[0]!r}, which looks like several labels; put ; between a row's labels")
         return given
 
     @classmethod

@@ -125,3 +125,19 @@ def test_libsvm_with_a_line_of_counts():
 def test_matlab_keeps_labels_either_way_round(rows, marks):
     savemat("a.mat", {"data": rows, "target": marks})
     reads("a.mat", range(3))
+
+
+def test_one_output_named_y_does_not_hide_the_others(tmp_path):
+    np.save(tmp_path / "rows.npy", X)
+    pd.DataFrame(X[:, :2], columns=["x", "y"]).to_csv(tmp_path / "places.csv", index=False)
+    given = {"labels": tmp_path / "places.csv", "task": "regression", "split": False}
+    with pytest.raises(ValueError, match="`label_column` some of: 'y', 'x'"):
+        mk.load_dataset(tmp_path / "rows.npy", **given)
+    assert_array_equal(mk.load_dataset(tmp_path / "rows.npy", label_column="x,y", **given).labels, X[:, :2])
+
+
+def test_labels_with_only_spaces_between_them_are_refused():
+    with pytest.raises(ValueError, match="'haze water', which looks like several labels"):
+        mk.Pipeline(k=1).fit(X[:3], ["haze", "haze water", "road"], task="multilabel")
+    model = mk.Pipeline(k=1).fit(X[:3], ["fox", "red fox;owl", "red fox"], task="multilabel")
+    assert model.classes.tolist() == ["fox", "owl", "red fox"]
