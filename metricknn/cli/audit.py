@@ -34,6 +34,8 @@ def command(run: Run, values: bool, output: str | None, **settings: Any) -> None
     from metricknn.data.readers.options import ReadOptions
     from metricknn.data.readers.source_rows import source_columns
 
+    if not run.params["test_size"]:
+        run.refuse(["time_column"], "times count only where --test-size holds out the latest rows")
     try:
         dataset = reading.load(run, split=run.params["test_size"] is not None, partly_labelled=True)
     except NoLabels as error:

@@ -13,6 +13,7 @@ from typing import Any, Unpack
 
 import numpy as np
 
+from metricknn.data.cell_values import GAP
 from metricknn.data.data import Data
 from metricknn.data.files import FilePath
 from metricknn.data.labels import appended
@@ -25,6 +26,7 @@ from metricknn.data.readers.options import FileOptions, ReadOptions
 from metricknn.data.readers.signatures import check_layout
 from metricknn.data.readers.source import Source
 from metricknn.data.readers.vectors import Vector, open_groups, open_vector
+from metricknn.data.rows import read
 from metricknn.data.sparse import is_sparse, read_as_stored
 from metricknn.data.tasks import Classification
 from metricknn.data.time_order import TimeOrder
@@ -34,6 +36,7 @@ from metricknn.data.unlabelled import by_label, without_labels
 __all__ = ["Dataset", "load_dataset", "read_data"]
 
 _TEST_SIZE = 0.4
+_ROWS_TO_DOUBT = 10
 
 
 def load_dataset(
@@ -102,7 +105,10 @@ def load_dataset(
         found = _in_time_order(found, found.times, test_size, options)
     elif test_size:
         found = _split(found, test_size, seed, options)
-    return _with_test_aligned(found)
+    found = _with_test_aligned(found)
+    if test and found.test:
+        _check_categories(found.training, found.test, Path(test).name)
+    return found
 
 
 def read_data(
@@ -132,7 +138,9 @@ def read_data(
             f"{found.name} lacks {listing(map(repr, like.columns['labels']))}, which held the references' labels; "
             "name the column that holds them with `label_column`"
         )
-    return _with_test_aligned(replace(found, training=like.aligned(found.training, name=found.name)))
+    rows = like.aligned(found.training, name=found.name)
+    _check_categories(like, rows, found.name)
+    return _with_test_aligned(replace(found, training=rows))
 
 
 def _column(groups: FilePath | None) -> str | None:
@@ -254,6 +262,22 @@ def _check_classes(labels: Classification, to_split: bool) -> None:
         warnings.warn(f"classes of one row are too small to split, and are not tested: {names}", stacklevel=3)
 
 
+def _check_categories(known: Data, later: Data, file: str) -> None:
+    """Warn of a column none of whose categories the references have: two programs may write one date differently."""
+    schema = known.schema
+    if not schema.text or min(len(known), len(later)) < _ROWS_TO_DOUBT:
+        return
+    ours, theirs = read(known.rows), read(later.rows)
+    for place in schema.text:
+        codes = theirs[theirs[:, place] != GAP, place]
+        if len(codes) and not np.isin(codes, ours[:, place]).any():
+            warnings.warn(
+                f"{schema.title(place)} of {file} has none of the references' categories, so it counts for "
+                "nothing; check that both files write them alike",
+                stacklevel=3,
+            )
+
+
 def _split(found: Dataset, share: float, seed: int, options: ReadOptions) -> Dataset:
     data = found.training
     kept, held = Units(len(data), data.group_codes).hold_out(data.task.strata, share, seed)
@@ -297,6 +321,8 @@ def _with_test_aligned(found: Dataset) -> Dataset:
     training = found.training.ready_for(found.test)
     test = training.aligned(found.test if training.labels else replace(found.test, labels=None), name="the test rows")
     if training.groups and test.groups and (shared := np.sum(test.groups.codes < len(training.groups.classes))):
-        message = f"{shared:,} test rows are in groups that also have training rows, which flatters the test score"
-        warnings.warn(message, stacklevel=3)
+        warnings.warn(
+            f"{shared:,} test rows are in groups that also have training rows; none meets a row of its own group",
+            stacklevel=3,
+        )
     return replace(found, training=training, test=test)

@@ -82,3 +82,8 @@ def test_a_saved_models_calibration_does_not_flatter(command, table):
         seen = mk.load(name).assess(later[list("abcdef")], coverage=0.9)
         assert seen.sets[np.arange(len(later)), later["label"]].mean() > 0.75
         assert np.mean(seen.familiarity < 0.05) < 0.3
+
+
+def test_an_audit_that_holds_nothing_out_refuses_the_times():
+    result = CliRunner().invoke(main, ["audit", "days.csv", "--time-column", "when"])
+    assert result.exit_code == 1 and "leave out --time-column" in result.output

@@ -282,3 +282,11 @@ def test_only_a_column_of_text_is_advised_to_be_encoded():
     frame(X, y).assign(girth=["#DIV/0!", *X[1:, 0]]).to_csv("a.csv", index=False)
     with pytest.raises(ValueError, match=r"holds '#DIV/0!'.* or delete the row$"):
         load_dataset("a.csv")
+
+
+def test_categories_that_another_file_writes_differently_get_a_warning():
+    table = frame(X, y).assign(sown=pd.to_datetime(["2024-03-01", "2024-04-01"] * 30))
+    table.to_csv("a.csv", index=False)
+    table.to_parquet("a.parquet")
+    with pytest.warns(UserWarning, match=r"'sown' of a\.parquet has none of the references' categories"):
+        load_dataset("a.csv", test="a.parquet", categorical=True)
