@@ -174,7 +174,7 @@ def test_texts_of_equally_many_words_are_one_column():
 @pytest.mark.parametrize("settings", [{"score": "map"}, {"score": "eer"}, {"retrieval": True}])
 def test_spread_labels_never_say_what_is_relevant(settings):
     with pytest.raises(ValueError, match="guessed labels for true ones"):
-        mk.tune(ROWS[:20], RINGS[:20], unlabelled=ROWS[20:], methods=(), **settings)
+        mk.tune(ROWS[:20], RINGS[:20], ROWS[20:40], RINGS[20:40], unlabelled=ROWS[40:], methods=(), **settings)
 
 
 def test_references_of_a_model_with_spread_labels_are_removed_by_their_ids():
