@@ -99,12 +99,20 @@ def _starts_with_names(
         doubts = []
     if len(steps) == 1 and min(steps) > 0 and len(numbers) > 3:
         doubts.append("its numbers rise evenly")
+    if steps and min(steps) > 0 and (fractions or steps == {1}) and _stands_over_classes(first, below, texts):
+        doubts.append("its numbers rise, and no other row has any of its cells")
     if doubts and below and not text_above:
         raise ValueError(
             f"cannot tell whether line {first.line} of {source.name} is a header: {doubts[0]}; "
             "give `header=True` or `header=False`"
         )
     return False
+
+
+def _stands_over_classes(first: Record, below: list[Record], places: Iterable[int]) -> bool:
+    """Whether none of a row's cells recurs, although the column at one of these places has only a few values."""
+    has_few = any(len({row.cell(place) for row in below}) <= len(below) / 4 for place in places)
+    return has_few and not any(_recurs(cell, place, below) for place, cell in enumerate(first.cells))
 
 
 def _is_data(row: Record, numeric: list[int], width: int) -> bool:

@@ -137,6 +137,7 @@ def test_a_bad_cell_is_named_by_line_and_column(cell, row, block, load, monkeypa
         (each_line(CLEAN, lambda row, line: line.replace(",", " kg,", row > 0)), "line 2, column 1 .* kg"),
         ("n/a,1.5,2.5,owl\n" + BODY, "line 1 .* 'n/a' in column 1; give `header=True` or `header=False`"),
         ("400,410,420,430\n" + frame(X, codes).to_csv(index=False, header=False), "`header=True` or `header=False`"),
+        ("2019,2020,2021,tree\n" + BODY, "line 1 .* no other row has any of its cells; give `header=True`"),
         (HEADER, "no rows of numbers"),
         ("\n \n", "is empty"),
         (CLEAN.encode("utf-16"), "not utf-8 text.*`encoding`"),
