@@ -62,6 +62,8 @@ class Split:
         whole: One fold that gives every row the neighbours that ``folds`` give it, if there is such a one. Where
             nothing is fitted for each fold, its one search takes the place of theirs.
         by_class: Whether whole classes are held out, so that their rows meet only each other.
+        calibrates: Whether a model must be calibrated by these folds too. A user's splitter may keep apart rows that
+            nothing else tells apart, and leave-one-out would let those vouch for each other.
     """
 
     name: str
@@ -69,6 +71,7 @@ class Split:
     folds: Sequence[Fold]
     whole: Fold | None = None
     by_class: bool = False
+    calibrates: bool = False
 
     @classmethod
     def of(cls, cv: Any, data: Data, seed: int = 0, *, by_class: bool = False, neighbors: int = 1) -> "Split":
@@ -127,6 +130,16 @@ class Split:
         folds = [fold for fold in folds if len(fold.judge)]
         name = f"{sum(len(fold.judge) for fold in folds):,} training rows held out of learning"
         return replace(self, name=name, folds=folds, whole=None) if folds else None
+
+    def judging_once(self, most: int) -> "Split":
+        """This split with at most so many judges, each only in the first fold that has it."""
+        judged = np.unique(np.concatenate([fold.judge for fold in self.folds]))
+        waiting = np.random.default_rng(0).permutation(judged)[:most]
+        folds = []
+        for fold in self.folds:
+            folds.append(fold._replace(judge=np.intersect1d(fold.judge, waiting)))
+            waiting = np.setdiff1d(waiting, fold.judge)
+        return replace(self, folds=[fold for fold in folds if len(fold.judge)])
 
     def warn_of_small_classes(self, data: Data) -> None:
         """Warn of classes that have fewer rows, or groups, than there are folds."""
@@ -201,4 +214,4 @@ def _by_splitter(splitter: Any, data: Data, units: Units) -> Split:
     if np.bincount(np.concatenate([fold.judge for fold in folds])).max() > 1:
         units = Units(len(data), units.codes)  # a row that is judged several times is still one observation
     title = getattr(splitter, "title", type(splitter).__name__)
-    return Split(f"{len(folds)} fold{'s' * (len(folds) > 1)} of {title}", units, folds)
+    return Split(f"{len(folds)} fold{'s' * (len(folds) > 1)} of {title}", units, folds, calibrates=data.moments is None)

@@ -7,7 +7,9 @@ import numpy as np
 from metricknn.data.data import Data
 from metricknn.data.rows import read
 from metricknn.data.sparse import is_sparse
+from metricknn.data.split import Split
 from metricknn.evaluation.result import Result
+from metricknn.model import Pipeline
 from metricknn.search import Metric
 from metricknn.search.reducers.copies import CopyFinder
 from metricknn.transforms import Projection, TableEncoding
@@ -84,3 +86,16 @@ def warn_near_copies(finder: CopyFinder, result: Result) -> None:
 
 def _encodings(projection: Projection) -> list[TableEncoding]:
     return [step for step in projection.steps[:1] if isinstance(step, TableEncoding)]
+
+
+def warn_of_learned_folds(split: Split | None, pipeline: Pipeline, fitted: Projection, training: Data) -> None:
+    """Warn if a splitter's test rows have taught a step that came fitted, and no groups say what that spoils."""
+    if not (split and split.calibrates) or training.groups or not any(step.lessons for step in pipeline.transforms):
+        return
+    fair = fitted.may_validate(training)
+    if any(0 < fair[fold.judge].sum() < len(fold.judge) for fold in split.folds):
+        warnings.warn(
+            "the projection was learned from some of the rows that `cv` tests, which flatters it on the others if "
+            "those belong together; give `groups`, or a metricknn.Learner in its place, to be learned for each fold",
+            stacklevel=3,
+        )

@@ -4,12 +4,13 @@ from dataclasses import replace
 from typing import Any, Unpack
 
 from metricknn.data.split import Split, count_folds, holds_classes_out, is_splitter
-from metricknn.evaluation.doubts import warn_dominant_column, warn_telling_text
+from metricknn.evaluation.doubts import warn_dominant_column, warn_of_learned_folds, warn_telling_text
 from metricknn.evaluation.inputs import (
     checked_pipeline,
     in_order_of,
     read_test,
     warn_of_copies,
+    warn_of_repeats,
     warn_of_targets,
     with_own_split,
 )
@@ -135,6 +136,7 @@ def evaluate(
 
     if split is not None and not fitted.lessons:
         split.warn_of_small_classes(training)
+    warn_of_learned_folds(split or own_split, pipeline, fitted, training)
     warn_of_targets(training, None if own_split else test)
     warn_dominant_column(training, fitted, pipeline.metric)
     warn_telling_text(training, fitted)
@@ -142,4 +144,5 @@ def evaluate(
         copies = bool(pipeline.k or split) and settings.scheduler is None
     if copies:
         warn_of_copies(training, test)
-    return evaluator.scored(evaluator.unscored(pipeline, fitted), k_max, split, copies=copies)
+        warn_of_repeats(None if own_split else test)
+    return evaluator.scored(evaluator.unscored(pipeline, fitted, split=split), k_max, split, copies=copies)

@@ -18,6 +18,9 @@ from metricknn.scoring import Score
 from metricknn.search import FittedMetric
 from metricknn.transforms import Projection
 
+_MOST_INFLATION = 1.25
+"""Copies among the test rows may raise a score's variance by this factor unremarked. Intervals then cover 92%."""
+
 
 def checked_pipeline(pipeline: object) -> Pipeline:
     """Refuse anything else than a pipeline."""
@@ -93,6 +96,34 @@ def warn_of_copies(training: Data, test: Data | None, known: str = "training", n
         warnings.warn(
             f"{len(copies):,} of {len(test):,} {new} rows are exact copies of {known} rows (the first is {new} "
             f"row {copies[0]}, counted from 0), which can flatter the score; drop them, or split with `groups`",
+            stacklevel=3,
+        )
+
+
+def warn_of_repeats(test: Data | None) -> None:
+    """Warn if so many test rows copy each other that intervals, which count each of them, are too narrow."""
+    if test is None or test.groups or test.copies is None or test.is_discrete:
+        return
+    sizes = np.unique(test.copies, return_counts=True)[1]
+    if sizes @ sizes > _MOST_INFLATION * len(test):
+        warnings.warn(
+            f"the {len(test):,} test rows hold only {len(sizes):,} distinct ones, so intervals may be too narrow; "
+            "drop the copies, or give `query_groups` that keep them together",
+            stacklevel=3,
+        )
+
+
+def warn_of_own_copies(data: Data) -> None:
+    """Warn of rows that will be scored against a copy of their own class, since no group keeps the two together."""
+    if data.copies is None or data.is_discrete:
+        return
+    groups = np.arange(len(data)) if data.groups is None else data.groups.codes
+    classes = data.task.targets
+    count = int(np.sum((groups != groups[data.copies]) & (classes == classes[data.copies])))
+    if count and not equal_by_chance(data, count, len(data)):
+        warnings.warn(
+            f"{count:,} of the {len(data):,} rows are exact copies of earlier ones of their class, which can flatter "
+            "the score; drop them, or give `groups` that keep them together",
             stacklevel=3,
         )
 

@@ -7,9 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from metricknn.data.data import Data
+from metricknn.data.split import Split
 from metricknn.evaluation.findings import Findings
+from metricknn.evaluation.validation import Validator
 from metricknn.model import Calibration, Model, Pipeline
-from metricknn.model.calibrating import Calibrator, NeedsFreshRows
+from metricknn.model.calibrating import MOST_OWN, Calibrator, NeedsFreshRows
 from metricknn.progress import silent
 from metricknn.scoring import SCORES, Estimate, Outcome, Score
 from metricknn.scoring.classes import TOP_5
@@ -17,7 +19,7 @@ from metricknn.scoring.retrieval import RANK_SCORES
 from metricknn.scoring.terms import shares_of
 from metricknn.scoring.verification import PAIR_SCORES
 from metricknn.search import Engine, Metric, Vote
-from metricknn.transforms import Projection
+from metricknn.transforms import Fitter, Projection
 
 
 class Validation(NamedTuple):
@@ -42,6 +44,7 @@ class Result(Findings):
         validation_score: The goal on the training rows, at ``k``; NaN without a ``validation``.
         k_was_given: Whether the ``validation`` only scored ``k``, and did not choose it.
         calibration: That of `model`, if the evaluation made one.
+        split: The validation's, if there is one; ``seed`` is that of any learner in its folds.
         one_answer: Whether `calibrated_model` follows its vote, as the winner of `tune` does.
         main_columns: Those of `model`, if their importance was measured.
         device: Where the search ran, and ``path`` the kernels that it used.
@@ -65,6 +68,8 @@ class Result(Findings):
     validation_score: float = np.nan
     k_was_given: bool = False
     calibration: Calibration | None = None
+    split: Split | None = None
+    seed: int = 0
     one_answer: bool = False
     main_columns: tuple[str, ...] = ()
     device: str = ""
@@ -188,10 +193,20 @@ class Result(Findings):
         model = self.model
         here = replace(self.engine, scheduler=None)  # the cluster may be gone by now
         try:
-            calibration = model.calibration or Calibrator(model, here, silent, self.one_answer).on_own_rows()
+            calibration = model.calibration or self.calibration_by(Calibrator(model, here, silent, self.one_answer))
         except NeedsFreshRows:
             return None
         return replace(model, calibration=calibration)
+
+    def calibration_by(self, calibrator: Calibrator) -> Calibration:
+        """What a calibrator makes of the training rows: in a splitter's folds, or else by leave-one-out."""
+        if not (self.split and self.split.calibrates):
+            return calibrator.on_own_rows()
+        fitter = Fitter(self.training, self.seed, calibrator.engine, calibrator.progress)
+        judging = Validator(self.pipeline, self.projection, fitter).for_choosing(self.split.judging_once(MOST_OWN))
+        if judging is None:
+            raise NeedsFreshRows("the metric was learned from every row that `cv` tests")
+        return calibrator.on_folds(judging.searches, judging.spaces, f"references in {self.split.name}")
 
     def _estimates(self, scores: dict[str, Any]) -> dict[str, Estimate]:
         """Those of the scores that were measured."""

@@ -12,7 +12,14 @@ from metricknn.data.data import Data
 from metricknn.data.readers.judgements import read_judgements
 from metricknn.data.validation import check_choice
 from metricknn.evaluation.findings import Findings
-from metricknn.evaluation.inputs import check_depths, fair_rows, pipeline_under, warn_of_copies, warn_of_minus_one
+from metricknn.evaluation.inputs import (
+    check_depths,
+    fair_rows,
+    pipeline_under,
+    warn_of_copies,
+    warn_of_minus_one,
+    warn_of_own_copies,
+)
 from metricknn.evaluation.same_rows import check_same_rows
 from metricknn.model import Model
 from metricknn.progress import Progress, silent
@@ -151,7 +158,9 @@ def evaluate_retrieval(
         relevance = Relevance.of_classes(codes, truth)
         judged = np.ones(len(asking), bool)
         warn_of_minus_one(asking)
-        if queries is not None and not gallery.groups:
+        if queries is None:
+            warn_of_own_copies(gallery)
+        elif not gallery.groups:
             warn_of_copies(gallery, asking, "reference", "query")
         if gallery.groups:
             both = np.c_[np.concatenate(apart), np.r_[codes, truth]]

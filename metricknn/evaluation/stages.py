@@ -76,12 +76,20 @@ class Evaluator:
         with self._stage("fitting"):
             return self._fitter.fit(pipeline.transforms)[0]
 
-    def unscored(self, pipeline: Pipeline, projection: Projection, calibration: Calibration | None = None) -> Result:
+    def unscored(
+        self,
+        pipeline: Pipeline,
+        projection: Projection,
+        calibration: Calibration | None = None,
+        split: Split | None = None,
+    ) -> Result:
         """A result that has its model's parts, but no scores yet.
 
-        A ``calibration`` stands in for that on the references, where they cannot give one.
+        A ``calibration`` stands in for that on the references, where they cannot give one. ``split`` is the
+        validation's, whose folds may have to calibrate.
         """
         result = Result(self.training, pipeline, projection, self.goal, self.engine, self.training, self.seconds)
+        result = replace(result, split=split or self.own_split, seed=self.seed)
         vote = result.vote
         check_vote(vote, self.training.task)
         if self.goal.needs_calibration:
@@ -152,13 +160,15 @@ class Evaluator:
         with self._stage("testing") as progress:
             reading = read_searches(judging.searches, scores, _ballot(result, k_max, k), progress, riders)
         rows_name = judging.name if self.test else _own_rows_name(judging, self.training)
+        # Among several folds, the judges of one are references in another.
+        are_independent = rows_name in ("test", "held-out") and not others
         result = replace(
             result,
             scored=judging.judges,
             rows_name=rows_name,
             accuracy=reading.curve(usual) if usual.name == "accuracy" else np.empty(0),
             curve=reading.curve(self.goal.by_k),
-            measured=replace(reading.outcome, overlap=1.0 if rows_name in ("test", "held-out") else MUTUAL_OVERLAP),
+            measured=replace(reading.outcome, overlap=1.0 if are_independent else MUTUAL_OVERLAP),
             device=first.searcher.device,
             path=first.searcher.path,
             search_seconds=dict(first.searcher.seconds),
@@ -171,7 +181,7 @@ class Evaluator:
         model = Model.of(self.training, result.projection, result.metric, 1, Vote())
         try:
             with self._stage("calibrating") as progress:
-                return Calibrator(model, self.engine, progress).on_own_rows()
+                return result.calibration_by(Calibrator(model, self.engine, progress))
         except NeedsFreshRows as error:
             remedy = "choose another `score`" + (", or learn with a `holdout`" if result.projection.lessons else "")
             raise ValueError(f"{self.goal.title} needs a calibration, but {error.cause}; {remedy}") from None

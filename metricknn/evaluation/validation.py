@@ -19,11 +19,12 @@ _REFITS = 5
 
 
 class Judging(NamedTuple):
-    """Some searches, the method's name as it reads in a sentence, and the rows that are judged, in turn."""
+    """The method's name as it reads in a sentence, its searches, the rows that they judge in turn, and their spaces."""
 
     name: str
     searches: list[Search]
     judges: Data
+    spaces: Sequence[Space]
 
     @classmethod
     def of(cls, name: str, split: Split, spaces: Sequence[Space]) -> "Judging":
@@ -31,7 +32,8 @@ class Judging(NamedTuple):
         searches = [space.of_fold(fold, split.units.sampled) for fold, space in zip(split.searches, cycle(spaces))]
         data = spaces[0].data
         rows = np.concatenate([fold.judge for fold in split.searches])
-        return cls(name, searches, data if np.array_equal(rows, np.arange(len(data))) else data.select(rows))
+        judges = data if np.array_equal(rows, np.arange(len(data))) else data.select(rows)
+        return cls(name, searches, judges, spaces)
 
     @property
     def most_neighbors(self) -> int:
@@ -51,7 +53,7 @@ class Validator:
         rows = self.projection.view(test.rows)
         if own_split:
             return Judging.of("unseen-class", own_split, [replace(self._space, data=test, rows=rows)])
-        return Judging("test", [self._space.of_test(test, rows)], test)
+        return Judging("test", [self._space.of_test(test, rows)], test, [self._space])
 
     def for_choosing(self, split: Split) -> Judging | None:
         """Searches that may choose K; None if every row has been learned from, and nothing can be learned anew."""

@@ -1,26 +1,28 @@
 """Which rows calibrate a model, and the searches for them."""
 
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import cycle
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from metricknn.data.copies import chance_matches
 from metricknn.data.data import Data
-from metricknn.data.rows import block_rows, spans
+from metricknn.data.rows import Rows, Selected, block_rows, spans
 from metricknn.data.split import Fold
 from metricknn.model.calibration import CALIBRATIONS, Calibration
 from metricknn.progress import Progress, named
 from metricknn.scoring import Search, Space
 from metricknn.scoring.probabilities import Evidence
-from metricknn.search import Engine
+from metricknn.search import Engine, Index, Metric
 
 if TYPE_CHECKING:
     from metricknn.model.model import Model
 
-_MOST_OWN = 5000
+MOST_OWN = 5000
 _MOST_FITTING = 1500
 _FEW_FRESH = 100
 """Under this many fresh rows, none is spared for fitting, if the references can do that."""
@@ -29,6 +31,7 @@ _WORTH_OF_OWN = 50
 """Beside fresh rows, all the references together count as this many in the fit."""
 _LATEST_SHARE = 0.2
 """Of references in time order, only this share judges, each by those that are earlier than all of them."""
+_SAMPLED_ROWS = 100
 _SLIPS = 0.02
 """The share of fresh rows that may be copies of references without their being thought training rows."""
 
@@ -57,6 +60,14 @@ def own_judges(model: "Model") -> np.ndarray:
     return np.concatenate([held, added[: round(rate * len(added))]])
 
 
+def unit_of(rows: Rows, metric: Metric, engine: Engine) -> float:
+    """The mean distance among the same few training rows. Each run of a learner has a scale of its own."""
+    sample = Selected(rows, np.sort(np.random.default_rng(0).permutation(rows.shape[0])[:_SAMPLED_ROWS]))
+    count = sample.shape[0]
+    distances = Index(sample, metric, engine).nearest(k=count - 1, exact_ranks=count).distances
+    return float(np.abs(distances).mean()) or 1.0
+
+
 @dataclass(frozen=True, eq=False)
 class Calibrator:
     """Searches for one model's calibration. With ``follows_vote``, its answers will be the vote's."""
@@ -69,11 +80,18 @@ class Calibrator:
     def on_own_rows(self) -> Calibration:
         """By leave-one-out: of every reference, or under a learned metric of those that it was not learned from."""
         data = self.model.data
-        evidence = self._own_evidence(_MOST_OWN)
+        evidence = self._own_evidence(MOST_OWN)
         method = f", by leave-one{'' if data.groups is None else '-group'}-out"
         if len(self._judges) < len(data):
             method = " held out of learning" if data.moments is None else ", the latest in time"
         return self._fit(evidence, f"{len(evidence.truth):,} references{method}")
+
+    def on_folds(self, searches: Sequence[Search], spaces: Sequence[Space], source: str) -> Calibration:
+        """By the folds' searches, each in its own of the ``spaces`` or all in one. ``source`` describes the rows."""
+        unit, *units = (unit_of(space.rows, space.metric, self.engine) for space in (self._space, *spaces))
+        parts = [self._evidence(search).scaled(unit / own) for search, own in zip(searches, cycle(units))]
+        evidence = _meeting_own_class(Evidence.joined(*parts))
+        return self._fit(evidence, f"{len(evidence.truth):,} {source}")
 
     def on_fresh_rows(self, fresh: Data) -> Calibration:
         """Some of the rows do the fitting. Only the others set the thresholds, which is what guarantees coverage."""
@@ -91,7 +109,7 @@ class Calibrator:
             parts.append(self._fresh_evidence(fresh, usable[:fitting]))
             importance[:own] = min(_WORTH_OF_OWN / max(own, 1), 1)
         # The rest may be many, so they are searched a part at a time.
-        rest = np.array_split(usable[fitting:], -(-(len(usable) - fitting) // _MOST_OWN))
+        rest = np.array_split(usable[fitting:], -(-(len(usable) - fitting) // MOST_OWN))
         return self._fit(
             Evidence.joined(*parts),
             f"{len(usable):,} fresh rows",
@@ -130,10 +148,7 @@ class Calibrator:
             fold = fold._replace(meet=np.flatnonzero(moments < moments[chosen].min()))
         if fold.most_neighbors < 1:
             raise NeedsFreshRows("the references are all one row or one group")
-        evidence = self._evidence(self._space.of_fold(fold))
-        if evidence.truth.ndim == 1 and not (evidence.targets == evidence.truth[:, None]).any():
-            raise NeedsFreshRows("no reference meets another of its own class")
-        return evidence
+        return _meeting_own_class(self._evidence(self._space.of_fold(fold)))
 
     def _usable(self, fresh: Data) -> np.ndarray:
         """The numbers of the fresh rows that are of a known class, and are not training rows given again."""
@@ -176,3 +191,10 @@ class Calibrator:
             some = found.of(span)
             parts.append(kind.evidence(some, vote.weigh(some, k) if k else None, search.known, truth[span]))
         return Evidence.joined(*parts).first(kind.deepest)
+
+
+def _meeting_own_class(evidence: Evidence) -> Evidence:
+    """The evidence, unless no row in it could have been classified rightly."""
+    if evidence.truth.ndim == 1 and not (evidence.targets == evidence.truth[:, None]).any():
+        raise NeedsFreshRows("no reference meets another of its own class")
+    return evidence

@@ -45,6 +45,10 @@ class Evidence(NamedTuple):
         """Some of the rows."""
         return Evidence(*(field[rows] for field in self))
 
+    def scaled(self, factor: float) -> "Evidence":
+        """The evidence with its distances in another unit."""
+        return self._replace(distances=self.distances * factor)
+
     def first(self, k: int) -> "Evidence":
         """Only each row's first k neighbours."""
         said = self.said[:, :k] if self.truth.ndim == 1 else self.said

@@ -8,6 +8,9 @@ from metricknn.scoring.score import Reader, Reading, Score
 from metricknn.scoring.terms import Terms
 from metricknn.search.reducers.stream import Collector
 
+_WHOLE_VOTE = 2.0**-10
+"""The ridge vote cuts a mean off at 1, which the classes' totals must not reach before they are made shares."""
+
 
 class ShareReader(Reader):
     """Keeps the neighbours, since the AUC ranks all the queries against each other."""
@@ -22,11 +25,12 @@ class ShareReader(Reader):
     def finish(self) -> Reading:
         known = self.search.known
         marks = known.as_numbers()
-        if self.vote.class_weight:
-            marks /= self.vote.class_rule(known.as_classes()).divisors
+        classes_compete = self.truth.ndim == 1
+        if classes_compete:
+            marks *= _WHOLE_VOTE / self.vote.class_rule(known.as_classes()).divisors
         by_k = self.vote.weigh(self.reducer.neighbors, self.ballot.k_max).running_means(self.search.padded(marks))
-        if self.vote.class_weight:
-            by_k = (totals / totals.sum(axis=1, keepdims=True) for totals in by_k)
+        if classes_compete:
+            by_k = map(_as_shares, by_k)
         return self._by_k((Outcome.measuring(self.truth, {ROC_AUC.name: shares}) for shares in by_k), [ROC_AUC.terms])
 
 
@@ -66,6 +70,12 @@ class RocAuc(Score):
     def sure_size(self, outcome: Outcome) -> float:
         """Where the ranking is perfect it shows no variance, and the smaller side of each column sets the doubt."""
         return max(4 * self.terms(outcome).wholes.min(axis=0).sum(), 1)
+
+
+def _as_shares(totals: np.ndarray) -> np.ndarray:
+    """Each row's totals over their sum. A sum that is the whole vote but for rounding is not let break ties."""
+    sums = totals.sum(axis=1, keepdims=True)
+    return totals / np.where(np.isclose(sums, _WHOLE_VOTE, rtol=1e-12, atol=0), _WHOLE_VOTE, sums)
 
 
 def _count_below(values: np.ndarray, others: np.ndarray) -> np.ndarray:

@@ -104,12 +104,14 @@ class Chain(Transform):
         return rows
 
     def may_validate(self, data: Data) -> np.ndarray:
-        """Whether each row may choose K or calibrate: neither it nor a row of its group has been learned from."""
-        return ~_with_their_groups(self._knows(data, held_out=False), data)
+        """Whether each row may choose K or calibrate: no row that was learned from is it, of its group, or later."""
+        taught = self._knows(data, held_out=False)
+        return ~(_with_their_groups(taught, data) | _before_any_of(taught, data))
 
     def may_test(self, data: Data) -> np.ndarray:
-        """Whether each row may give a test score: no target of it or of its group has been read at all."""
-        return ~_with_their_groups(self._knows(data, held_out=True), data)
+        """Whether each row may give a test score: no target of it, its group or a later row has been read at all."""
+        read = self._knows(data, held_out=True)
+        return ~(_with_their_groups(read, data) | _before_any_of(read, data))
 
     def may_be_fresh(self, data: Data, training: Data) -> np.ndarray:
         """`may_validate` for new rows, of which some equal old ones by chance where the old ones equal each other."""
@@ -164,3 +166,12 @@ def _with_their_groups(marks: np.ndarray, data: Data) -> np.ndarray:
     """The marked rows, and every row that shares a group with one."""
     groups = data.group_codes
     return marks if groups is None else np.isin(groups, groups[marks])
+
+
+def _before_any_of(marks: np.ndarray, data: Data) -> np.ndarray:
+    """The rows in time order that are earlier than a marked one. Of equal rows, only the earliest counts as marked."""
+    if data.moments is None or not marks.any():
+        return marks
+    moments = np.sort(data.moments[marks])
+    in_order = data.fingerprints[marks][np.argsort(data.moments[marks])]
+    return data.moments < moments[np.unique(in_order, return_index=True)[1]].max()

@@ -184,7 +184,8 @@ class Fitter:
                 is_learner = chain.learned != before.learned
                 place = chain.learned.start if is_learner else len(before.steps)
                 lesson = Lesson.of(place, data.signatures[numbers], training.use.held_out)
-                chain = replace(chain, lessons=(*before.lessons, lesson))
+                brought = [earlier.moved(len(before.steps)) for earlier in transform.lessons]
+                chain = replace(chain, lessons=(*before.lessons, *brought, lesson))
                 if is_learner:
                     chain = replace(chain, held_out=numbers[training.use.held_out])._with_pca_folded()
         return chain, rows

@@ -1,6 +1,7 @@
 """What every transform is, and what it is fitted on."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -73,8 +74,11 @@ class Transform:
     method: str | None = None
     """The learner's name, if it is one or was made by one."""
 
-    lessons: "tuple[Lesson, ...]" = ()
-    """The rows that it has learned from already."""
+    @cached_property
+    def lessons(self) -> "tuple[Lesson, ...]":
+        """The rows that it has learned from already, as have any transforms in its fields."""
+        held = _transforms_in(vars(self))
+        return tuple(lesson._replace(step=0, depth=0) for transform in held for lesson in transform.lessons)
 
     @property
     def has_network(self) -> bool:
@@ -122,6 +126,15 @@ class Transform:
         mapped = self.apply(block.astype(np.float64))
         shape = len(block), self.width(block.shape[1])
         return check_array(f"the result of {self.name}", mapped, shape, "; define its width(features)")
+
+
+def _transforms_in(value: object) -> list[Transform]:
+    """The value if it is a transform, or those that it holds if it is a tuple, a list or a dictionary."""
+    if isinstance(value, dict):
+        value = list(value.values())
+    if isinstance(value, tuple | list):
+        return [transform for item in value for transform in _transforms_in(item)]
+    return [value] if isinstance(value, Transform) else []
 
 
 def check_array(name: str, array: np.ndarray | None, shape: tuple[int, ...], remedy: str = "") -> np.ndarray:

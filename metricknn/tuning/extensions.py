@@ -65,7 +65,7 @@ class ExtendedFolds(Folds):
         """
         data = self.data
         source = "labelled references, each without the labels of its fold"
-        calibration = from_folds(entry.records, entry.choice, data.task, entry.records[0].unit, source)
+        calibration = from_folds(entry.records, entry.choice, self, entry.records[0].unit, source)
         first = len(self.fitter.data) + len(self.extra.names)
         if len(data) - first < len(calibration.novelty):
             return calibration

@@ -59,6 +59,11 @@ class Folds:
         """The references that every judged row is sure to have."""
         return min(fold.most_neighbors for fold in self.split.folds)
 
+    def first_turns(self, count: int) -> np.ndarray:
+        """Among the judges of the first so many folds in turn, the place where each row comes first."""
+        judged = np.concatenate([fold.judge for fold in self.split.folds[:count]])
+        return np.sort(np.unique(judged, return_index=True)[1])
+
     def extended(self, extension: str) -> "Folds":
         """The folds for a candidate with that extension, or with none."""
         return self.extensions.get(extension, self)

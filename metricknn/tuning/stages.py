@@ -10,12 +10,13 @@ from metricknn.evaluation import Result, Validation
 from metricknn.evaluation.confidence import with_models_shares
 from metricknn.evaluation.stages import Evaluator
 from metricknn.learning.pipeline_step import Learner
+from metricknn.model.calibrating import unit_of
 from metricknn.progress import silent
 from metricknn.search import Index
 from metricknn.transforms import PCA, Projection, Transform, TruncatedSVD
 from metricknn.tuning.candidates import Candidate, menu_for
 from metricknn.tuning.extensions import ExtendedFolds, Extensions
-from metricknn.tuning.fold_calibration import from_folds, unit_of
+from metricknn.tuning.fold_calibration import from_folds
 from metricknn.tuning.importance import importance
 from metricknn.tuning.learners import COMPONENTS, WIDEST, learned_candidates, starts
 from metricknn.tuning.probe import ProbeScores, score_probe
@@ -143,21 +144,23 @@ class Stages:
         data = folds.data
         rows = projection.view(data.rows)
         evaluator = replace(self.evaluator, seconds={})
-        # A metric that has learned from every row takes the calibration of its folds. Any other calibrates itself.
+        # A splitter's folds calibrate, as do those of a metric that has learned from every row.
         calibration = None
         if isinstance(folds, ExtendedFolds):
             evaluator = replace(evaluator, training=data, test=evaluator.test and data.aligned(evaluator.test))
             calibration = folds.calibration(entry, rows)
-        elif entry.records[0].unit and not projection.may_validate(data).any():
+        elif folds.split.calibrates or (entry.records[0].unit and not projection.may_validate(data).any()):
             source = "references, each under the metric that was learned without its fold"
+            if folds.split.calibrates:
+                source = f"references in {folds.split.name}"
             unit = unit_of(rows, pipeline.metric, folds.fitter.engine)
-            calibration = from_folds(entry.records, choice, data.task, unit, source)
+            calibration = from_folds(entry.records, choice, folds, unit, source)
         vote = entry.votes[choice.place]
         if vote.temperature and pipeline.vote is None:
             (vote,) = in_units_of(Index(rows, pipeline.metric, folds.fitter.engine), [vote])
         result = evaluator.unscored(replace(pipeline, vote=vote, k=choice.k), projection, calibration)
         judges = "rows of held-out classes" if folds.split.by_class else "training rows"
-        validation = Validation(f"validation on {choice.rows:,} {judges}", choice.curve)
+        validation = Validation(f"validation on {len(folds.first_turns(entry.folds)):,} {judges}", choice.curve)
         result = replace(result, validation=validation, validation_score=choice.value, one_answer=True)
         if evaluator.test is None:
             return result

@@ -4,6 +4,7 @@ import time
 from itertools import groupby
 from typing import NamedTuple
 
+from metricknn.model.calibrating import unit_of
 from metricknn.progress import Progress, silent
 from metricknn.scoring.probabilities import SPREAD_RANK
 from metricknn.scoring.reading import Readers
@@ -12,7 +13,6 @@ from metricknn.search import Vote
 from metricknn.transforms import Projection
 from metricknn.tuning.candidates import Candidate
 from metricknn.tuning.choice import Record
-from metricknn.tuning.fold_calibration import unit_of
 from metricknn.tuning.folds import Folds
 from metricknn.tuning.votes import Rules
 
@@ -63,7 +63,8 @@ def run_trial(trial: Trial, folds: Folds, rules: Rules, progress: Progress = sil
         progress = until(trial.deadline, progress, f"trying: {first.name}")
         projection, rows = folds.fit(first.pipeline.transforms, trial.fold, progress)
         rows = folds.loaded(rows) if first.learner else rows
-        calibrates = not folds.split.by_class and any(not len(lesson.held_out) for lesson in projection.lessons)
+        spares_no_row = any(not len(lesson.held_out) for lesson in projection.lessons)
+        calibrates = (folds.split.calibrates or spares_no_row) and not folds.split.by_class
         for metric, candidates in groupby(trial.candidates, lambda candidate: candidate.pipeline.metric):
             search = folds.search(rows, metric, trial.fold)
             depth = Readers(search, [rules.score, rules.score.by_k], Ballot(Vote(), rules.k_max)).depth

@@ -20,6 +20,7 @@ from metricknn.evaluation.inputs import (
     in_order_of,
     read_test,
     warn_of_copies,
+    warn_of_repeats,
     warn_of_targets,
     with_own_split,
 )
@@ -159,6 +160,7 @@ def tune(
     split.warn_of_small_classes(training)
     warn_of_targets(training, None if own_split else test)
     warn_of_copies(training, test)
+    warn_of_repeats(None if own_split else test)
 
     extensions = Extensions(evaluator, split, [blank, unlabelled], notes, any_space=not (metrics or norms or own))
     stages = Stages(race, evaluator, notes)

@@ -1,5 +1,6 @@
 """No row judges a chain that has read its target, and rows that belong together stay together."""
 
+import warnings
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -9,8 +10,16 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
-from sklearn.metrics import r2_score
-from sklearn.model_selection import GroupKFold, KFold, RepeatedKFold, TimeSeriesSplit, cross_val_predict
+from sklearn.metrics import r2_score, roc_auc_score
+from sklearn.model_selection import (
+    GroupKFold,
+    KFold,
+    PredefinedSplit,
+    RepeatedKFold,
+    ShuffleSplit,
+    TimeSeriesSplit,
+    cross_val_predict,
+)
 from sklearn.neighbors import KNeighborsClassifier
 
 import metricknn as mk
@@ -374,3 +383,111 @@ def test_settings_with_nothing_to_act_on_are_refused():
         mk.tune(rows, labels, retrieval=True)
     with pytest.raises(ValueError, match="`task` says how labels are read"):
         mk.learn(rows, method="rca", pairs=[[0, 1]], task="regression")
+
+
+def sittings(count, rows_each, seed, width=6):
+    """Rows that lie close within each sitting, whose label says nothing of any other sitting's."""
+    random = np.random.default_rng(seed)
+    sitting = np.repeat(np.arange(count), rows_each)
+    rows = random.normal(size=(count, width))[sitting] + 0.05 * random.normal(size=(len(sitting), width))
+    return rows, random.integers(3, size=count)[sitting], sitting
+
+
+@pytest.mark.parametrize("learns", [False, pytest.param(True, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("verb", ["evaluate", "tune"])
+def test_the_folds_of_a_splitter_calibrate_the_model(verb, learns):
+    rows, labels, sitting = sittings(40, 5, 0, 30)
+    queries, truth, _ = sittings(200, 1, 1, 30)
+    pipeline = mk.Pipeline(mk.Learner("lda") if learns else (), vote="uniform", k=3)
+    cv = PredefinedSplit(sitting % 3)
+    if verb == "tune":
+        model = mk.tune(rows, labels, pipelines=[pipeline], cv=cv, probe=False, k_max=3).model
+    else:
+        model = mk.evaluate(rows, labels, pipeline=pipeline, cv=cv).calibrated_model
+    assert model.calibration.source == "200 references in 3 folds of PredefinedSplit"
+    assert model.assess(queries).sets[np.arange(200), truth].mean() > 0.85
+
+
+def test_a_row_that_a_splitter_tests_again_counts_once():
+    rows, labels, _ = sittings(40, 1, 0)
+    cv = RepeatedKFold(n_splits=2, n_repeats=2, random_state=0)
+    tuning = mk.tune(rows, labels, pipelines=[mk.Pipeline(k=3)], cv=cv, probe=False, k_max=3)
+    assert tuning.winner.validation.name == "validation on 40 training rows"
+    for model in (tuning.model, mk.evaluate(rows, labels, k=3, cv=cv).calibrated_model):
+        assert model.calibration.source == "40 references in 4 folds of RepeatedKFold"
+
+
+@dataclass(frozen=True, eq=False)
+class SideBySide(mk.Transform):
+    projections: tuple
+
+    def width(self, features):
+        return sum(projection.dim for projection in self.projections)
+
+    def apply(self, block):
+        return np.hstack([projection.transform(block) for projection in self.projections])
+
+
+def test_a_transform_knows_the_rows_of_the_projections_that_it_holds():
+    pipeline = mk.Pipeline(SideBySide((mk.learn(NOISE, COINS, "lda", holdout=0),)), k=3)
+    with pytest.warns(UserWarning, match="there is no test score"):
+        assert mk.evaluate(NOISE, COINS, pipeline=pipeline).test_accuracy is None
+    with pytest.raises(ValueError, match="learned from 50 of the 50 test rows"):
+        mk.evaluate(NOISE[50:], COINS[50:], NOISE[:50], COINS[:50], pipeline=pipeline)
+    with pytest.raises(ValueError, match="fresh labelled rows"):
+        pipeline.fit(NOISE, COINS).calibrate()
+
+
+@pytest.mark.parametrize("verb", [mk.evaluate_retrieval, mk.evaluate_pairs])
+def test_rows_that_would_find_their_own_copies_get_a_warning(verb):
+    numbers = np.repeat(np.arange(30), 2)
+    with pytest.warns(UserWarning, match="30 of the 60 rows are exact copies"):
+        verb(NOISE[numbers], labels=COINS[numbers])
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        verb(NOISE[numbers], labels=COINS[numbers], groups=numbers)
+
+
+def test_a_projection_that_has_learned_from_later_rows_is_not_judged_by_earlier_ones():
+    rows, labels, _ = sittings(40, 4, 0, 30)
+    cv = TimeSeriesSplit(3)
+    with pytest.warns(UserWarning, match="there is no test score"):
+        result = mk.evaluate(rows, labels, projection=mk.learn(rows, labels, "lda"), k=3, cv=cv)
+    assert result.test_accuracy is None
+    early = mk.learn(rows[:80], labels[:80], "lda")
+    assert len(mk.evaluate(rows, labels, projection=early, k=3, cv=cv).scored) == 80
+
+
+def test_a_projection_that_has_learned_from_a_splitters_test_rows_gets_a_warning():
+    rows, labels, sitting = sittings(40, 4, 0, 30)
+    with pytest.warns(UserWarning, match="some of the rows that `cv` tests"):
+        mk.evaluate(rows, labels, projection=mk.learn(rows, labels, "lda"), cv=PredefinedSplit(sitting % 3))
+
+
+@pytest.mark.parametrize("class_weight", [None, "balanced"])
+def test_the_roc_auc_of_the_ridge_vote_is_that_of_the_models_shares(class_weight):
+    rows, labels = NOISE[:, :3], np.arange(200) % 7 // 2
+    result = mk.evaluate(
+        rows[:120],
+        labels[:120],
+        rows[120:],
+        labels[120:],
+        k=9,
+        vote="ridge",
+        class_weight=class_weight,
+        score="roc-auc",
+    )
+    shares = result.model.predict_proba(rows[120:])
+    assert result.test_score == pytest.approx(roc_auc_score(labels[120:], shares, multi_class="ovr"), abs=1e-12)
+
+
+@pytest.mark.parametrize(("folds", "overlap"), [(1, 1.0), (3, 1.75)])
+def test_folds_that_judge_only_some_rows_still_err_together(folds, overlap):
+    cv = ShuffleSplit(folds, test_size=0.2, random_state=0)
+    assert mk.evaluate(ROWS, LABELS, k=3, cv=cv).outcome.overlap == overlap
+
+
+def test_test_rows_that_copy_each_other_get_a_warning():
+    numbers = np.repeat(np.arange(10), 5)
+    with pytest.warns(UserWarning, match="50 test rows hold only 10 distinct ones"):
+        mk.evaluate(ROWS, LABELS, QUERIES[numbers], TRUTH[numbers], k=3)
