@@ -69,11 +69,16 @@ def _difference(first: "mk.Dataset", second: "mk.Dataset") -> str | None:
     """What shows that two datasets hold other rows: their labels, or identifiers or groups where both have them."""
     from metricknn.data.labels import as_text
 
+    def names(dataset: "mk.Dataset") -> set[str]:
+        return {as_text(name) for ids in (dataset.ids, dataset.query_ids) if ids is not None for name in ids.tolist()}
+
     for part in ("labels", "query_labels", "ids", "query_ids", "groups"):
         ours = getattr(first, part)
         theirs = getattr(second, part)
-        if ours is None or theirs is None or (part.endswith("ids") and ours.dtype.kind != theirs.dtype.kind):
+        if ours is None or theirs is None:
             continue
+        if part.endswith("ids") and ours.dtype.kind != theirs.dtype.kind and names(first) != names(second):
+            continue  # one file numbers the rows, and the other names them
         # Files differ in how they store a label: 7, 7.0 or "7".
         if ours.tolist() != theirs.tolist() and list(map(as_text, ours.flat)) != list(map(as_text, theirs.flat)):
             return part.replace("query_", "test ")

@@ -101,6 +101,15 @@ def test_compare_picks_on_training_rows_and_tests_on_one_split(embeddings, quick
     assert "It is better than poor.npz" in Path("r.html").read_text(encoding="utf-8")
 
 
+def test_compare_matches_identifiers_that_differ_in_type():
+    table = pd.DataFrame(ROWS).add_prefix("f").assign(id=7 * np.arange(150), label=CODES).sort_values("label")
+    table.to_csv("a.csv", index=False)
+    table.to_parquet("same.parquet", index=False)
+    table.sort_values(["label", "f0"]).to_parquet("moved.parquet", index=False)
+    run("compare a.csv same.parquet --id-column id --metric euclidean")
+    assert "their ids differ" in CliRunner().invoke(main, "compare a.csv moved.parquet --id-column id").stderr
+
+
 @pytest.mark.parametrize(("score", "title"), [("log-loss", "Log loss"), ("map-at-r", "MAP@R")])
 def test_compare_by_another_score(embeddings, score, title):
     output = run(f"compare poor.npz good.npz --score {score}").stdout
