@@ -396,3 +396,10 @@ def test_a_model_is_read_from_the_file_that_was_opened():
     del arrays
     assert type(mapped) is not np.ndarray
     assert_array_equal(mapped, X)
+
+
+def test_json_columns_are_joined_by_their_rows_keys():
+    columns = frame(X, y).to_dict()
+    columns["label"] = dict(reversed(columns["label"].items()))
+    found = reads(write("a.json", [json.dumps(columns)]))
+    assert "took each of its 5 keys for a column" in found.notes[0]
