@@ -5,8 +5,9 @@ This module imports PyArrow, so it is itself imported only once there is a table
 
 import re
 import warnings
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from contextlib import suppress
+from datetime import datetime, timedelta
 from functools import cached_property
 from math import inf, isfinite, isnan, nan
 from typing import Any, Literal
@@ -16,7 +17,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from metricknn.data import cell_values
-from metricknn.data.arrays import column_names, is_pandas
+from metricknn.data.arrays import column_names, is_missing, is_pandas
 from metricknn.data.cell_values import as_written, is_gap, is_number, parse_number
 from metricknn.data.labels import as_text
 from metricknn.data.names import fold, listing
@@ -45,6 +46,8 @@ class Column:
         self.declared = pa.types.is_dictionary(cells.type)
         plain = cells.type.value_type if self.declared else getattr(cells.type, "storage_type", cells.type)
         self.cells = cells.cast(pa.large_string() if str(plain).startswith(("decimal", "string_view")) else plain)
+        if pa.types.is_duration(plain) or str(cells.type) == "extension<arrow.uuid>":
+            self.cells = pa.chunked_array(text_cells(cells.to_pylist()))
 
     def __str__(self) -> str:
         return repr(self.name) if self.name else f"column {self.place + 1}"
@@ -149,6 +152,8 @@ class Column:
 
     def values(self) -> np.ndarray:
         """The cells as labels, groups or identifiers: numbers in their own type, lists, or text as it is written."""
+        if pa.types.is_map(self.cells.type):  # PyArrow gives a list of pairs
+            return np.fromiter((dict(pairs or ()) for pairs in self.cells.to_pylist()), object)
         if pa.types.is_nested(self.cells.type):
             return np.fromiter(self.cells.to_pylist(), object)
         if is_numeric_type(self.cells.type) and not self.cells.null_count:
@@ -185,8 +190,8 @@ def is_numeric_type(kind: Any) -> bool:
 
 def _without_gaps_and_commas(cells: Any) -> Any:
     cells = pc.ascii_lower(pc.ascii_trim_whitespace(cells))
-    is_missing = pc.is_in(cells, pa.array(cell_values.GAPS_AMONG_NUMBERS))
-    return pc.if_else(is_missing, None, pc.replace_substring(cells, ",", "."))
+    are_gaps = pc.is_in(cells, pa.array(cell_values.GAPS_AMONG_NUMBERS))
+    return pc.if_else(are_gaps, None, pc.replace_substring(cells, ",", "."))
 
 
 def _reads_under_some_mark(word: str) -> bool:
@@ -194,16 +199,30 @@ def _reads_under_some_mark(word: str) -> bool:
 
 
 def arrow_cells(values: Any) -> Any:
-    """A list, vector or pandas Series as an Arrow array. Values that have no one type become text."""
+    """A list, vector or pandas Series as an Arrow array. Values that have no one type become text.
+
+    So do pandas' periods and intervals, which Arrow would store as counts and as records.
+    """
     for kind in (None, pa.uint64()):
         with suppress(pa.ArrowException, OverflowError, TypeError):
-            return pa.array(values, kind, from_pandas=True)
+            cells = pa.array(values, kind, from_pandas=True)
+            if "extension<pandas." in str(cells.type):
+                cells = pa.array(values.astype("category").cat.rename_categories(str)).dictionary_decode()
+            return cells
     return text_cells(values)
 
 
 def text_cells(values: Any) -> Any:
     """Values of any types as Arrow's text."""
-    return pa.array([None if value is None else as_text(value) for value in values], pa.string())
+    return pa.array(list(map(_spelled, values)), pa.string())
+
+
+def _spelled(value: Any) -> str | None:
+    """A value's text, or None for a missing one. Stored models know a duration by the spelling that pandas gives it."""
+    if type(value) is timedelta:
+        clock = datetime.min + timedelta(0, value.seconds, value.microseconds)
+        return f"{value.days} days {'+' * (value.days < 0)}{clock.time()}"
+    return None if isinstance(value, Hashable) and is_missing(value) else as_text(value)
 
 
 def columns_of(cells: Any, places: Sequence[int] | None = None) -> list[Column]:

@@ -3,6 +3,7 @@
 import subprocess
 import sys
 from dataclasses import replace
+from uuid import UUID
 
 import dask.array as da
 import numpy as np
@@ -168,3 +169,17 @@ def test_numbered_columns_in_another_order_are_matched_or_refused(tmp_path):
 @pytest.mark.filterwarnings("error")
 def test_a_lazy_frame_is_matched_without_a_warning():
     assert_array_equal(Schema.read(NUMBERS, "rows")[0].align(pl.from_pandas(NUMBERS[list("cab")]).lazy()), X)
+
+
+@pytest.mark.parametrize(
+    ("values", "words"),
+    [
+        (pd.PeriodIndex(["2024-01", None], freq="M"), ["2024-01", ""]),
+        (pd.cut([0.5, 5], [0, 1, 2]), ["(0, 1]", ""]),
+        (pd.to_timedelta([72, -1], "h").as_unit("s"), ["3 days 00:00:00", "-1 days +23:00:00"]),
+        ([UUID(int=1), None], ["00000000-0000-0000-0000-000000000001", ""]),
+    ],
+)
+def test_categories_are_spelled_as_pandas_shows_them(values, words):
+    table = pd.DataFrame({"kind": values}).iloc[[0, 1] * 6].assign(size=X[:, 0])
+    assert_array_equal(Data.of(table, categorical=True).rows[:2, 0], list(map(category_code, words)))

@@ -66,7 +66,8 @@ def _table(source: Source, files: dict[str, Path]) -> Table:
     table = Table(source, joined_columns(source, batches()), row_name)
     index = (schemas[0].pandas_metadata or {}).get("index_columns", ())
     for column in table.columns:
-        column.declared = column.is_string  # the file has types, so digits that it holds as text are text
+        # The file has types, so digits that it holds as text are text. A `Column` spells out decimals too.
+        column.declared = column.is_string and not pa.types.is_decimal(schemas[0].field(column.name).type)
         if column.name in index:
             column.kind = "index"
     if len(files) > 1:

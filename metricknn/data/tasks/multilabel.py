@@ -1,7 +1,9 @@
 """Any number of labels for each row."""
 
+import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -13,10 +15,12 @@ from metricknn.data.memory import require_memory
 from metricknn.data.tasks.task import Task, Voters, absent_classes
 
 _SMALLEST_STRATUM = 5
-_PRESENT = {1, "1", "1.", "1.0", "True"}
+_PRESENT = {1, "1", "1.", "1.0", "True", "true"}
 _PRINTED = re.compile(r"\s*(?:array\(|frozenset\(?|c(?=\())?(?:\[(.*)\].*|(?:set)?\((.*)\)|\{(.*)\}\)?)\s*", re.S)
 """A collection as Python, NumPy, R or SQL prints it."""
-_QUOTED = re.compile(r"'((?:\\.|[^'\\])*)'|\"((?:\\.|[^\"\\])*)\"")
+_QUOTED = re.compile(r"'(?:\\.|[^'\\])*'|\"(?:\\.|[^\"\\])*\"")
+_RECORDS = re.compile(rf"""[\s\[]*(\{{\s*(({_QUOTED.pattern})\s*:|\d+: )|\[\s*[(\[]['"])""")
+"""The start of a printed dictionary, or of a list of dictionaries or of pairs."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +65,7 @@ class Multilabel(Task):
         if cells.shape[1:] == (1,) and cells.dtype.kind in "OSU":
             cells = cells[:, 0]
         if cells.ndim == 1:
-            sets = _label_sets(cells.tolist())
+            sets = _label_sets(cells.tolist(), name)
             if not _are_rows_of_a_matrix(sets):
                 return cls(*_marks(sets, name))
             cells = np.array([[mark in _PRESENT for mark in row] for row in sets])
@@ -145,8 +149,14 @@ class Multilabel(Task):
         return absent_classes(truth.class_names[known:], truth.marks[:, known:].sum(axis=1) > 0)
 
 
-def _label_sets(cells: list[Any]) -> list[list[Any]]:
+def _label_sets(cells: list[Any], name: str) -> list[list[Any]]:
     """Each cell's labels. Text is split at one separator for all cells, so that a label may hold the others."""
+    for row, cell in enumerate(cells):
+        if isinstance(cell, dict) or (isinstance(cell, str) and _RECORDS.match(cell)):
+            raise ValueError(
+                f"{name} holds {str(cell)[:40]} at row {row} (counted from 0), whose keys or values could be the "
+                "labels; list only the labels that each row has, or give each label a column of 0 and 1"
+            )
     texts = [as_text(cell) for cell in cells if isinstance(cell, str | bytes)]
     separator = next((mark for mark in ";|" if any(mark in text for text in texts)), ",")
     return [_labels_in(cell, separator) for cell in cells]
@@ -167,7 +177,7 @@ def _labels_in_text(text: str, separator: str) -> list[str]:
     if printed := _PRINTED.fullmatch(text):
         text = "".join(printed.groups(""))
         if not re.search(r"[^\s,]", re.sub(r"np\.str_\(|\)", "", _QUOTED.sub("", text))):
-            return [single + double for single, double in _QUOTED.findall(text)]
+            return list(map(_unquoted, _QUOTED.findall(text)))
         if re.fullmatch(r"[\d\s.+-]*|(True|False|\s)*", text):  # NumPy prints no commas
             return text.split()
     if re.fullmatch(r"[\d\s]+", text):
@@ -176,9 +186,16 @@ def _labels_in_text(text: str, separator: str) -> list[str]:
     return [part for part in parts if part]
 
 
+def _unquoted(quoted: str) -> str:
+    """A string as JSON or Python writes it, without its quotes and escapes."""
+    with suppress(ValueError):
+        return json.loads(quoted)
+    return re.sub(r"\\(['\\])", r"\1", quoted[1:-1])
+
+
 def _are_rows_of_a_matrix(sets: list[list[Any]]) -> bool:
     """Whether the collections are equally long and hold only 0 and 1, and so mark labels by their places."""
-    marks = _PRESENT | {0, "0", "0.", "0.0", "False"}
+    marks = _PRESENT | {0, "0", "0.", "0.0", "False", "false"}
     return all(len(labels) == len(sets[0]) > 1 and marks.issuperset(labels) for labels in sets)
 
 

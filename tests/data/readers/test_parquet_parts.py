@@ -1,6 +1,8 @@
 """Folders and globs of Parquet parts, as Spark, Dask and Hugging Face write them."""
 
 import json
+from decimal import Decimal
+from uuid import UUID
 
 import numpy as np
 import pyarrow as pa
@@ -91,3 +93,15 @@ def test_a_partition_named_like_a_split_is_a_column(key, values):
 def test_a_partition_that_is_a_split():
     frame(X, y).assign(split=["train"] * 15 + ["test"] * 9).to_parquet("out", partition_cols=["split"])
     assert_array_equal(mk.load_dataset("out").queries, X[15:])
+
+
+def test_decimals_are_numbers():
+    frame(X, y).assign(f1=[Decimal(row) / 4 for row in range(24)]).to_parquet("a.parquet")
+    reads("a.parquet", np.c_[X[:, 0], np.arange(24) / 4, X[:, 2:]])
+
+
+@pytest.mark.skipif(not hasattr(pa, "uuid"), reason="this PyArrow has no type for them")
+def test_uuids_keep_their_spelling():
+    ids = [UUID(int=row**20) for row in range(24)]
+    pq.write_table(pa.table({**frame(X, y), "id": pa.array([one.bytes for one in ids], pa.uuid())}), "a.parquet")
+    assert reads("a.parquet", id_column="id").ids.tolist() == list(map(str, ids))

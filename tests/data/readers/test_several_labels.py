@@ -1,9 +1,12 @@
 """Files in which a row has several labels, or several numbers to predict."""
 
+import json
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from forms import frame
 from numpy.testing import assert_array_equal
@@ -141,3 +144,24 @@ def test_labels_with_only_spaces_between_them_are_refused():
         mk.Pipeline(k=1).fit(X[:3], ["haze", "haze water", "road"], task="multilabel")
     model = mk.Pipeline(k=1).fit(X[:3], ["fox", "red fox;owl", "red fox"], task="multilabel")
     assert model.classes.tolist() == ["fox", "owl", "red fox"]
+
+
+@pytest.mark.parametrize("printed", [str, json.dumps])
+def test_printed_labels_lose_their_escapes(printed):
+    names = np.array(["a\\b", "café", 'it\'s "so"'])
+    FEATURES.assign(labels=[printed(names[row > 0].tolist()) for row in MARKS]).to_csv("a.csv", index=False)
+    reads("a.csv", names)
+    FEATURES.assign(labels=[printed(row) for row in (MARKS > 0).tolist()]).to_csv("a.csv", index=False)
+    reads("a.csv", range(3))
+
+
+def test_dictionaries_are_not_taken_for_labels():
+    records = [dict(zip(TAGS.tolist(), row, strict=True)) for row in MARKS.tolist()]
+    for printed in (str, json.dumps, lambda record: str([record]), lambda record: str(list(record.items()))):
+        FEATURES.assign(labels=list(map(printed, records))).to_csv("a.csv", index=False)
+        with pytest.raises(ValueError, match="whose keys or values could be the labels"):
+            reads("a.csv")
+    for cells in (records, pa.array([list(record.items()) for record in records], pa.map_(pa.string(), pa.int8()))):
+        pq.write_table(pa.table({**FEATURES, "labels": cells}), "a.parquet")
+        with pytest.raises(ValueError, match="whose keys or values could be the labels"):
+            reads("a.parquet")
