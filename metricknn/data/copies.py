@@ -32,6 +32,14 @@ def fingerprints(rows: Rows, column_step: int = 1, dtype: type = np.float64) -> 
     return hashes
 
 
+def outlines(rows: Rows) -> np.ndarray:
+    """A hash of where each row rises from one column to the next. It outlasts scaling, and mostly rounding too.
+
+    Model files store it, so it must never change.
+    """
+    return np.concatenate([fingerprints(np.packbits(part[:, 1:] > part[:, :-1], axis=1)) for _, part in blocks(rows)])
+
+
 @np.errstate(over="ignore")
 def _mixed(values: np.ndarray, keys: np.ndarray, dtype: type) -> np.ndarray:
     # Adding 0.0 gives -0.0 the bits of 0.0.

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from metricknn.data.copies import are_discrete, copy_groups, fingerprints
+from metricknn.data.copies import are_discrete, copy_groups, fingerprints, outlines
 from metricknn.data.encoders.encoder import NGRAMS, NGRAMS_NOTE, Encoder
 from metricknn.data.encoders.images import thumbnail
 from metricknn.data.items import anonymous, as_items, items_in
@@ -22,6 +22,10 @@ from metricknn.data.validation import check_numbers
 from metricknn.progress import Progress, silent
 
 _WIDE = 16
+_OUTLINED = 64
+"""From this width on, different rows seldom have one outline."""
+_ALTERED_SHARE = 0.2
+"""Rows are known by their outlines only if over this share of them are, which chance does not bring about."""
 _MOST_COPIES = 10
 """Rows of a discrete table that come more often than this, on average, are not kept together."""
 
@@ -190,21 +194,29 @@ class Data:
         return self.fingerprints if self.rows.dtype == np.float32 else fingerprints(self.rows, dtype=np.float32)
 
     @cached_property
-    def signatures(self) -> np.ndarray:
-        """Two fingerprints a row: one outlasts a cast to float32 or back, and one is the row's in float16.
+    def _outlines(self) -> np.ndarray:
+        is_wide = self.shape[1] >= _OUTLINED and len(self) and not is_sparse(self.rows)
+        return outlines(self.rows) if is_wide else self._rounded
 
-        Where a type cannot tell these rows apart, the finer one stands in. Wide rows that agree in float16 are copies
-        in all but name, so a few of them may.
+    @cached_property
+    def signatures(self) -> np.ndarray:
+        """Three hashes a row: one outlasts a cast to float32 or back, one is the row's in float16, one its outline.
+
+        Where a hash cannot tell these rows apart, the finest one stands in. Wide rows that agree in a coarse one are
+        copies in all but name, so a few of them may.
         """
         distinct = len(np.unique(self.fingerprints))
         single = self._rounded if len(np.unique(self._rounded)) == distinct else self.fingerprints
         half = fingerprints(self.rows, dtype=np.float16) if self.dtype.char in "fd" else single
-        is_enough = len(np.unique(half)) >= (0.99 if self.shape[1] >= _WIDE else 1) * distinct
-        return np.c_[single, half if is_enough else single]
+        enough = (0.99 if self.shape[1] >= _WIDE else 1) * distinct
+        coarse = [hashes if len(np.unique(hashes)) >= enough else single for hashes in (half, self._outlines)]
+        return np.column_stack([single, *coarse])
 
     def among(self, signatures: np.ndarray) -> np.ndarray:
-        """Whether each row is one of the rows that have these `signatures`."""
-        return np.isin(self.fingerprints, signatures) | np.isin(self._rounded, signatures)
+        """Whether each row is one of the rows that have these `signatures`, or a rounded or scaled copy of one."""
+        same = np.isin(self.fingerprints, signatures) | np.isin(self._rounded, signatures)
+        altered = np.isin(self._outlines, signatures) & ~same
+        return same | altered if altered.sum() > max(_ALTERED_SHARE * len(self), 2) else same
 
     @cached_property
     def copies(self) -> np.ndarray | None:

@@ -40,6 +40,11 @@ class Lesson(NamedTuple):
         """From the signatures of all the rows that were read, and the places or the marks of those held out."""
         return cls(step, np.delete(rows, held_out, axis=0), rows[held_out])
 
+    @property
+    def read(self) -> np.ndarray:
+        """All the rows whose targets were read."""
+        return np.concatenate([self.taught, self.held_out])
+
     def moved(self, places: int) -> "Lesson":
         """The lesson in a chain that has so many more steps in front."""
         return self._replace(step=self.step + places, depth=self.depth + places)
@@ -144,14 +149,14 @@ class Chain(Transform):
         known = np.zeros(len(data), bool)
         for lesson in self.lessons:
             front = Chain(self.schema, self.steps[: max(lesson.depth, 0)])
+            signatures = lesson.read if held_out else lesson.taught
             for rows in [data, Data(front.view(data.rows), Schema(front.dim))] if front.steps else [data]:
-                known |= rows.among(lesson.taught) | (held_out & rows.among(lesson.held_out))
+                known |= rows.among(signatures)
         return known
 
     def _by_chance(self, count: int, training: Data) -> float:
         """How many of that many new rows may equal a row that was read, without being that row."""
-        read = (np.concatenate([lesson.taught, lesson.held_out]) for lesson in self.lessons)
-        finest = (np.atleast_2d(signatures.T)[0] for signatures in read)
+        finest = (np.atleast_2d(lesson.read.T)[0] for lesson in self.lessons)
         return max((chance_matches(rows, count, training.is_discrete) for rows in finest), default=0)
 
 

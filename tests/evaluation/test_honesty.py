@@ -328,7 +328,7 @@ def test_steps_that_are_taken_out_of_a_projection_still_know_their_rows(apart, s
         assert mk.evaluate(NOISE, COINS, pipeline=pipeline).test_accuracy is None
     with pytest.raises(ValueError, match="learned already"):
         mk.tune(NOISE, COINS, pipelines=[pipeline])
-    assert mk.evaluate(NOISE + 1, COINS, pipeline=pipeline).test_accuracy is not None
+    assert mk.evaluate(NOISE[:, ::-1], COINS, pipeline=pipeline).test_accuracy is not None
 
 
 @pytest.mark.parametrize("taught", ["f8", "f4"])
@@ -340,6 +340,29 @@ def test_a_cast_to_float16_hides_no_row_that_was_read(taught):
         mk.evaluate(halves[:120], COINS[:120], halves[120:], COINS[120:], projection=projection, k=3)
     with pytest.raises(ValueError, match="own references"):
         mk.Pipeline(k=3).fit(rows, COINS).calibrate(halves, COINS)
+
+
+@pytest.mark.parametrize(
+    "altered",
+    [NOISE.round(6), 3 * NOISE + 1, NOISE / np.linalg.norm(NOISE, axis=1, keepdims=True)],
+    ids=["rounded", "scaled", "unit rows"],
+)
+def test_rounding_or_scaling_hides_no_row_that_was_read(altered):
+    projection = mk.learn(NOISE, COINS, "lda", holdout=0, ridge=0.001)
+    with pytest.raises(ValueError, match="learned from 80 of"):
+        mk.evaluate(altered[:120], COINS[:120], altered[120:], COINS[120:], projection=projection, k=3)
+    with pytest.warns(UserWarning, match="cannot judge it"):
+        assert mk.evaluate(altered, COINS, projection=projection, k=3).test_accuracy is None
+
+
+@pytest.mark.parametrize("spread", [0.001, 0.01, 0.03, 0.1])
+def test_new_rows_of_tight_classes_are_not_taken_for_altered_ones(spread):
+    rng = np.random.default_rng(0)
+    labels = np.arange(600) % 10
+    rows = rng.normal(size=(10, 64))[labels] + spread * rng.normal(size=(600, 64))
+    projection = mk.learn(rows[:200], labels[:200], "lda", holdout=0, ridge=0.001)
+    result = mk.evaluate(rows[200:400], labels[200:400], rows[400:], labels[400:], projection=projection, k=3)
+    assert result.test_accuracy == 1
 
 
 def test_a_projection_that_is_given_as_a_norm_is_not_judged_by_its_rows():
