@@ -263,7 +263,7 @@ def _check_classes(labels: Classification, to_split: bool) -> None:
 
 
 def _check_categories(known: Data, later: Data, file: str) -> None:
-    """Warn of a column none of whose categories the references have: two programs may write one date differently."""
+    """Warn of a column none of whose categories the references have: two programs may write them differently."""
     schema = known.schema
     if not schema.text or min(len(known), len(later)) < _ROWS_TO_DOUBT:
         return

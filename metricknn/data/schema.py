@@ -43,7 +43,8 @@ class Schema:
         text: The places of the columns that hold categories.
         missing: ``median`` if the other columns may have gaps.
         optional: Whether the text is only on offer, and left out by a pipeline that does not ask for it.
-        zeros_count: Whether ``0263`` and ``263`` are two categories. It is False for models of formats 1 and 2.
+        by_meaning: Whether ``0263`` and ``263`` are two categories, and the spellings of one date are one. It is False
+            for models of formats 1 and 2.
         encoder: What made the rows from texts or images, and ``item_columns`` the names of the columns that held those.
     """
 
@@ -52,7 +53,7 @@ class Schema:
     text: tuple[int, ...] = ()
     missing: str | None = None
     optional: bool = False
-    zeros_count: bool = True
+    by_meaning: bool = True
     encoder: Encoder | None = None
     item_columns: tuple[str, ...] = ()
 
@@ -168,7 +169,7 @@ class Schema:
         if not self.names:
             check_positions(column_names(given), name)
         cells = unpacked(given, name, self.names, as_cells=self.is_coded)
-        return as_numbers(cells, name, self.width, self.text, gaps=gaps, zeros_count=self.zeros_count)
+        return as_numbers(cells, name, self.width, self.text, gaps=gaps, by_meaning=self.by_meaning)
 
     def items_in(self, given: Any, name: str) -> np.ndarray | None:
         """The texts or paths that `align` would embed, if that is what is given."""
@@ -195,7 +196,7 @@ class Schema:
                     f"{self.title(place)} has a gap at row {row} (counted from 0) of {name}; "
                     f"fill it in, or {FILL_REMEDY}"
                 )
-        if other.zeros_count and not self.zeros_count and is_padded_code(codes[:, self.text]).any():
+        if other.by_meaning and not self.by_meaning and is_padded_code(codes[:, self.text]).any():
             raise ValueError(
                 f"{name} has categories with leading zeros, which this model takes for numbers; "
                 "give it the rows as a frame, or train it again"

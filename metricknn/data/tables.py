@@ -206,9 +206,7 @@ def arrow_cells(values: Any) -> Any:
     for kind in (None, pa.uint64()):
         with suppress(pa.ArrowException, OverflowError, TypeError):
             cells = pa.array(values, kind, from_pandas=True)
-            if "extension<pandas." in str(cells.type):
-                cells = pa.array(values.astype("category").cat.rename_categories(str)).dictionary_decode()
-            return cells
+            return text_cells(np.asarray(values, object)) if "extension<pandas." in str(cells.type) else cells
     return text_cells(values)
 
 
@@ -261,7 +259,7 @@ def matrix_of(
     gaps: bool = False,
     decimal: str = ".",
     mark_is_certain: bool = False,
-    zeros_count: bool = True,
+    by_meaning: bool = True,
 ) -> np.ndarray:
     """The columns side by side, with those at the places ``text`` as category codes. It uses the columns up.
 
@@ -273,7 +271,7 @@ def matrix_of(
     faults = []
     for place, column in enumerate(columns):
         if place in text:
-            arrays.append(column.coded(lambda word: cell_values.category_code(word, zeros_count)))
+            arrays.append(column.coded(lambda word: cell_values.category_code(word, by_meaning)))
         else:
             arrays.append(column.parsed(decimal, mark_is_certain))
         values = np.asarray(arrays[-1], float if arrays[-1].null_count else None)

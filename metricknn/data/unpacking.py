@@ -85,7 +85,7 @@ def _as_array(rows: Any, name: str) -> np.ndarray:
 
 
 def as_numbers(
-    cells: Any, name: str, width: int | None, text: tuple[int, ...], *, gaps: bool, zeros_count: bool = True
+    cells: Any, name: str, width: int | None, text: tuple[int, ...], *, gaps: bool, by_meaning: bool = True
 ) -> Rows:
     """What `unpacked` gave, as numbers: with codes in the columns ``text``, and NaN for any ``gaps``."""
     if not isinstance(cells, list):
@@ -100,4 +100,4 @@ def as_numbers(
         )
 
     check_shape((len(cells and cells[0].cells), len(cells)), name, width)
-    return matrix_of(cells, refusal, text, gaps=gaps, zeros_count=zeros_count)
+    return matrix_of(cells, refusal, text, gaps=gaps, by_meaning=by_meaning)

@@ -117,7 +117,7 @@ def test_leading_zeros_part_categories_except_for_older_models():
     frame = pd.DataFrame({"pest": ["0263", "263", "263.0", "K41", "K41", "B7", "B7", "B7"]})
     data = Data.of(frame.astype("category"), categorical=True)
     assert data.rows[0, 0] != data.rows[1, 0] == data.rows[2, 0] == 263
-    older = replace(data.schema, zeros_count=False)
+    older = replace(data.schema, by_meaning=False)
     assert older.align(frame)[:3, 0].tolist() == [263] * 3
     assert_array_equal(older.align(data[1:]), data.rows[1:])
     with pytest.raises(ValueError, match="leading zeros"):

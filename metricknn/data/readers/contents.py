@@ -139,7 +139,7 @@ def dataset_of(
     for role, noun in (("ids", "identifiers"), ("times", "times")):
         if role in vectors and vectors[role].shape != (count,):
             raise ValueError(f"{file} has {vectors[role].size:,} {noun} for {count:,} rows; name another array")
-    data = Data(rows, replace(schema, zeros_count=known.zeros_count), ids=vectors.get("ids"), columns=columns)
+    data = Data(rows, replace(schema, by_meaning=known.by_meaning), ids=vectors.get("ids"), columns=columns)
     data = replace(data, join_ids=vectors.get("join_ids", {})).labelled(None, groups=vectors.get("groups"))
     if "labels" in vectors:
         name = f"in {file}, the array of {'test ' if source.like else ''}labels"

@@ -123,7 +123,7 @@ class Table:
             gaps=bool(source.missing) and not are_labels,
             decimal=source.decimal or self.decimal_mark([c for at, c in enumerate(columns) if at not in text]),
             mark_is_certain=bool(source.decimal),
-            zeros_count=source.schema.zeros_count,
+            by_meaning=source.schema.by_meaning,
         )
 
     def decimal_mark(self, columns: list[Column]) -> str:

@@ -148,7 +148,7 @@ def chain_tree(chain: Projection) -> Tree:
     return _part(
         "chain",
         "chain",
-        _part("columns", schema.width, schema.names, schema.text, schema.missing, schema.zeros_count, encoder),
+        _part("columns", schema.width, schema.names, schema.text, schema.missing, schema.by_meaning, encoder),
         _plain(chain.steps),
         [_part("lesson", one.step, one.taught, one.held_out, one.depth) for one in chain.lessons],
         _part("learner", *record, chain.parameters or None) if chain.learned else None,
@@ -158,10 +158,10 @@ def chain_tree(chain: Projection) -> Tree:
 def chain_of(tree: Tree) -> Projection:
     """The projection of `chain_tree`."""
     _, columns, steps, lessons, learner = _values("chain", tree)
-    width, names, text, missing, zeros_count, encoder = _values("columns", columns)
+    width, names, text, missing, by_meaning, encoder = _values("columns", columns)
     *made, item_columns = _values("encoder", encoder or {"columns": ()})
     chain = (
-        Schema(width, names, text, missing, False, zeros_count, encoder and Encoder(*made), item_columns),
+        Schema(width, names, text, missing, False, by_meaning, encoder and Encoder(*made), item_columns),
         _built(steps),
         tuple(Lesson(*_values("lesson", one)) for one in lessons),
     )
