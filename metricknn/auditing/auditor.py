@@ -70,7 +70,7 @@ def audit(
         norm=norm, pca=pca, projection=projection, metric=metric, p=p, matrix=matrix, smoothing=smoothing
     )
     k = check_count("k", k)
-    settings = Engine(**engine)
+    settings = Engine.of(engine)
     whole = pipeline.read(references, categorical, missing).labelled(None, groups=groups)
     data = _classified(whole, labels)
     if data.labels is None and queries is not None:

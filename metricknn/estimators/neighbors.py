@@ -85,7 +85,7 @@ class NeighborsEstimator(Estimator):
         data = Data.under(schema, rows, "X").labelled(np.zeros(X.shape[0], int) if labels is None else labels, task)
         projection, _ = Fitter(data).fit(transforms)
         self._model = Model.of(data, projection, metric, 1, vote or Vote())
-        self._model.segments.searcher(Engine(**self._engine))  # a bad setting is refused by `fit`, as in scikit-learn
+        self._model.segments.searcher(Engine.of(self._engine))  # a bad setting is refused by `fit`, as in scikit-learn
 
     def kneighbors(
         self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True

@@ -126,7 +126,7 @@ def evaluate(
     if test is None:
         folds = cv if is_splitter(cv) or (pipeline.k and cv is not None) else "loo"
         own_split = Split.of(folds, training, seed, neighbors=k_max or pipeline.k or 1)
-    settings = Engine(**engine)
+    settings = Engine.of(engine)
     evaluator = Evaluator(training, test, goal, settings, progress, seed, own_split, retrieval)
     most = evaluator.most_neighbors
     what = "references" if most == len(training) else "other references for a row to meet"

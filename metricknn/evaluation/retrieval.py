@@ -142,7 +142,7 @@ def evaluate_retrieval(
         0.5
     """
     reranker = rerank if isinstance(rerank, Reranker | None) else RERANKERS[check_choice("rerank", rerank, RERANKERS)]
-    settings = Engine(**engine)
+    settings = Engine.of(engine)
     if settings.exact_ranks is not None:
         raise ValueError("these scores need every rank to be exact; leave out `exact_ranks`")
     space = {"norm": norm, "pca": pca, "metric": metric, "p": p, "matrix": matrix, "smoothing": smoothing}

@@ -57,7 +57,7 @@ def select(
         [4]
     """
     budget = check_count("`budget`", budget)
-    settings = Engine(**engine)
+    settings = Engine.of(engine)
     data = Data.of(rows, "rows", categorical, missing)
     known, values = (np.arange(0), []) if labels is None else known_labels(labels, len(data))
     codes = Labels.encode(values).codes

@@ -154,14 +154,14 @@ class Model:
 
     def nearest(self, queries: Any = None, *, k: int | None = None, **engine: Unpack[EngineOptions]) -> Neighbors:
         """The ``k`` nearest references, or K of them. Without queries, each reference's nearest others."""
-        settings = Engine(**engine)
+        settings = Engine.of(engine)
         k = self.k if k is None else k
         exact_ranks = settings.ranks_covering(self.k)
         return self.segments.searcher(settings).nearest(self._projected(queries), k=k, exact_ranks=exact_ranks)
 
     def within(self, queries: Any = None, *, radius: float, **engine: Unpack[EngineOptions]) -> SparseMatrix:
         """The references up to ``radius`` away, as `metricknn.within` gives them."""
-        return self.segments.searcher(Engine(**engine)).within(self._projected(queries), radius=radius)
+        return self.segments.searcher(Engine.of(engine)).within(self._projected(queries), radius=radius)
 
     def stream(
         self, queries: Any, *, progress: Progress = silent, **engine: Unpack[EngineOptions]
@@ -173,7 +173,7 @@ class Model:
         self, queries: Any, *, progress: Progress = silent, **engine: Unpack[EngineOptions]
     ) -> Iterator[WeightedNeighbors]:
         """The K neighbours with their weights, for one run of queries after another."""
-        return (voters for _, _, voters in self._runs(self._projected(queries), self.k, Engine(**engine), progress))
+        return (voters for _, _, voters in self._runs(self._projected(queries), self.k, Engine.of(engine), progress))
 
     def calibrate(
         self,
@@ -198,7 +198,7 @@ class Model:
             raise ValueError("rows and labels go together: give both, or neither to calibrate on the references")
         model = replace(self, data=self.data.labelled(None, groups=groups))
         follows_vote = self.calibration is not None and self.calibration.follows_vote
-        calibrator = Calibrator(model, Engine(**engine), progress, follows_vote)
+        calibrator = Calibrator(model, Engine.of(engine), progress, follows_vote)
         return replace(
             model, calibration=calibrator.on_own_rows() if fresh is None else calibrator.on_fresh_rows(fresh)
         )
@@ -235,7 +235,7 @@ class Model:
             own = ", or model.calibrate() on its own references" if len(own_judges(self)) else ""
             raise ValueError(f"this model is not calibrated; take model.calibrate(rows, labels) on fresh rows{own}")
         calibration.warn_if_stale(len(self.data))
-        settings = Engine(**engine)
+        settings = Engine.of(engine)
         assess = calibration.assessor(self, coverage, settings)
         rows = self._projected(self._checked(queries))
 

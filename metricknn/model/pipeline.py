@@ -136,7 +136,7 @@ class Pipeline:
         if self.k is None:
             raise ValueError("a model needs a K; give the pipeline `k`, or let evaluate() or tune() choose one")
         data = self.read(references, categorical, missing).labelled(labels, task, groups)
-        projection, _ = Fitter(data, seed, Engine(**engine), progress).fit(self.transforms)
+        projection, _ = Fitter(data, seed, Engine.of(engine), progress).fit(self.transforms)
         return Model.of(data, projection, self.metric, self.k, self.vote or Vote())
 
     @property

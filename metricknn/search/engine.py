@@ -1,5 +1,6 @@
 """Where and how a search runs. No choice here but ``exact_ranks`` changes the answer."""
 
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any, TypedDict, cast
 
@@ -53,6 +54,12 @@ class Engine:
         if self.memory is not None:
             parse_size(self.memory)
 
+    @classmethod
+    def of(cls, keywords: Mapping[str, Any]) -> "Engine":
+        """The engine of a function that passes on all the keywords which are not its own."""
+        check_keywords(keywords, EngineOptions.__annotations__)
+        return cls(**keywords)
+
     def ranks_covering(self, k: int) -> int | None:
         """`exact_ranks`, raised so that a prediction from k neighbours is exact."""
         return None if self.exact_ranks is None else max(self.exact_ranks, k)
@@ -61,3 +68,10 @@ class Engine:
     def options(self) -> EngineOptions:
         """These settings as keywords, to pass on."""
         return cast(EngineOptions, dict(vars(self)))
+
+
+def check_keywords(given: Collection[str], known: Collection[str]) -> None:
+    """Refuse a keyword that is not ``known``. Python's own message would name a function that the user never called."""
+    for name in given:
+        if name not in known:
+            raise TypeError(f"unexpected keyword {name!r}; beside its own, this function takes {', '.join(known)}")

@@ -1,7 +1,6 @@
 """References and a metric, ready to be searched any number of times."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any, Unpack
 
 from metricknn.data.arrays import on_gpu
@@ -45,7 +44,7 @@ class Index(Searcher):
         **options: Unpack[EngineOptions],
     ) -> None:
         schema, rows = Schema.read_plain(references, "references")
-        engine = replace(engine or Engine(), **options)
+        engine = Engine.of((engine or Engine()).options | options)
         named = metric.metric if isinstance(metric, FittedMetric) else metric
         named = Metric.of(named, p=p, matrix=matrix, smoothing=smoothing)
         log = Log()

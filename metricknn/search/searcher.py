@@ -13,6 +13,7 @@ from metricknn.data.schema import Schema
 from metricknn.data.sparse import SparseMatrix
 from metricknn.data.validation import check_count
 from metricknn.progress import Progress, silent
+from metricknn.search.engine import check_keywords
 from metricknn.search.radius import RadiusSearch, check_radius
 from metricknn.search.reducers.ridge import Neighborhoods
 from metricknn.search.reducers.stream import Collector, Reducer
@@ -53,7 +54,7 @@ class Searcher(ABC):
         """Each query's k nearest references. Equal distances go to the lower row. See `SearchOptions`."""
         if found := self._by_shortcut(queries, k, options):
             return found
-        queries, request, progress = self._request(queries, k, "k", **options)
+        queries, request, progress = self._request(queries, k, "k", options)
         count = len(request.query_groups)
         what = f"a result of {count:,} queries by {k:,} neighbours"
         require_memory(16 * count * request.k, what, "lower `k`, or use Index.stream", self.engine.memory)
@@ -91,7 +92,7 @@ class Searcher(ABC):
         if found := self._by_shortcut(queries, k, options):
             yield 0, found
             return
-        for slab in self._full_slabs(*self._request(queries, k, "k", **options)):
+        for slab in self._full_slabs(*self._request(queries, k, "k", options)):
             distances, indices = slab.on_host
             yield slab.span.start, Neighbors(distances, indices.astype(np.int64, copy=False))
 
@@ -99,7 +100,7 @@ class Searcher(ABC):
         self, reducers: Sequence[Reducer], queries: Any = None, *, k: int, **options: Unpack[SearchOptions]
     ) -> None:
         """Feed one search to each of the reducers, a slab at a time, on the device where the neighbours lie."""
-        queries, request, progress = self._request(queries, k, "k", **options)
+        queries, request, progress = self._request(queries, k, "k", options)
         for slab in self._full_slabs(queries, for_reducers(request, reducers), progress):
             with self._log.timing("vote"):
                 for reducer in reducers:
@@ -121,7 +122,7 @@ class Searcher(ABC):
 
         ``truth`` holds the queries' class codes. With ``k``, each query's verdict at that K is kept.
         """
-        queries, request, _ = self._request(queries, k_max, "k_max", **options)
+        queries, request, _ = self._request(queries, k_max, "k_max", options)
         truth = labels.codes if queries is None else truth
         if truth is None:
             raise ValueError("tally needs `truth`, the class code of each query")
@@ -157,26 +158,23 @@ class Searcher(ABC):
         return queries, query_codes.astype(np.int64), known.codes.astype(np.int64)
 
     def _request(
-        self,
-        queries: Any,
-        k: int,
-        k_name: str,
-        groups: Any = None,
-        query_groups: Any = None,
-        exact_ranks: int | None = None,
-        progress: Progress = silent,
+        self, queries: Any, k: int, k_name: str, options: SearchOptions
     ) -> tuple[Rows | None, Request, Progress]:
         """Check a search, and give the arguments of `_full_slabs`."""
+        check_keywords(options, SearchOptions.__annotations__)
         k = check_count(k_name, k)
+        groups = options.get("groups")
+        exact_ranks = options.get("exact_ranks")
         exact_ranks = self.engine.exact_ranks if exact_ranks is None else exact_ranks
         exact_ranks = k if exact_ranks is None else check_count("exact_ranks", exact_ranks, 0)
-        queries, query_codes, codes = self._checked(queries, groups, query_groups)
+        queries, query_codes, codes = self._checked(queries, groups, options.get("query_groups"))
         most = len(codes) if groups is None and queries is not None else most_neighbors(codes, query_codes)
         if k > most:
             left_out = "a row itself" if groups is None else "the largest group"
             without = f"without {left_out} " if most < len(codes) else ""
             raise ValueError(f"{k_name} is {k}, but {without}there are only {most} references; lower `{k_name}`")
-        return queries, Request.exact(k, query_codes, codes)._replace(exact_ranks=min(exact_ranks or 1, k)), progress
+        request = Request.exact(k, query_codes, codes)._replace(exact_ranks=min(exact_ranks or 1, k))
+        return queries, request, options.get("progress", silent)
 
     def _full_slabs(self, queries: Rows | None, request: Request, progress: Progress) -> Iterator[Slab]:
         """The slabs of a search in which every query must find k neighbours."""

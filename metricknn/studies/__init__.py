@@ -75,7 +75,7 @@ def study(
         warnings.warn("the study dimension draws its own rows, and does not use yours; leave them out", stacklevel=2)
     training = {"recipe": check_choice("recipe", recipe, ("default", "paper")), "epochs": epochs}
     pca = None if pca is None else check_count("pca", pca)
-    options = {"seed": seed, "progress": progress, **Engine(**engine).options}
+    options = {"seed": seed, "progress": progress, **Engine.of(engine).options}
     run = StudyRunner(data, test, check_count("k", k), k_max, ties, pca, training, options)
     names = list(STUDIES) if name == "all" else [name]
     chapters = {}

@@ -130,7 +130,7 @@ def tune(
     if retrieval and test is None:
         raise ValueError('`retrieval` is measured on test rows; give some, or choose by it with `score="map-at-r"`')
     goal = score_named(score, training.task)
-    settings = Engine(**engine)
+    settings = Engine.of(engine)
     by_class = holds_classes_out(validate, training)
     test, own_split = with_own_split(training, test, by_class, goal)
     evaluator = Evaluator(training, test, goal, settings, progress, seed, own_split, retrieval)

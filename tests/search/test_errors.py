@@ -44,6 +44,19 @@ def test_bad_input_names_its_cause(arguments, message):
         mk.nearest(ROWS, **{"k": 1} | arguments)
 
 
+def test_an_unknown_keyword_is_refused_with_those_that_exist():
+    labels = [0, 1, 0]
+    for call in (
+        lambda: mk.match(ROWS, ROWS, kk=2),
+        lambda: mk.evaluate(ROWS, labels, kk=2),
+        lambda: mk.Pipeline(k=1).fit(ROWS, labels).predict(ROWS, kk=2),
+    ):
+        with pytest.raises(TypeError, match=r"unexpected keyword 'kk'; .* takes backend, exact_ranks, threads"):
+            call()
+    with pytest.raises(TypeError, match=r"unexpected keyword 'threads'; .* takes groups, query_groups"):
+        mk.Index(ROWS).nearest(k=1, threads=2)
+
+
 def test_a_result_that_cannot_fit_is_refused_before_the_search():
     with pytest.raises(ValueError, match=r"1,000,000 queries by 999,999 neighbours needs 16\.0 TB.*lower `k`"):
         mk.nearest(np.zeros((1_000_000, 1), np.float32), k=999_999)
