@@ -11,9 +11,9 @@ import numpy as np
 from metricknn.data.rows import spans
 from metricknn.search.compiling.arithmetic import power, raised
 from metricknn.search.compiling.jit import Function
-from metricknn.search.distances.definitions import RIGHT_ANGLE, Norm, Product, extreme_scorer
+from metricknn.search.distances.definitions import RIGHT_ANGLE, Norm, Product
 from metricknn.search.distances.preparing import Preparation, centred_unit_rows, square_roots, unit_rows
-from metricknn.search.distances.steps import PARTIAL_SUMS, PRODUCT_RUN, dense_walk
+from metricknn.search.distances.steps import PARTIAL_SUMS, PRODUCT_RUN
 from metricknn.search.reducers.vote_rule import ClassRule
 
 
@@ -39,7 +39,7 @@ def scores(distance: Norm | Product, queries: np.ndarray, references: np.ndarray
         np.abs(gaps, out=gaps)
         return ordered_sums(gaps) if distance.p == 1 else gaps.max(axis=1)
     totals = ordered_sums(np.square(gaps, out=gaps))
-    found = np.sqrt(distance.weight * totals) if distance.outer == 0.5 else distance.weight * totals
+    found = _from_squares(distance, totals)
     is_unusual = (totals <= 1e-280) | (totals >= 1e280)
     if distance.angular:
         if len(pairs := np.flatnonzero(abs(found - 1) < RIGHT_ANGLE)):
@@ -48,9 +48,21 @@ def scores(distance: Norm | Product, queries: np.ndarray, references: np.ndarray
         found[pairs[~(queries[pairs].any(axis=1) & references[pairs].any(axis=1))]] = 1
         np.minimum(found, 2, out=found)
     if is_unusual.any():
-        for pair in np.flatnonzero(is_unusual & (queries != references).any(axis=1)):
-            found[pair] = extreme_scorer(distance, dense_walk)(queries[pair], references[pair])
+        pairs = np.flatnonzero(is_unusual & (queries != references).any(axis=1))
+        found[pairs] = _extreme_scores(distance, queries[pairs] - references[pairs])
     return found
+
+
+def _from_squares(norm: Norm, totals: np.ndarray) -> np.ndarray:
+    return np.sqrt(norm.weight * totals) if norm.outer == 0.5 else norm.weight * totals
+
+
+def _extreme_scores(norm: Norm, gaps: np.ndarray) -> np.ndarray:
+    """`extreme_scorer` for rows of gaps that are not all zero, whose squares overflow or vanish."""
+    tops = np.abs(gaps).max(axis=1)
+    totals = np.square(gaps / tops[:, None]).cumsum(axis=1)[:, -1]  # feature by feature
+    found = _from_squares(norm, totals) * (tops if norm.outer == 0.5 else tops * tops)
+    return np.where(tops < math.inf, found, math.inf)
 
 
 def _divide(rows: np.ndarray, divisors: np.ndarray) -> None:
