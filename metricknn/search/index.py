@@ -58,7 +58,7 @@ class Index(Searcher):
 
     def __reduce__(self) -> tuple:
         references = read(self.references) if on_gpu(self.references) else self.references
-        return Index, (references, self.fitted, self.engine)
+        return Index, (references, self.fitted, self.engine), {"schema": self.schema}
 
     @property
     def device(self) -> str:

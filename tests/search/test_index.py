@@ -18,6 +18,13 @@ def test_an_index_takes_the_keywords_of_nearest():
     assert mk.Index(ROWS, engine=mk.Engine(threads=1), exact_ranks=3).engine == mk.Engine(threads=1, exact_ranks=3)
 
 
+def test_a_pickled_index_still_matches_columns_by_name():
+    pandas = pytest.importorskip("pandas")
+    rows, queries = (pandas.DataFrame(part, columns=list("abcde")) for part in (ROWS, QUERIES))
+    index = pickle.loads(pickle.dumps(mk.Index(rows)))
+    assert_array_equal(index.nearest(queries[list("edcba")], k=3).indices, mk.nearest(ROWS, QUERIES, k=3).indices)
+
+
 def test_a_query_never_meets_its_own_group():
     groups = np.array(list("abcd"))[np.arange(40) % 4]
     query_groups = np.array(list("edcba"))[np.arange(220) % 5]
