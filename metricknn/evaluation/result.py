@@ -209,6 +209,6 @@ class Result(Findings):
         return calibrator.on_folds(judging.searches, judging.spaces, f"references in {self.split.name}")
 
     def _estimates(self, scores: dict[str, Any]) -> dict[str, Estimate]:
-        """Those of the scores that were measured."""
+        """The estimate of each of these scores that was measured."""
         measures = self.measured.measures if self.measured else {}
         return {key: score.estimate(self.measured) for key, score in scores.items() if score.name in measures}

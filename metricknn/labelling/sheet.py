@@ -44,7 +44,7 @@ class Sheet(NamedTuple):
         return cls([Source(path, data, np.arange(len(data)))], data.columns.get("labels", ("label",))[0])
 
     def after(self, path: FilePath, earlier: Data) -> "Sheet":
-        """With the labelled rows of an earlier sheet first, in the place of their copies."""
+        """This sheet with the labelled rows of an earlier one first, in the place of their copies."""
         done = np.flatnonzero(Source(path, earlier, np.arange(len(earlier))).labels != "")
         rest = [source._replace(numbers=new_rows(source.data, earlier.select(done))) for source in self.sources]
         return self._replace(sources=[Source(path, earlier, done), *rest])

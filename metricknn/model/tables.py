@@ -26,7 +26,7 @@ def main_places(model: Model) -> list[int]:
 
 
 def main_cells(model: Model, places: list[int], query: Rows, rows: Rows) -> list[list[Any]]:
-    """Those columns of some raw rows. A model has only codes for text, so that is compared with the one query's."""
+    """Raw rows' cells at these ``places``. A model has only codes for text, so text is compared with the query's."""
     if not places:
         return [[] for _ in range(rows.shape[0])]
     asked = read(query)[0]

@@ -26,7 +26,7 @@ def plain(value: Any) -> Any:
 
 
 def fields(source: object, *names: str) -> dict[str, Any]:
-    """Those attributes of the source by name, as part of a record."""
+    """The named attributes of the source, as part of a record."""
     return {name: getattr(source, name) for name in names}
 
 

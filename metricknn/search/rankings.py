@@ -53,7 +53,7 @@ class Rankings:
         groups: np.ndarray | None = None,
         query_groups: np.ndarray | None = None,
     ) -> "Rankings":
-        """With groups as `Searcher.nearest` takes them, but as codes."""
+        """The rankings of these queries. Groups are as `Searcher.nearest` takes them, but as codes."""
         if groups is None:
             groups = np.arange(index.shape[0])
             query_groups = None if queries is None else np.full(queries.shape[0], len(groups))

@@ -37,7 +37,7 @@ _CHOSEN_ROWS = (
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class ExtendedFolds(Folds):
-    """The same folds, whose judges also meet the ``extra`` rows. They share transforms that were fitted on all rows.
+    """Folds whose judges also meet the ``extra`` rows. They share transforms that were fitted on all rows.
 
     Attributes:
         links: The graph of those rows, if labels are to spread.
@@ -115,7 +115,7 @@ class Extensions:
         self._unlabelled = self._new_rows(without_labels(training, parts), evaluator) if parts else None
 
     def _new_rows(self, rows: Data, evaluator: Evaluator) -> Data | None:
-        """Those of the rows that are distinct, and neither training rows nor test rows, nor of a test row's group."""
+        """The rows that are distinct, and neither training rows nor test rows, nor of a test row's group."""
         test = evaluator.test
         numbers = new_rows(rows, evaluator.training, test)
         if test and test.groups and rows.groups:

@@ -23,7 +23,7 @@ Columns = dict[str, list[Any]]
 def source_columns(
     path: FilePath | None, data: Data, numbers: np.ndarray, options: ReadOptions, output: FilePath
 ) -> Columns:
-    """Those rows of the ``data`` that was read whole from ``path``, for the file ``output``.
+    """Some rows of the ``data`` that was read whole from ``path``, for the file ``output``.
 
     A table's rows are copied. Others get their texts, their images' paths, or else their features.
     """

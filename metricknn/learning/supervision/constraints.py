@@ -59,7 +59,7 @@ class Links(Supervision):
         return graph_of(self.alike, self.units.count)
 
     def _without_alike(self, drawn: np.ndarray) -> np.ndarray:
-        """Those of these pairs that are not stated to be alike, or all if that would leave none."""
+        """The pairs among these that are not stated to be alike, or all if that would leave none."""
         unrelated = ~self._alike_graph[drawn[:, 0], drawn[:, 1]]
         return drawn[unrelated] if unrelated.any() else drawn
 

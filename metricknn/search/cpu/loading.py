@@ -11,7 +11,7 @@ from metricknn.search.shards.shard import shifted
 
 
 def load(metric: FittedMetric, rows: Rows, span: slice, name: str, threads: int | None) -> np.ndarray:
-    """Those rows, read-only. They are not copied if they can be read where they lie. Messages call them ``name``."""
+    """A span of the rows, read-only, and not copied if they can be read where they lie. Messages call them ``name``."""
     source = metric.on_host(rows)
     preparation = metric.distance.prepare
     dtype = exact_dtype(source)

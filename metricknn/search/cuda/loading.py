@@ -176,7 +176,7 @@ class Source:
         self._fault = card.upload(np.array([_NO_FAULT]))  # receives the number of the first row that is unfit to search
 
     def all_of(self, span: slice) -> Any:
-        """Those rows, ready and checked. Only a few at a time are on the card in any earlier form."""
+        """A span of the rows, ready and checked. Only a few at a time are on the card in any earlier form."""
         if widths := [step.width for step in [*self._maps, self._preparation] if step]:
             ready = self._card.empty((span.stop - span.start, widths[-1]), np.float64)
             parts = self._copies(span, max(self._stored.shape[1], *widths))
@@ -249,7 +249,7 @@ class Source:
 
 
 def gather(card: Card, rows: Any, numbers: np.ndarray, dtype: Any = None) -> Any:
-    """Those rows of an array on the card, contiguous, by default in the narrower float that holds them."""
+    """The numbered rows of an array on the card, contiguous, by default in the narrower float that holds them."""
     out = card.empty((len(numbers), rows.shape[1]), dtype or exact_dtype(rows))
     card.launch_teams(_copy_rows, len(numbers), rows, card.upload(numbers.astype(np.int64)), out)
     return out

@@ -66,7 +66,7 @@ def _scaled(row: np.ndarray, scaling: np.ndarray, f: int) -> float:
 
 @kernel_helper
 def _minus_scaled(row: np.ndarray, scaling: np.ndarray, f: int) -> float:
-    """The same with the other sign, which a GPU gets without a conversion."""
+    """The negative of `_scaled`, which a GPU gets without a conversion."""
     return difference(scaling[CENTRE, f], row[f]) * scaling[SCALE, f]
 
 

@@ -160,7 +160,7 @@ class LadderShard(Shard):
 
     @abstractmethod
     def load(self, rows: Rows, span: slice, name: str) -> Any:
-        """Those rows on the device, checked and prepared for the deciding score."""
+        """A span of the rows on the device, checked and prepared for the deciding score."""
 
     @abstractmethod
     def sample(self, stride: int) -> np.ndarray:
