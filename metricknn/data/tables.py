@@ -203,10 +203,12 @@ def arrow_cells(values: Any) -> Any:
 
     So do pandas' periods and intervals, which Arrow would store as counts and as records.
     """
-    for kind in (None, pa.uint64()):
-        with suppress(pa.ArrowException, OverflowError, TypeError):
-            cells = pa.array(values, kind, from_pandas=True)
-            return text_cells(np.asarray(values, object)) if "extension<pandas." in str(cells.type) else cells
+    with suppress(pa.ArrowException, OverflowError, TypeError):
+        try:
+            cells = pa.array(values, from_pandas=True)
+        except OverflowError:  # whole numbers beyond int64
+            cells = pa.array(values, pa.uint64(), from_pandas=True)
+        return text_cells(np.asarray(values, object)) if "extension<pandas." in str(cells.type) else cells
     return text_cells(values)
 
 

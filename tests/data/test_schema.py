@@ -3,6 +3,7 @@
 import subprocess
 import sys
 from dataclasses import replace
+from fractions import Fraction
 from uuid import UUID
 
 import dask.array as da
@@ -177,6 +178,7 @@ def test_a_lazy_frame_is_matched_without_a_warning():
         (pd.PeriodIndex(["2024-01", None], freq="M"), ["2024-01", ""]),
         (pd.cut([0.5, 5], [0, 1, 2]), ["(0, 1]", ""]),
         (pd.to_timedelta([72, -1], "h").as_unit("s"), ["3 days 00:00:00", "-1 days +23:00:00"]),
+        ([Fraction(1, 2), Fraction(1, 3)], ["1/2", "1/3"]),
         ([UUID(int=1), None], ["00000000-0000-0000-0000-000000000001", ""]),
     ],
 )
