@@ -128,6 +128,7 @@ def test_learning_seldom_seems_to_help_among_groups_with_random_labels():
 
 
 @pytest.mark.parametrize(("copies", "features"), [(2, 5), (11, 5), (40, 2), (11, 1)])
+@pytest.mark.slow
 def test_copies_never_vouch_for_each_other(copies, features):
     rows, labels = np.tile(NOISE[:100, :features], (copies, 1)), np.tile(COINS[:100], copies)
     assert mk.evaluate(rows, labels, k=1).test_accuracy < 0.7

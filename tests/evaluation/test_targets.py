@@ -167,6 +167,7 @@ def noisy_labels(random, rows):
     [*((noisy_numbers, s) for s in SCORES["regression"]), *((noisy_labels, s) for s in SCORES["multilabel"][:4])],
     ids=lambda value: getattr(value, "name", None),
 )
+@pytest.mark.slow
 def test_intervals_cover(draw, score):
     random = np.random.default_rng(0)
     first, second = (score.value(outcome) for outcome in draw(random, 100_000))

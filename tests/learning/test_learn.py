@@ -27,6 +27,7 @@ def accuracy(projection, rows=ROWS, queries=QUERIES):
 
 
 @pytest.mark.parametrize("method", [name for name in METHODS if name not in ("mmc-diagonal", "mlkr")])
+@pytest.mark.slow
 def test_each_learner_finds_classes_that_plain_knn_misses(method):
     projection = learn(ROWS, LABELS, method, **({"pairs": 1000} if method == "itml" else {}))
     assert naive.one_nn(ROWS, LABELS, QUERIES, TRUTH) < 0.6
@@ -140,6 +141,7 @@ def test_paper_recipe_gives_nca_unit_rows_and_can_still_hold_rows_out():
 @pytest.mark.parametrize(
     ("method", "margin"), [("contrastive", "adaptive"), pytest.param("semihard", 0, marks=pytest.mark.slow)]
 )
+@pytest.mark.slow
 def test_the_scale_does_not_collapse_without_a_fixed_margin(method, margin):
     projection = learn(ROWS, LABELS, method, margin=margin, early_stopping=False)
     assert projection.transform(ROWS).var(axis=0).sum() > 0.01 and accuracy(projection) > 0.85

@@ -30,6 +30,7 @@ def test_map_at_r_agrees_with_a_loop():
 
 
 @pytest.mark.parametrize("method", ["whiten", "cosine-nca"])
+@pytest.mark.slow
 def test_what_carries_over_to_new_classes_is_kept(method):
     (rows, labels), (new, truth) = (classes(40, range(6), seed, LOUD) for seed in (0, 1))
     projection = mk.learn(rows @ TURN, labels, method, validate="classes")
@@ -40,6 +41,7 @@ def test_what_carries_over_to_new_classes_is_kept(method):
 
 
 @pytest.mark.parametrize("method", ["lda", "mmc", "whiten"])
+@pytest.mark.slow
 def test_what_does_not_carry_over_is_undone_but_for_a_rare_fluke(method):
     """Round classes leave nothing to learn but where the seen ones happen to lie."""
     runs = [

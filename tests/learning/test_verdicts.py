@@ -27,6 +27,7 @@ def test_a_start_that_loses_to_the_plain_metric_gives_way_to_it():
     np.testing.assert_allclose(pdist(projection.transform(rows)), pdist(rows))
 
 
+@pytest.mark.slow
 def test_a_narrow_metric_is_kept_if_it_beats_the_narrow_plain_one():
     rows, _ = naive.blobs(600, d=10, gap=2.0)
     rows = np.c_[np.eye(6)[np.arange(600) % 6] * 3 + rows[:, 4:], 3.5 * np.random.default_rng(0).normal(size=600)]

@@ -35,6 +35,7 @@ def assert_one_answer(model, queries):
         {"pipelines": [mk.Pipeline(mk.Learner("lda", holdout=0), vote="ridge")], "probe": False},
     ],
 )
+@pytest.mark.slow
 def test_a_tuned_model_has_one_calibrated_answer(settings, tmp_path):
     (rows, labels), (queries, truth) = blobs(700, 0), blobs(1500, 1)
     tuning = mk.tune(rows, labels, queries, truth, **settings)

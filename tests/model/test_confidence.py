@@ -84,6 +84,7 @@ def test_five_rows_a_class_beat_vote_shares_and_are_not_all_sure():
 
 
 @pytest.mark.parametrize(("fresh", "scored"), [(24, 24), (150, 100)])
+@pytest.mark.slow
 def test_fresh_rows_give_the_coverage_even_when_unlike_the_references(fresh, scored):
     """Split conformal sets cover at least 1 - a, and less than 1 - a + 1 / (n + 1), in the mean over calibrations."""
     world = Blobs(seed=1)

@@ -79,6 +79,7 @@ def test_transforms_and_the_metrics_statistics_stay_frozen(tmp_path):
 
 @pytest.mark.parametrize(("label", "of_a_small_class"), [(1, 0), (7, sum(range(21)))])
 @pytest.mark.filterwarnings("ignore:the new class")
+@pytest.mark.slow
 def test_an_update_projects_only_the_new_rows_and_those_of_small_classes(label, of_a_small_class, monkeypatch):
     monkeypatch.setattr(account, "lost", np.inf)  # changing over to kernels would project every row once more
     projected = []

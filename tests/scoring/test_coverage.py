@@ -7,6 +7,7 @@ from metricknn.scoring import Outcome
 from metricknn.scoring.means import RMSE
 
 
+@pytest.mark.slow
 def test_leave_one_out_covers_although_neighbours_err_together():
     random = np.random.default_rng(0)
     covered = []

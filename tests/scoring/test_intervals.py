@@ -67,6 +67,7 @@ def test_a_gain_within_noise_is_called_that(wins, losses, finding):
 
 
 @pytest.mark.parametrize("score", [ACCURACY, BALANCED_ACCURACY, MACRO_F1], ids=lambda score: score.name)
+@pytest.mark.slow
 def test_intervals_cover_the_truth_95_times_in_100(score):
     random = np.random.default_rng(0)
     first, second = (score.value(side) for side in draw(random, 400_000, 0.05))

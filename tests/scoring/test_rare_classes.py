@@ -32,6 +32,7 @@ def true_score(matrix, score):
 
 @pytest.mark.parametrize("score", ["balanced-accuracy", "macro-f1"])
 @pytest.mark.parametrize("case", CASES)
+@pytest.mark.slow
 def test_intervals_cover_nine_times_in_ten_and_are_not_needlessly_wide(case, score):
     rows, prior, recall = CASES[case]
     matrix = confusion_matrix(prior, recall)

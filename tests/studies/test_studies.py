@@ -78,6 +78,7 @@ def test_negative_rows_have_no_divergences():
         mk.study("divergences", ROWS, LABELS)
 
 
+@pytest.mark.slow
 def test_rows_are_split_when_there_are_no_queries():
     result = mk.study("divergences", np.abs(ROWS), LABELS).chapters["divergences"].results["euclidean"]
     assert (len(result.training), len(result.scored)) == (90, 60)

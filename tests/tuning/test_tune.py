@@ -133,6 +133,7 @@ def test_wide_rows_share_one_pca_that_folds_into_the_model(monkeypatch):
 
 
 @pytest.mark.parametrize("when", ["distances: fold 2", "learners: fold 2", "refitting", "testing", "linear probe"])
+@pytest.mark.slow
 def test_ctrl_c_gives_the_best_so_far(when):
     pressed = []
 
@@ -211,6 +212,7 @@ def test_a_bug_in_a_candidate_is_not_taken_for_a_refusal():
 
 
 @pytest.mark.parametrize("trials", range(8, 28, 3))
+@pytest.mark.slow
 def test_a_stopped_race_leaves_no_finished_candidate_clearly_above_the_winner(monkeypatch, trials):
     rows, labels = naive.blobs(300, features=8, gap=2)
     rows[:, 2:] *= 3

@@ -184,6 +184,7 @@ def test_the_worst_mistakes_show_their_texts_and_their_neighbours(quick_maps):
     assert ": card, 100%: where is the new card" in page
 
 
+@pytest.mark.slow
 def test_compare_races_encoders_on_one_file():
     write_table("a.csv", TICKETS)
     result = run("compare", "a.csv", "--encoder", "ngrams", "--encoder", "words", "--metric", "cosine", "--json", "-")
