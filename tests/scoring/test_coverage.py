@@ -1,6 +1,7 @@
 """Intervals that are called 95% cover about that often, also where rows err together or errors are skewed."""
 
 import numpy as np
+import pytest
 
 import metricknn as mk
 from metricknn.scoring import Outcome
