@@ -2,8 +2,6 @@
 
 import re
 import unicodedata
-from contextlib import suppress
-from datetime import datetime
 from hashlib import blake2b
 from math import isfinite, nan
 
@@ -16,8 +14,6 @@ FILL_REMEDY = 'train with `missing="median"` to fill such gaps'
 
 _PADDED_CODES = 2**52
 _PADDED = re.compile(r"0\d")
-_MOMENT = re.compile(r"\d{4}-\d\d-\d\d[ T]\d\d:")
-_INTERVAL = re.compile(r"[\[(][\d.inf-]+, [\d.inf-]+[\])]")
 _DOTTED_DATE = r"\d{1,2}\.\d{1,2}\.(\d\d){1,2}$"
 _DRESSED_NUMBER = re.compile(
     f"(?!{_DOTTED_DATE})" r"[^\w\[]{0,2}\d([\d.,'\s]*\d)?([^\w\s]{0,2}|\s\D{1,6}|[^\W\d]{1,3})"
@@ -78,10 +74,9 @@ def category_code(cell: str, by_meaning: bool = True) -> float:
     """A number that stands for a category in any file or frame. Model files store it, so it must never change.
 
     It is a 48-bit hash of the text. A category that is a number is its own code, so ``3``, ``"3"`` and ``3.0`` are one.
-    If ``by_meaning``, a number with a leading zero is hashed, into a range of its own; and a time or an interval has
-    one code, however a program spells it.
+    If ``by_meaning``, a number with a leading zero is hashed, into a range of its own.
     """
-    text = _in_one_spelling(as_written(cell)) if by_meaning else as_written(cell)
+    text = as_written(cell)
     if text.lower() in _GAPS_AMONG_TEXT or text == "None":
         return GAP
     number = parse_number(text)
@@ -89,14 +84,6 @@ def category_code(cell: str, by_meaning: bool = True) -> float:
         return number
     hashed = int.from_bytes(blake2b(text.encode(errors="surrogatepass"), digest_size=6).digest(), "little")
     return float(hashed + _PADDED_CODES * isfinite(number))
-
-
-def _in_one_spelling(text: str) -> str:
-    """``2024-03-01T00:00:00.000`` as ``2024-03-01``, and ``(0.0, 1.0]`` as ``(0, 1]``. Other text stays as it is."""
-    if _MOMENT.match(text):
-        with suppress(ValueError):
-            return str(datetime.fromisoformat(text)).removesuffix(" 00:00:00")
-    return re.sub(r"\.0\b", "", text) if _INTERVAL.fullmatch(text) else text
 
 
 def is_padded_code(codes: np.ndarray) -> np.ndarray:

@@ -43,8 +43,8 @@ class Schema:
         text: The places of the columns that hold categories.
         missing: ``median`` if the other columns may have gaps.
         optional: Whether the text is only on offer, and left out by a pipeline that does not ask for it.
-        by_meaning: Whether ``0263`` and ``263`` are two categories, and the spellings of one date are one. It is False
-            for models of formats 1 and 2.
+        by_meaning: Whether ``0263`` and ``263`` are two categories, and a frame's intervals are spelled alike with gaps
+            and without. It is False for models of formats 1 and 2.
         encoder: What made the rows from texts or images, and ``item_columns`` the names of the columns that held those.
     """
 

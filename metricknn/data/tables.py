@@ -39,6 +39,8 @@ class Column:
 
     kept = False
     """Whether the user has said that it is a feature."""
+    has_whole_edges = False
+    """Whether it holds pandas' intervals of whole numbers, which pandas spells as ``(0.0, 1.0]`` beside a gap."""
 
     def __init__(self, place: int, name: str, cells: Any) -> None:
         self.place = place
@@ -168,6 +170,12 @@ class Column:
         words, places = self.distinct
         return pa.array(np.fromiter(map(code, words), float)[places])
 
+    def as_categories(self, by_meaning: bool) -> Any:
+        """Each cell's `category_code`."""
+        if by_meaning and self.has_whole_edges:
+            return self.coded(lambda word: cell_values.category_code(word.replace(".0", "")))
+        return self.coded(lambda word: cell_values.category_code(word, by_meaning))
+
     def parsed(self, decimal: str, mark_is_certain: bool) -> Any:
         """The cells as numbers, with NaN or null for a gap and infinity for a cell that is neither."""
 
@@ -237,7 +245,10 @@ def columns_of(cells: Any, places: Sequence[int] | None = None) -> list[Column]:
         frame = narwhals.from_native(cells, pass_through=True)
         arrays = (pa.table(cells) if frame is cells else frame.lazy().collect().to_arrow()).columns
     names = column_names(cells) or [""] * len(arrays)
-    return [Column(place, names[place], _chunked(arrays[place])) for place in places or range(len(arrays))]
+    columns = [Column(place, names[place], _chunked(arrays[place])) for place in places or range(len(arrays))]
+    for column in columns:
+        column.has_whole_edges = "interval[int" in repr(getattr(arrays[column.place], "dtype", None))
+    return columns
 
 
 def _chunked(values: Any) -> Any:
@@ -273,7 +284,7 @@ def matrix_of(
     faults = []
     for place, column in enumerate(columns):
         if place in text:
-            arrays.append(column.coded(lambda word: cell_values.category_code(word, by_meaning)))
+            arrays.append(column.as_categories(by_meaning))
         else:
             arrays.append(column.parsed(decimal, mark_is_certain))
         values = np.asarray(arrays[-1], float if arrays[-1].null_count else None)

@@ -1,9 +1,13 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
 from forms import frame, sample
 from numpy.testing import assert_array_equal
 
+from metricknn.data.cell_values import category_code
+from metricknn.data.data import Data
 from metricknn.data.dataset import load_dataset, read_data
 from metricknn.data.readers.vectors import read_ids, read_vector
 
@@ -286,25 +290,26 @@ def test_only_a_column_of_text_is_advised_to_be_encoded():
 
 def test_categories_that_another_file_writes_differently_get_a_warning():
     table = frame(X, y).assign(sown=pd.to_datetime(["2024-03-01", "2024-04-01"] * 30))
-    table.to_csv("a.csv", index=False, date_format="%d %b %Y")
+    table.to_csv("a.csv", index=False)
     table.to_parquet("a.parquet")
     with pytest.warns(UserWarning, match=r"'sown' of a\.parquet has none of the references' categories"):
         load_dataset("a.csv", test="a.parquet", categorical=True)
 
 
-def test_a_date_or_an_interval_is_one_category_in_every_format():
+def test_a_file_read_by_itself_has_the_codes_of_older_models():
     table = frame(X, y).assign(
-        sown=pd.to_datetime(["2024-03-01", "2024-04-01"] * 30),
-        seen=pd.to_datetime(["2024-03-01 12:30", "2024-04-01 00:00"] * 30),
-        depth=pd.cut([0.5, 1.5, 1.5] * 19 + [0.5, 0.5, np.nan], [0, 1, 2]),
+        sown=pd.to_datetime(["2024-03-01", "2024-04-01"] * 30), depth=["(0.0, 1.0]", "(1.0, 2.0]"] * 30
     )
-    table.to_csv("a.csv", index=False)
-    table.drop(columns="depth").to_parquet("a.parquet")
-    table.astype({"depth": str}).to_json("a.json", orient="records", date_format="iso")
-    clean = load_dataset("a.csv", test_size=0, categorical=True).training
-    codes = clean.rows[:, clean.schema.text]
-    assert [len(np.unique(column)) for column in codes.T] == [2, 2, 3]
-    for rows in (table[:50], load_dataset("a.json", test_size=0, categorical=True).training):
-        assert_array_equal(clean.schema.align(rows)[:50, clean.schema.text], codes[:50])
-    dates = load_dataset("a.parquet", test_size=0, categorical=True).training
-    assert_array_equal(dates.rows[:, dates.schema.text], codes[:, :2])
+    table.to_parquet("a.parquet")
+    data = load_dataset("a.parquet", test_size=0, categorical=True).training
+    older = replace(data.schema, by_meaning=False)
+    assert len(older.text) == 2
+    assert_array_equal(older.align(data)[:, older.text], older.align(table)[:, older.text])
+
+
+def test_a_gap_changes_no_interval_except_for_older_models():
+    depths = [0.5, 1.5] * 30
+    whole, holed = (pd.DataFrame({"depth": pd.cut([*depths, last], [0, 1, 2])}) for last in (0.5, np.nan))
+    data = Data.of(holed, categorical=True)
+    assert_array_equal(data.schema.align(whole)[:60], data.rows[:60])
+    assert replace(data.schema, by_meaning=False).align(holed)[0, 0] == category_code("(0.0, 1.0]")
