@@ -215,6 +215,8 @@ class Data:
     def among(self, signatures: np.ndarray) -> np.ndarray:
         """Whether each row is one of the rows that have these `signatures`, or a rounded or scaled copy of one."""
         same = np.isin(self.fingerprints, signatures) | np.isin(self._rounded, signatures)
+        if same.all():  # the usual case, in which the rows need not be read for their outlines
+            return same
         altered = np.isin(self._outlines, signatures) & ~same
         return same | altered if altered.sum() > max(_ALTERED_SHARE * len(self), 2) else same
 
