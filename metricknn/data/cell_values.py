@@ -2,6 +2,8 @@
 
 import re
 import unicodedata
+from collections.abc import Mapping
+from datetime import UTC, datetime
 from hashlib import blake2b
 from math import isfinite, nan
 
@@ -12,8 +14,13 @@ GAP = float(np.finfo(np.float64).min)
 
 FILL_REMEDY = 'train with `missing="median"` to fill such gaps'
 
+Spellings = Mapping[int, Mapping[float, float]]
+"""For the place of each column of categories: each `category_code` by meaning, and the code of its spelling there."""
+
 _PADDED_CODES = 2**52
 _PADDED = re.compile(r"0\d")
+_DATE = re.compile(r"\d{4}[-/]\d\d?[-/]\d")
+_INTERVAL = re.compile(r"[\[(][\d.inf-]+, [\d.inf-]+[\])]")
 _DOTTED_DATE = r"\d{1,2}\.\d{1,2}\.(\d\d){1,2}$"
 _DRESSED_NUMBER = re.compile(
     f"(?!{_DOTTED_DATE})" r"[^\w\[]{0,2}\d([\d.,'\s]*\d)?([^\w\s]{0,2}|\s\D{1,6}|[^\W\d]{1,3})"
@@ -70,13 +77,25 @@ def parse_number(cell: str, decimal: str = ".", mark_is_certain: bool = False) -
         return _TRUTHS.get(text.lower(), nan)
 
 
+def parse_moment(cell: str) -> datetime | None:
+    """The time, in UTC, of a cell that has the year first; or None."""
+    padded = re.sub(r"(?<![\d.,])\d(?!\d)", r"0\g<0>", cell.replace("/", "-"))  # spreadsheets write 2024/1/5 9:30
+    first_day = "-01" if re.fullmatch(r"\d{4}.\d\d", padded) else ""
+    try:
+        moment = datetime.fromisoformat(padded + first_day)
+        return moment.astimezone(UTC).replace(tzinfo=None) if moment.tzinfo else moment
+    except (OverflowError, ValueError):
+        return None
+
+
 def category_code(cell: str, by_meaning: bool = True) -> float:
     """A number that stands for a category in any file or frame. Model files store it, so it must never change.
 
     It is a 48-bit hash of the text. A category that is a number is its own code, so ``3``, ``"3"`` and ``3.0`` are one.
-    If ``by_meaning``, a number with a leading zero is hashed, into a range of its own.
+    If ``by_meaning``, a number with a leading zero is hashed, into a range of its own; and a time or an interval has
+    one code, however a program spells it.
     """
-    text = as_written(cell)
+    text = _in_one_spelling(as_written(cell)) if by_meaning else as_written(cell)
     if text.lower() in _GAPS_AMONG_TEXT or text == "None":
         return GAP
     number = parse_number(text)
@@ -86,6 +105,8 @@ def category_code(cell: str, by_meaning: bool = True) -> float:
     return float(hashed + _PADDED_CODES * isfinite(number))
 
 
-def is_padded_code(codes: np.ndarray) -> np.ndarray:
-    """Which codes stand for numbers with a leading zero."""
-    return (codes >= _PADDED_CODES) & (codes < _PADDED_CODES + 2**48)
+def _in_one_spelling(text: str) -> str:
+    """``2024-03-01T00:00:00.000Z`` as ``2024-03-01``, and ``(0.0, 1.0]`` as ``(0, 1]``. Other text stays as it is."""
+    if _DATE.match(text) and (moment := parse_moment(text)):
+        return str(moment).removesuffix(" 00:00:00")
+    return re.sub(r"\.0\b", "", text) if _INTERVAL.fullmatch(text) else text

@@ -320,6 +320,8 @@ def _with_test_aligned(found: Dataset) -> Dataset:
         return found
     training = found.training.ready_for(found.test)
     test = training.aligned(found.test if training.labels else replace(found.test, labels=None), name="the test rows")
+    if training.schema.text:
+        test = replace(test, schema=replace(test.schema, spellings=found.test.schema.spellings))
     if training.groups and test.groups and (shared := np.sum(test.groups.codes < len(training.groups.classes))):
         warnings.warn(
             f"{shared:,} test rows are in groups that also have training rows; none meets a row of its own group",

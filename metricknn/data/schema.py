@@ -1,7 +1,7 @@
 """What the columns of some rows are, and the one door by which rows of any kind come in."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import numpy as np
@@ -13,7 +13,7 @@ from metricknn.data.arrays import (
     is_texts,
     schema_of,
 )
-from metricknn.data.cell_values import FILL_REMEDY, GAP, is_padded_code
+from metricknn.data.cell_values import FILL_REMEDY, GAP, Spellings
 from metricknn.data.encoders.encoder import Encoder
 from metricknn.data.identifiers import suspects
 from metricknn.data.items import items_in
@@ -43,8 +43,9 @@ class Schema:
         text: The places of the columns that hold categories.
         missing: ``median`` if the other columns may have gaps.
         optional: Whether the text is only on offer, and left out by a pipeline that does not ask for it.
-        by_meaning: Whether ``0263`` and ``263`` are two categories, and a frame's intervals are spelled alike with gaps
-            and without. It is False for models of formats 1 and 2.
+        by_meaning: Whether ``0263`` and ``263`` are two categories, and the spellings of one date are one. It is False
+            for models of formats 1 and 2.
+        spellings: For such a model, what each text column's codes would be by their spelling in these rows.
         encoder: What made the rows from texts or images, and ``item_columns`` the names of the columns that held those.
     """
 
@@ -56,6 +57,7 @@ class Schema:
     by_meaning: bool = True
     encoder: Encoder | None = None
     item_columns: tuple[str, ...] = ()
+    spellings: Spellings = field(default_factory=dict, compare=False, repr=False)
 
     def __post_init__(self) -> None:
         if self.missing not in (None, "median"):
@@ -72,17 +74,18 @@ class Schema:
         With ``missing="auto"``, gaps are filled if rows that are in memory have any.
         """
         names = column_names(given)
-        text: tuple[int, ...] = ()
+        spellings: Spellings = {}
         cells = unpacked(given, name, None, as_cells=categorical is True or missing == "median")
         if categorical and isinstance(cells, list):
             from metricknn.data.tables import with_categories
 
-            cells, text = with_categories(cells)
+            cells, spellings = with_categories(cells)
             names = names and tuple(column.name for column in cells)
+        text = tuple(spellings)
         rows = as_numbers(cells, name, None, text, gaps=bool(missing) or (is_frame(given) and not text))
         if names and len(names) != rows.shape[1]:  # one column that holds whole rows
             names = None
-        schema, rows = cls.of(rows, name, names, text, categorical, missing)
+        schema, rows = cls.of(rows, name, names, spellings, categorical, missing)
         if is_frame(given):
             named = [place for place, title in enumerate(names or ()) if is_identifier(title)]
             for place in sorted({*named, *suspects(read(rows))} - set(text)):
@@ -98,7 +101,7 @@ class Schema:
         rows: Rows,
         name: str,
         names: tuple[str, ...] | None,
-        text: tuple[int, ...],
+        spellings: Spellings,
         categorical: Categorical,
         missing: str | None,
     ) -> tuple["Schema", Rows]:
@@ -109,7 +112,8 @@ class Schema:
             missing = "median" if _has_gaps(rows) else None
         if missing == "median" and is_sparse(rows):  # they have no gaps, and would be made dense for nothing
             missing = None
-        schema = cls(width, names, text, missing, optional=categorical == "auto" and 0 < len(text) < width)
+        optional = categorical == "auto" and 0 < len(spellings) < width
+        schema = cls(width, names, tuple(spellings), missing, optional, spellings=spellings)
         return schema, schema._checked(rows, name)
 
     @classmethod
@@ -161,7 +165,7 @@ class Schema:
             given = as_row(given)
         rows = self._numbers(given, name, gaps=bool(self.missing) or (is_frame(given) and not self.text))
         if other and other.is_coded:
-            self._check_codes(other, read(rows), name)
+            rows = self._recoded(other, read(rows), name)
         return rows if other and not self.is_coded else self._checked(rows, name)
 
     def _numbers(self, given: Any, name: str, *, gaps: bool) -> Rows:
@@ -184,8 +188,8 @@ class Schema:
                 "give the texts or images themselves, with no `encoder`"
             )
 
-    def _check_codes(self, other: "Schema", codes: np.ndarray, name: str) -> None:
-        """Refuse codes, already in this order of columns, that were read under a schema which this one contradicts."""
+    def _recoded(self, other: "Schema", codes: np.ndarray, name: str) -> np.ndarray:
+        """Another schema's codes, already in this order of columns, as this one's; refused if the two contradict."""
         sources = match_columns(other.names, self.names, name) if self.names and other.names else range(self.width)
         for place, source in enumerate(sources):
             if source in other.text and place not in self.text:
@@ -196,11 +200,12 @@ class Schema:
                     f"{self.title(place)} has a gap at row {row} (counted from 0) of {name}; "
                     f"fill it in, or {FILL_REMEDY}"
                 )
-        if other.by_meaning and not self.by_meaning and is_padded_code(codes[:, self.text]).any():
-            raise ValueError(
-                f"{name} has categories with leading zeros, which this model takes for numbers; "
-                "give it the rows as a frame, or train it again"
-            )
+        if other.by_meaning and not self.by_meaning:
+            codes = codes.copy()
+            for place, source in enumerate(sources):
+                spelled = other.spellings.get(source, {})
+                codes[:, place] = [spelled.get(code, code) for code in codes[:, place]]
+        return codes
 
     def finds_gaps_in(self, given: Any, name: str) -> bool:
         """Whether other rows have gaps in these columns of numbers."""

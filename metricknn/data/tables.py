@@ -8,7 +8,7 @@ import warnings
 from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from contextlib import suppress
 from datetime import datetime, timedelta
-from functools import cached_property
+from functools import cached_property, partial
 from math import inf, isfinite, isnan, nan
 from typing import Any, Literal
 
@@ -18,7 +18,7 @@ import pyarrow.compute as pc
 
 from metricknn.data import cell_values
 from metricknn.data.arrays import column_names, is_missing, is_pandas
-from metricknn.data.cell_values import as_written, is_gap, is_number, parse_number
+from metricknn.data.cell_values import Spellings, as_written, category_code, is_gap, is_number, parse_number
 from metricknn.data.labels import as_text
 from metricknn.data.names import fold, listing
 
@@ -39,8 +39,6 @@ class Column:
 
     kept = False
     """Whether the user has said that it is a feature."""
-    has_whole_edges = False
-    """Whether it holds pandas' intervals of whole numbers, which pandas spells as ``(0.0, 1.0]`` beside a gap."""
 
     def __init__(self, place: int, name: str, cells: Any) -> None:
         self.place = place
@@ -170,11 +168,10 @@ class Column:
         words, places = self.distinct
         return pa.array(np.fromiter(map(code, words), float)[places])
 
-    def as_categories(self, by_meaning: bool) -> Any:
-        """Each cell's `category_code`."""
-        if by_meaning and self.has_whole_edges:
-            return self.coded(lambda word: cell_values.category_code(word.replace(".0", "")))
-        return self.coded(lambda word: cell_values.category_code(word, by_meaning))
+    def codes_by_spelling(self) -> dict[float, float]:
+        """Each `category_code` by meaning, and the code of its spelling here."""
+        words = [] if self.kind == "other" else self.distinct[0]
+        return {category_code(word): category_code(word, by_meaning=False) for word in words}
 
     def parsed(self, decimal: str, mark_is_certain: bool) -> Any:
         """The cells as numbers, with NaN or null for a gap and infinity for a cell that is neither."""
@@ -245,23 +242,20 @@ def columns_of(cells: Any, places: Sequence[int] | None = None) -> list[Column]:
         frame = narwhals.from_native(cells, pass_through=True)
         arrays = (pa.table(cells) if frame is cells else frame.lazy().collect().to_arrow()).columns
     names = column_names(cells) or [""] * len(arrays)
-    columns = [Column(place, names[place], _chunked(arrays[place])) for place in places or range(len(arrays))]
-    for column in columns:
-        column.has_whole_edges = "interval[int" in repr(getattr(arrays[column.place], "dtype", None))
-    return columns
+    return [Column(place, names[place], _chunked(arrays[place])) for place in places or range(len(arrays))]
 
 
 def _chunked(values: Any) -> Any:
     return values if isinstance(values, pa.ChunkedArray) else pa.chunked_array(arrow_cells(values))
 
 
-def with_categories(columns: list[Column]) -> tuple[list[Column], tuple[int, ...]]:
-    """A frame's columns without its free text, and the places among them of those that hold categories."""
+def with_categories(columns: list[Column]) -> tuple[list[Column], Spellings]:
+    """A frame's columns without its free text, and the codes of those among them that hold categories."""
     # A column can be left out only where names will match later rows to those that remain.
     if free := [column for column in columns if column.name and column.kind == "text" and not column.recurs]:
         warnings.warn(f"left out {listing(free)}, whose text seldom repeats and so holds no categories", stacklevel=5)
     columns = [column for column in columns if column not in free]
-    return columns, tuple(place for place, column in enumerate(columns) if column.kind in ("text", "mixed"))
+    return columns, {at: one.codes_by_spelling() for at, one in enumerate(columns) if one.kind in ("text", "mixed")}
 
 
 def matrix_of(
@@ -284,7 +278,7 @@ def matrix_of(
     faults = []
     for place, column in enumerate(columns):
         if place in text:
-            arrays.append(column.as_categories(by_meaning))
+            arrays.append(column.coded(partial(category_code, by_meaning=by_meaning)))
         else:
             arrays.append(column.parsed(decimal, mark_is_certain))
         values = np.asarray(arrays[-1], float if arrays[-1].null_count else None)

@@ -290,10 +290,39 @@ def test_only_a_column_of_text_is_advised_to_be_encoded():
 
 def test_categories_that_another_file_writes_differently_get_a_warning():
     table = frame(X, y).assign(sown=pd.to_datetime(["2024-03-01", "2024-04-01"] * 30))
-    table.to_csv("a.csv", index=False)
+    table.to_csv("a.csv", index=False, date_format="%d %b %Y")
     table.to_parquet("a.parquet")
     with pytest.warns(UserWarning, match=r"'sown' of a\.parquet has none of the references' categories"):
         load_dataset("a.csv", test="a.parquet", categorical=True)
+
+
+def test_a_date_or_an_interval_is_one_category_in_every_format():
+    table = frame(X, y).assign(
+        sown=pd.to_datetime(["2024-03-01", "2024-04-01"] * 30),
+        seen=pd.to_datetime(["2024-03-01 12:30", "2024-04-01 00:00"] * 30),
+        depth=pd.cut([0.5, 1.5, 1.5] * 19 + [0.5, 0.5, np.nan], [0, 1, 2]),
+    )
+    table.to_csv("a.csv", index=False)
+    table.to_csv("slashes.csv", index=False, date_format="%Y/%m/%d %H:%M")
+    table.astype({"depth": str}).to_json("a.json", orient="records", date_format="iso")
+    clean = load_dataset("a.csv", test_size=0, categorical=True).training
+    codes = clean.rows[:, clean.schema.text]
+    assert [len(np.unique(column)) for column in codes.T] == [2, 2, 3]
+    files = [load_dataset(name, test_size=0, categorical=True).training for name in ("a.json", "slashes.csv")]
+    elsewhere = table.assign(seen=table.seen.dt.tz_localize("UTC").dt.tz_convert("Asia/Tokyo"))
+    for rows in (table[:50], elsewhere, *files):
+        assert_array_equal(clean.schema.align(rows)[:50, clean.schema.text], codes[:50])
+
+
+def test_test_rows_keep_their_own_spelling_for_older_models():
+    table = frame(X, y).assign(sown=pd.to_datetime(["2024-03-01", "2024-04-01"] * 30))
+    table.to_csv("a.csv", index=False)
+    table.to_parquet("a.parquet")
+    found = load_dataset("a.csv", test="a.parquet", categorical=True)
+    assert_array_equal(found.test.rows[:, -1], found.training.rows[:, -1])
+    older = replace(found.training.schema, by_meaning=False)
+    assert older.align(found.references)[0, -1] == category_code("2024-03-01", by_meaning=False)
+    assert older.align(found.queries)[0, -1] == category_code("2024-03-01 00:00:00", by_meaning=False)
 
 
 def test_a_file_read_by_itself_has_the_codes_of_older_models():
@@ -312,4 +341,4 @@ def test_a_gap_changes_no_interval_except_for_older_models():
     whole, holed = (pd.DataFrame({"depth": pd.cut([*depths, last], [0, 1, 2])}) for last in (0.5, np.nan))
     data = Data.of(holed, categorical=True)
     assert_array_equal(data.schema.align(whole)[:60], data.rows[:60])
-    assert replace(data.schema, by_meaning=False).align(holed)[0, 0] == category_code("(0.0, 1.0]")
+    assert replace(data.schema, by_meaning=False).align(holed)[0, 0] == category_code("(0.0, 1.0]", by_meaning=False)

@@ -120,9 +120,7 @@ def test_leading_zeros_part_categories_except_for_older_models():
     assert data.rows[0, 0] != data.rows[1, 0] == data.rows[2, 0] == 263
     older = replace(data.schema, by_meaning=False)
     assert older.align(frame)[:3, 0].tolist() == [263] * 3
-    assert_array_equal(older.align(data[1:]), data.rows[1:])
-    with pytest.raises(ValueError, match="leading zeros"):
-        older.align(data)
+    assert_array_equal(older.align(data), older.align(frame))
 
 
 def test_gaps_are_filled_automatically_only_if_there_are_any():

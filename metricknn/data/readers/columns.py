@@ -42,12 +42,13 @@ def read_columns(table: Table) -> Dataset:
         text = tuple(place for place, column in enumerate(features) if column.kind == "text")
         if len(features) == known.width:  # a query's column holds what the references' does, whatever it looks like
             text = known.text
+        spellings = {place: features[place].codes_by_spelling() for place in text}
         found = dataset_of(
             source,
             table.numbers(features, text),
             vectors,
             names=names,
-            text=text,
+            spellings=spellings,
             columns=titles,
             places=[column.place for column in features],
             kept=[column.place for column in features if column.kept],

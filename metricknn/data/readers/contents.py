@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from metricknn.data.cell_values import Spellings
 from metricknn.data.data import Data
 from metricknn.data.identifiers import serial_dates, suspects
 from metricknn.data.names import fold, listing
@@ -110,7 +111,7 @@ def dataset_of(
     vectors: Mapping[str, Any],
     *,
     names: tuple[str, ...] | None = None,
-    text: tuple[int, ...] = (),
+    spellings: Spellings | None = None,
     columns: Mapping[str, tuple[str, ...]] = {},
     places: Sequence[int] = (),
     kept: Collection[int] = (),
@@ -118,7 +119,7 @@ def dataset_of(
     """Check a file's features, and the ``vectors`` of labels, ids, groups and times that go with them.
 
     Args:
-        names: The features' names, and ``text`` the places of those that are category codes.
+        names: The features' names, and ``spellings`` those of the features that are category codes.
         columns: The names under which the file holds the vectors.
         places: Each feature's place among the file's columns, if that may differ.
         kept: The places, among the file's columns, of those that the user has confirmed as features.
@@ -134,7 +135,7 @@ def dataset_of(
     check_shape(rows.shape, file, width)
     is_dense = not is_sparse(rows)
     rows = Checked(rows, file) if is_dense and isinstance(rows, View) else rows
-    schema, rows = Schema.of(rows, file, names, text, source.categorical, source.missing)
+    schema, rows = Schema.of(rows, file, names, spellings or {}, source.categorical, source.missing)
     count = rows.shape[0]
     for role, noun in (("ids", "identifiers"), ("times", "times")):
         if role in vectors and vectors[role].shape != (count,):
@@ -154,7 +155,7 @@ def dataset_of(
         doubts = dict.fromkeys(serial_dates(sample), "could be a spreadsheet's dates")
         doubts |= dict.fromkeys(suspects(sample), "seldom or never repeat, as an identifier would")
         for place, doubt in sorted(doubts.items()):
-            if place not in text and places[place] not in kept:
+            if place not in schema.text and places[place] not in kept:
                 warnings.warn(
                     f"{title(place)} of {file} holds whole numbers that {doubt}, but is used as a feature; "
                     "leave it out with `id_column` or `drop`, or confirm it with `keep`",

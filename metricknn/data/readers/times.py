@@ -1,11 +1,8 @@
 """A column of times, as numbers that sort as the times do."""
 
-import re
-from datetime import UTC, datetime
-
 import numpy as np
 
-from metricknn.data.cell_values import parse_number
+from metricknn.data.cell_values import parse_moment, parse_number
 
 
 def parse_times(times: np.ndarray, file: str) -> np.ndarray:
@@ -24,16 +21,10 @@ def _parsed_times(texts: list[str], file: str) -> np.ndarray:
     numbers = np.array(list(map(parse_number, texts)))
     if not np.isnan(numbers).any():
         return numbers
-    moments = []
-    for text in texts:
-        padded = re.sub(r"(?<![\d.,])\d(?!\d)", r"0\g<0>", text.replace("/", "-"))  # spreadsheets write 2024/1/5 9:30
-        first_day = "-01" if re.fullmatch(r"\d{4}.\d\d", padded) else ""
-        try:
-            moment = datetime.fromisoformat(padded + first_day)
-        except ValueError:
-            raise ValueError(
-                f"`time_column` holds {text[:40]!r} in {file}, which is neither a number nor an ISO date; "
-                "write the year first, as in 2024-01-31 or 2024-01-31 14:30, since 01/02/2024 can be read two ways"
-            ) from None
-        moments.append(moment.astimezone(UTC).replace(tzinfo=None) if moment.tzinfo else moment)
+    moments = list(map(parse_moment, texts))
+    if None in moments:
+        raise ValueError(
+            f"`time_column` holds {texts[moments.index(None)][:40]!r} in {file}, which is neither a number nor an ISO "
+            "date; write the year first, as in 2024-01-31 or 2024-01-31 14:30, since 01/02/2024 can be read two ways"
+        )
     return np.array(moments, "M8[us]")
