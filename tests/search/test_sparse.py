@@ -67,6 +67,21 @@ def test_unit_rows_that_mostly_share_no_feature(metric, rng):
     assert_identical(mk.Neighbors(found.distances[:, :40], found.indices[:, :40]), expected)
 
 
+@pytest.mark.parametrize(
+    "p", [2, pytest.param(1, marks=pytest.mark.slow), pytest.param(3, marks=pytest.mark.slow)], ids="p={}".format
+)
+@pytest.mark.parametrize("width", [1008, 1021])
+def test_near_ties_among_rows_that_share_no_feature_have_the_dense_bits(p, width, rng):
+    rows = rng.normal(size=(400, width)) * (rng.random((400, width)) < 0.025)
+    rows[:, -6:] *= rng.random((400, 6)) < 0.5
+    rows[::3, -1] = 0.3
+    rows /= np.linalg.norm(rows, p, axis=1, keepdims=True)
+    rows[5] = 0
+    groups = rng.integers(40, size=400)
+    settings = {"k": 260, "metric": "minkowski", "p": p, "groups": groups}
+    assert_identical(mk.nearest(sparse.csr_array(rows), **settings), mk.nearest(rows, **settings))
+
+
 def test_unit_rows_stay_sparse_with_the_dense_bits(rng):
     rows = thinned(rng.normal(size=(50, 203)), rng).astype(np.float32)
     picked = rng.integers(50, size=30)

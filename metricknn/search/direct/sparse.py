@@ -17,6 +17,7 @@ from metricknn.data.sparse import SparseMatrix, SparseRows, read_sparse, values_
 from metricknn.search.compiling.arithmetic import raised
 from metricknn.search.compiling.jit import Function, cpu_kernel, kernel_helper
 from metricknn.search.direct.shard import DirectShard
+from metricknn.search.direct.sparse_columns import OPEN_SUMS, by_column, corrections, disjoint_totals
 from metricknn.search.direct.sparse_rows import Compressed, Line, prepared, sparse_fold, sparse_walk
 from metricknn.search.distances.definitions import Bracketed, Distance, Norm, Product, scorer, undefined_distance
 from metricknn.search.distances.metric import FittedMetric
@@ -28,6 +29,7 @@ from metricknn.search.slabs import Neighbors, Request
 _APART = {"cosine": 1.0, "inner-product": 0.0, "jaccard": 1.0, "bray-curtis": 1.0}
 _LARGEST_P = 32  # beyond it, a total's parts swamp it
 _NEAR_TIE = 1e-5  # far within the tolerance of the ranks that need not be exact
+_FEW_TIES = 1 / 6  # of the references; scoring more one by one takes longer than scoring all together
 _PAIRS_IN_A_CHUNK = 1 << 21
 
 
@@ -70,7 +72,7 @@ class SparseShard(DirectShard):
         require_memory(12 * width, f"a list of {width:,} columns", remedy)
         self.longest_chunk = _PAIRS_IN_A_CHUNK // self.count + 1
         matrix, self._held = self._prepared(self.all_rows, span, "references")
-        self._columns = Compressed.of(matrix.T.tocsr())
+        self._columns = by_column(matrix)
 
     def _prepared(self, rows: Rows, span: slice, name: str) -> tuple[SparseMatrix, _Side]:
         matrix = read_sparse(rows, span)
@@ -90,7 +92,8 @@ class SparseShard(DirectShard):
     def _fill(self, found: Neighbors, queries: Rows, span: slice, request: Request) -> None:
         _, asking = self._prepared(queries, span, "queries")
         search = _kernel(self.metric.distance)
-        if not search(asking, self._held, self._columns, request, np.empty(self.count), np.zeros(PARTIAL_SUMS), found):
+        scratch = np.empty(self.count), np.zeros(PARTIAL_SUMS), np.empty((OPEN_SUMS, self.count))
+        if not search(asking, self._held, self._columns, request, *scratch, found):
             raise undefined_distance(self.metric.distance)
 
 
@@ -99,7 +102,10 @@ def _kernel(distance: Distance) -> Function:
     """The search of some queries. It returns False if a distance is NaN."""
     score = scorer(distance, sparse_fold, sparse_walk)
     p, _, scale, outer = _bound(distance)
-    step = gap_step(p)
+    add_corrections = corrections(gap_step(p))
+    fold_all = disjoint_totals(gap_step(p))
+    is_one_sum = type(distance) is Norm and distance.p == p and not distance.angular
+    weight = distance.weight if isinstance(distance, Norm) else 1.0
     # A total stands for its distance if its noise is under this share of it. A bracketed one never does.
     precision = 0.0 if isinstance(distance, Bracketed) else _NEAR_TIE / outer
 
@@ -109,18 +115,6 @@ def _kernel(distance: Distance) -> Function:
         total = raised((ceiling + 1e-300) / scale, 1 / outer)
         return total + abs(total) * 2.0**-22
 
-    @kernel_helper
-    def add_corrections(queries: Compressed, i: int, columns: Compressed, shared: np.ndarray) -> None:
-        # No sum ends as -0.0, which therefore marks a reference that shares no feature.
-        shared[:] = -0.0
-        for entry in range(queries.starts[i], queries.starts[i + 1]):
-            a = queries.values[entry]
-            alone = step(0.0, a, 0.0)
-            feature = queries.places[entry]
-            for at in range(np.uint64(columns.starts[feature]), np.uint64(columns.starts[feature + 1])):
-                b = columns.values[at]
-                shared[np.uint32(columns.places[at])] += (step(0.0, a, b) - alone) - step(0.0, 0.0, b)
-
     @cpu_kernel
     def search(
         queries: _Side,
@@ -129,6 +123,7 @@ def _kernel(distance: Distance) -> Function:
         request: Request,
         shared: np.ndarray,
         sums: np.ndarray,
+        totals: np.ndarray,
         found: Neighbors,
     ) -> bool:
         k = request.k
@@ -169,10 +164,18 @@ def _kernel(distance: Distance) -> Function:
             # Unit rows with no feature in common all but tie. Beyond the exact ranks, any of them will do.
             needed = max(exact_ceiling, distances[0] * (1 - math.copysign(_NEAR_TIE, distances[0])))
             bar = bar_of(min(needed, request.ceilings[i])) - queries.least[i]
+            is_folded = is_one_sum and _count_ties(references.least, shared, bar) > _FEW_TIES * len(shared)
+            if is_folded:
+                fold_all(queries.rows, i, columns, totals)
             for j in range(len(shared)):
                 if references.least[j] + shared[j] >= bar or request.reference_groups[j] == group:
                     continue
-                distance = apart if _is_apart(shared[j], apart) else score(query, Line(references.rows, j, sums))
+                if is_folded and 1e-280 < totals[0, j] < 1e280 and _is_disjoint(shared[j]):
+                    distance = raised(weight * totals[0, j], outer)
+                elif _is_apart(shared[j], apart):
+                    distance = apart
+                else:
+                    distance = score(query, Line(references.rows, j, sums))
                 if math.isnan(distance):
                     return False
                 offer(distances, rows, distance, j)
@@ -185,4 +188,18 @@ def _kernel(distance: Distance) -> Function:
 @kernel_helper
 def _is_apart(shared: float, distance: float) -> bool:
     """Whether a pair shares no feature, and is therefore known to be at that distance."""
-    return shared == 0 and math.copysign(1.0, shared) < 0 and not math.isnan(distance)
+    return _is_disjoint(shared) and not math.isnan(distance)
+
+
+@kernel_helper
+def _is_disjoint(shared: float) -> bool:
+    return shared == 0 and math.copysign(1.0, shared) < 0
+
+
+@kernel_helper
+def _count_ties(least: np.ndarray, shared: np.ndarray, bar: float) -> int:
+    """How many references share no feature with the query, and yet have a chance."""
+    count = 0
+    for j in range(len(shared)):
+        count += (shared[j] == 0) & (least[j] < bar)
+    return count
