@@ -16,6 +16,7 @@ from metricknn.data.units import Units
 from metricknn.data.unlabelled import by_label, known_labels
 from metricknn.data.validation import check_count
 from metricknn.evaluation.chance import equal_by_chance
+from metricknn.evaluation.doubts import warn_dominant_column
 from metricknn.evaluation.inputs import read_test, warn_of_targets
 from metricknn.model import Pipeline
 from metricknn.progress import Progress, named, silent
@@ -82,6 +83,7 @@ def audit(
     if data.labels:
         _warn_of_unchecked(data.task.require_classes("an audit"))
     fitted = _fair_to(Fitter(data, engine=settings).fit(pipeline.transforms)[0], data, test)
+    warn_dominant_column(data, fitted, pipeline.metric)
     space = Space(data, fitted.view(data.rows), pipeline.metric, settings)
     copies = Copies(pipeline.metric, data, data, units.most_neighbors)
     checking = named(progress, "checking rows")

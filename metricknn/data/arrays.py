@@ -76,7 +76,7 @@ def vector_as_row(rows: Any) -> Any:
 def as_row(rows: Any) -> Any:
     """A vector as a table of one row. Anything else, a column whose cells are whole rows too, is returned as it is."""
     cells = _cells(rows)
-    if not len(cells) or np.ndim(cells[0]):
+    if not len(cells) or np.ndim(cells[0]) or isinstance(cells[0], dict):
         return rows
     return rows.to_frame().T.infer_objects() if hasattr(rows, "iloc") else [cells]
 
@@ -136,8 +136,12 @@ def column_names(rows: Any) -> tuple[str, ...] | None:
         return tuple(rows.collect_schema())
     found = (getattr(rows, key) for key in ("var_names", "column_names", "columns") if hasattr(type(rows), key))
     names = list(next(found, ()))
-    are_places = all(isinstance(name, Integral) and name == names[0] + place for place, name in enumerate(names))
-    return None if are_places else tuple(map(str, names))
+    return None if are_places(names) else tuple(map(str, names))
+
+
+def are_places(names: list[Any]) -> bool:
+    """Whether they are numbers that rise one by one, and so name nothing."""
+    return all(isinstance(name, Integral) and name == names[0] + place for place, name in enumerate(names))
 
 
 def _is_torch(array: Any) -> bool:

@@ -13,7 +13,7 @@ import numpy as np
 
 from metricknn.data.arrays import is_missing, to_numpy
 
-_TRUTHS = {"False": "0", "True": "1"}
+_TRUTHS = {"false": "0", "true": "1"}
 
 
 class NoLabels(ValueError):
@@ -30,7 +30,7 @@ class Labels:
     @classmethod
     def encode(cls, labels: Any, name: str = "labels", *, rows: int | None = None) -> Self:
         """Number the labels, of which there must be ``rows`` if that is given."""
-        values = as_vector(labels)
+        values = labels.values if isinstance(labels, Labels) else as_vector(labels)
         if values.ndim != 1:
             raise ValueError(
                 f"{name} must hold one value for each row, but has shape {values.shape}; pass a list or a vector, "
@@ -63,9 +63,9 @@ class Labels:
         """Other rows' labels in this numbering. Classes that are new here get the numbers after the last one.
 
         Files differ in how they store a label, so ``b"7"``, ``"7"`` and ``7`` meet where the two sides differ in type.
-        ``"7.0"`` meets ``"7"`` unless one side has both.
+        ``"7.0"`` and ``"7.000e+00"`` meet ``"7"``, and ``"TRUE"`` meets ``"True"``, unless one side has both.
         """
-        other = Labels.encode(labels.values if isinstance(labels, Labels) else labels, name, rows=rows)
+        other = Labels.encode(labels, name, rows=rows)
         known, given = _comparable(self.classes.tolist(), other.classes.tolist())
         numbers = {value: code for code, value in enumerate(known)}
         codes = np.array([numbers.setdefault(value, len(numbers)) for value in given], np.int32)
@@ -100,7 +100,7 @@ class Labels:
     def order(self) -> np.ndarray:
         """Each class's place among the sorted labels: in numeric order if all look like numbers, else as text."""
         texts = [as_text(value) for value in self.classes.tolist()]
-        numbers = [_as_number(text) for text in texts]
+        numbers = [as_number(text) for text in texts]
         keys: list[Any] = texts if None in numbers else list(zip(numbers, texts, strict=True))
         return np.argsort(sorted(range(len(keys)), key=keys.__getitem__)).astype(np.int32)
 
@@ -128,7 +128,7 @@ def appended(known: np.ndarray, new: np.ndarray) -> np.ndarray:
     return np.concatenate([known.astype(object), new.astype(object)])
 
 
-def _as_number(text: str) -> Decimal | None:
+def as_number(text: str) -> Decimal | None:
     return Decimal(text) if re.fullmatch(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,4})?", text) else None
 
 
@@ -140,22 +140,27 @@ def _comparable(known: list[Any], given: list[Any]) -> tuple[list[Any], list[Any
     for convert in conversions:
         # "007" and "7" must stay two classes.
         if types_differ and len(set(map(convert, known))) == len(known):
-            return list(map(convert, known)), list(map(convert, given))
-    plain_known = list(map(_without_point, known))
-    plain_given = list(map(_without_point, given))
-    if len(set(plain_known)) == len(known) and len(set(plain_given)) == len(given):
+            known, given = list(map(convert, known)), list(map(convert, given))
+            break
+    plain_known = list(map(_plain, known))
+    plain_given = list(map(_plain, given))
+    if len(set(plain_known)) == len(known) and len(set(plain_given)) == len(set(given)):
         return plain_known, plain_given
     return known, given
 
 
-def _without_point(label: Any) -> Any:
-    """``"7.0"`` as ``"7"``: pandas writes whole numbers so from a column that once had a gap."""
-    return re.sub(r"^(-?\d+)\.0$", r"\1", label) if isinstance(label, str) else label
+def _plain(label: Any) -> Any:
+    """One spelling for a truth, and for a number that pandas writes as ``7.0`` and NumPy as ``7.000e+00``."""
+    if not isinstance(label, str):
+        return label
+    if re.fullmatch(r"-?\d\.\d+e[+-]\d\d", label):
+        label = str(float(label))
+    return label.lower() if label.lower() in _TRUTHS else re.sub(r"^(-?\d+)\.0$", r"\1", label)
 
 
 def _number_or_text(label: Any) -> Decimal | str:
     text = as_text(label)
-    number = _as_number(_TRUTHS.get(text, text))
+    number = as_number(_TRUTHS.get(text.lower(), text))
     return text if number is None else number
 
 

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from metricknn.data.arrays import is_missing
+from metricknn.data.arrays import is_frame, is_missing
 from metricknn.data.data import Data
 from metricknn.data.joining import joined
-from metricknn.data.labels import NoLabels, as_text, as_vector, check_length
+from metricknn.data.labels import NoLabels, as_number, as_text, as_vector, check_length
 from metricknn.data.tasks import Classification, Task, task_named
 
 
@@ -21,8 +21,7 @@ def known_labels(labels: Any, rows: int) -> tuple[np.ndarray, Any]:
     if values.ndim != 1:
         return np.arange(rows), labels
     check_length(values, "labels", rows)
-    # As an array, pandas' whole numbers with gaps would be floats.
-    cells = labels.tolist() if hasattr(labels, "iat") and labels.ndim == 1 else values.tolist()
+    cells = _cells(labels) if values.dtype.kind == "f" else values.tolist()
     known = np.flatnonzero([not (is_missing(cell) or (isinstance(cell, str) and not cell)) for cell in cells])
     found = [cells[row] for row in known]
     _refuse_minus_one(found)
@@ -65,11 +64,23 @@ def new_rows(rows: Data, *others: Data | None) -> np.ndarray:
     return np.flatnonzero(is_new)
 
 
+def _cells(labels: Any) -> list[Any]:
+    """A column's values in their own type. As an array, whole numbers with gaps would be floats."""
+    if is_frame(labels):
+        from metricknn.data.tables import columns_of
+
+        labels = columns_of(labels)[0].cells
+    if hasattr(labels, "to_pylist"):
+        return labels.to_pylist()
+    return labels.to_list() if hasattr(labels, "to_list") else as_vector(labels).tolist()
+
+
 def _refuse_minus_one(labels: list[Any]) -> None:
-    """scikit-learn marks a row without a label by -1. On most rows, and beside 0, it may be that or a class."""
+    """scikit-learn marks a row without a label by -1. On most rows, it may be that or a class."""
     texts = [as_text(label).removesuffix(".0") for label in labels]
     classes = set(texts) - {"-1"}
-    if 2 * texts.count("-1") > len(texts) and len(classes) > 1 and all(map(str.isdecimal, classes)):
+    is_on_scale = any(as_number(name) and not name.isdecimal() for name in classes)
+    if 2 * texts.count("-1") > len(texts) and len(classes) > 1 and not is_on_scale:
         raise ValueError(
             f"{texts.count('-1'):,} of the {len(texts):,} labels are -1, which may be a class, or scikit-learn's mark "
             "for a row without a label; put None or an empty cell for no label, or give that class another name"

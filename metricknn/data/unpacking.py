@@ -1,11 +1,13 @@
 """Rows of any kind, such as frames, tensors and lists, as arrays, views or typed columns, and those as numbers."""
 
+import re
 from numbers import Number
 from typing import Any
 
 import numpy as np
 
 from metricknn.data.arrays import (
+    are_places,
     column_names,
     is_anndata,
     is_frame,
@@ -32,6 +34,7 @@ def unpacked(given: Any, name: str, names: tuple[str, ...] | None, *, as_cells: 
         return given
     if is_texts(given):
         raise TypeError(f"{name} must hold real numbers, but is text; make all rows with one encoder, by embed()")
+    given = framed(given)
     own = column_names(given)
     if names and not own and is_frame(given) and set(map(str, given.columns)) == set(names):
         own = tuple(map(str, given.columns))  # the references had these numbers in another order
@@ -48,6 +51,34 @@ def unpacked(given: Any, name: str, names: tuple[str, ...] | None, *, as_cells: 
     columns = columns_of(given, places)
     are_whole_rows = len(columns) == 1 and columns[0].kind == "other"
     return unpacked(columns[0].cells.to_numpy(), name, None, as_cells=as_cells) if are_whole_rows else columns
+
+
+def framed(rows: Any) -> Any:
+    """Records that share their names, as a frame: pandas Series, named tuples, dictionaries or structs.
+
+    Anything else is returned as it is.
+    """
+    is_vector = isinstance(rows, list | tuple) or hasattr(rows, "null_count") or getattr(rows, "ndim", 0) == 1
+    if is_frame(rows) or not is_vector or not _record(next(iter(rows), None)):
+        return rows
+    records = list(map(_record, rows))
+    if any(record.keys() != records[0].keys() for record in records):
+        return rows
+    import pyarrow as pa
+
+    from metricknn.data.tables import arrow_cells
+
+    return pa.table({name: arrow_cells([record[name] for record in records]) for name in records[0]})
+
+
+def _record(row: Any) -> dict[str, Any]:
+    """A row's cells by name; none if they are only numbered, as pandas numbers a tuple's fields that it cannot name."""
+    row = row.as_py() if hasattr(row, "as_py") else row
+    row = row._asdict() if hasattr(row, "_asdict") else row
+    if not hasattr(row, "items"):
+        return {}
+    cells = {str(name): cell for name, cell in row.items() if not re.fullmatch(r"_\d+", str(name))}
+    return cells if len(cells) == len(row) and not are_places(list(row.keys())) else {}
 
 
 def _as_rows(given: Any, name: str, with_gaps: bool) -> Rows:

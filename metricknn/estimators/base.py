@@ -8,13 +8,14 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from metricknn.data.arrays import column_names, is_anndata, schema_of, to_numpy
 from metricknn.data.names import match_columns
+from metricknn.data.schema import Schema
 from metricknn.data.sparse import is_sparse, read_sparse
 
 
 class Estimator(BaseEstimator):
     """An estimator that takes sparse rows. Its parameters are the fields of a dataclass."""
 
-    _columns: tuple[str, ...] | None = None
+    _schema: Schema
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -24,8 +25,6 @@ class Estimator(BaseEstimator):
 
 def validate_input(estimator: Estimator, *given: Any, **checks: Any) -> Any:
     """X, or X and y, as arrays; a sparse X stays sparse."""
-    if checks.get("reset", True):
-        estimator._columns = column_names(given[0])
     tags = get_tags(estimator).input_tags
     if tags.pairwise and getattr(given[0], "format", None) in ("bsr", "dia", "dok"):
         raise TypeError(
@@ -33,14 +32,21 @@ def validate_input(estimator: Estimator, *given: Any, **checks: Any) -> Any:
             "which are distances here; build the graph as CSR"
         )
     finite = "allow-nan" if tags.allow_nan else True
-    return validate_data(estimator, *map(_from_tensor, given), accept_sparse="csr", ensure_all_finite=finite, **checks)
+    valid = validate_data(estimator, *map(_from_tensor, given), accept_sparse="csr", ensure_all_finite=finite, **checks)
+    if checks.get("reset", True):
+        own = schema_of(given[0]) or Schema(0)
+        names = column_names(given[0])
+        estimator._schema = Schema(estimator.n_features_in_, names, encoder=own.encoder, item_columns=own.item_columns)
+    return valid
 
 
 def validate_queries(estimator: Estimator, X: Any) -> Any:
     """X for a fitted estimator. Where scikit-learn sees no names, as in AnnData, the columns are matched here."""
     check_is_fitted(estimator)
+    if schema := schema_of(X):
+        estimator._schema.check_encoder(schema.encoder, "X")
     rows = validate_input(estimator, X, reset=False)
-    given, known = column_names(X), estimator._columns
+    given, known = column_names(X), estimator._schema.names
     return rows[:, match_columns(given, known, "X")] if given and known and given != known else rows
 
 

@@ -11,7 +11,6 @@ from sklearn.utils import Tags
 from sklearn.utils.multiclass import check_classification_targets
 
 from metricknn.data.data import Data
-from metricknn.data.schema import Schema
 from metricknn.estimators.base import Estimator, validate_input, validate_queries
 from metricknn.learning import learn
 from metricknn.transforms.names import chain_name
@@ -91,7 +90,7 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator
         settings["score"] = settings.pop("scoring")
         given = {name: value for name, value in [*settings.items(), *constraints.items()] if value is not None}
         given["pca"] = self.pca  # here None is a choice: no PCA
-        self.projection_ = learn(Data.under(Schema(X.shape[1], self._columns), X, "X"), y, groups=groups, **given)
+        self.projection_ = learn(Data.under(self._schema, X, "X"), y, groups=groups, **given)
         self._n_features_out = self.projection_.dim
         return self
 

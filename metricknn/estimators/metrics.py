@@ -34,7 +34,10 @@ class PairwiseRows(View):
     def __getitem__(self, index: slice | np.ndarray) -> np.ndarray:
         if isinstance(self.metric, DistanceMetric):
             return self.metric.pairwise(self.source[index], self.references)
-        return pairwise_distances(self.source[index], self.references, metric=self.metric, **self.settings)
+        distances = pairwise_distances(self.source[index], self.references, metric=self.metric, **self.settings)
+        if self.metric == "nan_euclidean":  # rows that share no feature have none, and scikit-learn ranks them last
+            distances[np.isnan(distances)] = np.finfo(distances.dtype).max
+        return distances
 
 
 def is_only_theirs(metric: Any) -> bool:

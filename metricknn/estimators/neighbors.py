@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted, check_non_negative
 from metricknn.data.data import Data
 from metricknn.data.schema import Schema
 from metricknn.data.sparse import SparseMatrix
+from metricknn.data.tasks import Task
 from metricknn.data.validation import check_choice, check_count
 from metricknn.estimators.base import Estimator, validate_queries
 from metricknn.estimators.metrics import PairwiseRows, is_only_theirs, translate
@@ -54,9 +55,7 @@ class NeighborsEstimator(Estimator):
     algorithm: str = "auto"
     leaf_size: int = 30
 
-    def _fit_references(
-        self, X: Any, vote: Vote | None = None, labels: Any = None, task: str = "classification"
-    ) -> None:
+    def _fit_references(self, X: Any, vote: Vote | None = None, labels: Task | None = None) -> None:
         """X has been validated. Rows without labels count as one class."""
         if self.n_neighbors is not None:  # radius queries need none
             check_count("n_neighbors", self.n_neighbors)
@@ -81,8 +80,8 @@ class NeighborsEstimator(Estimator):
             if metric.p is not None:
                 self.effective_metric_params_["p"] = metric.p
         rows = self._as_rows(X)
-        schema = Schema(rows.shape[1], None if self._takes_distances else self._columns)
-        data = Data.under(schema, rows, "X").labelled(np.zeros(X.shape[0], int) if labels is None else labels, task)
+        schema = Schema(rows.shape[1]) if self._takes_distances else self._schema
+        data = Data.under(schema, rows, "X").labelled(labels or np.zeros(X.shape[0], int))
         projection, _ = Fitter(data).fit(transforms)
         self._model = Model.of(data, projection, metric, 1, vote or Vote())
         self._model.segments.searcher(Engine.of(self._engine))  # a bad setting is refused by `fit`, as in scikit-learn

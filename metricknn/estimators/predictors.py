@@ -13,7 +13,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
 from metricknn.data.arrays import to_numpy
-from metricknn.data.tasks.classification import Classification
+from metricknn.data.tasks import Classification, Regression
 from metricknn.data.validation import check_choice
 from metricknn.estimators.base import validate_input
 from metricknn.estimators.metrics import is_only_theirs
@@ -100,7 +100,7 @@ class KNNClassifier(ClassifierMixin, _Predictor):
             message = "A column-vector y was passed when a 1d array was expected. Change its shape with ravel()."
             warnings.warn(message, DataConversionWarning, stacklevel=2)
         outputs = y.reshape(len(y), -1).T
-        self._tasks = [Classification.read(output) for output in outputs]
+        self._tasks = [Classification.encode(output) for output in outputs]
         self._fit_references(X, self._vote, self._tasks[0])
         self.outputs_2d_ = len(outputs) > 1
         classes = [np.unique(output) for output in outputs]
@@ -140,8 +140,8 @@ class KNNRegressor(RegressorMixin, _Predictor):
 
     def fit(self, X: Any, y: Any) -> Self:
         """Keep X, shaped (rows, features), as the references. y holds a number, or several, for each."""
-        X, y = validate_input(self, X, y, multi_output=True, y_numeric=True)
-        self._fit_references(X, self._vote, to_numpy(y), "regression")
+        X, _ = validate_input(self, X, y, multi_output=True, y_numeric=True)
+        self._fit_references(X, self._vote, Regression.read(y))
         return self
 
     def predict(self, X: Any) -> np.ndarray:

@@ -1,5 +1,6 @@
 """One run of a learner: hold rows out, solve, and say whether it helped."""
 
+import warnings
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -18,6 +19,10 @@ from metricknn.transforms import Projection, Transform
 from metricknn.transforms.linear import Linear
 from metricknn.transforms.network import Network
 from metricknn.transforms.scaling import UnitRows
+
+
+class WorseThanPlain(UserWarning):
+    """What was learned is kept, although held-out rows do clearly better without it."""
 
 
 class Run(NamedTuple):
@@ -117,10 +122,21 @@ class Run(NamedTuple):
         return sentence, verdict.undone or self._loses_to_plain(data, solution, *first)
 
     def _loses_to_plain(self, data: TrainingSet, solution: Solution, plain: np.ndarray, learned: np.ndarray) -> bool:
-        """Whether held-out rows that chose among the steps of a training would rather have none of them."""
-        if solution.start is None or learned.mean() >= plain.mean():
+        """Whether held-out rows that chose among the steps of a training would rather have none of them.
+
+        Where they chose no step, the result is the method's own, and a clear loss gets a warning.
+        """
+        if learned.mean() >= plain.mean():
             return False
         rival = data.validation.measure(read(data.start.view(data.validation.rows, *self._unlearned())))
+        if solution.start is None:
+            if data.validation.clearly_better(rival, learned):
+                message = (
+                    f"on held-out rows, {self.method.name} does clearly worse than the plain metric "
+                    f"({learned.mean():.1%} against {rival.mean():.1%}); do without it, or let tune choose a learner"
+                )
+                warnings.warn(message, WorseThanPlain, stacklevel=5)
+            return False
         if np.array_equal(solution.start.matrix, solution.matrix):
             return rival.mean() > learned.mean()
         return data.prefers(rival, learned)

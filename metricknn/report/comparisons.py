@@ -34,7 +34,7 @@ class Scale(NamedTuple):
         """As ``91.43``; with the sign ``+``, as ``+0.75``."""
         digits = int(np.log10(abs(value))) if 0 < abs(value) < np.inf else 0
         decimals = {"%": 2, "": max(3 - digits, 0)}.get(self.unit, 3)
-        return f"{self.factor * value:{sign},.{decimals}f}"
+        return f"{self.factor * value:{sign}z,.{decimals}f}"
 
     def interval(self, estimate: Estimate, sign: str = "") -> str:
         """As ``91.43 (90.39 to 92.37)``."""

@@ -36,6 +36,8 @@ def match(
     [1, 2]
     """
     index = Index(references, metric, engine, **options)
+    if index.metric.name == "precomputed":
+        raise ValueError("matching searches both ways, so it takes no precomputed distances; give the rows themselves")
     radius = check_radius(np.inf if radius is None else radius, index.metric.is_signed)
     queries = index.schema.align(queries)
     distances, nearest = map(np.ravel, index.nearest(queries, k=1))

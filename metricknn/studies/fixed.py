@@ -23,13 +23,12 @@ def distances(run: StudyRunner) -> Chapter:
     cv = min(5, Units(len(run.data), run.data.group_codes).number)
     raw = {metric: run.fixed(metric, cv=cv) for metric in ("manhattan", "euclidean", "chebyshev", "cosine")}
     scaled = {f"{metric}, z-scored": run.fixed(metric, "zscore", cv=cv) for metric in raw}
-    ks = [result.k or 0 for result in raw.values()]
     claims = [
         beats("Cosine beats Euclidean", raw["cosine"], raw["euclidean"]),
         beats("Euclidean beats Manhattan", raw["euclidean"], raw["manhattan"]),
         beats("Manhattan beats Chebyshev", raw["manhattan"], raw["chebyshev"]),
         *(beats(f"Z-scoring hurts {metric}", raw[metric], scaled[f"{metric}, z-scored"]) for metric in raw),
-        judged("The best K is 5 to 15", f"K = {', '.join(map(str, ks))}", 5 <= float(np.median(ks)) <= 15),
+        _best_k(list(raw.values())),
     ]
     return Chapter("distances", "Distances", raw | scaled, claims, {"Raw": raw, "Z-scored": scaled})
 
@@ -78,6 +77,15 @@ def divergences(run: StudyRunner) -> Chapter:
     grid["euclidean"] = dict.fromkeys(_SMOOTHINGS, plain)
     note = "The claims are tested at the default smoothing, 0.1."
     return Chapter("divergences", "Divergences", {"euclidean": plain} | results, claims, grid, notes=[note])
+
+
+def _best_k(results: list[Result]) -> Claim:
+    """It holds if most results' K is in the range and clearly beats some other, and fails if it beats the range."""
+    lows = [(result, result.scores["accuracy"].low) for result in results if len(result.curve) > 15]
+    holds = sum(5 <= (result.k or 0) <= 15 and low > result.curve.min() for result, low in lows)
+    fails = sum(low > result.curve[4:15].max() for result, low in lows)
+    evidence = f"K = {', '.join(str(result.k) for result in results)}"
+    return judged("The best K is 5 to 15", evidence, 2 * holds > len(results), 2 * fails > len(results))
 
 
 def _lp_claims(grid: dict[int, dict[str, Result]], p: int) -> list[Claim]:

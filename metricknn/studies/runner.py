@@ -1,12 +1,14 @@
 """The rows and settings that the studies share."""
 
 import time
+import warnings
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from metricknn.data.data import Data
 from metricknn.evaluation import Result, evaluate
 from metricknn.learning import METHODS, learn
+from metricknn.learning.run import WorseThanPlain
 
 
 class NotApplicable(ValueError):
@@ -46,7 +48,8 @@ class StudyRunner:
         if METHODS[method].trained:
             settings |= self.training
         start = time.perf_counter()
-        projection = learn(self.data, method=method, pca=min(widths, default="auto"), **settings)
+        with warnings.catch_warnings(action="ignore", category=WorseThanPlain):  # the study will tell
+            projection = learn(self.data, method=method, pca=min(widths, default="auto"), **settings)
         seconds = {"learning": time.perf_counter() - start}
         result = self._evaluate(projection=projection)
         return replace(result, seconds=seconds | result.seconds)

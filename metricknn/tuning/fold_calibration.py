@@ -1,4 +1,4 @@
-"""Calibration from the folds, for a splitter's folds, or a metric whose learner leaves no row to calibrate it."""
+"""Calibration from the folds, for a splitter's folds, or a metric whose learner leaves too few rows to calibrate it."""
 
 from collections.abc import Sequence
 

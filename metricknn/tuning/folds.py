@@ -1,5 +1,6 @@
 """The training rows in their folds, and the fitting of transforms on them."""
 
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
@@ -10,6 +11,7 @@ from metricknn.data.memory import require_memory
 from metricknn.data.rows import Rows, read
 from metricknn.data.sparse import read_as_stored, values_per_row
 from metricknn.data.split import Fold, Split
+from metricknn.learning.run import WorseThanPlain
 from metricknn.progress import Progress
 from metricknn.scoring import Search, Space
 from metricknn.search import Engine, Metric
@@ -87,7 +89,8 @@ class Folds:
             done, fitter = self.shared
             transforms = transforms[len(done) :]
         teach = None if fold is None else self.split.folds[fold].teach
-        return replace(fitter, progress=progress).fit(transforms, teach)
+        with warnings.catch_warnings(action="ignore", category=WorseThanPlain):  # the race will tell
+            return replace(fitter, progress=progress).fit(transforms, teach)
 
     def loaded(self, rows: Rows) -> Rows:
         """The rows computed once, unless memory is bounded."""

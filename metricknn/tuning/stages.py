@@ -21,7 +21,7 @@ from metricknn.tuning.importance import importance
 from metricknn.tuning.learners import COMPONENTS, WIDEST, learned_candidates, starts
 from metricknn.tuning.probe import ProbeScores, score_probe
 from metricknn.tuning.race import Entry, Race
-from metricknn.tuning.trial import OutOfTime, until
+from metricknn.tuning.trial import FEW_HELD_OUT, OutOfTime, until
 from metricknn.tuning.votes import in_units_of
 
 
@@ -144,12 +144,13 @@ class Stages:
         data = folds.data
         rows = projection.view(data.rows)
         evaluator = replace(self.evaluator, seconds={})
-        # A splitter's folds calibrate, as do those of a metric that has learned from every row.
+        # A splitter's folds calibrate, as do those of a metric that has learned from nearly every row.
+        few = min(FEW_HELD_OUT, len(data))
         calibration = None
         if isinstance(folds, ExtendedFolds):
             evaluator = replace(evaluator, training=data, test=evaluator.test and data.aligned(evaluator.test))
             calibration = folds.calibration(entry, rows)
-        elif folds.split.calibrates or (entry.records[0].unit and not projection.may_validate(data).any()):
+        elif folds.split.calibrates or (entry.records[0].unit and projection.may_validate(data).sum() < few):
             source = "references, each under the metric that was learned without its fold"
             if folds.split.calibrates:
                 source = f"references in {folds.split.name}"

@@ -16,6 +16,8 @@ from metricknn.tuning.choice import Record
 from metricknn.tuning.folds import Folds
 from metricknn.tuning.votes import Rules
 
+FEW_HELD_OUT = 100
+"""If a learner holds fewer rows out than this, the folds calibrate it."""
 _DOES_NOT_APPLY = (ValueError, MemoryError, RuntimeError)
 """A refusal of these rows, or a lack of memory, which JAX raises as RuntimeError. Any other error is a bug."""
 
@@ -63,8 +65,8 @@ def run_trial(trial: Trial, folds: Folds, rules: Rules, progress: Progress = sil
         progress = until(trial.deadline, progress, f"trying: {first.name}")
         projection, rows = folds.fit(first.pipeline.transforms, trial.fold, progress)
         rows = folds.loaded(rows) if first.learner else rows
-        spares_no_row = any(not len(lesson.held_out) for lesson in projection.lessons)
-        calibrates = (folds.split.calibrates or spares_no_row) and not folds.split.by_class
+        spares_few_rows = any(len(lesson.held_out) < FEW_HELD_OUT for lesson in projection.lessons)
+        calibrates = (folds.split.calibrates or spares_few_rows) and not folds.split.by_class
         for metric, candidates in groupby(trial.candidates, lambda candidate: candidate.pipeline.metric):
             search = folds.search(rows, metric, trial.fold)
             depth = Readers(search, [rules.score, rules.score.by_k], Ballot(Vote(), rules.k_max)).depth

@@ -172,3 +172,17 @@ def test_what_cannot_be_audited():
 def test_labels_that_are_no_classes_get_a_warning(step, message):
     with pytest.warns(UserWarning, match=message):
         mk.audit(ROWS, step * np.arange(300))
+
+
+def test_the_verdict_doubts_the_suspects_of_a_class_that_neighbours_cannot_tell():
+    random = np.random.default_rng(0)
+    labels = np.where(random.random(600) < 0.05, "rare", "usual")
+    found = mk.audit(random.normal(size=(600, 8)) + 0.5 * (labels == "rare")[:, None], labels)
+    assert f"{len(found.suspects)} of those may only be hard rows" in found.verdict and "(rare)" in found.verdict
+    flipped = np.r_[LABELS[LABELS[0] != LABELS][0], LABELS[1:]]
+    assert "hard rows" not in mk.audit(ROWS, flipped).verdict
+
+
+def test_a_column_that_decides_the_distance_gets_a_warning():
+    with pytest.warns(UserWarning, match="column 1 of the features makes up"):
+        mk.audit(ROWS * np.r_[1000, np.ones(11)], LABELS)

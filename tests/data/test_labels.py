@@ -1,9 +1,14 @@
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 
 from metricknn.data.labels import Labels
 from metricknn.data.tasks import Multilabel
+from metricknn.data.unlabelled import known_labels
+
+ROWS = np.random.default_rng(0).normal(size=(30, 3))
 
 
 @pytest.mark.parametrize(
@@ -74,6 +79,12 @@ def test_labels_of_the_wrong_shape():
         (["1.0", "2.0"], ["2"], [1]),
         (["1", "1.0"], ["1.0"], [1]),
         (["1.1", "10"], ["1.10", "1"], [2, 3]),
+        (["True", "False"], ["FALSE", "TRUE"], [1, 0]),
+        ([True, False], ["false", "TRUE"], [1, 0]),
+        (["true", "TRUE"], ["TRUE"], [1]),
+        (["2", "10", "2.5"], ["2.500e+00", "1.000000000000000000e+01", "2.000e+00"], [2, 1, 0]),
+        ([b"2.0", b"3.0"], ["3"], [1]),
+        (["100000"], ["1e5"], [1]),
     ],
 )
 def test_test_labels_meet_their_classes_in_any_type(known, given, codes):
@@ -91,3 +102,33 @@ def test_order_is_numeric_only_if_all_look_like_numbers(ranked):
 def test_a_numpy_scalar_among_lists_of_labels_is_a_label():
     read = Multilabel.read([np.int64(5), [5, 7], None, np.nan])
     assert read.as_given().tolist() == [[5], [5, 7], [], []]
+
+
+def test_truths_as_r_prints_them_mark_labels_by_their_places():
+    assert Multilabel.read(["c(TRUE, FALSE)", "c(TRUE, TRUE)"]).marks.tolist() == [[True, False], [True, True]]
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        pl.Series,
+        pa.array,
+        lambda cells: pd.Series(cells, dtype="Int64"),
+        lambda cells: pd.DataFrame({"y": pd.array(cells, "Int64")}),
+        lambda cells: pl.DataFrame({"y": cells}),
+        lambda cells: pa.table({"y": cells}),
+    ],
+)
+def test_whole_numbers_with_gaps_stay_whole(make):
+    known, labels = known_labels(make([2**60 + 1, None, 3]), 3)
+    assert known.tolist() == [0, 2] and repr(labels) == repr([2**60 + 1, 3])
+
+
+@pytest.mark.parametrize("mark", [-1, "-1", -1.0])
+def test_minus_one_on_most_rows_is_refused_beside_names(mark):
+    with pytest.raises(ValueError, match="3 of the 5 labels are -1"):
+        known_labels(np.array([mark, "cat", mark, "dog", mark], object), 5)
+
+
+def test_minus_one_on_a_scale_is_a_class():
+    assert len(known_labels([-1, -1, -1, -0.5, 0.5], 5)[0]) == 5

@@ -183,3 +183,29 @@ def test_a_lazy_frame_is_matched_without_a_warning():
 def test_categories_are_spelled_as_pandas_shows_them(values, words):
     table = pd.DataFrame({"kind": values}).iloc[[0, 1] * 6].assign(size=X[:, 0])
     assert_array_equal(Data.of(table, categorical=True).rows[:2, 0], list(map(category_code, words)))
+
+
+@pytest.mark.parametrize(
+    "records",
+    [
+        lambda frame: [row for _, row in frame.iterrows()],
+        lambda frame: [frame.iloc[0], frame.iloc[1][::-1]],
+        lambda frame: list(frame.itertuples()),
+        lambda frame: next(frame.itertuples(index=False)),
+        lambda frame: frame.to_dict("records"),
+        lambda frame: pl.Series(frame.to_dict("records")),
+        lambda frame: pa.array(frame.to_dict("records")),
+    ],
+)
+def test_records_are_matched_by_name(records):
+    frame = pd.DataFrame({"a": [0.0, 9.0], "b": [9.0, 0.0], "y": ["low", "high"]})
+    predicted = mk.Pipeline(k=1).fit(frame[["a", "b"]], frame.y).predict(records(frame[["b", "a", "y"]]))
+    assert predicted.tolist() == ["low", "high"][: len(predicted)]
+
+
+def test_records_whose_names_are_no_columns_go_by_position():
+    frame = pd.DataFrame({"a (cm)": [0.0, 9.0], "b": [9.0, 0.0]})
+    model = mk.Pipeline(k=1).fit(frame, ["low", "high"])
+    assert model.predict(list(frame.itertuples(index=False))).tolist() == ["low", "high"]
+    series = pd.Series([0.0, 9.0, 0.0], list("pqr"))
+    assert model.predict([series[:2], series[1:]]).tolist() == ["low", "high"]

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -126,3 +128,26 @@ def test_names_that_scikit_learn_does_not_see_are_matched(kind):
 def test_a_learners_projection_keeps_the_names():
     learner = mk.MetricLearner("lda").fit(named(X), y)
     assert_array_equal(learner.projection_.transform(named(Q, -1)), learner.transform(named(Q)))
+
+
+def test_the_model_knows_the_names_of_the_outputs():
+    targets = pd.DataFrame({"price": [1.0, 2.0], "age": [10.0, 20.0]})
+    model = mk.KNNRegressor(1).fit([[0.0], [1.0]], targets).model_
+    assert model.add([[5.0]], targets[["age", "price"]][:1]).predict([[5.0]]).tolist() == [[1.0, 10.0]]
+
+
+@pytest.mark.slow
+def test_the_model_knows_the_encoder():
+    rows = mk.embed(["my card has not come", "what are your fees?"])
+    fitted = mk.KNNClassifier(1).fit(rows, ["card", "fee"])
+    assert fitted.model_.predict(["which fees are there?"]).tolist() == ["fee"]
+    other = replace(rows, schema=replace(rows.schema, encoder=replace(rows.schema.encoder, revision="2")))
+    with pytest.raises(ValueError, match="the encoder of X"):
+        fitted.predict(other)
+
+
+def test_rows_that_share_no_feature_are_the_farthest():
+    rows = np.array([[0.0, np.nan], [np.nan, 1.0], [3.0, 3.0]])
+    fitted = mk.KNNClassifier(2, metric="nan_euclidean", weights="distance").fit(rows, list("abc"))
+    assert fitted.kneighbors([[np.nan, 1.5]], 3, return_distance=False).tolist() == [[1, 2, 0]]
+    assert fitted.predict([[np.nan, 1.5]]).tolist() == ["b"]

@@ -86,3 +86,13 @@ def test_too_few_classes_are_refused_if_asked_for_and_else_not_held_out():
     with pytest.raises(ValueError, match="at least 4 classes of two rows or more, but there are 3"):
         mk.learn(rows, labels, "whiten", validate="classes")
     assert mk.learn(rows, labels, "whiten", groups=labels).notes[-1].startswith("No rows were held out")
+
+
+@pytest.mark.slow
+def test_random_labels_seldom_seem_to_help():
+    helped = 0
+    for seed in range(120):
+        random = np.random.default_rng(seed)
+        rows, labels = random.normal(size=(300, 20)), random.integers(20, size=300)
+        helped += "undone" not in mk.learn(rows, labels, "lda", validate="classes", seed=seed).notes[-1]
+    assert helped <= 3

@@ -1,3 +1,5 @@
+import warnings
+
 import naive_learning as naive
 import numpy as np
 import pytest
@@ -34,3 +36,14 @@ def test_a_narrow_metric_is_kept_if_it_beats_the_narrow_plain_one():
     labels = np.arange(600) % 6
     verdict = mk.learn(rows, labels, "nca", dim=1, norm="none").notes[-1]
     assert verdict.startswith("Learning did not help") and "undone" not in verdict
+
+
+def test_a_solution_that_is_kept_although_it_clearly_loses_gets_a_warning():
+    """The classes are the colours of a chessboard, which no line through it parts."""
+    squares = np.random.default_rng(0).integers(4, size=(400, 2))
+    rows = squares + np.random.default_rng(1).normal(0, 0.1, squares.shape)
+    labels = squares.sum(axis=1) % 2
+    with pytest.warns(UserWarning, match="lda does clearly worse than the plain metric"):
+        assert mk.learn(rows, labels, "lda").dim == 1
+    with warnings.catch_warnings(action="error"):
+        mk.tune(rows, labels, methods=["lda"], metrics=["euclidean"], norms=["none"], cv=2, probe=False)

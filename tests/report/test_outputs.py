@@ -12,6 +12,7 @@ from metricknn import report
 from metricknn.evaluation.sample import DistanceSample
 from metricknn.report import figure, result_charts
 from metricknn.report.charts import Bars, PointMap
+from metricknn.report.comparisons import PERCENT
 
 pytestmark = pytest.mark.xdist_group("report")
 NAMES = np.array(["<script>alert(1)</script>", "[bold]", "$x^$", "=1+1", "_hidden", "猫\x1b[31m", "long" * 40])
@@ -145,3 +146,7 @@ def test_the_page_in_a_browser_wide_and_narrow(summary, page):
             assert len(images) == len(summary.charts)
             assert all(natural > 0 and shown > 300 for natural, shown, _ in images)
             assert len({x for *_, x in images}) == columns
+
+
+def test_zero_has_no_minus_sign():
+    assert [PERCENT.figure(-0.0), PERCENT.figure(-1e-9, "+")] == ["0.00", "+0.00"]

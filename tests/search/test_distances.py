@@ -1,5 +1,6 @@
 """Every metric on every back end, against the obvious formula."""
 
+import copy
 import math
 
 import hostile
@@ -195,3 +196,23 @@ def test_the_comparison_itself_catches_each_kind_of_fault():
 def test_different_functions_never_share_a_name_in_the_cache():
     steps = [gap_step(p) for p in (0.3, 0.5, 0.7, 1.0, 1.5, 2.0, 2.5, 3.0, 4.0, math.inf)]
     assert len({step.__qualname__ for step in steps}) == len(steps)
+
+
+WEIGHT = 1.0
+
+
+def weighted_step(total, a, b):
+    return total + WEIGHT * abs(a - b)
+
+
+@pytest.mark.slow
+def test_a_step_keeps_the_values_that_it_read_when_its_distance_was_made(monkeypatch):
+    def closed_over(total, a, b):
+        return total + weight * abs(a - b)
+
+    metrics = []
+    for weight in (1.0, 3.0):
+        monkeypatch.setitem(globals(), "WEIGHT", weight)
+        metrics += [mk.distance(weighted_step), mk.distance(closed_over)]
+    assert [mk.nearest([[0.0]], [[1.0]], k=1, metric=one).distances.item() for one in metrics] == [1, 1, 3, 3]
+    assert mk.distance(weighted_step) == metrics[2] == copy.deepcopy(metrics[2])

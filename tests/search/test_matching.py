@@ -26,3 +26,8 @@ def test_both_directions_use_the_references_statistics_and_their_columns():
     frames = pd.DataFrame(references, columns=[*"abc"]), pd.DataFrame(queries, columns=[*"abc"])[[*"cab"]]
     expected = np.flatnonzero(table.argmin(axis=0)[table.argmin(axis=1)] == np.arange(30))
     assert mk.match(*frames, metric="mahalanobis").queries.tolist() == expected.tolist()
+
+
+def test_precomputed_distances_are_refused():
+    with pytest.raises(ValueError, match="precomputed"):
+        mk.match(1 - np.eye(3), np.ones((3, 3)), metric="precomputed")

@@ -37,7 +37,9 @@ def run(name, monkeypatch, gain, best_k=10):
 
     def result(**settings):
         right = np.arange(TEST_ROWS) < TEST_ROWS * (50 + gain(**settings)) / 100
-        return replace(real, scored=scored, measured=Outcome(np.ones(TEST_ROWS, int), right.astype(int)))
+        measured = Outcome(np.ones(TEST_ROWS, int), right.astype(int))
+        curve = right.mean() - 0.1 * (np.arange(1, 51) != best_k)
+        return replace(real, scored=scored, measured=measured, curve=curve)
 
     def with_settings(_, metric="euclidean", norm="none", **settings):
         return result(metric=metric, norm=norm, **settings)
@@ -85,3 +87,8 @@ def test_a_few_far_rows_contradict_the_skew():
     rows = 1 + random.normal(size=(600, 20)) * random.lognormal(-4, 1, (600, 1))
     study = mk.study("normalization", rows, np.arange(600) % 2, k_max=10)
     assert "Distances skew left of random rows'" in statements(study, "does not hold")
+
+
+@pytest.mark.parametrize(("labels", "k_max"), [(LABELS, 3), (RANDOM.integers(2, size=400), 30)])
+def test_a_best_k_that_was_not_tried_or_makes_no_difference_is_within_noise(labels, k_max):
+    assert "The best K is 5 to 15" in statements(mk.study("distances", ROWS, labels, k_max=k_max), "within noise")

@@ -57,7 +57,7 @@ def test_columns_are_ranked_by_what_the_score_loses(tuning):
     assert tuning.model.main_columns == ("size", "town", "age")
     (chart,) = (chart for chart in tuning.charts if chart.title == "The columns that matter")
     labels = [text.get_text() for text in mk.report.figure([chart]).axes[0].texts]
-    assert labels == [f"{100 * loss:.2f}" for loss in tuning.importance.values()]
+    assert labels == [f"{100 * loss:z.2f}" for loss in tuning.importance.values()]
 
 
 def test_without_test_rows_no_column_of_noise_seems_to_matter():

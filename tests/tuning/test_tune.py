@@ -264,3 +264,11 @@ def test_a_dask_cluster_makes_the_same_choices(tuning, monkeypatch):
     assert places == {0, 1}
     assert choices(spread) == choices(tuning)
     assert spread.winner.accuracy.tolist() == tuning.winner.accuracy.tolist()
+
+
+def test_the_folds_calibrate_a_learner_that_holds_few_rows_out():
+    random = np.random.default_rng(0)
+    labels = np.arange(90) % 3
+    rows = np.c_[labels + 0.2 * random.normal(size=90), random.normal(size=(90, 2))] @ random.normal(size=(3, 3))
+    found = mk.tune(rows, labels, pipelines=mk.Pipeline(mk.Learner("lda")), probe=False)
+    assert found.winner.fitted.method == "lda" and found.model.calibration.source.startswith("90 references")

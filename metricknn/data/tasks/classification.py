@@ -6,10 +6,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from metricknn.data.labels import Labels, as_text
+from metricknn.data.labels import Labels, as_number, as_text
 from metricknn.data.memory import require_memory
 from metricknn.data.names import listing
 from metricknn.data.tasks.task import Task, Voters, absent_classes
+
+_NO_LABEL = ("?", "na", "n/a", "nan", "<na>", "null", "\\n")
 
 
 class Classification(Labels, Task):
@@ -96,6 +98,19 @@ class Classification(Labels, Task):
     def doubts(self, truth: Self) -> Iterator[str]:
         known = len(self.classes)
         return absent_classes(truth.class_names[known:], truth.codes >= known)
+
+    def doubts_of_marks(self) -> Iterator[str]:
+        names = {name.removesuffix(".0") for name in self.class_names}
+        marks = [name for name in sorted(names) if name.lower() in _NO_LABEL]
+        # Beside 0 and 1 alone, or beside another number that is not a count, -1 is a point on a scale.
+        numbers = [name for name in names - {"-1"} if as_number(name) is not None]
+        if "-1" in names and all(map(str.isdecimal, numbers)) and (len(names) > 3 or not numbers):
+            marks.append("-1")
+        for mark in marks:
+            yield (
+                f"all rows with the label {mark} count as one class, but that often marks junk or rows without a "
+                "label; drop those rows, or give the class another name"
+            )
 
     def doubts_of_folds(self, groups: np.ndarray | None, folds: int) -> Iterator[str]:
         codes = self.codes if groups is None else np.unique(np.c_[self.codes, groups], axis=0)[:, 0]

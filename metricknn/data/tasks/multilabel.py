@@ -15,7 +15,7 @@ from metricknn.data.memory import require_memory
 from metricknn.data.tasks.task import Task, Voters, absent_classes
 
 _SMALLEST_STRATUM = 5
-_PRESENT = {1, "1", "1.", "1.0", "True", "true"}
+_PRESENT = {1, "1", "1.", "1.0", "True", "true", "TRUE"}
 _PRINTED = re.compile(r"\s*(?:array\(|frozenset\(?|c(?=\())?(?:\[(.*)\].*|(?:set)?\((.*)\)|\{(.*)\}\)?)\s*", re.S)
 """A collection as Python, NumPy, R or SQL prints it."""
 _QUOTED = re.compile(r"'(?:\\.|[^'\\])*'|\"(?:\\.|[^\"\\])*\"")
@@ -195,7 +195,7 @@ def _unquoted(quoted: str) -> str:
 
 def _are_rows_of_a_matrix(sets: list[list[Any]]) -> bool:
     """Whether the collections are equally long and hold only 0 and 1, and so mark labels by their places."""
-    marks = _PRESENT | {0, "0", "0.", "0.0", "False", "false"}
+    marks = _PRESENT | {0, "0", "0.", "0.0", "False", "false", "FALSE"}
     return all(len(labels) == len(sets[0]) > 1 and marks.issuperset(labels) for labels in sets)
 
 

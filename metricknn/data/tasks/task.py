@@ -140,6 +140,10 @@ class Task(ABC):
         """Why a score of predictions from these targets may mislead, if ``truth`` holds the scored rows' own."""
         return iter(())
 
+    def doubts_of_marks(self) -> Iterator[str]:
+        """Which classes may be no classes, but marks for a row without a label."""
+        return iter(())
+
     def doubts_of_folds(self, groups: np.ndarray | None, folds: int) -> Iterator[str]:
         """Why validation on this many folds, which keep the ``groups`` whole, may mislead."""
         return iter(())

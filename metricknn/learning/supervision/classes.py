@@ -137,7 +137,8 @@ class UnseenClasses(Classes):
         # A turn's classes are scored against each other, so two of them are one observation.
         helped = compare(before, after).with_size(len(classes) - len(turns)).leads(1.96)
         # Each turn's rows chose its step or setting, which gives all turns a like gain even from noise.
-        helped &= compare(plain, learned, codes if turns[0].roc else None).leads(3)
+        # Rows that retrieve each other gain together, so their standard error is too small, and they need more.
+        helped &= compare(plain, learned, codes).leads(3) if turns[0].roc else compare(plain, learned).leads(4)
         has_more = len(classes) < len(self.testable) and self.turn + 1 < _MOST_TURNS
         is_open = has_more and not helped and after.mean() > before.mean()
         return Verdict(helped, f"among {len(classes):,} held-out classes", not helped, is_open)

@@ -12,7 +12,7 @@ from metricknn.data.csv_output import write_csv
 from metricknn.data.data import Data
 from metricknn.data.files import FilePath
 from metricknn.data.labels import as_text
-from metricknn.data.names import plain_number
+from metricknn.data.names import listing, plain_number
 from metricknn.report import Section
 from metricknn.report.charts import Chart, Line, LineChart, commonest
 from metricknn.report.comparisons import PERCENT
@@ -29,7 +29,7 @@ _LEAST_AGREEMENT = 0.7
 def verdict(audit: Audit) -> str:
     suspects = len(audit.suspects)
     rows = len(audit.suspicion)
-    text = f"Likely wrong: {suspects:,} of {rows:,} labels ({suspects / rows:.1%}). "
+    text = f"Likely wrong: {suspects:,} of {rows:,} labels ({suspects / rows:.1%}). {_caution(audit)}"
     if audit.neighbors.distances.min() < 0:
         return f"{text}Copies and leaks cannot be found under {audit.metric.label}."
     text += f"Copies: {counted(len(audit.duplicates), 'pair')}"
@@ -98,13 +98,26 @@ def write_rows(audit: Audit, path: FilePath) -> None:
     write_csv(path, line(0), (line(row).values() for row in audit.ranking))
 
 
+def _caution(audit: Audit) -> str:
+    """A sentence on the suspects in classes that neighbours often fail to tell, as they do a rare one; or nothing."""
+    labels = audit.labels
+    agreeing = np.bincount(labels.codes, audit.suggested_codes == labels.codes, len(labels.sizes))
+    is_hard = (agreeing < _LEAST_AGREEMENT * labels.sizes) & (labels.sizes > 1)
+    codes = labels.codes[audit.suspects]
+    hard = codes[is_hard[codes]]
+    if not len(hard):
+        return ""
+    return (
+        f"But {len(hard):,} of those may only be hard rows, since the neighbours agree with under "
+        f"{_LEAST_AGREEMENT:.0%} of their class ({listing(map(as_text, labels.classes[np.unique(hard)]))}). "
+    )
+
+
 def _wrong_labels(audit: Audit) -> Section:
     data = audit.training
     suggested = audit.suggested
     agreement = np.mean(audit.suggested_codes == audit.labels.codes)
     sentences = [f"The neighbours agree with {agreement:.1%} of the labels."]
-    if agreement < _LEAST_AGREEMENT:
-        sentences.append("That is few, so many suspects may only be hard rows; try another `norm` or `metric`.")
 
     def line(row: int) -> Row:
         nearest = audit.neighbors.indices[row, :_EVIDENCE]

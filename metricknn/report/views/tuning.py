@@ -97,7 +97,7 @@ def _candidates(tuning: Tuning) -> Section:
     )
     outscored = any(row.status == "finished" and (row.gap or 0) > 0 for row in tuning.leaderboard)
     if outscored and winner is not tuning.baseline:
-        note += " On so few rows, log loss picks among those within one standard error of the best."
+        note += " On so few rows, log loss picks among those within two standard errors of the best."
     title = scale.titled(f"Validation {winner.goal.title} on the training rows")
     temperature = plain_number(winner.vote.temperature) if winner.vote.temperature else ""
     facts = {"Candidates": str(len(rows)), "Seconds": f"{tuning.seconds:.0f}", "Winner's temperature": temperature}

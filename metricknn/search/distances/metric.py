@@ -15,6 +15,7 @@ from metricknn.search.compiling.jit import Function
 from metricknn.search.distances.definitions import DISTANCES, Distance, Divergence, minkowski, stepwise
 from metricknn.search.distances.domains import BYTES, NOT_NEGATIVE, NOT_ZERO, RADIANS, Domain
 from metricknn.search.distances.mahalanobis import covariance_factor, matrix_factor
+from metricknn.search.distances.snapshot import Snapshot
 from metricknn.search.row_maps import LinearMap
 
 METRICS = tuple(DISTANCES)
@@ -161,11 +162,13 @@ def distance(step: Function, finish: Function | None = None) -> Metric:
 
     ``total`` starts at 0 and becomes ``step(total, a, b)`` for each feature in order, where ``a`` is the query's value
     and ``b`` the reference's. The distance is ``finish(total)``. Both must be scalar functions that Numba can compile.
+    Numbers and arrays that they read from outside keep the values that they have now.
 
     >>> lorentzian = distance(lambda total, a, b: total + math.log1p(abs(a - b)))
     """
-    stepwise(step, finish)  # a function that cannot be compiled is refused here, where it was given
-    return Metric("custom", functions=(step, finish))
+    functions = Snapshot.of(step), Snapshot.of(finish)
+    stepwise(*functions)  # a function that cannot be compiled is refused here, where it was given
+    return Metric("custom", functions=functions)
 
 
 def bregman(f: Function, gradient: Function) -> Metric:
