@@ -8,7 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from metricknn.data.copies import are_discrete, copy_groups, fingerprints, outlines
+from metricknn.data.arrays import column_names, is_frame
+from metricknn.data.chance import count_repeated, most_by_chance, spliced_matches
+from metricknn.data.copies import are_discrete, copy_groups, fingerprints, name_hashes, outlines
 from metricknn.data.encoders.encoder import NGRAMS, NGRAMS_NOTE, Encoder
 from metricknn.data.encoders.images import thumbnail
 from metricknn.data.items import anonymous, as_items, items_in
@@ -16,11 +18,13 @@ from metricknn.data.labels import Labels
 from metricknn.data.rows import Rows, Selected, read
 from metricknn.data.schema import Categorical, Schema
 from metricknn.data.sparse import is_sparse
+from metricknn.data.stacked import copy_like
 from metricknn.data.tasks import Task, read_targets
 from metricknn.data.units import Units
 from metricknn.data.validation import check_numbers
 from metricknn.progress import Progress, silent
 
+_SPOTS = 64
 _WIDE = 16
 _OUTLINED = 64
 """From this width on, different rows seldom have one outline."""
@@ -39,11 +43,13 @@ class Data:
         labels: Their targets; None for rows without labels.
         ids: What each row is called; None stands for the numbers from 0.
         groups: Each row's group, such as a patient or a speaker.
-        columns: The names of the columns that ``labels``, ``ids`` and ``groups`` were read from, under those keys.
+        columns: The names of the columns that ``labels``, ``ids`` and ``groups`` were read from, under those keys; and
+            under ``features``, that of an array or a column of lists that held the rows.
         items: The text or the image's path that each row was made from; empty for a row whose item is not known.
         moments: For rows in time order, a whole number that is larger for a later row. Earlier rows then teach and
             later rows judge: in validation, in a learner's hold-out and in calibration.
         join_ids: While a file is read, the columns that may join its rows to a file of labels or groups, by name.
+        borrowed: Whether ``rows`` may be the caller's own memory, which a model must not share.
     """
 
     rows: Rows
@@ -55,6 +61,7 @@ class Data:
     items: np.ndarray | None = None
     moments: np.ndarray | None = None
     join_ids: Mapping[str, np.ndarray] = field(default_factory=dict)
+    borrowed: bool = False
 
     ndim = 2
 
@@ -100,18 +107,26 @@ class Data:
         data = self
         labels = self.labels if labels is None and task else labels
         if labels is not None:
-            column = None if isinstance(labels, Task) else getattr(labels, "name", None)
-            columns = {**self.columns, "labels": (column,)} if isinstance(column, str) else self.columns
-            data = replace(data, labels=read_targets(labels, task, rows=len(self)), columns=columns)
+            data = replace(data, labels=read_targets(labels, task, rows=len(self)))
         if groups is not None:
             data = replace(data, groups=Labels.encode(groups, "groups", rows=len(self)))
+        for role, given in {"labels": labels, "groups": groups}.items():
+            column = None if isinstance(given, Task) else getattr(given, "name", None)
+            if isinstance(column, str) and column not in (self.schema.names or ()):
+                data = replace(data, columns={**data.columns, role: (column,)})
         return data
 
     def aligned(self, rows: Any, labels: Any = None, groups: Any = None, *, name: str = "queries") -> "Data":
-        """Other rows, with their columns, classes and groups numbered as those of these rows are."""
+        """Other rows, with their columns, classes and groups numbered as those of these rows are.
+
+        A frame's ids and groups are in the `columns` that held those of these rows, where it has them.
+        """
         given = Data.under(self.schema, rows, name)
         labels = given.labels if labels is None else labels
-        groups = given.groups if groups is None else groups
+        if groups is None:
+            groups = given.groups or self._column_of(rows, "groups")
+        if (ids := self._column_of(rows, "ids")) is not None:
+            given = replace(given, ids=ids)
         prefix = "query_" if name == "queries" else ""
         count = len(given)
         if labels is not None and (self.labels or labels is not given.labels):
@@ -120,6 +135,24 @@ class Data:
             known = self.groups or Labels(np.arange(0), np.arange(0))
             groups = known.aligned(groups, f"{prefix}groups", count)
         return replace(given, labels=labels, groups=groups)
+
+    def _column_of(self, rows: Any, role: str) -> np.ndarray | None:
+        """The cells of the column that has this role here, if the other ``rows`` are a frame that has it."""
+        names = (column_names(rows) if is_frame(rows) else None) or ()
+        places = [names.index(name) for name in self.columns.get(role, ()) if name in names]
+        if not places:
+            return None
+        from metricknn.data.tables import columns_of
+
+        return columns_of(rows, places)[0].values()
+
+    def owned(self) -> "Data":
+        """These rows, copied if they are ``borrowed``."""
+        return replace(self, rows=copy_like(self.rows, self.rows), borrowed=False) if self.borrowed else self
+
+    def spot_check(self) -> list[int]:
+        """The hashes of a few rows, if they are ``borrowed``. Later ones show whether the caller has changed them."""
+        return self[:: len(self) // _SPOTS + 1].fingerprints.tolist() if self.borrowed else []
 
     def select(self, numbers: np.ndarray) -> "Data":
         """Some of the rows, which are not copied. Classes and groups keep their codes."""
@@ -203,14 +236,15 @@ class Data:
         """Three hashes a row: one outlasts a cast to float32 or back, one is the row's in float16, one its outline.
 
         Where a hash cannot tell these rows apart, the finest one stands in. Wide rows that agree in a coarse one are
-        copies in all but name, so a few of them may.
+        copies in all but name, so a few of them may. If there are groups, a fourth hash is of the group's name.
         """
         distinct = len(np.unique(self.fingerprints))
         single = self._rounded if len(np.unique(self._rounded)) == distinct else self.fingerprints
         half = fingerprints(self.rows, dtype=np.float16) if self.dtype.char in "fd" else single
         enough = (0.99 if self.shape[1] >= _WIDE else 1) * distinct
         coarse = [hashes if len(np.unique(hashes)) >= enough else single for hashes in (half, self._outlines)]
-        return np.column_stack([single, *coarse])
+        named = [name_hashes(self.groups)] if self.groups else []
+        return np.column_stack([single, *coarse, *named])
 
     def among(self, signatures: np.ndarray) -> np.ndarray:
         """Whether each row is one of the rows that have these `signatures`, or a rounded or scaled copy of one."""
@@ -230,20 +264,26 @@ class Data:
         """Whether rows repeat because the columns have few values, so that new rows will repeat them too."""
         return self.copies is not None and are_discrete(self.rows, self.copies)
 
+    @cached_property
+    def _repeats_by_chance(self) -> bool:
+        """Whether the rows equal each other no more often than new rows will equal one of them."""
+        expected = spliced_matches(self.rows, self.fingerprints) or 0.0
+        return count_repeated(self.copies) <= most_by_chance(len(self), expected) and expected > 0
+
     def units(self, folds: int = 2, neighbors: int = 1) -> Units:
         """The groups and copies that validation keeps together.
 
-        Copies count as ordinary rows in a discrete table, if its rows all come many times or would otherwise not meet
-        that many ``neighbors``. So they do if too few units would be left to fill that many ``folds``.
+        Copies count as ordinary rows in a discrete table, if they come by chance or many times, or if a row would not
+        otherwise meet that many ``neighbors``. So they do if too few units would be left to fill that many ``folds``.
         """
         units = Units(len(self), self.group_codes, self.copies, self.moments)
         if self.copies is None:
             return units
         distinct = len(np.unique(self.copies))
         is_crowded = len(self) > _MOST_COPIES * distinct or units.most_neighbors < neighbors
-        if units.number >= folds and not (is_crowded and self.is_discrete):
-            return units
-        return replace(units, copies=None)
+        if units.number < folds or (self.is_discrete and (is_crowded or self._repeats_by_chance)):
+            return replace(units, copies=None)
+        return units
 
     @property
     def shape(self) -> tuple[int, ...]:

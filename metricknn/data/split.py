@@ -115,6 +115,11 @@ class Split:
         """The fewest folds that score a chain which is fitted already."""
         return self.folds if self.whole is None else [self.whole]
 
+    def fold_numbers(self) -> np.ndarray:
+        """For each row, the number of the first fold that it does not teach. Rows that are never parted share one."""
+        rows = np.arange(self.units.count)
+        return np.argmin([*(np.isin(rows, fold.teach) for fold in self.folds), rows < 0], axis=0)
+
     def judged_by(self, fair: np.ndarray, strata: np.ndarray) -> "Split | None":
         """This split with only the rows that are marked ``fair`` as its judges; None if that leaves none."""
         if fair.all():
@@ -211,6 +216,8 @@ def _by_splitter(splitter: Any, data: Data, units: Units) -> Split:
         raise ValueError(
             f"no fold of `cv` has training rows outside its test rows' groups and copies: {splitter!r:.60}"
         )
+    if (moments := data.moments) is not None:  # the latest first, since `tune` may run only the first few
+        folds.sort(key=lambda fold: -moments[fold.judge].max())
     if np.bincount(np.concatenate([fold.judge for fold in folds])).max() > 1:
         units = Units(len(data), units.codes)  # a row that is judged several times is still one observation
     title = getattr(splitter, "title", type(splitter).__name__)

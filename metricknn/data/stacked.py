@@ -54,6 +54,14 @@ def stack(parts: Sequence[Rows], like: Rows | None = None) -> Rows:
     return read(rows) if is_small and all(map(is_in_memory, parts)) else rows
 
 
+def may_be_shared(rows: Rows) -> bool:
+    """Whether the rows lie in memory, where their owner may change them; an array that is a view of a file does not."""
+    source: object = rows
+    while type(source) is np.ndarray:
+        source = source.base
+    return is_in_memory(rows) and not isinstance(source, np.memmap)
+
+
 def copy_like(rows: Rows, like: Rows) -> Rows:
     """A copy of rows that are in memory, which is sparse if ``like`` is."""
     return stack([deepcopy(read_as_stored(rows)) if is_in_memory(rows) else rows], like)

@@ -19,7 +19,7 @@ class TimeOrder:
     def split(self, *_: Any) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Cut the rows into one stretch more than there are folds. Each is judged by all that came before it."""
         stretches = self._earlier_rows * (self.folds + 1) // len(self.times)
-        for stretch in np.unique(stretches)[:0:-1]:  # the latest first, since `tune` may run only the first few
+        for stretch in np.unique(stretches)[1:]:
             yield np.flatnonzero(stretches < stretch), np.flatnonzero(stretches == stretch)
 
     def hold_out(self, share: float) -> tuple[np.ndarray, np.ndarray]:

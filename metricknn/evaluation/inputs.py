@@ -145,12 +145,19 @@ def pipeline_under(learned: Projection | Model | None, space: dict[str, Any]) ->
     return Pipeline.of(projection=learned.projection, metric=learned.metric), learned.segments.metric
 
 
-def fair_rows(chain: Projection, data: Data, noun: str) -> np.ndarray:
-    """Whether each row may judge the chain. It warns that the others are left out, and calls the rows by the noun."""
-    fair = chain.may_test(data)
-    read = f"the metric was learned from {np.sum(~fair):,} of the {len(data):,} {noun}, so they cannot judge it"
+def fair_rows(chain: Projection, data: Data, noun: str, references: Data) -> np.ndarray:
+    """Whether each row may judge the chain. It warns that the others are left out, and calls the rows by the noun.
+
+    Groups that are fewer than the classes, as cameras and shops are, give no row's class away.
+    """
+    groups, labels = references.groups, references.labels
+    if groups and labels and len(np.unique(groups.codes)) < len(np.unique(labels.strata)):
+        data = replace(data, groups=None)
+    fair = chain.may_test(data, references)
+    also = " or from their groups" if data.groups else ""
+    read = f"the metric was learned from {np.sum(~fair):,} of the {len(data):,} {noun}{also}, so they cannot judge it"
     if not fair.any():
-        raise ValueError(f"{read}; score {noun} that it has not read")
+        raise ValueError(f"{read}; score {noun} that it has not read{also and ', or rename groups that are unrelated'}")
     if not fair.all():
         warnings.warn(f"{read}, and are left out", stacklevel=3)
     return fair

@@ -17,7 +17,6 @@ from metricknn.scoring import SCORES, Estimate, Outcome, Score
 from metricknn.scoring.classes import TOP_5
 from metricknn.scoring.retrieval import RANK_SCORES
 from metricknn.scoring.terms import shares_of
-from metricknn.scoring.verification import PAIR_SCORES
 from metricknn.search import Engine, Metric, Vote
 from metricknn.transforms import Fitter, Projection
 
@@ -47,6 +46,7 @@ class Result(Findings):
         split: The validation's, if there is one; ``seed`` is that of any learner in its folds.
         one_answer: Whether `calibrated_model` follows its vote, as the winner of `tune` does.
         main_columns: Those of `model`, if their importance was measured.
+        spot_check: That of the ``training`` rows, as they were when they were scored.
         device: Where the search ran, and ``path`` the kernels that it used.
         seconds: The time of each stage; ``search_seconds`` divides the searches' time by kernel.
     """
@@ -72,6 +72,7 @@ class Result(Findings):
     seed: int = 0
     one_answer: bool = False
     main_columns: tuple[str, ...] = ()
+    spot_check: list[int] = field(default_factory=list)
     device: str = ""
     path: str = ""
     search_seconds: dict[str, float] = field(default_factory=dict)
@@ -129,8 +130,9 @@ class Result(Findings):
 
     @cached_property
     def scores(self) -> dict[str, Estimate]:
-        """Each score at ``k`` with its 95% interval, by name, if there is a headline; and any goal of pairs."""
-        return {score.name: score.estimate(self.answers) for score in self.reported} | self._estimates(PAIR_SCORES)
+        """Each score at ``k`` with its 95% interval, by name, if there is a headline; and a goal that needs no K."""
+        goal = self._estimates({self.goal.name: self.goal}) if self.goal.by_k is not self.goal else {}
+        return {score.name: score.estimate(self.answers) for score in self.reported} | goal
 
     @property
     def test_accuracy(self) -> float | None:
@@ -170,14 +172,17 @@ class Result(Findings):
             for code in np.flatnonzero(support + predicted)
         ]
 
-    @property
+    @cached_property
     def model(self) -> Model:
-        """The pipeline at ``k``, ready to predict and to be saved."""
+        """The pipeline at ``k``, ready to predict and to be saved. It copies training rows that are in memory."""
         if self.k is None:
             raise ValueError("a model needs a K; give `k`, or let `cv` choose one")
+        if self.training.spot_check() != self.spot_check:
+            raise ValueError("the training rows have been changed since they were scored; take the model before that")
         calibration = self.calibration and replace(self.calibration, follows_vote=self.one_answer)
-        more = {"calibration": calibration, "main_columns": self.main_columns}
-        return Model.of(self.training, self.projection, self.metric, self.k, self.vote, **more)
+        folds = self.split.fold_numbers() if self.split and self.split.calibrates else None
+        more = {"calibration": calibration, "main_columns": self.main_columns, "folds": folds}
+        return Model.of(self.training.owned(), self.projection, self.metric, self.k, self.vote, **more)
 
     @property
     def tests_model(self) -> bool:

@@ -172,7 +172,8 @@ def evaluate_retrieval(
         judged = np.isin(np.arange(len(asking)), pairs[:, 0])
 
     chain, rows = Fitter(gallery, engine=settings).fit(pipeline.transforms)
-    judged[judged] = fair_rows(chain, replace(asking, groups=None).select(np.flatnonzero(judged)), "queries")
+    judges = asking if relevant is None else replace(asking, groups=None)  # beside judgements, groups are often ids
+    judged[judged] = fair_rows(chain, judges[judged], "queries", gallery)
     index = Index(rows, fitted or pipeline.metric, settings)
     plain = Rankings.of(index, None if queries is None else chain.view(asking.rows), *apart)
     reported = {score.key: score for score in (*rank_scores(check_depths(at)).values(), goal)}

@@ -88,8 +88,9 @@ class Evaluator:
         A ``calibration`` stands in for that on the references, where they cannot give one. ``split`` is the
         validation's, whose folds may have to calibrate.
         """
+        projection = projection.under(pipeline.metric)
         result = Result(self.training, pipeline, projection, self.goal, self.engine, self.training, self.seconds)
-        result = replace(result, split=split or self.own_split, seed=self.seed)
+        result = replace(result, split=split or self.own_split, seed=self.seed, spot_check=self.training.spot_check())
         vote = result.vote
         check_vote(vote, self.training.task)
         if self.goal.needs_calibration:
@@ -119,7 +120,7 @@ class Evaluator:
         assert self.own_split
         testing = None if split else validator.for_testing(self.own_split)
         if not (split or testing):
-            message = "rows that a metric was learned from cannot judge it, so there is no test score; give test rows"
+            message = "rows or groups that a metric has read cannot judge it, so there is no test score; give test rows"
             warnings.warn(message, stacklevel=3)
         own = testing or (choosing if projection.lessons else None) or validator.for_choosing(self.own_split)
         if own is None:

@@ -139,7 +139,7 @@ def evaluate_pairs(
     data = pipeline.read(rows, categorical, missing).labelled(labels, None, groups)
     chain, mapped = Fitter(data).fit(pipeline.transforms)
     fitted = fitted or pipeline.metric.fit(mapped)
-    scored, tiles, units = _pairs_of(data, pairs, similar, fair_rows(chain, data, "rows"), memory)
+    scored, tiles, units = _pairs_of(data, pairs, similar, fair_rows(chain, data, "rows", data), memory)
     data = data.select(scored)
     between = PairDistances(chain.view(data.rows), fitted, Engine(threads=threads, memory=memory))
     roc = Roc(between, tiles, units, progress)
@@ -165,6 +165,11 @@ def _pairs_of(
     else:
         members = check_members("pairs", pairs, 2, len(data))
         alike = check_similar(similar, len(members))
+        if similar is None and identities is not None and (unlike := np.count_nonzero(np.ptp(identities[members], 1))):
+            raise ValueError(
+                f"{unlike:,} of the {len(members):,} pairs have two labels, but pairs are taken to be alike; "
+                "say which are, in `similar` or in a file's third column"
+            )
         codes = chains_of(members[alike], len(data))
         fair &= np.isin(np.arange(len(data)), members)
     scored = np.flatnonzero(fair)

@@ -11,6 +11,7 @@ import numpy as np
 
 from metricknn.data.copies import chance_matches
 from metricknn.data.data import Data
+from metricknn.data.labels import Labels
 from metricknn.data.rows import Rows, Selected, block_rows, spans
 from metricknn.data.split import Fold
 from metricknn.model.calibration import CALIBRATIONS, Calibration
@@ -47,12 +48,19 @@ class NeedsFreshRows(ValueError):
         return f"{self.cause}; calibrate on fresh labelled rows"
 
 
+def _grouped(model: "Model") -> Data:
+    """The references, with a splitter's folds as their groups if they have no others."""
+    data = model.data
+    return data if data.groups or model.folds is None else replace(data, groups=Labels.encode(model.folds))
+
+
 def own_judges(model: "Model") -> np.ndarray:
     """The numbers of the references that may calibrate the model."""
-    first_added = len(model.data) - model.added
-    fair = np.flatnonzero(model.projection.may_validate(model.data))
-    if model.data.moments is not None:
-        return np.intersect1d(fair, model.data.units().hold_out(model.data.task.strata, _LATEST_SHARE)[1])
+    data = _grouped(model)
+    first_added = len(data) - model.added
+    fair = np.flatnonzero(model.projection.may_validate(data))
+    if data.moments is not None:
+        return np.intersect1d(fair, data.units().hold_out(data.task.strata, _LATEST_SHARE)[1])
     held = fair[fair < first_added]
     # Rows that were added later join at the same rate, so that each class keeps its weight.
     rate = len(held) / first_added if first_added else 1
@@ -79,7 +87,7 @@ class Calibrator:
 
     def on_own_rows(self) -> Calibration:
         """By leave-one-out: of every reference, or under a learned metric of those that it was not learned from."""
-        data = self.model.data
+        data = _grouped(self.model)
         evidence = self._own_evidence(MOST_OWN)
         method = f", by leave-one{'' if data.groups is None else '-group'}-out"
         if len(self._judges) < len(data):
@@ -143,7 +151,7 @@ class Calibrator:
             raise NeedsFreshRows(
                 f"{cause}, and no reference is known to have been held out of that, so they would all flatter it"
             )
-        fold = Fold.among_all(self.model.data.units().codes)._replace(judge=chosen)
+        fold = Fold.among_all(_grouped(self.model).units().codes)._replace(judge=chosen)
         if (moments := self.model.data.moments) is not None:
             fold = fold._replace(meet=np.flatnonzero(moments < moments[chosen].min()))
         if fold.most_neighbors < 1:
@@ -151,7 +159,7 @@ class Calibrator:
         return _meeting_own_class(self._evidence(self._space.of_fold(fold)))
 
     def _usable(self, fresh: Data) -> np.ndarray:
-        """The numbers of the fresh rows that are of a known class, and are not training rows given again."""
+        """The numbers of the fresh rows that are of a known class, and are neither training rows nor repeats."""
         known = self.model.data.task.can_predict(fresh.task)
         if not known.any():
             raise ValueError("none of the labels is a class of the model; check them, or add their classes first")
@@ -164,16 +172,19 @@ class Calibrator:
         by_chance = copied.sum() <= max(natural, _SLIPS * len(fresh))
         seen = np.where(copied, not by_chance, ~self.model.projection.may_be_fresh(fresh, references))
         if seen[known].all():
+            own = ", or give none to calibrate on its references" if len(self._judges) else ""
             raise ValueError(
-                "these rows are the model's own references, or it has learned from them; "
-                "give rows that it has not seen, or give none to calibrate on its references"
+                "these rows are the model's own references, or it has learned from them or from their groups; "
+                f"give rows that it has not seen{own}"
             )
         if seen.any():
-            message = (
-                f"{np.sum(seen):,} rows are copies of references, or were learned from, and take no part in calibrating"
+            warnings.warn(
+                f"{np.sum(seen):,} rows are copies of references, or they or their groups were learned from, "
+                "and take no part in calibrating",
+                stacklevel=4,
             )
-            warnings.warn(message, stacklevel=4)
-        return np.flatnonzero(known & ~seen)
+        usable = np.flatnonzero(known & ~seen)
+        return usable if fresh.is_discrete or references.is_discrete else np.sort(fresh.units().distinct(usable))
 
     def _fresh_evidence(self, fresh: Data, chosen: np.ndarray) -> Evidence:
         some = fresh.select(np.sort(chosen))

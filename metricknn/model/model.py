@@ -59,6 +59,7 @@ class Model:
         added: How many of the last references came after the transforms were fitted.
         main_columns: The few columns of a table that matter most, by which neighbours are shown.
         keeps_items: Whether `save` writes the references' texts or thumbnails, as it does if they were loaded.
+        folds: Each reference's fold, if a user's splitter validated the model. They stand in for groups in `calibrate`.
     """
 
     data: Data
@@ -71,6 +72,7 @@ class Model:
     added: int = 0
     main_columns: tuple[str, ...] = ()
     keeps_items: bool = False
+    folds: np.ndarray | None = None
 
     def __post_init__(self) -> None:
         if check_count("k", self.k) > len(self.data):
@@ -86,6 +88,7 @@ class Model:
         rows = projection.view(data.rows)
         fitted = metric.fit(rows) if isinstance(metric, Metric) else metric
         fitted.check_width(projection.dim)
+        projection = projection.under(fitted.metric)
         return cls(data, projection, Segments.of(data.rows, projection.view, fitted), k, vote, **more)
 
     def __repr__(self) -> str:
@@ -190,13 +193,18 @@ class Model:
             rows: Fresh rows with their ``labels``: like the queries to come, and never used for this model. They
                 guarantee the coverage of sets. Without them the references calibrate it, each by the others;
                 under a learned metric, only those that were held out of learning.
-            groups: One for each reference, in the place of any that the model remembers. No reference is judged by
-                another of its group.
+            groups: One for each of the fresh rows; or else one for each reference, in the place of any that the model
+                remembers. No row is judged by a reference of its own group.
         """
         fresh = None if rows is None else self.data.aligned(vector_as_row(rows), labels, name="rows")
         if (fresh is None) != (labels is None) and not (fresh and fresh.labels):
             raise ValueError("rows and labels go together: give both, or neither to calibrate on the references")
-        model = replace(self, data=self.data.labelled(None, groups=groups))
+        model = self
+        if fresh and groups is not None and len(groups) == len(fresh):
+            fresh = self.data.aligned(fresh, groups=groups, name="rows")
+        elif groups is not None:
+            model = replace(self, data=self.data.labelled(None, groups=groups))
+            fresh = fresh and model.data.aligned(fresh, name="rows")
         follows_vote = self.calibration is not None and self.calibration.follows_vote
         calibrator = Calibrator(model, Engine.of(engine), progress, follows_vote)
         return replace(
@@ -253,7 +261,8 @@ class Model:
         """A copy of the model with more references, which may be of new classes. Nothing is fitted again.
 
         Without ``ids`` they are numbered on from the largest id that the model has ever had. Without ``groups``, each
-        is a group of its own. The calibration is kept, and `assess` warns once a tenth of the references have changed.
+        is a group of its own. A frame gives both in the columns that held the references' own. The calibration is
+        kept, and `assess` warns once a tenth of the references have changed.
         """
         labels = np.atleast_1d(labels) if np.isscalar(labels) else labels
         return updates.added(self, self.data.aligned(vector_as_row(rows), labels, groups, name="rows"), ids)
@@ -281,7 +290,11 @@ class Model:
     @property
     def index_metric(self) -> Metric:
         """The metric under which transformed rows have the model's neighbours."""
-        return self.metric if self.index_chain is self.projection else Metric.of("euclidean")
+        metric = self.metric
+        if metric.smoothing:  # after an update, the same share of the mean is another amount
+            now = metric.fit(self.view(self.data))
+            return replace(metric, smoothing=metric.smoothing * (self.segments.metric.shift / now.shift))
+        return metric if self.index_chain is self.projection else Metric.of("euclidean")
 
     @property
     def index_distance(self) -> str:

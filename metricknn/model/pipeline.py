@@ -127,7 +127,7 @@ class Pipeline:
         progress: Progress = silent,
         **engine: Unpack[EngineOptions],
     ) -> "Model":
-        """Fit the transforms on these rows, and keep the rows as the references.
+        """Fit the transforms on these rows, and keep a copy of the rows as the references. Rows on disk stay there.
 
         ``task``, ``categorical`` and ``missing`` are as in `evaluate`. The other keywords are for a learner.
         """
@@ -137,7 +137,7 @@ class Pipeline:
             raise ValueError("a model needs a K; give the pipeline `k`, or let evaluate() or tune() choose one")
         data = self.read(references, categorical, missing).labelled(labels, task, groups)
         projection, _ = Fitter(data, seed, Engine.of(engine), progress).fit(self.transforms)
-        return Model.of(data, projection, self.metric, self.k, self.vote or Vote())
+        return Model.of(data.owned(), projection, self.metric, self.k, self.vote or Vote())
 
     @property
     def _stretches(self) -> tuple[list[Transform], list[Transform], list[Transform]]:

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from metricknn.data.data import Data
-from metricknn.data.rows import Rows, read, read_ahead
+from metricknn.data.rows import read_ahead
 from metricknn.data.sparse import is_sparse
 
 _FEWEST_ROWS = 10
@@ -27,7 +27,7 @@ class Strangers:
             return
         with np.errstate(all="ignore"):
             mean, directions, least_cosine, shortest, longest = self._usual
-            rows = _sample(queries.rows, 32)
+            rows = _sample(queries, 32)[1]
             lengths = np.linalg.norm(rows, axis=1)
             cosines = (_unit(rows - mean) @ directions.T).max(axis=1)
         if np.mean((cosines < least_cosine) | (lengths < shortest) | (lengths > longest)) > 0.9:
@@ -40,12 +40,16 @@ class Strangers:
     @cached_property
     def _usual(self) -> tuple[np.ndarray, np.ndarray, float, float, float]:
         """The sample's mean and directions, the cosine to another row that nine in ten reach, and bounds on lengths."""
-        rows = _sample(self.references.rows, min(max(_SAMPLED_VALUES // self.references.shape[1], 64), 4096))
+        sample, rows = _sample(self.references, min(max(_SAMPLED_VALUES // self.references.shape[1], 64), 4096))
         lengths = np.linalg.norm(rows, axis=1)
         mean = rows.mean(axis=0)
         directions = _unit(rows - mean)
-        cosines = _sample(directions, 128) @ directions.T
-        nearest = np.where(cosines < 0.999, cosines, -1).max(axis=1)  # neither the row itself nor a copy
+        some = slice(None, None, len(rows) // 128 + 1)
+        cosines = directions[some] @ directions.T
+        is_other = cosines < 0.999  # neither the row itself nor a copy
+        if (groups := sample.group_codes) is not None:
+            is_other &= groups[some, None] != groups
+        nearest = cosines.max(axis=1, where=is_other, initial=-1)
         return mean, directions, np.quantile(nearest, 0.1), lengths.min() / 1.5, lengths.max() * 1.5
 
 
@@ -55,8 +59,10 @@ def _are_embeddings(data: Data) -> bool:
     return is_large and read_ahead(data.rows) == 1 and not (is_sparse(data.rows) or data.schema.is_coded)
 
 
-def _sample(rows: Rows, count: int) -> np.ndarray:
-    return read(rows, np.unique(np.linspace(0, rows.shape[0] - 1, count).astype(int))).astype(np.float32)
+def _sample(data: Data, count: int) -> tuple[Data, np.ndarray]:
+    """Evenly spaced rows, and their values."""
+    sample = data.select(np.unique(np.linspace(0, len(data) - 1, count).astype(int)))
+    return sample, np.asarray(sample, np.float32)
 
 
 def _unit(rows: np.ndarray) -> np.ndarray:

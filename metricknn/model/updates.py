@@ -1,6 +1,7 @@
 """Adding and removing a model's references, with their labels, ids and groups."""
 
 import warnings
+from collections.abc import Mapping
 from dataclasses import replace
 from math import ceil
 from typing import TYPE_CHECKING, Any
@@ -29,6 +30,11 @@ def added(model: "Model", new: Data, ids: Any) -> "Model":
         block: Any = read_as_stored(projected, span)
         model.segments.metric.check_range(block, "rows", span.start)
     _warn_of_outvoted(model, data.task)
+    if model.data.groups and not new.groups:
+        message = "the references have groups but the new rows have none, so each counts as a group; give `groups`"
+        warnings.warn(message, stacklevel=3)
+    if model.folds is not None:
+        model = replace(model, folds=np.r_[model.folds, model.folds.max() + 1 + np.arange(len(new))])
     return _updated(model, data, model.segments.with_rows(new.rows), model.added + len(new))
 
 
@@ -41,6 +47,11 @@ def removed(model: "Model", ids: Any) -> "Model":
     data = model.data.select(kept)
     groups = data.groups and data.groups.compacted()
     data = replace(data, labels=data.task.compacted(), ids=model.reference_ids[kept], groups=groups)
+    if model.folds is not None:
+        model = replace(model, folds=model.folds[kept])
+    if isinstance(weights := model.vote.class_weight, Mapping):
+        left = {label: weights[label] for label in data.task.share_columns.tolist() if label in weights}
+        model = replace(model, vote=replace(model.vote, class_weight=left))
     return _updated(model, data, model.segments.without(gone), int(np.sum(kept >= len(gone) - model.added)))
 
 

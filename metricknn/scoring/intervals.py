@@ -70,6 +70,7 @@ def wilson(value: float, moves: np.ndarray, units: np.ndarray | None, most: floa
 
     It also spans the intervals of the share after each of the ``biases`` has been added to it.
     """
+    value = max(0.0, value)  # rounding may leave a mean of pseudo-values just below 0
     spread = variance(moves, units)
     sampled = sample_size(moves, units)
     z = quantile(np.inf if units is None else sampled)

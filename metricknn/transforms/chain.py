@@ -1,8 +1,8 @@
 """Fitted steps in order, and the rule that keeps validation honest.
 
-A row whose target a chain has read never judges that chain. A chain remembers such rows by their content, so it knows
-them in any order and among any others. Rows that only told a learner when to stop may choose K and calibrate, but
-give no test score.
+A row whose target a chain has read never judges that chain. A chain remembers such rows by their content, and their
+groups by name, so it knows them in any order and among any others. Rows that only told a learner when to stop may
+choose K and calibrate, but give no test score.
 """
 
 from collections.abc import Sequence
@@ -13,10 +13,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from metricknn.data.copies import chance_matches
+from metricknn.data.copies import chance_matches, name_hashes
 from metricknn.data.data import Data
 from metricknn.data.rows import Rows
 from metricknn.data.schema import Categorical, Schema
+from metricknn.data.stacked import may_be_shared
 from metricknn.transforms.transform import Transform
 
 
@@ -40,10 +41,9 @@ class Lesson(NamedTuple):
         """From the signatures of all the rows that were read, and the places or the marks of those held out."""
         return cls(step, np.delete(rows, held_out, axis=0), rows[held_out])
 
-    @property
-    def read(self) -> np.ndarray:
-        """All the rows whose targets were read."""
-        return np.concatenate([self.taught, self.held_out])
+    def signatures(self, held_out: bool) -> np.ndarray:
+        """The rows that were learned from or, with ``held_out``, all whose targets were read."""
+        return np.concatenate([self.taught, self.held_out]) if held_out else self.taught
 
     def moved(self, places: int) -> "Lesson":
         """The lesson in a chain that has so many more steps in front."""
@@ -110,18 +110,17 @@ class Chain(Transform):
 
     def may_validate(self, data: Data) -> np.ndarray:
         """Whether each row may choose K or calibrate: no row that was learned from is it, of its group, or later."""
-        taught = self._knows(data, held_out=False)
-        return ~(_with_their_groups(taught, data) | _before_any_of(taught, data))
+        return self._may_judge(data, data, held_out=False)
 
-    def may_test(self, data: Data) -> np.ndarray:
+    def may_test(self, data: Data, references: Data | None = None) -> np.ndarray:
         """Whether each row may give a test score: no target of it, its group or a later row has been read at all."""
-        read = self._knows(data, held_out=True)
-        return ~(_with_their_groups(read, data) | _before_any_of(read, data))
+        return self._may_judge(data, references or data, held_out=True)
 
     def may_be_fresh(self, data: Data, training: Data) -> np.ndarray:
         """`may_validate` for new rows, of which some equal old ones by chance where the old ones equal each other."""
         known = self._knows(data, held_out=False)
-        return ~known | (known.sum() <= self._by_chance(len(data), training))
+        known &= known.sum() > self._by_chance(len(data), training)
+        return ~(known | self._knows_groups(data, training, held_out=False))
 
     def check_test_rows(self, test: Data, training: Data) -> None:
         """Refuse test rows whose targets have been read, or those of their groups.
@@ -138,25 +137,38 @@ class Chain(Transform):
                 f"row {known.argmax()}, counted from 0), so they cannot judge it; split first, and learn from the "
                 "training rows alone"
             )
-        if test.shares_groups_with(training[self._knows(training, held_out=True)]):
+        if self._knows_groups(test, training, held_out=True).any():
             raise ValueError(
                 "some test rows are in groups that the metric was learned from, so they cannot judge it; keep each "
                 "group on one side, or name the two sides' groups differently if they are unrelated"
             )
+
+    def _may_judge(self, data: Data, references: Data, *, held_out: bool) -> np.ndarray:
+        known = self._knows(data, held_out=held_out)
+        return ~(known | _before_any_of(known, data) | self._knows_groups(data, references, held_out=held_out))
+
+    def _knows_groups(self, data: Data, references: Data, *, held_out: bool) -> np.ndarray:
+        """Whether each row's group is that of a row which it `_knows`: in a lesson, or among the ``references``."""
+        if not (data.groups and self.lessons):
+            return np.zeros(len(data), bool)
+        names = [lesson.signatures(held_out).ravel() for lesson in self.lessons]
+        if references.groups:
+            names.append(name_hashes(references.groups)[self._knows(references, held_out=held_out)])
+        return np.isin(name_hashes(data.groups), np.concatenate(names))
 
     def _knows(self, data: Data, *, held_out: bool) -> np.ndarray:
         """Whether each row has been learned from or, with ``held_out``, read in any way."""
         known = np.zeros(len(data), bool)
         for lesson in self.lessons:
             front = Chain(self.schema, self.steps[: max(lesson.depth, 0)])
-            signatures = lesson.read if held_out else lesson.taught
+            signatures = lesson.signatures(held_out)
             for rows in [data, Data(front.view(data.rows), Schema(front.dim))] if front.steps else [data]:
                 known |= rows.among(signatures)
         return known
 
     def _by_chance(self, count: int, training: Data) -> float:
         """How many of that many new rows may equal a row that was read, without being that row."""
-        finest = (np.atleast_2d(lesson.read.T)[0] for lesson in self.lessons)
+        finest = (np.atleast_2d(lesson.signatures(held_out=True).T)[0] for lesson in self.lessons)
         return max((chance_matches(rows, count, training.is_discrete) for rows in finest), default=0)
 
 
@@ -164,13 +176,8 @@ def read_for(
     transforms: Sequence[Transform], rows: Any, name: str, categorical: Categorical, missing: str | None
 ) -> Data:
     """Check training rows as the first of these transforms takes them."""
-    return next(iter(transforms), Transform()).read(rows, name, categorical, missing)
-
-
-def _with_their_groups(marks: np.ndarray, data: Data) -> np.ndarray:
-    """The marked rows, and every row that shares a group with one."""
-    groups = data.group_codes
-    return marks if groups is None else np.isin(groups, groups[marks])
+    data = next(iter(transforms), Transform()).read(rows, name, categorical, missing)
+    return data if isinstance(rows, Data) else replace(data, borrowed=may_be_shared(data.rows))
 
 
 def _before_any_of(marks: np.ndarray, data: Data) -> np.ndarray:

@@ -14,7 +14,7 @@ from metricknn.data.rows import Rows, Selected, read
 from metricknn.data.schema import Schema
 from metricknn.data.sparse import announce_dense
 from metricknn.progress import Progress, silent
-from metricknn.search.engine import Engine
+from metricknn.search import Engine, Metric
 from metricknn.transforms.chain import Chain, Lesson
 from metricknn.transforms.encoding import TableEncoding
 from metricknn.transforms.linear import Linear
@@ -34,6 +34,7 @@ class Projection(Chain):
         held_out: The training rows, by number, that the learner did not learn from; None without a learner.
         threshold: If it was learned from pairs, the distance under which two rows are alike; ``auc`` is that test's.
         parameters: The trained values of the loss's own ``parameters``.
+        index_distance: The distance that a vector index of its rows must use: that of the pipeline that it is from.
     """
 
     method: str | None = None
@@ -44,6 +45,7 @@ class Projection(Chain):
     threshold: float | None = None
     auc: float | None = None
     parameters: dict[str, np.ndarray] = field(default_factory=dict)
+    index_distance: str = "euclidean"
 
     @property
     def name(self) -> str:
@@ -80,16 +82,15 @@ class Projection(Chain):
     def alike(self, rows: Any, others: Any) -> np.ndarray:
         """Whether each of ``rows`` is within the ``threshold`` of the row of ``others`` in the same place."""
         if self.threshold is None:
-            raise ValueError("only a metric that was learned from pairs has a threshold; learn it with `pairs`")
+            raise ValueError("only a metric from pairs, with no step after it, has a threshold; learn it with `pairs`")
         first, second = map(self.transform, (rows, others))
         if len(first) != len(second):
             raise ValueError(f"there are {len(first)} rows and {len(second)} others; give one of each for every pair")
         return np.linalg.norm(first - second, axis=1) <= self.threshold
 
-    @property
-    def index_distance(self) -> str:
-        """The distance that a vector index of its rows must use."""
-        return "euclidean" if self.learned else "that of its pipeline"
+    def under(self, metric: Metric) -> "Projection":
+        """This chain as a part of a pipeline with that metric."""
+        return self if metric.label == self.index_distance else replace(self, index_distance=metric.label)
 
     def save(self, path: FilePath) -> None:
         """Write one versioned ``.npz`` for `metricknn.load`. It still knows the rows that it was learned from."""
@@ -107,7 +108,7 @@ class Projection(Chain):
         """This chain with a fitted step, or with the steps of another chain, at its end."""
         later.width(self.dim)
         if not isinstance(later, Projection):
-            return replace(self, steps=(*self.steps, later))
+            later = Projection(Schema(self.dim), (later,))
         if self.learned and later.learned:
             raise ValueError(f"a pipeline can hold one learner, but this one has {self.method} and {later.method}")
         ours, theirs = self.schema.names, later.schema.names
@@ -116,7 +117,8 @@ class Projection(Chain):
         shift = len(self.steps)
         lessons = [lesson.moved(shift) for lesson in later.lessons]
         learned = range(later.learned.start + shift, later.learned.stop + shift)
-        record = replace(later, learned=learned) if learned else self
+        # A threshold is a distance among the rows that the learner gave, so it holds for no others.
+        record = replace(later, learned=learned) if learned else replace(self, threshold=None, auc=None)
         return replace(record, schema=self.schema, steps=self.steps + later.steps, lessons=(*self.lessons, *lessons))
 
     def _with_pca_folded(self) -> "Projection":

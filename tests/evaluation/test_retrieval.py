@@ -320,3 +320,8 @@ def test_rows_of_a_large_group_are_ranked_although_they_meet_few_references():
     found = mk.evaluate(ROWS[:140], labels, groups=groups, retrieval=True).retrieval
     expected = naive.scores(naive.squared(ROWS[:140], ROWS[:140]), labels[:, None] == labels, groups[:, None] == groups)
     assert found["map_at_r"].value == close(expected["map_at_r"])
+
+
+def test_a_result_has_its_goal_among_its_scores():
+    result = mk.evaluate(ROWS, LABELS, QUERIES, TRUTH, k=1, score="map")
+    assert result.scores["map"] == result.retrieval["map"]

@@ -247,3 +247,10 @@ def test_another_test_set_of_the_same_layout_is_not_compared_in_silence(score):
         score(others, labels=LABELS).against(first)
     with warnings.catch_warnings(action="error"):
         score(ROWS.copy(), labels=LABELS, metric="cosine").against(first)
+
+
+def test_a_pair_of_two_labels_is_not_taken_to_be_alike():
+    pairs = np.random.default_rng(0).integers(len(ROWS), size=(20, 2))
+    with pytest.raises(ValueError, match=r"two labels.*`similar`"):
+        mk.evaluate_pairs(ROWS, LABELS, pairs=pairs)
+    assert mk.evaluate_pairs(ROWS, LABELS, pairs=pairs, similar=np.ones(20, bool)).auc.value > 0

@@ -24,8 +24,8 @@ from metricknn.transforms import TRANSFORMS, Projection, Transform
 from metricknn.transforms.chain import Lesson
 
 KEYS = {
-    "model": "chain targets ids groups roles metric vote calibration updates items moments main_columns",
-    "chain": "$step columns steps lessons learner",
+    "model": "chain targets ids groups roles metric vote calibration updates items moments main_columns folds",
+    "chain": "$step columns steps lessons learner distance",
     "columns": "width names text missing zeros_count encoder",
     "encoder": "name kind revision prompt columns",
     "lesson": "step taught held_out depth",
@@ -40,9 +40,10 @@ KEYS = {
     "softmax": "temperature spread adaptivity sharpness floor lean",
     "updates": "next_id added",
 }
-"""The keys of each part. Those of ``targets`` are its task's ``stored_keys``, and ``roles`` has columns' names.
+"""The keys of each part. Those of ``targets`` are its task's ``stored_keys``, and ``roles`` is `Data.columns`.
 
-What a calibration has ``fitted`` goes by the task's name.
+What a calibration has ``fitted`` goes by the task's name. A lesson's rows are `Data.signatures`. A chain's ``distance``
+is left out if it is Euclidean.
 """
 
 STEP_KEYS = {
@@ -83,12 +84,13 @@ def model_tree(model: Model) -> Tree:
         data.items,
         data.moments,
         model.main_columns or None,
+        model.folds,
     )
 
 
 def model_of(tree: Tree, references: Rows) -> Model:
     """The model of `model_tree` and its references, once the parts have been checked against each other."""
-    chain, targets, ids, groups, roles, metric, vote, calibration, updates, items, moments, main = _values(
+    chain, targets, ids, groups, roles, metric, vote, calibration, updates, items, moments, main, folds = _values(
         "model", tree
     )
     projection = chain_of(chain)
@@ -99,7 +101,7 @@ def model_of(tree: Tree, references: Rows) -> Model:
     data = Data(references, projection.schema, labels, ids, groups, roles or {}, items, moments)
     if any(
         values is not None and len(values) != len(data)
-        for values in (labels.targets, ids, data.group_codes, items, moments)
+        for values in (labels.targets, ids, data.group_codes, items, moments, folds)
     ):
         raise ValueError(
             f"there must be one label, and one id and group if any, for each of the {len(data)} references"
@@ -110,7 +112,7 @@ def model_of(tree: Tree, references: Rows) -> Model:
         raise ValueError(f"{added} of its {len(data)} references cannot have been added")
     calibration = calibration and _calibration(calibration, labels.name)
     more = {"calibration": calibration, "next_id": next_id, "added": added, "keeps_items": items is not None}
-    return Model.of(data, projection, _metric(metric), k, Vote(*voting), main_columns=main or (), **more)
+    return Model.of(data, projection, _metric(metric), k, Vote(*voting), main_columns=main or (), folds=folds, **more)
 
 
 def _metric(tree: Tree) -> Metric | FittedMetric:
@@ -152,25 +154,28 @@ def chain_tree(chain: Projection) -> Tree:
         _plain(chain.steps),
         [_part("lesson", one.step, one.taught, one.held_out, one.depth) for one in chain.lessons],
         _part("learner", *record, chain.parameters or None) if chain.learned else None,
+        None if chain.index_distance == "euclidean" else chain.index_distance,
     )
 
 
 def chain_of(tree: Tree) -> Projection:
     """The projection of `chain_tree`."""
-    _, columns, steps, lessons, learner = _values("chain", tree)
+    _, columns, steps, lessons, learner, distance = _values("chain", tree)
     width, names, text, missing, by_meaning, encoder = _values("columns", columns)
     *made, item_columns = _values("encoder", encoder or {"columns": ()})
-    chain = (
+    chain = Projection(
         Schema(width, names, text, missing, False, by_meaning, encoder and Encoder(*made), item_columns),
         _built(steps),
         tuple(Lesson(*_values("lesson", one)) for one in lessons),
+        index_distance=distance or "euclidean",
     )
     if learner is None:
-        return Projection(*chain)
-    method, (start, stop), *record, parameters = _values("learner", learner)
+        return chain
+    _, (start, stop), *_ = _values("learner", learner)
     if not 0 <= start < stop <= len(steps):
         raise ValueError(f"the learner cannot have made steps {start} to {stop} of {len(steps)}")
-    return replace(Projection(*chain, method, range(start, stop), *record), parameters=parameters or {})
+    del learner["steps"]
+    return replace(chain, learned=range(start, stop), **learner)
 
 
 def _plain(value: Any) -> Any:

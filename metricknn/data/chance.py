@@ -1,0 +1,42 @@
+"""How often new rows will equal known ones by chance, as in a table of a few coarse columns."""
+
+import numpy as np
+
+from metricknn.data.copies import fingerprints
+from metricknn.data.rows import Rows, read
+
+FEWEST_ROWS = 30
+WIDEST = 48
+_SPLICES = 2000
+_FEWEST_NEW = 100
+
+
+def count_repeated(copies: np.ndarray | None) -> int:
+    """How many rows equal another, from their `copy_groups`."""
+    return 0 if copies is None else int(np.sum(np.bincount(copies)[copies] > 1))
+
+
+def most_by_chance(count: int, share: float) -> float:
+    """The most of ``count`` rows that chance would pick, if it picks this share of them on average."""
+    return count * share + 3.5 * (count * share * (1 - share)) ** 0.5 + 2
+
+
+def spliced_matches(rows: Rows, hashes: np.ndarray) -> float | None:
+    """The share of new rows that equal one of these, whose fingerprints are the ``hashes``; None if none can be made.
+
+    A new row takes one column, or the first few, from one row and the rest from another. The way that gives most
+    matches counts.
+    """
+    if rows.shape[0] < FEWEST_ROWS or rows.shape[1] > WIDEST:
+        return 0.0
+    parents = np.random.default_rng(0).integers(len(hashes), size=(2, _SPLICES))
+    first, second = (read(rows, numbers) for numbers in parents)
+    known = np.unique(hashes)
+    columns = np.arange(rows.shape[1])
+    shares = []
+    for taken in (*(columns == columns[:, None]), *(columns < columns[:, None])):
+        spliced = fingerprints(np.where(taken, first, second))
+        new = spliced[(spliced != hashes[parents]).all(axis=0)]
+        if len(new) >= _FEWEST_NEW:
+            shares.append(float(np.mean(known[np.searchsorted(known, new) % len(known)] == new)))
+    return max(shares, default=None)

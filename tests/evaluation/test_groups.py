@@ -1,0 +1,145 @@
+"""Rows that belong together stay together wherever a chain or a model meets them later."""
+
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.model_selection import PredefinedSplit, StratifiedKFold, TimeSeriesSplit
+
+import metricknn as mk
+
+CENTRES = np.random.default_rng(0).normal(size=(240, 40))
+COINS = np.random.default_rng(1).integers(3, size=240)
+KNOWN = np.repeat(np.arange(40), 4)
+NEW = np.arange(40, 240)
+
+
+def visits(patients, seed):
+    """Rows that lie close within each patient, whose label says nothing of any other patient's."""
+    return CENTRES[patients] + np.random.default_rng(seed).normal(0, 0.1, (len(patients), 40))
+
+
+ROWS, LATER, LABELS = visits(KNOWN, 2), visits(KNOWN, 3), COINS[KNOWN]
+
+
+def coverage(model):
+    return model.assess(visits(NEW, 4)).sets[np.arange(len(NEW)), COINS[NEW]].mean()
+
+
+def frame(rows, first=0):
+    table = pd.DataFrame(rows).add_prefix("f")
+    return table.assign(patient=[f"p{one}" for one in KNOWN], sku=[f"v{first + row}" for row in range(len(rows))])
+
+
+@pytest.fixture(scope="module")
+def projection(tmp_path_factory):
+    path = tmp_path_factory.mktemp("groups") / "projection.npz"
+    mk.learn(ROWS, LABELS, "lda", groups=KNOWN, holdout=0, ridge=0.01).save(path)
+    return mk.load(path)
+
+
+@pytest.mark.parametrize("names", [KNOWN, KNOWN.astype(str), KNOWN.astype(float)])
+def test_new_rows_of_groups_that_were_learned_from_judge_nothing(projection, names):
+    for verb in (mk.evaluate_pairs, mk.evaluate_retrieval):
+        with pytest.raises(ValueError, match=r"160 of the 160 .* or from their groups"):
+            verb(LATER, labels=LABELS, groups=names, projection=projection)
+    with pytest.warns(UserWarning, match="no test score"):
+        assert mk.evaluate(LATER, LABELS, groups=names, projection=projection, k=3).test_accuracy is None
+    others = visits(NEW, 4), COINS[NEW]
+    with pytest.raises(ValueError, match="groups that the metric was learned from"):
+        mk.evaluate(*others, LATER, LABELS, query_groups=names, projection=projection, k=3)
+    with pytest.raises(ValueError, match="or from their groups"):
+        mk.Pipeline(projection, k=3).fit(*others).calibrate(LATER, LABELS, groups=names)
+
+
+def test_references_that_were_learned_from_give_their_groups_away():
+    projection = mk.learn(ROWS, LABELS, "lda", holdout=0)
+    sides = {"labels": LABELS, "query_labels": LABELS, "groups": KNOWN, "query_groups": KNOWN}
+    with pytest.raises(ValueError, match="or from their groups"):
+        mk.evaluate_retrieval(ROWS, LATER, **sides, projection=projection)
+    with pytest.raises(ValueError, match="or from their groups"):
+        mk.Pipeline(projection, k=3).fit(ROWS, LABELS, groups=KNOWN).calibrate(LATER, LABELS, groups=KNOWN)
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+@pytest.mark.parametrize("verb", [mk.evaluate_pairs, mk.evaluate_retrieval])
+def test_other_groups_and_the_same_cameras_may_judge(projection, verb):
+    assert len(verb(visits(KNOWN + 40, 5), labels=LABELS, groups=KNOWN + 40, projection=projection).scored) == 160
+    cameras = np.arange(160) % 4
+    learned = mk.learn(ROWS, KNOWN, "lda", groups=cameras, holdout=0)
+    assert len(verb(visits(KNOWN + 40, 5), labels=KNOWN, groups=cameras, projection=learned).scored) == 160
+
+
+@pytest.mark.parametrize("count", [160, 120])
+def test_fresh_rows_take_groups_of_their_own(count):
+    model = mk.Pipeline(k=3).fit(ROWS, LABELS, groups=KNOWN)
+    calibrated = model.calibrate(LATER[::-1][:count], LABELS[::-1][:count], groups=KNOWN[::-1][:count])
+    assert coverage(calibrated) > 0.85
+    assert calibrated.data.groups is model.data.groups
+
+
+def test_beside_fresh_rows_the_references_may_still_be_given_groups():
+    model = mk.Pipeline(k=3).fit(ROWS, LABELS).calibrate(visits(NEW, 5), COINS[NEW], groups=KNOWN)
+    assert model.data.groups.values.tolist() == KNOWN.tolist()
+
+
+def test_a_frames_columns_of_ids_and_groups_are_read_as_a_files_are(tmp_path):
+    frame(ROWS).assign(label=LABELS).to_csv(tmp_path / "a.csv", index=False)
+    training = mk.load_dataset(tmp_path / "a.csv", groups="patient", id_column="sku", test_size=0).training
+    model = mk.Pipeline(k=3).fit(training)
+    grown = model.add(frame(LATER, 160), LABELS)
+    assert grown.reference_ids[-1] == "v319"
+    assert grown.data.groups.values.tolist() == 2 * frame(ROWS).patient.tolist()
+    with pytest.raises(ValueError, match="already has"):
+        model.add(frame(ROWS), LABELS)
+    with pytest.warns(UserWarning, match="the new rows have none"):
+        model.add(LATER, LABELS)
+
+
+def test_groups_that_were_given_as_a_column_are_found_in_later_frames():
+    table = frame(ROWS)
+    model = mk.Pipeline(k=3).fit(table.iloc[:, :40], LABELS, groups=table.patient)
+    assert coverage(model.calibrate(frame(LATER), LABELS)) > 0.85
+
+
+def test_copies_among_fresh_rows_count_once():
+    numbers = np.repeat(NEW[:30], 5)
+    model = mk.Pipeline(k=3).fit(ROWS, LABELS).calibrate(CENTRES[numbers], COINS[numbers])
+    assert model.calibration.source == "30 fresh rows"
+
+
+def test_a_model_remembers_the_folds_of_a_splitter(tmp_path):
+    mk.evaluate(ROWS, LABELS, k=3, cv=PredefinedSplit(KNOWN % 3)).model.save(tmp_path / "model.npz")
+    model = mk.load(tmp_path / "model.npz").remove([0, 1]).add(CENTRES[40:42], COINS[40:42])
+    assert coverage(model.calibrate()) > 0.85
+    shuffled = mk.evaluate(np.r_[ROWS, ROWS], np.r_[LABELS, LABELS], k=3, cv=StratifiedKFold(3, shuffle=True))
+    assert shuffled.model.calibrate().calibration.source.startswith("320 references")
+
+
+def test_a_metric_that_learned_from_every_fold_of_a_splitter_needs_fresh_rows():
+    pipeline = mk.Pipeline(mk.Learner("lda"), k=3)
+    with pytest.raises(ValueError, match="fresh labelled rows"):
+        mk.evaluate(ROWS, LABELS, pipeline=pipeline, cv=PredefinedSplit(KNOWN % 2)).model.calibrate()
+
+
+def test_the_latest_folds_in_time_come_first():
+    """`tune` runs only the first folds of a large set."""
+    scored = mk.evaluate(ROWS, LABELS, k=1, cv=TimeSeriesSplit(3), copies=False).scored
+    np.testing.assert_array_equal(scored[:40], ROWS[120:])
+
+
+def test_new_groups_are_not_taken_for_another_encoders():
+    model = mk.Pipeline(k=3).fit(ROWS, LABELS, groups=KNOWN)
+    with warnings.catch_warnings(action="error"):
+        model.predict(visits(NEW, 4))
+
+
+def test_copies_that_come_by_chance_meet_as_new_rows_will_meet_them():
+    random = np.random.default_rng(0)
+    rows = random.integers(4, size=(500, 4))
+    labels = random.integers(2, size=(4, 4, 4, 4))[*rows.T]
+    assert mk.evaluate(rows, labels, cv="loo").validation.curve[0] > 0.85
+    assert mk.Pipeline(k=3).fit(rows, labels).calibrate().assess(rows).confidence.mean() > 0.85
+    twice = np.tile(rows[:300], (2, 1)), np.tile(random.integers(2, size=300), 2)
+    assert mk.evaluate(*twice, k=1).test_accuracy < 0.6
