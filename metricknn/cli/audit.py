@@ -17,7 +17,7 @@ from metricknn.cli.terminal import tell
     *flags.SPACE,
     flag("--k", int, "The K of the test accuracy and of the values.", default=5),
     flag("--values", bool, "Add each row's k-NN Shapley value, which sorts all rows for every query."),
-    output_flag("-o --csv --output output", "FILE", "Write each row as CSV, suspects first."),
+    output_flag("-o --csv --output output", "FILE.csv", "Write each row as CSV, suspects first."),
     *flags.PAGE,
     *flags.DATASET,
     *flags.ENGINE,
@@ -54,7 +54,7 @@ def command(run: Run, values: bool, output: str | None, **settings: Any) -> None
     outputs.deliver(run, found, dataset)
     if output and dataset.training.labels is None:
         columns = source_columns(run.params["path"], found.training, found.keep, ReadOptions(**run.layout), output)
-        write_csv(output, columns, zip(*columns.values(), strict=True))
+        write_csv(output, columns, zip(*columns.values(), strict=True), run.params["encoding"])
         tell(f"Wrote {output}: the {len(found.keep):,} rows to keep")
     elif output:
         mk.report.view("audit").write_rows(found, output)

@@ -1,5 +1,7 @@
 """``metricknn calibrate``."""
 
+from dataclasses import replace
+
 from metricknn.cli import flags, reading
 from metricknn.cli.flags import argument, flag
 from metricknn.cli.run import Run
@@ -23,17 +25,20 @@ def command(run: Run, model_path: str, path: str | None, output: str, labels: st
     DATA holds fresh labelled rows, which guarantee the coverage; of a split file, its test rows are taken.
     Without DATA, the model's own references calibrate it.
     """
-    from metricknn.data.readers.vectors import read_vector
+    from metricknn.data.readers.options import ReadOptions
+    from metricknn.data.readers.vectors import open_groups
     from metricknn.model.calibrating import NeedsFreshRows
 
     if not path:
         run.refuse(["labels", *([] if groups else run.layout)], "there is no DATA to read")
     model = reading.read_to_change(run, model_path, output)
+    if groups:
+        kept_apart, _ = open_groups(groups, ReadOptions(**run.layout)).for_rows(model.data)
+        model = replace(model, data=model.data.labelled(None, groups=kept_apart))
     fresh = reading.read(run, path, model.data, labels=labels, need_labels=True).training if path else None
-    kept_apart = read_vector(groups, len(model.data), model.data.ids, **run.layout) if groups else None
     try:
         with run.searching() as engine:
-            model = model.calibrate(fresh, groups=kept_apart, **engine)
+            model = model.calibrate(fresh, **engine)
     except NeedsFreshRows as error:
         raise ValueError(f"{error}, given as DATA after the model") from error
     model.save(output)

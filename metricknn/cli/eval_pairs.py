@@ -31,7 +31,6 @@ def command(
     """
     like = None
     if model_path:
-        run.refuse(["categorical", "missing"], "a model has its own way to read a table")
         settings["projection"], like = reading.read_mapping(run, model_path)
     need_labels = not pairs_file or bool(run.params["label_column"])
     by_name = bool(pairs_file)  # as `learn` reads it
@@ -41,6 +40,8 @@ def command(
     data = dataset.test or dataset.training
     if dataset.test:
         tell(f"{path} is split, so its {len(data):,} test rows are scored.")
+    if data.groups and not groups:
+        tell(f"Pairs within one {data.columns['groups'][0]!r} are left out, as the model remembers those groups.")
     if pairs_file:
         settings |= reading.read_tuples(run, pairs_file, 2, data)
     with run.searching() as engine:

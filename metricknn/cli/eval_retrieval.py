@@ -43,15 +43,18 @@ def command(
     QUERIES; or else the test rows, if REFERENCES is split; or else its own rows, each among the others.
     """
     from metricknn.data.data import Data
+    from metricknn.data.labels import Labels
 
     relevant = settings["relevant"]
     if relevant:
         run.refuse(["labels", "query_labels"], "--relevant says what is relevant")
     like = None
     if model_path:
-        run.refuse(["categorical", "missing"], "a model has its own way to read a table")
         settings["projection"], known = reading.read_mapping(run, model_path)
-        like = Data(known.rows, known.schema)  # its targets and groups say nothing of what is relevant here
+        # Its ids and groups may mean something else here, and only classes say what is relevant.
+        unused = ["ids", "groups"] if isinstance(known.labels, Labels) else ["ids", "groups", "labels"]
+        columns = {role: names for role, names in known.columns.items() if role not in unused}
+        like = Data(known.rows, known.schema, columns=columns)
     dataset = reading.read(run, path, like, labels=labels, groups=groups, need_labels=not relevant, both_parts=True)
     references, queries = dataset.training, dataset.test
     if queries_path:

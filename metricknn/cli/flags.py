@@ -135,7 +135,7 @@ PAGE = (
     output_flag("--plot", "FILE", "Draw the charts, as .png, .svg or .pdf."),
     output_flag("--report", "FILE", "Write one offline HTML page with the verdict, tables and charts."),
 )
-CURVES = (output_flag("--csv", "FILE", "Write each pipeline's accuracy at each K."), *PAGE)
+CURVES = (output_flag("--csv", "FILE.csv", "Write each pipeline's accuracy at each K."), *PAGE)
 OUTPUTS = (
     output_flag("-o --output model", "MODEL.npz", "Save the pipeline for `predict`."),
     flag("--keep-items", bool, "Put the texts, or the images' names and thumbnails, in that model."),

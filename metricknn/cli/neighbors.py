@@ -54,7 +54,7 @@ def command(
         run.refuse(["k"], "--mutual lists at most one neighbour")
     engine = mk.Engine(**run.values(*flags.ENGINE))
     if is_model(path):
-        run.refuse([*space, "categorical", "missing"], f"{path} is a model, which has its own distance and transforms")
+        run.refuse(space, f"{path} is a model, which has its own distance and transforms")
         if queries_path is None:
             run.refuse(run.layout, "there is no file of QUERIES to read")
         model = reading.read_model(run, path)

@@ -1,6 +1,7 @@
 """The check of the files that a command names, before any work starts."""
 
 import os
+import re
 from pathlib import Path
 
 import click
@@ -8,6 +9,8 @@ import click
 import metricknn as mk
 from metricknn.cli import flags
 from metricknn.cli.run import Run
+
+_OTHER_FORMATS = re.compile(r"\.(tsv|jsonl?|html|parquet|feather|xlsx?|np[yz]|h5|mat|pt|gz|bz2|xz|zip)$", re.I)
 
 
 def check_paths(run: Run) -> None:
@@ -34,6 +37,9 @@ def check_paths(run: Run) -> None:
                 loss_file = name.rpartition(":")[0]
                 inputs += [Path(name), Path(loss_file), *files_behind(name)]
     check_outputs(outputs, inputs)
+    for name in run.values(*(flag for flag in run.command.params if flag.metavar == "FILE.csv")).values():
+        if _OTHER_FORMATS.search(name or ""):
+            raise ValueError(f"cannot write {name}: the output is CSV; give a name that ends in .csv")
     if not run.params.get("model"):
         run.refuse(["keep_items"], "no model is saved without -o")
     elif run.params.get("k") is None and run.params["cv"] is None:

@@ -50,6 +50,7 @@ def read_mapping(run: Run, path: str) -> "tuple[mk.Model | mk.Projection, Data]"
 
     from metricknn.data.data import Data
 
+    run.refuse(["categorical", "missing"], "a model has its own way to read a table")
     saved = mk.load(path, memory=run.params["memory"])
     if isinstance(saved, mk.Model):
         tell(f"Read {path}: {saved}")

@@ -51,8 +51,8 @@ def command(run: Run, model_path: str, path: str | None, output: str, float32: b
             write_npy(file, rows, dtype, engine["progress"])
     elif suffix == ".parquet":
         columns = {outputs.name_heading(data): data.row_names}
-        if data.labels and data.labels.values.ndim == 1:
-            columns.setdefault("label", data.labels.values)
+        if data.labels:
+            columns.setdefault("label", data.labels.as_given())
         write_parquet(output, rows, dtype, columns)
     else:
         values = (row.tolist() for _, block in blocks(rows) for row in block.astype(float))

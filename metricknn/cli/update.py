@@ -41,8 +41,9 @@ def command(
     model = old
     done = []
     if remove:
-        model = model.remove([name for given in remove for name in _ids(run, given, old)])
-        done.append(f"Removed {counted(len(old.data) - len(model.data), 'reference')}")
+        ids = [name for given in remove for name in _ids(run, given, old)]
+        model = model.remove(ids)
+        done.append(f"Removed {counted(len(old.data) - len(model.data), 'reference')}: {listing(ids)}")
     if add:
         rows = reading.read(run, add, model.data, labels=labels, need_labels=True).training
         model = model.add(rows)
@@ -69,5 +70,6 @@ def _ids(run: Run, given: str, model: "mk.Model") -> list[str]:
     if given in map(as_text, model.reference_ids.tolist()):
         return [given]
     if os.path.exists(given):
-        return read_ids(given, model.reference_ids, **run.layout)
+        id_column = run.params["id_column"] or model.data.columns.get("ids")
+        return read_ids(given, model.reference_ids, **run.layout | {"id_column": id_column})
     return [name.strip() for name in given.split(",") if name.strip()]

@@ -17,9 +17,9 @@ GUARDED = f"^'({_FORMULA.pattern})"
 """The start of a cell that `write_csv` kept from running. The pattern's group is the cell's own start."""
 
 
-def write_csv(path: FilePath, header: Iterable[str], rows: Iterable[Iterable[Any]]) -> None:
-    """Write the rows as they come, atomically, in UTF-8. Text that would run as a formula gets a leading ``'``."""
-    with atomic_output(path) as draft, draft.open("w", encoding="utf-8", newline="") as file:
+def write_csv(path: FilePath, header: Iterable[str], rows: Iterable[Iterable[Any]], encoding: str = "utf-8") -> None:
+    """Write the rows as they come, atomically. Text that would run as a formula gets a leading ``'``."""
+    with atomic_output(path) as draft, draft.open("w", encoding=encoding, newline="") as file:
         file.writelines(f"{line}\n" for line in csv_lines(header, rows))
 
 

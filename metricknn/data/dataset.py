@@ -7,18 +7,16 @@
 import re
 import warnings
 from dataclasses import replace
-from functools import reduce
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Unpack
 
 import numpy as np
 
 from metricknn.data.cell_values import GAP
 from metricknn.data.data import Data
 from metricknn.data.files import FilePath
-from metricknn.data.labels import appended
 from metricknn.data.names import LABEL_NAMES, fold, listing
-from metricknn.data.readers import npz_arrays, read_file
+from metricknn.data.readers import npz_arrays, read_file, text_column_names
 from metricknn.data.readers.awa2 import SPLITS
 from metricknn.data.readers.contents import Dataset, dataset_of
 from metricknn.data.readers.items import EMBEDDED
@@ -70,9 +68,8 @@ def load_dataset(
     """
     if test_size is not None and not 0 <= test_size < 1:
         raise ValueError(f"`test_size` must be at least 0 and below 1, but is {test_size}")
-    options = ReadOptions(**layout, labelled=need_labels, by_name=not need_labels, group_column=_column(groups))
-    check_layout(options, [path, test, unlabelled], [labels, test_labels, None if options.group_column else groups])
-    options, grouping = _open_groups(groups, options)
+    options = ReadOptions(**layout, labelled=need_labels, by_name=not need_labels, joins=bool(test_labels and not test))
+    options, grouping = _prepared(options, groups, [path, test, unlabelled], [labels, test_labels])
     if path and test and Path(test).name == SPLITS and Path(test).resolve().parent == Path(path).resolve().parent:
         path = test  # that file picks the training rows too
         test = None
@@ -80,15 +77,20 @@ def load_dataset(
         options = replace(options, partly_labelled=True)
         if EMBEDDED in npz_arrays(unlabelled):  # then the other texts or images get its encoder
             options = replace(options, like=read_file(unlabelled, ReadOptions(memory=options.memory)).training)
+        elif options.categorical is True and Path(unlabelled).is_file():
+            options = replace(options, categories=text_column_names(unlabelled, options))
     found = _digits(labels, options) if path is None else _read(path, labels, options)
     if found.training.labels is None:
         if test:
             raise ValueError("`test` rows are scored by labels, but the data has none; give `labels`, or no `test`")
-        found = replace(found, test=None)
+        if found.test:
+            found = replace(found, test=None).noting(f"{found.name}: left out its {len(found.test):,} test rows.")
         split = False
     else:
         found = _with_test(found, test, test_labels, options)
     found = _with_groups(found, grouping)
+    if found.training.groups and found.training.groups.sizes.max() == 1:
+        warnings.warn("every row is in a group of its own, so nothing is kept together; check `groups`", stacklevel=2)
     if unlabelled or (options.partly_labelled and need_labels):
         found = _with_unlabelled(found, unlabelled, options)
     if (test_size and found.test) or (test_size is not None and test):
@@ -125,35 +127,45 @@ def read_data(
     With ``like``, ``training`` holds the rows (of a split file, its test part), aligned to ``like``. The columns
     that gave ``like`` its labels, ids and groups give them here too, unless ``layout`` names others.
     """
-    options = ReadOptions(**layout, labelled=need_labels, group_column=_column(groups))
-    check_layout(options, [path], [labels, None if options.group_column else groups])
-    options, grouping = _open_groups(groups, options)
+    options, grouping = _prepared(ReadOptions(**layout, labelled=need_labels), groups, [path], [labels])
     if like is None:
         return _with_test_aligned(_with_groups(_read(path, labels, options), grouping))
     as_queries = replace(options.for_queries(like), partly_labelled=options.partly_labelled)
     found = _with_groups(_read(path, labels, as_queries), grouping)
-    known, taken = (list(map(fold, data.columns.get("labels", ()))) for data in (like, found.training))
-    if known and taken and known != taken and not options.label_column and not set(known) <= set(LABEL_NAMES):
-        raise ValueError(
-            f"{found.name} lacks {listing(map(repr, like.columns['labels']))}, which held the references' labels; "
-            "name the column that holds them with `label_column`"
-        )
+    if not options.label_column:
+        _check_label_column(like, found)
     rows = like.aligned(found.training, name=found.name)
     _check_categories(like, rows, found.name)
     return _with_test_aligned(replace(found, training=rows))
 
 
-def _column(groups: FilePath | None) -> str | None:
-    """The name of the column or array of groups, unless they are in a file of their own."""
-    return str(groups) if groups and not Path(str(groups)).is_file() else None
+def _check_label_column(like: Data, found: Dataset) -> None:
+    """Refuse labels that were found in another column than the references', unless those had a usual name.
+
+    Even then, this column needs a usual name too, or one of their classes.
+    """
+    known, taken = (list(map(fold, data.columns.get("labels", ()))) for data in (like, found.training))
+    if not (known and taken) or known == taken:
+        return
+    labels = found.training.labels
+    shares_a_class = like.labels and labels and not like.task.is_foreign(labels)
+    if not ((set(known) <= set(LABEL_NAMES) or not like.labels) and (shares_a_class or set(taken) <= set(LABEL_NAMES))):
+        raise ValueError(
+            f"{found.name} lacks {listing(map(repr, like.columns['labels']))}, which held the references' labels; "
+            "name the column that holds them with `label_column`"
+        )
 
 
-def _open_groups(path: FilePath | None, options: ReadOptions) -> tuple[ReadOptions, Vector | None]:
-    """The options for the files of rows, and the groups if those are in a file of their own."""
-    if not path or options.group_column:
-        return options, None
-    vector = open_groups(path, options)
-    return vector.joining(options), vector
+def _prepared(
+    options: ReadOptions, groups: FilePath | None, files: list[FilePath | None], side_files: list[FilePath | None]
+) -> tuple[ReadOptions, Vector | None]:
+    """The checked options for these files of rows, and the ``groups`` if those name a file and not a column."""
+    if not (groups and Path(str(groups)).is_file()):
+        check_layout(options, files, side_files)
+        return replace(options, group_column=str(groups) if groups else None), None
+    check_layout(options, files, [*side_files, groups])
+    vector = open_groups(groups, options)
+    return replace(options, joins=options.joins or bool(vector.ids and not vector.asked)), vector
 
 
 def _digits(labels: FilePath | None, options: ReadOptions) -> Dataset:
@@ -177,20 +189,16 @@ def _read(path: FilePath, labels: FilePath | None, options: ReadOptions) -> Data
     else:
         vector = open_vector(labels, options)
         unlabelled = replace(options, label_column=None, labelled=False, rows=len(vector.values))
-        found = read_file(path, vector.joining(unlabelled))
-        found = replace(found, training=_labelled(found.training, vector, options))
+        found = read_file(path, replace(unlabelled, joins=options.joins or bool(vector.ids and not vector.asked)))
+        training, notes = _labelled(found.training, vector, options)
+        found = replace(found, training=training).noting(*notes)
     return replace(found, name=Path(path).resolve().name)
 
 
-def _labelled(data: Data, vector: Vector, options: ReadOptions) -> Data:
-    values = vector.for_rows(len(data), _ids_to_join(vector, data))
-    return replace(data, labels=options.read_labels(values, f"the array of labels in {vector.file}", len(data)))
-
-
-def _ids_to_join(vector: Vector, *parts: Data) -> np.ndarray | None:
-    """What the side file may call the rows of these parts, if each part has such identifiers."""
-    ids: list[Any] = [part.join_ids.get(vector.id_name, part.ids) for part in parts]
-    return None if any(some is None for some in ids) else reduce(appended, ids)
+def _labelled(data: Data, vector: Vector, options: ReadOptions) -> tuple[Data, list[str]]:
+    values, notes = vector.for_rows(data)
+    labels = options.read_labels(values, f"the array of labels in {vector.file}", len(data))
+    return replace(data, labels=labels), notes
 
 
 def _with_test(found: Dataset, path: FilePath | None, labels: FilePath | None, options: ReadOptions) -> Dataset:
@@ -201,7 +209,8 @@ def _with_test(found: Dataset, path: FilePath | None, labels: FilePath | None, o
     if labels:
         if not found.test:
             raise ValueError("`test_labels` needs test rows; give them with `test`")
-        return replace(found, test=_labelled(found.test, open_vector(labels, options), options))
+        rows, notes = _labelled(found.test, open_vector(labels, options), options)
+        return replace(found, test=rows).noting(*notes)
     if found.test and found.test.labels is None:
         raise ValueError("the test rows have no labels; give a file of them with `test_labels`")
     return found
@@ -214,11 +223,12 @@ def _with_groups(found: Dataset, vector: Vector | None) -> Dataset:
     training, test = found.training, found.test
     count = len(training)
     if test and len(vector.values) >= count + len(test):
-        groups, later = np.split(vector.for_rows(count + len(test), _ids_to_join(vector, training, test)), [count])
+        groups, notes = vector.for_rows(training, test)
+        groups, later = np.split(groups, [count])
         test = test.labelled(None, groups=later)
     else:
-        groups = vector.for_rows(count, _ids_to_join(vector, training))
-    return replace(found, training=training.labelled(None, groups=groups), test=test)
+        groups, notes = vector.for_rows(training)
+    return replace(found, training=training.labelled(None, groups=groups), test=test).noting(*notes)
 
 
 def _with_unlabelled(found: Dataset, path: FilePath | None, options: ReadOptions) -> Dataset:
@@ -234,6 +244,8 @@ def _with_unlabelled(found: Dataset, path: FilePath | None, options: ReadOptions
         like = replace(options.for_queries(training), labelled=False, label_column=None, partly_labelled=True)
         more = _read(path, None, like)
         found = found.noting(*more.notes)
+        if not training.schema.names:  # a sheet from select has no room for the names of sparse columns
+            training = replace(training, schema=replace(training.schema, names=more.feature_names))
         training = training.ready_for(more.training)
         parts.append(more.training)
     if not parts:

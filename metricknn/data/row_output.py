@@ -1,6 +1,6 @@
 """Rows as a ``.npy`` or Parquet file, written block by block so that they need not fit in memory."""
 
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 from numpy.lib import format as npy
@@ -33,12 +33,16 @@ def write_parquet(path: FilePath, rows: Rows, dtype: str, columns: dict[str, np.
     from pyarrow.parquet import ParquetWriter
 
     count, width = rows.shape
-    # A column has one type, and ids may mix numbers with text.
-    table = pa.table(
-        {name: list(map(as_text, cells)) if cells.dtype == object else cells for name, cells in columns.items()}
-    )
+    table = pa.table({name: _of_one_type(cells) for name, cells in columns.items()})
     field = pa.field("embedding", pa.list_(pa.type_for_alias(dtype), width))
     with atomic_output(path) as draft, ParquetWriter(draft, table.schema.append(field)) as writer:
         for part in spans(0, count, _BLOCKS_IN_GROUP * block_rows(width)):
             lists = pa.FixedSizeListArray.from_arrays(read(rows, part).astype(dtype).ravel(), width)
             writer.write_table(table[part].append_column(field, lists))
+
+
+def _of_one_type(cells: np.ndarray) -> Any:
+    """The cells as Arrow takes them: several targets as a list, and ids that may mix numbers with text as text."""
+    if cells.ndim > 1 or isinstance(cells[0], list):
+        return cells.tolist()
+    return list(map(as_text, cells)) if cells.dtype == object else cells

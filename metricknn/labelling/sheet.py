@@ -71,13 +71,11 @@ class Sheet(NamedTuple):
             lines += [dict(zip(columns, cells, strict=True)) for cells in zip(*columns.values(), strict=True)]
         first, *others = dict.fromkeys(name for line in lines for name in line if name != self.label_name)
         header = [first, self.label_name, *others]
-        write_csv(output, header, ([line.get(name) for name in header] for line in lines))
+        write_csv(output, header, ([line.get(name) for name in header] for line in lines), options.encoding)
 
 
 def check_output(output: str) -> None:
     """Refuse to write over any file but a sheet that is still empty, since labels cost people's time."""
-    if not output.lower().endswith(".csv"):
-        raise ValueError(f"cannot write {output}: give `output` a name that ends in .csv")
     if Path(output).is_file():
         with open(output, encoding="utf-8", errors="replace", newline="") as file, suppress(csv.Error):
             if all(cells[1:2] == [""] for cells in islice(csv.reader(file), 1, None)):

@@ -9,7 +9,8 @@ from numpy.testing import assert_array_equal
 from metricknn.data.cell_values import category_code
 from metricknn.data.data import Data
 from metricknn.data.dataset import load_dataset, read_data
-from metricknn.data.readers.vectors import read_ids, read_vector
+from metricknn.data.readers.options import ReadOptions
+from metricknn.data.readers.vectors import open_groups, read_ids
 
 X, y = sample()
 NAMES = ["Smith, J.", "red fox", "007"] * 20
@@ -225,7 +226,8 @@ def test_side_files_of_ids_and_groups():
     assert read_ids("gone.txt", known) == ["c,d", "a b", "@e"]
     assert read_ids("first.txt", known) == ["id", "a b"]
     pd.DataFrame({"sku": known[::-1], "ward": list("wxyz")}).to_csv("wards.csv", index=False, sep="\t")
-    assert read_vector("wards.csv", 4, known, id_column="sku").tolist() == list("zyxw")
+    wards, _ = open_groups("wards.csv", ReadOptions(id_column="sku")).for_rows(replace(Data.of(X[:4]), ids=known))
+    assert wards.tolist() == list("zyxw")
 
 
 IDS = np.array([f"s{row}" for row in range(60)])

@@ -16,7 +16,7 @@ from metricknn.data.readers.containers import read_arrays
 from metricknn.data.readers.contents import Dataset
 from metricknn.data.readers.items import EMBEDDED, read_embedded
 from metricknn.data.readers.numpy_files import open_npz
-from metricknn.data.readers.options import ReadOptions
+from metricknn.data.readers.options import Names, ReadOptions
 from metricknn.data.readers.signatures import file_format, open_file, parquet_parts
 from metricknn.data.readers.source import Source
 from metricknn.data.readers.stored import Arrays
@@ -42,6 +42,12 @@ def read_matrix(path: FilePath) -> np.ndarray:
     """The one matrix that a file holds."""
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # no column of it is an identifier
         return read(read_file(path, ReadOptions(samples="rows")).training.rows)
+
+
+def text_column_names(path: FilePath, options: ReadOptions) -> Names:
+    """The names of the columns that hold categories or other text, if the file is a table."""
+    columns = getattr(open_file(Source.of(path, options)), "columns", ())
+    return tuple(column.name for column in columns if column.name and column.kind in ("text", "mixed"))
 
 
 def npz_arrays(path: FilePath) -> Arrays:

@@ -1,5 +1,6 @@
 """A table as a `Dataset`, once `roles` and `features` have chosen among its columns."""
 
+from dataclasses import replace
 from typing import Any
 
 from metricknn.data.items import joined
@@ -8,6 +9,7 @@ from metricknn.data.readers.contents import Dataset, dataset_of
 from metricknn.data.readers.embeddings import embedding_rows, has_embedding_name, list_kind
 from metricknn.data.readers.features import FEWEST_SURE_FEATURES, feature_columns, feature_names, text_columns
 from metricknn.data.readers.items import embedded_dataset
+from metricknn.data.readers.joins import identifying_columns
 from metricknn.data.readers.roles import assign_roles
 from metricknn.data.readers.table import Table
 from metricknn.data.tables import Column, is_numeric_type
@@ -15,23 +17,29 @@ from metricknn.data.tables import Column, is_numeric_type
 
 def read_columns(table: Table) -> Dataset:
     """Give each column its role, or list the candidates and the keyword where the file leaves that open."""
-    source = table.source
+    lists = {fold(column.name) for column in table.columns if not column.holds_numbers}
+    source = table.source = replace(table.source, features=table.source.features_in(lambda name: fold(name) in lists))
     _settle_kinds(table)
     roles, free = assign_roles(table)
     texts = text_columns(table, free)
     features = texts or feature_columns(table, free)
     roles = {role: columns for role, columns in roles.items() if source.reads(role)}
+    if len(roles.get("labels", ())) > 1 and not (source.labelled or source.kind.takes_several_columns):
+        del roles["labels"]  # nobody asked for them, and they are not one class a row
     vectors: dict[str, Any] = {role: table.values(roles[role][0], role == "ids") for role in roles.keys() - {"labels"}}
-    shared = [column for column in table.columns if fold(column.name) in source.join_columns]
-    vectors["join_ids"] = {fold(column.name): column.values() for column in shared if column.tells_rows_apart}
+    vectors["join_ids"] = identifying_columns(table.columns if source.joins else [])
     if "labels" in roles:
         vectors["labels"] = table.labels(roles["labels"])
     titles = {role: tuple(column.name for column in columns) for role, columns in roles.items() if columns[0].name}
+    used = {*features, *roles.get("labels", ())}
+    if not any(table.names) and (others := [c for c in table.columns if c.holds_numbers and c not in used]):
+        titles["left_out"] = tuple(str(column.place + 1) for column in others)
     if texts:
         items = joined(texts)
         table.refuse_any(items == "", texts[0])
         found = embedded_dataset(source, items, tuple(column.name for column in texts if column.name), vectors, titles)
     elif features[0].kind == "list":
+        titles |= {"features": (features[0].name,)} if source.features else {}
         found = dataset_of(source, embedding_rows(table, features[0]), vectors, columns=titles)
     else:
         known = source.schema
@@ -68,6 +76,8 @@ def _settle_kinds(table: Table) -> None:
             column.kind = "list"
             if kind == "probable" and not has_embedding_name(column.name, surely=True):
                 probable.append(column)
+        elif column.name in source.categories and column.holds_numbers:
+            column.kind = "text"
         elif column.kind == "mixed":
             column.kind = "text" if source.categorical or source.schema.text else "whole"
         elif column.kind == "blank" and column.name and source.missing == "median":

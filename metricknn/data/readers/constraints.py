@@ -10,8 +10,8 @@ from metricknn.data.arrays import column_names, to_numpy
 from metricknn.data.files import FilePath
 from metricknn.data.names import listing
 from metricknn.data.readers.contents import snake_case
+from metricknn.data.readers.joins import places_by_id
 from metricknn.data.readers.links import cell_keys, open_table, require_valid, row_numbers
-from metricknn.data.readers.vectors import places_by_id
 
 _ALIKE = ("1", "true", "yes", "similar", "same", "alike")
 _UNLIKE = ("0", "-1", "false", "no", "dissimilar", "different", "unlike")

@@ -1,12 +1,14 @@
 """Which of a file's arrays hold the features and the labels, and which way its samples lie."""
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from metricknn.data.labels import NoLabels
-from metricknn.data.names import LABEL_NAMES, fold, is_identifier, listing, place_of, places_of
+from metricknn.data.names import LABEL_NAMES, is_identifier, listing, place_of, places_of
 from metricknn.data.readers.contents import Dataset, base_name, dataset_of, part_name, read_parts
+from metricknn.data.readers.joins import Identifiers
 from metricknn.data.readers.options import KEYWORDS, Names
 from metricknn.data.readers.source import Source
 from metricknn.data.readers.stored import Arrays, Stored, plain_values
@@ -38,16 +40,26 @@ def choose_vector(source: Source, arrays: Arrays, name: str | None) -> np.ndarra
     return (_named(source, arrays, name, "`label_column`") if name else _labels(source, arrays, None)).vector(source)
 
 
+def identifying_arrays(source: Source, arrays: Arrays) -> Identifiers:
+    """Those of a file's vectors that can be read and whose values seldom repeat, unless they are named as labels."""
+    found = {}
+    for name, array in arrays.items():
+        with suppress(ValueError):
+            if len(arrays) > 1 and array.is_vector and base_name(name) not in _LABEL_NAMES:
+                found[base_name(name)] = array.vector(source)
+    return {name: ids for name, ids in found.items() if ids.dtype.kind != "f" and 2 * len(set(ids)) > len(ids)}
+
+
 def _read_part(source: Source, arrays: Arrays) -> Dataset:
-    matrix = _named(source, arrays, source.features, "`features`") if source.features else _features(source, arrays)
+    features = source.features_in(lambda name: _find(arrays, name))
+    matrix = _named(source, arrays, features, "`features`") if features else _features(source, arrays)
     is_bare = list(arrays) == [""]
     roles = {} if is_bare else source.roles_in(lambda name: _find(arrays, name))
     vectors: dict[str, Any] = _found_by_name(source, arrays, matrix) if source.by_name else {}
     for role in filter(source.reads, roles):
         named = [_named(source, arrays, name, KEYWORDS[role]).vector(source) for name in roles[role]]
         vectors[role] = named[0] if len(named) == 1 else np.column_stack(named)
-    shared = [name for name in arrays if fold(name) in source.join_columns and _fits(arrays[name], matrix)]
-    vectors["join_ids"] = {fold(name): arrays[name].vector(source) for name in shared}
+    vectors["join_ids"] = identifying_arrays(source, arrays) if source.joins else {}
     if source.labelled and is_bare and not source.label_column:
         matrix.rows(source)  # an array that cannot be read at all is told of first
         raise NoLabels(
@@ -60,15 +72,20 @@ def _read_part(source: Source, arrays: Arrays) -> Dataset:
         vectors["labels"] = _by_sample(vectors["labels"], matrix.shape)
         count = len(vectors["labels"])
     rows, notes = _oriented(source, matrix, count)
+    layout: dict[str, Any] = {"names": matrix.names}
     if len(rows.shape) == 2 and (source.drop or source.keep or (is_bare and source.named)):
-        return _without_columns(source, rows, matrix.names, vectors, is_bare).noting(*notes)
-    return dataset_of(source, rows, vectors, names=matrix.names, columns=roles).noting(*notes)
+        rows, layout = _without_columns(source, rows, matrix.names, vectors, is_bare)
+    columns = roles | ({"features": (features,)} if features else {})
+    return dataset_of(source, rows, vectors, columns=columns, **layout).noting(*notes)
 
 
 def _without_columns(
     source: Source, rows: Rows, names: Names | None, vectors: dict[str, Any], is_bare: bool
-) -> Dataset:
-    """The rows without the columns that the user has named. Those of a bare matrix may give labels and the like."""
+) -> tuple[Rows, dict[str, Any]]:
+    """The rows without the columns that the user has named, and the keywords of `dataset_of` that describe the rest.
+
+    The named columns of a bare matrix are added to the ``vectors``, as labels and the like.
+    """
     titles = names or [""] * rows.shape[1]
     taken = source.places("drop", titles)
     for role, given in source.roles_in(lambda name: places_of(name, titles)).items() if is_bare else ():
@@ -80,7 +97,7 @@ def _without_columns(
     rest = np.delete(np.arange(len(titles)), taken).tolist()
     rows = some_columns(rows, rest) if taken else rows
     names = names and tuple(names[place] for place in rest)
-    return dataset_of(source, rows, vectors, names=names, places=rest, kept=source.places("keep", titles))
+    return rows, {"names": names, "places": rest, "kept": source.places("keep", titles)}
 
 
 def _called(arrays: Arrays, *base_names: str) -> list[str]:
@@ -124,6 +141,8 @@ def _features(source: Source, arrays: Arrays) -> Stored:
     # A second matrix of as many rows may be another embedding of the same samples.
     rivals = [name for name in wide if named and arrays[name].shape[:1] == arrays[named[0]].shape[:1]]
     candidates = _called(arrays, "x", "") or (named if len(rivals) < 2 else rivals) or wide or matrices
+    if source.like and "features" in source.like.columns:  # then the usual names say nothing
+        candidates = [name for name in wide if source.schema.width in arrays[name].shape] or candidates
     return _only(arrays, candidates, f"cannot tell which array of {source.name} holds the features; give `features`")
 
 

@@ -130,7 +130,7 @@ def dataset_of(
     if width and rows.shape[1:] == (width + 1,):
         raise ValueError(
             f"{file} has {width + 1} features, but the references have {width}; "
-            "if one column holds labels or identifiers, give its number with `label_column` or `id_column`"
+            "if one column is no feature, give its number with `label_column`, `id_column` or `drop`"
         )
     check_shape(rows.shape, file, width)
     is_dense = not is_sparse(rows)
@@ -141,7 +141,8 @@ def dataset_of(
         if role in vectors and vectors[role].shape != (count,):
             raise ValueError(f"{file} has {vectors[role].size:,} {noun} for {count:,} rows; name another array")
     data = Data(rows, replace(schema, by_meaning=known.by_meaning), ids=vectors.get("ids"), columns=columns)
-    data = replace(data, join_ids=vectors.get("join_ids", {})).labelled(None, groups=vectors.get("groups"))
+    join_ids = {name: ids for name, ids in vectors.get("join_ids", {}).items() if len(ids) == count}
+    data = replace(data, join_ids=join_ids).labelled(None, groups=vectors.get("groups"))
     if "labels" in vectors:
         name = f"in {file}, the array of {'test ' if source.like else ''}labels"
         data = replace(data, labels=source.read_labels(vectors["labels"], name, count))

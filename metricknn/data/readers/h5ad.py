@@ -36,7 +36,7 @@ def open_h5ad(source: Source) -> Arrays | Dataset:
         source = replace(source, label_column=texts)
         notes.append(f"{source.name}: took {texts[0]!r} for the labels; `label_column` picks another.")
     embeddings = [name for name in arrays if name.startswith("obsm/")]
-    if "X" in arrays and embeddings and not source.features:
+    if "X" in arrays and embeddings and not (source.features or source.like):
         notes.append(f"{source.name}: the features are 'X'; `features` picks another, such as {embeddings[0]!r}.")
     found = read_arrays(replace(source, samples="rows"), arrays).noting(*notes)
     if found.ids is None and (cells := index.get("obs")):

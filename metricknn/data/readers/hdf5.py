@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -59,12 +60,12 @@ def open_hdf5(source: Source, stored: Callable[[Source, str, Any], Stored] = sto
             shape = item.attrs["MATLAB_sparse"], len(item["jc"]) - 1
             arrays[name] = _compressed(title, item, "csc_matrix", shape, ("data", "ir", "jc"))
         elif encoding == "categorical":
-            arrays[name] = _categories(title, item["codes"], item["categories"])
+            arrays[name] = _categories(source, title, item["codes"], item["categories"])
         elif encoding.startswith("nullable-"):
-            values = item["values"]
-            arrays[name] = Stored(title, values.shape, lambda: _gapless(title, values, item["mask"][()]), values.dtype)
+            values, gaps = item["values"], item["mask"]
+            arrays[name] = Stored(title, gaps.shape, partial(_blanked, source, title, values, gaps), values.dtype)
         elif "categories" in item.attrs:  # as AnnData 0.7 writes them
-            arrays[name] = _categories(title, item, item.file[item.attrs["categories"]])
+            arrays[name] = _categories(source, title, item, item.file[item.attrs["categories"]])
         elif isinstance(item, h5py.Dataset) and item.shape is not None:
             arrays[name] = stored(source, title, item)
 
@@ -81,15 +82,22 @@ def _compressed(title: str, group: Any, layout: str, shape: Any, parts: tuple[st
     return StoredSparse(title, shape, lambda: getattr(sparse, layout)(tuple(group[part][()] for part in parts), shape))
 
 
-def _categories(title: str, codes: Any, categories: Any) -> Stored:
+def _categories(source: Source, title: str, codes: Any, categories: Any) -> Stored:
     names = categories if hasattr(categories, "shape") else categories["values"]
-    return Stored(title, codes.shape, lambda: names[()][_gapless(title, codes, codes[()] < 0)], object)
+
+    def load() -> np.ndarray:
+        return _blanked(source, title, (names[()] if len(names) else codes[()])[codes[()]], codes[()] < 0)
+
+    return Stored(title, codes.shape, load, object)
 
 
-def _gapless(title: str, dataset: Any, gaps: np.ndarray) -> np.ndarray:
-    if gaps.any():
-        raise Refusal(f"{title} has no value at row {gaps.argmax()} (counted from 0); fill it in or drop the row")
-    return dataset[()]
+def _blanked(source: Source, title: str, values: Any, gaps: Any) -> np.ndarray:
+    """The values, with empty text at the ``gaps`` if rows may lack a label."""
+    if not np.any(gaps):
+        return values[()]
+    if not source.partly_labelled:
+        raise Refusal(f"{title} has no value at row {np.argmax(gaps)} (counted from 0); fill it in or drop the row")
+    return np.where(gaps, "", values[()].astype(object))
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,8 +13,8 @@ from metricknn.data.arrays import column_names, to_numpy
 from metricknn.data.cell_values import is_number
 from metricknn.data.data import Data
 from metricknn.data.files import FilePath
+from metricknn.data.readers.joins import places_by_id
 from metricknn.data.readers.links import cell_keys, open_table, require_valid, row_numbers
-from metricknn.data.readers.vectors import places_by_id
 
 _JUDGEMENT = "a query, a reference and perhaps a grade"
 _JUDGEMENT_ROLES = ("quer|qid|topic|question", "doc|corpus|ref|passage|pid", "grade|score|rel|label")

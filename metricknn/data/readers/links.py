@@ -7,10 +7,11 @@ import numpy as np
 
 from metricknn.data.files import FilePath
 from metricknn.data.names import listing
+from metricknn.data.readers.joins import id_key
 from metricknn.data.readers.options import ReadOptions
 from metricknn.data.readers.source import Source
 from metricknn.data.readers.stored import Arrays
-from metricknn.data.readers.vectors import id_key, open_side_file
+from metricknn.data.readers.vectors import open_side_file
 
 if TYPE_CHECKING:
     from metricknn.data.readers.table import Table

@@ -8,7 +8,7 @@ import numpy as np
 
 from metricknn.data.data import Data
 from metricknn.data.files import FilePath
-from metricknn.data.labels import blank_for_nan
+from metricknn.data.labels import Labels, blank_for_nan
 from metricknn.data.memory import require_memory
 from metricknn.data.schema import Categorical, Schema
 from metricknn.data.tasks import Task, read_targets, task_named
@@ -74,7 +74,8 @@ class ReadOptions:
         labelled: Whether the file must hold labels. Either way, a column of labels is not a feature.
         by_name: Whether labels and identifiers that nobody asked for are read too, if their names are the usual ones.
         rows: How many rows are expected, from labels in another file.
-        join_columns: The folded names of side files' identifiers. Those that this file has too give `Data.join_ids`.
+        joins: Whether a side file may name the rows, so that the columns that could identify them are kept.
+        categories: Columns that hold text in a file of further rows, though this one may show only numbers.
         like: The references, if the file holds rows to compare with them. A split file then gives only its test part.
         both_parts: Whether a split file gives its training rows and its test rows, even under ``like``.
         is_table: Marks a side file, which holds no features. Given its first rows as a separator splits them, and
@@ -105,7 +106,8 @@ class ReadOptions:
     labelled: bool = False
     by_name: bool = False
     rows: int | None = None
-    join_columns: Names = ()
+    joins: bool = False
+    categories: Names = ()
     like: Data | None = None
     both_parts: bool = False
     is_table: Callable[[list[list[str]], str], bool] | None = None
@@ -171,8 +173,13 @@ class ReadOptions:
         if not self.like:
             return named
         needed = ("ids", "labels") if self.labelled else ("ids",)
-        roles = {**self.like.columns, **named}.items()
+        roles = [(role, names) for role, names in {**self.like.columns, **named}.items() if role in KEYWORDS]
         return {role: names for role, names in roles if (role in named and role in needed) or all(map(has, names))}
+
+    def features_in(self, has: Callable[[str], Any]) -> str | None:
+        """The name under ``features``, or else the one that the references were read by, if the file ``has`` it."""
+        known = self.like.columns.get("features", ()) if self.like else ()
+        return self.features or next(filter(has, known), None)
 
     def reads(self, role: str) -> bool:
         """Whether the values of a role are wanted. Queries need no times, and without labels no groups either."""
@@ -183,7 +190,8 @@ class ReadOptions:
     @property
     def column_names(self) -> list[str]:
         """Every name that has been given for a column, other than the references' features."""
-        roles = [*self.named.values(), *(self.like.columns.values() if self.like else ())]
+        known = self.like.columns if self.like else {}
+        roles = [*self.named.values(), *(known.get(role, ()) for role in KEYWORDS)]
         listed = [part for names in roles for name in names for part in (name, *name.split(","))]
         texts = self.text_column or self.schema.item_columns
         return list(filter(None, [*listed, *texts, self.features, *self.drop, *self.keep]))
@@ -198,7 +206,7 @@ class ReadOptions:
         """A file's labels for the task, and numbered as the references' if those have any."""
         known = self.like and self.like.labels
         if self.partly_labelled and self.kind.name == "classification":
-            labels = blank_for_nan(labels)
+            labels = Labels.encode(blank_for_nan(labels), name, rows=rows)
         return known.aligned(labels, name, rows) if known else read_targets(labels, self.task, name, rows=rows)
 
     def require_room(self, size: float, what: str) -> None:

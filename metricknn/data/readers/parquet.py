@@ -5,6 +5,7 @@ import re
 import warnings
 from collections import Counter
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -21,6 +22,7 @@ from metricknn.data.readers.table import Table, joined_columns
 from metricknn.data.tables import text_cells
 
 _BATCH_ROWS = 4096
+_INDEX = "__index_level_0__"  # pandas saves it only for a part whose index does not count
 _PARTITION = re.compile(r"([^/=]+)=([^/]*)/")
 
 
@@ -48,7 +50,7 @@ def _table(source: Source, files: dict[str, Path]) -> Table:
         for name, path in files.items():
             for batch in _batches(source, path, name):
                 schemas.append(batch.schema)
-                if differing := set(batch.column_names) ^ set(schemas[0].names):
+                if differing := (set(batch.column_names) ^ set(schemas[0].names)) - {_INDEX}:
                     raise ValueError(
                         f"{path} lacks {listing(map(repr, sorted(differing)))}, which other parts have, or the other "
                         "way round; name one table's parts"
@@ -65,10 +67,13 @@ def _table(source: Source, files: dict[str, Path]) -> Table:
 
     table = Table(source, joined_columns(source, batches()), row_name)
     index = (schemas[0].pandas_metadata or {}).get("index_columns", ())
+    index = [one["name"] if isinstance(one, dict) else one for one in index]
+    types = {field.name: field.type for schema in reversed(schemas) for field in schema}
     for column in table.columns:
         # The file has types, so digits that it holds as text are text. A `Column` spells out decimals too.
-        column.declared = column.is_string and not pa.types.is_decimal(schemas[0].field(column.name).type)
-        if column.name in index:
+        column.declared = column.is_string and not pa.types.is_decimal(types[column.name])
+        column.declared &= not (column.name in source.keep and f"{column.name}=" in "".join(files))  # a folder's digits
+        if column.name in (*index, _INDEX):
             column.kind = "index"
     if len(files) > 1:
         table.notes.append(f"{source.name}: joined {len(files):,} parts, from {next(iter(files))!r}.")
@@ -83,8 +88,17 @@ def _batches(source: Source, path: Path, name: str) -> Iterator[pa.Table]:
             raise Refusal(f"{path.name} has two columns of one name; rename one")
         about = json.loads((schema.metadata or {}).get(b"huggingface", "{}"))
         features = about.get("info", {}).get("features") or {}
+        # pandas only describes an index that counts.
+        indexes = (schema.pandas_metadata or {}).get("index_columns", ())
+        ranges = {
+            one["name"]: iter(numbers)
+            for one in indexes
+            if isinstance(one, dict) and one["name"] and one["name"] not in schema.names
+            if len(numbers := range(one["start"], one["stop"], one["step"])) == file.metadata.num_rows
+        }
         for batch in file.iter_batches(_BATCH_ROWS):
             columns = {key: _plain(source, key, batch[key], features.get(key)) for key in schema.names}
+            columns |= {key: pa.array(islice(numbers, len(batch))) for key, numbers in ranges.items()}
             for key, value in _PARTITION.findall(name):
                 cell = None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value)
                 columns.setdefault(key, pa.array([cell] * len(batch), pa.string()))
@@ -94,10 +108,10 @@ def _batches(source: Source, path: Path, name: str) -> Iterator[pa.Table]:
 def _plain(source: Source, name: str, cells: pa.Array, feature: object) -> pa.Array:
     """A column's cells as they can be joined with other parts'. ``feature`` is what Hugging Face notes about it.
 
-    Images, sounds and dropped columns are not held in memory.
+    Long cells are not held in memory if they are images or sounds, or are dropped.
     """
-    is_blob = "binary" in str(cells.type) and cells.nbytes > 1000 * len(cells)
-    if name in source.drop or (is_blob and not list_kind(name, cells[:9].drop_null().to_pylist())):
+    is_blob = "binary" in str(cells.type) and not list_kind(name, cells[:9].drop_null().to_pylist())
+    if (is_blob or name in source.drop) and cells.nbytes > 1000 * len(cells):
         return pa.nulls(len(cells))
     match feature:
         case {"_type": "ClassLabel", "names": list(classes)} if classes:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -47,9 +48,10 @@ def _table(source: Source) -> Table | None:
     path = source.path
     if path.exists() and not (path.is_file() or path.is_dir()):
         raise ValueError(f"{path} is a pipe, but is read twice to copy its rows; save it as a file")
-    if source_format(source) in ("images", "awa2"):
+    form = source_format(source)
+    if form in ("images", "awa2"):
         return None
-    opened = open_file(source)
+    opened = open_file(replace(source, drop=()) if form == "parquet" else source)
     return opened if isinstance(opened, Table) else None
 
 
@@ -59,7 +61,8 @@ def _copied(table: Table, numbers: np.ndarray, features: Sequence[str] | None) -
     Decimal commas that were inferred become points, since the rows may join those of another file.
     """
     columns: Columns = {}
-    measured = [one for one in table.columns if one.holds_numbers and one.name in (features or [""])]
+    names = set(features or ["", *map(str, range(len(table.columns)))])
+    measured = [column for column in table.columns if column.holds_numbers and column.name in names]
     has_commas = not table.source.decimal and table.decimal_mark(measured) == ","
     labels = [table.column(name, "`label_column`") for name in table.source.label_column or ()]
     for column in table.columns:

@@ -56,7 +56,7 @@ def open_torch(source: Source) -> Arrays:
     source.require_room(source.path.stat().st_size, source.name)
     with reading(source.path):
         try:
-            arrays = _tensors(source.name, "", torch.load(source.path, map_location="cpu", weights_only=True))
+            arrays = _tensors(source, "", torch.load(source.path, map_location="cpu", weights_only=True))
         except UnpicklingError:
             raise Refusal(
                 f"{source.name} holds objects other than tensors, and metricknn unpickles nothing else, since that can "
@@ -67,11 +67,12 @@ def open_torch(source: Source) -> Arrays:
     return arrays
 
 
-def _tensors(file: str, name: str, saved: Any) -> Arrays:
+def _tensors(source: Source, name: str, saved: Any) -> Arrays:
     if isinstance(saved, list | tuple) and len(saved) == 2 and getattr(saved[0], "ndim", 0) == 2:
-        saved = dict(zip("Xy", saved, strict=True))
+        are_batches = saved[0].shape[1:] == getattr(saved[1], "shape", ())[1:] != (1,)
+        saved = saved if are_batches and not source.kind.takes_several_columns else dict(zip("Xy", saved, strict=True))
     if isinstance(saved, dict):
-        nested = (_tensors(file, f"{name}/{key}".lstrip("/"), value) for key, value in saved.items())
+        nested = (_tensors(source, f"{name}/{key}".lstrip("/"), value) for key, value in saved.items())
         return {key: array for arrays in nested for key, array in arrays.items()}
     try:
         array = np.array(list(map(to_numpy, saved))) if isinstance(saved, list | tuple) else to_numpy(saved)
@@ -79,4 +80,5 @@ def _tensors(file: str, name: str, saved: Any) -> Arrays:
         return {}
     if array.dtype == object:  # None, or a list of records
         return {}
-    return {name: Stored(f"{name!r} in {file}" if name else file, array.shape, lambda: array, array.dtype)}
+    title = f"{name!r} in {source.name}" if name else source.name
+    return {name: Stored(title, array.shape, lambda: array, array.dtype)}

@@ -1,20 +1,25 @@
 """Side files of labels, groups or identifiers: one on each line, a column of a table, or an array."""
 
+import re
 from collections.abc import Container, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from metricknn.data.cell_values import is_number
+from metricknn.data.data import Data
 from metricknn.data.files import FilePath
-from metricknn.data.labels import as_text
+from metricknn.data.labels import appended, as_text
 from metricknn.data.names import LABEL_NAMES, fold, is_identifier, listing, places_of
-from metricknn.data.readers.containers import choose_vector
+from metricknn.data.readers.containers import choose_vector, identifying_arrays
 from metricknn.data.readers.contents import Dataset
+from metricknn.data.readers.joins import ROW_IDS, Identifiers, identifying_columns, lines_of_rows
 from metricknn.data.readers.options import ReadOptions
 from metricknn.data.readers.signatures import open_file
 from metricknn.data.readers.source import Source
+from metricknn.data.readers.stored import Arrays
 
 if TYPE_CHECKING:
     from metricknn.data.readers.table import Table
@@ -28,50 +33,25 @@ class Vector:
     """A value for each row of another file.
 
     Attributes:
-        ids: The identifiers that the file gives its values, if any, and ``id_name`` their folded name.
-        asked: Whether the user has named that column. If not, it counts only if it lists the other file's own rows.
+        ids: The columns that may identify those rows, and ``asked`` whether the user has named one.
         unsure: Whether the first value may be a header, which only their count can tell.
     """
 
     file: str
     values: Any
-    ids: np.ndarray | None = None
-    id_name: str = ""
-    asked: bool = False
+    ids: Identifiers
+    asked: bool
     unsure: bool = False
 
-    def for_rows(self, count: int, ids: np.ndarray | None) -> Any:
-        """The values in the order of the other file's rows: by identifier where both files have them."""
-        if self.ids is not None and ids is not None:
-            places = places_by_id(self.ids)
-            keys = list(map(id_key, ids.tolist()))
-            if self.asked and len(places) < len(self.ids):
-                raise ValueError(
-                    f"{self.file} has an identifier twice, so its rows cannot be matched; make them distinct"
-                )
-            if self.asked and (missing := [repr(key) for key in keys if key not in places]):
-                raise ValueError(f"{self.file} has no row for the identifiers {listing(missing)}; add them")
-            if self.asked or places.keys() == set(keys):
-                return self.values[[places[key] for key in keys]]
-        return self.values[1:] if self.unsure and len(self.values) == count + 1 else self.values
-
-    def joining(self, options: ReadOptions) -> ReadOptions:
-        """The options under which the other file gives `Data.join_ids`, if it has a column named as these ids are."""
-        return replace(options, join_columns=(*options.join_columns, self.id_name)) if self.id_name else options
-
-
-def id_key(cell: Any) -> str:
-    """An identifier's text. A whole number that was saved as a float, as NumPy saves them, loses its decimals."""
-    text = as_text(cell)
-    try:
-        return str(int(float(text))) if "." in text and float(text).is_integer() else text
-    except ValueError:
-        return text
-
-
-def places_by_id(ids: np.ndarray | None) -> dict[str, int]:
-    """Each row's number by its `id_key`. Rows without identifiers give none."""
-    return {} if ids is None else {id_key(name): place for place, name in enumerate(ids.tolist())}
+    def for_rows(self, *parts: Data) -> tuple[Any, list[str]]:
+        """The values in the order of these parts' rows; and a note on how they were matched, if there was a choice."""
+        has_header = self.unsure and len(self.values) == sum(map(len, parts)) + 1
+        own = {name: ids[has_header:] for name, ids in self.ids.items()}
+        sides = [part.join_ids if part.ids is None else {ROW_IDS: part.ids, **part.join_ids} for part in parts]
+        shared = [name for name in sides[0] if name in sides[-1]]
+        rows = {name: reduce(appended, [side[name] for side in sides]) for name in shared}
+        lines, note = lines_of_rows(self.file, own, rows, self.asked)
+        return (self.values[1:] if has_header else self.values)[lines], [note] if own else []
 
 
 def open_side_file(source: Source) -> Any:
@@ -93,6 +73,10 @@ def open_vector(path: FilePath, options: ReadOptions, names: Sequence[str] = LAB
 
     def is_table(rows: list[list[str]], separator: str) -> bool:
         """A label may hold a separator, so lines are split only if all split alike and something shows a table."""
+        # Below any header, an id and then its value, as Kaldi and R write them. R gives the ids no heading.
+        ids = {row[0] for row in rows[1:] if len(row) == 2 and re.search(r"\d", row[0])}
+        if len(ids) == len(rows) - 1 > 8 and len(rows[0]) <= 2 and separator in " \t":
+            return True
         numbers_below = all(is_number(cell) for row in rows[1:] for cell in row)
         if len(set(map(len, rows))) > 1 or len(rows[0]) < 2 or (separator in " |" and not numbers_below):
             return False
@@ -102,24 +86,28 @@ def open_vector(path: FilePath, options: ReadOptions, names: Sequence[str] = LAB
 
     source = Source.of(path, replace(options, is_table=is_table, drop=(), like=None))
     table = open_side_file(source)
-    asked = fold(source.id_column or "")
     if isinstance(table, dict):
-        id_name = next((name for name in table if name and fold(name) in ([asked] if asked else ["id", "ids"])), "")
-        ids = table.pop(id_name).vector(source) if id_name and len(table) > 1 else None
-        chosen = [*(source.label_column or ()), *(name for name in table if fold(name) in names), None][0]
-        return Vector(source.name, choose_vector(source, table, chosen), ids, fold(id_name), bool(asked))
+        return _of_arrays(source, table, names)
     if not any(table.names) and _starts_with_header(table, known):
         table = table.below_header()
+    asked = fold(source.id_column or "")
     joining = [column for column in table.columns if asked and fold(column.name) == asked]
     columns = _value_columns(table, [column for column in table.columns if column not in joining], names)
-    ids, id_name = None, ""
-    if joining:
-        ids = table.values(joining[0])
-    elif others := [column for column in table.columns if column not in columns and column.tells_rows_apart]:
-        likeliest = max(others, key=lambda column: is_identifier(column.name))
-        ids, id_name = likeliest.values(), fold(likeliest.name)
+    others = [column for column in table.columns if column not in columns]
+    ids = {asked: table.values(joining[0])} if joining else identifying_columns(others)
     unsure = not any(table.names) and _is_lone_first(columns[0])
-    return Vector(source.name, table.labels(columns), ids, id_name, bool(joining), unsure)
+    return Vector(source.name, table.labels(columns), ids, bool(joining), unsure)
+
+
+def _of_arrays(source: Source, arrays: Arrays, names: Sequence[str]) -> Vector:
+    asked = [name for name in arrays if name and fold(name) == fold(source.id_column or "")]
+    rest = {name: array for name, array in arrays.items() if name not in asked}
+    chosen = [*(source.label_column or ()), *(name for name in rest if fold(name) in names), None][0]
+    values = choose_vector(source, rest or arrays, chosen)
+    if asked and rest:
+        return Vector(source.name, values, {asked[0]: arrays[asked[0]].vector(source)}, True)
+    ids = identifying_arrays(source, arrays)
+    return Vector(source.name, values, {name: ids[name] for name in ids if len(ids[name]) == len(values)}, False)
 
 
 def _is_lone_first(column: "Column") -> bool:
@@ -148,25 +136,23 @@ def _value_columns(table: "Table", columns: list["Column"], names: Sequence[str]
     others = [c for c in columns if c.name and c.kind != "index" and fold(c.name) not in LABEL_NAMES]
     headed = [column for column in others if not is_identifier(column.name)] or [c for c in others if c.repeats]
     candidates = named or headed or [c for c in columns if fold(c.name) in LABEL_NAMES] or columns
+    has_outputs = table.source.kind.takes_several_columns
     # Beside other numbers, a column such as y or class may be one output of several.
     doubtful = [c for c in named if c.holds_numbers and fold(c.name) not in ("label", "labels", "target")]
     rivals = [column for column in headed if column.holds_numbers and column not in named]
-    if doubtful and rivals and table.source.kind.takes_several_columns:
+    if doubtful and rivals and has_outputs:
         choices = listing(doubtful + rivals)
         raise ValueError(f"cannot tell which columns of {table.name} to use; give `label_column` some of: {choices}")
     if not candidates:
         raise ValueError(f"{table.name} holds only identifiers; add a column named {names[0]}")
+    if len(candidates) == 2 and not candidates[0].repeats and not (candidates[0].holds_numbers and has_outputs):
+        candidates = candidates[1:] if candidates[1].repeats and not named else candidates  # an id and its value
     # Two columns of whole numbers without names may be one of numbers with decimal commas.
     are_outputs = all(c.holds_numbers for c in candidates) and (headed or any(c.kind == "real" for c in candidates))
-    if len(candidates) != 1 and not (are_outputs and table.source.kind.takes_several_columns):
+    if len(candidates) != 1 and not (are_outputs and has_outputs):
         remedy = "give `label_column` one" if names is LABEL_NAMES else "give the name group to one"
         raise ValueError(f"cannot tell which column of {table.name} to use; {remedy} of: {listing(candidates)}")
     return candidates
-
-
-def read_vector(path: FilePath, count: int, ids: np.ndarray | None = None, **layout: Any) -> np.ndarray:
-    """A file's groups for ``count`` rows, in their order: by identifier where both sides have ``ids``."""
-    return open_groups(path, ReadOptions(**layout)).for_rows(count, ids)
 
 
 def read_ids(path: FilePath, known: np.ndarray, **layout: Any) -> list[Any]:

@@ -381,6 +381,9 @@ def test_torch_files():
     torch.save({"X": rows, "y": Path("runs code")}, "c.pt")
     with pytest.raises(ValueError, match="unpickles nothing"):
         mk.load_dataset("c.pt")
+    torch.save(rows.split(12), "batches.pt")
+    with pytest.raises(ValueError, match="reshape"):
+        mk.load_dataset("batches.pt", need_labels=False)
     torch.save([{"x": row} for row in rows], "d.pt")
     with pytest.raises(ValueError, match="no tensors that make a table; save a tensor"):
         mk.load_dataset("d.pt")

@@ -105,3 +105,14 @@ def test_uuids_keep_their_spelling():
     ids = [UUID(int=row**20) for row in range(24)]
     pq.write_table(pa.table({**frame(X, y), "id": pa.array([one.bytes for one in ids], pa.uuid())}), "a.parquet")
     assert reads("a.parquet", id_column="id").ids.tolist() == list(map(str, ids))
+
+
+def test_parts_of_which_only_some_store_their_index():
+    frame(X, y)[:20].to_parquet("a.parquet")
+    frame(X, y).iloc[[21, 20, 22, 23]].to_parquet("b.parquet")
+    assert mk.load_dataset("*.parquet", split=False).references.shape == X.shape
+
+
+def test_a_partitions_key_can_be_kept_as_a_feature():
+    frame(X, y).assign(year=[2020, 2021] * 12).to_parquet("parts", partition_cols=["year"])
+    assert mk.load_dataset("parts", keep=["year"], split=False).references[[0, -1], -1].tolist() == [2020, 2021]
