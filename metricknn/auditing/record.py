@@ -11,7 +11,7 @@ from metricknn.auditing.values import ShapleyValues
 from metricknn.data.data import Data
 from metricknn.data.tasks import Classification
 from metricknn.data.units import Units
-from metricknn.evaluation.chance import count_repeated, equal_by_chance
+from metricknn.evaluation.chance import equal_by_chance
 from metricknn.evaluation.findings import Findings
 from metricknn.progress import Progress, named, silent
 from metricknn.scoring import Estimate, Outcome
@@ -113,7 +113,7 @@ class Audit(Findings):
     @cached_property
     def copies_are_chance(self) -> bool:
         """Whether the rows are a table of so few values that different things give equal rows."""
-        return equal_by_chance(self.training, count_repeated(self.training), len(self.training))
+        return equal_by_chance(self.training, self.training.repeated, len(self.training))
 
     @property
     def keep(self) -> np.ndarray:

@@ -11,14 +11,9 @@ _SPLICES = 2000
 _FEWEST_NEW = 100
 
 
-def count_repeated(copies: np.ndarray | None) -> int:
-    """How many rows equal another, from their `copy_groups`."""
-    return 0 if copies is None else int(np.sum(np.bincount(copies)[copies] > 1))
-
-
-def most_by_chance(count: int, share: float) -> float:
-    """The most of ``count`` rows that chance would pick, if it picks this share of them on average."""
-    return count * share + 3.5 * (count * share * (1 - share)) ** 0.5 + 2
+def is_chance(picked: int, count: int, share: float) -> bool:
+    """Whether chance may pick that many of ``count`` rows, if on average it picks this ``share`` of them."""
+    return bool(picked <= count * share + 3.5 * (count * share * (1 - share)) ** 0.5 + 2)
 
 
 def spliced_matches(rows: Rows, hashes: np.ndarray) -> float | None:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from metricknn.data.arrays import column_names, is_frame
-from metricknn.data.chance import count_repeated, most_by_chance, spliced_matches
+from metricknn.data.chance import is_chance, spliced_matches
 from metricknn.data.copies import are_discrete, copy_groups, fingerprints, name_hashes, outlines
 from metricknn.data.encoders.encoder import NGRAMS, NGRAMS_NOTE, Encoder
 from metricknn.data.encoders.images import thumbnail
@@ -21,6 +21,7 @@ from metricknn.data.sparse import is_sparse
 from metricknn.data.stacked import copy_like
 from metricknn.data.tasks import Task, read_targets
 from metricknn.data.units import Units
+from metricknn.data.unpacking import framed
 from metricknn.data.validation import check_numbers
 from metricknn.progress import Progress, silent
 
@@ -121,6 +122,7 @@ class Data:
 
         A frame's ids and groups are in the `columns` that held those of these rows, where it has them.
         """
+        rows = framed(rows)
         given = Data.under(self.schema, rows, name)
         labels = given.labels if labels is None else labels
         if groups is None:
@@ -264,11 +266,20 @@ class Data:
         """Whether rows repeat because the columns have few values, so that new rows will repeat them too."""
         return self.copies is not None and are_discrete(self.rows, self.copies)
 
+    @property
+    def repeated(self) -> int:
+        """How many of the rows equal another."""
+        return 0 if self.copies is None else int(np.sum(np.bincount(self.copies)[self.copies] > 1))
+
     @cached_property
+    def spliced(self) -> float | None:
+        """The rows' `spliced_matches`."""
+        return spliced_matches(self.rows, self.fingerprints)
+
+    @property
     def _repeats_by_chance(self) -> bool:
         """Whether the rows equal each other no more often than new rows will equal one of them."""
-        expected = spliced_matches(self.rows, self.fingerprints) or 0.0
-        return count_repeated(self.copies) <= most_by_chance(len(self), expected) and expected > 0
+        return bool(self.spliced and is_chance(self.repeated, len(self), self.spliced))
 
     def units(self, folds: int = 2, neighbors: int = 1) -> Units:
         """The groups and copies that validation keeps together.

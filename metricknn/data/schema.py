@@ -20,7 +20,7 @@ from metricknn.data.items import items_in
 from metricknn.data.names import check_positions, is_identifier, match_columns
 from metricknn.data.rows import Rows, read
 from metricknn.data.sparse import is_sparse
-from metricknn.data.unpacking import as_numbers, unpacked
+from metricknn.data.unpacking import as_numbers, framed, unpacked
 from metricknn.data.validation import check_numbers, check_shape
 
 WIDEST_TABLE = 200
@@ -73,6 +73,7 @@ class Schema:
 
         With ``missing="auto"``, gaps are filled if rows that are in memory have any.
         """
+        given = framed(given)
         names = column_names(given)
         spellings: Spellings = {}
         cells = unpacked(given, name, None, as_cells=categorical is True or missing == "median")

@@ -72,19 +72,13 @@ def warn_of_targets(training: Data, scored: Data | None) -> None:
     """Warn of targets that would make a score mislead, such as classes that no training row has."""
     for doubt in training.task.doubts((scored or training).task):
         warnings.warn(doubt, stacklevel=3)
-    warn_of_minus_one(scored or training)
+    warn_of_marks(scored or training)
 
 
-def warn_of_minus_one(data: Data) -> None:
-    """Warn if -1 stands among classes that are numbered from 0 or 1, since it seldom is one of them."""
-    names = {name.removesuffix(".0") for name in data.task.class_names} if data.task.name == "classification" else set()
-    others = names - {"-1"}
-    if "-1" in names and len(others) > 2 and all(map(str.isdecimal, others)):
-        warnings.warn(
-            "all rows with the label -1 count as one class, but that often marks junk or rows without a label; "
-            "drop those rows, or give the class another name",
-            stacklevel=3,
-        )
+def warn_of_marks(data: Data) -> None:
+    """Warn of classes such as -1 or ``NA``, which more often mark rows without a label."""
+    for doubt in data.task.doubts_of_marks():
+        warnings.warn(doubt, stacklevel=3)
 
 
 def warn_of_copies(training: Data, test: Data | None, known: str = "training", new: str = "test") -> None:

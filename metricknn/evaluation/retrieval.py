@@ -17,7 +17,7 @@ from metricknn.evaluation.inputs import (
     fair_rows,
     pipeline_under,
     warn_of_copies,
-    warn_of_minus_one,
+    warn_of_marks,
     warn_of_own_copies,
 )
 from metricknn.evaluation.same_rows import check_same_rows
@@ -157,7 +157,7 @@ def evaluate_retrieval(
         codes, truth = (side.task.require_classes("retrieval").codes for side in (gallery, asking))
         relevance = Relevance.of_classes(codes, truth)
         judged = np.ones(len(asking), bool)
-        warn_of_minus_one(asking)
+        warn_of_marks(asking)
         if queries is None:
             warn_of_own_copies(gallery)
         elif not gallery.groups:

@@ -185,7 +185,7 @@ class Evaluator:
                 return result.calibration_by(Calibrator(model, self.engine, progress))
         except NeedsFreshRows as error:
             remedy = "choose another `score`" + (", or learn with a `holdout`" if result.projection.lessons else "")
-            raise ValueError(f"{self.goal.title} needs a calibration, but {error.cause}; {remedy}") from None
+            raise ValueError(f"{self.goal.title} needs a calibration, but {error.args[0]}; {remedy}") from None
 
     @property
     def _fitter(self) -> Fitter:

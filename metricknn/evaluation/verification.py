@@ -10,7 +10,7 @@ import numpy as np
 from metricknn.data.data import Data
 from metricknn.data.validation import check_choice, check_number
 from metricknn.evaluation.findings import Findings
-from metricknn.evaluation.inputs import fair_rows, pipeline_under, warn_of_minus_one, warn_of_own_copies
+from metricknn.evaluation.inputs import fair_rows, pipeline_under, warn_of_marks, warn_of_own_copies
 from metricknn.evaluation.same_rows import check_same_rows
 from metricknn.learning.supervision.constraints import chains_of, check_members, check_similar
 from metricknn.model import Model
@@ -159,7 +159,7 @@ def _pairs_of(
     if pairs is None:
         if identities is None or similar is not None:
             raise ValueError("give `labels` to score every pair of rows, or `pairs` with any `similar`")
-        warn_of_minus_one(data)
+        warn_of_marks(data)
         warn_of_own_copies(data)
         codes = identities
     else:

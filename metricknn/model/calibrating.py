@@ -38,14 +38,10 @@ _SLIPS = 0.02
 
 
 class NeedsFreshRows(ValueError):
-    """None of a model's references can calibrate it."""
-
-    def __init__(self, cause: str) -> None:
-        super().__init__(cause)
-        self.cause = cause
+    """None of a model's references can calibrate it. Its one argument says why."""
 
     def __str__(self) -> str:
-        return f"{self.cause}; calibrate on fresh labelled rows"
+        return f"{self.args[0]}; calibrate on fresh labelled rows"
 
 
 def _grouped(model: "Model") -> Data:
@@ -169,8 +165,8 @@ class Calibrator:
         references = self.model.data
         copied = fresh.among(references.signatures)
         natural = chance_matches(references.fingerprints, len(fresh), references.is_discrete)
-        by_chance = copied.sum() <= max(natural, _SLIPS * len(fresh))
-        seen = np.where(copied, not by_chance, ~self.model.projection.may_be_fresh(fresh, references))
+        copied &= copied.sum() > max(natural, _SLIPS * len(fresh))
+        seen = copied | ~self.model.projection.may_be_fresh(fresh, references)
         if seen[known].all():
             own = ", or give none to calibrate on its references" if len(self._judges) else ""
             raise ValueError(

@@ -12,8 +12,8 @@ from metricknn.data.arrays import vector_as_row
 from metricknn.data.data import Data
 from metricknn.data.files import FilePath
 from metricknn.data.memory import require_memory
-from metricknn.data.rows import Rows, Selected, block_rows, read, spans
-from metricknn.data.sparse import SparseMatrix, announce_dense
+from metricknn.data.rows import Rows, Selected, block_rows, spans
+from metricknn.data.sparse import SparseMatrix
 from metricknn.data.validation import check_count
 from metricknn.model import updates
 from metricknn.model.calibrating import Calibrator, own_judges
@@ -25,7 +25,6 @@ from metricknn.scoring.score import check_vote
 from metricknn.search import Engine, EngineOptions, Metric, Neighbors, Segments, Vote, WeightedNeighbors
 from metricknn.search.distances.metric import FittedMetric
 from metricknn.transforms import Projection
-from metricknn.transforms.chain import Chain
 from metricknn.transforms.linear import Linear
 
 
@@ -273,16 +272,14 @@ class Model:
 
     def transform(self, rows: Any) -> np.ndarray:
         """Rows for a vector index that uses `index_metric`: float64, shaped (n, dim)."""
-        view = self.view(rows)
-        announce_dense(view, "transform")
-        return read(view).astype(np.float64, copy=False)
+        return self.index_chain.transform(self._checked(rows))
 
     def view(self, rows: Any) -> Rows:
         """The rows of `transform`, computed as they are read."""
         return self.index_chain.view(self._checked(rows).rows)
 
     @cached_property
-    def index_chain(self) -> Chain:
+    def index_chain(self) -> Projection:
         """The steps of `transform`. Mahalanobis's matrix is the last of them, since no vector index takes one."""
         fitted = self.segments.metric
         return self.projection if fitted.factor is None else self.projection.then(Linear(fitted.factor, fitted.mean))
@@ -306,9 +303,7 @@ class Model:
 
     def export(self, path: FilePath, *, dtype: str = "float32") -> None:
         """Write `transform` as an ONNX graph from ``rows`` to ``embeddings``, all in float32 or all in float64."""
-        from metricknn.model.onnx_graph import write_onnx
-
-        write_onnx(path, self.index_chain, self.index_distance, dtype)
+        replace(self.index_chain, index_distance=self.index_distance).export(path, dtype=dtype)
 
     def to_faiss(self) -> Any:
         """A flat Faiss index that takes raw float32 rows. As in `nearest`, it answers with places among the ids."""

@@ -12,7 +12,7 @@ from metricknn import __version__
 from metricknn.data.extras import import_extra
 from metricknn.data.files import FilePath, atomic_output
 from metricknn.data.validation import check_choice
-from metricknn.transforms.chain import Chain
+from metricknn.transforms import Projection
 from metricknn.transforms.encoding import ScaledTableEncoding, TableEncoding
 from metricknn.transforms.linear import Linear
 from metricknn.transforms.network import Network
@@ -119,7 +119,7 @@ WRITERS: dict[type, Callable[[Graph, str, Any], str]] = {
 }
 
 
-def write_onnx(path: FilePath, chain: Chain, distance: str, dtype: str) -> None:
+def write_onnx(path: FilePath, chain: Projection, dtype: str) -> None:
     """Write the graph atomically. Its metadata names the distance to use, and any feature names."""
     if Path(path).suffix.lower() == ".faiss":
         raise ValueError(f"export writes ONNX, so {path} would be no index; end it in .onnx, or use a model's to_faiss")
@@ -141,7 +141,7 @@ def write_onnx(path: FilePath, chain: Chain, distance: str, dtype: str) -> None:
         producer_name="metricknn",
         producer_version=__version__,
     )
-    facts = {"distance": distance}
+    facts = {"distance": chain.index_distance}
     if chain.schema.names is not None:
         facts["feature_names"] = json.dumps(chain.schema.names)
     helper.set_model_props(written, facts)

@@ -102,7 +102,7 @@ class Projection(Chain):
         """Write `transform` as an ONNX graph from ``rows`` to ``embeddings``, all in float32 or all in float64."""
         from metricknn.model.onnx_graph import write_onnx
 
-        write_onnx(path, self, self.index_distance, dtype)
+        write_onnx(path, self, dtype)
 
     def then(self, later: Transform) -> "Projection":
         """This chain with a fitted step, or with the steps of another chain, at its end."""
