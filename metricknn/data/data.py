@@ -45,7 +45,8 @@ class Data:
         ids: What each row is called; None stands for the numbers from 0.
         groups: Each row's group, such as a patient or a speaker.
         columns: The names of the columns that ``labels``, ``ids`` and ``groups`` were read from, under those keys; and
-            under ``features``, that of an array or a column of lists that held the rows.
+            under ``features``, that of an array or a column of lists that held the rows; and under ``left_out``,
+            those that were not taken as features.
         items: The text or the image's path that each row was made from; empty for a row whose item is not known.
         moments: For rows in time order, a whole number that is larger for a later row. Earlier rows then teach and
             later rows judge: in validation, in a learner's hold-out and in calibration.

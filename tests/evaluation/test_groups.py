@@ -64,6 +64,7 @@ def test_references_that_were_learned_from_give_their_groups_away():
 
 @pytest.mark.filterwarnings("error::UserWarning")
 @pytest.mark.parametrize("verb", [mk.evaluate_pairs, mk.evaluate_retrieval])
+@pytest.mark.slow
 def test_other_groups_and_the_same_cameras_may_judge(projection, verb):
     assert len(verb(visits(KNOWN + 40, 5), labels=LABELS, groups=KNOWN + 40, projection=projection).scored) == 160
     cameras = np.arange(160) % 4
@@ -109,6 +110,7 @@ def test_copies_among_fresh_rows_count_once():
     assert model.calibration.source == "30 fresh rows"
 
 
+@pytest.mark.filterwarnings("ignore:nearly all of the queries")
 def test_a_model_remembers_the_folds_of_a_splitter(tmp_path):
     mk.evaluate(ROWS, LABELS, k=3, cv=PredefinedSplit(KNOWN % 3)).model.save(tmp_path / "model.npz")
     model = mk.load(tmp_path / "model.npz").remove([0, 1]).add(CENTRES[40:42], COINS[40:42])
@@ -117,6 +119,7 @@ def test_a_model_remembers_the_folds_of_a_splitter(tmp_path):
     assert shuffled.model.calibrate().calibration.source.startswith("320 references")
 
 
+@pytest.mark.slow
 def test_a_metric_that_learned_from_every_fold_of_a_splitter_needs_fresh_rows():
     pipeline = mk.Pipeline(mk.Learner("lda"), k=3)
     with pytest.raises(ValueError, match="fresh labelled rows"):
@@ -135,6 +138,7 @@ def test_new_groups_are_not_taken_for_another_encoders():
         model.predict(visits(NEW, 4))
 
 
+@pytest.mark.slow
 def test_copies_that_come_by_chance_meet_as_new_rows_will_meet_them():
     random = np.random.default_rng(0)
     rows = random.integers(4, size=(500, 4))
@@ -143,3 +147,10 @@ def test_copies_that_come_by_chance_meet_as_new_rows_will_meet_them():
     assert mk.Pipeline(k=3).fit(rows, labels).calibrate().assess(rows).confidence.mean() > 0.85
     twice = np.tile(rows[:300], (2, 1)), np.tile(random.integers(2, size=300), 2)
     assert mk.evaluate(*twice, k=1).test_accuracy < 0.6
+
+
+def test_records_keep_their_names_and_groups():
+    table = frame(ROWS)
+    model = mk.Pipeline(k=3).fit(table.iloc[:, :40].to_dict("records"), LABELS, groups=table.patient)
+    assert model.feature_names[0] == "f0"
+    assert model.add(frame(LATER).to_dict("records")[:1], LABELS[:1]).data.groups.values[-1] == "p0"
