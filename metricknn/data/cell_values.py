@@ -17,6 +17,9 @@ FILL_REMEDY = 'train with `missing="median"` to fill such gaps'
 Spellings = Mapping[int, Mapping[float, float]]
 """For the place of each column of categories: each `category_code` by meaning, and the code of its spelling there."""
 
+THOUSANDS_OR_DECIMALS = r"^\s*[+-]?[1-9]\d{0,2}[.,]\d{3}\s*$"
+"""A number such as ``2.626``, which does not show what its mark is for."""
+
 _PADDED_CODES = 2**52
 _PADDED = re.compile(r"0\d")
 _DATE = re.compile(r"\d{4}[-/]\d\d?[-/]\d")
@@ -75,6 +78,11 @@ def parse_number(cell: str, decimal: str = ".", mark_is_certain: bool = False) -
         return nan if other in text or "_" in text else float(text.replace(",", "."))
     except ValueError:
         return _TRUTHS.get(text.lower(), nan)
+
+
+def reads_under_some_mark(cell: str) -> bool:
+    """Whether it is a finite number once the decimal mark is known."""
+    return any(isfinite(parse_number(cell, mark, mark_is_certain=True)) for mark in ".,")
 
 
 def parse_moment(cell: str) -> datetime | None:

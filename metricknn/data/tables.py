@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from contextlib import suppress
 from datetime import datetime, timedelta
 from functools import cached_property, partial
-from math import inf, isfinite, isnan, nan
+from math import inf, isnan, nan
 from typing import Any, Literal
 
 import numpy as np
@@ -20,13 +20,15 @@ from metricknn.data import cell_values
 from metricknn.data.arrays import column_names, is_missing, is_pandas
 from metricknn.data.cell_values import Spellings, as_written, category_code, is_gap, is_number, parse_number
 from metricknn.data.labels import as_text
-from metricknn.data.names import fold, listing
+from metricknn.data.names import listing
 
 Kind = Literal["real", "whole", "text", "mixed", "blank", "other", "list", "index"]
 """``mixed`` is a few values such as 0, 1, 2 and 3+, which are categories if categories are asked for. ``other`` is
 bytes and nested values. Only a reader tells a ``list`` of features, or pandas' ``index``."""
 
 _CODE = re.compile(r"[^\W\d].*\d")  # as PC 17599 or V45
+# The last mark of a number is its decimal mark, unless the mark before it is the same.
+_DECIMAL_MARK = re.compile(r"(?:^|([.,]))[^.,]*(?!\1)([.,])[^.,]*$")
 _MOST_MIXED_VALUES = 20
 _BLOCK_VALUES = 1 << 21
 
@@ -106,7 +108,7 @@ class Column:
             return "text"
         if sum(bool(_CODE.match(word)) for word in words) > 2 and share(_CODE.match) >= 0.05:
             return "text"
-        strays = share(lambda word: not (is_number(word) or _reads_under_some_mark(word)))
+        strays = share(lambda word: not (is_number(word) or cell_values.reads_under_some_mark(word)))
         few = len(words) <= _MOST_MIXED_VALUES and round(strays * counts.sum()) > 1
         if self.recurs and (few or strays > 0.5):
             return "mixed"
@@ -133,17 +135,24 @@ class Column:
         filled, different = self._counts
         return different <= filled / 2 or different < min(filled, 10)
 
-    @property
-    def tells_rows_apart(self) -> bool:
-        """Whether it could identify the rows in another file too. Line numbers cannot, unless they are named as ids."""
-        if self.kind not in ("text", "whole", "index") or self.repeats:
-            return False
-        counts_lines = self.numbers is not None and (np.diff(np.array(self.numbers, float)) == 1).all()
-        return not counts_lines or fold(self.name).endswith("id")
-
     def holds(self, text: str) -> bool:
         """Whether any cell is text that contains this."""
         return self.is_string and bool(pc.any(pc.match_substring(self.cells, text)).as_py())
+
+    @cached_property
+    def marks(self) -> list[str]:
+        """Which of the point and the comma its text holds."""
+        return list(filter(self.holds, ".,"))
+
+    @cached_property
+    def decimal_marks(self) -> list[str]:
+        """The decimal mark of each of the first cells that show one."""
+        if not self.marks:
+            return ["."] * (self.kind == "real")
+        marked = self.cells.filter(pc.match_substring_regex(self.cells, "[.,]"))
+        clear = marked.filter(pc.invert(pc.match_substring_regex(marked, cell_values.THOUSANDS_OR_DECIMALS)))
+        numbers = filter(cell_values.looks_numeric, map(str.strip, clear[:200].to_pylist()))
+        return [found[2] for found in map(_DECIMAL_MARK.search, numbers) if found]
 
     def cell(self, row: int) -> str:
         """One cell as text, for a message."""
@@ -180,7 +189,7 @@ class Column:
             value = parse_number(word, decimal, mark_is_certain)
             return nan if is_gap(word) else inf if isnan(value) else value
 
-        is_plain = self.numbers is not None and not self.holds("," if decimal == "." else ".")
+        is_plain = self.numbers is not None and set(self.marks) <= {decimal}
         return self.numbers if is_plain else self.coded(number)
 
     def release(self) -> None:
@@ -197,10 +206,6 @@ def _without_gaps_and_commas(cells: Any) -> Any:
     cells = pc.ascii_lower(pc.ascii_trim_whitespace(cells))
     are_gaps = pc.is_in(cells, pa.array(cell_values.GAPS_AMONG_NUMBERS))
     return pc.if_else(are_gaps, None, pc.replace_substring(cells, ",", "."))
-
-
-def _reads_under_some_mark(word: str) -> bool:
-    return any(isfinite(parse_number(word, mark, mark_is_certain=True)) for mark in ".,")
 
 
 def arrow_cells(values: Any) -> Any:
@@ -314,8 +319,6 @@ def _remedy(column: Column, row: int) -> str:
     cell = column.cell(row)
     if is_gap(cell):
         return cell_values.FILL_REMEDY
-    if _reads_under_some_mark(cell):
-        return "give a file's decimal mark with `decimal`"
     if column.kind != "other" and column.kind_of_words() in ("text", "mixed"):
         return "encode a column of text by training with `categorical=True`"
     return "delete the row"

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import takewhile
 
 from metricknn.data.cell_values import is_number
-from metricknn.data.names import LABEL_NAMES, fold
+from metricknn.data.names import fold
 from metricknn.data.readers.source import Source
 from metricknn.data.readers.table import Table, table_of_records
 from metricknn.data.tables import Column
@@ -45,11 +45,13 @@ def open_arff(source: Source) -> Table:
         cells = table.columns[place].cells
         is_text = values and (source.categorical is True or not all(map(is_number, values)))
         table.columns[place] = Column(place, names[place], cells.dictionary_encode() if is_text else cells)
-    if meka := _MEKA.search(" ".join(head[0])):
+    if meka := _MEKA.search(" ".join(head[0]).partition("weka.")[0]):  # Weka's filters add their own options
         count = int(meka[1])
         table.usual["labels"] = table.columns[:count] if count > 0 else table.columns[count:]
-    elif set(LABEL_NAMES).isdisjoint(map(fold, names)):
-        table.usual["labels"] = table.columns[_first_label(source, nominal_values) :]
+    elif last := table.columns[_first_label(source, nominal_values) :]:
+        for column in table.columns[: -len(last)] if not source.kind.of_numbers else ():
+            column.kept = fold(column.name) == "y" and not nominal_values[column.place]  # a coordinate
+        table.usual["last"] = last
     table.notes += notes
     return table
 
@@ -70,4 +72,4 @@ def _first_label(source: Source, nominal_values: list[list[str]]) -> int:
         # Mulan's labels are the last attributes. If features are 0 or 1 too, nothing shows where they end.
         first = binary.index(True)
         return first if first and all(binary[first:]) else len(binary)
-    return -1 if nominal_values[-1] or source.kind.of_numbers else len(binary)
+    return -1 if nominal_values[-1] or (source.kind.of_numbers and source.labelled) else len(binary)

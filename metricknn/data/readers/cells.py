@@ -17,6 +17,8 @@ from metricknn.data.readers.table import Table, joined_columns
 WHITESPACE = " "
 TEXT = pa.string()
 
+_OPEN_QUOTE = "a quote that opens on line {} of {} is never closed at the end of a cell; close or remove it"
+_LONE_QUOTE = re.compile(r'"(?<![^\t\n]")(?:[^"\t\n]|"")*+(?!"|\n\Z)')
 _WORD = re.compile(r'(?:"[^"]*"|[^ \t])+')
 
 
@@ -49,32 +51,60 @@ def records(text: str, separator: str) -> list[Record]:
 
 
 def table_of_lines(source: Source, blocks: Iterator[str], separator: str, types: list[Any], line: int) -> Table:
-    """The rows that are not blank in blocks of text, which start at this ``line``. Each column's type is tried."""
-    lines = []
+    """The rows in blocks of text, which start at this ``line``. Each column's type is tried.
+
+    Blank rows are skipped. One that is written out, as ``""`` or ``,,,`` is, counts if it lies among the others and
+    is a missing value of a single column, or a query whose gaps can be filled.
+    """
+    takes_blanks = len(types) == 1 or (source.schema.missing and not source.labelled)
+    lines, skipped = [], []
+    last_line = 0
 
     def batches(line: int) -> Iterator[pa.Table]:
+        nonlocal last_line
         unclosed = ""
         for block in blocks:
             text = unclosed + block
             table, starts, widths = _parsed(text, separator, types)
-            filled = ~_are_blank(table) | (widths > len(types))
-            for row in np.flatnonzero(filled & (widths != len(types)))[:1]:
+            if starts[-1] > len(table):
+                _refuse_stray_quote(source, text, separator, line)
+            numbers = line + starts[:-1]
+            kept = ~_are_blank(table) | (widths > len(types))
+            for row in np.flatnonzero(kept & (widths != len(types)))[:1]:
                 raise ValueError(
-                    f"line {line + starts[row]} of {source.name} has {widths[row]} cell{'s' * int(widths[row] != 1)}, "
+                    f"line {numbers[row]} of {source.name} has {widths[row]} cell{'s' * int(widths[row] != 1)}, "
                     f"but the table has {len(types)} columns; "
                     "mend or delete the line, and quote any text that holds the separator"
                 )
-            lines.append(line + starts[:-1][filled])
+            last_line = numbers[kept].max(initial=last_line)
+            if takes_blanks and not kept.all():
+                kept |= np.array([bool(written.strip(" ")) for written in text.split("\n")])[starts[:-1]]
+            lines.append(numbers[kept])
+            skipped.extend(numbers[~kept][:1])
             table = _unguarded(table) if "'" in text else table
-            yield table if filled.all() else table.filter(filled)
+            yield table if kept.all() else table.filter(kept)
             line += starts[-1]
             unclosed = text.split("\n", starts[-1])[-1] if '"' in text else ""
             if len(unclosed) > LONGEST_LINE:
                 break
         if unclosed:
-            raise ValueError(f"a quote that opens on line {line} of {source.name} is never closed; close or remove it")
+            raise ValueError(_OPEN_QUOTE.format(line, source.name))
 
-    return Table(source, joined_columns(source, batches(line)), lambda row: f"line {np.concatenate(lines)[row]}")
+    columns = joined_columns(source, batches(line))
+    row_lines = np.concatenate(lines)
+    for column in columns:
+        column.cells = column.cells[: row_lines.searchsorted(last_line) + 1]
+    table = Table(source, columns, lambda row: f"line {row_lines[row]}")
+    if skipped and skipped[0] < last_line and not source.labelled:
+        table.notes.append(f"{source.name}: blank rows, such as line {skipped[0]}, are skipped and get no row number.")
+    return table
+
+
+def _refuse_stray_quote(source: Source, text: str, separator: str, line: int) -> None:
+    """Refuse a quote that takes in later lines and ends in the middle of a cell. PyArrow lets text follow it."""
+    for cell in re.finditer(f'(?<![^{separator}\n]) *+"((?:[^"]++|"")*+)"(?=( *[{separator}\t\n])?)', text):
+        if not cell[2] and "\n" in cell[1] and not cell[1].endswith("\\"):  # R writes \" for a quote in a cell
+            raise ValueError(_OPEN_QUOTE.format(line + text.count("\n", 0, cell.start()), source.name))
 
 
 def _parsed(text: str, separator: str, types: list[Any]) -> tuple[pa.Table, np.ndarray, np.ndarray]:
@@ -84,6 +114,10 @@ def _parsed(text: str, separator: str, types: list[Any]) -> tuple[pa.Table, np.n
     from there on is a row whose quote is still open. Then comes the number of cells that each row had, less any blank
     ones beyond the table's width.
     """
+    # Many TSV files know no quoting. If every line has all its tabs, a quote that its cell does not close is text.
+    has_lone_quote = separator == "\t" and _LONE_QUOTE.search(text)
+    if has_lone_quote and {line.count("\t") for line in text.split("\n") if line} == {len(types) - 1}:
+        text = _LONE_QUOTE.sub(r'""\g<0>"', text)
     encoded = _tidied(text, separator)
     try:
         table, widths = _rectangle(encoded, separator, types)

@@ -2,7 +2,6 @@
 
 import csv
 from collections.abc import Iterator
-from dataclasses import replace
 from itertools import islice
 from types import SimpleNamespace
 from typing import Any
@@ -34,15 +33,14 @@ def open_excel(source: Source) -> Table:
     width = max(map(len, rows))
     line_of = csv.writer(SimpleNamespace(write=str), lineterminator="\n").writerow
     lines = (line_of([*row, *[None] * (width - len(row))]) for row in rows)
-    if len(sheets) > 1:
-        source = replace(source, path=source.path.with_name(f"{source.name}[{sheet.title}]"))
     table = text_table(source, iter(lambda: "".join(islice(lines, 4096)), ""), [","])
     if len(sheets) > 1:
-        table.notes.insert(0, f"{source.name}: read this sheet alone; to read another, move it to the front.")
+        table.notes.insert(0, f"{source.name}: read the sheet {sheet.title!r} alone; to read another, put it first.")
     return table
 
 
 def _rows(source: Source, sheet: Any) -> Iterator[Any]:
     sheet.reset_dimensions()  # some programs state a wrong size, and rows would be lost
     with reading(source.path):
-        yield from sheet.values
+        for row in sheet.values:  # a cell's own number is written with the mark under which it will be read
+            yield [str(cell).replace(".", source.decimal or ".") if type(cell) is float else cell for cell in row]

@@ -8,7 +8,7 @@ import numpy as np
 from metricknn.data.cell_values import has_fraction, is_gap, is_number
 from metricknn.data.names import LABEL_NAMES
 from metricknn.data.readers.cells import Record
-from metricknn.data.readers.separator import has_any, is_numeric, usual_width
+from metricknn.data.readers.separator import has_any, is_numeric, names_features, usual_width
 from metricknn.data.readers.source import Source
 
 
@@ -17,7 +17,7 @@ def find_header(source: Source, rows: list[Record]) -> tuple[Record | None, list
     tail = rows[len(rows) // 2 :][-9:]
     width = usual_width(tail)
     numeric = [place for place in range(width) if _most(is_numeric(row.cell(place)) for row in tail)]
-    body = list(dropwhile(lambda row: not _is_data(row, numeric, width), rows))
+    body = list(dropwhile(lambda row: not (_is_data(row, numeric, width) or _lacks_numbers(row, numeric, rows)), rows))
     known = [*LABEL_NAMES, *source.column_names, *(source.schema.names or ())]
     if not body or (not numeric and source.categorical is True):
         body = list(dropwhile(lambda row: row.width < min(width, 2), rows))
@@ -34,7 +34,9 @@ def find_header(source: Source, rows: list[Record]) -> tuple[Record | None, list
         return row.width == width, several and has_any(row.cells, known), several and covers
 
     above = [row for row in rows[: -len(body)] if any(merit(row))]
-    header = max(reversed(above), key=merit, default=None)
+    # Of equally good ones the last is taken, unless it has only gaps above the numbers.
+    above.sort(key=lambda row: (merit(row), not all(is_gap(row.cell(place)) for place in numeric)))
+    header = above[-1] if above else None
     if not (header and has_any(header.cells, known)) and _starts_with_names(source, body, numeric, known, header):
         header = body[0]
     if header:
@@ -79,6 +81,9 @@ def _starts_with_names(
     if source.header:
         return not text_above
     first, *below = body
+    is_new = below and not all(_recurs(cell, place, below) for place, cell in enumerate(first.cells))
+    if is_new and names_features(source, first):
+        return True
     texts = {
         place: cell
         for place, cell in enumerate(first.cells)
@@ -93,6 +98,8 @@ def _starts_with_names(
     steps = set(np.diff(list(map(int, numbers)))) if all_whole else set()
     fractions = any(has_fraction(row.cell(place)) for row in below[:9] for place in numeric)
     if steps == {1} and int(numbers[0]) <= 1 and (not first.cells[0] or len(numbers) > (2 if fractions else 9)):
+        return True
+    if first.cells == ["0", "1"] and fractions and not any(cell.isdecimal() for row in below for cell in row.cells):
         return True
     doubts = [f"it has {texts[place]!r} in column {place + 1}" for place in numeric if place in texts]
     if first.width < usual_width(body):
@@ -123,6 +130,15 @@ def _is_data(row: Record, numeric: list[int], width: int) -> bool:
         return True
     filled = list(filter(None, row.cells))
     return _most(map(is_numeric, cells)) or (len(filled) > 1 and _most(map(is_number, filled)))
+
+
+def _lacks_numbers(row: Record, numeric: list[int], rows: list[Record]) -> bool:
+    """Whether it is a row of data with one mark, such as ``n.d.`` or none, for every number. Its text then recurs."""
+    marks = set(map(row.cell, numeric))
+    below = rows[rows.index(row) + 1 :]
+    recurring = [_recurs(cell, place, below) for place, cell in enumerate(row.cells) if cell not in ("", *marks)]
+    is_plausible = len(numeric) > 1 or (all(map(is_gap, marks)) and all(recurring))
+    return len(marks) == 1 and any(recurring) and is_plausible
 
 
 def _has_row_names(body: list[Record]) -> bool:

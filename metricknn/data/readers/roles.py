@@ -1,7 +1,8 @@
 """Which of a table's columns hold the labels, identifiers, groups and times."""
 
-from itertools import chain
+from itertools import chain, pairwise
 
+from metricknn.data.cell_values import category_code
 from metricknn.data.items import is_prose
 from metricknn.data.labels import NoLabels
 from metricknn.data.names import LABEL_NAMES, fold, is_identifier, listing, places_of
@@ -27,6 +28,8 @@ def assign_roles(table: Table) -> tuple[dict[str, list[Column]], list[Column]]:
     taken.update(table.column(name, "`text_column`") for name in source.text_column)
     free = [column for column in table.columns if column not in taken]
     like_labels = _named_as_labels(table, free)
+    if (last := table.usual.get("last")) and len(like_labels) < 2:
+        table.usual["labels"] = without(like_labels, last) or last
     if "labels" not in roles:
         labels = _label_columns(table, free, like_labels)
         roles["labels"] = like_labels if source.by_name and len(like_labels) == 1 else labels
@@ -36,8 +39,9 @@ def assign_roles(table: Table) -> tuple[dict[str, list[Column]], list[Column]]:
         roles.setdefault("ids", distinct if len(distinct) == 1 else [])
     roles = {role: columns for role, columns in roles.items() if columns}
     free = without(free, [*chain(*roles.values())])
-    if len(usual := table.usual.get("labels", [])) > 1 and set(usual) >= set(roles.get("labels", ())):
-        like_labels = like_labels + [column for column in usual if not column.kept and column.name not in features]
+    usual = table.usual.get("labels", [])
+    if (len(usual) > 1 or not source.like) and set(usual) >= set(roles.get("labels", ())):
+        like_labels += [c for c in without(usual, like_labels) if not c.kept and c.name not in features]
     if not source.like:  # a second column of classes would give the answer away
         table.note_left_out([column for column in like_labels if column in free], "labels")
     return roles, without(free, like_labels)
@@ -55,8 +59,11 @@ def _named_as_labels(table: Table, columns: list[Column]) -> list[Column]:
     named = [column for column in columns if fold(column.name) in names and not column.kept]
     if not source.kind.takes_several_columns:
         named = [column for column in named if column.kind != "list"]
-    elif not source.label_column:
-        return named
+    else:
+        inner = [column for column in table.columns if column.holds_numbers][:-1]
+        named = without(named, [y for x, y in pairwise(inner) if fold(x.name + y.name) == "xy"])  # coordinates
+        if not source.label_column:
+            return named
     # A column y of fractions is a coordinate, unless it repeats and nothing else can be the labels.
     alone = len(named) == 1 and source.labelled and not source.label_column
     return [c for c in named if fold(c.name) != "y" or c.kind != "real" or (alone and c.repeats)]
@@ -67,9 +74,11 @@ def _label_columns(table: Table, columns: list[Column], named: list[Column]) -> 
     source = table.source
     headed = any(table.names)
     # Queries need no labels, but without names a column of them would be one feature too many.
-    surplus = not headed and 0 < source.schema.width < sum(column.holds_numbers for column in columns)
+    left_out = source.like.columns.get("left_out", ()) if source.like else ()
+    numbers, all_numbers = (sum(column.holds_numbers for column in some) for some in (columns, table.columns))
+    surplus = not headed and 0 < source.schema.width < min(numbers, all_numbers - len(left_out))
     usual = [column for column in table.usual.get("labels", ()) if column in columns]
-    if not (source.labelled or surplus or len(usual) > 1):
+    if not (source.labelled or surplus):
         return []
     if len(named) == 1 and not usual:
         return named
@@ -82,9 +91,9 @@ def _label_columns(table: Table, columns: list[Column], named: list[Column]) -> 
     if not headed:
         candidates = [column for column in candidates if column.kind == "text"] or candidates
     match candidates:
-        case [only] if only.kind == "text" or (only.repeats and not headed):
+        case [only] if only.kind == "text" or (only.repeats and not headed and _may_be_labels(table, only)):
             usual = usual or candidates
-    if len(usual) > 1 and source.labelled and not source.kind.takes_several_columns:
+    if len(usual) > 1 and not source.kind.takes_several_columns:
         raise ValueError(f'{table.name} has several labels a row; give `task="multilabel"`, or name one `label_column`')
     if usual:
         table.notes.append(f"{table.name}: took {listing(usual)} for the labels; `label_column` picks another.")
@@ -96,3 +105,12 @@ def _label_columns(table: Table, columns: list[Column], named: list[Column]) -> 
             "Give its name or number with `label_column`, or a file of labels with `labels`"
         )
     return usual
+
+
+def _may_be_labels(table: Table, column: Column) -> bool:
+    """Whether the file must have labels, or else the column holds some class of the references."""
+    source = table.source
+    if source.labelled or not (source.like and source.like.labels):
+        return True
+    classes = set(map(category_code, source.like.labels.class_names))
+    return not classes.isdisjoint(map(category_code, column.distinct[0]))

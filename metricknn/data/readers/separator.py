@@ -29,14 +29,23 @@ def find_separator(source: Source, text: str, separators: Sequence[str]) -> tupl
         if source.is_table:
             return (source.is_table([row.cells for row in rows], separator),)
         is_punctuation = separator == WHITESPACE or sample.count(separator) == sample.count(f"{separator} ")
-        return _merit(rows, separator, source.column_names, source.expects_items and is_punctuation)
+        judged = _merit(rows, separator, source.column_names, source.expects_items and is_punctuation)
+        return source.schema.width > 1 and names_features(source, rows[0]), *judged
 
     best = max(splits, key=merit)
-    # The texts below such a heading may happen to have equally many words.
-    is_one_column = fold(text.partition("\n")[0]) == "text" and not source.is_table
-    if len(separators) > 1 and (is_one_column or not any(merit(best))):
+    if len(separators) > 1 and (_is_one_column(source, sample.splitlines()) or not any(merit(best))):
         return _WHOLE_LINES, records(sample, _WHOLE_LINES)
     return best, splits[best]
+
+
+def _is_one_column(source: Source, lines: list[str]) -> bool:
+    """Whether each line is one text or one number, although all may hold equally many spaces or commas."""
+    if source.is_table or not lines:
+        return False
+    heading, *below = lines
+    takes_commas = source.decimal == "," and source.schema.width < 2 and (is_number(heading) or "," not in heading)
+    is_expected = takes_commas or has_any([heading.strip('"')], source.schema.names or ())
+    return fold(heading) == "text" or (is_expected and all(map(is_number, filter(None, below))))
 
 
 def _merit(rows: list[Record], separator: str, named: list[str], is_in_texts: bool) -> tuple[float, ...]:
@@ -69,9 +78,14 @@ def usual_width(rows: list[Record]) -> int:
     return mode(row.width for row in reversed(rows))
 
 
-def has_any(cells: Iterable[str], names: list[str]) -> bool:
-    """Whether any cell is one of these names, once both are folded."""
-    return not set(map(fold, names)).isdisjoint(map(fold, cells))
+def names_features(source: Source, row: Record) -> bool:
+    """Whether the row holds the name of each of the references' features."""
+    return set(row.cells).issuperset(source.schema.names or [None])
+
+
+def has_any(cells: Iterable[str], names: Iterable[str]) -> bool:
+    """Whether any cell that is no number is one of these names, once both are folded."""
+    return not all(map(is_number, set(map(fold, names)).intersection(map(fold, cells))))
 
 
 def _is_list(cell: str) -> bool:

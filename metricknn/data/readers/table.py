@@ -1,6 +1,5 @@
 """The typed table that every format with columns becomes, and its columns as labels or as numbers."""
 
-import re
 from array import array
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping
@@ -14,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from metricknn.data.cell_values import looks_numeric
+from metricknn.data.cell_values import reads_under_some_mark
 from metricknn.data.data import Data
 from metricknn.data.names import listing, place_of
 from metricknn.data.readers.source import Source
@@ -28,9 +27,6 @@ _REMEDIES = {
     "sentences": "; `text_column` embeds such a column",
 }
 _SPREADSHEET_ERRORS = ("#N/A", "#VALUE!", "#REF!", "#DIV/0!", "#NUM!", "#NAME?", "#NULL!", "#SPILL!", "#CALC!")
-_THOUSANDS_OR_DECIMALS = r"^\s*[+-]?[1-9]\d{0,2}[.,]\d{3}\s*$"
-# The last mark of a number is its decimal mark, unless the mark before it is the same.
-_DECIMAL_MARK = re.compile(r"(?:^|([.,]))[^.,]*(?!\1)([.,])[^.,]*$")
 
 
 @dataclass(eq=False)
@@ -40,7 +36,8 @@ class Table:
     Attributes:
         row_name: What errors call a row, such as ``line 12``.
         notes: What was inferred, as sentences.
-        usual: The columns that the format itself gives a role, such as ``labels`` or ``ids``.
+        usual: The columns that the format itself gives a role, such as ``labels`` or ``ids``. Those under ``last`` are
+            the labels unless another column is named as labels are.
     """
 
     source: Source
@@ -109,6 +106,9 @@ class Table:
 
         def refusal(row: int, column: Column, remedy: str) -> ValueError:
             cell = column.cell(row)
+            if reads_under_some_mark(cell):
+                doubt = f"holds {cell[:40]!r}, whose mark may be for decimals or for thousands"
+                return self.refusal(row, column, f"{doubt}; correct it, or give the decimal mark with `decimal`")
             fault = f"holds {cell[:40]!r}, which is not a finite number" if cell else "is empty"
             others = f', leave the column out with `drop=["{column.name or column.place + 1}"]`, or {remedy}'
             return self.refusal(row, column, f"{fault}; correct it{' or delete the row' if are_labels else others}")
@@ -127,25 +127,17 @@ class Table:
         )
 
     def decimal_mark(self, columns: list[Column]) -> str:
-        """The mark that these columns of numbers show."""
-        with_comma = next((column for column in columns if column.holds(",")), None)
-        if not with_comma:
+        """The mark that these columns of numbers show, or else the table's others. Cells that defy it are refused."""
+        asked = set(columns)
+        marked = [column for column in self.columns if column in asked and column.marks]
+        if not marked:
             return "."
-        marks = []
-        for cells in (column.cells for column in columns if column.is_string):
-            marked = cells.filter(pc.match_substring_regex(cells, "[.,]"))
-            clear = marked.filter(pc.invert(pc.match_substring_regex(marked, _THOUSANDS_OR_DECIMALS)))
-            found = map(_DECIMAL_MARK.search, filter(looks_numeric, map(str.strip, clear[:200].to_pylist())))
-            marks += [mark[2] for mark in found if mark]
-            if len(marks) > 2000:
-                break
-        row = pc.index(pc.match_substring(with_comma.cells, ","), True).as_py()
-        if not marks and looks_numeric(with_comma.cell(row)):
-            raise ValueError(
-                f"{self.row_name(row)} of {self.name} has {with_comma.cell(row)[:40]!r}, where the comma may mark "
-                'decimals or thousands; give `decimal=","` or `decimal="."`'
-            )
-        return mode(marks or ".")
+        for witnesses in (marked, (column for column in self.columns if column.holds_numbers)):
+            if marks := list(islice(chain.from_iterable(column.decimal_marks for column in witnesses), 2000)):
+                return mode(marks)
+        # 2.626 beside 688 is likely to be 2626.
+        dotted = (column.cells for column in marked if column.marks == ["."])
+        return "," if any(pc.any(pc.match_substring_regex(cells, r"^\d{3}$")).as_py() for cells in dotted) else "."
 
 
 def joined_columns(source: Source, batches: Iterator[pa.Table]) -> list[Column]:

@@ -6,6 +6,7 @@ from itertools import chain
 
 import pyarrow as pa
 
+from metricknn.data.cell_values import THOUSANDS_OR_DECIMALS, is_number
 from metricknn.data.csv_output import GUARDED
 from metricknn.data.names import LABEL_NAMES, places_of
 from metricknn.data.readers.cells import TEXT, Record, table_of_lines
@@ -36,20 +37,21 @@ def open_orange(source: Source) -> Table:
 
 
 def text_table(source: Source, blocks: Iterator[str], separators: Sequence[str]) -> Table:
-    """The table in blocks of lines, which have one of these separators. A side file's first row is still a row."""
+    """The table in blocks of lines, which have one of these separators. Most side files' headers stay rows."""
     start = ""
     while start.count("\n") < TOP_ROWS and (block := next(blocks, "")):
         start += block
     separator, rows = find_separator(source, start, separators)
     if not rows:
         raise ValueError(f"{source.name} is empty, or opens a quote that it never closes; copy or export it again")
-    header, body = (None, rows) if source.is_table else find_header(source, rows)
-    width = rows[0].width if source.is_table else usual_width(body)
+    header, body = _side_header(rows) if source.is_table else find_header(source, rows)
+    width = body[0].width if source.is_table else usual_width(body)
     names = header_names(header, body) if header else [""] * width
     # Fractions take far less memory as floats, but labels must stay as written.
     written = {place for name in (*LABEL_NAMES, *source.column_names) for place in places_of(name, names)}
+    has_commas = source.decimal == "," or ("," in start and (separator != "," or '"' in start))
     types = [
-        TEXT if source.is_table or place in written or not _has_fractions(body, place) else pa.float64()
+        TEXT if source.is_table or place in written or not _has_fractions(body, place, has_commas) else pa.float64()
         for place in range(len(names))
     ]
     line = body[0].line
@@ -63,6 +65,16 @@ def text_table(source: Source, blocks: Iterator[str], separators: Sequence[str])
     return table
 
 
-def _has_fractions(rows: list[Record], place: int) -> bool:
+def _has_fractions(rows: list[Record], place: int, has_commas: bool) -> bool:
+    """Whether a column starts with plain fractions. Beside commas or whole numbers, ``2.626`` may be none."""
     cells = [row.cell(place) for row in rows[:50]]
+    if has_commas or any(map(str.isdecimal, cells)):
+        cells = [cell for cell in cells if not re.match(THOUSANDS_OR_DECIMALS, cell)]
     return all(map(_PLAIN_NUMBER.fullmatch, cells)) and any(float(cell) % 1 for cell in cells if cell)
+
+
+def _side_header(rows: list[Record]) -> tuple[Record | None, list[Record]]:
+    """A side file's header, if it is R's, which has no name for the first column; and the other rows."""
+    first, *below = rows
+    is_short = below and len(first.cells) == len(below[0].cells) - 1 and not any(map(is_number, first.cells))
+    return (first, below) if is_short else (None, rows)

@@ -359,7 +359,7 @@ def test_an_excel_sheet_with_a_title():
         frame(X, y).to_excel(book, sheet_name="Trees", startrow=2, startcol=1, index=False)
         book.sheets["Trees"]["A1"] = "Trees, measured in 2024"
         frame(X + 1, y).to_excel(book, sheet_name="Later")
-    assert "a.xlsx[Trees]: read this sheet alone" in reads("a.xlsx").notes[0]
+    assert "a.xlsx: read the sheet 'Trees' alone" in reads("a.xlsx").notes[0]
     pd.Series(y, name="species").to_excel("y.xlsx", index=False)
     np.save("X.npy", X)
     assert mk.load_dataset("X.npy", labels="y.xlsx", test_size=0).labels.tolist() == y.tolist()
@@ -406,3 +406,26 @@ def test_json_columns_are_joined_by_their_rows_keys():
     columns["label"] = dict(reversed(columns["label"].items()))
     found = reads(write("a.json", [json.dumps(columns)]))
     assert "took each of its 5 keys for a column" in found.notes[0]
+
+
+def small_arff(*attributes, relation="plots"):
+    head = [f"@relation '{relation}'", *(f"@attribute {one}" for one in attributes), "@data"]
+    return write("a.arff", head + [f"{row % 5},{row % 3},{row % 2}" for row in range(12)])
+
+
+def test_the_last_attribute_outranks_a_coordinate_called_y():
+    places = mk.load_dataset(small_arff("X numeric", "Y numeric", "area numeric"), task="regression")
+    assert places.feature_names == ("X", "Y")
+    assert mk.load_dataset(small_arff("u numeric", "y numeric", "kind {0,1}")).feature_names == ("u", "y")
+    assert mk.load_dataset(small_arff("y real", "u real", "v real"), task="regression").feature_names == ("u", "v")
+    assert "took 'class'" in mk.load_dataset(small_arff("u numeric", "class {0,1,2}", "alive {0,1}")).notes[0]
+    write("a.csv", ["x,y,area", *(f"{row % 5},{row % 3},{row % 2}" for row in range(12))])
+    with pytest.raises(ValueError, match="cannot tell which column"):
+        mk.load_dataset("a.csv", task="regression")
+
+
+def test_the_last_attribute_is_no_feature_when_labels_are_not_wanted():
+    path = small_arff("u numeric", "v numeric", "kind {0,1}", relation="plots-weka.filters.RemoveWithValues-S0.0-C 2")
+    assert mk.load_dataset(path).feature_names == ("u", "v")
+    assert mk.load_dataset(path, need_labels=False).feature_names == ("u", "v")
+    assert mk.load_dataset(path, need_labels=False, keep=["kind"]).feature_names == ("u", "v", "kind")

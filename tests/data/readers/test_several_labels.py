@@ -101,6 +101,7 @@ def test_mekas_arff_says_where_its_labels_are():
     ]
     reads(write("a.arff", ["@relation 'plots: -C 3 -split 50'", *BINARY, *NUMERIC, "@data", *rows]))
     assert_array_equal(mk.load_dataset("a.arff", need_labels=False, split=False, task="multilabel").references, X)
+    assert_array_equal(mk.load_dataset("a.arff", need_labels=False).references, X)
     with pytest.raises(ValueError, match='several labels a row; give `task="multilabel"`'):
         mk.load_dataset("a.arff")
     one = mk.load_dataset("a.arff", label_column="dry", split=False)

@@ -9,6 +9,7 @@ from numpy.testing import assert_array_equal
 from metricknn.data.data import Data
 from metricknn.data.dataset import load_dataset, read_data
 from metricknn.data.readers import source
+from metricknn.data.readers.text import open_text
 
 X, codes = sample(rows=24, width=3)
 y = np.array(["elk", "red fox", "café"])[codes - 1]
@@ -162,7 +163,7 @@ def test_flags_settle_what_is_ambiguous(load):
     assert len(load(numbers, header=True, label_column="430").labels) == 24
     assert len(load(numbers, header=False, label_column="-1").labels) == 25
     grouped = "a;b;label\n1,234;5;x\n2,500;6;x\n"
-    with pytest.raises(ValueError, match=r"line 2 .* '1,234'.*`decimal"):
+    with pytest.raises(ValueError, match=r"line 2, column 1 .* '1,234'.*`decimal"):
         load(grouped)
     assert load(grouped, decimal=",").references[:, 0].tolist() == [1.234, 2.5]
     assert load(grouped, decimal=".").references[:, 0].tolist() == [1234, 2500]
@@ -254,3 +255,117 @@ def test_columns_are_matched_by_name(suffix, tmp_path):
 def test_few_headerless_queries_lose_their_row_numbers(tmp_path):
     pd.DataFrame(X[:3]).to_csv(tmp_path / "a.csv", header=False)
     assert_array_equal(read_data(tmp_path / "a.csv", like=Data.of(X)).references, X[:3])
+
+
+RENTS = "rent;size;label\n2.626;-0,13;a\n2.092;0,64;b\n688;-0,54;a\n1.075;1,5;b\n"
+
+
+@pytest.mark.parametrize("content", [RENTS, RENTS.replace("688", "1.688"), re.sub(r",\d+", "", RENTS)])
+def test_thousands_marks_are_never_read_as_decimals(content, load):
+    as_target = {"task": "regression", "label_column": "rent"}
+    assert load(content, decimal=",").references[:2, 0].tolist() == [2626, 2092]
+    assert load(content, decimal=",", **as_target).labels[:2].tolist() == [2626, 2092]
+    for options in ({}, as_target):
+        with pytest.raises(ValueError, match=r"line 2, column 1 .* '2.626'.*`decimal`"):
+            load(content, **options)
+
+
+def test_three_decimals_are_decimals_where_nothing_speaks_against_it(load):
+    assert load("a,label\n2.626,x\n2.092,y\n3,x\n").references[0, 0] == 2.626
+    assert load("a,b,label\n2.626,0.5,x\n688,1.5,y\n").references[0, 0] == 2.626
+    assert load('a,b,labels\n2.626,1,"1,2"\n1.5,5,3\n', task="multilabel").references[0, 0] == 2.626
+    assert load("a;y\n0,5;1,234\n1,5;2,345\n", task="regression").labels[0] == 1.234
+
+
+def test_a_workbooks_own_numbers_have_no_thousands_marks(tmp_path):
+    pd.DataFrame({"a": [2.626, "0,5"], "b": [1.125, 2.375], "label": ["x", "y"]}).to_excel(tmp_path / "a.xlsx")
+    assert load_dataset(tmp_path / "a.xlsx", decimal=",", split=False).references.tolist()[0] == [2.626, 1.125]
+
+
+@pytest.mark.parametrize("block", [200, 1 << 20])
+@pytest.mark.parametrize("later", ['said "great" about', 'the end"', "no quote"])
+def test_a_stray_quote_swallows_no_rows(later, block, load, monkeypatch):
+    monkeypatch.setattr(source, "_LARGEST_BLOCK", block)
+    table = frame(X, y).assign(remark=["fine"] * 3 + ['"cut off'] + [later] * 20)
+    for columns in (table.columns, table.columns[::-1]):
+        assert load(table[columns].to_csv(index=False, sep="\t", quoting=3)).labels.tolist() == y.tolist()
+    if later != 'the end"':  # with commas, that is a cell of several lines
+        with pytest.raises(ValueError, match="quote that opens on line 5"):
+            load(table.to_csv(index=False, quoting=3))
+
+
+def test_quoted_cells_may_hold_tabs_and_line_ends(load):
+    table = frame(X, y).assign(remark=["one\ntwo", "a\tb", '"c" d'] * 8)
+    assert_array_equal(load(table.to_csv(index=False, sep="\t")).references, X)
+
+
+@pytest.fixture
+def queries(tmp_path):
+    def queries(content, like, **options):
+        (tmp_path / "q.csv").write_text(content)
+        return read_data(tmp_path / "q.csv", like=like, **options)
+
+    return queries
+
+
+def test_a_query_without_any_value_keeps_its_place(queries):
+    table = pd.DataFrame({"a": [0.5, None, 1.5, None], "b": [2.5, None, 3.5, None]})
+    assert len(queries(table.to_csv(index=False), Data.of(table, missing="median")).training) == 3
+    assert "line 3" in queries(table.to_csv(index=False), Data.of(table.dropna())).notes[0]
+    with pytest.raises(ValueError, match=r"line 3, column 1 .* is empty"):
+        queries(table[["a"]].to_csv(index=False), Data.of(table[["a"]].dropna()))
+
+
+@pytest.mark.parametrize("names", [["400.5", "410.5"], ["9", "7", "2"], ["400 nm", "410 nm", "420 nm"], [0, 1]])
+def test_the_references_names_are_no_query(names, queries):
+    table = pd.DataFrame(X[:, : len(names)], columns=names)
+    for separator in ",\t":
+        assert_array_equal(queries(table.to_csv(index=False, sep=separator), Data.of(table)).references, table)
+
+
+@pytest.mark.parametrize("header", [True, False])
+def test_a_first_row_without_numbers_is_no_header(header, load):
+    table = frame(X, y).rename(columns={"label": "kind"})
+    table.iloc[0, :3] = np.nan
+    assert load(table.to_csv(index=False, header=header), missing="median").references.shape == (24, 3)
+    assert len(load(table[["f0", "kind"]].to_csv(index=False, header=header), missing="median").labels) == 24
+    with pytest.raises(ValueError, match=r"'n\.d\.'"):
+        load(table.to_csv(index=False, header=header, na_rep="n.d."))
+    named = table.assign(kind=[f"tree {row}" for row in range(24)]).to_csv(index=False)
+    assert load(named, missing="median", need_labels=False).references.shape == (24, 3)
+
+
+def test_decimal_commas_part_no_narrow_table(load, queries):
+    narrow = "".join(f"{-(row % 2)},{1257 + row};{row % 5};{row % 2}\n" for row in range(8))
+    for content in (narrow, narrow.replace(";0\n", ";a\n").replace(";1\n", ";b\n")):
+        assert load(content, label_column="-1").references[0].tolist() == [0.1257, 0]
+    like = Data.of(pd.DataFrame({"x": [0.5, 1.5]}))
+    assert queries("x\n0,1035\n0,2246\n1,7000\n", like).references[0, 0] == 0.1035
+    assert queries("0,1035\n0,2246\n1,7000\n", like, decimal=",").references[0, 0] == 0.1035
+
+
+@pytest.mark.parametrize("offset", [0, 5])
+def test_a_nameless_feature_is_not_taken_for_the_labels(offset, load, queries):
+    table = frame(X, codes).assign(f2=codes[::-1] + offset)
+    like = load(table.to_csv(index=False, header=False), label_column="4", drop=["1"]).training
+    with pytest.raises(ValueError, match="has 3 features, but the references have 2"):
+        queries(table.iloc[:, :3].to_csv(index=False, header=False), like)
+    unlabelled = queries(table.iloc[:, :3].to_csv(index=False, header=False), like, drop=["1"])
+    assert_array_equal(unlabelled.references, like.rows)
+
+
+@pytest.mark.parametrize("form", ["%m.%Y", "%Y.%m.%d", "%Y-%m-%d %H:%M:%S UTC", "quarters", "unpadded"])
+def test_times_sort_as_times(form, load):
+    days = pd.date_range("2021-01-01", periods=24, freq="QS")
+    written = {"quarters": days.to_period("Q"), "unpadded": [f"{day.year}.{day.month}" for day in days]}
+    table = frame(X, y).assign(date=written.get(form, days.strftime(form)))
+    assert_array_equal(load(table[::-1].to_csv(index=False), time_column="date").references, X)
+    with pytest.raises(ValueError, match="write the year first"):
+        load(table.assign(date=days.strftime("%d%m%Y")).to_csv(index=False), time_column="date")
+
+
+@pytest.mark.parametrize("separator", " \t")
+def test_rs_side_file_has_no_name_above_its_row_names(separator, tmp_path):
+    (tmp_path / "a.txt").write_text('"x"\n' + "".join(f'"{row + 1}"{separator}"s{row // 2}"\n' for row in range(6)))
+    side = source.Source(path=tmp_path / "a.txt", is_table=lambda rows, _: len(rows[1]) == 2)
+    assert open_text(side).names == ["", "x"]
