@@ -30,6 +30,7 @@ def side_file(ids, name):
     return pd.DataFrame({"label": y}, pd.Index(ids, name=name))
 
 
+@pytest.mark.filterwarnings("ignore:the column 'sku'")
 @pytest.mark.parametrize(
     ("ids", "ours", "theirs"),
     [
@@ -104,6 +105,8 @@ def test_an_index_that_may_have_been_reset_is_refused():
         ("", "s{row},{group}"),
         ("id patient\n", "s{row} spk{group}"),
         ("sample\tpatient\n", "s{row}\tspk{group}"),
+        ('"x"\n', '"s{row}" "spk{group}"'),
+        ('"x"\n', '"s{row}"\t{group}'),
     ],
 )
 def test_a_file_of_groups_with_an_identifier_on_each_line(heading, line):
