@@ -319,6 +319,8 @@ def _remedy(column: Column, row: int) -> str:
     cell = column.cell(row)
     if is_gap(cell):
         return cell_values.FILL_REMEDY
+    if cell_values.reads_under_some_mark(cell):
+        return "read its file with the right `decimal` mark"
     if column.kind != "other" and column.kind_of_words() in ("text", "mixed"):
         return "encode a column of text by training with `categorical=True`"
     return "delete the row"

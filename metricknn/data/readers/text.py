@@ -76,5 +76,5 @@ def _has_fractions(rows: list[Record], place: int, has_commas: bool) -> bool:
 def _side_header(rows: list[Record]) -> tuple[Record | None, list[Record]]:
     """A side file's header, if it is R's, which has no name for the first column; and the other rows."""
     first, *below = rows
-    is_short = below and len(first.cells) == len(below[0].cells) - 1 and not any(map(is_number, first.cells))
+    is_short = below and len(first.cells) == below[0].width - 1 and not any(map(is_number, first.cells))
     return (first, below) if is_short else (None, rows)
