@@ -29,7 +29,8 @@ def find_separator(source: Source, text: str, separators: Sequence[str]) -> tupl
         if source.is_table:
             return (source.is_table([row.cells for row in rows], separator),)
         is_punctuation = separator == WHITESPACE or sample.count(separator) == sample.count(f"{separator} ")
-        judged = _merit(rows, separator, source.column_names, source.expects_items and is_punctuation)
+        may_be_texts = source.expects_items or (not (source.labelled or source.like) and _are_clauses(rows))
+        judged = _merit(rows, separator, source.column_names, may_be_texts and is_punctuation)
         return source.schema.width > 1 and names_features(source, rows[0]), *judged
 
     best = max(splits, key=merit)
@@ -46,6 +47,12 @@ def _is_one_column(source: Source, lines: list[str]) -> bool:
     takes_commas = source.decimal == "," and source.schema.width < 2 and (is_number(heading) or "," not in heading)
     is_expected = takes_commas or has_any([heading.strip('"')], source.schema.names or ())
     return fold(heading) == "text" or (is_expected and all(map(is_number, filter(None, below))))
+
+
+def _are_clauses(rows: list[Record]) -> bool:
+    """Whether most rows open with several words of their own, and none holds a number."""
+    openings = {row.cells[0] for row in rows if " " in row.cells[0]}
+    return 2 * len(openings) > len(rows) and not any(is_number(cell) for row in rows for cell in row.cells)
 
 
 def _merit(rows: list[Record], separator: str, named: list[str], is_in_texts: bool) -> tuple[float, ...]:

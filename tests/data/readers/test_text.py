@@ -369,3 +369,10 @@ def test_rs_side_file_has_no_name_above_its_row_names(separator, tmp_path):
     (tmp_path / "a.txt").write_text('"x"\n' + "".join(f'"{row + 1}"{separator}"s{row // 2}"\n' for row in range(6)))
     side = source.Source(path=tmp_path / "a.txt", is_table=lambda rows, _: len(rows[1]) == 2)
     assert open_text(side).names == ["", "x"]
+
+
+def test_sentences_are_not_split_at_their_one_comma(load):
+    texts = ["Hello there, my card is lost", "I paid twice, please refund it", "When it came, the box was empty"]
+    assert load("\n".join(texts), need_labels=False).training.items.tolist() == texts
+    tagged = "".join(f"red fox, seen near the {place}\n" for place in ("old mill", "river", "road"))
+    assert load(tagged, need_labels=False).training.items[0] == "seen near the old mill"
