@@ -1,7 +1,8 @@
 """`audit`: one search of the rows among themselves, and one of the test rows."""
 
 import warnings
-from typing import Any, NamedTuple, Unpack
+from dataclasses import replace
+from typing import Any, Unpack
 
 import numpy as np
 
@@ -20,7 +21,7 @@ from metricknn.evaluation.doubts import warn_dominant_column
 from metricknn.evaluation.inputs import read_test, warn_of_targets
 from metricknn.model import Pipeline
 from metricknn.progress import Progress, named, silent
-from metricknn.scoring import Outcome, Space, read_searches
+from metricknn.scoring import Space, read_searches
 from metricknn.scoring.classes import ACCURACY
 from metricknn.scoring.score import Ballot
 from metricknn.search import Engine, EngineOptions, Metric, Vote
@@ -97,7 +98,6 @@ def audit(
         warn_of_targets(data, test)
         suspicion, suggested = _check_labels(space, units, copies, checking)
         duplicates, distances = _duplicates(*copies.pairs(), data.task.targets)
-    leaks = _Leaks() if test is None else _leaks(space, test, fitted, k, named(progress, "checking test rows"))
     kind = UnlabelledAudit if data.labels is None else Audit
     found = kind(
         training=data,
@@ -111,20 +111,14 @@ def audit(
         neighbors=copies.neighbors,
         duplicates=duplicates,
         duplicate_distances=distances,
-        **leaks._asdict(),
+        leaks=duplicates[:0],
+        leak_distances=distances[:0],
     )
+    if test is not None:
+        found = _with_leaks(found, space, test, named(progress, "checking test rows"))
     if len(data) == len(whole):
         return found
     return PartlyLabelledAudit.of(found, known_labels(labels, len(whole))[0], whole)
-
-
-class _Leaks(NamedTuple):
-    """What an `Audit` says of its test rows. The defaults are for one that has none."""
-
-    leaks: np.ndarray = np.empty((0, 2), np.int64)
-    leak_distances: np.ndarray = np.empty(0)
-    coincidences: int = 0
-    outcome: Outcome | None = None
 
 
 def _check_labels(space: Space, units: Units, copies: Copies, progress: Progress) -> tuple[np.ndarray, np.ndarray]:
@@ -143,19 +137,19 @@ def _check_labels(space: Space, units: Units, copies: Copies, progress: Progress
     return checker.suspicion, checker.suggested
 
 
-def _leaks(space: Space, test: Data, fitted: Projection, k: int, progress: Progress) -> _Leaks:
-    """The test rows that copy a training row more often than chance explains, and all their answers at K."""
+def _with_leaks(found: Audit, space: Space, test: Data, progress: Progress) -> Audit:
+    """The audit with the test rows that copy a row more often than chance explains, and all their answers at K."""
     data = space.data
-    search = space.of_test(test, fitted.view(test.rows))
+    search = space.of_test(test, found.projection.view(test.rows))
     copies = Copies(space.metric, test, data, search.most_neighbors)
-    k = min(k, search.most_neighbors)
+    k = min(found.k, search.most_neighbors)
     outcome = read_searches([search], [ACCURACY], Ballot(Vote(), max(k, copies.depth), k), progress, [copies]).outcome
     pairs, distances = copies.pairs()
     equal = copied_rows(data.rows, test.rows)
     if not equal_by_chance(data, len(equal), len(test)):
-        return _Leaks(pairs, distances, 0, outcome)
+        return replace(found, leaks=pairs, leak_distances=distances, outcome=outcome)
     real = np.isin(pairs[:, 0], equal, invert=True) & (not data.is_discrete)  # there, near rows are chance too
-    return _Leaks(pairs[real], distances[real], len(equal), outcome)
+    return replace(found, leaks=pairs[real], leak_distances=distances[real], coincidences=len(equal), outcome=outcome)
 
 
 def _classified(data: Data, labels: Any) -> Data:
@@ -189,12 +183,6 @@ def _duplicates(pairs: np.ndarray, distances: np.ndarray, codes: np.ndarray) -> 
 
 def _warn_of_unchecked(labels: Classification) -> None:
     """Warn where few suspects would mean only that the neighbours have no class to agree on."""
-    alone = np.count_nonzero(labels.sizes == 1)
-    if labels.look_measured:
-        warnings.warn("the labels look like measurements, but only classes can be checked; bin them", stacklevel=3)
-    elif 2 * alone > len(labels.codes):
-        warnings.warn(
-            f"{alone:,} of the {len(labels.codes):,} rows have a label of their own, which no neighbour can confirm; "
-            "check that the labels are classes, and bin any measurements",
-            stacklevel=3,
-        )
+    if labels.look_measured or 2 * np.count_nonzero(labels.sizes == 1) > len(labels.codes):
+        message = f"the rows have {len(labels.classes):,} different labels, but only classes can be checked"
+        warnings.warn(f"{message}; check that they are classes, and bin any measurements", stacklevel=3)

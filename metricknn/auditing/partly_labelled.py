@@ -11,7 +11,7 @@ from metricknn.progress import Progress, silent
 from metricknn.search import Neighbors
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class PartlyLabelledAudit(Audit):
     """The audit of the labelled rows, with every row under the number that the caller knows it by.
 

@@ -56,8 +56,8 @@ class Audit(Findings):
     duplicate_distances: np.ndarray
     leaks: np.ndarray
     leak_distances: np.ndarray
-    coincidences: int
-    outcome: Outcome | None
+    coincidences: int = 0
+    outcome: Outcome | None = None
 
     @property
     def labels(self) -> Classification:

@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted, check_non_negative
 from metricknn.data.data import Data
 from metricknn.data.schema import Schema
 from metricknn.data.sparse import SparseMatrix
+from metricknn.data.stacked import may_be_shared
 from metricknn.data.tasks import Task
 from metricknn.data.validation import check_choice, check_count
 from metricknn.estimators.base import Estimator, validate_queries
@@ -82,6 +83,7 @@ class NeighborsEstimator(Estimator):
         rows = self._as_rows(X)
         schema = Schema(rows.shape[1]) if self._takes_distances else self._schema
         data = Data.under(schema, rows, "X").labelled(labels or np.zeros(X.shape[0], int))
+        data = replace(data, borrowed=may_be_shared(data.rows) and not self._takes_distances).owned()
         projection, _ = Fitter(data).fit(transforms)
         self._model = Model.of(data, projection, metric, 1, vote or Vote())
         self._model.segments.searcher(Engine.of(self._engine))  # a bad setting is refused by `fit`, as in scikit-learn

@@ -1,4 +1,4 @@
-"""A function for each study, under its name, that gives its tables and a function that makes its charts."""
+"""The tables and charts of a study: the `usual` ones, or those of the function that has its name."""
 
 from collections.abc import Callable, Sequence
 
@@ -7,11 +7,11 @@ import numpy as np
 from metricknn.evaluation import Result, compare
 from metricknn.evaluation.sample import DistanceSample
 from metricknn.report import result_charts
-from metricknn.report.charts import Chart, Histograms, Line, LineChart
+from metricknn.report.charts import Chart, Line, LineChart
 from metricknn.report.comparisons import cells
 from metricknn.report.result_charts import score_by_k, tsne_map
 from metricknn.report.result_tables import by_k, first, headlines, times
-from metricknn.report.table import Row, Table
+from metricknn.report.table import Table
 from metricknn.report.text import percent
 from metricknn.studies.claims import Chapter
 
@@ -20,21 +20,9 @@ _Layout = tuple[list[Table], Callable[[], Sequence[Chart]]]
 _MAPPED_LEARNERS = ("lmnn", "nca", "itml", "mmc", "mmc-diagonal")
 
 
-def distances(chapter: Chapter) -> _Layout:
-    return [headlines(chapter.results), by_k(chapter.results, detail=True)], lambda: _series_by_k(chapter, "{} rows")
-
-
-def normalization(chapter: Chapter) -> _Layout:
-    rows: dict[str, Row] = {}
-    for p, by_norm in chapter.series.items():
-        for norm, result in by_norm.items():
-            cell = percent(_accuracy(result))
-            if norm != "none":
-                cell += f" ({100 * compare(by_norm['none'], result).gain.value:+.2f})"
-            rows.setdefault(norm, {"Norm": norm})[f"L{p} distance"] = cell
-    table = Table(f"Test accuracy at K={first(chapter.results).k}, % (gain over no normalisation)", list(rows.values()))
-    histograms = Histograms("Distances between unit rows", "distance", chapter.distances)
-    return [table], lambda: [*_series_by_k(chapter, "L{} distance under each normalisation"), histograms]
+def usual(chapter: Chapter) -> _Layout:
+    results = chapter.results
+    return [headlines(results, first(results)), by_k(results, detail=True)], lambda: _series_by_k(chapter)
 
 
 def dimension(chapter: Chapter) -> _Layout:
@@ -53,17 +41,6 @@ def dimension(chapter: Chapter) -> _Layout:
     return [Table("Test accuracy at K=5, %", rows)], lambda: [chart]
 
 
-def divergences(chapter: Chapter) -> _Layout:
-    plain = first(chapter.results)
-    lines = [
-        Line(name, list(by_smoothing), [100 * _accuracy(result) for result in by_smoothing.values()])
-        for name, by_smoothing in chapter.series.items()
-    ]
-    x_label = "smoothing, in mean feature values"
-    chart = LineChart(f"Divergences at K={plain.k}", x_label, "test accuracy, %", lines, log_x=True)
-    return [headlines(chapter.results, plain)], lambda: [chart]
-
-
 def learners(chapter: Chapter) -> _Layout:
     results = chapter.results
     plain = first(results)
@@ -71,7 +48,7 @@ def learners(chapter: Chapter) -> _Layout:
     def make_charts() -> list[Chart]:
         before = DistanceSample(plain)
         return [
-            *_series_by_k(chapter, "{}"),
+            *_series_by_k(chapter),
             result_charts.distances("Before MCML", before),
             result_charts.distances("After MCML", DistanceSample(results["mcml"])),
             tsne_map(plain.name, before, plain),
@@ -92,26 +69,8 @@ def learners(chapter: Chapter) -> _Layout:
     return [Table(f"Test accuracy at K={plain.k}, %", rows, note), times(results)], make_charts
 
 
-def lmnn(chapter: Chapter) -> _Layout:
-    by_targets, by_mu = chapter.series.values()
-    named = {f"k={k}": result for k, result in by_targets.items()}
-    ks = [k for k, result in by_targets.items() if k <= len(result.accuracy)]
-    matched = Line("k = K", ks, [100 * by_targets[k].accuracy[k - 1] for k in ks])
-    charts = [
-        score_by_k(named, "LMNN by its number of targets", matched),
-        score_by_k(by_mu, "LMNN by mu, after PCA to at most 32"),
-    ]
-    return [by_k(named, ks), by_k(by_mu)], lambda: charts
-
-
-def semihard(chapter: Chapter) -> _Layout:
-    results = chapter.results
-    tables = [headlines(results, first(results)), by_k(results, detail=True)]
-    return tables, lambda: [score_by_k(results, chapter.title)]
-
-
-def _series_by_k(chapter: Chapter, title: str) -> list[Chart]:
-    return [score_by_k(results, title.format(name)) for name, results in chapter.series.items()]
+def _series_by_k(chapter: Chapter) -> list[Chart]:
+    return [score_by_k(results, title) for title, results in chapter.series.items()]
 
 
 def _accuracy(result: Result) -> float:

@@ -4,8 +4,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from metricknn.evaluation import Result, compare
 from metricknn.evaluation.findings import Findings
 from metricknn.scoring import Estimate
@@ -60,7 +58,6 @@ class Chapter:
     Attributes:
         series: The results again, by what is held fixed and then by what varies.
         baselines: What each learned result is compared with.
-        distances: Samples of distances that a claim rests on.
     """
 
     name: str
@@ -69,7 +66,6 @@ class Chapter:
     claims: Sequence[Claim] = ()
     series: Mapping[Any, Mapping[Any, Result]] = field(default_factory=dict)
     baselines: Mapping[str, Result] = field(default_factory=dict)
-    distances: dict[str, np.ndarray] = field(default_factory=dict)
     notes: Sequence[str] = ()
 
 

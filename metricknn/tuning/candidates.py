@@ -33,14 +33,13 @@ class Menu(NamedTuple):
     Attributes:
         norms: Each is tried with each of the usual distances.
         others: Further pairs of a normalisation and a distance; ``non_negative`` ones need rows that are so.
-        narrowing: What the rows go through before a learner or the probe, and ``probe_notes`` what is said of that.
+        narrowing: What the rows go through before a learner or the probe.
     """
 
     norms: tuple[str, ...]
     others: tuple[tuple[str, str], ...]
     non_negative: tuple[tuple[str, str], ...] = ()
     narrowing: tuple[Transform, ...] = ()
-    probe_notes: tuple[str, ...] = ()
 
 
 _DENSE = Menu(
@@ -52,7 +51,6 @@ _WIDE_SPARSE = Menu(
     ("none", "l2"),
     (("l1", "manhattan"), ("sqrt", "cosine")),
     narrowing=(TruncatedSVD(),),
-    probe_notes=("The linear probe saw the sparse rows through a truncated SVD, as learners do.",),
 )
 
 

@@ -106,9 +106,7 @@ class Stages:
         with self._stoppable("there is no linear probe"), threadpool_limits(self.evaluator.engine.threads, "blas"):
             progress = until(deadline, self.race.progress, "linear probe")
             try:
-                probe = score_probe(folds, self.evaluator.test, (*self.start, *self._narrowing), score, progress)
-                self.notes += menu_for(folds.data).probe_notes
-                return probe
+                return score_probe(folds, self.evaluator.test, (*self.start, *self._narrowing), score, progress)
             except ValueError as error:
                 self.notes.append(f"There is no linear probe: {error}.")
         return None
@@ -146,20 +144,21 @@ class Stages:
         evaluator = replace(self.evaluator, seconds={})
         # A splitter's folds calibrate, as do those of a metric that has learned from nearly every row.
         few = min(FEW_HELD_OUT, len(data))
-        calibration = None
+        calibration = split = None
         if isinstance(folds, ExtendedFolds):
             evaluator = replace(evaluator, training=data, test=evaluator.test and data.aligned(evaluator.test))
             calibration = folds.calibration(entry, rows)
         elif folds.split.calibrates or (entry.records[0].unit and projection.may_validate(data).sum() < few):
             source = "references, each under the metric that was learned without its fold"
             if folds.split.calibrates:
-                source = f"references in {folds.split.name}"
+                split = folds.split
+                source = f"references in {split.name}"
             unit = unit_of(rows, pipeline.metric, folds.fitter.engine)
             calibration = from_folds(entry.records, choice, folds, unit, source)
         vote = entry.votes[choice.place]
         if vote.temperature and pipeline.vote is None:
             (vote,) = in_units_of(Index(rows, pipeline.metric, folds.fitter.engine), [vote])
-        result = evaluator.unscored(replace(pipeline, vote=vote, k=choice.k), projection, calibration)
+        result = evaluator.unscored(replace(pipeline, vote=vote, k=choice.k), projection, calibration, split)
         judges = "rows of held-out classes" if folds.split.by_class else "training rows"
         validation = Validation(f"validation on {len(folds.first_turns(entry.folds)):,} {judges}", choice.curve)
         result = replace(result, validation=validation, validation_score=choice.value, one_answer=True)

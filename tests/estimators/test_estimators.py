@@ -151,3 +151,11 @@ def test_rows_that_share_no_feature_are_the_farthest():
     fitted = mk.KNNClassifier(2, metric="nan_euclidean", weights="distance").fit(rows, list("abc"))
     assert fitted.kneighbors([[np.nan, 1.5]], 3, return_distance=False).tolist() == [[1, 2, 0]]
     assert fitted.predict([[np.nan, 1.5]]).tolist() == ["b"]
+
+
+def test_the_model_does_not_share_the_rows(tmp_path):
+    rows = np.array([[0.0], [10.0]])
+    fitted = mk.KNNClassifier(1).fit(rows, ["low", "high"])
+    rows[:] = rows[::-1].copy()
+    fitted.model_.save(tmp_path / "model.npz")
+    assert mk.load(tmp_path / "model.npz").predict([[1.0]]).tolist() == ["low"]

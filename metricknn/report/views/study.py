@@ -11,12 +11,10 @@ from metricknn.studies.claims import FAILS, HOLDS, NOISE, Chapter, Study
 
 def verdict(study: Study) -> str:
     counts = Counter(claim.status for claim in study.claims)
-    text = (
+    return (
         f"Of {len(study.claims)} findings of the papers, these rows confirm {counts[HOLDS]}, "
         f"contradict {counts[FAILS]} and leave {counts[NOISE]} within noise."
     )
-    contradicted = "; ".join(claim.statement for claim in study.claims if claim.status == FAILS)
-    return f"{text} Contradicted: {contradicted}." if 0 < counts[FAILS] <= 3 else text
 
 
 def sections(study: Study) -> list[Section]:
@@ -33,7 +31,8 @@ def record(study: Study) -> dict[str, Any]:
 
 
 def _section(chapter: Chapter) -> Section:
-    tables, make_charts = getattr(study_layouts, chapter.name)(chapter) if chapter.results else ([], tuple)
+    layout = getattr(study_layouts, chapter.name, study_layouts.usual)
+    tables, make_charts = layout(chapter) if chapter.results else ([], tuple)
     rows = [{"Finding": claim.statement, "Measured": claim.evidence, "Here": claim.status} for claim in chapter.claims]
     claims = Table("The papers' findings", rows, "Differences are in points of test accuracy, with 95% intervals.")
     return Section(chapter.title, [claims, *tables], make_charts, chapter.notes)
