@@ -1,6 +1,5 @@
 """Results as tables. Most take the results by the names that their rows are to have."""
 
-from collections import Counter
 from collections.abc import Mapping
 
 import numpy as np
@@ -105,16 +104,12 @@ def per_class(result: Result) -> Table:
 
 
 def times(results: Named) -> Table:
-    """Each result's stages and the kernels of its search, and where that ran."""
+    """Each result's stages, and where and by which kernels its search ran."""
     rows = {
         name: {heading(stage): f"{seconds:.2f}" for stage, seconds in result.seconds.items()}
         for name, result in results.items()
     }
-    kernels: Counter[str] = Counter()
-    for result in results.values():
-        kernels.update(result.search_seconds)
     facts = {
-        "Within the searches": [f"{kernel} {seconds:.2f}" for kernel, seconds in kernels.items()],
         "Device": [result.device for result in results.values()],
         "Path": [result.path for result in results.values()],
     }

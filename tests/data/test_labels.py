@@ -4,8 +4,9 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
+import metricknn as mk
 from metricknn.data.labels import Labels
-from metricknn.data.tasks import Multilabel
+from metricknn.data.tasks import Classification, Multilabel
 from metricknn.data.unlabelled import known_labels
 
 ROWS = np.random.default_rng(0).normal(size=(30, 3))
@@ -132,3 +133,32 @@ def test_minus_one_on_most_rows_is_refused_beside_names(mark):
 
 def test_minus_one_on_a_scale_is_a_class():
     assert len(known_labels([-1, -1, -1, -0.5, 0.5], 5)[0]) == 5
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda labels: mk.learn(ROWS, labels, "lda"),
+        lambda labels: mk.evaluate(ROWS, labels),
+        lambda labels: mk.evaluate(ROWS, ["a", "b"] * 15, -ROWS, labels),
+        lambda labels: mk.study("distances", ROWS, labels),
+        lambda labels: mk.Pipeline(k=1).fit(ROWS, labels),
+        lambda labels: mk.Pipeline(k=1).fit(ROWS, ["a", "b"] * 15).add(-ROWS, labels),
+    ],
+)
+def test_empty_text_is_refused_where_none_is(call):
+    with pytest.raises(ValueError, match="empty label at row 2"):
+        call(["a", "b", ""] * 10)
+
+
+def test_a_model_that_has_empty_text_as_a_class_still_meets_it():
+    model = mk.KNNClassifier(1).fit(ROWS, ["a", "b", ""] * 10).model_
+    assert model.add(-ROWS[:1], [""]).predict(-ROWS[:1]).tolist() == [""]
+
+
+@pytest.mark.parametrize(
+    ("names", "count"),
+    [("a b NA", 1), ("a ? null", 2), ("a b -1", 1), ("-1 0 1 2", 1), ("-1 0 1", 0), ("-1 1", 0), ("-2 -1 0 1", 0)],
+)
+def test_usual_marks_for_no_label_are_doubted(names, count):
+    assert len(list(Classification.read(names.split()).doubts_of_marks())) == count

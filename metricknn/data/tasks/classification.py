@@ -22,7 +22,18 @@ class Classification(Labels, Task):
 
     @classmethod
     def read(cls, labels: Any, name: str = "labels", rows: int | None = None) -> Self:
-        return cls.encode(labels, name, rows=rows)
+        """Empty text is no label. Only what has been numbered already may hold it, to be set apart later."""
+        read = cls.encode(labels, name, rows=rows)
+        if "" in read.class_names and not isinstance(labels, Labels):
+            row = np.argmax(read.codes == read.class_names.index(""))
+            raise ValueError(
+                f"{name} has an empty label at row {row} (counted from 0); fill it in or drop the row, or use tune, "
+                "which takes rows without labels"
+            )
+        return read
+
+    def aligned(self, labels: Any, name: str = "query_labels", rows: int | None = None) -> Self:
+        return super().aligned(labels if "" in self.class_names else self.read(labels, name, rows), name, rows)
 
     def stored(self) -> tuple[Any, ...]:
         return self.codes, self.classes
