@@ -1,7 +1,5 @@
 """``metricknn embed``."""
 
-from typing import Any
-
 from metricknn.cli import flags, reading
 from metricknn.cli.flags import flag, output_flag
 from metricknn.cli.run import Run
@@ -20,7 +18,7 @@ from metricknn.cli.terminal import tell
     flags.TASK,
     *flags.LAYOUT,
 )
-def command(run: Run, output: str, **settings: Any) -> None:
+def command(run: Run, path: str, output: str, prompt: str | None) -> None:
     """Turn a table of texts, or a folder of images, into rows.
 
     The file holds the rows with their encoder, labels, identifiers, groups and times, and the texts or images' paths.
@@ -29,10 +27,11 @@ def command(run: Run, output: str, **settings: Any) -> None:
 
     if not output.endswith(".npz"):
         raise ValueError(f"cannot write {output}: give -o a name that ends in .npz")
-    dataset = reading.load(run, **settings, split=False, need_labels=False, partly_labelled=True)
+    own = run.values(flags.LABELS, flags.GROUPS, flags.TIME, flags.TASK)
+    dataset = reading.read(run, path, **own, prompt=prompt, by_name=True, partly_labelled=True)
     if dataset.training.items is None:
         raise ValueError(f"{dataset.name} was read as numbers; name a column of texts or paths with --text-column")
     if dataset.test:
         raise ValueError(f"{dataset.name} is split into training and test rows; embed each part by itself")
-    write_embedded(dataset, output)
+    write_embedded(dataset, own["task"], output)
     tell(f"Wrote {output}: {len(dataset.training):,} rows")

@@ -144,12 +144,12 @@ def _check_label_column(like: Data, found: Dataset) -> None:
 
     Even then, this column needs a usual name too, or one of their classes.
     """
-    known, taken = (list(map(fold, data.columns.get("labels", ()))) for data in (like, found.training))
+    known, taken = (set(map(fold, data.columns.get("labels", ()))) for data in (like, found.training))
     if not (known and taken) or known == taken:
         return
     labels = found.training.labels
     shares_a_class = like.labels and labels and not like.task.is_foreign(labels)
-    if not ((set(known) <= set(LABEL_NAMES) or not like.labels) and (shares_a_class or set(taken) <= set(LABEL_NAMES))):
+    if not ((known <= set(LABEL_NAMES) or not like.labels) and (shares_a_class or taken <= set(LABEL_NAMES))):
         raise ValueError(
             f"{found.name} lacks {listing(map(repr, like.columns['labels']))}, which held the references' labels; "
             "name the column that holds them with `label_column`"
@@ -190,6 +190,9 @@ def _read(path: FilePath, labels: FilePath | None, options: ReadOptions) -> Data
         vector = open_vector(labels, options)
         unlabelled = replace(options, label_column=None, labelled=False, rows=len(vector.values))
         found = read_file(path, replace(unlabelled, joins=options.joins or bool(vector.ids and not vector.asked)))
+        if Path(path).is_dir() and found.training.items is not None and found.training.texts is None:
+            # Nobody chose the order of a folder's images, so names must meet them.
+            vector = replace(vector, asked=any(not str(ids[0]).isdecimal() for ids in vector.ids.values()))
         training, notes = _labelled(found.training, vector, options)
         found = replace(found, training=training).noting(*notes)
     return replace(found, name=Path(path).resolve().name)

@@ -19,7 +19,7 @@ from metricknn.data.schema import WIDEST_TABLE, Schema
 from metricknn.data.sparse import is_sparse
 from metricknn.data.validation import Checked, check_shape
 
-_PART = re.compile(r"(?:(?<![a-z])|(?<=^[xy]))(?:(train)(?:ing)?|(test)|val(?:id|idation)?|dev)(?:(?![a-z])|(?=[xy]$))")
+_PART = re.compile(r"(?:(?<![a-z])|(?<=^[xy]))(?:(train|test)(?:ing)?|val(?:id|idation)?|dev)(?:(?![a-z])|(?=[xy]$))")
 
 
 @dataclass(frozen=True, eq=False)
@@ -169,7 +169,7 @@ def dataset_of(
 def part_name(name: str) -> str:
     """The part of a split that a name marks: ``train``, ``test``, or ``other`` for validation. No mark means train."""
     match = _PART.search(snake_case(name))
-    return (match[1] or match[2] or "other") if match else "train"
+    return (match[1] or "other") if match else "train"
 
 
 def base_name(name: str) -> str:

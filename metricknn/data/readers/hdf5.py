@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,14 @@ _CHUNK_CACHE = 1 << 25
 def stored_dataset(source: Source, title: str, dataset: Any) -> Stored:
     """A dataset as the plain array that it is."""
 
+    def whole() -> Any:
+        """The dataset, unless it is virtual and HDF5 would give zeros for a file that is gone."""
+        for name in {part.file_name for part in dataset.virtual_sources()} if dataset.is_virtual else ():
+            places = Path(name), source.path.parent / name, source.path.with_name(Path(name).name or "_")
+            if "%" not in name and not any(map(Path.exists, places)):
+                raise Refusal(f"{title} has its values in {name}, which is missing; put that file beside it")
+        return dataset
+
     def stream() -> Rows:
         if dataset.chunks:
             written = dataset.id.get_num_chunks() == np.ceil(np.divide(dataset.shape, dataset.chunks)).prod()
@@ -30,10 +39,10 @@ def stored_dataset(source: Source, title: str, dataset: Any) -> Stored:
             raise Refusal(f"{title} claims {size}, most of which was never written; export it again")
         offset = dataset.id.get_offset() if written else None
         if offset is None or dataset.id.get_type().get_size() != dataset.dtype.itemsize:
-            return Chunked(dataset)
+            return Chunked(whole())
         return map_file(source.path, offset, dataset.shape, dataset.dtype)
 
-    return Stored(title, dataset.shape, lambda: dataset[()], dataset.dtype, stream)
+    return Stored(title, dataset.shape, lambda: whole()[()], dataset.dtype, stream)
 
 
 def open_hdf5(source: Source, stored: Callable[[Source, str, Any], Stored] = stored_dataset) -> Arrays:
@@ -64,14 +73,22 @@ def open_hdf5(source: Source, stored: Callable[[Source, str, Any], Stored] = sto
         elif encoding.startswith("nullable-"):
             values, gaps = item["values"], item["mask"]
             arrays[name] = Stored(title, gaps.shape, partial(_blanked, source, title, values, gaps), values.dtype)
-        elif "categories" in item.attrs:  # as AnnData 0.7 writes them
+        elif isinstance(item.attrs.get("categories"), h5py.Reference):  # as AnnData 0.7 writes them
             arrays[name] = _categories(source, title, item, item.file[item.attrs["categories"]])
         elif isinstance(item, h5py.Dataset) and item.shape is not None:
             arrays[name] = stored(source, title, item)
 
     with reading(source.path):
-        h5py.File(source.path, "r", rdcc_nbytes=_CHUNK_CACHE).visititems(visit)
+        file = h5py.File(source.path, "r", rdcc_nbytes=_CHUNK_CACHE)
+        file.visititems(visit)
+        for name in file:
+            if isinstance(file.get(name, getlink=True), h5py.ExternalLink):
+                arrays[name] = Stored(name, (), partial(_refuse_link, f"{name!r} in {source.name}"))
     return arrays
+
+
+def _refuse_link(title: str) -> None:
+    raise Refusal(f"{title} is a link to another file, which is not followed; name that file, or copy the array in")
 
 
 def _compressed(title: str, group: Any, layout: str, shape: Any, parts: tuple[str, ...]) -> Stored:

@@ -9,18 +9,22 @@ from typing import Any
 
 import numpy as np
 
+from metricknn.data.data import Data
 from metricknn.data.encoders.encoder import NGRAMS, NGRAMS_NOTE, Encoder
 from metricknn.data.encoders.images import image_files
 from metricknn.data.files import FilePath, atomic_output
 from metricknn.data.items import as_items
 from metricknn.data.labels import NoLabels
+from metricknn.data.names import listing
 from metricknn.data.readers.containers import read_arrays
-from metricknn.data.readers.contents import Dataset, base_name, dataset_of, part_name, read_parts
+from metricknn.data.readers.contents import Dataset, base_name, dataset_of, part_name, read_parts, snake_case
 from metricknn.data.readers.options import Names
 from metricknn.data.readers.source import Source, reading
 from metricknn.data.readers.stored import Arrays
 from metricknn.data.rows import read
+from metricknn.data.schema import Schema
 from metricknn.data.sparse import is_sparse, read_sparse
+from metricknn.data.tasks import task_named
 
 EMBEDDED = "embedded"
 """The array of JSON that marks a file as `write_embedded`'s."""
@@ -61,34 +65,51 @@ def open_images(source: Source) -> Dataset:
     if source.named or source.drop or source.keep or source.features or source.text_column:
         raise ValueError(f"{source.path} is a folder of images, which has no columns to name; list them in a table")
     source = replace(source, path=source.path.resolve())
-    names = image_files(source.path)
+    folders = {name: Path(name).parent.parts for name in image_files(source.path)}
+    depth = _first_difference(folders)
+    tops = sorted({parts[depth] for parts in folders.values() if parts[depth:]})
+    marks = {top: part_name(top) for top in tops if base_name(top) != snake_case(top)}
+    # A class may be called train or test_tube, but then it holds no folders of classes.
+    has_classes = len({parts for parts in folders.values() if parts[depth:] and parts[depth] in marks}) > len(marks)
+    if len(set(marks.values())) < 2 or (any(map(base_name, tops)) and not has_classes):
+        return _read_images(source, folders)
+    split: dict[str, list[str]] = {}
+    for top in tops:
+        split.setdefault(marks.get(top, "other"), []).append(top)
 
-    tops = {name.partition("/")[0] for name in names}
-    parts = {part_name(top): [top] for top in sorted(tops)}
-    if len(parts) > 1 and not any(map(base_name, tops)):
-        return read_parts(source, parts, lambda part, top: _read_images(part, top[0], names))
-    return _read_images(source, "", names)
+    def read_part(part: Source, some: list[str]) -> Dataset:
+        below = {name: parts[depth + 1 :] for name, parts in folders.items() if set(parts[depth:][:1]) & set(some)}
+        return _read_images(part, below)
+
+    return read_parts(source, split, read_part)
 
 
-def _read_images(source: Source, top: str, names: list[str]) -> Dataset:
-    """The images below the folder ``top``. The first level of folders at which they differ gives the labels."""
-    names = [name for name in names if Path(name).is_relative_to(top)]
-    folders = [Path(name).parent.relative_to(top).parts for name in names]
-    depth = next((depth for depth, level in enumerate(zip_longest(*folders)) if len(set(level)) > 1), -1)
-    loose = [name for name, parts in zip(names, folders, strict=True) if not parts[depth:]]
+def _first_difference(folders: dict[str, Names]) -> int:
+    """The first level of folders at which the images differ, or else -1 for the last."""
+    return next((depth for depth, level in enumerate(zip_longest(*folders.values())) if len(set(level)) > 1), -1)
+
+
+def _read_images(source: Source, folders: dict[str, Names]) -> Dataset:
+    """Images, given the folders above each. One level gives the labels: where they first differ, or known classes."""
+    depth = _first_difference(folders)
+    known = set(source.like.task.class_names) if source.like and source.like.labels else set()
+    levels = [at for at, level in enumerate(zip_longest(*folders.values())) if known.intersection(level)]
+    depth = levels[0] if levels and depth not in levels else depth
+    loose = [name for name, parts in folders.items() if not parts[depth:]]
     if loose and source.labelled:
-        raise (NoLabels if loose == names else ValueError)(
+        raise (NoLabels if len(loose) == len(folders) else ValueError)(
             f"{loose[0]} in {source.path} has no label; put each image in its class's folder, or give `labels`"
         )
-    is_labelled = not loose and (source.labelled or source.by_name)
-    vectors = {"labels": np.array([parts[depth] for parts in folders])} if is_labelled else {}
-    return embedded_dataset(source, np.array(names, object), ("path",), vectors, {})
+    labels = [parts[depth] for parts in folders.values() if not loose and source.reads("labels")]
+    vectors = {"labels": np.array(labels)} if labels else {}
+    notes = [f"{source.name}: the classes are the folders {listing(sorted(set(labels)))}."] if labels else []
+    return embedded_dataset(source, np.array(list(folders), object), ("path",), vectors, {}).noting(*notes)
 
 
-def write_embedded(found: Dataset, path: FilePath) -> None:
-    """Write embedded rows as an ``.npz``, with all that is known about them."""
+def write_embedded(found: Dataset, task: str | None, path: FilePath) -> None:
+    """Write embedded rows as an ``.npz``, with all that is known about them and the ``task`` of their labels."""
     data: Any = found.training
-    about = [astuple(data.schema.encoder), data.schema.item_columns, dict(data.columns), data.items.tolist()]
+    about = [astuple(data.schema.encoder), data.schema.item_columns, dict(data.columns), data.items.tolist(), task]
     vectors = {"labels": found.labels, "ids": data.ids, "groups": data.groups and data.groups.values}
     arrays: Any = {
         name: np.array(list(map(str, values))) if values.dtype == object else values
@@ -108,13 +129,15 @@ def read_embedded(source: Source, arrays: Arrays) -> Dataset:
     """The rows that `write_embedded` wrote. Their ids, groups and times need no naming."""
     file = source.name
     with reading(file):
-        fields, names, columns, items = json.loads(arrays.pop(EMBEDDED).whole(source).item())
+        fields, names, columns, items, task = json.loads(arrays.pop(EMBEDDED).whole(source).item())
         encoder = Encoder(*fields)
     source.schema.check_encoder(encoder, file)
     if source.asks_for_items and not source.like:
         raise ValueError(f"{file} was embedded already, by {encoder}; leave out `encoder` and `text_column`")
     if source.labelled and "labels" not in arrays:
         raise NoLabels(f"{file} holds no labels; give a file of them with `labels`, or embed with `label_column`")
+    if source.labelled and source.kind is not task_named(task) and source.task is None:
+        raise ValueError(f'the labels of {file} were not embedded as classes; give `task="{task}"`')
     keywords = {"ids": "id_column", "groups": "group_column", "times": "time_column"}
     roles: Any = {keyword: getattr(source, keyword) or role for role, keyword in keywords.items() if role in arrays}
     found = read_arrays(replace(source, **roles), arrays)
@@ -125,4 +148,7 @@ def read_embedded(source: Source, arrays: Arrays) -> Dataset:
             "fill the labels in and embed again, or give a file of them with `labels`"
         )
     columns = {role: tuple(titles) for role, titles in columns.items()}
+    if labels and arrays["labels"].shape[1:] == (len(outputs := columns.get("labels", ())),):
+        named = Data(arrays["labels"].whole(source), Schema(len(outputs), outputs))
+        found = replace(found, training=replace(found.training, labels=source.read_labels(named, file, len(items))))
     return _with_items(found, encoder, as_items(items), tuple(names), columns)

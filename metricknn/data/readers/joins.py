@@ -101,11 +101,13 @@ def lines_of_rows(file: str, own: Identifiers, rows: Identifiers, asked: bool) -
 
 
 def _keys(identifiers: Identifiers) -> Iterator[_Key]:
-    """Each column; and one of files' names once more, without their folders and suffixes."""
+    """Each column; and one of files' names also without their folders and suffixes, and then leading zeros."""
     for name, ids in identifiers.items():
         yield _Key(name, ids)
         if re.search(r"\.[a-z]\w{1,3}$", as_text(ids[0]), re.I):
-            yield _Key(name, np.array([PureWindowsPath(as_text(path)).stem for path in ids], object))
+            stems = [PureWindowsPath(as_text(path)).stem for path in ids]
+            yield _Key(name, np.array(stems, object))
+            yield _Key(name, np.array([re.sub(r"^0+(?=\d+$)", "", stem) for stem in stems], object))
 
 
 def _agreement(ours: _Key, theirs: _Key) -> float:
@@ -116,7 +118,7 @@ def _agreement(ours: _Key, theirs: _Key) -> float:
     are_as_long = len(ours.ids) == len(theirs.ids)
     is_exact = share == 1 and are_as_long
     if are_as_long and ours.counts_lines and theirs.counts_lines:
-        return is_exact and ours.cells != theirs.cells
+        return is_exact * (0.1 if ours.cells == theirs.cells else 1)  # line numbers must not outdo true ids
     if ours.name == theirs.name != "" or (ours.is_named_id and theirs.is_named_id) or not len(theirs.numbers):
         return share
     # Any two columns that number the rows, as ranks and line numbers do, hold the same values.

@@ -101,6 +101,8 @@ def _stored_73(source: Source, title: str, dataset: Any) -> Stored:
     # A cell array, or a field of an array of structs.
     def cell(reference: Any) -> Any:
         item = dataset.file[reference]
+        if "MATLAB_empty" in item.attrs:  # it then holds only its dimensions
+            return ""
         return _characters(item[()]) if _is_text(item) else item[()].T
 
     references = dataset[()].T.ravel()
