@@ -154,3 +154,10 @@ def test_records_keep_their_names_and_groups():
     model = mk.Pipeline(k=3).fit(table.iloc[:, :40].to_dict("records"), LABELS, groups=table.patient)
     assert model.feature_names[0] == "f0"
     assert model.add(frame(LATER).to_dict("records")[:1], LABELS[:1]).data.groups.values[-1] == "p0"
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:nearly all of the queries")
+def test_a_tuned_model_remembers_the_folds_of_a_splitter():
+    tuning = mk.tune(ROWS, LABELS, pipelines=[mk.Pipeline(k=3)], cv=PredefinedSplit(KNOWN % 3), probe=False, k_max=3)
+    assert coverage(tuning.model.calibrate()) > 0.85
