@@ -141,14 +141,8 @@ def read_embedded(source: Source, arrays: Arrays) -> Dataset:
     keywords = {"ids": "id_column", "groups": "group_column", "times": "time_column"}
     roles: Any = {keyword: getattr(source, keyword) or role for role, keyword in keywords.items() if role in arrays}
     found = read_arrays(replace(source, **roles), arrays)
-    labels = found.training.labels
-    if labels and "" in labels.class_names and not source.partly_labelled:
-        raise ValueError(
-            f"some rows of {file} have an empty label, which only tune, select and audit take; "
-            "fill the labels in and embed again, or give a file of them with `labels`"
-        )
     columns = {role: tuple(titles) for role, titles in columns.items()}
-    if labels and arrays["labels"].shape[1:] == (len(outputs := columns.get("labels", ())),):
+    if found.training.labels and arrays["labels"].shape[1:] == (len(outputs := columns.get("labels", ())),):
         named = Data(arrays["labels"].whole(source), Schema(len(outputs), outputs))
         found = replace(found, training=replace(found.training, labels=source.read_labels(named, file, len(items))))
     return _with_items(found, encoder, as_items(items), tuple(names), columns)
