@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from metricknn.data.arrays import is_texts, needs_arrow
+from metricknn.data.arrays import as_row, is_pandas, is_texts, needs_arrow
 from metricknn.data.encoders.images import names_images
 from metricknn.data.names import LABEL_NAMES, fold, is_identifier, listing
 
@@ -28,14 +28,21 @@ def as_items(given: Any) -> np.ndarray:
     return np.array([os.fspath(one).strip() if isinstance(one, str | os.PathLike) else "" for one in values], object)
 
 
-def items_in(given: Any, name: str, wanted: Sequence[str] | None) -> tuple[np.ndarray, tuple[str, ...]] | None:
+def items_in(
+    given: Any, name: str, wanted: Sequence[str] | None, *, may_choose: bool = True
+) -> tuple[np.ndarray, tuple[str, ...]] | None:
     """The items of a list or a frame, and the names of their columns; None for rows of numbers.
 
-    ``wanted`` are the names of the references' columns of items, or None if no encoder is known.
+    ``wanted`` are the names of the references' columns of items, or None if no encoder is known. If there are
+    no such names, ``may_choose`` allows a guess among several columns of text.
     """
+    if wanted and is_pandas(given) and given.ndim == 1 and wanted[0] in given.index:  # one row of a frame
+        given = as_row(given)
     if is_texts(given):
         items = as_items(given)
-        return (items, ()) if wanted is not None or _are_words(items) else None
+        title = getattr(given, "name", None)
+        names = (title,) if title and isinstance(title, str) and not isinstance(given, os.PathLike) else ()
+        return (items, names) if wanted is not None or _are_words(items) else None
     if not needs_arrow(given):
         return None
     from metricknn.data.tables import columns_of
@@ -44,11 +51,13 @@ def items_in(given: Any, name: str, wanted: Sequence[str] | None) -> tuple[np.nd
     if wanted is None and any(c.holds_numbers and not is_identifier(c.name) for c in columns):
         return None
     chosen = item_columns(columns, wanted, name)
+    if chosen and not (wanted or may_choose) and item_columns([c for c in columns if c not in chosen], None, name):
+        raise ValueError(f"{name} has several columns of text, and the references' had no name; give only theirs")
     return (joined(chosen), tuple(filter(None, (column.name for column in chosen)))) if chosen else None
 
 
 def item_columns(columns: list["Column"], wanted: Sequence[str] | None, name: str) -> list["Column"]:
-    """The columns with the ``wanted`` names, or else the one with the longest text; none if there is no text.
+    """The columns with the ``wanted`` names, or else the one with the most distinct text; none if there is no text.
 
     Without an encoder, ``wanted`` is None. Then text counts only if it is no category, nor a name beside categories.
     """
@@ -65,7 +74,7 @@ def item_columns(columns: list["Column"], wanted: Sequence[str] | None, name: st
             f"its columns of text are {listing(texts)}. Rename one, or name it with `text_column`"
         )
     samples = {column: joined([column], 100) for column in texts}
-    texts.sort(key=lambda c: (names_images(samples[c]), not is_identifier(c.name), sum(map(len, samples[c]))))
+    texts.sort(key=lambda c: (names_images(samples[c]), not is_identifier(c.name), sum(map(len, set(samples[c])))))
     return texts[-1:]
 
 

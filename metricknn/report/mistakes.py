@@ -40,7 +40,8 @@ def with_voters(result: Result, mistakes: dict[int, Row], names: RowNames, advic
         numbers = [cell for place, cell in zip(places, own, strict=True) if place not in schema.text]
         line = {"Test row": RowCell.of(result.scored, row, names.query_ids), **cells, "Its columns": ", ".join(numbers)}
         for rank, target in enumerate(task.select(voters).values.tolist()):
-            facts = [_text(task.cell(target)), f"{run.weights[at, ranks[rank]]:.0%}", *others[rank]]
+            shown = _text(target if task.of_numbers else task.cell(target))
+            facts = [shown, f"{run.weights[at, ranks[rank]]:.0%}", *others[rank]]
             line[f"Neighbour {rank + 1}"] = RowCell.of(model.data, voters[rank], names.ids, facts)
         lines.append(line)
     note = f"{advice}Each neighbour has its target, its weight in the answer, and a table's main columns."
@@ -52,11 +53,13 @@ def largest_errors(result: Result, names: RowNames) -> list[Table]:
     truth, predictions = as_columns(result.answers.truth), as_columns(result.answers.predictions)
     errors = np.abs(truth - predictions).sum(axis=1)
     mistakes = {
-        row: {"Truth": ", ".join(map(_text, truth[row])), "Prediction": ", ".join(map(_text, predictions[row]))}
+        row: {"Truth": _text(truth[row].tolist()), "Prediction": _text(predictions[row].tolist())}
         for row in np.argsort(-errors, kind="stable")[:MOST_MISTAKES]
     }
     return [with_voters(result, mistakes, names)] if result.tests_model else []
 
 
 def _text(cell: object) -> str:
+    if isinstance(cell, list):
+        return "; ".join(map(_text, cell))
     return plain_number(cell) if isinstance(cell, float) else str(cell)

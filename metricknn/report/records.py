@@ -44,9 +44,11 @@ def write_json(findings: "Findings", path: FilePath, **facts: Any) -> None:
 def write_curves(findings: "Findings", path: FilePath) -> None:
     """Write a CSV line for each result and K. ``chosen`` is 1 at the K of the result's headline.
 
-    Numbers have no accuracy, so their score takes its place.
+    Numbers have no accuracy, so their score takes its place. Where no row was scored, the validation's does.
     """
     entries = findings.record()["results"]
+    if not any(entry["curve"] for entry in entries):
+        entries = [entry | {"curve": entry["validation"]["curve"]} for entry in entries if entry["validation"]]
     heading = next((entry["score"] for entry in entries if entry["curve"] and not entry["accuracy"]), "accuracy")
     lines = (
         [*(entry[column] for column in _CSV_COLUMNS), k, value, int(k == entry["k"])]

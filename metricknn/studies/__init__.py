@@ -1,6 +1,6 @@
 """The experiments of the two papers, rerun on the caller's rows.
 
-A study is a function from a `StudyRunner` to a `Chapter`. ``report/study_layouts.py`` has its tables and charts.
+A study is a function from a `StudyRunner` to a `Chapter`. ``report/study_charts.py`` has its charts.
 """
 
 import warnings
@@ -94,7 +94,7 @@ def _split(data: Data, queries: Any, query_labels: Any, query_groups: Any, seed:
     """The training rows and the test rows, which are 40% of the data unless there are queries."""
     test = read_test(data, queries, query_labels, query_groups)
     if test is None:
-        kept, held = Units(len(data), data.group_codes).hold_out(data.task.strata, 0.4, seed)
+        kept, held = Units(len(data), data.group_codes, moments=data.moments).hold_out(data.task.strata, 0.4, seed)
         teaching = data.select(kept)
         teaching = replace(teaching, labels=teaching.task.compacted())
         data, test = teaching, teaching.aligned(data.select(held))

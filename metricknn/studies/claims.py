@@ -57,7 +57,6 @@ class Chapter:
 
     Attributes:
         series: The results again, by what is held fixed and then by what varies.
-        baselines: What each learned result is compared with.
     """
 
     name: str
@@ -65,7 +64,6 @@ class Chapter:
     results: Mapping[str, Result]
     claims: Sequence[Claim] = ()
     series: Mapping[Any, Mapping[Any, Result]] = field(default_factory=dict)
-    baselines: Mapping[str, Result] = field(default_factory=dict)
     notes: Sequence[str] = ()
 
 

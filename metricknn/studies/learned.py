@@ -28,7 +28,7 @@ def learners(run: StudyRunner) -> Chapter:
     series = {"Trained losses": dict(plain), "Solved learners": dict(plain)}
     for method, result in found.items():
         series["Trained losses" if METHODS[method].trained else "Solved learners"][method] = result
-    return Chapter("learners", "Learners", plain | found, claims, series, baselines)
+    return Chapter("learners", "Learners", plain | found, claims, series)
 
 
 def lmnn(run: StudyRunner) -> Chapter:

@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 from xml.etree import ElementTree
 
@@ -13,6 +14,7 @@ from metricknn.evaluation.sample import DistanceSample
 from metricknn.report import figure, result_charts
 from metricknn.report.charts import Bars, PointMap
 from metricknn.report.comparisons import PERCENT
+from metricknn.report.section import RowNames
 
 pytestmark = pytest.mark.xdist_group("report")
 NAMES = np.array(["<script>alert(1)</script>", "[bold]", "$x^$", "=1+1", "_hidden", "猫\x1b[31m", "long" * 40])
@@ -150,3 +152,19 @@ def test_the_page_in_a_browser_wide_and_narrow(summary, page):
 
 def test_zero_has_no_minus_sign():
     assert [PERCENT.figure(-0.0), PERCENT.figure(-1e-9, "+")] == ["0.00", "+0.00"]
+
+
+def test_without_test_rows_tune_writes_its_validation_curve(tmp_path):
+    rows = np.random.default_rng(0).normal(size=(60, 3))
+    tuning = mk.tune(rows, rows[:, 0] > 0, methods=(), metrics="euclidean", norms="none", k_max=5)
+    report.write_curves(tuning, tmp_path / "curves.csv")
+    lines = (tmp_path / "curves.csv").read_text().splitlines()[1:6]
+    assert [float(line.split(",")[-2]) for line in lines] == pytest.approx(tuning.winner.validation.curve)
+    assert "first fold alone" in tuning.sections[0].tables[0].note
+
+
+def test_a_neighbour_s_numbers_are_rounded():
+    rows = np.random.default_rng(0).normal(size=(60, 3))
+    result = mk.evaluate(rows[:40], rows[:40, :2], rows[40:], rows[40:, :2], task="regression", k=3)
+    (table,) = result.sections[-1].make_page_tables(RowNames())
+    assert not re.search(r"\d{9}", table.html())

@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import naive_evaluation as naive
 import numpy as np
@@ -7,6 +8,7 @@ from click.testing import CliRunner
 
 import metricknn as mk
 from metricknn.cli import main
+from metricknn.data.data import Data
 from metricknn.learning import METHODS
 from metricknn.studies import STUDIES, fixed, runner
 from metricknn.studies.claims import beats, matches
@@ -104,3 +106,9 @@ def test_dimension_takes_k_max_and_no_rows(monkeypatch):
     assert "draws its own rows; leave out DATA" in CliRunner().invoke(main, "study dimension data.npz").stderr
     with pytest.warns(UserWarning, match="does not use yours"):
         mk.study("dimension", *DATA)
+
+
+def test_rows_in_time_order_are_tested_on_the_latest():
+    data = replace(Data.of(np.abs(ROWS)), moments=np.arange(len(ROWS)))
+    result = mk.study("divergences", data, LABELS, k_max=10).chapters["divergences"].results["euclidean"]
+    assert result.training.moments.max() < result.scored.moments.min()

@@ -55,10 +55,10 @@ def identify(name: str, prompt: str | None = None) -> tuple[str, str, str, str]:
 
 
 def _fingerprint(folder: Path) -> str:
-    """A hash of the files that are not hidden, which stays the same wherever the folder is copied."""
+    """A hash of the files that are neither hidden nor ours, which stays the same wherever the folder is copied."""
     digest = sha256()
     for name in sorted(file.relative_to(folder).as_posix() for file in folder.rglob("*") if file.is_file()):
-        if "/." not in f"/{name}":
+        if "/." not in f"/{name}" and not name.endswith(".npz"):
             with open(folder / name, "rb") as file:
                 digest.update(file_digest(file, "sha256").digest())
     return digest.hexdigest()

@@ -10,7 +10,10 @@ from typing import Any
 
 import numpy as np
 
-_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".gif", ".webp", ".tif", ".tiff", ".ppm", ".pgm", ".avif")
+_SUFFIXES = (
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".gif", ".webp"),
+    *(".tif", ".tiff", ".ppm", ".pgm", ".avif", ".heic"),
+)
 _THUMBNAIL = "data:image/jpeg;base64,"
 
 
@@ -35,8 +38,11 @@ def open_image(path: str) -> Any:
             image = ImageOps.exif_transpose(stored)
     except Exception as error:  # each of Pillow's formats fails in its own way
         raise unreadable(path, error) from error
-    if image.mode.startswith("I"):  # Pillow would clip 16 bits to white
-        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+    if image.mode.startswith(("I", "F")):  # Pillow would clip these, and no file says how many of its bits it uses
+        levels = np.nan_to_num(np.asarray(image, float), posinf=0, neginf=0)
+        levels = levels - min(levels.min(), 0)
+        white = 2 ** np.ceil(np.log2(levels.max() or 1))
+        image = Image.fromarray((256 * levels / white).clip(max=255).astype(np.uint8))
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     return image.convert("RGB")

@@ -1,9 +1,10 @@
-"""What is shown of a `Study`: a section for each chapter, with the table of its claims and then its own layout."""
+"""What is shown of a `Study`: a section for each chapter, with the table of its claims and then its results."""
 
 from collections import Counter
 from typing import Any
 
-from metricknn.report import Section, study_layouts
+from metricknn.report import Section, study_charts
+from metricknn.report.result_tables import by_k, first, headlines, times
 from metricknn.report.table import Table
 from metricknn.report.views.result import entry
 from metricknn.studies.claims import FAILS, HOLDS, NOISE, Chapter, Study
@@ -31,8 +32,13 @@ def record(study: Study) -> dict[str, Any]:
 
 
 def _section(chapter: Chapter) -> Section:
-    layout = getattr(study_layouts, chapter.name, study_layouts.usual)
-    tables, make_charts = layout(chapter) if chapter.results else ([], tuple)
+    results = chapter.results
+    if not results:
+        return Section(chapter.title, sentences=chapter.notes)
+    # Each width of the study of dimension has rows of its own, so no result there is the others' baseline.
+    scores = headlines(results, None if chapter.name == "dimension" else first(results))
+    charts = getattr(study_charts, chapter.name, study_charts.usual)
     rows = [{"Finding": claim.statement, "Measured": claim.evidence, "Here": claim.status} for claim in chapter.claims]
     claims = Table("The papers' findings", rows, "Differences are in points of test accuracy, with 95% intervals.")
-    return Section(chapter.title, [claims, *tables], make_charts, chapter.notes)
+    tables = [claims, scores, by_k(results, detail=True), times(results)]
+    return Section(chapter.title, tables, lambda: charts(chapter), chapter.notes)

@@ -74,7 +74,8 @@ def _headlines(tuning: Tuning, results: Named) -> Table:
     if outcome := tuning.probe.test:
         row["Test"] = scale.figure(score.value(outcome))
         row |= comparisons.cells(paired(score, winner.answers, outcome))
-    return replace(table, rows=[*table.rows, row])
+    note = f"{table.note} The probe's validation score is its best on the first fold alone."
+    return replace(table, rows=[*table.rows, row], note=note.strip())
 
 
 def _candidates(tuning: Tuning) -> Section:

@@ -19,6 +19,7 @@ from sklearn.utils import murmurhash3_32
 
 import metricknn as mk
 from metricknn.data.encoders import hub
+from metricknn.data.encoders.images import image_files, open_image
 from metricknn.data.sparse import is_sparse
 
 pytestmark = pytest.mark.usefixtures("folder", "embedding_cache")
@@ -280,3 +281,38 @@ def test_no_library_of_encoders_loads_until_an_item_needs_it(batches):
         f"model.predict({TEXTS}); assert 'torch' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.parametrize("kind", [pd.DataFrame, pl.DataFrame])
+def test_a_column_s_name_is_kept(kind):
+    model = fit(mk.embed(kind({"text": TEXTS})["text"]))
+    queries = {"reply": [f"a much longer reply about some fee, {word}" for word in "abc"], "text": list(QUERIES)}
+    assert model.predict(kind(queries)).tolist() == ANSWERS
+    assert model.predict(pd.DataFrame(queries).iloc[0]).tolist() == ANSWERS[:1]
+
+
+def test_a_long_category_is_not_taken_for_the_text():
+    frame = pd.DataFrame({"text": TEXTS, "topic": [f"{label} " * 20 for label in LABELS]})
+    assert mk.embed(frame).schema.item_columns == mk.embed(pd.concat([frame] * 3)).schema.item_columns == ("text",)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "scale", "shift"), [("f4", 1 / 256, 0), ("f4", 256, 0), ("u2", 1, 0), ("u2", 16, 0), ("i4", 4, -500)]
+)
+def test_deep_images_keep_their_contrast(dtype, scale, shift):
+    levels = np.array([[0, 60], [130, 250]])
+    Image.fromarray((levels * scale + shift).astype(dtype)).save("deep.tif")
+    assert_array_equal(np.asarray(open_image("deep.tif"))[..., 0], levels)
+
+
+def test_no_kind_of_photograph_is_passed_over():
+    names = ["a.heic", "b.jfif", "c.jpe"]
+    for name in names:
+        Path(name).touch()
+    assert image_files(Path()) == names
+
+
+def test_a_model_may_be_saved_in_its_encoder_s_folder(batches):
+    fit(mk.embed(TEXTS, "words")).save("words/model.npz")
+    hub.load.cache_clear()
+    assert mk.load("words/model.npz").predict("lost password").tolist() == ["login"]
