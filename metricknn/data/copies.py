@@ -1,11 +1,9 @@
 """Rows identified by their content: a fingerprint for each, and the groups of exact copies."""
 
-from hashlib import blake2b
 from math import ceil
 
 import numpy as np
 
-from metricknn.data.labels import Labels, as_text
 from metricknn.data.rows import Rows, Selected, block_rows, blocks, read
 from metricknn.data.sparse import read_sparse, stays_sparse
 
@@ -40,12 +38,6 @@ def outlines(rows: Rows) -> np.ndarray:
     Model files store it, so it must never change.
     """
     return np.concatenate([fingerprints(np.packbits(part[:, 1:] > part[:, :-1], axis=1)) for _, part in blocks(rows)])
-
-
-def name_hashes(groups: Labels) -> np.ndarray:
-    """A hash of the name of each row's group, in which ``7``, ``7.0`` and ``"7"`` are one. Model files store it."""
-    names = (as_text(name).removesuffix(".0").encode(errors="replace") for name in groups.classes.tolist())
-    return np.frombuffer(b"".join(blake2b(name, digest_size=8).digest() for name in names), "<u8")[groups.codes]
 
 
 @np.errstate(over="ignore")

@@ -8,12 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from metricknn.data.anonymous import as_saved, hidden, name_hashes
 from metricknn.data.arrays import column_names, is_frame
 from metricknn.data.chance import is_chance, spliced_matches
-from metricknn.data.copies import are_discrete, copy_groups, fingerprints, name_hashes, outlines
+from metricknn.data.copies import are_discrete, copy_groups, fingerprints, outlines
 from metricknn.data.encoders.encoder import NGRAMS, NGRAMS_NOTE, Encoder
 from metricknn.data.encoders.images import thumbnail
-from metricknn.data.items import anonymous, as_items, items_in
+from metricknn.data.items import as_items, items_in
 from metricknn.data.labels import Labels
 from metricknn.data.rows import Rows, Selected, read
 from metricknn.data.schema import Categorical, Schema
@@ -98,9 +99,11 @@ class Data:
 
     @classmethod
     def under(cls, schema: Schema, rows: Any, name: str) -> "Data":
-        """Check rows of any kind, and give them the columns of this schema."""
+        """Check rows of any kind, and give them the columns of this schema. Embedded rows keep their own prompt."""
         checked = schema.align(rows, name)
         if isinstance(rows, Data):
+            if schema.encoder and rows.schema.encoder not in (None, schema.encoder):
+                schema = replace(schema, encoder=rows.schema.encoder)
             return replace(rows, rows=checked, schema=schema)
         return cls(checked, schema, items=schema.items_in(rows, name))
 
@@ -136,7 +139,8 @@ class Data:
             labels = self.task.aligned(labels, f"{prefix}labels", count)
         if groups is not None:
             known = self.groups or Labels(np.arange(0), np.arange(0))
-            groups = known.aligned(groups, f"{prefix}groups", count)
+            named = groups if isinstance(groups, Labels) else Labels.encode(groups, f"{prefix}groups", rows=count)
+            groups = known.aligned(as_saved(named.classes, known.classes)[named.codes])
         return replace(given, labels=labels, groups=groups)
 
     def _column_of(self, rows: Any, role: str) -> np.ndarray | None:
@@ -173,7 +177,7 @@ class Data:
     def to_share(self, keep_items: bool) -> "Data":
         """These rows for a file that others may get, with their texts or thumbnails only on request.
 
-        Otherwise ids that are the items themselves, such as images' paths, give way to hashes of them.
+        Otherwise ids and groups that are the items themselves, such as images' paths, give way to hashes of them.
         """
         if self.items is None:
             if keep_items:
@@ -181,10 +185,11 @@ class Data:
             return self
         if keep_items:
             return self if self.texts is not None else replace(self, items=as_items(map(thumbnail, self.items)))
-        ids = self.ids
-        if ids is not None and ids.dtype.kind in "OU":
-            ids = np.fromiter(map(anonymous, ids.tolist(), self.items), object)
-        return replace(self, items=None, ids=ids)
+        ids = None if self.ids is None else hidden(self.ids, self.ids, self.items)
+        groups = self.groups
+        if groups:
+            groups = replace(groups, classes=hidden(groups.classes, groups.values, self.items))
+        return replace(self, items=None, ids=ids, groups=groups)
 
     def thumbnail(self, row: int) -> str:
         """A row's image as a small ``data:`` address, or nothing if there is none to be read."""

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Sequence
-from hashlib import sha256
 from statistics import mean
 from typing import TYPE_CHECKING, Any
 
@@ -14,12 +13,6 @@ from metricknn.data.names import LABEL_NAMES, fold, is_identifier, listing
 
 if TYPE_CHECKING:
     from metricknn.data.tables import Column
-
-
-def anonymous(name: Any, item: str) -> Any:
-    """A row's id, or a hash of it if it is the row's text or the name of an image."""
-    tells = isinstance(name, str) and (name == item or names_images([name]))
-    return sha256(name.encode(errors="replace")).hexdigest()[:16] if tells else name
 
 
 def as_items(given: Any) -> np.ndarray:

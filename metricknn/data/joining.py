@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from metricknn.data.anonymous import as_saved, digest
 from metricknn.data.arrays import to_numpy
 from metricknn.data.data import Data
 from metricknn.data.labels import Labels, appended, as_text
@@ -26,6 +27,7 @@ def joined(first: Data, later: Data, kind: str) -> Data:
 
 def followed_by(old: Data, new: Data, ids: Any, next_id: int = 0) -> Data:
     """All that is known of the old rows and then of the new, but for ``rows`` itself, which the caller joins."""
+    old.schema.check_encoder(new.schema.encoder, "rows", with_prompt=True)
     all_ids = _ids_with(old.row_names, ids, len(new), next_id)
     labels = old.labels and old.task.followed_by(new.task)
     data = replace(old, labels=labels, ids=all_ids, groups=_groups_with(old, new, all_ids))
@@ -43,7 +45,7 @@ def _groups_with(old: Data, new: Data, ids: np.ndarray) -> Labels | None:
         return None
 
     def alone(some: np.ndarray) -> list[str]:
-        return [f"id {as_text(name)}" for name in some.tolist()]
+        return [f"id {digest(name)}" for name in some.tolist()]
 
     known = old.groups or Labels.encode(alone(ids[: len(old)]))
     return known.followed_by(known.aligned(new.groups or alone(ids[len(old) :])))
@@ -84,7 +86,7 @@ def _match(known: np.ndarray, given: np.ndarray) -> tuple[np.ndarray, np.ndarray
     """Which of the known are given, and which of the given are known. As with labels, ``"7"`` meets ``7``."""
     if known.dtype.kind != given.dtype.kind or known.dtype.kind == "O":
         numbered = Labels.encode(known, "ids")
-        given = numbered.aligned(given, "ids").codes if len(given) else np.arange(0)
+        given = numbered.aligned(as_saved(given, known), "ids").codes if len(given) else np.arange(0)
         known = numbered.codes
     marks = np.isin(known, given)
     return marks, np.isin(given, known[marks])

@@ -1,7 +1,7 @@
 """What the columns of some rows are, and the one door by which rows of any kind come in."""
 
 import warnings
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -181,9 +181,13 @@ class Schema:
         found = self.encoder and items_in(given, name, self.item_columns)
         return found[0] if found else None
 
-    def check_encoder(self, other: Encoder | None, name: str) -> None:
-        """Refuse rows that another encoder made, since their distances to these rows mean nothing."""
-        if self.encoder and other and other != self.encoder:
+    def check_encoder(self, other: Encoder | None, name: str, *, with_prompt: bool = False) -> None:
+        """Refuse rows that another encoder made, since their distances to these rows mean nothing.
+
+        The queries of a search may have a prompt of their own. Rows that are to be like these need ``with_prompt``.
+        """
+        ours = self.encoder
+        if ours and other and ours != (other if with_prompt else replace(other, prompt=ours.prompt)):
             raise ValueError(
                 f"the encoder of {name} is {other}, but that of the references is {self.encoder}; "
                 "give the texts or images themselves, with no `encoder`"

@@ -44,7 +44,7 @@ def validate_queries(estimator: Estimator, X: Any) -> Any:
     """X for a fitted estimator. Where scikit-learn sees no names, as in AnnData, the columns are matched here."""
     check_is_fitted(estimator)
     if schema := schema_of(X):
-        estimator._schema.check_encoder(schema.encoder, "X")
+        estimator._schema.check_encoder(schema.encoder, "X", with_prompt=True)
     rows = validate_input(estimator, X, reset=False)
     given, known = column_names(X), estimator._schema.names
     return rows[:, match_columns(given, known, "X")] if given and known and given != known else rows

@@ -47,6 +47,7 @@ def read_test(training: Data, queries: Any, labels: Any, groups: Any) -> Data | 
     test = None if queries is None else training.aligned(queries, labels, groups)
     if test is None or test.labels is None:
         raise ValueError("queries and query_labels go together: give both, or neither for leave-one-out")
+    training.schema.check_encoder(test.schema.encoder, "queries", with_prompt=True)
     return test
 
 

@@ -99,6 +99,7 @@ class Calibrator:
 
     def on_fresh_rows(self, fresh: Data) -> Calibration:
         """Some of the rows do the fitting. Only the others set the thresholds, which is what guarantees coverage."""
+        self.model.data.schema.check_encoder(fresh.schema.encoder, "rows", with_prompt=True)
         usable = np.random.default_rng(0).permutation(self._usable(fresh))
         parts = []
         try:

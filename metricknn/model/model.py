@@ -158,12 +158,13 @@ class Model:
         """The ``k`` nearest references, or K of them. Without queries, each reference's nearest others."""
         settings = Engine.of(engine)
         k = self.k if k is None else k
-        exact_ranks = settings.ranks_covering(self.k)
-        return self.segments.searcher(settings).nearest(self._projected(queries), k=k, exact_ranks=exact_ranks)
+        rows = self._projected(queries, with_prompt=False)
+        return self.segments.searcher(settings).nearest(rows, k=k, exact_ranks=settings.ranks_covering(self.k))
 
     def within(self, queries: Any = None, *, radius: float, **engine: Unpack[EngineOptions]) -> SparseMatrix:
         """The references up to ``radius`` away, as `metricknn.within` gives them."""
-        return self.segments.searcher(Engine.of(engine)).within(self._projected(queries), radius=radius)
+        rows = self._projected(queries, with_prompt=False)
+        return self.segments.searcher(Engine.of(engine)).within(rows, radius=radius)
 
     def stream(
         self, queries: Any, *, progress: Progress = silent, **engine: Unpack[EngineOptions]
@@ -320,14 +321,17 @@ class Model:
 
         save(self if keep_items is None else replace(self, keeps_items=keep_items), path)
 
-    def _checked(self, queries: Any) -> Data:
+    def _checked(self, queries: Any, *, with_prompt: bool = True) -> Data:
         """Raw rows, or one as a vector, with the model's columns."""
-        return Data.under(self.data.schema, vector_as_row(queries), "queries")
+        schema = self.data.schema
+        data = Data.under(schema, vector_as_row(queries), "queries")
+        schema.check_encoder(data.schema.encoder, "queries", with_prompt=with_prompt)
+        return data
 
-    def _projected(self, queries: Any) -> Any:
+    def _projected(self, queries: Any, *, with_prompt: bool = True) -> Any:
         if queries is None:
             return None
-        data = self._checked(queries)
+        data = self._checked(queries, with_prompt=with_prompt)
         self._strangers.warn_of(data)
         return self.projection.view(data.rows)
 

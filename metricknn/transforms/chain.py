@@ -13,7 +13,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from metricknn.data.copies import chance_matches, name_hashes
+from metricknn.data.anonymous import name_hashes
+from metricknn.data.copies import chance_matches
 from metricknn.data.data import Data
 from metricknn.data.rows import Rows
 from metricknn.data.schema import Categorical, Schema

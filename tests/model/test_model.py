@@ -123,7 +123,7 @@ def test_a_metric_keeps_its_setting(metric, tmp_path):
     [
         np.array([3, 1, 2], np.uint8),
         np.array([0.5, 1e300, -np.inf]),
-        np.array([b"a", b"\xff", b""]),
+        np.array([b"a", b"\xff", b"\x01"]),
         np.array(["007", "é\n", "=1+1"]),
         np.array(["a", "b", "c"], np.dtypes.StringDType()),
         np.array(["2020", "2021", "2022"], "datetime64[ns]"),

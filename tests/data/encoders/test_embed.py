@@ -117,12 +117,37 @@ def test_every_verb_takes_the_rows_and_raw_test_rows():
 def test_another_encoder_s_rows_are_refused(batches):
     model = fit(mk.embed(TEXTS, "words"))
     for other in (mk.embed(TEXTS, write_settings("other")), mk.embed(TEXTS, "words", prompt="q: "), mk.embed(TEXTS)):
-        for use in (model.predict, model.transform, partial(model.add, labels=LABELS), partial(mk.nearest, model.data)):
+        uses = [model.predict, model.transform, partial(model.add, labels=LABELS)]
+        uses += [partial(model.calibrate, labels=LABELS), partial(mk.evaluate, model.data, None, query_labels=LABELS)]
+        uses += [mk.KNNClassifier().fit(model.data, LABELS).predict]
+        for use in uses if other.schema.encoder.prompt else [*uses, model.nearest, partial(mk.nearest, model.data)]:
             with pytest.raises(ValueError, match=r"encoder of \w+ is .* but that of the references is .*words"):
                 use(other)
     assert model.predict(np.asarray(mk.embed(TEXTS, "words"))).tolist() == model.predict(TEXTS).tolist()
     with pytest.raises(TypeError, match="is text; make all rows with one encoder"):
         fit(np.asarray(model.data)).predict(TEXTS[:7])
+
+
+def test_the_queries_of_a_search_may_have_a_prompt_of_their_own(batches):
+    passages, queries = (mk.embed(TEXTS, "words", prompt=prompt) for prompt in ("passage: ", "feed: "))
+    expected = mk.nearest(np.asarray(passages), np.asarray(queries), k=1).distances
+    assert_array_equal(mk.nearest(passages, queries, k=1).distances, expected)
+    assert_array_equal(fit(passages).nearest(queries, k=1).distances, expected)
+    assert len(mk.evaluate_retrieval(passages, queries, relevant=[[0, 0], [1, 1]]).scored) == 2
+
+
+def test_ids_and_groups_that_are_texts_are_hidden_but_still_met():
+    titles = [f"secret title {row}" for row in range(len(TEXTS))]
+    rows = mk.embed([f"{title} \n{text}" for title, text in zip(titles, TEXTS, strict=True)])
+    model = mk.Pipeline(k=1).fit(rows[:20], LABELS[:20]).add(rows[20:25], LABELS[20:25], ids=titles[20:25])
+    model.add(rows[25:], LABELS[25:], ids=titles[25:], groups=titles[25:]).save("model.npz")
+    assert not any("secret".encode(code) in Path("model.npz").read_bytes() for code in ("ascii", "utf-32-le"))
+    model = mk.load("model.npz")
+    assert len(model.remove(titles[20:22]).data) == len(TEXTS) - 2
+    with pytest.raises(ValueError, match="already has the id 'secret title 22'"):
+        model.add("a text", "card", ids=titles[22:23])
+    codes = model.add("a text", "card", groups=titles[-1:]).data.group_codes
+    assert codes[-1] == codes[-2]
 
 
 def test_a_saved_model_knows_its_encoder_and_holds_no_text():

@@ -143,8 +143,9 @@ def test_folders_named_train_and_test_are_the_split():
 def test_a_model_of_images_names_no_file_unless_asked():
     write_images("set")
     write_images("new", 1, seed=1)
-    run("eval", "set", "--encoder", "pixels", "--k", 1, "-o", "plain.npz")
-    run("update", "plain.npz", "--add", "new", "-o", "plain.npz")
+    run("eval", "set", "--encoder", "pixels", "--k", 1, "--test-size", 0, "-o", "plain.npz")
+    replaced = "blue/secret_00.png,green/secret_00.png,red/secret_00.png"
+    run("update", "plain.npz", "--remove", replaced, "--add", "new", "-o", "plain.npz")
     assert not any("secret".encode(code) in Path("plain.npz").read_bytes() for code in ("ascii", "utf-32-le"))
     assert [row["path"].split("/")[0] == row["label"] for row in predicted("plain.npz", "new")] == [True] * 3
     run("eval", "set", "--encoder", "pixels", "--k", 1, "-o", "full.npz", "--keep-items")
@@ -221,3 +222,14 @@ def test_refusals(command, message):
     np.savez("numbers.npz", X=np.eye(45), y=LABELS)
     run("embed", write_table("a.csv", TICKETS), "-o", "rows.npz")
     assert message in run(*command.split(), fails=True).stderr
+
+
+def test_queries_of_a_search_may_be_embedded_with_another_prompt():
+    for name, prompt in {"passages.npz": "passage: ", "queries.npz": "query: "}.items():
+        run("embed", write_table("a.csv", TICKETS), "--encoder", "words", "--prompt", prompt, "-o", name)
+    run("neighbors", "passages.npz", "queries.npz")
+    run("eval-retrieval", "passages.npz", "queries.npz")
+    run("eval", "passages.npz", "--k", 1, "--test-size", 0, "-o", "model.npz")
+    run("neighbors", "model.npz", "queries.npz")
+    for command in ("predict model.npz queries.npz", "eval passages.npz --test queries.npz"):
+        assert "with the prompt 'query: ', but" in run(*command.split(), fails=True).stderr
