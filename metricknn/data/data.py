@@ -333,7 +333,7 @@ def embed(items: Any, encoder: Any = "ngrams", *, prompt: str | None = None, pro
     """Rows for texts or images. They know their encoder, so a model that is made from them takes raw items too.
 
     Args:
-        items: Texts or the paths of images, as a list or a column. Of a frame, the column with the longest text.
+        items: Texts or the paths of images, as a list or a column. Of a frame, the one with the most distinct text.
         encoder: ``ngrams``, a model's folder, or its name on the Hugging Face hub, perhaps with ``@revision``.
         prompt: What goes before each text, in the place of the model's own prompt.
 

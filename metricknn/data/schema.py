@@ -178,7 +178,7 @@ class Schema:
 
     def items_in(self, given: Any, name: str) -> np.ndarray | None:
         """The texts or paths that `align` would embed, if that is what is given."""
-        found = self.encoder and items_in(given, name, self.item_columns)
+        found = self.encoder and items_in(given, name, self.item_columns, may_choose=False)
         return found[0] if found else None
 
     def check_encoder(self, other: Encoder | None, name: str, *, with_prompt: bool = False) -> None:

@@ -341,3 +341,11 @@ def test_a_model_may_be_saved_in_its_encoder_s_folder(batches):
     fit(mk.embed(TEXTS, "words")).save("words/model.npz")
     hub.load.cache_clear()
     assert mk.load("words/model.npz").predict("lost password").tolist() == ["login"]
+
+
+def test_a_model_of_nameless_texts_does_not_guess_among_columns():
+    model = fit(mk.embed(TEXTS))
+    queries = pd.DataFrame({"id": ["one", "two", "three"], "via": "web", "text": list(QUERIES)})
+    assert model.predict(queries).tolist() == ANSWERS
+    with pytest.raises(ValueError, match="several columns of text"):
+        model.predict(queries.assign(reply=[f"a much longer reply about some fee, {word}" for word in "abc"]))
