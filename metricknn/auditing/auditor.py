@@ -183,6 +183,12 @@ def _duplicates(pairs: np.ndarray, distances: np.ndarray, codes: np.ndarray) -> 
 
 def _warn_of_unchecked(labels: Classification) -> None:
     """Warn where few suspects would mean only that the neighbours have no class to agree on."""
-    if labels.look_measured or 2 * np.count_nonzero(labels.sizes == 1) > len(labels.codes):
-        message = f"the rows have {len(labels.classes):,} different labels, but only classes can be checked"
-        warnings.warn(f"{message}; check that they are classes, and bin any measurements", stacklevel=3)
+    alone = np.count_nonzero(labels.sizes == 1)
+    if labels.look_measured:
+        warnings.warn("the labels look like measurements, but only classes can be checked; bin them", stacklevel=3)
+    elif 2 * alone > len(labels.codes):
+        warnings.warn(
+            f"{alone:,} of the {len(labels.codes):,} rows have a label of their own, which no neighbour can confirm; "
+            "check that the labels are classes, and bin any measurements",
+            stacklevel=3,
+        )

@@ -2,6 +2,7 @@
 
 import runpy
 import sys
+import traceback
 from collections.abc import Callable
 from itertools import takewhile
 from pathlib import Path
@@ -168,7 +169,10 @@ def _load_loss(reference: str) -> Callable[..., Any]:
     try:
         names = runpy.run_path(file, run_name=Path(file).stem)
     except Exception as error:
-        raise ValueError(f"{file} failed: {type(error).__name__}: {error}") from error
+        lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == file]
+        place = f" at line {lines[-1]}" if lines else ""
+        raise ValueError(f"{file} failed{place}: {type(error).__name__}: {error}") from error
     if not callable(names.get(name)):
-        raise ValueError(f"{file} has no function {name}; name one that it defines")
+        own = [key for key, value in names.items() if getattr(value, "__module__", None) == Path(file).stem]
+        raise ValueError(f"{file} has no function {name}; it defines {', '.join(own) or 'none'}")
     return names[name]

@@ -35,6 +35,8 @@ def deliver(run: Run, findings: "Findings", *datasets: "mk.Dataset") -> None:
             mk.report.write_json(findings, json, **facts)
     if csv:
         mk.report.write_curves(findings, csv)
+    if plot or page:
+        tell("Drawing the charts")
     if plot:
         mk.report.write_plot(findings.charts, plot)
     if page:

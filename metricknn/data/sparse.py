@@ -8,7 +8,7 @@ import numpy as np
 
 from metricknn.data.memory import format_size, require_memory
 from metricknn.data.rows import Mapped, Rows, Selected, View, as_view, innermost, read
-from metricknn.data.validation import check_finite, check_real
+from metricknn.data.validation import check_real
 
 SparseMatrix = Any
 """A SciPy ``csr_array`` whose columns rise along each row. SciPy's module is imported only where one is made."""
@@ -39,8 +39,12 @@ class SparseRows(View):
             rows = rows.copy()
             rows.sum_duplicates()
         if not np.isfinite(rows.data).all():
-            row = rows.tocoo().row[[np.isfinite(rows.data).argmin()]]
-            check_finite(rows[row].toarray(), name, row)
+            cells = rows.tocoo()
+            at = np.isfinite(cells.data).argmin()
+            raise ValueError(
+                f"{name} holds {'NaN' if np.isnan(cells.data[at]) else 'infinity'} at row {cells.row[at]}, "
+                f"column {cells.col[at]} (counted from 0); fill in the value or drop the row"
+            )
         return cls(rows)
 
     @property

@@ -101,10 +101,12 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator
         if projection.matrix is None:
             raise AttributeError("a network has no components_; use transform(X)")
         at = projection.learned.start
-        others = chain_name(projection.steps[:at] + projection.steps[at + 1 :])
-        if others not in ("none", "center"):
+        sides = {"before": chain_name(projection.steps[:at]), "after": chain_name(projection.steps[at + 1 :])}
+        if steps := " and ".join(
+            f"{name} {side} the matrix" for side, name in sides.items() if name not in ("none", "center")
+        ):
             warnings.warn(
-                f"X @ components_.T does not have the learned distances, since rows also go through {others}; "
+                f"X @ components_.T does not have the learned distances, since rows also go through {steps}; "
                 'use transform(X), or learn with `norm="none"` and `cosine=False`',
                 stacklevel=2,
             )

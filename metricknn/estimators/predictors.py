@@ -16,6 +16,7 @@ from metricknn.data.arrays import to_numpy
 from metricknn.data.tasks import Classification, Regression
 from metricknn.data.validation import check_choice
 from metricknn.estimators.base import validate_input
+from metricknn.estimators.metrics import is_only_theirs
 from metricknn.estimators.neighbors import NeighborsEstimator
 from metricknn.model import Model
 from metricknn.search import VOTES, Vote, WeightedNeighbors
@@ -61,6 +62,11 @@ class _Predictor(MultiOutputMixin, NeighborsEstimator):
     @property
     def _vote_name(self) -> str | Weights | None:
         """scikit-learn's ``weights`` is our ``vote``."""
+        if "ridge" in (self.vote, self.weights) and is_only_theirs(self.metric):
+            raise ValueError(
+                f"the ridge vote needs one of metricknn's metrics, not {self.metric!r}; "
+                "choose one such as euclidean, cosine or manhattan, or another `vote`"
+            )
         if self.weights in (None, "uniform", self.vote):
             return self.vote
         if self.vote not in (None, "uniform"):

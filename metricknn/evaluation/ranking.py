@@ -30,7 +30,10 @@ class Ranking(Findings):
                 raise ValueError(f"{name} needs test rows, and a K that `cv` chose")
             if result.goal != first.goal:
                 raise ValueError(f"{name} has another `score` than the first; give all the same")
-            matching_rows(first.scored, result.scored)
+            try:
+                matching_rows(first.scored, result.scored)
+            except ValueError:
+                raise ValueError(f"{name} has other test rows than the first; give all the same") from None
 
     @property
     def order(self) -> list[str]:

@@ -36,9 +36,11 @@ class Schedule:
 
     def check_solver(self, name: str, iterative: bool) -> None:
         """Refuse the choices that a solver would ignore."""
-        unused = ["hidden", "batch_size", "learning_rate", "optimizer", "early_stopping"]
+        if self.hidden:
+            raise ValueError(f"{name} solves for a matrix; leave `hidden` out, or train on a loss such as cosine-nca")
+        unused = ["batch_size", "learning_rate", "optimizer", "early_stopping"]
         for option in unused if iterative else [*unused, "epochs"]:
-            if getattr(self, option) not in (None, ()):
+            if getattr(self, option) is not None:
                 raise ValueError(f"{name} is not trained on batches, so it has no `{option}`; leave that out")
 
     @property

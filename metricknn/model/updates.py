@@ -13,6 +13,7 @@ from metricknn.data.joining import followed_by, marked
 from metricknn.data.labels import as_text
 from metricknn.data.rows import block_rows, spans
 from metricknn.data.sparse import read_as_stored, values_per_row
+from metricknn.data.tasks import Classification, Task
 from metricknn.search import Segments
 
 if TYPE_CHECKING:
@@ -28,6 +29,7 @@ def added(model: "Model", new: Data, ids: Any) -> "Model":
     for span in spans(0, len(new), block_rows(ceil(values_per_row(projected)) or 1)):
         block: Any = read_as_stored(projected, span)
         model.segments.metric.check_range(block, "rows", span.start)
+    _warn_of_outvoted(model, data.task)
     if model.data.groups and not new.groups:
         message = "the references have groups but the new rows have none, so each counts as a group; give `groups`"
         warnings.warn(message, stacklevel=3)
@@ -61,6 +63,21 @@ def _updated(model: "Model", data: Data, segments: Segments, added: int) -> "Mod
         changes = calibration.changes + abs(len(data) - len(model.data))
         calibration = replace(calibration, changes=changes, by_size=True)
     return replace(model, data=data, segments=segments, calibration=calibration, next_id=_next_id(model), added=added)
+
+
+def _warn_of_outvoted(model: "Model", task: Task) -> None:
+    """Warn of new classes that have too few rows for a majority, even where all of them are neighbours."""
+    if not isinstance(task, Classification) or (model.vote.name, model.vote.class_weight) != ("uniform", None):
+        return
+    known = len(model.classes)
+    for name, size in zip(task.class_names[known:], task.sizes[known:], strict=True):
+        if 2 * size < model.k:
+            warnings.warn(
+                f"the new class {name!r} has only {size:,} of the {model.k} equal votes for a row, so it will seldom "
+                "be predicted; add more rows of it, or make a model with a smaller K or a weighted vote",
+                stacklevel=4,
+            )
+            return
 
 
 def _next_id(model: "Model") -> int:

@@ -1,6 +1,7 @@
 """Four kinds of chart, each a record that can draw itself on Matplotlib's axes."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from itertools import cycle, product
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -120,10 +121,17 @@ class Bars(NamedTuple):
 Chart = LineChart | Histograms | PointMap | Bars
 
 
+def commonest(title: str, counts: Mapping[tuple[str, str], int]) -> list[Chart]:
+    """Bars for the ten largest of these counts of rows; no chart if all are 0."""
+    largest = {name: rows for name, rows in Counter(counts).most_common(10) if rows}
+    return [Bars(title, "rows", list(largest), list(largest.values()))] if largest else []
+
+
 def _legend(axes: "Axes", handles: Sequence[Any], names: Sequence[str], **style: Any) -> None:
     """Under the chart, where it hides nothing. Five names or more are cut short enough for two columns."""
-    columns = 1 if len(names) < 5 else 2
-    names = [_shorten(name, 64 // columns) for name in names]
+    names = [_shorten(name, 66 if len(names) < 5 else 32) for name in names]
+    longest = max(map(len, names), default=0)
+    columns = min(78 // (longest + 7), 4)
     blanks = [" "] * len(names)  # the names are set afterwards, as Matplotlib would drop one such as _a
     legend = axes.figure.legend(
         handles, blanks, loc="outside lower center", ncols=columns, frameon=False, fontsize=8, columnspacing=1, **style

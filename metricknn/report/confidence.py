@@ -15,6 +15,7 @@ from metricknn.scoring.classes import ACCURACY
 from metricknn.scoring.outcome import Outcome
 
 _SHARES_ANSWERED = (1.0, 0.95, 0.9, 0.8, 0.5)
+_MOST_POINTS = 500
 
 
 def section(result: Result) -> Section:
@@ -38,11 +39,13 @@ def _tables(result: Result, scores: ConfidenceScores | None, names: RowNames) ->
     def guess(code: int, chance: float) -> str:
         return "none" if code == NO_CLASS else f"{classes[code]} ({chance:.3f})"
 
+    among_two = scores.hits | (scores.runners_up == scores.truth)
     summary = {
         "Pipeline": result.name,
         "Log loss": f"{scores.log_loss:.3f}",
         "Calibration error": f"{scores.calibration_error:.3f}",
         "Right, %": percent(scores.hits.mean()),
+        "Right or runner-up, %": percent(among_two.mean()) if has_runners_up else "",
     }
     note = f"Calibrated on {scores.source}."
     if not result.one_answer:
@@ -82,7 +85,8 @@ def _charts(scores: ConfidenceScores | None) -> list[Chart]:
     accuracy, *band = 100 * np.transpose(estimates)
     lines = [Line("test rows, with 95% intervals", confidence, accuracy, band=band), Line("ideal", [0, 100], [0, 100])]
     _, shares, accuracy = scores.by_threshold()
-    surest = Line("the surest rows first", 100 * shares, 100 * accuracy)
+    points = np.unique(np.linspace(0, len(shares) - 1, _MOST_POINTS, dtype=int))
+    surest = Line("the surest rows first", 100 * shares[points], 100 * accuracy[points])
     return [
         LineChart("Reliability", "confidence, %", "accuracy, %", lines),
         LineChart("Accuracy against the share of rows answered", "rows answered, %", "accuracy, %", [surest]),

@@ -6,7 +6,7 @@ import numpy as np
 
 from metricknn.evaluation import Result
 from metricknn.evaluation.sample import DistanceSample
-from metricknn.report.charts import COLORS, Bars, Chart, Histograms, Line, LineChart, PointMap
+from metricknn.report.charts import COLORS, Chart, Histograms, Line, LineChart, PointMap, commonest
 from metricknn.report.comparisons import Scale
 from metricknn.report.result_tables import Named, first, score_name
 from metricknn.report.text import heading
@@ -14,7 +14,6 @@ from metricknn.scoring.outcome import as_columns
 from metricknn.transforms import Projection
 
 _MOST_OUTPUTS = 4
-_MOST_CONFUSIONS = 10
 _HISTORY = {"loss": ("Training loss", "loss"), "validation": ("Training rows held out of learning", "score")}
 
 
@@ -43,7 +42,7 @@ def training(projection: Projection) -> list[Chart]:
     ]
 
 
-def score_by_k(results: Named, title: str) -> Chart:
+def score_by_k(results: Named, title: str, *more: Line) -> Chart:
     """Each result's score against K, with a dot at its own K."""
     some = first(results)
     scale = Scale(some.goal.by_k.unit)
@@ -53,14 +52,19 @@ def score_by_k(results: Named, title: str) -> Chart:
         if len(result.curve)
     ]
     y_label = scale.titled(score_name(some))
-    return LineChart(title, "K, with a dot at the one in use", y_label, lines, log_x=True)
+    return LineChart(title, "K, with a dot at the one in use", y_label, [*lines, *more], log_x=True)
 
 
 def geometry(baseline: Result, best: Result) -> list[Chart]:
     """Distance distributions and t-SNE maps of the same rows, under the baseline and then under ``best``."""
     if len(best.scored) <= 3:
         return []
-    samples = [(result.name, DistanceSample(result)) for result in dict.fromkeys([baseline, best])]
+    shown = [(baseline.name, baseline), (best.name, best)]
+    if best is baseline:
+        shown.pop()
+    elif best.projection.learned:
+        shown = [(f"Before: {baseline.name}", baseline), (f"After: {best.name}", best)]
+    samples = [(title, DistanceSample(result)) for title, result in shown]
     return [*(distances(*sample) for sample in samples), *(tsne_map(*sample, baseline) for sample in samples)]
 
 
@@ -92,10 +96,8 @@ def tsne_map(title: str, sample: DistanceSample, baseline: Result) -> PointMap:
 def confusions(result: Result) -> list[Chart]:
     """The commonest mistakes, if there are any."""
     names = result.scored.task.class_names
-    mistakes = result.answers.confusions()[:_MOST_CONFUSIONS]
-    pairs = [(names[true], f"taken for {names[given]}") for true, given, _ in mistakes]
-    chart = Bars(f"Most confused classes: {result.name}", "rows", pairs, [rows for *_, rows in mistakes])
-    return [chart] if mistakes else []
+    mistakes = {(names[true], f"taken for {names[given]}"): rows for true, given, rows in result.answers.confusions()}
+    return commonest(f"Most confused classes: {result.name}", mistakes)
 
 
 def predicted_numbers(result: Result) -> list[Chart]:
@@ -114,3 +116,15 @@ def predicted_numbers(result: Result) -> list[Chart]:
         which = f", output {output}" if truth.shape[1] > 1 else ""
         charts.append(LineChart(f"Truth against prediction{which}", "predicted", "true", lines))
     return charts
+
+
+def label_mistakes(result: Result) -> list[Chart]:
+    """The labels that are most often missed or wrongly given, where a row has several."""
+    counts = result.answers.counts
+    names = result.scored.task.class_names
+    mistakes = {
+        (name, kind): rows
+        for kind, totals in {"missed": counts.support, "wrongly given": counts.predicted}.items()
+        for name, rows in zip(names, totals - counts.right, strict=True)
+    }
+    return commonest(f"Commonest mistakes: {result.name}", mistakes)

@@ -1,6 +1,7 @@
 """Results as tables. Most take the results by the names that their rows are to have."""
 
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -25,11 +26,11 @@ def score_name(result: Result) -> str:
     return f"{result.rows_name} {result.goal.by_k.title}"
 
 
-def by_k(results: Named, detail: bool = False) -> Table:
-    """The score at a few round values of K, from 1 to the largest."""
+def by_k(results: Named, ks: Sequence[int] = (), detail: bool = False) -> Table:
+    """The score at some values of K; by default a few round ones, from 1 to the largest."""
     some = first(results)
     scale = Scale(some.goal.by_k.unit)
-    rows = _at_ks({name: result.curve for name, result in results.items()}, scale)
+    rows = _at_ks({name: result.curve for name, result in results.items()}, scale, ks)
     return Table(scale.titled(f"{score_name(some)} by K"), _named(rows), detail=detail)
 
 
@@ -40,7 +41,7 @@ def choice_of_k(result: Result) -> Table:
     curves = {result.rows_name: result.curve}
     if result.validation and not np.array_equal(result.validation.curve, result.curve):
         curves["validation"] = result.validation.curve
-    return Table(scale.titled(f"{score.title} by K"), _named(_at_ks(curves, scale, result.k), "Rows"))
+    return Table(scale.titled(f"{score.title} by K"), _named(_at_ks(curves, scale, (), result.k), "Rows"))
 
 
 def headlines(results: Named, reference: Result | None = None) -> Table:
@@ -104,12 +105,16 @@ def per_class(result: Result) -> Table:
 
 
 def times(results: Named) -> Table:
-    """Each result's stages, and where and by which kernels its search ran."""
+    """Each result's stages and the kernels of its search, and where that ran."""
     rows = {
         name: {heading(stage): f"{seconds:.2f}" for stage, seconds in result.seconds.items()}
         for name, result in results.items()
     }
+    kernels: Counter[str] = Counter()
+    for result in results.values():
+        kernels.update(result.search_seconds)
     facts = {
+        "Within the searches": [f"{kernel} {seconds:.2f}" for kernel, seconds in kernels.items()],
         "Device": [result.device for result in results.values()],
         "Path": [result.path for result in results.values()],
     }
@@ -117,10 +122,10 @@ def times(results: Named) -> Table:
     return Table("Seconds, and the device", _named(rows), note, detail=True)
 
 
-def _at_ks(curves: Mapping[str, np.ndarray], scale: Scale, own: int | None = None) -> dict[str, Row]:
+def _at_ks(curves: Mapping[str, np.ndarray], scale: Scale, ks: Sequence[int], own: int | None = None) -> dict[str, Row]:
     largest = max(map(len, curves.values())) or 1
     usual = (1, 3, 5, 10, 20, 50) if largest <= 100 else (1, 5, 10, 50, 100, 1000, 10_000)
-    ks = sorted({*usual, own or 1, largest})
+    ks = ks or sorted({*usual, own or 1, largest})
     return {
         name: {f"K={k}": scale.figure(curve[k - 1]) for k in ks if k <= len(curve)} for name, curve in curves.items()
     }

@@ -1,6 +1,6 @@
 """The experiments of the two papers, rerun on the caller's rows.
 
-A study is a function from a `StudyRunner` to a `Chapter`. ``report/study_charts.py`` has its charts.
+A study is a function from a `StudyRunner` to a `Chapter`. ``report/study_layouts.py`` has its tables and charts.
 """
 
 import warnings

@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from metricknn.evaluation import Result, compare
 from metricknn.evaluation.findings import Findings
 from metricknn.scoring import Estimate
@@ -57,6 +59,8 @@ class Chapter:
 
     Attributes:
         series: The results again, by what is held fixed and then by what varies.
+        baselines: What each learned result is compared with.
+        distances: Samples of distances that a claim rests on.
     """
 
     name: str
@@ -64,6 +68,8 @@ class Chapter:
     results: Mapping[str, Result]
     claims: Sequence[Claim] = ()
     series: Mapping[Any, Mapping[Any, Result]] = field(default_factory=dict)
+    baselines: Mapping[str, Result] = field(default_factory=dict)
+    distances: dict[str, np.ndarray] = field(default_factory=dict)
     notes: Sequence[str] = ()
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from metricknn.data.rows import blocks
+from metricknn.data.rows import Rows, blocks
 from metricknn.data.units import Units
 from metricknn.evaluation import Result, evaluate
 from metricknn.evaluation.sample import DistanceSample
@@ -30,7 +30,7 @@ def distances(run: StudyRunner) -> Chapter:
         *(beats(f"Z-scoring hurts {metric}", raw[metric], scaled[f"{metric}, z-scored"]) for metric in raw),
         _best_k(list(raw.values())),
     ]
-    return Chapter("distances", "Distances", raw | scaled, claims, {"Raw rows": raw, "Z-scored rows": scaled})
+    return Chapter("distances", "Distances", raw | scaled, claims, {"Raw": raw, "Z-scored": scaled})
 
 
 def normalization(run: StudyRunner) -> Chapter:
@@ -39,15 +39,15 @@ def normalization(run: StudyRunner) -> Chapter:
     unit = grid[2]["l2"]
     cosine = run.fixed("cosine")
     differing = np.count_nonzero(unit.answers.predictions != cosine.answers.predictions)
+    skew, samples = _skew(unit, run.options["seed"])
     claims = [
         beats("L2 normalisation helps Euclidean", unit, grid[2]["none"]),
         *(claim for p in _LP for claim in _lp_claims(grid, p)),
         judged("Cosine equals Euclidean on unit rows", f"{differing} predictions differ", not differing),
-        _skew(unit, run.options["seed"]),
+        skew,
     ]
     results = {result.name: result for by_norm in grid.values() for result in by_norm.values()}
-    series = {f"L{p} distance under each normalisation": grid[p] for p in grid}
-    return Chapter("normalization", "Normalisation", results | {"cosine": cosine}, claims, series)
+    return Chapter("normalization", "Normalisation", results | {"cosine": cosine}, claims, grid, distances=samples)
 
 
 def dimension(run: StudyRunner) -> Chapter:
@@ -66,17 +66,17 @@ def dimension(run: StudyRunner) -> Chapter:
 
 def divergences(run: StudyRunner) -> Chapter:
     """KL and Itakura-Saito by smoothing constant, against Euclidean distance."""
-    if any(block.min() < 0 for data in (run.data, run.test) for _, block in blocks(data.rows)):
+    if _has_negatives(run.data.rows) or _has_negatives(run.test.rows):
         raise NotApplicable("kl and itakura-saito take no negative features, and these rows have some")
     plain = run.fixed()
-    series = {
-        name: {f"{name}, smoothing {value:g}": run.fixed(name, smoothing=value) for value in _SMOOTHINGS}
-        for name in ("kl", "itakura-saito")
+    grid = {
+        name: {value: run.fixed(name, smoothing=value) for value in _SMOOTHINGS} for name in ("kl", "itakura-saito")
     }
-    results = {"euclidean": plain, **series["kl"], **series["itakura-saito"]}
-    claims = [beats(f"Euclidean beats {name}", plain, run.fixed(name, smoothing=0.1)) for name in series]
+    results = {f"{name}, smoothing {value:g}": grid[name][value] for name in grid for value in _SMOOTHINGS}
+    claims = [beats(f"Euclidean beats {name}", plain, grid[name][0.1]) for name in grid]
+    grid["euclidean"] = dict.fromkeys(_SMOOTHINGS, plain)
     note = "The claims are tested at the default smoothing, 0.1."
-    return Chapter("divergences", "Divergences", results, claims, series, notes=[note])
+    return Chapter("divergences", "Divergences", {"euclidean": plain} | results, claims, grid, notes=[note])
 
 
 def _best_k(results: list[Result]) -> Claim:
@@ -101,7 +101,7 @@ def _lp_claims(grid: dict[int, dict[str, Result]], p: int) -> list[Claim]:
     ]
 
 
-def _skew(unit: Result, seed: int) -> Claim:
+def _skew(unit: Result, seed: int) -> tuple[Claim, dict[str, np.ndarray]]:
     """The skew of distances between unit rows against that for random directions, over ten disjoint sets of rows."""
     from scipy.spatial.distance import pdist, squareform
     from scipy.stats import skew
@@ -119,7 +119,8 @@ def _skew(unit: Result, seed: int) -> Claim:
     theirs = skews(squareform(chance))
     gap = mean_interval(theirs - ours)
     evidence = f"skew {ours.mean():+.2f} against {theirs.mean():+.2f}; gap {gap.low:+.2f} to {gap.high:+.2f}"
-    return positive("Distances skew left of random rows'", gap, evidence)
+    claim = positive("Distances skew left of random rows'", gap, evidence)
+    return claim, {"these rows": sample.pairs, "random rows": chance}
 
 
 def _on_synthetic_rows(run: StudyRunner, width: int) -> dict[str, Result]:
@@ -138,3 +139,7 @@ def _on_synthetic_rows(run: StudyRunner, width: int) -> dict[str, Result]:
         norm: evaluate(*split, k=5, k_max=run.k_max or 5, norm=norm, ties=run.ties, copies=False, **run.options)
         for norm in ("none", "l2")
     }
+
+
+def _has_negatives(rows: Rows) -> bool:
+    return any((block < 0).any() for _, block in blocks(rows))

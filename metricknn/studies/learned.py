@@ -28,7 +28,7 @@ def learners(run: StudyRunner) -> Chapter:
     series = {"Trained losses": dict(plain), "Solved learners": dict(plain)}
     for method, result in found.items():
         series["Trained losses" if METHODS[method].trained else "Solved learners"][method] = result
-    return Chapter("learners", "Learners", plain | found, claims, series)
+    return Chapter("learners", "Learners", plain | found, claims, series, baselines)
 
 
 def lmnn(run: StudyRunner) -> Chapter:
@@ -41,8 +41,7 @@ def lmnn(run: StudyRunner) -> Chapter:
         *(matches(f"{mu} matches mu=0.5", by_mu[mu], by_mu["mu=0.5"]) for mu in ("mu=0.1", "mu=0.9")),
     ]
     results = {f"k={k}": result for k, result in by_targets.items()}
-    series = {"LMNN by its number of targets": results, "LMNN by mu, after PCA to at most 32": by_mu}
-    return Chapter("lmnn", "LMNN", results | by_mu, claims, series)
+    return Chapter("lmnn", "LMNN", results | by_mu, claims, {"k": by_targets, "mu": by_mu})
 
 
 def semihard(run: StudyRunner) -> Chapter:
@@ -59,4 +58,4 @@ def semihard(run: StudyRunner) -> Chapter:
         beats("Unit rows help semihard", found["full, unit rows"], found["full"]),
         beats("Margin 0 still beats Euclidean", found["full, margin 0"], found["euclidean"]),
     ]
-    return Chapter("semihard", "Semi-hard mining", found, claims, {"Semi-hard mining": found})
+    return Chapter("semihard", "Semi-hard mining", found, claims)

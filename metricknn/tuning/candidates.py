@@ -33,13 +33,14 @@ class Menu(NamedTuple):
     Attributes:
         norms: Each is tried with each of the usual distances.
         others: Further pairs of a normalisation and a distance; ``non_negative`` ones need rows that are so.
-        narrowing: What the rows go through before a learner or the probe.
+        narrowing: What the rows go through before a learner or the probe, and ``probe_notes`` what is said of that.
     """
 
     norms: tuple[str, ...]
     others: tuple[tuple[str, str], ...]
     non_negative: tuple[tuple[str, str], ...] = ()
     narrowing: tuple[Transform, ...] = ()
+    probe_notes: tuple[str, ...] = ()
 
 
 _DENSE = Menu(
@@ -51,6 +52,7 @@ _WIDE_SPARSE = Menu(
     ("none", "l2"),
     (("l1", "manhattan"), ("sqrt", "cosine")),
     narrowing=(TruncatedSVD(),),
+    probe_notes=("The linear probe saw the sparse rows through a truncated SVD, as learners do.",),
 )
 
 

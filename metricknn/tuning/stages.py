@@ -106,7 +106,9 @@ class Stages:
         with self._stoppable("there is no linear probe"), threadpool_limits(self.evaluator.engine.threads, "blas"):
             progress = until(deadline, self.race.progress, "linear probe")
             try:
-                return score_probe(folds, self.evaluator.test, (*self.start, *self._narrowing), score, progress)
+                probe = score_probe(folds, self.evaluator.test, (*self.start, *self._narrowing), score, progress)
+                self.notes += menu_for(folds.data).probe_notes
+                return probe
             except ValueError as error:
                 self.notes.append(f"There is no linear probe: {error}.")
         return None

@@ -4,6 +4,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import replace
 from math import inf
+from numbers import Integral
 from typing import Any, TypeVar, Unpack, cast
 
 import numpy as np
@@ -110,6 +111,10 @@ def tune(
     """
     start = time.time()
     limit = inf if time_limit is None else check_number("time_limit", time_limit)
+    if not (isinstance(cv, Integral) or is_splitter(cv)):
+        raise ValueError(
+            f"tune refits its learners for each fold, so cv must be a number of folds or a splitter, but is {cv!r:.60}"
+        )
     own = [_voting_by(checked_pipeline(pipeline), ties, class_weight) for pipeline in _listed(pipelines)]
     projections = [step for pipeline in own for step in pipeline.transforms[:1] if isinstance(step, Projection)]
     fill = None if projections else "auto"
@@ -133,7 +138,7 @@ def tune(
     metrics, norms = _listed(metrics), _listed(norms)
     fixed = fixed_candidates(training, metrics, norms) if metrics or norms or not own else {}
     for pipeline in [*own, *(candidate.pipeline for candidate in fixed)]:  # a norm may be a projection
-        _check_unlearned(pipeline, training)
+        _check_can_race(pipeline, training)
 
     if not is_splitter(cv):  # as many folds as the rows or their groups can fill
         cv = max(min(check_count("cv", cv, 2), Units(len(training), training.group_codes).number), 2)
@@ -187,8 +192,13 @@ def _class_weights(class_weight: str | None, data: Data, score: Score) -> list[s
     return [class_weight]
 
 
-def _check_unlearned(pipeline: Pipeline, data: Data) -> None:
-    """Refuse steps that have learned from these rows already."""
+def _check_can_race(pipeline: Pipeline, data: Data) -> None:
+    """Refuse steps that cannot be told apart by a hash, or that have learned from these rows already."""
+    try:
+        hash(pipeline)
+    except TypeError as error:
+        remedy = "declare each transform of your own with @dataclass(frozen=True, eq=False)"
+        raise TypeError(f"tune cannot tell {pipeline.name} from other pipelines ({error}); {remedy}") from None
     fitted = max((place + 1 for place, step in enumerate(pipeline.transforms) if step.lessons), default=0)
     if fitted and not Fitter(data).fit(pipeline.transforms[:fitted])[0].may_validate(data).all():
         raise ValueError(

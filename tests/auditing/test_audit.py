@@ -168,9 +168,9 @@ def test_what_cannot_be_audited():
         mk.audit(ROWS, LABELS, projection=mk.learn(ROWS, LABELS, "lda"))
 
 
-@pytest.mark.parametrize("step", [0.37, 100])
-def test_labels_that_are_no_classes_get_a_warning(step):
-    with pytest.warns(UserWarning, match="300 different labels, but only classes can be checked"):
+@pytest.mark.parametrize(("step", "message"), [(0.37, "look like measurements"), (100, "300 of the 300 rows have")])
+def test_labels_that_are_no_classes_get_a_warning(step, message):
+    with pytest.warns(UserWarning, match=message):
         mk.audit(ROWS, step * np.arange(300))
 
 

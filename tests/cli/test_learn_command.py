@@ -79,9 +79,9 @@ def test_help_names_every_learner_and_setting():
     [
         ("data.npz", "unknown method 'data.npz'"),
         ("mine.py data.npz", "as in mine.py:my_loss"),
-        ("mine.py:other data.npz", "mine.py has no function other"),
+        ("mine.py:other data.npz", "mine.py has no function other; it defines my_loss"),
         ("absent.py:loss data.npz", "there is no file absent.py"),
-        ("broken.py:loss data.npz", "broken.py failed: ModuleNotFoundError"),
+        ("broken.py:loss data.npz", "broken.py failed at line 2: ModuleNotFoundError"),
         ("mine.py:my_loss data.npz -o mine.py", "mine.py"),
         ("nca data.npz --mu 0.5", "nca has no setting --mu"),
         ("contrastive data.npz --margin wide", "'wide' is not a valid float"),

@@ -94,9 +94,9 @@ def test_the_learner_passes_on_the_engines_settings(setting):
 def test_components_warn_unless_they_give_the_learned_distances():
     plain = mk.MetricLearner("whiten", norm="none", cosine=False).fit(X, codes)
     assert_allclose(np.diff(Q @ plain.components_.T, axis=0), np.diff(plain.transform(Q), axis=0), atol=1e-9)
-    for settings in ({"norm": "l2"}, {"norm": "none", "cosine": True}):
+    for settings, step in (({"norm": "l2"}, "l2 before"), ({"norm": "none", "cosine": True}, "l2 after")):
         learner = mk.MetricLearner("whiten", **settings).fit(X, codes)
-        with pytest.warns(UserWarning, match="go through l2; use transform"):
+        with pytest.warns(UserWarning, match=f"{step} the matrix; use transform"):
             assert learner.components_ is learner.projection_.matrix
 
 

@@ -170,7 +170,7 @@ def test_dbscan_and_spectral_clustering_cluster_as_on_their_own_search():
         ({"metric": "precomputed"}, "square matrix"),
         ({"metric": largest_gap, "norm": "l2"}, "leave them out"),
         ({"metric": "dice", "smoothing": 1.0}, "leave them out"),
-        ({"metric": "dice", "weights": "ridge"}, "ridge vote needs a distance that gives a valid kernel"),
+        ({"metric": "dice", "weights": "ridge"}, "ridge vote needs .* not 'dice'"),
     ],
 )
 def test_settings_that_cannot_work(settings, message):

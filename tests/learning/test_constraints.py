@@ -145,7 +145,7 @@ def test_one_pair_is_enough(method):
     [
         ({}, "one of labels, `pairs`, `triplets` and `relevant`, but was given none"),
         ({"labels": LABELS, "pairs": PAIRS}, "was given labels and `pairs`"),
-        ({"labels": "itml", "pairs": PAIRS}, "give the `method` by its keyword"),
+        ({"labels": "itml", "pairs": PAIRS}, 'name the method as `method="itml"`'),
         ({"triplets": TRIPLETS, "similar": SIMILAR}, "give `pairs` too"),
         ({"pairs": TRIPLETS}, r"shaped \(m, 2\)"),
         ({"pairs": [[0, 150]]}, "names row 150, but the rows are numbered 0 to 149"),

@@ -300,9 +300,9 @@ def test_a_norm_that_narrows_the_rows_bounds_the_width():
 
 
 def test_labels_that_nothing_can_be_learned_from_are_named():
-    with pytest.raises(ValueError, match="the 150 rows have 1;"):
+    with pytest.raises(ValueError, match="every label is 'elk'"):
         learn(ROWS, ["elk"] * 150, "nca")
-    with pytest.raises(ValueError, match="the 150 rows have 150;"):
+    with pytest.raises(ValueError, match="every row has a label of its own"):
         learn(ROWS, np.arange(150), "nca")
 
 

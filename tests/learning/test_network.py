@@ -81,7 +81,7 @@ def test_layers_that_do_not_fit_each_other_are_refused(projection):
         ("nca", (8, 0), "each width in `hidden` must be at least 1"),
         ("nca", "256,256", "must be a whole number"),
         ("nca", (10**6, 10**6), "a network of .* weights needs .* lower `hidden`"),
-        ("lda", 8, "lda is not trained on batches, so it has no `hidden`"),
+        ("lda", 8, "lda solves for a matrix; leave `hidden` out"),
     ],
 )
 def test_bad_layers_are_named(method, hidden, message):

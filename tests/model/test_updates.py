@@ -1,3 +1,4 @@
+import warnings
 from dataclasses import dataclass, replace
 
 import naive
@@ -234,3 +235,12 @@ def test_one_row_may_be_a_vector():
     assert_array_equal(model.predict(pd.Series(list(Q))), model.predict(Q))
     with pytest.raises(ValueError, match="3 features, but the references have 4"):
         model.predict(Q[0, :3])
+
+
+def test_a_new_class_that_cannot_win_the_vote_gets_a_warning():
+    far = X[:3] + 100
+    with pytest.warns(UserWarning, match="new class '99' has only 3 of the 40 equal votes"):
+        assert 99 not in fit(k=40).add(far, [99] * 3).predict(far)
+    with warnings.catch_warnings(action="error"):
+        for model in (fit(k=5), fit(k=40, vote="distance"), fit(k=40, vote=mk.Vote(class_weight="balanced"))):
+            assert (model.add(far, [99] * 3).predict(far) == 99).all()

@@ -37,7 +37,7 @@ def page(summary, tmp_path_factory):
 
 def test_a_learned_metric_is_pictured_before_and_after(summary):
     titles = [chart.title for chart in summary.charts]
-    assert {result.name + kind for result in summary.results for kind in ("", " (t-SNE)")} <= set(titles)
+    assert [sum(title.startswith(start) for title in titles) for start in ("Before", "After")] == [2, 2]
     assert {"Test accuracy against K", "Training loss"} <= set(titles)
     bars = next(chart for chart in summary.charts if isinstance(chart, Bars))
     outcome = summary.best.outcome

@@ -72,7 +72,7 @@ def test_the_figures_are_those_of_evaluate(everything):
 def test_every_study_has_a_figure(everything, quick_maps):
     assert all(section.charts for section in everything[0].sections)
     titles = [chart.title for chart in everything[0].charts]
-    assert {"After MCML", "mmc-diagonal (t-SNE)", "L2 distance under each normalisation"} <= set(titles)
+    assert {"After MCML", "mmc-diagonal (t-SNE)", "Distances between unit rows"} <= set(titles)
 
 
 def test_negative_rows_have_no_divergences():

@@ -243,6 +243,7 @@ def test_rows_on_a_gpu_are_tuned_as_those_on_the_host(tuning):
     [
         ({"methods": ["svm"]}, "unknown method"),
         ({"metrics": ["levenshtein"]}, "unknown metric"),
+        ({"cv": "loo"}, "number of folds"),
         ({"cv": 1}, "cv must be at least 2"),
         ({"time_limit": 0}, "above 0"),
         ({"k_max": 240}, "lower `k_max`"),

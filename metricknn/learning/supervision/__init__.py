@@ -41,7 +41,8 @@ def supervision_of(
     if len(stated) > 1 or (not stated and known is None):
         raise ValueError(f"{_ONE_KIND} {' and '.join(stated) or 'none'}")
     if stated and labels is not None and not by_class:
-        raise ValueError(f"{_ONE_KIND} labels and {stated[0]}; without labels, give the `method` by its keyword")
+        advice = f'; without labels, name the method as `method="{labels}"`' if isinstance(labels, str) else ""
+        raise ValueError(f"{_ONE_KIND} labels and {stated[0]}{advice}")
     if stated and task not in (None, Classification.name):
         raise ValueError(f"`task` says how labels are read, but the learning is from {stated[0]}; leave it out")
     if similar is not None and pairs is None:
@@ -75,10 +76,12 @@ def _of_labels(units: Units, labels: Any, task: str | None, takes_classes: bool)
     labels = read_targets(labels, task, rows=units.count)
     if not (takes_classes and isinstance(labels, Classification)):
         return Numbers.of(units, labels)
-    if not 1 < len(labels.classes) < units.count:
+    if len(labels.classes) == 1:
+        raise ValueError(f"every label is {labels.classes.tolist()[0]!r}, but learning needs at least two classes")
+    if len(labels.classes) == units.count:
         raise ValueError(
-            f"learning needs at least two classes, and rows that share one, but the {units.count:,} rows have "
-            f"{len(labels.classes):,}; check the labels, or learn from numbers with the method mlkr"
+            "every row has a label of its own, but learning needs rows that share one; check them, "
+            "or learn from numbers with the method mlkr"
         )
     return Classes(units, labels)
 

@@ -93,12 +93,12 @@ class UnseenClasses(Classes):
     def rows_named(self) -> np.ndarray:
         return np.flatnonzero(np.isin(self.codes, self.testable))
 
-    def checked(self) -> Self:
+    def checked(self, remedy: str = "") -> Self:
         """Refuse too few classes."""
         if len(self.testable) < FEWEST_CLASSES:
             raise ValueError(
                 f"holding classes out takes at least 4 classes of two rows or more, but there are "
-                f'{len(self.testable)}; give labels that say which rows are of one identity, or use `validate="rows"`'
+                f'{len(self.testable)}; {remedy}use `validate="rows"`'
             )
         return self
 

@@ -125,9 +125,10 @@ class Constraints(Links):
         )
 
     def for_new_classes(self, labels: Any) -> Supervision:
+        remedy = "give labels that say which rows are of one identity, or " if labels is None else ""
         task = read_targets(self.codes if labels is None else labels, None, rows=self.units.count)
         identities = UnseenClasses.of(Classes(self.units, task.require_classes('`validate="classes"`')))
-        return replace(identities, stated=self, score=USUAL_SCORE).checked()
+        return replace(identities, stated=self, score=USUAL_SCORE).checked(remedy)
 
     def usual_share(self) -> float:
         return min(0.2, max(0.1, 300 / len(self.members)))

@@ -1,6 +1,6 @@
 """What is shown of an `Audit`, and its CSV."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from itertools import islice
 from typing import Any
@@ -14,7 +14,8 @@ from metricknn.data.files import FilePath
 from metricknn.data.labels import as_text
 from metricknn.data.names import listing, plain_number
 from metricknn.report import Section
-from metricknn.report.charts import Chart, Line, LineChart
+from metricknn.report.charts import Chart, Line, LineChart, commonest
+from metricknn.report.comparisons import PERCENT
 from metricknn.report.records import fields
 from metricknn.report.table import FEW_ROWS, Row, Table
 from metricknn.report.text import RowCell, counted, percent, row_name
@@ -117,6 +118,8 @@ def _wrong_labels(audit: Audit) -> Section:
     suggested = audit.suggested
     agreement = np.mean(audit.suggested_codes == audit.labels.codes)
     sentences = [f"The neighbours agree with {agreement:.1%} of the labels."]
+    if agreement < _LEAST_AGREEMENT:
+        sentences.append("That is few, so many suspects may only be hard rows; try another `norm` or `metric`.")
 
     def line(row: int) -> Row:
         nearest = audit.neighbors.indices[row, :_EVIDENCE]
@@ -127,24 +130,40 @@ def _wrong_labels(audit: Audit) -> Section:
             "Nearest rows, by label": "; ".join(f"{label}: {', '.join(names)}" for label, names in by_label.items()),
         }
 
-    chart = by_rank("Suspicion of each label", "the most suspect", "suspicion", audit.suspicion)
+    def make_charts() -> list[Chart]:
+        suspicion = audit.suspicion[audit.ranking]
+        curves = {"suspicion": suspicion, "likely wrong": np.full_like(suspicion, SUSPECT)}
+        changes = Counter((_label(data, row), f"looks like {as_text(suggested[row])}") for row in audit.suspects)
+        ranked = by_rank("Suspicion of each label", "the most suspect", "", curves)
+        return [ranked, *commonest("Commonest suspected mistakes", changes)]
+
     note = f"Suspicion ranks the rows, and is no probability. From {SUSPECT} up, a label is called likely wrong."
     table = first_rows("Likely wrong labels", map(line, audit.suspects), len(audit.suspects), note, _SHOWN)
-    return Section("Wrong labels", [table], lambda: [chart], sentences)
+    return Section("Wrong labels", [table], make_charts, sentences)
 
 
 def _copies(audit: Audit) -> Section:
     rows = _pairs(audit, audit.training, audit.duplicates[:, ::-1], audit.duplicate_distances, "Row")
     note = "Pairs with clashing labels come first. A distance of 0 is an exact copy."
-    return Section("Copies", [first_rows("Copies among the rows", rows, len(audit.duplicates), note)])
+    curves = {audit.metric.label: np.sort(audit.neighbors.distances[:, 0])}
+    chart = by_rank("Distance from each row to its nearest other", "the nearest", "distance", curves)
+    return Section("Copies", [first_rows("Copies among the rows", rows, len(audit.duplicates), note)], lambda: [chart])
 
 
 def _leaks(audit: Audit) -> Section:
     nearest = np.sort(np.unique(audit.leaks[:, 0], return_index=True)[1])
     rows = _pairs(audit, audit.scored, audit.leaks[nearest], audit.leak_distances[nearest], "Test row")
-    table = first_rows("Test rows that copy a training row", rows, len(nearest))
+    scores = [
+        {"Test rows": name, "Accuracy (95% interval)": PERCENT.interval(found)}
+        for name, found in {"All": audit.accuracy, "Without leaks": audit.accuracy_without_leaks}.items()
+        if found
+    ]
+    tables = [
+        first_rows("Test rows that copy a training row", rows, len(nearest)),
+        Table(f"Accuracy at K={min(audit.k, len(audit.suspicion))}, %", scores, detail=True),
+    ]
     chance = f"Test rows that equal a training row by chance: {audit.coincidences:,}. They are no leaks; keep them."
-    return Section("Leaks", [table], sentences=[chance] if audit.coincidences else [])
+    return Section("Leaks", tables, sentences=[chance] if audit.coincidences else [])
 
 
 def _pairs(audit: Audit, data: Data, pairs: np.ndarray, distances: np.ndarray, column: str) -> Iterable[Row]:
@@ -156,12 +175,19 @@ def _pairs(audit: Audit, data: Data, pairs: np.ndarray, distances: np.ndarray, c
 
 def _values(audit: Audit) -> Section:
     points = 100 * audit.values
+    order = audit.values.argsort(kind="stable")
     note = f"Value: what the row adds to the right class's share of the vote at K={audit.k}, in points."
-    order = points.argsort(kind="stable")
-    rows = (_labelled(audit.training, row) | {"Value": f"{points[row]:+.4f}"} for row in order)
-    table = first_rows("Least valuable rows", rows, len(order), note)
+    least, most = (
+        [_labelled(audit.training, row) | {"Value": f"{points[row]:+.4f}"} for row in rows[:_SHOWN]]
+        for rows in (order, order[::-1])
+    )
+    tables = [
+        Table("Least valuable rows", least, note, detail=True, first=FEW_ROWS),
+        Table("Most valuable rows", most, note, detail=True),
+    ]
+    chart = by_rank("Value of each row", "the most harmful", "points", {"k-NN Shapley value": points[order]})
     sentence = f"Rows that do more harm than good: {np.count_nonzero(points < 0):,}."
-    return Section("Each row's value", [table], sentences=[sentence])
+    return Section("Each row's value", tables, lambda: [chart], [sentence])
 
 
 def first_rows(title: str, rows: Iterable[Row], total: int, note: str = "", first: int = FEW_ROWS) -> Table:
@@ -171,10 +197,13 @@ def first_rows(title: str, rows: Iterable[Row], total: int, note: str = "", firs
     return Table(title, list(islice(rows, _FOLDED)), note.strip(), detail=True, first=first)
 
 
-def by_rank(title: str, leading: str, name: str, values: np.ndarray) -> Chart:
-    """The rows' values from the largest down. ``leading`` says which come first."""
-    line = Line(name, range(1, len(values) + 1), np.sort(values)[::-1])
-    return LineChart(title, f"rows, {leading} first", name, [line], log_x=True)
+def by_rank(title: str, leading: str, y_label: str, curves: dict[str, np.ndarray]) -> Chart:
+    """Sorted values of the rows, thinned for a logarithmic axis. ``leading`` says which rows come first."""
+    lines = []
+    for name, values in curves.items():
+        ranks = np.unique(np.geomspace(1, len(values), 400).round().astype(int))
+        lines.append(Line(name, ranks, values[ranks - 1]))
+    return LineChart(title, f"rows, {leading} first", y_label, lines, log_x=True)
 
 
 def as_texts(values: np.ndarray | None) -> list[str] | None:

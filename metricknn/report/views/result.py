@@ -69,7 +69,7 @@ def _of_numbers(baseline: Result, best: Result) -> Iterator[Section]:
 
 def _of_several_labels(baseline: Result, best: Result) -> Iterator[Section]:
     if best.outcome:
-        yield Section("Classes", [tables.per_class(best)])
+        yield Section("Classes", [tables.per_class(best)], lambda: charts.label_mistakes(best))
 
 
 _SECTIONS_BY_TASK = {"classification": _of_classes, "regression": _of_numbers, "multilabel": _of_several_labels}

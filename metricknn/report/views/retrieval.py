@@ -24,7 +24,8 @@ def sections(found: Retrieval) -> list[Section]:
     for key, score in found.reported.items():
         row = {"Score": score.title, "Value (95% interval)": PERCENT.interval(found.scores[key])}
         if found.before:
-            row["Gain from re-ranking (95% interval)"] = PERCENT.interval(found.against(found.before, key).gain, "+")
+            gain = PERCENT.interval(found.against(found.before, key).gain, "+")
+            row |= {"Not re-ranked": PERCENT.figure(found.before.scores[key].value), "Gain (95% interval)": gain}
         rows.append(row)
     note = (
         f"Of {len(found.scored):,} queries among {counted(len(found.cmc), 'reference')}. "

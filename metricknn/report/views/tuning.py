@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
+from metricknn.data.names import plain_number
 from metricknn.evaluation import Summary, compare
 from metricknn.report import Section, comparisons
 from metricknn.report.charts import Bars
@@ -99,7 +100,10 @@ def _candidates(tuning: Tuning) -> Section:
     if outscored and winner is not tuning.baseline:
         note += " On so few rows, log loss picks among those within two standard errors of the best."
     title = scale.titled(f"Validation {winner.goal.title} on the training rows")
-    return Section("Leaderboard", [Table(title, rows, note, detail=True, first=FEW_ROWS)], sentences=sentences)
+    temperature = plain_number(winner.vote.temperature) if winner.vote.temperature else ""
+    facts = {"Candidates": str(len(rows)), "Seconds": f"{tuning.seconds:.0f}", "Winner's temperature": temperature}
+    tables = [Table(title, rows, note, detail=True, first=FEW_ROWS), Table("The search", [facts], detail=True)]
+    return Section("Leaderboard", tables, sentences=sentences)
 
 
 def _importance(tuning: Tuning) -> Iterator[Section]:

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from metricknn.auditing.record import UnlabelledAudit
 from metricknn.data.names import listing, plain_number
 from metricknn.report import Section
@@ -45,7 +47,8 @@ def sections(audit: UnlabelledAudit) -> list[Section]:
     note = (
         f"Isolation: the distance to neighbour {rank}. Outliers are among the rows to keep, as they may only be rare."
     )
-    chart = by_rank("Isolation of each row", "the most isolated", "distance", audit.isolation)
+    curves = {audit.metric.label: np.sort(audit.isolation)[::-1]}
+    chart = by_rank("Isolation of each row", "the most isolated", "distance", curves)
     return [
         Section("Copies", [first_rows("Clusters of copies", clusters, len(audit.clusters))]),
         Section("Outliers", [first_rows("Outliers", outliers, len(audit.outliers), note)], lambda: [chart]),

@@ -10,7 +10,7 @@ import numpy as np
 
 from metricknn.data.rows import Mapped, Rows
 from metricknn.data.statistics import column_mean
-from metricknn.data.validation import check_choice, check_number
+from metricknn.data.validation import check_choice
 from metricknn.search.compiling.jit import Function
 from metricknn.search.distances.definitions import DISTANCES, Distance, Divergence, minkowski, stepwise
 from metricknn.search.distances.domains import BYTES, NOT_NEGATIVE, NOT_ZERO, RADIANS, Domain
@@ -81,7 +81,9 @@ class Metric:
             object.__setattr__(self, "p", float(p))
         if self.name in _SMOOTHED:
             smoothing = 0.1 if self.smoothing is None else self.smoothing
-            object.__setattr__(self, "smoothing", check_number("smoothing", smoothing, zero=True))
+            if not (isinstance(smoothing, Real) and 0 <= smoothing < math.inf):
+                raise ValueError(f"smoothing must be a number from 0 up, but is {smoothing!r}")
+            object.__setattr__(self, "smoothing", float(smoothing))
         if self.matrix is not None:
             object.__setattr__(self, "matrix", np.array(self.matrix, np.float64))
 
@@ -176,6 +178,8 @@ def bregman(f: Function, gradient: Function) -> Metric:
 
     >>> squared = bregman(lambda x: x @ x, lambda x: 2 * x)
     """
+    if not (callable(f) and callable(gradient)):
+        raise TypeError(f"bregman takes two functions of one row, but got {f!r} and {gradient!r}")
     return Metric("bregman", functions=(f, gradient))
 
 
