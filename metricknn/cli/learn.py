@@ -152,8 +152,9 @@ def _learn_unscored(run: Run, dataset: "mk.Dataset", settings: dict[str, Any]) -
     with run.searching() as engine:
         projection = mk.learn(data, **settings, **engine)
     if path := run.params["model"]:
-        model = mk.Pipeline(projection, k=1).fit(data, data.row_names, task="classification")
-        model.save(path, keep_items=run.params["keep_items"])
+        keep_items = run.params["keep_items"]
+        names = (data if keep_items else data.to_share(False)).row_names  # saving hides ids, but never classes
+        mk.Pipeline(projection, k=1).fit(data, names, task="classification").save(path, keep_items=keep_items)
         tell(f"Wrote {path}, for the commands transform and neighbors. Each row's label is its own name.")
     outputs.deliver(run, LearnedMetric(projection), dataset)
 

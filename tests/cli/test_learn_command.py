@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import naive_learning as naive
 import numpy as np
@@ -159,3 +160,15 @@ def test_unseen_classes_are_scored_among_themselves():
     shown = run("whiten unseen.npz --validate classes --score map-at-r --ridge auto").stdout
     assert "held-out classes" in shown and "MAP@R" in shown
     assert "share no class" in run("whiten unseen.npz").stderr
+
+
+@pytest.mark.parametrize("keep", ["", "--keep-items"])
+def test_ids_that_are_texts_are_hidden_among_the_classes_too(keep):
+    texts = [f"a secret note on the {word} of row {row}" for row, word in enumerate(["cards", "fees"] * 20)]
+    write_lines("rows.csv", [["id", "text"], *zip(texts, texts, strict=True)])
+    write_lines("pairs.csv", [["left", "right"], *zip(texts[:-2], texts[2:], strict=True)])
+    result = run(f"rca rows.csv --id-column id --text-column text --pairs-file pairs.csv -o m.npz {keep}")
+    assert result.exit_code == 0, result.output
+    assert any("secret".encode(code) in Path("m.npz").read_bytes() for code in ("ascii", "utf-32-le")) == bool(keep)
+    model = mk.load("m.npz")
+    assert model.predict(texts[:2]).tolist() == model.reference_ids[:2].tolist()

@@ -40,7 +40,14 @@ def test_eval_shows_the_verdict_and_one_table_and_the_rest_on_request():
     assert len(brief.splitlines()) == 8
     for text in ("K=50", f"K={expected.k} ", f"{100 * expected.validation_score:.2f}"):
         assert text in brief
-    for text in ("Choosing K", "Macro-F1", f"Device: {expected.device}", expected.path, "[bold]"):
+    for text in (
+        "Choosing K",
+        "Macro-F1",
+        "Within the searches",
+        f"Device: {expected.device}",
+        expected.path,
+        "[bold]",
+    ):
         assert text in verbose
         assert text not in brief
 

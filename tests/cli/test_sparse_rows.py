@@ -59,9 +59,11 @@ def test_an_audit_is_that_of_the_dense_rows():
 
 @pytest.mark.slow
 def test_tune_with_a_learner_and_a_report():
-    run("tune train.svm --test test.svm --method lda --threads 1 --report report.html --json result.json")
+    result = run("tune train.svm --test test.svm --method lda --threads 1 --report report.html --json result.json")
+    assert "Drawing the charts" in result.stderr
     with open("result.json", encoding="utf-8") as file:
-        assert "through a truncated SVD" in json.dumps(json.load(file))
+        record = json.dumps(json.load(file))
+    assert "through a truncated SVD" in record and "The linear probe saw the sparse rows" in record
 
 
 @pytest.mark.filterwarnings("error::UserWarning")

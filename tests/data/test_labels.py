@@ -151,8 +151,9 @@ def test_empty_text_is_refused_where_none_is(call):
         call(["a", "b", ""] * 10)
 
 
-def test_a_model_that_has_empty_text_as_a_class_still_meets_it():
-    model = mk.KNNClassifier(1).fit(ROWS, ["a", "b", ""] * 10).model_
+def test_a_model_that_has_empty_text_as_a_class_still_meets_it(tmp_path):
+    mk.KNNClassifier(1).fit(ROWS, ["a", "b", ""] * 10).model_.save(tmp_path / "model.npz")
+    model = mk.load(tmp_path / "model.npz")
     assert model.add(-ROWS[:1], [""]).predict(-ROWS[:1]).tolist() == [""]
 
 

@@ -515,3 +515,9 @@ def test_test_rows_that_copy_each_other_get_a_warning():
     numbers = np.repeat(np.arange(10), 5)
     with pytest.warns(UserWarning, match="50 test rows hold only 10 distinct ones"):
         mk.evaluate(ROWS, LABELS, QUERIES[numbers], TRUTH[numbers], k=3)
+
+
+def test_a_ranking_names_the_result_with_other_test_rows():
+    first, other = (mk.evaluate(ROWS, LABELS, QUERIES[start:], TRUTH[start:], cv="loo") for start in (0, 1))
+    with pytest.raises(ValueError, match="short has other test rows"):
+        mk.Ranking({"whole": first, "short": other})

@@ -84,6 +84,7 @@ def test_query_expansion(metric):
     found = mk.evaluate_retrieval(ROWS, QUERIES, **BY_CLASS, metric=metric, rerank=mk.QueryExpansion(3))
     assert values(found) == close(naive.scores(distances, SAME))
     assert (found.top(9) == distances.argsort(axis=1, kind="stable")[:, :9]).all()
+    assert "Not re-ranked" in found.sections[0].tables[0].rows[0]
 
 
 @pytest.mark.parametrize("settings", [{}, {"k1": 5, "k2": 1, "weight": 0.8}])

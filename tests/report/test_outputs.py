@@ -168,3 +168,12 @@ def test_a_neighbour_s_numbers_are_rounded():
     result = mk.evaluate(rows[:40], rows[:40, :2], rows[40:], rows[40:, :2], task="regression", k=3)
     (table,) = result.sections[-1].make_page_tables(RowNames())
     assert not re.search(r"\d{9}", table.html())
+
+
+def test_an_audit_of_poor_labels_has_its_charts_and_advice():
+    rows, labels = naive.blobs(600, gap=4)
+    found = mk.audit(rows, (labels + (np.arange(600) % 5 < 2)) % 3)
+    charts = {chart.title: chart for chart in found.charts}
+    assert {"Commonest suspected mistakes", "Distance from each row to its nearest other"} <= set(charts)
+    assert len(charts["Suspicion of each label"].lines[0].x) < 400
+    assert "try another `norm` or `metric`" in found.sections[0].sentences[-1]

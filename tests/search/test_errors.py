@@ -73,3 +73,8 @@ def test_without_a_gpu_cuda_says_why_and_auto_takes_the_cpu(monkeypatch):
 def test_a_step_that_cannot_be_compiled_is_refused_when_it_is_given(step):
     with pytest.raises(TypeError, match="Numba can"):
         mk.distance(step)
+
+
+def test_bregman_takes_only_functions():
+    with pytest.raises(TypeError, match="two functions of one row"):
+        mk.bregman(np.sum, 2)

@@ -92,3 +92,8 @@ def test_a_few_far_rows_contradict_the_skew():
 @pytest.mark.parametrize(("labels", "k_max"), [(LABELS, 3), (RANDOM.integers(2, size=400), 30)])
 def test_a_best_k_that_was_not_tried_or_makes_no_difference_is_within_noise(labels, k_max):
     assert "The best K is 5 to 15" in statements(mk.study("distances", ROWS, labels, k_max=k_max), "within noise")
+
+
+def test_the_verdict_names_a_few_contradicted_findings(monkeypatch):
+    study = run("semihard", monkeypatch, lambda **settings: -points(**settings))
+    assert all(claim.statement in study.verdict.partition("Contradicted: ")[2] for claim in study.claims)

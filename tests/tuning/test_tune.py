@@ -1,4 +1,5 @@
 import time
+from dataclasses import dataclass
 from itertools import product
 
 import naive_evaluation as naive
@@ -273,3 +274,12 @@ def test_the_folds_calibrate_a_learner_that_holds_few_rows_out():
     rows = np.c_[labels + 0.2 * random.normal(size=90), random.normal(size=(90, 2))] @ random.normal(size=(3, 3))
     found = mk.tune(rows, labels, pipelines=mk.Pipeline(mk.Learner("lda")), probe=False)
     assert found.winner.fitted.method == "lda" and found.model.calibration.source.startswith("90 references")
+
+
+def test_a_transform_without_a_hash_is_refused_with_a_remedy():
+    @dataclass
+    class Unhashable(mk.Transform):
+        power: int = 1
+
+    with pytest.raises(TypeError, match="frozen=True, eq=False"):
+        mk.tune(*DATA, pipelines=mk.Pipeline(Unhashable()))
