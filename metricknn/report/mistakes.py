@@ -40,8 +40,7 @@ def with_voters(result: Result, mistakes: dict[int, Row], names: RowNames, advic
         numbers = [cell for place, cell in zip(places, own, strict=True) if place not in schema.text]
         line = {"Test row": RowCell.of(result.scored, row, names.query_ids), **cells, "Its columns": ", ".join(numbers)}
         for rank, target in enumerate(task.select(voters).values.tolist()):
-            shown = _text(target if task.of_numbers else task.cell(target))
-            facts = [shown, f"{run.weights[at, ranks[rank]]:.0%}", *others[rank]]
+            facts = [_text(target), f"{run.weights[at, ranks[rank]]:.0%}", *others[rank]]
             line[f"Neighbour {rank + 1}"] = RowCell.of(model.data, voters[rank], names.ids, facts)
         lines.append(line)
     note = f"{advice}Each neighbour has its target, its weight in the answer, and a table's main columns."

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from metricknn.data.rows import Rows, blocks
+from metricknn.data.rows import blocks
 from metricknn.data.units import Units
 from metricknn.evaluation import Result, evaluate
 from metricknn.evaluation.sample import DistanceSample
@@ -66,7 +66,7 @@ def dimension(run: StudyRunner) -> Chapter:
 
 def divergences(run: StudyRunner) -> Chapter:
     """KL and Itakura-Saito by smoothing constant, against Euclidean distance."""
-    if _has_negatives(run.data.rows) or _has_negatives(run.test.rows):
+    if any(block.min() < 0 for data in (run.data, run.test) for _, block in blocks(data.rows)):
         raise NotApplicable("kl and itakura-saito take no negative features, and these rows have some")
     plain = run.fixed()
     grid = {
@@ -139,7 +139,3 @@ def _on_synthetic_rows(run: StudyRunner, width: int) -> dict[str, Result]:
         norm: evaluate(*split, k=5, k_max=run.k_max or 5, norm=norm, ties=run.ties, copies=False, **run.options)
         for norm in ("none", "l2")
     }
-
-
-def _has_negatives(rows: Rows) -> bool:
-    return any((block < 0).any() for _, block in blocks(rows))

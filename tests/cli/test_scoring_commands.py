@@ -43,7 +43,7 @@ def test_eval_shows_the_verdict_and_one_table_and_the_rest_on_request():
     for text in (
         "Choosing K",
         "Macro-F1",
-        "Within the searches",
+        "the searches:",
         f"Device: {expected.device}",
         expected.path,
         "[bold]",
