@@ -1,5 +1,6 @@
 """``metricknn audit``."""
 
+import warnings
 from dataclasses import replace
 from typing import Any
 
@@ -56,6 +57,13 @@ def command(run: Run, values: bool, output: str | None, **settings: Any) -> None
         columns = source_columns(run.params["path"], found.training, found.keep, ReadOptions(**run.layout), output)
         write_csv(output, columns, zip(*columns.values(), strict=True), run.params["encoding"])
         tell(f"Wrote {output}: the {len(found.keep):,} rows to keep")
+        names = found.training.schema.names
+        if names and not names[0].isdecimal() and "embedding" in columns and names[0] not in columns:
+            warnings.warn(
+                f"{output} has no room for the names of sparse columns, so later files would be matched to it by "
+                "position; to keep the names, take these rows from the original file by their identifiers",
+                stacklevel=1,
+            )
     elif output:
         mk.report.view("audit").write_rows(found, output)
         tell(f"Wrote {output}: {len(found.suspicion):,} rows, the most suspect first")

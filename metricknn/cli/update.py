@@ -64,10 +64,11 @@ def command(
 
 def _ids(run: Run, given: str, model: "mk.Model") -> list[str]:
     """The ids that one --remove stands for. An id of the model is itself, even if a file has that name."""
+    from metricknn.data.anonymous import digest
     from metricknn.data.labels import as_text
     from metricknn.data.readers.vectors import read_ids
 
-    if given in map(as_text, model.reference_ids.tolist()):
+    if not {given, digest(given)}.isdisjoint(map(as_text, model.reference_ids.tolist())):
         return [given]
     if os.path.exists(given):
         id_column = run.params["id_column"] or model.data.columns.get("ids")

@@ -40,7 +40,7 @@ GAPS_AMONG_NUMBERS = (*_GAPS_AMONG_TEXT, "none", "missing", "-", "\u2013", "\u20
 
 def as_written(cell: str) -> str:
     """A cell's text. An accent is the same whether it was saved as one character or two."""
-    return unicodedata.normalize("NFC", cell.strip())
+    return cell.strip() if cell.isascii() else unicodedata.normalize("NFC", cell.strip())
 
 
 def text_array(texts: list[str]) -> np.ndarray:

@@ -207,8 +207,7 @@ def _labelled(data: Data, vector: Vector, options: ReadOptions) -> tuple[Data, l
 def _with_test(found: Dataset, path: FilePath | None, labels: FilePath | None, options: ReadOptions) -> Dataset:
     options = replace(options.for_queries(found.training), labelled=True, by_name=False)
     if path:
-        test = _read(path, labels, options)
-        return replace(found, test=test.training).noting(*test.notes)
+        return found.with_test(_read(path, labels, options))
     if labels:
         if not found.test:
             raise ValueError("`test_labels` needs test rows; give them with `test`")

@@ -27,10 +27,16 @@ def items_in(
     """The items of a list or a frame, and the names of their columns; None for rows of numbers.
 
     ``wanted`` are the names of the references' columns of items, or None if no encoder is known. If there are
-    no such names, ``may_choose`` allows a guess among several columns of text.
+    no such names, ``may_choose`` allows a guess among several columns of text, and a lone file's name is refused.
     """
     if wanted and is_pandas(given) and given.ndim == 1 and wanted[0] in given.index:  # one row of a frame
         given = as_row(given)
+    is_path = isinstance(given, str | os.PathLike) and os.path.exists(given)
+    if is_path and may_choose and wanted is not None and (os.path.isdir(given) or not names_images([str(given)])):
+        raise ValueError(
+            f"{str(given)!r} is a file or folder, and no item; read it with mk.load_dataset, which takes `encoder`, "
+            "or put it in a list to embed the name itself"
+        )
     if is_texts(given):
         items = as_items(given)
         title = getattr(given, "name", None)

@@ -66,7 +66,9 @@ class Column:
             values = unique.to_pylist()
         except OverflowError:  # a time that Python's years do not reach
             values = unique.cast(pa.string()).to_pylist()
-        words = ["" if value is None else as_written(as_text(value)) for value in values]
+        if not self.is_string:
+            values = [None if value is None else as_text(value) for value in values]
+        words = [as_written(value) if value else "" for value in values]
         return words, pc.index_in(self.cells, unique).to_numpy()
 
     @cached_property
@@ -169,6 +171,12 @@ class Column:
             return self.cells.to_numpy()
         words, places = self.distinct
         return cell_values.text_array(words)[places]
+
+    def as_ids(self) -> np.ndarray:
+        """The `values`, found faster for a column of numbers as text, whose cells are mostly different."""
+        if self.is_string and self.numbers is not None:
+            return pc.utf8_trim_whitespace(self.cells).fill_null("").to_numpy()
+        return self.values()
 
     def coded(self, code: Callable[[str], float]) -> Any:
         """The number that ``code`` gives for each cell's text."""

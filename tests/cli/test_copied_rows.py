@@ -101,3 +101,11 @@ def test_select_passes_over_several_labels():
         file.write(f"@relation 'tags: -C 2'\n{names}@data\n0,1,0.5\n1,1,1.5\n1,0,4.5\n")
     run("select meka.arff --budget 2 -o sheet.csv")
     assert list(pd.read_csv("sheet.csv")) == ["row", "label", "u", "v", "x"]
+
+
+@pytest.mark.slow
+def test_sparse_rows_to_keep_do_not_lose_their_names_in_silence():
+    write_cells([0] * 40)
+    with pytest.importorskip("h5py").File("cells.h5ad", "a") as file:
+        del file["obs/kind"]
+    assert "no room for the names" in run("audit cells.h5ad -o keep.csv").stderr

@@ -87,3 +87,12 @@ def test_a_saved_models_calibration_does_not_flatter(command, table):
 def test_an_audit_that_holds_nothing_out_refuses_the_times():
     result = CliRunner().invoke(main, ["audit", "days.csv", "--time-column", "when"])
     assert result.exit_code == 1 and "leave out --time-column" in result.output
+
+
+def test_given_test_rows_that_are_not_the_latest_get_a_warning(table):
+    is_early = table["when"] < "2024-02-01"
+    table[is_early].to_csv("early.csv", index=False)
+    table[~is_early].to_csv("late.csv", index=False)
+    mk.load_dataset("early.csv", test="late.csv", time_column="when")
+    with pytest.warns(UserWarning, match="248 of the 248 test rows are earlier"):
+        mk.load_dataset("late.csv", test="early.csv", time_column="when")

@@ -16,6 +16,7 @@ X, y = sample()
 ROWS = frame(X, y).drop(columns="label")
 NAMES = np.array([f"s{row}" for row in range(60)])
 LINES = np.arange(60)
+SYNSETS = [f"n{1440 + row} {kind}" for row, kind in enumerate("abcdefghijkl")]
 SHUFFLED = np.random.default_rng(0).permutation(60)
 
 
@@ -85,6 +86,9 @@ def test_one_wrong_identifier_is_refused_unless_the_order_is_the_same(slip):
         (ROWS, np.random.default_rng(0).permutation(70)[:60], None),  # scaled after train_test_split
         (ROWS.assign(rank=SHUFFLED[::-1]), SHUFFLED, "id"),
         (ROWS.assign(id=LINES), LINES + 1, "id"),
+        (ROWS.assign(customer_id=SHUFFLED % 45), LINES, "id"),
+        (ROWS.assign(user_id=SHUFFLED + 15), LINES, "row_id"),
+        (ROWS.assign(mother=NAMES[SHUFFLED % 45]), NAMES, "name"),
     ],
 )
 def test_numbers_that_meet_by_chance_join_nothing(rows, ids, name):
@@ -117,7 +121,7 @@ def test_a_file_of_groups_with_an_identifier_on_each_line(heading, line):
 
 def test_labels_of_two_words_stay_whole():
     np.save("X.npy", X[:12])
-    for labels in ([f"{kind} fox" for kind in "abcdefghijkl"], ["1st class", "2nd class"] * 6):
+    for labels in ([f"{kind} fox" for kind in "abcdefghijkl"], ["1st class", "2nd class"] * 6, SYNSETS):
         Path("labels").write_text("\n".join(labels))
         assert load_dataset("X.npy", labels="labels", split=False).labels.tolist() == labels
 
@@ -126,3 +130,27 @@ def test_groups_of_one_row_each_get_a_warning():
     frame(X, y).assign(visit=NAMES).to_csv("rows.csv")
     with pytest.warns(UserWarning, match="every row is in a group of its own"):
         load_dataset("rows.csv", groups="visit")
+
+
+@pytest.mark.parametrize("ids", [LINES, NAMES])
+def test_a_column_that_refers_to_other_rows_does_not_outdo_the_ids(ids):
+    found = labels_of(ROWS.assign(id=ids, parent_id=ids[SHUFFLED]), side_file(ids, "id"))
+    assert_array_equal(found.labels.astype(int), y)
+
+
+def test_a_shuffled_index_beside_ids_that_count_the_lines_is_refused():
+    with pytest.raises(ValueError, match="give both columns one name"):
+        labels_of(ROWS.rename_axis("id"), side_file(SHUFFLED, None))
+
+
+def test_paths_from_another_folder_are_joined():
+    paths = np.array([f"kind{row // 20}/{row % 20}.png" for row in LINES])
+    side = side_file([f"C:/data/{path}".replace("/", "\\") for path in paths], "path").iloc[SHUFFLED]
+    assert_array_equal(labels_of(ROWS.assign(file=paths), side).labels.astype(int), y)
+
+
+def test_numbers_after_their_ids_and_lines_of_blanks():
+    ROWS.assign(id=NAMES).to_csv("rows.csv", index=False)
+    for lines in ([f"s{row} {row / 8}" for row in SHUFFLED], ["0", "\t", *map(str, LINES[1:] / 8)]):
+        Path("targets").write_text("\n".join(lines))
+        assert_array_equal(load_dataset("rows.csv", labels="targets", task="regression", split=False).labels, LINES / 8)

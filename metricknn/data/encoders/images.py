@@ -41,7 +41,10 @@ def open_image(path: str) -> Any:
     if image.mode.startswith(("I", "F")):  # Pillow would clip these, and no file says how many of its bits it uses
         levels = np.nan_to_num(np.asarray(image, float), posinf=0, neginf=0)
         levels = levels - min(levels.min(), 0)
-        white = 2 ** np.ceil(np.log2(levels.max() or 1))
+        bits = np.ceil(np.log2(levels.max() or 1))
+        # Standardised floats reach a little beyond 1.
+        depths = (0, 1, 2, 3, 4, 8, 12, 16) if image.mode == "F" else (0, 8, 12, 16)
+        white = 2 ** next((depth for depth in depths if depth >= bits), bits)
         image = Image.fromarray((256 * levels / white).clip(max=255).astype(np.uint8))
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))

@@ -49,7 +49,8 @@ def open_arff(source: Source) -> Table:
         count = int(meka[1])
         table.usual["labels"] = table.columns[:count] if count > 0 else table.columns[count:]
     elif last := table.columns[_first_label(source, nominal_values) :]:
-        for column in table.columns[: -len(last)] if not source.kind.of_numbers else ():
+        first = 0 if "x" in map(fold, names) else 1  # a y that comes first and has no x may hold classes
+        for column in table.columns[first : -len(last)] if not source.kind.of_numbers else ():
             column.kept = fold(column.name) == "y" and not nominal_values[column.place]  # a coordinate
         table.usual["last"] = last
     table.notes += notes

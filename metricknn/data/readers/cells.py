@@ -18,7 +18,7 @@ WHITESPACE = " "
 TEXT = pa.string()
 
 _OPEN_QUOTE = "a quote that opens on line {} of {} is never closed at the end of a cell; close or remove it"
-_LONE_QUOTE = re.compile(r'"(?<![^\t\n]")(?:[^"\t\n]|"")*+(?!"|\n\Z)')
+_LONE_QUOTE = re.compile(r'"(?<![^\t\n]")(?:[^"\t\n]|"")*+(?!"|\n+\Z)')
 _WORD = re.compile(r'(?:"[^"]*"|[^ \t])+')
 
 
@@ -78,7 +78,8 @@ def table_of_lines(source: Source, blocks: Iterator[str], separator: str, types:
                 )
             last_line = numbers[kept].max(initial=last_line)
             if takes_blanks and not kept.all():
-                kept |= np.array([bool(written.strip(" ")) for written in text.split("\n")])[starts[:-1]]
+                spaces = " " if separator == "\t" else None
+                kept |= np.array([bool(written.strip(spaces)) for written in text.split("\n")])[starts[:-1]]
             lines.append(numbers[kept])
             skipped.extend(numbers[~kept][:1])
             table = _unguarded(table) if "'" in text else table
@@ -94,7 +95,7 @@ def table_of_lines(source: Source, blocks: Iterator[str], separator: str, types:
     row_lines = np.concatenate(lines)
     for column in columns:
         column.cells = column.cells[: row_lines.searchsorted(last_line) + 1]
-    table = Table(source, columns, lambda row: f"line {row_lines[row]}")
+    table = Table(source, columns, lambda row: f"line {row_lines[row]}", separator=separator)
     if skipped and skipped[0] < last_line and not source.labelled:
         table.notes.append(f"{source.name}: blank rows, such as line {skipped[0]}, are skipped and get no row number.")
     return table

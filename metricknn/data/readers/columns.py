@@ -17,9 +17,9 @@ from metricknn.data.tables import Column, is_numeric_type
 
 def read_columns(table: Table) -> Dataset:
     """Give each column its role, or list the candidates and the keyword where the file leaves that open."""
-    lists = {fold(column.name) for column in table.columns if not column.holds_numbers}
-    source = table.source = replace(table.source, features=table.source.features_in(lambda name: fold(name) in lists))
     _settle_kinds(table)
+    lists = {fold(column.name) for column in table.columns if _may_hold_lists(column)}
+    source = table.source = replace(table.source, features=table.source.features_in(lambda name: fold(name) in lists))
     roles, free = assign_roles(table)
     texts = text_columns(table, free)
     features = texts or feature_columns(table, free)
@@ -65,6 +65,11 @@ def read_columns(table: Table) -> Dataset:
             done = "will try the rows with and without" if found.training.schema.optional else "encoded"
             table.notes.append(f"{table.name}: {done} the categories of {listing(features[at] for at in text)}.")
     return found.noting(*table.notes)
+
+
+def _may_hold_lists(column: Column) -> bool:
+    """Whether it holds neither plain numbers nor words."""
+    return column.kind in ("list", "other") or not (column.holds_numbers or column.cell(0)[:1].isalpha())
 
 
 def _settle_kinds(table: Table) -> None:

@@ -13,7 +13,7 @@ from metricknn.data.data import Data
 from metricknn.data.identifiers import serial_dates, suspects
 from metricknn.data.names import fold, listing
 from metricknn.data.readers.source import Source
-from metricknn.data.readers.times import parse_times
+from metricknn.data.readers.times import check_later, parse_times
 from metricknn.data.rows import Rows, View, block_rows, read
 from metricknn.data.schema import WIDEST_TABLE, Schema
 from metricknn.data.sparse import is_sparse
@@ -95,6 +95,11 @@ class Dataset:
         labels = self.training.labels.summary
         others = f"{len(self.unlabelled):,} without labels, " if self.unlabelled else ""
         return f"{self.name}: {rows:,} training rows, {others}{test} test rows, {features:,} features, {labels}"
+
+    def with_test(self, test: "Dataset") -> "Dataset":
+        """This dataset with the rows of another as its test rows, and with that one's notes."""
+        check_later(self.times, test.times)
+        return replace(self, test=test.training).noting(*test.notes)
 
     def noting(self, *notes: str) -> "Dataset":
         """This dataset with further notes, each given once."""
@@ -195,7 +200,7 @@ def read_parts(source: Source, parts: Mapping[str, Any], read_part: Callable[[So
         return found.noting(f"{source.name}: took the {main} rows.")
     if "test" in parts:
         test = read_part(source.for_queries(found.training), parts["test"])
-        found = replace(found, test=test.training).noting(*test.notes)
+        found = found.with_test(test)
     if "other" in parts:
         found = found.noting(f"{source.name}: did not use {listing(map(repr, parts['other']))}.")
     return found

@@ -2,6 +2,7 @@
 
 import csv
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import islice
 from types import SimpleNamespace
 from typing import Any
@@ -33,9 +34,11 @@ def open_excel(source: Source) -> Table:
     width = max(map(len, rows))
     line_of = csv.writer(SimpleNamespace(write=str), lineterminator="\n").writerow
     lines = (line_of([*row, *[None] * (width - len(row))]) for row in rows)
+    if len(sheets) > 1:
+        source = replace(source, path=source.path.with_name(f"{source.name}[{sheet.title}]"))
     table = text_table(source, iter(lambda: "".join(islice(lines, 4096)), ""), [","])
     if len(sheets) > 1:
-        table.notes.insert(0, f"{source.name}: read the sheet {sheet.title!r} alone; to read another, put it first.")
+        table.notes.insert(0, f"{source.name}: read this sheet alone; to read another, put it first.")
     return table
 
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import warnings
 from dataclasses import astuple, replace
 from itertools import zip_longest
 from pathlib import Path
@@ -15,7 +16,7 @@ from metricknn.data.encoders.images import image_files
 from metricknn.data.files import FilePath, atomic_output
 from metricknn.data.items import as_items
 from metricknn.data.labels import NoLabels
-from metricknn.data.names import listing
+from metricknn.data.names import fold, listing
 from metricknn.data.readers.containers import read_arrays
 from metricknn.data.readers.contents import Dataset, base_name, dataset_of, part_name, read_parts, snake_case
 from metricknn.data.readers.options import Names
@@ -40,8 +41,8 @@ def embedded_dataset(
     """The rows of a file's ``items``, which are in the columns of these ``names``. The rest is as for `dataset_of`."""
     encoder = source.schema.encoder or NGRAMS
     if source.encoder or source.prompt:
-        encoder = Encoder.of(source.encoder or encoder.name, encoder.prompt or source.prompt)
-    source.schema.check_encoder(encoder, source.name)
+        encoder = Encoder.of(source.encoder or encoder.name, source.prompt or encoder.prompt)
+    source.schema.check_encoder(encoder, source.name, with_prompt=source.partly_labelled)
     if encoder.takes_images:
         if "ids" not in vectors:
             vectors["ids"] = items
@@ -69,9 +70,8 @@ def open_images(source: Source) -> Dataset:
     depth = _first_difference(folders)
     tops = sorted({parts[depth] for parts in folders.values() if parts[depth:]})
     marks = {top: part_name(top) for top in tops if base_name(top) != snake_case(top)}
-    # A class may be called train or test_tube, but then it holds no folders of classes.
-    has_classes = len({parts for parts in folders.values() if parts[depth:] and parts[depth] in marks}) > len(marks)
-    if len(set(marks.values())) < 2 or (any(map(base_name, tops)) and not has_classes):
+    are_nested = len({parts for parts in folders.values() if parts[depth:] and parts[depth] in marks}) > len(marks)
+    if not _are_parts(tops, marks, are_nested):
         return _read_images(source, folders)
     split: dict[str, list[str]] = {}
     for top in tops:
@@ -84,6 +84,16 @@ def open_images(source: Source) -> Dataset:
     return read_parts(source, split, read_part)
 
 
+def _are_parts(tops: list[str], marks: dict[str, str], are_nested: bool) -> bool:
+    """Whether these folders are a split's parts, given the ``marks`` of some and whether those hold further folders.
+
+    Classes may be called train, test_tube or Val_Kilmer, but then their names differ in more than the mark.
+    """
+    are_alike = len(marks) == len(tops) or len(set(map(base_name, marks))) < len(marks)
+    are_plain = not any(map(base_name, tops))
+    return len(set(marks.values())) > 1 and (are_plain or (are_nested and are_alike and "train" in marks.values()))
+
+
 def _first_difference(folders: dict[str, Names]) -> int:
     """The first level of folders at which the images differ, or else -1 for the last."""
     return next((depth for depth, level in enumerate(zip_longest(*folders.values())) if len(set(level)) > 1), -1)
@@ -93,7 +103,9 @@ def _read_images(source: Source, folders: dict[str, Names]) -> Dataset:
     """Images, given the folders above each. One level gives the labels: where they first differ, or known classes."""
     depth = _first_difference(folders)
     known = set(source.like.task.class_names) if source.like and source.like.labels else set()
-    levels = [at for at, level in enumerate(zip_longest(*folders.values())) if known.intersection(level)]
+    words = {name for name in known if not name.isdecimal()}  # folders within a new class are often numbered
+    by_level = enumerate(zip_longest(*folders.values()))
+    levels = [at for at, level in by_level if (words if 0 <= depth < at else known).intersection(level)]
     depth = levels[0] if levels and depth not in levels else depth
     loose = [name for name, parts in folders.items() if not parts[depth:]]
     if loose and source.labelled:
@@ -131,7 +143,14 @@ def read_embedded(source: Source, arrays: Arrays) -> Dataset:
     with reading(file):
         fields, names, columns, items, task = json.loads(arrays.pop(EMBEDDED).whole(source).item())
         encoder = Encoder(*fields)
-    source.schema.check_encoder(encoder, file)
+    source.schema.check_encoder(encoder, file, with_prompt=source.partly_labelled)
+    known = source.schema.item_columns
+    if known and names and list(map(fold, known)) != list(map(fold, names)) and not encoder.takes_images:
+        warnings.warn(
+            f"{file} was embedded from {listing(map(repr, names))}, but the references from "
+            f"{listing(map(repr, known))}; unless that is meant, embed it again from the right column",
+            stacklevel=2,
+        )
     if source.asks_for_items and not source.like:
         raise ValueError(f"{file} was embedded already, by {encoder}; leave out `encoder` and `text_column`")
     if source.labelled and "labels" not in arrays:

@@ -1,12 +1,11 @@
 """Which line of a file of labels or groups belongs to which row: by identifiers where both files have them."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import product
-from pathlib import PureWindowsPath
-from typing import TYPE_CHECKING, Any
+from itertools import chain, product, starmap
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -22,16 +21,19 @@ Identifiers = Mapping[str, np.ndarray]
 ROW_IDS = "the rows' ids"
 """The name, among `Identifiers`, of the ids that the rows go by."""
 
+_SUFFIX = r"\.[a-zA-Z]\w{1,3}$"
+_SHORTENINGS = [re.compile(surplus) for surplus in (f"^.*/(?=.*/)|{_SUFFIX}", "^.*/", r"^0+(?=\d+$)")]
+
 
 def identifying_columns(columns: "list[Column]") -> Identifiers:
     """Those of a table's columns whose text or whole numbers seldom repeat. Of several without names, the first."""
     possible = [column for column in columns if column.kind in ("text", "whole", "index") and not column.recurs]
-    return {fold(column.name): column.values() for column in reversed(possible)}
+    return {fold(column.name): column.as_ids() for column in reversed(possible)}
 
 
 def id_key(cell: Any) -> str:
     """An identifier's text. A whole number that was saved as a float, as NumPy saves them, loses its decimals."""
-    text = as_text(cell)
+    text = cell if type(cell) is str else as_text(cell)
     try:
         return str(int(float(text))) if "." in text and float(text).is_integer() else text
     except ValueError:
@@ -61,15 +63,39 @@ class _Key:
     @cached_property
     def numbers(self) -> np.ndarray:
         """The cells as numbers; none if any is text."""
-        return np.array(self.cells if all(map(str.isdecimal, self.cells)) else [], float)
+        return np.fromiter(map(float, self.cells if all(map(str.isdecimal, self.cells)) else ()), float)
+
+    @property
+    def is_dense(self) -> bool:
+        """Whether they are numbers that fill much of their range, so that other numbers meet them by chance."""
+        return len(self.numbers) > 0 and np.ptp(self.numbers) < 2 * len(self.ids)
 
     @property
     def counts_lines(self) -> bool:
         return 2 * np.sum(np.diff(self.numbers) == 1) > len(self.ids)
 
     @property
+    def has_paths(self) -> bool:
+        return bool(re.search(_SUFFIX, as_text(self.ids[0])))
+
+    @property
     def is_named_id(self) -> bool:
         return self.name.endswith(("id", "ids"))
+
+
+class _Agreement(NamedTuple):
+    """How well two columns agree. The greater wins.
+
+    Attributes:
+        evidence: 0 if it may be chance; 1 for small numbers under two names; 2 for line numbers that both files name
+            as one id; 3 for any other.
+        share: Of the rows, those that both columns list.
+        is_namesake: Whether they have one name.
+    """
+
+    evidence: int = 0
+    share: float = 0
+    is_namesake: bool = False
 
 
 def lines_of_rows(file: str, own: Identifiers, rows: Identifiers, asked: bool) -> tuple[Any, str]:
@@ -79,9 +105,11 @@ def lines_of_rows(file: str, own: Identifiers, rows: Identifiers, asked: bool) -
     """
     asked = asked and ROW_IDS in rows
     rows = {ROW_IDS: rows[ROW_IDS]} if asked else rows
-    pairs = [(_agreement(*pair), *pair) for pair in product(_keys(own), _keys(rows))]
-    agreement, ours, theirs = max(pairs, key=lambda pair: pair[0], default=(0, None, None))
-    if not (ours and theirs and (asked or agreement > 0.5)):
+    sides = [list(starmap(_Key, side.items())) for side in (own, rows)]
+    agreement, ours, theirs = _best_pair(*sides)
+    if agreement < _Agreement(3, 1) and any(key.has_paths for key in chain(*sides)):
+        agreement, ours, theirs = _best_pair(*map(_with_short_paths, sides))
+    if not (ours and theirs and (asked or agreement.evidence)):
         return slice(None), f"{file} is matched to the rows line by line."
     places = ours.places
     note = f"{file} is joined to the rows by its {repr(ours.name) if ours.name else 'unnamed column'}."
@@ -89,10 +117,11 @@ def lines_of_rows(file: str, own: Identifiers, rows: Identifiers, asked: bool) -
     if len(ours.ids) == len(theirs.ids) and not (asked or any(moved)):
         return slice(None), note
     if missing := [repr(key) for key in theirs.cells if key not in places]:
-        raise ValueError(f"{file} has no row for the identifiers {listing(missing)}; add them, or mend their spelling")
+        remedy = "mend their spelling" if asked else "mend their spelling, or delete that column to match line by line"
+        raise ValueError(f"{file} has no row for the identifiers {listing(missing)}; add them, or {remedy}")
     if len(places) < len(ours.ids):
         raise ValueError(f"{file} has an identifier twice, so its rows cannot be matched; make them distinct")
-    if not (ours.name or theirs.name) and ours.counts_lines != theirs.counts_lines:
+    if not (ours.name and theirs.name) and ours.counts_lines != theirs.counts_lines:
         raise ValueError(
             f"{file} and the rows have one index in two orders, but one may only count lines; "
             "to join by it give both columns one name, or else save the files without them"
@@ -100,27 +129,37 @@ def lines_of_rows(file: str, own: Identifiers, rows: Identifiers, asked: bool) -
     return [places[key] for key in theirs.cells], note
 
 
-def _keys(identifiers: Identifiers) -> Iterator[_Key]:
-    """Each column; and one of files' names also without their folders and suffixes, and then leading zeros."""
-    for name, ids in identifiers.items():
-        yield _Key(name, ids)
-        if re.search(r"\.[a-z]\w{1,3}$", as_text(ids[0]), re.I):
-            stems = [PureWindowsPath(as_text(path)).stem for path in ids]
-            yield _Key(name, np.array(stems, object))
-            yield _Key(name, np.array([re.sub(r"^0+(?=\d+$)", "", stem) for stem in stems], object))
+def _with_short_paths(keys: list[_Key]) -> Iterator[_Key]:
+    """Each column; and one of paths also without suffixes and outer folders, then any folder, then leading zeros."""
+    for key in keys:
+        yield key
+        ids = key.ids
+        for surplus in _SHORTENINGS if key.has_paths else ():
+            ids = np.array([surplus.sub("", as_text(path).replace("\\", "/")) for path in ids], object)
+            yield _Key(key.name, ids)
 
 
-def _agreement(ours: _Key, theirs: _Key) -> float:
-    """The share of the rows that a side file's column and one of the rows' both list; 0 if that may be chance."""
+def _best_pair(own: Iterable[_Key], rows: Iterable[_Key]) -> tuple[_Agreement, _Key | None, _Key | None]:
+    pairs = ((_agreement(*pair), *pair) for pair in product(own, rows))
+    return max(pairs, key=lambda pair: pair[0], default=(_Agreement(), None, None))
+
+
+def _agreement(ours: _Key, theirs: _Key) -> _Agreement:
+    """How well a side file's column agrees with one of the rows'."""
     if np.mean([id_key(cell) in ours.places for cell in theirs.ids[:: len(theirs.ids) // 99 + 1]]) < 0.25:
-        return 0  # a sample rules out most columns
+        return _Agreement()  # a sample rules out most columns
     share = len(ours.places.keys() & theirs.cells) / len(theirs.ids)
+    is_namesake = ours.name == theirs.name != ""
     are_as_long = len(ours.ids) == len(theirs.ids)
     is_exact = share == 1 and are_as_long
-    if are_as_long and ours.counts_lines and theirs.counts_lines:
-        return is_exact * (0.1 if ours.cells == theirs.cells else 1)  # line numbers must not outdo true ids
-    if ours.name == theirs.name != "" or (ours.is_named_id and theirs.is_named_id) or not len(theirs.numbers):
-        return share
-    # Any two columns that number the rows, as ranks and line numbers do, hold the same values.
-    is_telling = theirs.is_named_id or np.ptp(theirs.numbers) >= len(theirs.ids)
-    return is_exact and (ours.name == theirs.name or (is_telling and not ours.counts_lines))
+    if share <= (0.9 if are_as_long and not is_namesake else 0.5):
+        evidence = 0
+    elif are_as_long and ours.counts_lines and theirs.counts_lines and (ours.cells == theirs.cells or not is_exact):
+        evidence = 2 * (is_exact and is_namesake and ours.is_named_id)
+    elif is_namesake or not ours.is_dense:
+        evidence = 3
+    elif ours.is_named_id and theirs.is_named_id:
+        evidence = 1
+    else:  # any two columns that number the rows, as ranks and line numbers do, hold the same values
+        evidence = is_exact and (ours.name == theirs.name or (theirs.is_named_id and not ours.counts_lines))
+    return _Agreement(evidence, share, is_namesake)

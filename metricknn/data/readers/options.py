@@ -182,10 +182,10 @@ class ReadOptions:
         return self.features or next(filter(has, known), None)
 
     def reads(self, role: str) -> bool:
-        """Whether the values of a role are wanted. Queries need no times, and without labels no groups either."""
+        """Whether the values of a role are wanted. Queries without labels need only those that are asked for."""
         if role == "labels":
             return self.labelled or self.by_name
-        return role == "ids" or not self.like or (role == "groups" and bool(self.labelled or self.group_column))
+        return role == "ids" or not self.like or role in self.named or (role == "groups" and self.labelled)
 
     @property
     def column_names(self) -> list[str]:

@@ -27,7 +27,7 @@ def assign_roles(table: Table) -> tuple[dict[str, list[Column]], list[Column]]:
     taken.update(table.columns[place] for place in source.places("drop", names))
     taken.update(table.column(name, "`text_column`") for name in source.text_column)
     free = [column for column in table.columns if column not in taken]
-    like_labels = _named_as_labels(table, free)
+    like_labels = _named_as_labels(table, free, roles.get("labels", []))
     if (last := table.usual.get("last")) and len(like_labels) < 2:
         table.usual["labels"] = without(like_labels, last) or last
     if "labels" not in roles:
@@ -53,14 +53,16 @@ def without(columns: list[Column], others: list[Column]) -> list[Column]:
     return [column for column in columns if column not in unwanted]
 
 
-def _named_as_labels(table: Table, columns: list[Column]) -> list[Column]:
+def _named_as_labels(table: Table, columns: list[Column], labels: list[Column]) -> list[Column]:
+    """Those of the free ``columns`` that are named as labels are. ``labels`` are any that the user has named."""
     source = table.source
     names = set(LABEL_NAMES) - set(map(fold, source.schema.names or ()))
     named = [column for column in columns if fold(column.name) in names and not column.kept]
     if not source.kind.takes_several_columns:
         named = [column for column in named if column.kind != "list"]
     else:
-        inner = [column for column in table.columns if column.holds_numbers][:-1]
+        measured = {column for column in (*columns, *labels) if column.holds_numbers and not is_identifier(column.name)}
+        inner = [column for column in table.columns if column in measured][:-1]
         named = without(named, [y for x, y in pairwise(inner) if fold(x.name + y.name) == "xy"])  # coordinates
         if not source.label_column:
             return named

@@ -38,6 +38,7 @@ class Table:
         notes: What was inferred, as sentences.
         usual: The columns that the format itself gives a role, such as ``labels`` or ``ids``. Those under ``last`` are
             the labels unless another column is named as labels are.
+        separator: What parts the cells, in a text file.
     """
 
     source: Source
@@ -45,6 +46,7 @@ class Table:
     row_name: Callable[[int], str] = "row {} (counted from 0)".format
     notes: list[str] = field(default_factory=list)
     usual: dict[str, list[Column]] = field(default_factory=dict)
+    separator: str = ""
 
     @property
     def name(self) -> str:
@@ -61,7 +63,7 @@ class Table:
     def below_header(self) -> "Table":
         """This table with its first row as its names."""
         columns = [Column(column.place, column.cell(0), column.cells[1:]) for column in self.columns]
-        return Table(self.source, columns, lambda row: self.row_name(row + 1))
+        return Table(self.source, columns, lambda row: self.row_name(row + 1), separator=self.separator)
 
     def column(self, name: str, keyword: str) -> Column:
         """The column with this name or number, which the user gave as ``keyword``."""
@@ -135,9 +137,11 @@ class Table:
         for witnesses in (marked, (column for column in self.columns if column.holds_numbers)):
             if marks := list(islice(chain.from_iterable(column.decimal_marks for column in witnesses), 2000)):
                 return mode(marks)
-        # 2.626 beside 688 is likely to be 2626.
+        # Beside 688, 2.620 is likely to be 2620: a program that writes 688 for 688.000 would write 2.62.
+        signs = (r"^\d{3}$", r"\." if self.separator == ";" else r"\.\d\d0$")
         dotted = (column.cells for column in marked if column.marks == ["."])
-        return "," if any(pc.any(pc.match_substring_regex(cells, r"^\d{3}$")).as_py() for cells in dotted) else "."
+        are_grouped = (all(pc.any(pc.match_substring_regex(cells, sign)).as_py() for sign in signs) for cells in dotted)
+        return "," if any(are_grouped) else "."
 
 
 def joined_columns(source: Source, batches: Iterator[pa.Table]) -> list[Column]:

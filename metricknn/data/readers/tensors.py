@@ -69,8 +69,12 @@ def open_torch(source: Source) -> Arrays:
 
 def _tensors(source: Source, name: str, saved: Any) -> Arrays:
     if isinstance(saved, list | tuple) and len(saved) == 2 and getattr(saved[0], "ndim", 0) == 2:
-        are_batches = saved[0].shape[1:] == getattr(saved[1], "shape", ())[1:] != (1,)
-        saved = saved if are_batches and not source.kind.takes_several_columns else dict(zip("Xy", saved, strict=True))
+        if _may_be_batches(source, *saved):
+            raise Refusal(
+                f"{source.name} holds two matrices of one width, which may be two batches of rows; "
+                'join them with torch.cat, or take the first alone with `features="X"`'
+            )
+        saved = dict(zip("Xy", saved, strict=True))
     if isinstance(saved, dict):
         nested = (_tensors(source, f"{name}/{key}".lstrip("/"), value) for key, value in saved.items())
         return {key: array for arrays in nested for key, array in arrays.items()}
@@ -82,3 +86,9 @@ def _tensors(source: Source, name: str, saved: Any) -> Arrays:
         return {}
     title = f"{name!r} in {source.name}" if name else source.name
     return {name: Stored(title, array.shape, lambda: array, array.dtype)}
+
+
+def _may_be_batches(source: Source, first: Any, second: Any) -> bool:
+    """Whether two tensors are alike in width and type, and nothing says that they are features and labels."""
+    are_alike = first.shape[1:] == getattr(second, "shape", ())[1:] != (1,) and first.dtype == second.dtype
+    return are_alike and not (source.kind.takes_several_columns or source.features_in(bool))

@@ -6,7 +6,7 @@ from itertools import chain
 
 import pyarrow as pa
 
-from metricknn.data.cell_values import THOUSANDS_OR_DECIMALS, is_number
+from metricknn.data.cell_values import THOUSANDS_OR_DECIMALS, is_number, looks_numeric
 from metricknn.data.csv_output import GUARDED
 from metricknn.data.names import LABEL_NAMES, places_of
 from metricknn.data.readers.cells import TEXT, Record, table_of_lines
@@ -49,7 +49,7 @@ def text_table(source: Source, blocks: Iterator[str], separators: Sequence[str])
     names = header_names(header, body) if header else [""] * width
     # Fractions take far less memory as floats, but labels must stay as written.
     written = {place for name in (*LABEL_NAMES, *source.column_names) for place in places_of(name, names)}
-    has_commas = source.decimal == "," or ("," in start and (separator != "," or '"' in start))
+    has_commas = source.decimal == "," or _may_have_decimal_commas(start, separator, body)
     types = [
         TEXT if source.is_table or place in written or not _has_fractions(body, place, has_commas) else pa.float64()
         for place in range(len(names))
@@ -62,7 +62,16 @@ def text_table(source: Source, blocks: Iterator[str], separators: Sequence[str])
         table.columns[0].kind = "index"
     if (top := (header or body[0]).line) > rows[0].line:
         table.notes.append(f"{source.name}: skipped the text above line {top}.")
+    if header and header.cells == ["0", "1"] and source.header is None:
+        table.notes.append(f"{source.name}: took line {top} for pandas' header; if it is a row, give `header=False`.")
     return table
+
+
+def _may_have_decimal_commas(start: str, separator: str, rows: list[Record]) -> bool:
+    """Whether a comma may mark decimals, in a text with this ``start`` and these first rows."""
+    if separator != ",":
+        return "," in start
+    return '"' in start and any(looks_numeric(cell) for row in rows for cell in row.cells if "," in cell)
 
 
 def _has_fractions(rows: list[Record], place: int, has_commas: bool) -> bool:

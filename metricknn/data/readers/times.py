@@ -1,6 +1,7 @@
 """A column of times, as numbers that sort as the times do."""
 
 import re
+import warnings
 from typing import Any
 
 import numpy as np
@@ -28,8 +29,22 @@ def parse_times(times: np.ndarray, file: str) -> np.ndarray:
     return times
 
 
+def check_later(training: np.ndarray | None, test: np.ndarray | None) -> None:
+    """Warn if any of the test rows' times is before the latest of the training rows'."""
+    if training is None or test is None or (training.dtype.kind == "M") != (test.dtype.kind == "M"):
+        return
+    if earlier := np.sum(test < training.max()):
+        warnings.warn(
+            f"{earlier:,} of the {len(test):,} test rows are earlier than the latest training row, so later rows teach "
+            "them and the score may flatter; test on later rows, or leave out `time_column`",
+            stacklevel=2,
+        )
+
+
 def _parsed_times(texts: list[str], file: str) -> np.ndarray:
-    counts_months = all(map(_YEAR_AND_COUNT.fullmatch, texts)) and any(text.endswith("0") for text in texts)
+    # Decimal years have a final 0 only if all are equally long.
+    is_no_fraction = any(text.endswith("0") for text in texts) and len(set(map(len, texts))) > 1
+    counts_months = is_no_fraction and all(map(_YEAR_AND_COUNT.fullmatch, texts))
     if not (counts_months or all(map(_YEAR_LAST.fullmatch, texts))):
         if all(map(str.isdecimal, texts)):  # nanoseconds need more digits than a float has
             return np.array(list(map(int, texts)))

@@ -73,9 +73,7 @@ def open_vector(path: FilePath, options: ReadOptions, names: Sequence[str] = LAB
 
     def is_table(rows: list[list[str]], separator: str) -> bool:
         """A label may hold a separator, so lines are split only if all split alike and something shows a table."""
-        # Below any header, an id and then its value, as Kaldi and R write them. R gives the ids no heading.
-        ids = {row[0] for row in rows[1:] if len(row) == 2 and re.search(r"\d", row[0])}
-        if len(ids) == len(rows) - 1 > 8 and len(rows[0]) <= 2 and separator in " \t":
+        if separator in " \t" and _are_ids_and_values(rows, options.kind.of_numbers):
             return True
         numbers_below = all(is_number(cell) for row in rows[1:] for cell in row)
         if len(set(map(len, rows))) > 1 or len(rows[0]) < 2 or (separator in " |" and not numbers_below):
@@ -97,6 +95,14 @@ def open_vector(path: FilePath, options: ReadOptions, names: Sequence[str] = LAB
     ids = {asked: table.values(joining[0])} if joining else identifying_columns(others)
     unsure = not any(table.names) and _is_lone_first(columns[0])
     return Vector(source.name, table.labels(columns), ids, bool(joining), unsure)
+
+
+def _are_ids_and_values(rows: list[list[str]], are_numbers: bool) -> bool:
+    """Whether each later row is an id and a value, as Kaldi and R write them. Values repeat, or ``are_numbers``."""
+    first, *below = rows
+    values = {row[0]: row[1] for row in below if len(row) == 2 and re.search(r"\d", row[0])}
+    repeats = len(set(values.values())) < len(values)
+    return len(values) == len(below) > 8 and len(first) <= 2 and (repeats or are_numbers)
 
 
 def _of_arrays(source: Source, arrays: Arrays, names: Sequence[str]) -> Vector:
@@ -146,7 +152,8 @@ def _value_columns(table: "Table", columns: list["Column"], names: Sequence[str]
     if not candidates:
         raise ValueError(f"{table.name} holds only identifiers; add a column named {names[0]}")
     if len(candidates) == 2 and not candidates[0].repeats and not (candidates[0].holds_numbers and has_outputs):
-        candidates = candidates[1:] if candidates[1].repeats and not named else candidates  # an id and its value
+        is_value = candidates[1].repeats or table.source.kind.of_numbers
+        candidates = candidates[1:] if is_value and not named else candidates  # an id and its value
     # Two columns of whole numbers without names may be one of numbers with decimal commas.
     are_outputs = all(c.holds_numbers for c in candidates) and (headed or any(c.kind == "real" for c in candidates))
     if len(candidates) != 1 and not (are_outputs and has_outputs):

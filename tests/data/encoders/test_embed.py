@@ -322,7 +322,7 @@ def test_a_long_category_is_not_taken_for_the_text():
 
 
 @pytest.mark.parametrize(
-    ("dtype", "scale", "shift"), [("f4", 1 / 256, 0), ("f4", 256, 0), ("u2", 1, 0), ("u2", 16, 0), ("i4", 4, -500)]
+    ("dtype", "scale", "shift"), [("f4", 1 / 256, 0), ("f4", 256, 0), ("u2", 1, 0), ("u2", 16, 0), ("i4", 16, -500)]
 )
 def test_deep_images_keep_their_contrast(dtype, scale, shift):
     levels = np.array([[0, 60], [130, 250]])
@@ -349,3 +349,19 @@ def test_a_model_of_nameless_texts_does_not_guess_among_columns():
     assert model.predict(queries).tolist() == ANSWERS
     with pytest.raises(ValueError, match="several columns of text"):
         model.predict(queries.assign(reply=[f"a much longer reply about some fee, {word}" for word in "abc"]))
+
+
+@pytest.mark.parametrize(("dtype", "scale"), [("f4", 1 / 256), ("u2", 1), ("u2", 16), ("u2", 256)])
+def test_a_dark_deep_image_stays_dark(dtype, scale):
+    levels = np.array([[0, 10], [20, 40]])
+    Image.fromarray((levels * scale).astype(dtype)).save("deep.tif")
+    assert_array_equal(np.asarray(open_image("deep.tif"))[..., 0], levels)
+
+
+def test_the_name_of_a_folder_or_a_table_is_no_text():
+    Path("card").mkdir()
+    Path("a.csv").touch()
+    for name in ("card", Path("a.csv")):
+        with pytest.raises(ValueError, match="load_dataset"):
+            mk.embed(name)
+    assert len(fit(mk.embed(TEXTS)).predict("card")) == len(mk.embed(["card"])) == 1

@@ -8,6 +8,7 @@ import pytest
 from items import COLOURS, LABELS, TEXTS, run, stand_in, write_images, write_settings
 
 import metricknn as mk
+from metricknn.data.dataset import read_data
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("folder", "embedding_cache", "models")]
 
@@ -81,3 +82,43 @@ def test_embedded_targets_keep_their_task_and_their_names():
     assert found.query_labels[0].tolist() == [500.5, 3.5]
     with pytest.raises(ValueError, match='give `task="regression"`'):
         mk.load_dataset("a.npz")
+
+
+@pytest.mark.parametrize("names", ["Tom Train_Band Val_Kilmer", "dev prod test"])
+def test_classes_with_marks_in_their_names_may_hold_folders(names):
+    for name in names.split():
+        write_images(f"all/{name}", 1)
+    assert sorted(set(images("all").labels)) == names.split()
+
+
+def test_numbered_folders_within_a_new_class_are_no_known_classes():
+    for number, (known, new) in enumerate(zip(write_images("all", 1), write_images("later", 1), strict=True)):
+        known.parent.rename(f"all/{number}")
+        Path(f"later/{number + 7}").mkdir()
+        new.parent.rename(f"later/{number + 7}/{number}")
+    assert images("all", test="later").query_labels.tolist() == ["7", "8", "9"]
+
+
+def test_rows_embedded_from_another_column_get_a_warning():
+    pd.DataFrame({"text": TEXTS, "reply": TEXTS[::-1], "label": LABELS}).to_csv("texts.csv", index=False)
+    for name in ("text", "reply"):
+        run("embed", "texts.csv", "--text-column", name, "-o", f"{name}.npz")
+    with pytest.warns(UserWarning, match="embedded from 'reply', but the references from 'text'"):
+        mk.load_dataset("text.npz", test="reply.npz")
+
+
+def test_a_prompt_is_used_or_refused():
+    pd.DataFrame({"text": TEXTS, "label": LABELS}).to_csv("texts.csv", index=False)
+    run("embed", "texts.csv", "--encoder", "words", "--prompt", "passage: ", "-o", "rows.npz")
+    like = mk.load_dataset("rows.npz").training
+    assert read_data("texts.csv", like=like, prompt="query: ").training.schema.encoder.prompt == "query: "
+    with pytest.raises(ValueError, match="with the prompt 'query: ', but"):
+        mk.load_dataset("texts.csv", unlabelled="rows.npz", prompt="query: ")
+
+
+def test_an_image_is_removed_by_its_name_from_within_its_folder(monkeypatch):
+    write_images("all", 4)
+    run("eval", "all", "--encoder", "pixels", "--k", 1, "--test-size", 0, "-o", "model.npz")
+    monkeypatch.chdir("all")
+    run("update", "../model.npz", "--remove", "red/secret_00.png", "-o", "fewer.npz")
+    assert len(mk.load("fewer.npz").data) == 11

@@ -359,7 +359,7 @@ def test_an_excel_sheet_with_a_title():
         frame(X, y).to_excel(book, sheet_name="Trees", startrow=2, startcol=1, index=False)
         book.sheets["Trees"]["A1"] = "Trees, measured in 2024"
         frame(X + 1, y).to_excel(book, sheet_name="Later")
-    assert "a.xlsx: read the sheet 'Trees' alone" in reads("a.xlsx").notes[0]
+    assert "a.xlsx[Trees]: read this sheet alone" in reads("a.xlsx").notes[0]
     pd.Series(y, name="species").to_excel("y.xlsx", index=False)
     np.save("X.npy", X)
     assert mk.load_dataset("X.npy", labels="y.xlsx", test_size=0).labels.tolist() == y.tolist()
@@ -382,8 +382,11 @@ def test_torch_files():
     with pytest.raises(ValueError, match="unpickles nothing"):
         mk.load_dataset("c.pt")
     torch.save(rows.split(12), "batches.pt")
-    with pytest.raises(ValueError, match="reshape"):
+    with pytest.raises(ValueError, match="may be two batches"):
         mk.load_dataset("batches.pt", need_labels=False)
+    assert_array_equal(mk.load_dataset("batches.pt", need_labels=False, features="X").references, X[:12])
+    torch.save((rows, (rows > 0).long()), "marks.pt")
+    assert_array_equal(mk.load_dataset("marks.pt", need_labels=False).references, X)
     torch.save([{"x": row} for row in rows], "d.pt")
     with pytest.raises(ValueError, match="no tensors that make a table; save a tensor"):
         mk.load_dataset("d.pt")
@@ -418,6 +421,7 @@ def test_the_last_attribute_outranks_a_coordinate_called_y():
     assert places.feature_names == ("X", "Y")
     assert mk.load_dataset(small_arff("u numeric", "y numeric", "kind {0,1}")).feature_names == ("u", "y")
     assert mk.load_dataset(small_arff("y real", "u real", "v real"), task="regression").feature_names == ("u", "v")
+    assert mk.load_dataset(small_arff("y numeric", "u numeric", "flag {0,1}")).feature_names == ("u", "flag")
     assert "took 'class'" in mk.load_dataset(small_arff("u numeric", "class {0,1,2}", "alive {0,1}")).notes[0]
     write("a.csv", ["x,y,area", *(f"{row % 5},{row % 3},{row % 2}" for row in range(12))])
     with pytest.raises(ValueError, match="cannot tell which column"):

@@ -376,3 +376,33 @@ def test_sentences_are_not_split_at_their_one_comma(load):
     assert load("\n".join(texts), need_labels=False).training.items.tolist() == texts
     tagged = "".join(f"red fox, seen near the {place}\n" for place in ("old mill", "river", "road"))
     assert load(tagged, need_labels=False).training.items[0] == "seen near the old mill"
+
+
+@pytest.mark.parametrize("separator", ",\t ")
+def test_three_decimals_beside_hundreds_are_thousands_only_with_a_final_zero(separator, load):
+    content = "rent,rooms,label\n2.626,2,a\n688,1,b\n2.092,3,a\n".replace(",", separator)
+    assert load(content).references[:, 0].tolist() == [2.626, 688, 2.092]
+    assert load(content, task="regression", label_column="rent").labels.tolist() == [2.626, 688, 2.092]
+    with pytest.raises(ValueError, match="decimals or for thousands"):
+        load(content.replace("2.092", "2.090"))
+
+
+def test_decimal_years_are_numbers(load):
+    years = [f"{2000 + row // 3}.{25 * (row % 3 + 1)}" for row in range(24)]
+    assert_array_equal(load(frame(X, y).assign(t=years)[::-1].to_csv(index=False), time_column="t").references, X)
+
+
+@pytest.mark.parametrize("options", [{"groups": "site"}, {"drop": ["site"]}, {}])
+def test_a_y_is_the_target_if_no_feature_follows(options, load):
+    table = pd.DataFrame({"x": X[:, 0], "y": X[:, 1], "site" if options else "id": np.arange(24) // 2})
+    assert_array_equal(load(table.to_csv(index=False), task="regression", **options).labels, X[:, 1])
+
+
+def test_a_first_row_that_is_taken_for_pandas_header_is_told_of(queries):
+    assert "`header=False`" in queries("0,1\n0.1,0.995\n0.2,0.98\n", None).notes[0]
+
+
+def test_a_remembered_name_of_features_does_not_take_a_column_of_words(queries, tmp_path):
+    np.savez(tmp_path / "a.npz", X=-X, text=X, y=y)
+    like = load_dataset(tmp_path / "a.npz", features="text").training
+    assert_array_equal(queries(frame(X, y).assign(text="a remark").to_csv(index=False), like).references, X)
