@@ -22,7 +22,8 @@ THOUSANDS_OR_DECIMALS = r"^\s*[+-]?[1-9]\d{0,2}[.,]\d{3}\s*$"
 
 _PADDED_CODES = 2**52
 _PADDED = re.compile(r"0\d")
-_DATE = re.compile(r"\d{4}[-/]\d\d?[-/]\d")
+_MOMENT = re.compile(r"\d{4}[-/]\d\d?[-/]\d\d?([T ]\d\d?:\d\d(:\d\d.*|Z)?)?")
+"""A date, perhaps with a time. Only a time with seconds has an offset, since ``08:00-12:00`` may be a shift."""
 _INTERVAL = re.compile(r"[\[(][\d.inf-]+, [\d.inf-]+[\])]")
 _DOTTED_DATE = r"\d{1,2}\.\d{1,2}\.(\d\d){1,2}$"
 _DRESSED_NUMBER = re.compile(
@@ -115,6 +116,6 @@ def category_code(cell: str, by_meaning: bool = True) -> float:
 
 def _in_one_spelling(text: str) -> str:
     """``2024-03-01T00:00:00.000Z`` as ``2024-03-01``, and ``(0.0, 1.0]`` as ``(0, 1]``. Other text stays as it is."""
-    if _DATE.match(text) and (moment := parse_moment(text)):
+    if _MOMENT.fullmatch(text) and (moment := parse_moment(text)):
         return str(moment).removesuffix(" 00:00:00")
     return re.sub(r"\.0\b", "", text) if _INTERVAL.fullmatch(text) else text

@@ -209,3 +209,10 @@ def test_records_whose_names_are_no_columns_go_by_position():
     assert model.predict(list(frame.itertuples(index=False))).tolist() == ["low", "high"]
     series = pd.Series([0.0, 9.0, 0.0], list("pqr"))
     assert model.predict([series[:2], series[1:]]).tolist() == ["low", "high"]
+
+
+@pytest.mark.parametrize("ends", [["A01", "B01"], [" 08-12", " 09-11"], [" 08:00-12:00", " 09:00-11:00"], ["", "-00"]])
+def test_codes_that_begin_with_a_date_stay_apart(ends):
+    codes = ["2024-01-01" + end for end in ends]
+    table = pd.DataFrame({"lot": codes * 3})
+    assert mk.Pipeline(k=1).fit(table, codes * 3, categorical=True).predict(table[:2]).tolist() == codes
