@@ -15,7 +15,7 @@ _DIGEST = re.compile("[0-9a-f]{16}")
 def digest(name: Any) -> str:
     """A hash of a name, in which ``7``, ``7.0`` and ``"7"`` are one. A hash is its own. Model files store it."""
     text = as_text(name).removesuffix(".0")
-    return text if _DIGEST.fullmatch(text) else sha256(text.encode(errors="replace")).hexdigest()[:16]
+    return text if _is_digest(text) else sha256(text.encode(errors="replace")).hexdigest()[:16]
 
 
 def name_hashes(groups: Labels) -> np.ndarray:
@@ -34,8 +34,13 @@ def as_saved(names: np.ndarray, known: np.ndarray) -> np.ndarray:
     """The names, with the `digest` of each that is `hidden` among the ``known`` ones."""
     if known.dtype != object:
         return names
-    saved = set(known.tolist())
-    return np.fromiter((digest(name) if digest(name) in saved else name for name in names.tolist()), object)
+    saved = {name for name in known.tolist() if _is_digest(name)}
+    shown = (digest(name) if digest(name) in saved else name for name in names.tolist())
+    return np.fromiter(shown, object) if saved else names
+
+
+def _is_digest(name: Any) -> bool:
+    return isinstance(name, str) and len(name) == 16 and bool(_DIGEST.fullmatch(name))
 
 
 def _tells(name: Any, item: str) -> bool:

@@ -9,11 +9,25 @@ FEWEST_ROWS = 30
 WIDEST = 48
 _SPLICES = 2000
 _FEWEST_NEW = 100
+_SPLICING_ERROR = 0.04
+"""How far `spliced_matches` may overstate a share."""
 
 
-def is_chance(picked: int, count: int, share: float) -> bool:
+def is_chance(picked: float, count: float, share: float) -> bool:
     """Whether chance may pick that many of ``count`` rows, if on average it picks this ``share`` of them."""
     return bool(picked <= count * share + 3.5 * (count * share * (1 - share)) ** 0.5 + 2)
+
+
+def copies_tell_labels(copies: np.ndarray, strata: np.ndarray, share: float) -> bool:
+    """Whether too few rows equal one of another label for the labels to be random, if chance repeats this ``share``.
+
+    Copying a row with its label removes no such conflict, so it cannot bring this about.
+    """
+    is_mixed = np.bincount(copies, strata != strata[copies]) > 0
+    differ = 1 - np.square(np.bincount(strata) / len(strata)).sum()
+    unmixed = (1 - max(share - _SPLICING_ERROR, 0)) ** differ  # at most, if the labels are random
+    count = len(copies) ** 2 / np.square(np.bincount(copies)).sum()  # equal rows are mixed or not as one
+    return not is_chance(count * np.mean(~is_mixed[copies]), count, unmixed)
 
 
 def spliced_matches(rows: Rows, hashes: np.ndarray) -> float | None:
@@ -26,7 +40,7 @@ def spliced_matches(rows: Rows, hashes: np.ndarray) -> float | None:
         return 0.0
     parents = np.random.default_rng(0).integers(len(hashes), size=(2, _SPLICES))
     first, second = (read(rows, numbers) for numbers in parents)
-    known = np.unique(hashes)
+    known = np.sort(hashes)
     columns = np.arange(rows.shape[1])
     shares = []
     for taken in (*(columns == columns[:, None]), *(columns < columns[:, None])):

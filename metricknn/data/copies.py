@@ -74,6 +74,12 @@ def copied_rows(references: Rows, queries: Rows) -> np.ndarray:
     return suspects[np.isin(fingerprints(Selected(queries, suspects)), fingerprints(originals))]
 
 
+def is_in(hashes: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """`numpy.isin` by one sort, which for hashes is many times faster."""
+    known = np.sort(known, axis=None)
+    return np.searchsorted(known, hashes, "right") > np.searchsorted(known, hashes)
+
+
 def chance_matches(known: np.ndarray, count: int, discrete: bool) -> float:
     """The most of ``count`` new rows that chance would make equal to rows with the ``known`` fingerprints.
 

@@ -10,13 +10,13 @@ import numpy as np
 
 from metricknn.data.anonymous import as_saved, hidden, name_hashes
 from metricknn.data.arrays import column_names, is_frame
-from metricknn.data.chance import is_chance, spliced_matches
-from metricknn.data.copies import are_discrete, copy_groups, fingerprints, outlines
+from metricknn.data.chance import copies_tell_labels, is_chance
+from metricknn.data.content import Content
 from metricknn.data.encoders.encoder import NGRAMS, NGRAMS_NOTE, Encoder
 from metricknn.data.encoders.images import thumbnail
 from metricknn.data.items import as_items, items_in
 from metricknn.data.labels import Labels
-from metricknn.data.rows import Rows, Selected, read
+from metricknn.data.rows import Selected, read
 from metricknn.data.schema import Categorical, Schema
 from metricknn.data.sparse import is_sparse
 from metricknn.data.stacked import copy_like
@@ -27,17 +27,12 @@ from metricknn.data.validation import check_numbers
 from metricknn.progress import Progress, silent
 
 _SPOTS = 64
-_WIDE = 16
-_OUTLINED = 64
-"""From this width on, different rows seldom have one outline."""
-_ALTERED_SHARE = 0.2
-"""Rows are known by their outlines only if over this share of them are, which chance does not bring about."""
 _MOST_COPIES = 10
 """Rows of a discrete table that come more often than this, on average, are not kept together."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Data:
+class Data(Content):
     """Checked rows. Any function that takes rows takes these too, with their names, labels, ids and groups.
 
     Attributes:
@@ -55,7 +50,6 @@ class Data:
         borrowed: Whether ``rows`` may be the caller's own memory, which a model must not share.
     """
 
-    rows: Rows
     schema: Schema
     labels: Task | None = None
     ids: np.ndarray | None = None
@@ -117,7 +111,7 @@ class Data:
             data = replace(data, groups=Labels.encode(groups, "groups", rows=len(self)))
         for role, given in {"labels": labels, "groups": groups}.items():
             column = None if isinstance(given, Task) else getattr(given, "name", None)
-            if isinstance(column, str) and column not in (self.schema.names or ()):
+            if isinstance(column, str) and column not in (*(self.schema.names or ()), *data.columns.get("labels", ())):
                 data = replace(data, columns={**data.columns, role: (column,)})
         return data
 
@@ -226,69 +220,26 @@ class Data:
         return np.arange(len(self)) if self.ids is None else self.ids
 
     @cached_property
-    def fingerprints(self) -> np.ndarray:
-        """A hash of each row's values."""
-        return fingerprints(self.rows)
-
-    @cached_property
-    def _rounded(self) -> np.ndarray:
-        return self.fingerprints if self.rows.dtype == np.float32 else fingerprints(self.rows, dtype=np.float32)
-
-    @cached_property
-    def _outlines(self) -> np.ndarray:
-        is_wide = self.shape[1] >= _OUTLINED and len(self) and not is_sparse(self.rows)
-        return outlines(self.rows) if is_wide else self._rounded
+    def group_hashes(self) -> np.ndarray:
+        """A hash of the name of each row's group, in one column; no column if there are no groups."""
+        return name_hashes(self.groups)[:, None] if self.groups else np.empty((len(self), 0), np.uint64)
 
     @cached_property
     def signatures(self) -> np.ndarray:
-        """Three hashes a row: one outlasts a cast to float32 or back, one is the row's in float16, one its outline.
+        """What a chain remembers of each row: its three `hashes`, and then any of its `group_hashes`."""
+        return np.hstack([self.hashes, self.group_hashes])
 
-        Where a hash cannot tell these rows apart, the finest one stands in. Wide rows that agree in a coarse one are
-        copies in all but name, so a few of them may. If there are groups, a fourth hash is of the group's name.
+    def _copies_may_meet(self, scoring: bool) -> bool:
+        """Whether rows repeat by chance, as new rows will repeat them.
+
+        A few rows that were copied may hide among those, so for ``scoring`` the labels must agree beyond any copying.
         """
-        distinct = len(np.unique(self.fingerprints))
-        single = self._rounded if len(np.unique(self._rounded)) == distinct else self.fingerprints
-        half = fingerprints(self.rows, dtype=np.float16) if self.dtype.char in "fd" else single
-        enough = (0.99 if self.shape[1] >= _WIDE else 1) * distinct
-        coarse = [hashes if len(np.unique(hashes)) >= enough else single for hashes in (half, self._outlines)]
-        named = [name_hashes(self.groups)] if self.groups else []
-        return np.column_stack([single, *coarse, *named])
+        if self.copies is None or not (self.spliced and is_chance(self.repeated, len(self), self.spliced)):
+            return False
+        return not scoring or bool(self.labels and copies_tell_labels(self.copies, self.labels.strata, self.spliced))
 
-    def among(self, signatures: np.ndarray) -> np.ndarray:
-        """Whether each row is one of the rows that have these `signatures`, or a rounded or scaled copy of one."""
-        same = np.isin(self.fingerprints, signatures) | np.isin(self._rounded, signatures)
-        if same.all():  # the usual case, in which the rows need not be read for their outlines
-            return same
-        altered = np.isin(self._outlines, signatures) & ~same
-        return same | altered if altered.sum() > max(_ALTERED_SHARE * len(self), 2) else same
-
-    @cached_property
-    def copies(self) -> np.ndarray | None:
-        """For each row, the number of the first row that equals it; None if no row has a copy."""
-        return copy_groups(self.rows)
-
-    @cached_property
-    def is_discrete(self) -> bool:
-        """Whether rows repeat because the columns have few values, so that new rows will repeat them too."""
-        return self.copies is not None and are_discrete(self.rows, self.copies)
-
-    @property
-    def repeated(self) -> int:
-        """How many of the rows equal another."""
-        return 0 if self.copies is None else int(np.sum(np.bincount(self.copies)[self.copies] > 1))
-
-    @cached_property
-    def spliced(self) -> float | None:
-        """The rows' `spliced_matches`."""
-        return spliced_matches(self.rows, self.fingerprints)
-
-    @property
-    def _repeats_by_chance(self) -> bool:
-        """Whether the rows equal each other no more often than new rows will equal one of them."""
-        return bool(self.spliced and is_chance(self.repeated, len(self), self.spliced))
-
-    def units(self, folds: int = 2, neighbors: int = 1) -> Units:
-        """The groups and copies that validation keeps together.
+    def units(self, folds: int = 2, neighbors: int = 1, *, scoring: bool = True) -> Units:
+        """The groups and copies that validation keeps together or, without ``scoring``, calibration.
 
         Copies count as ordinary rows in a discrete table, if they come by chance or many times, or if a row would not
         otherwise meet that many ``neighbors``. So they do if too few units would be left to fill that many ``folds``.
@@ -298,23 +249,12 @@ class Data:
             return units
         distinct = len(np.unique(self.copies))
         is_crowded = len(self) > _MOST_COPIES * distinct or units.most_neighbors < neighbors
-        if units.number < folds or (self.is_discrete and (is_crowded or self._repeats_by_chance)):
+        if units.number < folds or (self.is_discrete and (is_crowded or self._copies_may_meet(scoring))):
             return replace(units, copies=None)
         return units
 
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return self.rows.shape
-
-    @property
-    def dtype(self) -> np.dtype:
-        return self.rows.dtype
-
     def __repr__(self) -> str:
         return f"Data({len(self):,} rows, {self.schema.width:,} features, encoder {self.schema.encoder})"
-
-    def __len__(self) -> int:
-        return self.rows.shape[0]
 
     def __getitem__(self, index: Any) -> Any:
         """The rows that a slice, a mask or some row numbers pick. One row, or some columns, come as a plain array."""

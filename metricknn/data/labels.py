@@ -153,9 +153,11 @@ def _plain(label: Any) -> Any:
     """One spelling for a truth, and for a number that pandas writes as ``7.0`` and NumPy as ``7.000e+00``."""
     if not isinstance(label, str):
         return label
+    if "." not in label:
+        return label.lower() if label.lower() in _TRUTHS else label
     if re.fullmatch(r"-?\d\.\d+e[+-]\d\d", label):
         label = str(float(label))
-    return label.lower() if label.lower() in _TRUTHS else re.sub(r"^(-?\d+)\.0$", r"\1", label)
+    return re.sub(r"^(-?\d+)\.0$", r"\1", label)
 
 
 def _number_or_text(label: Any) -> Decimal | str:

@@ -56,7 +56,7 @@ def new_rows(rows: Data, *others: Data | None) -> np.ndarray:
     """The numbers of the distinct rows that are not among the ``others``, by their values or by their items."""
     is_new = np.ones(len(rows), bool) if rows.copies is None else rows.copies == np.arange(len(rows))
     for other in filter(None, others):
-        is_new &= ~rows.among(other.signatures)
+        is_new &= ~rows.among(other.hashes)
         if rows.items is not None and other.items is not None:
             # Our own CSV has a ' before a text such as @ann, lest a spreadsheet run it.
             items = {text for item in other.items.tolist() for text in (item, item.removeprefix("'"))} - {""}

@@ -143,10 +143,10 @@ def pipeline_under(learned: Projection | Model | None, space: dict[str, Any]) ->
 def fair_rows(chain: Projection, data: Data, noun: str, references: Data) -> np.ndarray:
     """Whether each row may judge the chain. It warns that the others are left out, and calls the rows by the noun.
 
-    Groups that are fewer than the classes, as cameras and shops are, give no row's class away.
+    Groups that are far fewer than the classes within a group, as cameras and shops are, give no row's class away.
     """
     groups, labels = references.groups, references.labels
-    if groups and labels and len(np.unique(groups.codes)) < len(np.unique(labels.strata)):
+    if groups and labels and len(np.unique(groups.codes)) ** 2 < _classes_within(groups.codes, labels.strata):
         data = replace(data, groups=None)
     fair = chain.may_test(data, references)
     also = " or from their groups" if data.groups else ""
@@ -156,3 +156,9 @@ def fair_rows(chain: Projection, data: Data, noun: str, references: Data) -> np.
     if not fair.all():
         warnings.warn(f"{read}, and are left out", stacklevel=3)
     return fair
+
+
+def _classes_within(groups: np.ndarray, classes: np.ndarray) -> float:
+    """How many classes a group holds, in effect: one over the chance that two rows of a group have one class."""
+    cells = np.unique(groups.astype(np.int64) * (classes.max() + 1) + classes, return_counts=True)[1]
+    return np.square(np.bincount(groups)).sum() / np.square(cells).sum()

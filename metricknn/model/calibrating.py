@@ -148,7 +148,7 @@ class Calibrator:
             raise NeedsFreshRows(
                 f"{cause}, and no reference is known to have been held out of that, so they would all flatter it"
             )
-        fold = Fold.among_all(_grouped(self.model).units().codes)._replace(judge=chosen)
+        fold = Fold.among_all(_grouped(self.model).units(scoring=False).codes)._replace(judge=chosen)
         if (moments := self.model.data.moments) is not None:
             fold = fold._replace(meet=np.flatnonzero(moments < moments[chosen].min()))
         if fold.most_neighbors < 1:
@@ -164,7 +164,7 @@ class Calibrator:
             message = f"{np.sum(~known):,} rows are of classes that the model lacks, and take no part in calibrating"
             warnings.warn(message, stacklevel=4)
         references = self.model.data
-        copied = fresh.among(references.signatures)
+        copied = fresh.among(references.hashes)
         natural = chance_matches(references.fingerprints, len(fresh), references.is_discrete)
         copied &= copied.sum() > max(natural, _SLIPS * len(fresh))
         seen = copied | ~self.model.projection.may_be_fresh(fresh, references)

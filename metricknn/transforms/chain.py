@@ -5,6 +5,7 @@ groups by name, so it knows them in any order and among any others. Rows that on
 choose K and calibrate, but give no test score.
 """
 
+import warnings
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass, replace
@@ -13,8 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from metricknn.data.anonymous import name_hashes
-from metricknn.data.copies import chance_matches
+from metricknn.data.copies import chance_matches, is_in
 from metricknn.data.data import Data
 from metricknn.data.rows import Rows
 from metricknn.data.schema import Categorical, Schema
@@ -131,7 +131,7 @@ class Chain(Transform):
         """
         known = self._knows(test, held_out=True)
         if known.any() and not test.shares_groups_with(training):
-            known &= ~test.among(training.signatures)
+            known &= ~test.among(training.hashes)
         if known.any() and known.sum() > self._by_chance(len(test), training):
             raise ValueError(
                 f"the projection was learned from {known.sum():,} of the {len(test):,} test rows (the first is test "
@@ -146,16 +146,29 @@ class Chain(Transform):
 
     def _may_judge(self, data: Data, references: Data, *, held_out: bool) -> np.ndarray:
         known = self._knows(data, held_out=held_out)
-        return ~(known | _before_any_of(known, data) | self._knows_groups(data, references, held_out=held_out))
+        grouped = self._knows_groups(data, references, held_out=held_out)
+        if grouped.any() and not (known.any() or self._knows(references, held_out=held_out).any()):
+            warnings.warn(
+                f"{grouped.sum():,} of the {len(data):,} rows are in groups with the names of those that the metric "
+                "was learned from, so they cannot judge it; name these groups differently if they are unrelated",
+                stacklevel=2,
+            )
+        return ~(known | _before_any_of(known, data) | grouped)
 
     def _knows_groups(self, data: Data, references: Data, *, held_out: bool) -> np.ndarray:
-        """Whether each row's group is that of a row which it `_knows`: in a lesson, or among the ``references``."""
+        """Whether each row's group is that of a row which it `_knows`.
+
+        Where the ``references`` have groups and hold that row, their name for its group counts, and not the lesson's.
+        """
         if not (data.groups and self.lessons):
             return np.zeros(len(data), bool)
-        names = [lesson.signatures(held_out).ravel() for lesson in self.lessons]
+        lessons = [lesson.signatures(held_out) for lesson in self.lessons]
+        named = [rows for rows in lessons if rows.shape[1:] == (4,)]
+        names = references.group_hashes
         if references.groups:
-            names.append(name_hashes(references.groups)[self._knows(references, held_out=held_out)])
-        return np.isin(name_hashes(data.groups), np.concatenate(names))
+            named = [rows[~is_in(rows[:, 0], references.hashes)] for rows in named]
+            names = names[self._knows(references, held_out=held_out)]
+        return is_in(data.group_hashes[:, 0], np.concatenate([names.ravel(), *(rows[:, 3] for rows in named)]))
 
     def _knows(self, data: Data, *, held_out: bool) -> np.ndarray:
         """Whether each row has been learned from or, with ``held_out``, read in any way."""

@@ -75,7 +75,7 @@ def test_a_dropped_column_of_parquet_is_copied_and_may_have_a_role():
     run("select rows.parquet --drop-column shop --drop-column text --budget 2 -o sheet.csv")
     assert pd.read_csv("sheet.csv")[["shop", "text"]].notna().all(axis=None)
     found = mk.load_dataset("rows.parquet", groups="shop", drop=["shop"], need_labels=False)
-    assert found.groups.max() == 9
+    assert found.groups.tolist() == [row // 4 for row in range(40)]
 
 
 def test_test_rows_that_are_passed_over_are_told_of():

@@ -103,7 +103,7 @@ def test_groups_stay_on_one_side(path, groups):
     assert dataset.references.shape[1] == 4
     assert set(PATIENTS[dataset.ids]).isdisjoint(np.delete(PATIENTS, dataset.ids))
     assert set(dataset.groups).isdisjoint(dataset.query_groups)
-    assert np.bincount(dataset.groups).tolist() == [5] * (len(dataset.ids) // 5)
+    assert np.unique(dataset.groups, return_counts=True)[1].tolist() == [5] * (len(dataset.ids) // 5)
 
 
 def test_groups_on_both_sides_of_a_given_split_are_warned_of():
@@ -249,7 +249,7 @@ def test_side_files_that_list_the_rows_in_another_order_are_joined(name, flags):
     rows.assign(label=y)[40:].to_csv("test.csv", index=False)
     pd.DataFrame({name: IDS, "label": y, "group": PATIENTS}).iloc[SHUFFLED].to_csv("groups.csv", index=False)
     dataset = load_dataset("train.csv", test="test.csv", groups="groups.csv", id_column="id" if flags else None)
-    assert [*dataset.groups, *dataset.query_groups] == [row // 5 for row in range(60)]
+    assert [*dataset.groups, *dataset.query_groups] == PATIENTS.tolist()
 
 
 def test_arrays_of_labels_are_joined_by_their_ids():
@@ -271,7 +271,7 @@ def test_the_labels_in_a_file_of_groups_are_not_the_groups():
     pd.DataFrame({"id": IDS, "label": y, "patient_id": PATIENTS}).to_csv("about.csv", index=False)
     np.savez("about.npz", y=y, groups=PATIENTS)
     for path in ("about.csv", "about.npz"):
-        assert_array_equal(load_dataset("X.npy", labels=path, groups=path, split=False).groups, np.arange(60) // 5)
+        assert_array_equal(load_dataset("X.npy", labels=path, groups=path, split=False).groups, PATIENTS)
 
 
 def test_a_coordinate_y_is_a_feature_beside_another_target():

@@ -40,6 +40,7 @@ def projection(tmp_path_factory):
 
 
 @pytest.mark.parametrize("names", [KNOWN, KNOWN.astype(str), KNOWN.astype(float)])
+@pytest.mark.filterwarnings("ignore:.*if they are unrelated")
 def test_new_rows_of_groups_that_were_learned_from_judge_nothing(projection, names):
     for verb in (mk.evaluate_pairs, mk.evaluate_retrieval):
         with pytest.raises(ValueError, match=r"160 of the 160 .* or from their groups"):
@@ -161,3 +162,53 @@ def test_records_keep_their_names_and_groups():
 def test_a_tuned_model_remembers_the_folds_of_a_splitter():
     tuning = mk.tune(ROWS, LABELS, pipelines=[mk.Pipeline(k=3)], cv=PredefinedSplit(KNOWN % 3), probe=False, k_max=3)
     assert coverage(tuning.model.calibrate()) > 0.85
+
+
+def test_the_groups_of_files_that_were_loaded_apart_keep_their_names(tmp_path):
+    table = frame(ROWS).assign(label=LABELS).drop(columns="sku")
+    for name, part in {"a": table[:80], "b": table[80:], "c": table[:80][::-1]}.items():
+        part.to_csv(tmp_path / f"{name}.csv", index=False)
+    a, b, c = (mk.load_dataset(tmp_path / f"{name}.csv", groups="patient", test_size=0) for name in "abc")
+    assert c.groups[0] == "p19"
+    learned = mk.learn(a.references, a.labels, "lda", groups=a.groups, holdout=0)
+    sides = {"groups": a.groups, "query_groups": b.groups, "projection": learned}
+    assert len(mk.evaluate(a.references, a.labels, b.references, b.labels, k=3, **sides).scored) == 80
+
+
+def test_groups_may_be_numbered_anew_beside_the_rows_that_were_learned_from(projection):
+    sides = {"groups": KNOWN + 200, "projection": projection, "k": 3}
+    assert mk.evaluate(ROWS, LABELS, visits(NEW, 4), COINS[NEW], query_groups=NEW - 40, **sides).test_accuracy < 0.45
+    with pytest.raises(ValueError, match="groups that the metric was learned from"):
+        mk.evaluate(ROWS, LABELS, LATER, LABELS, query_groups=KNOWN + 200, **sides)
+
+
+def test_groups_that_are_known_only_by_name_are_not_left_out_in_silence(projection):
+    model = mk.Pipeline(projection, k=3).fit(visits(NEW, 4), COINS[NEW], groups=NEW - 40)
+    with pytest.warns(UserWarning, match="40 of the 200 rows .* if they are unrelated"):
+        model.calibrate()
+
+
+@pytest.mark.filterwarnings("ignore:.*if they are unrelated")
+def test_groups_that_hold_few_of_many_classes_are_no_cameras():
+    patients = KNOWN // 2
+    labels = np.random.default_rng(0).integers(60, size=40)[KNOWN]
+    learned = mk.learn(visits(patients, 2), labels, "lda", groups=patients, holdout=0)
+    with pytest.raises(ValueError, match="or from their groups"):
+        mk.evaluate_pairs(visits(patients, 3), labels, groups=patients, projection=learned)
+
+
+def test_a_frames_labels_are_not_its_groups():
+    table = frame(ROWS).assign(label=LABELS)
+    queries = frame(LATER).assign(label=LABELS)
+    assert mk.evaluate(table.iloc[:, :40], table.label, queries, LABELS, groups=table.label, k=1).test_accuracy == 1
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("classes", [2, 20])
+@pytest.mark.parametrize(("count", "copied"), [(300, 30), (1000, 1000)])
+def test_copies_that_hide_among_those_of_chance_let_no_random_labels_beat_it(classes, count, copied):
+    scores = []
+    for random in map(np.random.default_rng, range(4)):
+        rows, labels = random.integers(4, size=(count, 4)), random.integers(classes, size=count)
+        scores.append(mk.evaluate(np.r_[rows, rows[:copied]], np.r_[labels, labels[:copied]], k=1).test_accuracy)
+    assert np.mean(scores) < 1 / classes + 0.03

@@ -65,12 +65,12 @@ class Dataset:
 
     @property
     def groups(self) -> Any:
-        """Each training row's group, numbered from 0 by first appearance; or None."""
-        return self.training.group_codes
+        """The name of each training row's group, which tells it from the groups of any other file; or None."""
+        return self.training.groups and self.training.groups.values
 
     @property
     def query_groups(self) -> Any:
-        return self.test and self.test.group_codes
+        return self.test and self.test.groups and self.test.groups.values
 
     @property
     def ids(self) -> Any:
