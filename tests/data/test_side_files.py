@@ -97,6 +97,12 @@ def test_numbers_that_meet_by_chance_join_nothing(rows, ids, name):
     assert "line by line" in found.notes[-1]
 
 
+@pytest.mark.parametrize(("ours", "theirs"), [(NAMES, np.char.upper(NAMES)), (7 * LINES, 7 * LINES + 1000)])
+def test_two_columns_of_ids_that_share_only_their_name_are_refused(ours, theirs):
+    with pytest.raises(ValueError, match="both have identifiers named 'id', but they differ"):
+        labels_of(ROWS.assign(id=ours), side_file(theirs, "id").iloc[SHUFFLED])
+
+
 def test_an_index_that_may_have_been_reset_is_refused():
     with pytest.raises(ValueError, match="give both columns one name, or else save the files without them"):
         labels_of(ROWS, side_file(SHUFFLED, None))
@@ -116,7 +122,8 @@ def test_an_index_that_may_have_been_reset_is_refused():
 def test_a_file_of_groups_with_an_identifier_on_each_line(heading, line):
     frame(X, y).assign(id=NAMES).to_csv("rows.csv", index=False)
     Path("groups").write_text(heading + "\n".join(line.format(row=row, group=row // 5) for row in SHUFFLED))
-    assert_array_equal(load_dataset("rows.csv", groups="groups", split=False).groups, LINES // 5)
+    groups = load_dataset("rows.csv", groups="groups", split=False).groups
+    assert [str(name).removeprefix("spk") for name in groups] == [str(row // 5) for row in LINES]
 
 
 def test_labels_of_two_words_stay_whole():

@@ -110,6 +110,7 @@ def lines_of_rows(file: str, own: Identifiers, rows: Identifiers, asked: bool) -
     if agreement < _Agreement(3, 1) and any(key.has_paths for key in chain(*sides)):
         agreement, ours, theirs = _best_pair(*map(_with_short_paths, sides))
     if not (ours and theirs and (asked or agreement.evidence)):
+        _refuse_namesakes(file, *sides)
         return slice(None), f"{file} is matched to the rows line by line."
     places = ours.places
     note = f"{file} is joined to the rows by its {repr(ours.name) if ours.name else 'unnamed column'}."
@@ -127,6 +128,16 @@ def lines_of_rows(file: str, own: Identifiers, rows: Identifiers, asked: bool) -
             "to join by it give both columns one name, or else save the files without them"
         )
     return [places[key] for key in theirs.cells], note
+
+
+def _refuse_namesakes(file: str, own: list[_Key], rows: list[_Key]) -> None:
+    """Two columns of identifiers with one name were meant to agree, unless one only counts the lines."""
+    for ours, theirs in product(own, rows):
+        if ours.name == theirs.name and ours.is_named_id and not (ours.counts_lines or theirs.counts_lines):
+            raise ValueError(
+                f"{file} and the rows both have identifiers named {ours.name!r}, but they differ, as {ours.cells[0]!r} "
+                f"and {theirs.cells[0]!r} do; mend their spelling, or delete that column to match line by line"
+            )
 
 
 def _with_short_paths(keys: list[_Key]) -> Iterator[_Key]:
