@@ -86,7 +86,7 @@ def test_a_bar_without_its_slack_is_caught(agree, monkeypatch, rng):
 def test_blas_leaves_few_pairs_to_score_even_far_from_the_origin(without_kernels, monkeypatch, rng):
     rows = hostile.offset(rng, 5100, 64)
     scored, scores = [], uncompiled.scores
-    monkeypatch.setattr(uncompiled, "scores", lambda *pairs: scored.append(len(pairs[1])) or scores(*pairs))
+    monkeypatch.setattr(uncompiled, "scores", lambda *job: scored.append(len(job[1].asking)) or scores(*job))
     without_kernels(lambda: mk.nearest(rows[:5000], rows[5000:], k=10, backend="cpu"))
     assert 1000 <= sum(scored) < 1100
 

@@ -24,7 +24,8 @@ from metricknn.search.shards.shard import shifted
 from metricknn.search.slabs import Neighbors, Request
 
 _WIDEST = 1 << 20  # features, within which the bound holds
-_SCORED_VALUES = 1 << 15  # at a time; larger arrays would each be new pages of memory
+_SCORED_PAIRS = 1 << 13  # at a time, and no more than hold so many values
+_SCORED_VALUES = 1 << 20
 _FARTHEST = 2.0**80  # a squared length beyond this could overflow float32
 _LARGEST = np.finfo(np.float32).max
 
@@ -171,10 +172,10 @@ class BlasSearch:
             self.rows[missing] = load(self._metric, wanted, slice(0, len(missing)), "references", self._threads)
             self._is_missing[missing] = False
         scores = np.empty(len(numbers))
-        for part in spans(0, len(numbers), _SCORED_VALUES // queries.shape[1] + 1):
+        for part in spans(0, len(numbers), min(_SCORED_PAIRS, _SCORED_VALUES // queries.shape[1] + 1)):
             workers.check()
-            pairs = queries.take(asking[part], axis=0), self.rows.take(numbers[part], axis=0)
-            scores[part] = uncompiled.scores(self._distance, *pairs)
+            pairs = uncompiled.Pairs(queries, self.rows, asking[part], numbers[part])
+            scores[part] = uncompiled.scores(self._distance, pairs)
         if np.isnan(scores).any():
             raise undefined_distance(self._distance)
         return scores

@@ -4,7 +4,9 @@ NumPy adds in order along any axis but the one whose values are adjacent. Only `
 """
 
 import math
+from collections.abc import Iterable, Iterator
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,40 +18,73 @@ from metricknn.search.distances.preparing import Preparation, centred_unit_rows,
 from metricknn.search.distances.steps import PARTIAL_SUMS, PRODUCT_RUN
 from metricknn.search.reducers.vote_rule import ClassRule
 
+_CACHED_VALUES = 1 << 16  # of each side of some pairs, so that their terms stay in the processor's cache
 
-def ordered_sums(terms: np.ndarray) -> np.ndarray:
-    """Each row's sum, in the order of `PARTIAL_SUMS`."""
-    groups = terms.shape[1] // PARTIAL_SUMS
-    whole = groups * PARTIAL_SUMS
-    by_group = np.ascontiguousarray(terms)[:, :whole].reshape(len(terms), groups, PARTIAL_SUMS)
-    sums = np.einsum("igs->is", by_group).T
+
+class Pairs(NamedTuple):
+    """Pair i is of ``queries[asking[i]]`` and ``references[numbers[i]]``."""
+
+    queries: np.ndarray
+    references: np.ndarray
+    asking: np.ndarray
+    numbers: np.ndarray
+
+    def rows(self, places: np.ndarray | slice) -> tuple[np.ndarray, np.ndarray]:
+        """Copies of the query and of the reference of the pairs at these places."""
+        return self.queries.take(self.asking[places], axis=0), self.references.take(self.numbers[places], axis=0)
+
+    def terms(self, combine: np.ufunc, *changes: np.ufunc) -> Iterator[np.ndarray]:
+        """For a few pairs at a time, each feature's two values combined and then changed."""
+        for part in spans(0, len(self.asking), _CACHED_VALUES // self.queries.shape[1] + 1):
+            terms, references = self.rows(part)
+            combine(terms, references, out=terms)
+            for change in changes:
+                change(terms, out=terms)
+            yield terms
+
+
+def ordered_sums(blocks: Iterable[np.ndarray]) -> np.ndarray:
+    """The sum of each row of some blocks of terms, in the order of `PARTIAL_SUMS`.
+
+    All blocks' partial sums are merged at once, since threads wait for each other in every small call to NumPy.
+    """
+    partial_sums = []
+    rests = []
+    for terms in blocks:
+        groups = terms.shape[1] // PARTIAL_SUMS
+        whole = groups * PARTIAL_SUMS
+        by_group = np.ascontiguousarray(terms)[:, :whole].reshape(len(terms), groups, PARTIAL_SUMS)
+        partial_sums.append(np.einsum("igs->is", by_group))
+        rests.append(terms[:, whole:].copy())
+    sums = np.concatenate(partial_sums).T
     while half := len(sums) // 2:
         sums = sums[:half] + sums[half:]
-    return sum(terms.T[whole:], sums[0])
+    return sum(np.concatenate(rests).T, sums[0])
 
 
 @np.errstate(all="ignore")
-def scores(distance: Norm | Product, queries: np.ndarray, references: np.ndarray) -> np.ndarray:
-    """The deciding score of each prepared float64 query and the reference in its place. A norm's p is 1, 2 or ∞."""
+def scores(distance: Norm | Product, pairs: Pairs) -> np.ndarray:
+    """The deciding score of each pair of prepared float64 rows. A norm's p is 1, 2 or ∞."""
     if isinstance(distance, Product):
-        products = ordered_sums(queries * references)
+        products = ordered_sums(pairs.terms(np.multiply))
         return np.where(np.isfinite(products), 0.0 - products, math.nan)
-    gaps = queries - references
     if distance.p != 2:
-        np.abs(gaps, out=gaps)
-        return ordered_sums(gaps) if distance.p == 1 else gaps.max(axis=1)
-    totals = ordered_sums(np.square(gaps, out=gaps))
+        gaps = pairs.terms(np.subtract, np.abs)
+        return ordered_sums(gaps) if distance.p == 1 else np.concatenate([block.max(axis=1) for block in gaps])
+    totals = ordered_sums(pairs.terms(np.subtract, np.square))
     found = _from_squares(distance, totals)
     is_unusual = (totals <= 1e-280) | (totals >= 1e280)
     if distance.angular:
-        if len(pairs := np.flatnonzero(abs(found - 1) < RIGHT_ANGLE)):
-            found[pairs] = 1 - ordered_sums(queries[pairs] * references[pairs])
-        pairs = np.flatnonzero(is_unusual | (abs(found - 0.5) < RIGHT_ANGLE))
-        found[pairs[~(queries[pairs].any(axis=1) & references[pairs].any(axis=1))]] = 1
+        if len(places := np.flatnonzero(abs(found - 1) < RIGHT_ANGLE)):
+            found[places] = 1 - ordered_sums([np.multiply(*pairs.rows(places))])
+        places = np.flatnonzero(is_unusual | (abs(found - 0.5) < RIGHT_ANGLE))
+        queries, references = pairs.rows(places)
+        found[places[~(queries.any(axis=1) & references.any(axis=1))]] = 1
         np.minimum(found, 2, out=found)
-    if is_unusual.any():
-        pairs = np.flatnonzero(is_unusual & (queries != references).any(axis=1))
-        found[pairs] = _extreme_scores(distance, queries[pairs] - references[pairs])
+    if len(places := np.flatnonzero(is_unusual)):
+        queries, references = pairs.rows(places)
+        differ = (queries != references).any(axis=1)
+        found[places[differ]] = _extreme_scores(distance, queries[differ] - references[differ])
     return found
 
 
@@ -72,7 +107,7 @@ def _divide(rows: np.ndarray, divisors: np.ndarray) -> None:
 def _to_unit_norm(rows: np.ndarray, p: float) -> None:
     _divide(rows, np.abs(rows).max(axis=1))
     if p < math.inf:
-        totals = ordered_sums(power(p)(np.abs(rows)))
+        totals = ordered_sums([power(p)(np.abs(rows))])
         _divide(rows, np.array([raised(total, 1 / p) for total in totals.tolist()]))
 
 
@@ -80,7 +115,7 @@ def _to_centred_unit_rows(rows: np.ndarray) -> None:
     rows *= 0.5
     rows -= rows[:, :1].copy()
     _to_unit_norm(rows, math.inf)
-    rows -= (ordered_sums(rows) / rows.shape[1])[:, None]
+    rows -= (ordered_sums([rows]) / rows.shape[1])[:, None]
     _to_unit_norm(rows, 2.0)
 
 
