@@ -15,7 +15,7 @@ from metricknn.transforms.names import parse_chain
 from metricknn.transforms.scaling import Center, UnitRows
 
 _WIDE = 128
-HELD_VALUES = 4_000_000
+_HELD_VALUES = 4_000_000
 """Rows of up to this many values in all are computed once and kept, where they would be computed for each pass."""
 
 Components = int | str | None
@@ -129,7 +129,7 @@ def _centred(sample: np.ndarray, unit: bool) -> list[Start]:
     """Two starts of the sample with a median distance of 1: as its columns are, and with one spread for all."""
     before = (UnitRows(),) if unit else ()
     rows = UnitRows().view(sample) if unit else sample
-    if sample.size <= HELD_VALUES:
+    if sample.size <= _HELD_VALUES:
         rows = read(rows)
     mean = column_mean(rows)
     deviation = column_deviation(rows, mean)

@@ -15,7 +15,7 @@ import optax
 from metricknn.data.rows import read
 from metricknn.learning.methods import Method
 from metricknn.learning.scatter import class_means
-from metricknn.learning.start import HELD_VALUES, read_float32
+from metricknn.learning.start import read_float32
 from metricknn.learning.step import Stepper
 from metricknn.learning.supervision import Batch
 from metricknn.learning.targets import rows_per_anchor, target_batches
@@ -27,6 +27,8 @@ _NOISE = 0.1
 _PARAMETER_RATE = 0.003
 _FEW_STEPS = 50
 _FEW_ROWS = 400
+_HELD_VALUES = 1 << 24
+"""Rows of up to this many values in all are prepared once, and not for each batch."""
 _running_mean = jax.jit(optax.incremental_update)
 _kept_stepper = lru_cache(32)(Stepper)
 """Built-in losses keep their compiled steps. A user's may read a global that has changed, so it does not."""
@@ -34,7 +36,7 @@ _kept_stepper = lru_cache(32)(Stepper)
 
 def train(data: TrainingSet, method: Method) -> Solution:
     """Minimise a method's loss. Where there are several ways, held-out rows choose."""
-    if math.prod(data.rows.shape) <= HELD_VALUES:
+    if math.prod(data.rows.shape) <= _HELD_VALUES:
         data = replace(data, rows=read_float32(data.rows))
     solutions = _each_way(data, method)
     best = next(solutions)
