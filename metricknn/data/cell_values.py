@@ -104,7 +104,7 @@ def category_code(cell: str, by_meaning: bool = True) -> float:
     If ``by_meaning``, a number with a leading zero is hashed, into a range of its own; and a time or an interval has
     one code, however a program spells it.
     """
-    text = _in_one_spelling(as_written(cell)) if by_meaning else as_written(cell)
+    text = in_one_spelling(as_written(cell)) if by_meaning else as_written(cell)
     if text.lower() in _GAPS_AMONG_TEXT or text == "None":
         return GAP
     number = parse_number(text)
@@ -114,7 +114,7 @@ def category_code(cell: str, by_meaning: bool = True) -> float:
     return float(hashed + _PADDED_CODES * isfinite(number))
 
 
-def _in_one_spelling(text: str) -> str:
+def in_one_spelling(text: str) -> str:
     """``2024-03-01T00:00:00.000Z`` as ``2024-03-01``, and ``(0.0, 1.0]`` as ``(0, 1]``. Other text stays as it is."""
     if _MOMENT.fullmatch(text) and (moment := parse_moment(text)):
         return str(moment).removesuffix(" 00:00:00")

@@ -38,7 +38,7 @@ def side_file(ids, name):
         (NAMES, None, None),
         (NAMES, "id", "sample"),
         (LINES + 1, "sample", "sample"),
-        (LINES, "id", "sample"),
+        (LINES, "sample_id", "sample"),
         (SHUFFLED, None, None),
         (SHUFFLED * 7, "sku", None),
     ],
@@ -97,10 +97,34 @@ def test_numbers_that_meet_by_chance_join_nothing(rows, ids, name):
     assert "line by line" in found.notes[-1]
 
 
-@pytest.mark.parametrize(("ours", "theirs"), [(NAMES, np.char.upper(NAMES)), (7 * LINES, 7 * LINES + 1000)])
-def test_two_columns_of_ids_that_share_only_their_name_are_refused(ours, theirs):
-    with pytest.raises(ValueError, match="both have identifiers named 'id', but they differ"):
-        labels_of(ROWS.assign(id=ours), side_file(theirs, "id").iloc[SHUFFLED])
+@pytest.mark.parametrize(
+    ("name", "ours", "theirs"), [("barcode", NAMES, np.char.upper(NAMES)), ("id", 7 * LINES, 7 * LINES + 1000)]
+)
+def test_two_columns_of_ids_that_share_only_their_name_are_refused(name, ours, theirs):
+    with pytest.raises(ValueError, match=f"both have identifiers named '{name}', but they differ"):
+        labels_of(ROWS.set_index(pd.Index(ours, name=name)), side_file(theirs, name).iloc[SHUFFLED])
+
+
+def test_equal_ids_that_are_mostly_blank_do_not_differ():
+    ids = np.where(LINES % 3, "", NAMES)
+    assert_array_equal(labels_of(ROWS.assign(lesion_id=ids), side_file(ids, "lesion_id")).labels.astype(int), y)
+
+
+@pytest.mark.parametrize(
+    ("rows", "ids", "name"),
+    [(ROWS.assign(sample_id=LINES), SHUFFLED, "run_order"), (ROWS.assign(id=SHUFFLED), LINES, "row_id")],
+)
+def test_two_orders_under_unrelated_names_are_refused(rows, ids, name):
+    with pytest.raises(ValueError, match="the same numbers in two orders"):
+        labels_of(rows, side_file(ids, name))
+
+
+def test_dates_join_files_that_spell_them_differently():
+    dates = pd.date_range("2024-01-01", periods=60)
+    ROWS.assign(date=dates).to_parquet("rows.parquet")
+    side_file(dates, "date").iloc[SHUFFLED].to_csv("labels.csv")
+    found = load_dataset("rows.parquet", labels="labels.csv", drop=["date"], split=False)
+    assert_array_equal(found.labels.astype(int), y)
 
 
 def test_an_index_that_may_have_been_reset_is_refused():
@@ -117,6 +141,8 @@ def test_an_index_that_may_have_been_reset_is_refused():
         ("sample\tpatient\n", "s{row}\tspk{group}"),
         ('"x"\n', '"s{row}" "spk{group}"'),
         ('"x"\n', '"s{row}"\t{group}'),
+        ('"id" "group"\n', '"{row}" "s{row}" {group}'),
+        ('"id"\t"group"\n', '"{row}"\t"s{row}"\t"spk{group}"'),
     ],
 )
 def test_a_file_of_groups_with_an_identifier_on_each_line(heading, line):

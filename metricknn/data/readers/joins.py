@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from metricknn.data.cell_values import in_one_spelling
 from metricknn.data.labels import as_text
 from metricknn.data.names import fold, listing
 
@@ -32,8 +33,8 @@ def identifying_columns(columns: "list[Column]") -> Identifiers:
 
 
 def id_key(cell: Any) -> str:
-    """An identifier's text. A whole number that was saved as a float, as NumPy saves them, loses its decimals."""
-    text = cell if type(cell) is str else as_text(cell)
+    """An identifier's text, in which a date has one spelling. A whole number loses the decimals that NumPy gives it."""
+    text = in_one_spelling(cell if type(cell) is str else as_text(cell))
     try:
         return str(int(float(text))) if "." in text and float(text).is_integer() else text
     except ValueError:
@@ -82,6 +83,11 @@ class _Key:
     def is_named_id(self) -> bool:
         return self.name.endswith(("id", "ids"))
 
+    @property
+    def stem(self) -> str:
+        """What it identifies, such as ``sample`` for ``sample_id``; nothing if it does not say."""
+        return "" if self.name == ROW_IDS else re.sub(r"[\W_]*ids?$", "", self.name)
+
 
 class _Agreement(NamedTuple):
     """How well two columns agree. The greater wins.
@@ -127,16 +133,25 @@ def lines_of_rows(file: str, own: Identifiers, rows: Identifiers, asked: bool) -
             f"{file} and the rows have one index in two orders, but one may only count lines; "
             "to join by it give both columns one name, or else save the files without them"
         )
+    if agreement.evidence == 1 and not asked and ours.name and theirs.name and ours.stem != theirs.stem:
+        raise ValueError(
+            f"{file}'s {ours.name!r} and the rows' {theirs.name!r} hold the same numbers in two orders, perhaps by "
+            "chance; to join by them give both one name, or else delete one to match line by line"
+        )
     return [places[key] for key in theirs.cells], note
 
 
 def _refuse_namesakes(file: str, own: list[_Key], rows: list[_Key]) -> None:
-    """Two columns of identifiers with one name were meant to agree, unless one only counts the lines."""
+    """Two columns of text or of ids with one name were meant to agree, unless one only counts the lines."""
     for ours, theirs in product(own, rows):
-        if ours.name == theirs.name and ours.is_named_id and not (ours.counts_lines or theirs.counts_lines):
+        if not ours.name or ours.name != theirs.name or ours.counts_lines or theirs.counts_lines:
+            continue
+        differing = next((pair for pair in zip(ours.cells, theirs.cells, strict=False) if pair[0] != pair[1]), None)
+        if differing and (ours.is_named_id or not (len(ours.numbers) and len(theirs.numbers))):
             raise ValueError(
-                f"{file} and the rows both have identifiers named {ours.name!r}, but they differ, as {ours.cells[0]!r} "
-                f"and {theirs.cells[0]!r} do; mend their spelling, or delete that column to match line by line"
+                f"{file} and the rows both have identifiers named {ours.name!r}, but they differ, as "
+                f"{differing[0][:40]!r} and {differing[1][:40]!r} do; mend their spelling, or delete that column to "
+                "match line by line"
             )
 
 

@@ -73,7 +73,7 @@ def open_vector(path: FilePath, options: ReadOptions, names: Sequence[str] = LAB
 
     def is_table(rows: list[list[str]], separator: str) -> bool:
         """A label may hold a separator, so lines are split only if all split alike and something shows a table."""
-        if separator in " \t" and _are_ids_and_values(rows, options.kind.of_numbers):
+        if separator in " \t" and (_are_ids_and_values(rows, options.kind.of_numbers) or _has_row_names(rows, known)):
             return True
         numbers_below = all(is_number(cell) for row in rows[1:] for cell in row)
         if len(set(map(len, rows))) > 1 or len(rows[0]) < 2 or (separator in " |" and not numbers_below):
@@ -103,6 +103,13 @@ def _are_ids_and_values(rows: list[list[str]], are_numbers: bool) -> bool:
     values = {row[0]: row[1] for row in below if len(row) == 2 and re.search(r"\d", row[0])}
     repeats = len(set(values.values())) < len(values)
     return len(values) == len(below) > 8 and len(first) <= 2 and (repeats or are_numbers)
+
+
+def _has_row_names(rows: list[list[str]], known: set[str]) -> bool:
+    """Whether a header with a ``known`` name stands over rows that each start with a name of their own, as in R."""
+    header, *below = rows
+    names = {row[0] for row in below if len(row) == len(header) + 1}
+    return len(names) == len(below) > 1 < len(header) and not known.isdisjoint(map(fold, header))
 
 
 def _of_arrays(source: Source, arrays: Arrays, names: Sequence[str]) -> Vector:
