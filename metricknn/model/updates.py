@@ -49,9 +49,9 @@ def removed(model: "Model", ids: Any) -> "Model":
     data = replace(data, labels=data.task.compacted(), ids=model.reference_ids[kept], groups=groups)
     if model.folds is not None:
         model = replace(model, folds=model.folds[kept])
-    if isinstance(weights := model.vote.class_weight, Mapping):
-        left = {label: weights[label] for label in data.task.share_columns.tolist() if label in weights}
-        model = replace(model, vote=replace(model.vote, class_weight=left))
+    if isinstance(weights := model.vote.class_weight, Mapping):  # once all are named, none seems misspelt if it goes
+        named = {**dict.fromkeys(model.data.task.share_columns.tolist(), 1), **weights}
+        model = replace(model, vote=replace(model.vote, class_weight=named))
     return _updated(model, data, model.segments.without(gone), int(np.sum(kept >= len(gone) - model.added)))
 
 

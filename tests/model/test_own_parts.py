@@ -62,9 +62,12 @@ def test_a_threshold_does_not_outlast_a_later_step():
         assert mk.Pipeline([learned, step], k=1).fit(X, y).projection.threshold is None
 
 
-def test_a_class_that_is_removed_takes_its_weight_with_it():
-    model = mk.Pipeline(vote=mk.Vote(class_weight={0: 5}), k=3).fit(X, y).remove(np.flatnonzero(y == 0))
-    assert 0 not in model.predict(X)
+def test_a_class_that_is_removed_has_its_weight_again_when_it_comes_back():
+    gone = y == y[0]
+    whole = mk.Pipeline(vote=mk.Vote(class_weight={y[0]: 50}), k=30).fit(X, y)
+    model = whole.remove(np.flatnonzero(gone))
+    assert y[0] not in model.predict(X)
+    assert model.add(X[gone], y[gone]).predict(X).tolist() == whole.predict(X).tolist()
 
 
 def test_the_index_metric_keeps_the_smoothing_of_a_divergence_after_an_update():
