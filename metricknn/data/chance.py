@@ -30,6 +30,26 @@ def copies_tell_labels(copies: np.ndarray, strata: np.ndarray, share: float) -> 
     return not is_chance(count * np.mean(~is_mixed[copies]), count, unmixed)
 
 
+def copies_follow_from_columns(rows: np.ndarray, copies: np.ndarray, strata: np.ndarray) -> bool:
+    """Whether two rows of a label are equal as often as they would be, were its columns shuffled each on its own.
+
+    Copying a row with its label makes them equal more often.
+    """
+    pairs = _equal_pairs(np.zeros(len(rows)), strata)
+    expected = pairs.copy()
+    for column in rows.T:
+        expected *= _equal_pairs(column, strata) / np.maximum(pairs, 1)
+    gap = abs(_equal_pairs(copies, strata).sum() - expected.sum())
+    return bool(gap <= 0.02 * expected.sum() + 1.5 * expected.sum() ** 0.5)
+
+
+def _equal_pairs(values: np.ndarray, strata: np.ndarray) -> np.ndarray:
+    """For each stratum, how many pairs of its rows have one value."""
+    kinds = np.unique(values, return_inverse=True)[1]
+    _, firsts, sizes = np.unique(kinds * (strata.max() + 1) + strata, return_index=True, return_counts=True)
+    return np.bincount(strata[firsts], sizes * (sizes - 1) / 2)
+
+
 def spliced_matches(rows: Rows, hashes: np.ndarray) -> float | None:
     """The share of new rows that equal one of these, whose fingerprints are the ``hashes``; None if none can be made.
 

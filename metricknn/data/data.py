@@ -10,12 +10,12 @@ import numpy as np
 
 from metricknn.data.anonymous import as_saved, hidden, name_hashes
 from metricknn.data.arrays import column_names, is_frame
-from metricknn.data.chance import copies_tell_labels, is_chance
+from metricknn.data.chance import copies_follow_from_columns, copies_tell_labels, is_chance
 from metricknn.data.content import Content
 from metricknn.data.encoders.encoder import NGRAMS, NGRAMS_NOTE, Encoder
 from metricknn.data.encoders.images import thumbnail
 from metricknn.data.items import as_items, items_in
-from metricknn.data.labels import Labels
+from metricknn.data.labels import Labels, is_missing
 from metricknn.data.rows import Selected, read
 from metricknn.data.schema import Categorical, Schema
 from metricknn.data.sparse import is_sparse
@@ -111,9 +111,14 @@ class Data(Content):
             data = replace(data, groups=Labels.encode(groups, "groups", rows=len(self)))
         for role, given in {"labels": labels, "groups": groups}.items():
             column = None if isinstance(given, Task) else getattr(given, "name", None)
-            if isinstance(column, str) and column not in (*(self.schema.names or ()), *data.columns.get("labels", ())):
+            is_labels_again = role == "groups" and data._has_labels_as_groups
+            if isinstance(column, str) and column not in (self.schema.names or ()) and not is_labels_again:
                 data = replace(data, columns={**data.columns, role: (column,)})
         return data
+
+    @property
+    def _has_labels_as_groups(self) -> bool:
+        return bool(self.labels and self.groups and np.array_equal(self.labels.targets, self.groups.codes))
 
     def aligned(self, rows: Any, labels: Any = None, groups: Any = None, *, name: str = "queries") -> "Data":
         """Other rows, with their columns, classes and groups numbered as those of these rows are.
@@ -138,14 +143,21 @@ class Data(Content):
         return replace(given, labels=labels, groups=groups)
 
     def _column_of(self, rows: Any, role: str) -> np.ndarray | None:
-        """The cells of the column that has this role here, if the other ``rows`` are a frame that has it."""
+        """The cells of the column that has this role here, if the other ``rows`` are a frame that fills it."""
         names = (column_names(rows) if is_frame(rows) else None) or ()
         places = [names.index(name) for name in self.columns.get(role, ()) if name in names]
         if not places:
             return None
         from metricknn.data.tables import columns_of
 
-        return columns_of(rows, places)[0].values()
+        cells = columns_of(rows, places)[0].values()
+        gaps = np.array([is_missing(cell) or cell == "" for cell in cells.tolist()], bool)
+        if gaps.any() and not gaps.all():
+            raise ValueError(
+                f"the column {names[places[0]]!r} of {role} has no value at row {gaps.argmax()} (counted from 0); "
+                "fill it in, or leave out the row or the column"
+            )
+        return None if gaps.all() else cells
 
     def owned(self) -> "Data":
         """These rows, copied if they are ``borrowed``."""
@@ -229,17 +241,18 @@ class Data(Content):
         """What a chain remembers of each row: its three `hashes`, and then any of its `group_hashes`."""
         return np.hstack([self.hashes, self.group_hashes])
 
-    def _copies_may_meet(self, scoring: bool) -> bool:
-        """Whether rows repeat by chance, as new rows will repeat them.
-
-        A few rows that were copied may hide among those, so for ``scoring`` the labels must agree beyond any copying.
-        """
-        if self.copies is None or not (self.spliced and is_chance(self.repeated, len(self), self.spliced)):
+    @cached_property
+    def _copies_are_chance(self) -> bool:
+        """Whether rows repeat by chance. A few that were copied may hide among those, so the labels must agree."""
+        if self.copies is None or not (self.labels and self.spliced):
             return False
-        return not scoring or bool(self.labels and copies_tell_labels(self.copies, self.labels.strata, self.spliced))
+        strata = self.labels.strata
+        if is_chance(self.repeated, len(self), self.spliced) and copies_tell_labels(self.copies, strata, self.spliced):
+            return True
+        return copies_follow_from_columns(read(self.rows), self.copies, strata)
 
-    def units(self, folds: int = 2, neighbors: int = 1, *, scoring: bool = True) -> Units:
-        """The groups and copies that validation keeps together or, without ``scoring``, calibration.
+    def units(self, folds: int = 2, neighbors: int = 1) -> Units:
+        """The groups and copies that validation keeps together.
 
         Copies count as ordinary rows in a discrete table, if they come by chance or many times, or if a row would not
         otherwise meet that many ``neighbors``. So they do if too few units would be left to fill that many ``folds``.
@@ -249,7 +262,7 @@ class Data(Content):
             return units
         distinct = len(np.unique(self.copies))
         is_crowded = len(self) > _MOST_COPIES * distinct or units.most_neighbors < neighbors
-        if units.number < folds or (self.is_discrete and (is_crowded or self._copies_may_meet(scoring))):
+        if units.number < folds or (self.is_discrete and (is_crowded or self._copies_are_chance)):
             return replace(units, copies=None)
         return units
 

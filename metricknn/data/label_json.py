@@ -32,6 +32,13 @@ def labels_from_json(text: str | bytes) -> np.ndarray:
     return np.fromiter(map(_untagged, json.loads(text)), object)
 
 
+def storable(names: np.ndarray) -> np.ndarray:
+    """The names, with the text of each that is of no type which a file can hold, such as a path or a period."""
+    if names.dtype != object:
+        return names
+    return np.fromiter((name if isinstance(name, (*_TYPES, np.generic)) else str(name) for name in names), object)
+
+
 def _tagged(label: Any) -> list[Any]:
     if isinstance(label, np.generic):
         label = label.item()

@@ -102,6 +102,12 @@ class Split:
             return _by_splitter(cv, data, units)
         if by_class:
             return _by_classes(count, data, units, seed)
+        if units.copies is not None and 2 * data.repeated > len(data) and data.is_discrete:
+            warnings.warn(
+                f"{data.repeated:,} of the {len(data):,} training rows equal another, by chance or by copying, and do "
+                "not validate each other; if none was copied, that may score too low, so give test rows",
+                stacklevel=3,
+            )
         together = "" if units.copies is None else " with copies kept together"
         if isinstance(cv, str):
             whole = Fold.among_all(units.codes)

@@ -143,10 +143,16 @@ def pipeline_under(learned: Projection | Model | None, space: dict[str, Any]) ->
 def fair_rows(chain: Projection, data: Data, noun: str, references: Data) -> np.ndarray:
     """Whether each row may judge the chain. It warns that the others are left out, and calls the rows by the noun.
 
-    Groups that are far fewer than the classes within a group, as cameras and shops are, give no row's class away.
+    Groups that are fewer than the classes within a group pass for cameras or shops, which give no row's class away.
     """
     groups, labels = references.groups, references.labels
-    if groups and labels and len(np.unique(groups.codes)) ** 2 < _classes_within(groups.codes, labels.strata):
+    if groups and labels and len(np.unique(groups.codes)) < _classes_within(groups.codes, labels.strata):
+        if chain.knows_groups(data, references, held_out=True).any():
+            warnings.warn(
+                "the metric was learned from these groups, which pass for cameras since each holds many classes; "
+                "if a group's rows are much alike, that flatters it, so score groups that it has not read",
+                stacklevel=3,
+            )
         data = replace(data, groups=None)
     fair = chain.may_test(data, references)
     also = " or from their groups" if data.groups else ""

@@ -145,10 +145,10 @@ class Calibrator:
         if not len(chosen):
             method = self.model.projection.method
             cause = f"the metric was learned by {method}" if method else "a transform or spreading has read the labels"
-            raise NeedsFreshRows(
-                f"{cause}, and no reference is known to have been held out of that, so they would all flatter it"
-            )
-        fold = Fold.among_all(_grouped(self.model).units(scoring=False).codes)._replace(judge=chosen)
+            unit = "reference" if _grouped(self.model).groups is None else "whole group, or fold of a splitter,"
+            cause += f", and no {unit} is known to have been held out of that"
+            raise NeedsFreshRows(f"{cause}, so they would all flatter it")
+        fold = Fold.among_all(_grouped(self.model).units().codes)._replace(judge=chosen)
         if (moments := self.model.data.moments) is not None:
             fold = fold._replace(meet=np.flatnonzero(moments < moments[chosen].min()))
         if fold.most_neighbors < 1:

@@ -121,7 +121,7 @@ class Chain(Transform):
         """`may_validate` for new rows, of which some equal old ones by chance where the old ones equal each other."""
         known = self._knows(data, held_out=False)
         known &= known.sum() > self._by_chance(len(data), training)
-        return ~(known | self._knows_groups(data, training, held_out=False))
+        return ~(known | self.knows_groups(data, training, held_out=False))
 
     def check_test_rows(self, test: Data, training: Data) -> None:
         """Refuse test rows whose targets have been read, or those of their groups.
@@ -138,7 +138,7 @@ class Chain(Transform):
                 f"row {known.argmax()}, counted from 0), so they cannot judge it; split first, and learn from the "
                 "training rows alone"
             )
-        if self._knows_groups(test, training, held_out=True).any():
+        if self.knows_groups(test, training, held_out=True).any():
             raise ValueError(
                 "some test rows are in groups that the metric was learned from, so they cannot judge it; keep each "
                 "group on one side, or name the two sides' groups differently if they are unrelated"
@@ -146,7 +146,7 @@ class Chain(Transform):
 
     def _may_judge(self, data: Data, references: Data, *, held_out: bool) -> np.ndarray:
         known = self._knows(data, held_out=held_out)
-        grouped = self._knows_groups(data, references, held_out=held_out)
+        grouped = self.knows_groups(data, references, held_out=held_out)
         if grouped.any() and not (known.any() or self._knows(references, held_out=held_out).any()):
             warnings.warn(
                 f"{grouped.sum():,} of the {len(data):,} rows are in groups with the names of those that the metric "
@@ -155,7 +155,7 @@ class Chain(Transform):
             )
         return ~(known | _before_any_of(known, data) | grouped)
 
-    def _knows_groups(self, data: Data, references: Data, *, held_out: bool) -> np.ndarray:
+    def knows_groups(self, data: Data, references: Data, *, held_out: bool) -> np.ndarray:
         """Whether each row's group is that of a row which it `_knows`.
 
         Where the ``references`` have groups and hold that row, their name for its group counts, and not the lesson's.

@@ -68,9 +68,13 @@ def test_references_that_were_learned_from_give_their_groups_away():
 @pytest.mark.slow
 def test_other_groups_and_the_same_cameras_may_judge(projection, verb):
     assert len(verb(visits(KNOWN + 40, 5), labels=LABELS, groups=KNOWN + 40, projection=projection).scored) == 160
-    cameras = np.arange(160) % 4
-    learned = mk.learn(ROWS, KNOWN, "lda", groups=cameras, holdout=0)
-    assert len(verb(visits(KNOWN + 40, 5), labels=KNOWN, groups=cameras, projection=learned).scored) == 160
+    rows = visits(KNOWN + 40, 5)
+    for cameras in (np.arange(160) % 4, np.arange(160) % 10):
+        sides = {"labels": KNOWN, "groups": cameras}
+        assert len(verb(rows, **sides, projection=mk.learn(ROWS, KNOWN, "lda", holdout=0)).scored) == 160
+        learned = mk.learn(ROWS, KNOWN, "lda", groups=cameras, holdout=0)
+        with pytest.warns(UserWarning, match="pass for cameras"):
+            assert len(verb(rows, **sides, projection=learned).scored) == 160
 
 
 @pytest.mark.parametrize("count", [160, 120])
@@ -123,7 +127,7 @@ def test_a_model_remembers_the_folds_of_a_splitter(tmp_path):
 @pytest.mark.slow
 def test_a_metric_that_learned_from_every_fold_of_a_splitter_needs_fresh_rows():
     pipeline = mk.Pipeline(mk.Learner("lda"), k=3)
-    with pytest.raises(ValueError, match="fresh labelled rows"):
+    with pytest.raises(ValueError, match=r"fold of a splitter.*fresh labelled rows"):
         mk.evaluate(ROWS, LABELS, pipeline=pipeline, cv=PredefinedSplit(KNOWN % 2)).model.calibrate()
 
 
@@ -200,10 +204,48 @@ def test_groups_that_hold_few_of_many_classes_are_no_cameras():
 def test_a_frames_labels_are_not_its_groups():
     table = frame(ROWS).assign(label=LABELS)
     queries = frame(LATER).assign(label=LABELS)
-    assert mk.evaluate(table.iloc[:, :40], table.label, queries, LABELS, groups=table.label, k=1).test_accuracy == 1
+    assert mk.evaluate(table.iloc[:, :40], LABELS, queries, LABELS, groups=table.label, k=1).test_accuracy == 1
+
+
+def test_a_gap_in_a_frames_groups_is_refused_but_an_empty_column_is_none():
+    table = frame(ROWS)
+    model = mk.Pipeline(k=3).fit(table.iloc[:, :40], LABELS, groups=table.patient)
+    later = frame(LATER)
+    with pytest.raises(ValueError, match="'patient' of groups has no value at row 1"):
+        model.add(later.assign(patient=later.patient.drop(1)), LABELS)
+    with pytest.warns(UserWarning, match="the new rows have none"):
+        model.add(later.assign(patient=np.nan), LABELS)
+
+
+def test_groups_of_any_type_are_saved_and_still_match(tmp_path):
+    months = pd.period_range("2020-01", periods=40, freq="M")[KNOWN]
+    mk.Pipeline(k=3).fit(ROWS, LABELS, groups=months).save(tmp_path / "model.npz")
+    grown = mk.load(tmp_path / "model.npz").add(LATER, LABELS, groups=months)
+    assert grown.data.groups.codes.tolist() == 2 * KNOWN.tolist()
 
 
 @pytest.mark.slow
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_equal_rows_meet_in_a_table_of_noisy_patterns():
+    random = np.random.default_rng(0)
+    labels = random.integers(8, size=400)
+    rows = (labels[:, None] >> np.arange(6) % 3 & 1) ^ (random.random((400, 6)) < 0.1)
+    gaps = np.abs(rows[:, None] - rows).sum(axis=2) + 9 * np.eye(400)
+    assert mk.evaluate(rows, labels, k=1).test_accuracy == pytest.approx(np.mean(labels[gaps.argmin(axis=1)] == labels))
+
+
+@pytest.mark.slow
+def test_oversampled_rows_of_a_discrete_table_do_not_calibrate_themselves():
+    random = np.random.default_rng(0)
+    rows, labels = random.integers(4, size=(3000, 4)), random.integers(10, size=3000)
+    drawn = np.r_[:1000, random.integers(1000, size=150)]
+    with pytest.warns(UserWarning, match="by chance or by copying"):
+        model = mk.evaluate(rows[drawn], labels[drawn], cv="loo", k_max=30).calibrated_model
+    assert model.assess(rows[1000:]).confidence.mean() < 0.13
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:.*by chance or by copying")
 @pytest.mark.parametrize("classes", [2, 20])
 @pytest.mark.parametrize(("count", "copied"), [(300, 30), (1000, 1000)])
 def test_copies_that_hide_among_those_of_chance_let_no_random_labels_beat_it(classes, count, copied):

@@ -9,6 +9,7 @@ from typing import Any
 
 from metricknn.data.data import Data
 from metricknn.data.encoders.encoder import Encoder
+from metricknn.data.label_json import storable
 from metricknn.data.labels import Labels
 from metricknn.data.rows import Rows
 from metricknn.data.schema import Schema
@@ -73,7 +74,7 @@ def model_tree(model: Model) -> Tree:
         chain_tree(model.projection),
         {"task": data.task.name} | dict(zip(data.task.stored_keys.split(), data.task.stored(), strict=True)),
         data.ids,
-        data.groups and _part("groups", data.groups.codes, data.groups.classes),
+        data.groups and _part("groups", data.groups.codes, storable(data.groups.classes)),
         dict(data.columns),
         _part(
             "metric", metric.name, metric.p, metric.matrix, metric.smoothing, fitted.mean, fitted.shift, fitted.factor
