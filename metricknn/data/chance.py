@@ -9,6 +9,7 @@ FEWEST_ROWS = 30
 WIDEST = 48
 _SPLICES = 2000
 _FEWEST_NEW = 100
+_SHUFFLES = 16
 _SPLICING_ERROR = 0.04
 """How far `spliced_matches` may overstate a share."""
 
@@ -30,24 +31,19 @@ def copies_tell_labels(copies: np.ndarray, strata: np.ndarray, share: float) -> 
     return not is_chance(count * np.mean(~is_mixed[copies]), count, unmixed)
 
 
-def copies_follow_from_columns(rows: np.ndarray, copies: np.ndarray, strata: np.ndarray) -> bool:
-    """Whether two rows of a label are equal as often as they would be, were its columns shuffled each on its own.
+def copies_follow_from_columns(rows: np.ndarray, strata: np.ndarray) -> bool:
+    """Whether the labels have as many distinct rows as they would have, were each one's columns shuffled on their own.
 
-    Copying a row with its label makes them equal more often.
+    Rows that were copied with their labels leave fewer.
     """
-    pairs = _equal_pairs(np.zeros(len(rows)), strata)
-    expected = pairs.copy()
-    for column in rows.T:
-        expected *= _equal_pairs(column, strata) / np.maximum(pairs, 1)
-    gap = abs(_equal_pairs(copies, strata).sum() - expected.sum())
-    return bool(gap <= 0.02 * expected.sum() + 1.5 * expected.sum() ** 0.5)
+    by_label = np.split(np.c_[rows, strata][np.argsort(strata)], np.bincount(strata).cumsum()[:-1])
+    random = np.random.default_rng(0)
 
+    def distinct(parts: list[np.ndarray]) -> int:
+        return len(np.unique(fingerprints(np.concatenate(parts))))
 
-def _equal_pairs(values: np.ndarray, strata: np.ndarray) -> np.ndarray:
-    """For each stratum, how many pairs of its rows have one value."""
-    kinds = np.unique(values, return_inverse=True)[1]
-    _, firsts, sizes = np.unique(kinds * (strata.max() + 1) + strata, return_index=True, return_counts=True)
-    return np.bincount(strata[firsts], sizes * (sizes - 1) / 2)
+    expected = [distinct([random.permuted(part, axis=0) for part in by_label]) for _ in range(_SHUFFLES)]
+    return bool(abs(distinct(by_label) - np.mean(expected)) <= 2 * np.std(expected))
 
 
 def spliced_matches(rows: Rows, hashes: np.ndarray) -> float | None:

@@ -249,7 +249,7 @@ class Data(Content):
         strata = self.labels.strata
         if is_chance(self.repeated, len(self), self.spliced) and copies_tell_labels(self.copies, strata, self.spliced):
             return True
-        return copies_follow_from_columns(read(self.rows), self.copies, strata)
+        return copies_follow_from_columns(read(self.rows), strata)
 
     def units(self, folds: int = 2, neighbors: int = 1) -> Units:
         """The groups and copies that validation keeps together.

@@ -247,10 +247,12 @@ def test_oversampled_rows_of_a_discrete_table_do_not_calibrate_themselves():
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*by chance or by copying")
 @pytest.mark.parametrize("classes", [2, 20])
-@pytest.mark.parametrize(("count", "copied"), [(300, 30), (1000, 1000)])
-def test_copies_that_hide_among_those_of_chance_let_no_random_labels_beat_it(classes, count, copied):
+@pytest.mark.parametrize(("count", "copied", "skewed"), [(300, 30, False), (1000, 1000, False), (1000, 400, True)])
+def test_copies_that_hide_among_those_of_chance_let_no_random_labels_beat_it(classes, count, copied, skewed):
     scores = []
     for random in map(np.random.default_rng, range(4)):
-        rows, labels = random.integers(4, size=(count, 4)), random.integers(classes, size=count)
+        rows = random.random((count, 20)) < 0.08 if skewed else random.integers(4, size=(count, 4))
+        labels = random.integers(classes, size=count)
         scores.append(mk.evaluate(np.r_[rows, rows[:copied]], np.r_[labels, labels[:copied]], k=1).test_accuracy)
     assert np.mean(scores) < 1 / classes + 0.03
+    assert max(scores) < 1 / classes + 0.08
