@@ -49,15 +49,16 @@ def removed(model: "Model", ids: Any) -> "Model":
     data = replace(data, labels=data.task.compacted(), ids=model.reference_ids[kept], groups=groups)
     if model.folds is not None:
         model = replace(model, folds=model.folds[kept])
-    if isinstance(weights := model.vote.class_weight, Mapping):  # once all are named, none seems misspelt if it goes
-        named = {**dict.fromkeys(model.data.task.share_columns.tolist(), 1), **weights}
-        model = replace(model, vote=replace(model.vote, class_weight=named))
     return _updated(model, data, model.segments.without(gone), int(np.sum(kept >= len(gone) - model.added)))
 
 
 def _updated(model: "Model", data: Data, segments: Segments, added: int) -> "Model":
     """The model with the rows of these segments, which ``data`` describes."""
     data = replace(data, rows=segments.rows)
+    if isinstance(weights := model.vote.class_weight, Mapping):
+        # With every class named, the weight of one that has gone is not taken for a misspelling.
+        named = {**dict.fromkeys(data.task.share_columns.tolist(), 1), **weights}
+        model = replace(model, vote=replace(model.vote, class_weight=named))
     calibration = model.calibration
     if calibration is not None:
         changes = calibration.changes + abs(len(data) - len(model.data))

@@ -67,6 +67,7 @@ def test_a_class_that_is_removed_has_its_weight_again_when_it_comes_back():
     whole = mk.Pipeline(vote=mk.Vote(class_weight={y[0]: 50}), k=30).fit(X, y)
     model = whole.remove(np.flatnonzero(gone))
     assert y[0] not in model.predict(X)
+    assert "new" in model.add(X[gone], ["new"] * gone.sum()).predict(X)
     assert model.add(X[gone], y[gone]).predict(X).tolist() == whole.predict(X).tolist()
 
 
