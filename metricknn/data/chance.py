@@ -36,14 +36,17 @@ def copies_follow_from_columns(rows: np.ndarray, strata: np.ndarray) -> bool:
 
     Rows that were copied with their labels leave fewer.
     """
-    by_label = np.split(np.c_[rows, strata][np.argsort(strata)], np.bincount(strata).cumsum()[:-1])
+    table = np.c_[rows[:, np.lexsort(rows[:100])], strata]  # sorted, so that the columns' order changes no draw
+    by_label = np.split(table[np.argsort(strata, kind="stable")], np.bincount(strata).cumsum()[:-1])
     random = np.random.default_rng(0)
 
     def distinct(parts: list[np.ndarray]) -> int:
         return len(np.unique(fingerprints(np.concatenate(parts))))
 
     expected = [distinct([random.permuted(part, axis=0) for part in by_label]) for _ in range(_SHUFFLES)]
-    return bool(abs(distinct(by_label) - np.mean(expected)) <= 2 * np.std(expected))
+    found = distinct(by_label)
+    allowance = (len(rows) / found) ** 0.5  # the more rows are equal, the less one copy can flatter a score
+    return bool(-allowance * np.std(expected) <= found - np.mean(expected) <= 3 * np.std(expected))
 
 
 def spliced_matches(rows: Rows, hashes: np.ndarray) -> float | None:

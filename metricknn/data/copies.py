@@ -105,13 +105,14 @@ def are_discrete(rows: Rows, copies: np.ndarray) -> bool:
     columns = columns[(columns != columns[:, :1]).any(axis=1)]
     if len(columns) == 1 and len(shares) > _FEW_VALUES and (columns % 1).any():
         return False
-    if _repeat_by_chance(columns, shares):
+    least = 0.1 * np.square(sizes / len(copies)).sum()
+    if _repeat_by_chance(columns, shares, least):
         return True
-    return rows.dtype == np.uint8 and _repeat_by_chance(np.unpackbits(columns.astype(np.uint8), axis=0), shares)
+    return rows.dtype == np.uint8 and _repeat_by_chance(np.unpackbits(columns.astype(np.uint8), axis=0), shares, least)
 
 
-def _repeat_by_chance(columns: np.ndarray, shares: np.ndarray) -> bool:
-    """Whether distinct rows with these shares would be equal a tenth as often, were each column shuffled on its own.
+def _repeat_by_chance(columns: np.ndarray, shares: np.ndarray, least: float) -> bool:
+    """Whether two rows with these shares have the ``least`` chance to be equal, were each column shuffled on its own.
 
     A column that follows from earlier ones is left out. The keys that it may follow from are each earlier column, and
     all of them up to there.
@@ -123,7 +124,7 @@ def _repeat_by_chance(columns: np.ndarray, shares: np.ndarray) -> bool:
         if any(_follows_from(key, codes) for key in keys[:_MOST_KEYS]):
             continue
         chance *= np.square(np.bincount(codes, shares)).sum()
-        if chance < 0.1 * np.square(shares).sum():
+        if chance < least:
             return False
         together = _codes(together * len(shares) + codes)
         keys += [codes, together]

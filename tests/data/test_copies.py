@@ -90,3 +90,9 @@ def test_rows_that_were_copied_are_not_discrete(count):
     for distinct in (wide, wide > 0, wide > 1, flagged, pixels, np.c_[wide[:, :2], wide[:, :2] > 0]):
         rows = np.tile(distinct, (3, 1))
         assert not are_discrete(rows, copy_groups(rows))
+
+
+@pytest.mark.slow
+def test_a_long_table_is_discrete_although_its_first_rows_seldom_repeat():
+    rows = np.random.default_rng(0).random((300_000, 20)) < 0.4
+    assert are_discrete(rows, copy_groups(rows))
