@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from metricknn.data.copies import fingerprints
+from metricknn.data.copies import count_distinct, fingerprints, is_in
 from metricknn.data.rows import Rows, read
 
 FEWEST_ROWS = 30
@@ -41,7 +41,7 @@ def copies_follow_from_columns(rows: np.ndarray, strata: np.ndarray) -> bool:
     random = np.random.default_rng(0)
 
     def distinct(parts: list[np.ndarray]) -> int:
-        return len(np.unique(fingerprints(np.concatenate(parts))))
+        return count_distinct(fingerprints(np.concatenate(parts)))
 
     expected = [distinct([random.permuted(part, axis=0) for part in by_label]) for _ in range(_SHUFFLES)]
     found = distinct(by_label)
@@ -59,12 +59,9 @@ def spliced_matches(rows: Rows, hashes: np.ndarray) -> float | None:
         return 0.0
     parents = np.random.default_rng(0).integers(len(hashes), size=(2, _SPLICES))
     first, second = (read(rows, numbers) for numbers in parents)
-    known = np.sort(hashes)
     columns = np.arange(rows.shape[1])
-    shares = []
-    for taken in (*(columns == columns[:, None]), *(columns < columns[:, None])):
-        spliced = fingerprints(np.where(taken, first, second))
-        new = spliced[(spliced != hashes[parents]).all(axis=0)]
-        if len(new) >= _FEWEST_NEW:
-            shares.append(float(np.mean(known[np.searchsorted(known, new) % len(known)] == new)))
-    return max(shares, default=None)
+    ways = (*(columns == columns[:, None]), *(columns < columns[:, None]))
+    spliced = np.array([fingerprints(np.where(taken, first, second)) for taken in ways])
+    are_new = (spliced[:, None] != hashes[parents]).all(axis=1)
+    matches = [known[is_new] for known, is_new in zip(is_in(spliced, hashes), are_new, strict=True)]
+    return max((float(np.mean(some)) for some in matches if len(some) >= _FEWEST_NEW), default=None)

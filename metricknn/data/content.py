@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from metricknn.data.chance import spliced_matches
-from metricknn.data.copies import are_discrete, copy_groups, fingerprints, is_in, outlines
+from metricknn.data.copies import are_discrete, copy_groups, count_distinct, fingerprints, is_in, outlines
 from metricknn.data.rows import Rows
 from metricknn.data.sparse import is_sparse
 
@@ -55,11 +55,11 @@ class Content:
         Where a hash cannot tell these rows apart, the finest one stands in. Wide rows that agree in a coarse one are
         copies in all but name, so a few of them may.
         """
-        distinct = _count_distinct(self.fingerprints)
-        single = self._rounded if _count_distinct(self._rounded) == distinct else self.fingerprints
+        distinct = count_distinct(self.fingerprints)
+        single = self._rounded if count_distinct(self._rounded) == distinct else self.fingerprints
         half = fingerprints(self.rows, dtype=np.float16) if self.dtype.char in "fd" else single
         enough = (0.99 if self.shape[1] >= _WIDE else 1) * distinct
-        coarse = [hashes if _count_distinct(hashes) >= enough else single for hashes in (half, self._outlines)]
+        coarse = [hashes if count_distinct(hashes) >= enough else single for hashes in (half, self._outlines)]
         return np.column_stack([single, *coarse])
 
     def among(self, hashes: np.ndarray) -> np.ndarray:
@@ -89,7 +89,3 @@ class Content:
     def spliced(self) -> float | None:
         """The rows' `spliced_matches`."""
         return spliced_matches(self.rows, self.fingerprints)
-
-
-def _count_distinct(hashes: np.ndarray) -> int:
-    return len(np.unique(hashes, return_counts=True)[1])  # for counts NumPy sorts, which is faster here

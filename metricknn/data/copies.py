@@ -74,6 +74,11 @@ def copied_rows(references: Rows, queries: Rows) -> np.ndarray:
     return suspects[np.isin(fingerprints(Selected(queries, suspects)), fingerprints(originals))]
 
 
+def count_distinct(hashes: np.ndarray) -> int:
+    """How many different hashes there are."""
+    return len(np.unique(hashes, return_counts=True)[1])  # for counts NumPy sorts, which is faster here
+
+
 def is_in(hashes: np.ndarray, known: np.ndarray) -> np.ndarray:
     """`numpy.isin` by one sort, which for hashes is many times faster."""
     known = np.sort(known, axis=None)

@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 
 from metricknn.data.anonymous import as_saved, hidden, name_hashes
-from metricknn.data.arrays import column_names, is_frame
+from metricknn.data.arrays import column_names, is_frame, is_missing
 from metricknn.data.chance import copies_follow_from_columns, copies_tell_labels, is_chance
 from metricknn.data.content import Content
 from metricknn.data.encoders.encoder import NGRAMS, NGRAMS_NOTE, Encoder
 from metricknn.data.encoders.images import thumbnail
 from metricknn.data.items import as_items, items_in
-from metricknn.data.labels import Labels, is_missing
+from metricknn.data.labels import Labels
 from metricknn.data.rows import Selected, read
 from metricknn.data.schema import Categorical, Schema
 from metricknn.data.sparse import is_sparse

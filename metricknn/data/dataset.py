@@ -165,7 +165,7 @@ def _prepared(
         return replace(options, group_column=str(groups) if groups else None), None
     check_layout(options, files, [*side_files, groups])
     vector = open_groups(groups, options)
-    return replace(options, joins=options.joins or bool(vector.ids and not vector.asked)), vector
+    return vector.joining(options), vector
 
 
 def _digits(labels: FilePath | None, options: ReadOptions) -> Dataset:
@@ -189,7 +189,7 @@ def _read(path: FilePath, labels: FilePath | None, options: ReadOptions) -> Data
     else:
         vector = open_vector(labels, options)
         unlabelled = replace(options, label_column=None, labelled=False, rows=len(vector.values))
-        found = read_file(path, replace(unlabelled, joins=options.joins or bool(vector.ids and not vector.asked)))
+        found = read_file(path, vector.joining(unlabelled))
         if Path(path).is_dir() and found.training.items is not None and found.training.texts is None:
             # Nobody chose the order of a folder's images, so names must meet them.
             vector = replace(vector, asked=any(not str(ids[0]).isdecimal() for ids in vector.ids.values()))

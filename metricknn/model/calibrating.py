@@ -83,7 +83,7 @@ class Calibrator:
 
     def on_own_rows(self) -> Calibration:
         """By leave-one-out: of every reference, or under a learned metric of those that it was not learned from."""
-        data = _grouped(self.model)
+        data = self._references
         evidence = self._own_evidence(MOST_OWN)
         method = f", by leave-one{'' if data.groups is None else '-group'}-out"
         if len(self._judges) < len(data):
@@ -131,6 +131,10 @@ class Calibrator:
         return CALIBRATIONS[self.model.task]
 
     @cached_property
+    def _references(self) -> Data:
+        return _grouped(self.model)
+
+    @cached_property
     def _judges(self) -> np.ndarray:
         return own_judges(self.model)
 
@@ -145,10 +149,10 @@ class Calibrator:
         if not len(chosen):
             method = self.model.projection.method
             cause = f"the metric was learned by {method}" if method else "a transform or spreading has read the labels"
-            unit = "reference" if _grouped(self.model).groups is None else "whole group, or fold of a splitter,"
+            unit = "reference" if self._references.groups is None else "whole group, or fold of a splitter,"
             cause += f", and no {unit} is known to have been held out of that"
             raise NeedsFreshRows(f"{cause}, so they would all flatter it")
-        fold = Fold.among_all(_grouped(self.model).units().codes)._replace(judge=chosen)
+        fold = Fold.among_all(self._references.units().codes)._replace(judge=chosen)
         if (moments := self.model.data.moments) is not None:
             fold = fold._replace(meet=np.flatnonzero(moments < moments[chosen].min()))
         if fold.most_neighbors < 1:

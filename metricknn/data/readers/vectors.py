@@ -53,6 +53,10 @@ class Vector:
         lines, note = lines_of_rows(self.file, own, rows, self.asked)
         return (self.values[1:] if has_header else self.values)[lines], [note] if own else []
 
+    def joining(self, options: ReadOptions) -> ReadOptions:
+        """The options under which the other file keeps the columns that these ``ids`` may have to be matched with."""
+        return replace(options, joins=True) if self.ids and not self.asked else options
+
 
 def open_side_file(source: Source) -> Any:
     """A file that holds no features, as a `Table` or as named arrays. ``source.is_table`` must be given."""

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from items import LABELS, QUERIES, TEXTS, stand_in, write_images, write_settings
+from items import LABELS, QUERIES, TEXTS, write_images, write_settings
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 from sklearn.model_selection import train_test_split
@@ -24,13 +24,6 @@ from metricknn.data.sparse import is_sparse
 
 pytestmark = pytest.mark.usefixtures("folder", "embedding_cache")
 ANSWERS = list(QUERIES.values())
-
-
-@pytest.fixture
-def batches(monkeypatch):
-    write_settings("words")
-    write_settings("pixels", preprocessor_config={})
-    return stand_in(monkeypatch)
 
 
 def fit(rows, labels=LABELS):

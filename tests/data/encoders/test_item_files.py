@@ -8,21 +8,14 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from items import LABELS, QUERIES, TEXTS, predicted, run, stand_in, write_images, write_settings, write_table
+from items import LABELS, QUERIES, TEXTS, predicted, run, write_images, write_table
 from numpy.testing import assert_array_equal
 
 import metricknn as mk
 
-pytestmark = pytest.mark.usefixtures("folder", "embedding_cache", "models")
+pytestmark = pytest.mark.usefixtures("folder", "embedding_cache", "batches")
 TICKETS = {"text": TEXTS, "label": LABELS}
 DATES = [f"2024-02-{day % 28 + 1:02} 10:{day:02}:00" for day in range(45)]
-
-
-@pytest.fixture
-def models(folder, monkeypatch):
-    write_settings("words")
-    write_settings("pixels", preprocessor_config={})
-    stand_in(monkeypatch)
 
 
 def whole(path, **options):

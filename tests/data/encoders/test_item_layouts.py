@@ -5,19 +5,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from items import COLOURS, LABELS, TEXTS, run, stand_in, write_images, write_settings
+from items import COLOURS, LABELS, TEXTS, run, write_images
 
 import metricknn as mk
 from metricknn.data.dataset import read_data
 
-pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("folder", "embedding_cache", "models")]
-
-
-@pytest.fixture
-def models(folder, monkeypatch):
-    write_settings("words")
-    write_settings("pixels", preprocessor_config={})
-    stand_in(monkeypatch)
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("folder", "embedding_cache", "batches")]
 
 
 def images(path, **options):
